@@ -1,0 +1,141 @@
+//! The index of a `SendMessage` request: its parts, and the fields that routing reads.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::error::{Invalid, excerpt};
+use super::part::Part;
+use super::scanner::{Kind, Scanner, SyntaxError};
+
+#[derive(Debug, Default)]
+pub struct Message {
+    pub parts: Vec<Part>,
+    pub context_id: Option<String>,
+    pub task_id: Option<String>,
+    pub accepted_output_modes: Vec<String>,
+    /// Where the array of parts lies in the request.
+    pub(super) parts_span: Range<usize>,
+    /// The message's metadata object, then the request's.
+    metadata: [Option<Bytes>; 2],
+}
+
+impl Message {
+    /// Reads a request's `params`. Gives none when they hold no message.
+    pub(super) fn read_params(
+        scanner: &mut Scanner<'_>,
+        most_parts: usize,
+    ) -> Result<Option<Self>, Invalid> {
+        let mut message = Self::default();
+        let mut present = false;
+        scanner.fields("params", &["message", "metadata", "configuration"], |scanner, field| {
+            match field.name {
+                "message" => {
+                    present = true;
+                    message.read(scanner, most_parts)?;
+                }
+                "metadata" => {
+                    message.metadata[1] = scanner.optional_value(Kind::Object, "metadata")?
+                }
+                "configuration" => message.read_configuration(scanner)?,
+                _ => scanner.skip()?,
+            }
+            Ok(())
+        })?;
+        Ok(present.then_some(message))
+    }
+
+    fn read(&mut self, scanner: &mut Scanner<'_>, most_parts: usize) -> Result<(), Invalid> {
+        let known = ["parts", "contextId", "taskId", "metadata", "content"];
+        scanner.fields("message", &known, |scanner, field| {
+            match field.name {
+                "parts" => {
+                    scanner.kind()?;
+                    let start = scanner.position();
+                    self.parts = Part::read_list(scanner, most_parts)?;
+                    self.parts_span = start..scanner.position();
+                }
+                "contextId" => self.context_id = scanner.optional_string("contextId")?,
+                "taskId" => self.task_id = scanner.optional_string("taskId")?,
+                "metadata" => {
+                    self.metadata[0] = scanner.optional_value(Kind::Object, "metadata")?
+                }
+                "content" => {
+                    let problem = "`content` belongs to an older A2A version; 1.0 has `parts`";
+                    return Err(Invalid::Params(problem.into()));
+                }
+                _ => scanner.skip()?,
+            }
+            Ok(())
+        })?;
+        if self.parts.is_empty() {
+            return Err(Invalid::Params("the message has no parts".into()));
+        }
+        Ok(())
+    }
+
+    fn read_configuration(&mut self, scanner: &mut Scanner<'_>) -> Result<(), Invalid> {
+        if !scanner.is_set(Kind::Object, "configuration")? {
+            return Ok(());
+        }
+        scanner.fields("configuration", &["acceptedOutputModes"], |scanner, field| {
+            if field.name.is_empty() {
+                return Ok(scanner.skip()?);
+            }
+            if let Some(modes) = scanner.optional_value(Kind::Array, field.name)? {
+                self.accepted_output_modes = serde_json::from_slice(&modes).map_err(|_| {
+                    Invalid::Params("`acceptedOutputModes` must hold strings".into())
+                })?;
+            }
+            Ok(())
+        })
+    }
+
+    /// A value of the message's metadata, else of the request's, as JSON.
+    pub fn metadata(&self, key: &str) -> Option<Bytes> {
+        self.metadata.iter().flatten().find_map(|object| {
+            // The last of repeated keys counts, as it does in every SDK.
+            let mut found = None;
+            let read = Scanner::trusting(object).object(|scanner, member| {
+                let value = scanner.value()?;
+                if member.name == key {
+                    found = Some(value);
+                }
+                Ok::<(), SyntaxError>(())
+            });
+            read.ok().and(found).filter(|value| value != "null")
+        })
+    }
+
+    /// The priority that the header gives, else the metadata.
+    ///
+    /// A header that names no priority is refused. Metadata that names none counts as absent,
+    /// because the key may mean something else to the agent.
+    pub fn priority(&self, header: Option<&str>) -> Result<Option<f64>, Invalid> {
+        if let Some(header) = header.filter(|header| !header.is_empty()) {
+            return parse_priority(header).map(Some).ok_or_else(|| {
+                Invalid::Params(format!(
+                    "the Modalgate-Priority header is {:?}; give a number, or low, normal, high or urgent",
+                    excerpt(header, 40)
+                ))
+            });
+        }
+        let value = self.metadata("priority").and_then(|json| serde_json::from_slice(&json).ok());
+        Ok(match value {
+            Some(Value::Number(number)) => number.as_f64(),
+            Some(Value::String(text)) => parse_priority(&text),
+            _ => None,
+        })
+    }
+}
+
+fn parse_priority(text: &str) -> Option<f64> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "low" => Some(0.25),
+        "normal" | "medium" => Some(0.5),
+        "high" => Some(0.75),
+        "urgent" | "critical" => Some(1.0),
+        number => number.parse().ok().filter(|number: &f64| number.is_finite()),
+    }
+}

@@ -1,0 +1,77 @@
+//! Cuts a server-sent event stream into whole events, without changing a byte.
+
+use bytes::{Bytes, BytesMut};
+
+#[derive(Debug, Default)]
+pub struct Events {
+    buffer: BytesMut,
+    /// How much of the buffer has been searched for a blank line.
+    searched: usize,
+    /// Whether the line being read has any text.
+    in_line: bool,
+    /// Whether the last byte was a CR, whose LF may come in the next read.
+    after_cr: bool,
+}
+
+impl Events {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.buffer.extend_from_slice(bytes);
+    }
+
+    /// How many bytes wait for the end of their event.
+    pub fn pending(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// The next event, with the blank line that ends it.
+    pub fn pop(&mut self) -> Option<Bytes> {
+        loop {
+            let rest = &self.buffer[self.searched..];
+            if std::mem::take(&mut self.after_cr) {
+                match rest.first() {
+                    None => self.after_cr = true,
+                    // The rest of an event already given out, which a client may be waiting for.
+                    Some(b'\n') if self.searched == 0 => {
+                        return Some(self.buffer.split_to(1).freeze());
+                    }
+                    Some(b'\n') => {
+                        self.searched += 1;
+                        continue;
+                    }
+                    Some(_) => {}
+                }
+            }
+            let Some(length) = memchr::memchr2(b'\r', b'\n', rest) else {
+                self.in_line |= !rest.is_empty();
+                self.searched = self.buffer.len();
+                return None;
+            };
+            let crlf = rest[length..].starts_with(b"\r\n");
+            self.after_cr = rest[length] == b'\r' && !crlf;
+            self.searched += length + 1 + usize::from(crlf);
+            if !std::mem::take(&mut self.in_line) && length == 0 {
+                return Some(self.buffer.split_to(std::mem::take(&mut self.searched)).freeze());
+            }
+        }
+    }
+
+    /// What is left when the stream ends: an event without its blank line.
+    pub fn take_rest(&mut self) -> Bytes {
+        std::mem::take(self).buffer.freeze()
+    }
+}
+
+/// An event's `data` lines, joined. A comment has none.
+pub fn data(event: &Bytes) -> Option<Bytes> {
+    let mut start = 0;
+    let mut lines = Vec::new();
+    for end in memchr::memchr2_iter(b'\r', b'\n', event).chain([event.len()]) {
+        lines.extend(event[start..end].strip_prefix(b"data:"));
+        start = end + 1;
+    }
+    match lines.as_slice() {
+        [] => None,
+        [line] => Some(event.slice_ref(line)),
+        lines => Some(lines.join(&b'\n').into()),
+    }
+}

@@ -1,0 +1,45 @@
+//! The admin listener: probes, and an API that says what is serving.
+//!
+//! Reads from `proxy` and the folders below it.
+
+mod access;
+mod status;
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use crate::proxy::Gateway;
+
+/// Readiness fails once `draining` is cancelled.
+pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
+    let ready = move || {
+        std::future::ready(match draining.is_cancelled() {
+            true => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
+            false => (StatusCode::OK, "ready\n"),
+        })
+    };
+    Router::new()
+        .route("/api/v1/policies", get(status::policies))
+        .route("/api/v1/policies/{name}", get(status::policy))
+        .route("/api/v1/agents", get(status::agents))
+        .fallback(async || Problem(StatusCode::NOT_FOUND, "nothing is served at this path".into()))
+        .layer(middleware::from_fn_with_state(gateway.clone(), access::guard))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .with_state(gateway)
+}
+
+/// An API error: `{"error": MESSAGE}`.
+struct Problem(StatusCode, String);
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}

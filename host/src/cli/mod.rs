@@ -1,0 +1,107 @@
+//! The command line: one file for each command. It may use every other folder.
+
+mod check;
+mod demo;
+mod logging;
+mod models;
+mod output;
+mod send;
+mod serve;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::{self, HttpUrl, Source};
+use crate::transcode::document;
+
+/// A reverse proxy for A2A agents, routed by hot-reloaded WebAssembly policies
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the proxy
+    Serve(serve::Options),
+    /// Run the proxy with built-in agents, and show what it does
+    Demo(demo::Options),
+    /// Validate a configuration and the policies that it uses
+    Check(check::Options),
+    /// Send a message to an agent and print the reply
+    Send(send::Options),
+    /// Manage the embedded transcoders' models
+    #[command(subcommand)]
+    Models(models::Command),
+    #[command(name = document::PDF_COMMAND, hide = true)]
+    ExtractPdf { most_bytes: usize },
+}
+
+#[derive(Args)]
+struct ConfigOptions {
+    /// The configuration file [default: modalgate.toml]
+    #[arg(long, short, value_name = "FILE", env = "MODALGATE_CONFIG")]
+    config: Option<PathBuf>,
+    /// An agent to serve, beside those in the file; may be repeated
+    #[arg(long = "agent", value_name = "NAME=URL", value_parser = parse_agent)]
+    agents: Vec<(String, HttpUrl)>,
+}
+
+impl ConfigOptions {
+    /// The default file counts only if it is there.
+    fn optional_source(self) -> Source {
+        let default = Some(Path::new(config::DEFAULT_FILE)).filter(|file| file.exists());
+        Source {
+            file: self.config.or(default.map(PathBuf::from)),
+            agents: self.agents,
+            ..Source::default()
+        }
+    }
+
+    fn source(self) -> Result<Source> {
+        let source = self.optional_source();
+        anyhow::ensure!(
+            source.file.is_some() || !source.agents.is_empty(),
+            "there is no {} here; give --config FILE, or --agent NAME=URL",
+            config::DEFAULT_FILE
+        );
+        Ok(source)
+    }
+}
+
+fn parse_agent(argument: &str) -> Result<(String, HttpUrl), String> {
+    let (name, url) = argument.split_once('=').ok_or("expected NAME=URL")?;
+    config::check_name(name).map_err(|error| error.to_string())?;
+    Ok((name.to_owned(), url.parse()?))
+}
+
+pub fn run() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Serve(options) => block_on(serve::run(options)),
+        Command::Demo(options) => block_on(demo::run(options)),
+        Command::Check(options) => block_on(check::run(options)),
+        Command::Send(options) => block_on(send::run(options)),
+        Command::Models(command) => block_on(models::run(command)),
+        Command::ExtractPdf { most_bytes } => document::pdf_child(most_bytes),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", output::printable(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command);
+    // A model that is still loading must not delay the exit.
+    runtime.shutdown_background();
+    result
+}

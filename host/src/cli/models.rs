@@ -1,0 +1,56 @@
+//! `modalgate models`.
+
+use anyhow::{Context, Result, ensure};
+use clap::Subcommand;
+use serde_json::json;
+
+use super::output::{say, say_json};
+use super::{ConfigOptions, logging};
+use crate::transcode::Transcoders;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Download models now, instead of on first use
+    Pull {
+        /// The transcoders whose models to get, such as `audio` or `image` [default: all]
+        transcoders: Vec<String>,
+        #[command(flatten)]
+        config: ConfigOptions,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub async fn run(Command::Pull { transcoders: names, config, json }: Command) -> Result<()> {
+    logging::start("info", logging::Format::Text);
+    let transcoders = Transcoders::new(&config.optional_source().read()?, None)?;
+    let models: Vec<_> =
+        transcoders.iter().filter_map(|it| Some((&it.name, it.model()?))).collect();
+    let known: Vec<&str> = models.iter().map(|(name, _)| name.as_str()).collect();
+    for name in &names {
+        ensure!(
+            known.contains(&name.as_str()),
+            "{name:?} is not a transcoder with a model; these are: {}",
+            known.join(", ")
+        );
+    }
+
+    let mut pulled = Vec::new();
+    for (name, model) in
+        models.into_iter().filter(|(name, _)| names.is_empty() || names.contains(name))
+    {
+        let files = model
+            .pull()
+            .await
+            .with_context(|| format!("cannot get {} for transcoder {name}", model.0))?;
+        if !json {
+            say(format!("{name}: {} is in {}", model.0, files.folder().display()));
+        }
+        pulled.push(json!({ "transcoder": name, "model": model.0, "folder": files.folder() }));
+    }
+    if json {
+        say_json(&json!({ "models": pulled }));
+    }
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! `[agents.NAME]`: how to reach an agent, and how its messages are routed.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use serde::Deserialize;
+use serde_json::Value;
+use url::Url;
+
+use super::{Config, Policies, Secret};
+use crate::a2a::media::Modality;
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AgentConfig {
+    pub url: HttpUrl,
+    pub card_url: Option<HttpUrl>,
+    pub input_modes: Option<Vec<String>>,
+    #[serde(default = "default_card_ttl", with = "humantime_serde")]
+    pub card_ttl: Duration,
+    #[serde(default = "default_timeout", with = "humantime_serde")]
+    pub timeout: Duration,
+    token: Option<Secret>,
+    #[serde(default)]
+    headers: BTreeMap<String, HeaderSetting>,
+    #[serde(default = "default_policy")]
+    pub policy: String,
+    #[serde(default)]
+    pub settings: toml::Table,
+    #[serde(default, with = "humantime_serde")]
+    policy_timeout: Option<Duration>,
+    pub fallback: Option<String>,
+    #[serde(default)]
+    pub transcoders: BTreeMap<Modality, String>,
+}
+
+fn default_card_ttl() -> Duration {
+    Duration::from_secs(60)
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_secs(300)
+}
+
+fn default_policy() -> String {
+    "capability-only".into()
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(untagged, expecting = r#"a header is a string, { env = "NAME" } or { file = "path" }"#)]
+enum HeaderSetting {
+    Plain(String),
+    Secret(Secret),
+}
+
+/// One place where a policy runs, and what it is given there.
+#[derive(Debug, Clone)]
+pub struct PolicyUse {
+    /// The key that names the policy, such as `agents.desk.fallback`.
+    pub place: String,
+    pub policy: String,
+    /// A JSON object.
+    pub settings: Arc<str>,
+    pub timeout: Duration,
+    pub memory: u64,
+}
+
+impl AgentConfig {
+    pub(super) fn at(url: HttpUrl) -> Self {
+        let table = toml::Table::from_iter([("url".into(), url.as_str().into())]);
+        table.try_into().expect("an agent needs only a URL")
+    }
+
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.token.iter().chain(self.headers.values().filter_map(|header| match header {
+            HeaderSetting::Secret(secret) => Some(secret),
+            HeaderSetting::Plain(_) => None,
+        }))
+    }
+
+    /// The headers that every request to this agent carries.
+    pub fn headers(&self) -> Result<HeaderMap> {
+        let bearer = self.token.as_ref().map(|token| format!("Bearer {}", token.expose()));
+        let listed = self.headers.iter().map(|(name, value)| match value {
+            HeaderSetting::Plain(value) => (name.as_str(), value.as_str()),
+            HeaderSetting::Secret(secret) => (name.as_str(), secret.expose()),
+        });
+        let mut headers = HeaderMap::new();
+        for (name, value) in listed.chain(bearer.as_deref().map(|it| (AUTHORIZATION.as_str(), it)))
+        {
+            let invalid =
+                || format!("the header {name:?} has a character that HTTP does not allow");
+            let mut value = HeaderValue::from_str(value).with_context(invalid)?;
+            value.set_sensitive(true);
+            headers.insert(HeaderName::from_str(name).with_context(invalid)?, value);
+        }
+        Ok(headers)
+    }
+
+    pub(super) fn check(&self, config: &Config) -> Result<()> {
+        self.headers()?;
+        let durations = [
+            ("card_ttl", Some(self.card_ttl)),
+            ("timeout", Some(self.timeout)),
+            ("policy_timeout", self.policy_timeout),
+        ];
+        for (key, duration) in durations {
+            ensure!(duration != Some(Duration::ZERO), "`{key}` must be more than zero");
+        }
+        super::transcoder::check_choices(&self.transcoders, &config.transcoders)
+    }
+
+    pub(super) fn policy_uses(&self, name: &str, limits: &Policies) -> Vec<PolicyUse> {
+        let (policy, fallback) = self.routing(name, limits);
+        [policy].into_iter().chain(fallback).collect()
+    }
+
+    /// The agent's policy, and its fallback.
+    pub fn routing(&self, name: &str, limits: &Policies) -> (PolicyUse, Option<PolicyUse>) {
+        let at = |key: &str, policy: &str, settings: &toml::Table| PolicyUse {
+            place: format!("agents.{name}.{key}"),
+            policy: policy.to_owned(),
+            settings: to_json(&settings.clone().into()).to_string().into(),
+            timeout: self.policy_timeout.unwrap_or(limits.timeout),
+            memory: limits.memory.0,
+        };
+        let fallback = self.fallback.as_ref().map(|it| at("fallback", it, &toml::Table::new()));
+        (at("policy", &self.policy, &self.settings), fallback)
+    }
+}
+
+/// JSON has no dates, so they become strings.
+fn to_json(value: &toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.iter().map(to_json).collect(),
+        toml::Value::Table(table) => table.iter().map(|(key, it)| (key, to_json(it))).collect(),
+        scalar => serde_json::json!(scalar),
+    }
+}
+
+/// An http or https URL that is safe to log.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct HttpUrl(Url);
+
+impl HttpUrl {
+    /// This URL with more path, whether or not it ends in a slash.
+    pub fn under(&self, path: &str) -> Url {
+        let mut url = self.0.clone();
+        url.set_path(&format!("{}/{path}", self.path().trim_end_matches('/')));
+        url
+    }
+}
+
+impl FromStr for HttpUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let expected = "expected a URL that starts with http:// or https://";
+        let url = Url::parse(text).map_err(|error| format!("{expected} ({error})"))?;
+        if !["http", "https"].contains(&url.scheme()) {
+            return Err(expected.into());
+        }
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err("a URL must not hold credentials; use `token` or `headers`".into());
+        }
+        Ok(Self(url))
+    }
+}
+
+impl TryFrom<String> for HttpUrl {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Deref for HttpUrl {
+    type Target = Url;
+
+    fn deref(&self) -> &Url {
+        &self.0
+    }
+}

@@ -1,0 +1,272 @@
+//! `modalgate.toml`: its shape, its defaults, and the checks that need no policy or network.
+//!
+//! Every other folder may read these types; they depend only on `a2a`.
+
+mod agent;
+mod secret;
+mod transcoder;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+pub use agent::{AgentConfig, HttpUrl, PolicyUse};
+pub use secret::Secret;
+pub use transcoder::{TranscoderConfig, TranscoderKind};
+
+pub const DEFAULT_FILE: &str = "modalgate.toml";
+
+/// Where a configuration comes from: a file, agents named on the command line, or both.
+#[derive(Debug, Clone, Default)]
+pub struct Source {
+    pub file: Option<PathBuf>,
+    pub agents: Vec<(String, HttpUrl)>,
+    pub listen: Option<SocketAddr>,
+    pub admin_listen: Option<SocketAddr>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: SocketAddr,
+    pub public_url: Option<HttpUrl>,
+    pub default: Option<String>,
+    pub admin: Admin,
+    pub policies: Policies,
+    pub agents: BTreeMap<String, AgentConfig>,
+    pub transcoders: BTreeMap<String, TranscoderConfig>,
+    pub limits: Limits,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 8080).into(),
+            public_url: None,
+            default: None,
+            admin: Admin::default(),
+            policies: Policies::default(),
+            agents: BTreeMap::new(),
+            transcoders: BTreeMap::new(),
+            limits: Limits::default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Admin {
+    pub listen: SocketAddr,
+    pub token: Option<Secret>,
+}
+
+impl Default for Admin {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 9090).into(), token: None }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policies {
+    pub dir: PathBuf,
+    pub cache: PathBuf,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    pub memory: ByteSize,
+}
+
+impl Default for Policies {
+    fn default() -> Self {
+        Self {
+            dir: "policies".into(),
+            cache: ".modalgate/cache".into(),
+            timeout: Duration::from_millis(100),
+            memory: ByteSize::mib(128),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub body: ByteSize,
+    pub reply: ByteSize,
+    pub parts: usize,
+    #[serde(with = "humantime_serde")]
+    pub audio: Duration,
+    pub image_pixels: u64,
+    pub fetch_hosts: Vec<String>,
+    #[serde(with = "humantime_serde")]
+    pub fetch_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub read_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            body: ByteSize::mib(32),
+            reply: ByteSize::mib(128),
+            parts: 1024,
+            audio: Duration::from_secs(600),
+            image_pixels: 64_000_000,
+            fetch_hosts: Vec::new(),
+            fetch_timeout: Duration::from_secs(30),
+            read_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+impl Source {
+    pub fn load(&self) -> Result<Config> {
+        let config = self.read()?;
+        config.check().with_context(|| self.describe())?;
+        Ok(config)
+    }
+
+    /// The configuration with its paths and secrets resolved, but perhaps with no agent.
+    pub fn read(&self) -> Result<Config> {
+        let mut config = match &self.file {
+            Some(file) => {
+                let text = std::fs::read_to_string(file)
+                    .with_context(|| format!("cannot read {} as UTF-8 text", file.display()))?;
+                parse(&text).with_context(|| self.describe())?
+            }
+            None => Config::default(),
+        };
+        for (name, url) in &self.agents {
+            let agent = config.agents.entry(name.clone());
+            agent.or_insert_with(|| AgentConfig::at(url.clone())).url = url.clone();
+        }
+        config.listen = self.listen.unwrap_or(config.listen);
+        config.admin.listen = self.admin_listen.unwrap_or(config.admin.listen);
+        let base = self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let base = std::path::absolute(Path::new(".").join(base))?;
+        config.resolve(&base).with_context(|| self.describe())?;
+        Ok(config)
+    }
+
+    fn describe(&self) -> String {
+        self.file.as_ref().map_or("the configuration".into(), |file| file.display().to_string())
+    }
+}
+
+/// The error gives the line's number but not its text, which may hold a secret typed in by mistake.
+fn parse(text: &str) -> Result<Config> {
+    toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow::anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message().trim())
+    })
+}
+
+impl Config {
+    fn resolve(&mut self, base: &Path) -> Result<()> {
+        self.policies.dir = base.join(&self.policies.dir);
+        self.policies.cache = base.join(&self.policies.cache);
+        transcoder::resolve(&mut self.transcoders, base)?;
+        self.secrets().try_for_each(|secret| secret.resolve(base))
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        let of_agents = self.agents.values().flat_map(AgentConfig::secrets);
+        let of_transcoders = self.transcoders.values().flat_map(|transcoder| &transcoder.token);
+        self.admin.token.iter().chain(of_agents).chain(of_transcoders)
+    }
+
+    /// The files that secrets were read from, to be watched for rotation.
+    pub fn secret_files(&self) -> impl Iterator<Item = &Path> {
+        self.secrets().filter_map(Secret::file)
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(!self.agents.is_empty(), "there is no agent; add [agents.NAME] with its `url`");
+        for (name, agent) in &self.agents {
+            check_name(name)
+                .and_then(|()| agent.check(self))
+                .with_context(|| format!("agents.{name}"))?;
+        }
+        if let Some(default) = &self.default {
+            ensure!(
+                self.agents.contains_key(default),
+                "`default` names {default:?}, which is not an agent"
+            );
+        }
+        self.check_admin()?;
+        let Limits { body, reply, parts, audio, image_pixels, fetch_timeout, read_timeout, .. } =
+            &self.limits;
+        let zeroes = [
+            ("policies.timeout", self.policies.timeout.is_zero()),
+            ("policies.memory", self.policies.memory.0 == 0),
+            ("limits.body", body.0 == 0),
+            ("limits.reply", reply.0 == 0),
+            ("limits.parts", *parts == 0),
+            ("limits.audio", audio.is_zero()),
+            ("limits.image_pixels", *image_pixels == 0),
+            ("limits.fetch_timeout", fetch_timeout.is_zero()),
+            ("limits.read_timeout", read_timeout.is_zero()),
+        ];
+        for (key, is_zero) in zeroes {
+            ensure!(!is_zero, "{key} must be more than zero");
+        }
+        for host in &self.limits.fetch_hosts {
+            ensure!(
+                host.parse::<std::net::IpAddr>().is_ok() || url::Host::parse(host).is_ok(),
+                "limits.fetch_hosts: {host:?} is not a host name or address; leave out the scheme, port and path"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn check_admin(&self) -> Result<()> {
+        ensure!(
+            self.admin.listen.ip().is_loopback() || self.admin.token.is_some(),
+            "admin.listen is {}, which is not a loopback address, so admin.token is required",
+            self.admin.listen
+        );
+        Ok(())
+    }
+
+    /// Gives the keys that are fixed at start-up their `running` values, and names those that differed.
+    pub fn keep_fixed_keys(&mut self, running: &Self) -> Vec<&'static str> {
+        fn keep<T: Clone + PartialEq>(
+            key: &'static str,
+            new: &mut T,
+            running: &T,
+        ) -> Option<&'static str> {
+            (std::mem::replace(new, running.clone()) != *running).then_some(key)
+        }
+        let changed = [
+            keep("listen", &mut self.listen, &running.listen),
+            keep("admin.listen", &mut self.admin.listen, &running.admin.listen),
+            keep("policies.cache", &mut self.policies.cache, &running.policies.cache),
+        ];
+        changed.into_iter().flatten().collect()
+    }
+
+    /// Every place where a policy runs.
+    pub fn policy_uses(&self) -> Vec<PolicyUse> {
+        self.agents
+            .iter()
+            .flat_map(|(name, agent)| agent.policy_uses(name, &self.policies))
+            .collect()
+    }
+}
+
+/// Names go into paths, headers and metric labels unescaped.
+pub fn check_name(name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    ensure!(
+        (1..=64).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.'),
+        "{name:?} is not a usable name; use up to 64 of the letters a-z and A-Z, digits, `-`, `_` and `.`"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,65 @@
+//! A credential, named in the configuration and kept out of logs.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = r#"a secret is written { env = "NAME" } or { file = "path" }"#
+)]
+enum Place {
+    Env { env: String },
+    File { file: PathBuf },
+}
+
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub struct Secret {
+    place: Place,
+    /// The value, and the file that it came from.
+    #[serde(skip)]
+    read: OnceLock<(String, Option<PathBuf>)>,
+}
+
+impl Secret {
+    pub(super) fn resolve(&self, base: &Path) -> Result<()> {
+        let (value, file) = match &self.place {
+            Place::Env { env } => {
+                (std::env::var(env).with_context(|| format!("cannot read {self:?}"))?, None)
+            }
+            Place::File { file } => {
+                let file = base.join(file);
+                let text = std::fs::read_to_string(&file);
+                (text.with_context(|| format!("cannot read {self:?}"))?, Some(file))
+            }
+        };
+        let value = value.trim_start_matches('\u{feff}').trim();
+        ensure!(!value.is_empty(), "{self:?} is empty");
+        ensure!(!value.contains(char::is_control), "{self:?} has more than one line");
+        self.read.get_or_init(|| (value.to_owned(), file));
+        Ok(())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.read.get().expect("secrets are read when the configuration loads").0
+    }
+
+    pub(super) fn file(&self) -> Option<&Path> {
+        self.read.get()?.1.as_deref()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Place::Env { env } => write!(formatter, "the secret in ${env}"),
+            Place::File { file } => write!(formatter, "the secret in {}", file.display()),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! `[transcoders.NAME]`: a back end that turns parts into text.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{HttpUrl, Secret};
+use crate::a2a::media::Modality;
+
+/// The transcoders that exist without being configured, each named after its modality.
+const BUILT_IN: [(&str, TranscoderKind); 4] = [
+    ("audio", TranscoderKind::Whisper),
+    ("image", TranscoderKind::Caption),
+    ("file", TranscoderKind::Document),
+    ("data", TranscoderKind::Json),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TranscoderKind {
+    Whisper,
+    Caption,
+    Ocr,
+    Document,
+    Json,
+    OpenAi,
+}
+
+impl TranscoderKind {
+    fn modalities(self) -> &'static [Modality] {
+        match self {
+            Self::Whisper => &[Modality::Audio, Modality::Video],
+            Self::Caption | Self::Ocr => &[Modality::Image],
+            Self::Document => &[Modality::File],
+            Self::Json => &[Modality::Data],
+            Self::OpenAi => &[Modality::Audio, Modality::Video, Modality::Image],
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TranscoderConfig {
+    kind: Option<TranscoderKind>,
+    /// A name on the hub or at the server, or the absolute path of a folder.
+    pub model: Option<String>,
+    pub language: Option<String>,
+    pub url: Option<HttpUrl>,
+    pub token: Option<Secret>,
+    pub prompt: Option<String>,
+    pub retries: Option<u8>,
+    #[serde(default, with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+    pub concurrency: Option<u16>,
+    pub queue: Option<u16>,
+}
+
+impl TranscoderConfig {
+    pub fn kind(&self) -> TranscoderKind {
+        self.kind.expect("every transcoder has a kind once the configuration has loaded")
+    }
+
+    fn resolve(&mut self, base: &Path) -> Result<()> {
+        use TranscoderKind::{Caption, Ocr, OpenAi, Whisper};
+        let kind = self.kind.context("`kind` is missing; it is whisper, caption, ocr or openai")?;
+        let keys: [(&str, bool, &[TranscoderKind]); 6] = [
+            ("model", self.model.is_some(), &[Whisper, Caption, OpenAi]),
+            ("language", self.language.is_some(), &[Whisper, Caption, Ocr, OpenAi]),
+            ("url", self.url.is_some(), &[OpenAi]),
+            ("token", self.token.is_some(), &[OpenAi]),
+            ("prompt", self.prompt.is_some(), &[OpenAi]),
+            ("retries", self.retries.is_some(), &[OpenAi]),
+        ];
+        for (key, given, kinds) in keys {
+            ensure!(
+                !given || kinds.contains(&kind),
+                "`{key}` does not apply to kind {}",
+                serde_json::json!(kind)
+            );
+        }
+        ensure!(self.concurrency != Some(0), "`concurrency` must be more than zero");
+        ensure!(self.timeout != Some(Duration::ZERO), "`timeout` must be more than zero");
+        if kind == OpenAi {
+            ensure!(
+                self.url.is_some() && self.model.is_some(),
+                r#"kind "openai" needs `url` and `model`"#
+            );
+        } else if let Some(model) = &mut self.model {
+            let folder = base.join(&model);
+            if folder.is_dir() {
+                *model = folder.display().to_string();
+            } else if model.starts_with(['.', '/']) || model.split('/').count() != 2 {
+                bail!("`model` is {model:?}, which is neither a folder nor OWNER/NAME on the hub");
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn resolve(
+    transcoders: &mut BTreeMap<String, TranscoderConfig>,
+    base: &Path,
+) -> Result<()> {
+    for (name, kind) in BUILT_IN {
+        transcoders.entry(name.into()).or_default().kind.get_or_insert(kind);
+    }
+    for (name, transcoder) in transcoders.iter_mut() {
+        let checked = super::check_name(name).and_then(|()| transcoder.resolve(base));
+        checked.with_context(|| format!("transcoders.{name}"))?;
+    }
+    let usual = [Modality::Audio, Modality::Image, Modality::Video, Modality::File, Modality::Data];
+    let usual = usual.into_iter().filter(|modality| transcoders.contains_key(modality.name()));
+    check_choices(&usual.map(|modality| (modality, modality.to_string())).collect(), transcoders)
+}
+
+/// Checks a table of transcoders by modality.
+pub(super) fn check_choices(
+    choices: &BTreeMap<Modality, String>,
+    transcoders: &BTreeMap<String, TranscoderConfig>,
+) -> Result<()> {
+    for (modality, name) in choices {
+        let transcoder = transcoders.get(name);
+        let kind = transcoder.with_context(|| format!("there is no [transcoders.{name}]"))?.kind();
+        ensure!(
+            kind.modalities().contains(modality),
+            "transcoders.{name} is of kind {}, which cannot transcode {modality} parts",
+            serde_json::json!(kind)
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! The demo's agents. Each answers with what it measured in the parts that reached it.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::extract::{DefaultBodyLimit, Path};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use bytes::Bytes;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::a2a::call::Call;
+use crate::a2a::error::{self, excerpt};
+use crate::a2a::media::Modality;
+use crate::a2a::part::{Content, Part};
+use crate::config::Limits;
+use crate::transcode::{audio, picture};
+
+/// Serves each agent under its name, on a free loopback port.
+pub async fn start() -> Result<SocketAddr> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let address = listener.local_addr()?;
+    let card = move |Path(name): Path<String>| std::future::ready(Json(card(&name, address)));
+    let routes = Router::new()
+        .route("/{name}/.well-known/agent-card.json", get(card))
+        .route("/{name}", post(answer))
+        .layer(DefaultBodyLimit::disable());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(address)
+}
+
+fn card(name: &str, address: SocketAddr) -> Value {
+    let modes: &[&str] =
+        if name == "desk" { &["text/plain"] } else { &["text/plain", "audio/*", "image/*"] };
+    let description = "Says what it finds in each part of a message.";
+    json!({
+        "name": name,
+        "description": description,
+        "version": env!("CARGO_PKG_VERSION"),
+        "supportedInterfaces": [
+            { "url": format!("http://{address}/{name}"), "protocolBinding": "JSONRPC", "protocolVersion": "1.0" },
+        ],
+        "capabilities": { "streaming": true },
+        "defaultInputModes": modes,
+        "defaultOutputModes": ["text/plain"],
+        "skills": [{ "id": "examine", "name": "Examine", "description": description, "tags": ["demo"] }],
+    })
+}
+
+async fn answer(body: Bytes) -> impl IntoResponse {
+    let (id, call) = Call::parse(body, usize::MAX);
+    let Ok(Call { message: Some(message), method, .. }) = call else {
+        let refusal = id.error(
+            error::UNSUPPORTED_OPERATION,
+            "UNSUPPORTED_OPERATION",
+            "the demo's agents keep no tasks",
+        );
+        return ([(CONTENT_TYPE, "application/json")], refusal);
+    };
+    let new_id = || uuid::Uuid::new_v4().to_string();
+    let context = message.context_id.clone().unwrap_or_else(new_id);
+    let findings: Value = tokio::task::block_in_place(|| {
+        message.parts.iter().map(|it| json!({ "text": examine(it) })).collect()
+    });
+    let reply = json!({ "messageId": new_id(), "contextId": context, "role": "ROLE_AGENT", "parts": findings });
+    let response = id.result(&json!({ "message": reply }));
+    match method {
+        "SendStreamingMessage" => {
+            ([(CONTENT_TYPE, "text/event-stream")], format!("data: {response}\n\n"))
+        }
+        _ => ([(CONTENT_TYPE, "application/json")], response),
+    }
+}
+
+fn examine(part: &Part) -> String {
+    let file = match &part.content {
+        Content::Inline(payload) => payload.read(0, usize::MAX),
+        Content::Url(url) => return format!("got a link to {url}"),
+        Content::Text(_) | Content::Data(_) => {
+            let text = part.text().unwrap_or_default();
+            let words: Vec<&str> = text.split_whitespace().collect();
+            return format!("read {} words: {}", words.len(), excerpt(&words.join(" "), 400));
+        }
+    };
+    let finding = match part.modality {
+        Modality::Audio => audio::decode(file.into(), Duration::MAX).map(|samples| {
+            let seconds = samples.len() as f32 / audio::SAMPLE_RATE as f32;
+            format!(
+                "heard {seconds:.1} s of sound at {:.0} dB",
+                20.0 * audio::loudness(&samples).log10()
+            )
+        }),
+        Modality::Image => picture::decode(&file, Limits::default().image_pixels).map(|image| {
+            let is_red = |[red, green, blue]: [u8; 3]| red / 2 > green.max(blue);
+            let red = image.pixels().filter(|pixel| is_red(pixel.0)).count() * 100
+                / image.pixels().len().max(1);
+            format!("saw {}×{} pixels, {red}% of them red", image.width(), image.height())
+        }),
+        _ => Ok(format!("got {} bytes of {}", file.len(), part.media_type)),
+    };
+    finding.unwrap_or_else(|error| error.to_string())
+}

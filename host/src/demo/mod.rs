@@ -1,0 +1,74 @@
+//! What the demo is made of: built-in agents, sample media, and a folder to run the proxy from.
+//!
+//! It uses the proxy only as an operator would, through files and HTTP.
+
+mod agents;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::config::{self, Source};
+use crate::policy::BUNDLED;
+use crate::transcode::Transcoders;
+
+pub const SPEECH: (&str, &[u8]) = ("speech.wav", include_bytes!("samples/speech.wav"));
+pub const PICTURE: (&str, &[u8]) = ("screenshot.png", include_bytes!("samples/screenshot.png"));
+
+/// The demo's folder, which is removed when the demo ends.
+pub struct Stage(TempDir);
+
+impl Stage {
+    /// Starts the agents, and writes a configuration for them.
+    pub async fn set_up() -> Result<Self> {
+        let stage = Self(
+            TempDir::with_prefix("modalgate-demo-").context("cannot make a temporary folder")?,
+        );
+        let config =
+            include_str!("modalgate.toml").replace("AGENTS", &agents::start().await?.to_string());
+        stage.write(config::DEFAULT_FILE, config.as_bytes())?;
+        for (name, content) in [SPEECH, PICTURE] {
+            stage.write(name, content)?;
+        }
+        for (name, component) in BUNDLED {
+            stage.write(&format!("bundled/{name}.wasm"), component)?;
+        }
+        stage.make_live("capability-only")?;
+        Ok(stage)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.folder().join(config::DEFAULT_FILE)
+    }
+
+    /// Copies a bundled policy over the one that the agents use.
+    pub fn make_live(&self, policy: &str) -> Result<()> {
+        self.write(
+            "policies/live.wasm",
+            &std::fs::read(self.folder().join(format!("bundled/{policy}.wasm")))?,
+        )
+    }
+
+    /// Downloads the speech model, and says whether the caption model happens to be here.
+    pub async fn get_models(&self) -> Result<bool> {
+        let config = Source { file: Some(self.config_file()), ..Source::default() }.load()?;
+        let transcoders = Transcoders::new(&config, None)?;
+        let model =
+            |name: &str| transcoders.iter().find(|it| it.name == name).and_then(|it| it.model());
+        let (speech, caption) =
+            model("audio").zip(model("image")).context("the embedded transcoders are missing")?;
+        speech.pull().await.with_context(|| format!("cannot get the speech model {}", speech.0))?;
+        Ok(caption.is_present().await)
+    }
+
+    fn write(&self, name: &str, content: &[u8]) -> Result<()> {
+        let path = self.folder().join(name);
+        std::fs::create_dir_all(path.parent().unwrap_or(self.folder()))?;
+        std::fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))
+    }
+}

@@ -1,0 +1,15 @@
+//! modalgate: a reverse proxy for A2A agents, routed by WebAssembly policies.
+
+mod a2a;
+mod admin;
+mod cli;
+mod client;
+mod config;
+mod demo;
+mod policy;
+mod proxy;
+mod transcode;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
+}

@@ -1,0 +1,104 @@
+//! A policy's answer, checked before anything acts on it.
+
+use bytes::Bytes;
+use serde_json::{Map, Value};
+
+use super::bindings::modalgate::policy::types;
+pub use super::bindings::modalgate::policy::types::{Refusal, RefusalKind};
+use super::guest::Question;
+use crate::a2a::error::excerpt;
+use crate::a2a::part::Part;
+
+/// Reasons and refusals go into logs and records, so longer ones are cut.
+const MAX_REASON_BYTES: usize = 1024;
+const MAX_REWRITTEN_PARTS: usize = 1024;
+
+#[derive(Debug)]
+pub enum Decision<T> {
+    Forward(Plan<T>),
+    Reject(Refusal),
+}
+
+/// `T` is whatever the caller uses to stand for a transcoder.
+#[derive(Debug)]
+pub struct Plan<T> {
+    /// One for each part, in order.
+    pub actions: Vec<Action<T>>,
+    pub reason: String,
+}
+
+#[derive(Debug)]
+pub enum Action<T> {
+    Native,
+    Transcode(T),
+    Replace(String),
+    Rewrite(Vec<Part>),
+    Omit,
+}
+
+impl<T> Action<T> {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Transcode(_) => "transcode",
+            Self::Replace(_) => "replace",
+            Self::Rewrite(_) => "rewrite",
+            Self::Omit => "omit",
+        }
+    }
+
+    fn forwards_nothing(&self) -> bool {
+        matches!(self, Self::Omit) || matches!(self, Self::Rewrite(parts) if parts.is_empty())
+    }
+}
+
+/// `transcoder` finds the named transcoder for a part, or the usual one, or says why it cannot.
+pub(super) fn check<T>(
+    decision: types::Decision,
+    question: &Question,
+    transcoder: impl Fn(&Part, Option<&str>) -> Result<T, String>,
+) -> Result<Decision<T>, String> {
+    let plan = match decision {
+        types::Decision::Forward(plan) => plan,
+        types::Decision::Reject(Refusal { kind, message }) => {
+            let message = excerpt(&message, MAX_REASON_BYTES);
+            return Ok(Decision::Reject(Refusal { kind, message }));
+        }
+    };
+    let (parts, agents) = (&question.message.parts, question.candidates.len());
+    if plan.agent as usize >= agents {
+        return Err(format!("it picks agent {} of {agents}", plan.agent));
+    }
+    if plan.actions.len() != parts.len() {
+        return Err(format!("it has {} actions for {} parts", plan.actions.len(), parts.len()));
+    }
+    if let Some(options) = &plan.options {
+        let options: Map<String, Value> =
+            serde_json::from_str(options).map_err(|_| "its options are not a JSON object")?;
+        if let Some(key) = options.keys().next() {
+            return Err(format!("it has the unknown option {:?}", excerpt(key, 80)));
+        }
+    }
+
+    let mut actions = Vec::with_capacity(parts.len());
+    for (index, (action, part)) in plan.actions.into_iter().zip(parts).enumerate() {
+        let checked = match action {
+            types::Action::Native => Ok(Action::Native),
+            types::Action::Omit => Ok(Action::Omit),
+            types::Action::Replace(text) => Ok(Action::Replace(text)),
+            types::Action::Transcode(name) => {
+                transcoder(part, name.as_deref()).map(Action::Transcode)
+            }
+            types::Action::Rewrite(json) => {
+                Part::parse_list(&Bytes::from(json), MAX_REWRITTEN_PARTS)
+                    .map(Action::Rewrite)
+                    .map_err(|invalid| format!("its rewrite is not a list of parts: {invalid}"))
+            }
+        };
+        actions.push(checked.map_err(|problem| format!("for part {index}, {problem}"))?);
+    }
+    if actions.iter().all(Action::forwards_nothing) {
+        return Err("it leaves the message with no parts".into());
+    }
+    Ok(Decision::Forward(Plan { actions, reason: excerpt(&plan.reason, MAX_REASON_BYTES) }))
+}

@@ -1,0 +1,82 @@
+//! Which headers cross the proxy, and the ones that it reads and adds.
+
+use std::borrow::Cow;
+use std::net::SocketAddr;
+
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+
+use super::body::JSON;
+use crate::a2a::{self, media};
+
+pub const PRIORITY: HeaderName = HeaderName::from_static("modalgate-priority");
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("modalgate-request-id");
+pub const POLICY: HeaderName = HeaderName::from_static("modalgate-policy");
+pub const ACTIONS: HeaderName = HeaderName::from_static("modalgate-actions");
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+
+/// These describe one connection, or a body that the proxy may change.
+const NOT_RELAYED: [&str; 14] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "host",
+    "expect",
+    "content-length",
+    "content-digest",
+    "alt-svc",
+];
+
+/// The headers that are meant for the far end. Only the proxy itself speaks as `Modalgate-*`.
+pub fn end_to_end(headers: &HeaderMap) -> HeaderMap {
+    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
+    let listed: Vec<&str> = listed.flat_map(|names| names.split(',')).map(str::trim).collect();
+    let mut kept = HeaderMap::with_capacity(headers.len() + 6);
+    for (name, value) in headers {
+        let text = name.as_str();
+        if !NOT_RELAYED.contains(&text)
+            && !text.starts_with("modalgate-")
+            && !listed.iter().any(|listed| listed.eq_ignore_ascii_case(text))
+        {
+            kept.append(name, value.clone());
+        }
+    }
+    kept
+}
+
+pub fn for_agent(caller: &HeaderMap, peer: SocketAddr, request_id: &str) -> HeaderMap {
+    let mut headers = end_to_end(caller);
+    // The agent must decode the body as the policy saw it, whatever charset the caller named.
+    headers.insert(header::CONTENT_TYPE, JSON);
+    headers.insert(a2a::VERSION_HEADER, HeaderValue::from_static(a2a::VERSION));
+    // The reply is read on its way back, so it must not be compressed.
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let earlier = caller.get_all(FORWARDED_FOR).iter().filter_map(|value| value.to_str().ok());
+    let peer = peer.ip().to_string();
+    set(
+        &mut headers,
+        FORWARDED_FOR,
+        &earlier.chain([peer.as_str()]).collect::<Vec<_>>().join(", "),
+    );
+    set(&mut headers, REQUEST_ID, request_id);
+    headers
+}
+
+/// Sets a header to text that the proxy made from names, digests and valid header values.
+pub fn set(headers: &mut HeaderMap, name: HeaderName, text: &str) {
+    headers.insert(name, HeaderValue::from_str(text).expect("the text has no control characters"));
+}
+
+pub fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<Cow<'_, str>> {
+    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+}
+
+/// Canonical, and empty when there is none.
+pub fn content_type(headers: &HeaderMap) -> String {
+    media::canonical(&text(headers, header::CONTENT_TYPE).unwrap_or_default())
+}

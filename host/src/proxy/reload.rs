@@ -1,0 +1,189 @@
+//! Builds the first snapshot, and a new one whenever files change. The last good one keeps serving.
+//!
+//! This runs on a thread of its own, where reading files and waiting hold up no request.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use anyhow::Result;
+use tokio::runtime::Handle;
+use tracing::{error, info};
+
+use super::upstream::Upstream;
+use super::{Gateway, Snapshot};
+use crate::config::{Config, Source};
+use crate::policy::{Catalog, Hint, Listing, PolicySet, PolicyStatus, Sandbox, Unusable, Watcher};
+
+pub struct Reloader {
+    source: Source,
+    runtime: Handle,
+    upstream: Upstream,
+    catalog: Catalog,
+    watcher: Watcher,
+    /// The configuration's files as they were when it was last read.
+    read_from: Listing,
+    /// What that reading gave, which may not be what serves.
+    newest: Result<Arc<Config>, String>,
+    /// The keys in it that only a restart applies.
+    needs_restart: Vec<&'static str>,
+}
+
+pub struct Loaded {
+    pub snapshot: Snapshot,
+    pub reloader: Reloader,
+}
+
+impl Reloader {
+    /// Loads the configuration and compiles every policy. `cache` keeps compiled code on disk.
+    pub async fn load(source: Source, cache: bool) -> Result<Loaded> {
+        let runtime = Handle::current();
+        tokio::task::spawn_blocking(move || {
+            let mut watcher = Watcher::new();
+            // Watched before it is read, so that no edit falls between the two.
+            watcher.watch(config_file(&source).into_iter().collect(), Default::default());
+            let config = Arc::new(source.load()?);
+            let sandbox = Sandbox::new(cache.then_some(&config.policies.cache))?;
+            let mut reloader = Self {
+                source,
+                runtime,
+                upstream: Upstream::new()?,
+                catalog: Catalog::new(sandbox, watcher.hints())?,
+                watcher,
+                read_from: Listing::new(),
+                newest: Ok(config.clone()),
+                needs_restart: Vec::new(),
+            };
+            reloader.watch(&config);
+            reloader.read_from = reloader.config_files(&config);
+            reloader.catalog.wait_for_compilations();
+            let snapshot = reloader.snapshot(&config, None)?;
+            Ok(Loaded { snapshot, reloader })
+        })
+        .await?
+    }
+
+    /// Keeps `gateway` current for the life of the process.
+    pub fn spawn(mut self, gateway: Arc<Gateway>) -> std::io::Result<Sender<Hint>> {
+        let hints = self.watcher.hints();
+        log_policies(&PolicySet::new(), &gateway.snapshot().policies);
+        std::thread::Builder::new().name("reloader".into()).spawn(move || {
+            loop {
+                let everything = self.watcher.wait();
+                let before = gateway.snapshot();
+                let after = self.reload(&before, everything);
+                log_changes(&before, &after);
+                gateway.snapshot.store(Arc::new(after));
+            }
+        })?;
+        Ok(hints)
+    }
+
+    fn reload(&mut self, serving: &Snapshot, everything: bool) -> Snapshot {
+        if everything {
+            self.catalog.forget_failures();
+        }
+        let files = self.config_files(&serving.config);
+        let changed = everything || files != self.read_from;
+        // A file that is changing again will be back here once it has come to rest.
+        let reread = changed && files.keys().all(|file| self.watcher.is_at_rest(file));
+        if reread {
+            self.newest = self.read_config(&serving.config).map_err(|error| format!("{error:#}"));
+        }
+        self.watch(&serving.config);
+        if reread {
+            self.read_from = self.config_files(&serving.config);
+        }
+
+        let mut config_error = self.newest.as_ref().err().cloned();
+        if let Ok(newest) = &self.newest {
+            match self.snapshot(newest, Some(serving)) {
+                Ok(snapshot) => {
+                    return Snapshot { config_error: self.restart_notice(), ..snapshot };
+                }
+                Err(error) if matches!(error.downcast_ref(), Some(Unusable::Compiling(_))) => {}
+                Err(error) => config_error = Some(format!("{error:#}")),
+            }
+        }
+        // Policies still reload under the configuration that serves.
+        let snapshot = self.snapshot(&serving.config, Some(serving));
+        Snapshot { config_error, ..snapshot.unwrap_or_else(|_| serving.clone()) }
+    }
+
+    fn read_config(&mut self, serving: &Config) -> Result<Arc<Config>> {
+        let mut config = self.source.load()?;
+        self.needs_restart = config.keep_fixed_keys(serving);
+        config.check_admin()?;
+        Ok(Arc::new(config))
+    }
+
+    fn restart_notice(&self) -> Option<String> {
+        let keys = self.needs_restart.join(", ");
+        (!keys.is_empty())
+            .then(|| format!("a restart is needed to change {keys}; the rest is applied"))
+    }
+
+    fn snapshot(&self, config: &Arc<Config>, serving: Option<&Snapshot>) -> Result<Snapshot> {
+        let (none, uses) = (PolicySet::new(), config.policy_uses());
+        // New settings are often meant for a new version that arrives with them.
+        let patient = serving.is_none_or(|serving| !Arc::ptr_eq(&serving.config, config));
+        self.runtime.block_on(async {
+            let current = serving.map_or(&none, |serving| &serving.policies);
+            let policies =
+                self.catalog.select(&config.policies.dir, &uses, current, patient).await?;
+            Snapshot::new(config.clone(), policies, &self.upstream, serving)
+        })
+    }
+
+    /// Watches the files of both the serving and the newest configuration, and compiles new ones.
+    fn watch(&mut self, serving: &Config) {
+        let configs = [serving].into_iter().chain(self.newest.as_deref().ok());
+        let folders = configs.map(|config| config.policies.dir.clone()).collect();
+        self.watcher.watch(self.config_paths(serving).collect(), folders);
+        self.catalog.update(self.watcher.settled());
+    }
+
+    fn config_paths(&self, serving: &Config) -> impl Iterator<Item = PathBuf> + use<> {
+        let configs = [serving].into_iter().chain(self.newest.as_deref().ok());
+        let secrets: Vec<PathBuf> =
+            configs.flat_map(Config::secret_files).map(PathBuf::from).collect();
+        config_file(&self.source).into_iter().chain(secrets)
+    }
+
+    fn config_files(&self, serving: &Config) -> Listing {
+        let stamped = |path: PathBuf| self.watcher.settled().get(&path).map(|stamp| (path, *stamp));
+        self.config_paths(serving).filter_map(stamped).collect()
+    }
+}
+
+fn config_file(source: &Source) -> Option<PathBuf> {
+    std::path::absolute(source.file.as_ref()?).ok()
+}
+
+fn log_changes(before: &Snapshot, after: &Snapshot) {
+    if !Arc::ptr_eq(&before.config, &after.config) {
+        info!("configuration reloaded");
+    }
+    if let Some(error) =
+        after.config_error.as_ref().filter(|_| before.config_error != after.config_error)
+    {
+        error!(error, "configuration not applied; the last good one keeps serving");
+    }
+    log_policies(&before.policies, &after.policies);
+}
+
+fn log_policies(before: &PolicySet, after: &PolicySet) {
+    let label = |status: &PolicyStatus| status.serving.as_ref().map(|policy| policy.label.clone());
+    for (name, status) in after {
+        let before = before.get(name).cloned().unwrap_or_default();
+        if let Some(policy) = label(status).filter(|now| Some(now) != label(&before).as_ref()) {
+            info!(policy, "policy loaded");
+        }
+        if let Some(error) = status.error.as_ref().filter(|_| before.error != status.error) {
+            error!(policy = name, error, serving = label(status), "policy not loaded");
+        }
+    }
+    for policy in before.keys().filter(|name| !after.contains_key(*name)) {
+        info!(policy, "policy removed");
+    }
+}

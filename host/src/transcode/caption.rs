@@ -1,0 +1,106 @@
+//! Describes an image with an embedded BLIP model, and adds the text in it when tesseract is there.
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use candle_core::{DType, Device, IndexOp, Module, Tensor};
+use candle_transformers::models::blip::{BlipForConditionalGeneration, Config};
+use image::{DynamicImage, RgbImage, imageops::FilterType};
+use tokenizers::Tokenizer;
+
+use super::hub::{Lazy, Local, ModelFiles};
+use super::work::{self, Wanted, Workers};
+use super::{Error, ocr, picture};
+use crate::config::TranscoderConfig;
+
+const DEFAULT_MODEL: &str = "Salesforce/blip-image-captioning-large";
+
+/// How BLIP's training images were sized and normalised.
+const SIDE: u32 = 384;
+const MEAN: [f32; 3] = [0.481_454_66, 0.457_827_5, 0.408_210_73];
+const DEVIATION: [f32; 3] = [0.268_629_54, 0.261_302_6, 0.275_777_1];
+
+/// BLIP's `[DEC]` token, which its tokenizer does not list.
+const START_TOKEN: u32 = 30_522;
+
+/// Unprompted, the model often opens with "arafed", an artefact of its training.
+const PROMPT: &str = "a picture of";
+const MAX_TOKENS: usize = 48;
+
+pub struct Caption(Lazy<Model>);
+
+impl Caption {
+    pub fn new(config: &TranscoderConfig) -> Self {
+        Self(Lazy::new(config.model.as_deref().unwrap_or(DEFAULT_MODEL), Model::load))
+    }
+
+    pub fn files(&self) -> &ModelFiles {
+        &self.0.files
+    }
+
+    pub async fn describe(
+        &self,
+        file: Bytes,
+        most_pixels: u64,
+        language: Option<&str>,
+        workers: &Workers,
+    ) -> Result<String, Error> {
+        let (small, page) = work::decode(move |_| {
+            let image = DynamicImage::from(picture::decode(&file, most_pixels)?);
+            let small = image.resize_exact(SIDE, SIDE, FilterType::CatmullRom).into_rgb8();
+            Ok((small, ocr::is_installed().then(|| ocr::page(image.into_rgb8()))))
+        })
+        .await?;
+        let model = self.0.get().await?;
+        let text = match page {
+            Some(page) => {
+                let _turn = workers.turn().await;
+                ocr::read(&page, language).await?
+            }
+            None => None,
+        };
+        let caption = workers.run(move |wanted| Ok(model.caption(small, wanted)?)).await?;
+        Ok(match text {
+            Some(text) => format!("Image: {caption}\nText in the image:\n{text}"),
+            None => format!("Image: {caption}"),
+        })
+    }
+}
+
+struct Model {
+    network: BlipForConditionalGeneration,
+    tokenizer: Tokenizer,
+}
+
+impl Model {
+    fn load(files: &Local) -> Result<Self> {
+        let config: Config = files.config()?;
+        let network = BlipForConditionalGeneration::new(&config, files.weights()?)?;
+        Ok(Self { network, tokenizer: files.tokenizer()? })
+    }
+
+    fn caption(&self, image: RgbImage, wanted: &Wanted) -> Result<String> {
+        let by_channel = |values: [f32; 3]| Tensor::from_slice(&values, (3, 1, 1), &Device::Cpu);
+        let pixels =
+            Tensor::from_vec(image.into_raw(), (SIDE as usize, SIDE as usize, 3), &Device::Cpu)?;
+        let pixels = (pixels.permute((2, 0, 1))?.to_dtype(DType::F32)? / 255.0)?;
+        let pixels =
+            pixels.broadcast_sub(&by_channel(MEAN)?)?.broadcast_div(&by_channel(DEVIATION)?)?;
+        // The clone shares the weights and has its own attention cache.
+        let mut network = self.network.clone();
+        let seen = network.vision_model().forward(&pixels.unsqueeze(0)?)?;
+
+        let end = self.tokenizer.token_to_id("[SEP]").context("it has no token [SEP]")?;
+        let prompt = self.tokenizer.encode(PROMPT, false).map_err(anyhow::Error::from_boxed)?;
+        let mut tokens = [&[START_TOKEN], prompt.get_ids()].concat();
+        let mut fed = 0;
+        while tokens.len() < MAX_TOKENS && tokens.last() != Some(&end) {
+            wanted.check()?;
+            let input = Tensor::new(&tokens[fed..], &Device::Cpu)?.unsqueeze(0)?;
+            let logits =
+                network.text_decoder().forward(&input, &seen)?.i((0, tokens.len() - fed - 1))?;
+            fed = tokens.len();
+            tokens.push(logits.argmax(0)?.to_scalar()?);
+        }
+        self.tokenizer.decode(&tokens[1..], true).map_err(anyhow::Error::from_boxed)
+    }
+}

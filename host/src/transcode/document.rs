@@ -1,0 +1,102 @@
+//! The text of PDF and text files.
+
+use std::io::{Read, Write};
+
+use anyhow::{Context, ensure};
+use bytes::Bytes;
+use bytesize::ByteSize;
+use tokio::process::Command;
+use unicode_normalization::UnicodeNormalization;
+
+use super::Error;
+use super::work::{self, Workers};
+
+const PDF: &str = "application/pdf";
+
+pub(super) const MEDIA_TYPES: [&str; 7] = [
+    PDF,
+    "text/plain",
+    "text/markdown",
+    "text/csv",
+    "text/html",
+    "application/xml",
+    "application/yaml",
+];
+
+/// The hidden command that runs [`pdf_child`].
+pub const PDF_COMMAND: &str = "extract-pdf";
+const PDF_MEMORY: u64 = 1 << 30;
+
+pub(super) fn takes(media_type: &str) -> bool {
+    let formats = ["json", "jsonl", "ndjson", "xml", "yaml", "toml", "javascript", "sql"];
+    let format =
+        media_type.strip_prefix("application/").and_then(|it| it.rsplit(['+', '-']).next());
+    media_type == PDF
+        || media_type.starts_with("text/")
+        || format.is_some_and(|it| formats.contains(&it))
+}
+
+pub(super) async fn read(
+    file: Bytes,
+    media_type: &str,
+    most: ByteSize,
+    workers: &Workers,
+) -> Result<String, Error> {
+    if media_type != PDF {
+        return work::decode(move |_| text(&file)).await;
+    }
+    // The PDF parser can loop, overflow its stack or inflate a bomb, so it gets a process of its
+    // own. On Linux this path still works after an upgrade has replaced the binary.
+    let program = if cfg!(target_os = "linux") {
+        Ok("/proc/self/exe".into())
+    } else {
+        std::env::current_exe()
+    };
+    let mut command = Command::new(program.context("cannot find modalgate's own binary")?);
+    command.args([PDF_COMMAND, &most.0.to_string()]).env_clear();
+    let _turn = workers.turn().await;
+    let output = work::pipe(&mut command, &file).await?;
+    match output.status.code() {
+        Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        Some(1) => {
+            let said = String::from_utf8_lossy(&output.stderr);
+            Err(Error::Unreadable(said.trim().trim_start_matches("error: ").to_owned()))
+        }
+        _ => {
+            Err(Error::Unreadable("cannot read the PDF: it is corrupt, or needs over 1 GiB".into()))
+        }
+    }
+}
+
+/// A byte-order mark is honoured, so UTF-16 as Windows saves it is read too.
+fn text(file: &[u8]) -> Result<String, Error> {
+    match encoding_rs::UTF_8.decode(file) {
+        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+        _ => Err(Error::Unreadable("it is not UTF-8 text; save it as UTF-8".into())),
+    }
+}
+
+/// Reads a PDF from standard input, and writes at most `most` bytes of text to standard output.
+pub fn pdf_child(most: usize) -> anyhow::Result<()> {
+    // Where the system refuses the limit, the parent's time-out still applies.
+    let _ = rlimit::Resource::DATA.set(PDF_MEMORY, PDF_MEMORY);
+    let mut file = Vec::new();
+    std::io::stdin().read_to_end(&mut file)?;
+    let raw = pdf_extract::extract_text_from_mem(&file).context("cannot read the PDF")?;
+    let mut text = String::new();
+    for letter in raw.trim().chars() {
+        // Only ligatures are taken apart: normalising everything would turn m² into m2.
+        if ('\u{fb00}'..='\u{fb06}').contains(&letter) {
+            text.extend(letter.nfkc())
+        } else {
+            text.push(letter)
+        }
+    }
+    ensure!(!text.is_empty(), "the PDF has no text; send a scan's pages as images");
+    ensure!(
+        text.len() <= most,
+        "the PDF's text passes the limit of {} (limits.body)",
+        ByteSize(most as u64)
+    );
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
+}

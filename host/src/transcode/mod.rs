@@ -1,0 +1,204 @@
+//! Turns parts into text: one file for each back end, behind a bounded queue and a cache.
+//!
+//! Depends on `a2a` and `config`.
+
+pub mod audio;
+mod cache;
+mod caption;
+mod choice;
+pub mod document;
+mod fetch;
+mod hub;
+mod ocr;
+mod openai;
+pub mod picture;
+mod whisper;
+mod work;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
+
+pub use choice::{Choice, Transcoders};
+pub use hub::ModelFiles;
+pub use ocr::is_installed as ocr_is_installed;
+
+use crate::a2a::media::Modality;
+use crate::a2a::part::{Content, Part};
+use crate::config::{Limits, TranscoderConfig, TranscoderKind};
+use cache::Cache;
+use fetch::Fetcher;
+use work::Workers;
+
+/// What the agent is told of a clip in which nobody speaks.
+const NO_SPEECH: &str = "(The audio contains no speech.)";
+
+const DEFAULT_QUEUE: u16 = 256;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The part is at fault.
+    #[error("{0}")]
+    Unreadable(String),
+    #[error("its URL was not fetched: {0}")]
+    Fetch(String),
+    /// The transcoder is at fault.
+    #[error("{0}")]
+    Failed(String),
+    #[error("its queue is full")]
+    Busy,
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
+}
+
+pub struct Transcript {
+    pub text: Arc<str>,
+    /// Of the part's decoded content, in hex.
+    pub sha256: String,
+}
+
+pub struct Transcoder {
+    pub name: String,
+    config: TranscoderConfig,
+    backend: Backend,
+    timeout: Duration,
+    /// Room for the parts being worked on and those that wait.
+    admitted: Semaphore,
+    workers: Workers,
+    cache: Cache,
+}
+
+enum Backend {
+    Whisper(whisper::Whisper),
+    Caption(caption::Caption),
+    Ocr,
+    Document,
+    Json,
+    OpenAi(openai::OpenAi),
+}
+
+impl Transcoder {
+    fn new(name: &str, config: &TranscoderConfig) -> anyhow::Result<Self> {
+        // One model call already spreads over every core.
+        let (backend, concurrency, timeout) = match config.kind() {
+            TranscoderKind::Whisper => (Backend::Whisper(whisper::Whisper::new(config)), 1, 600),
+            TranscoderKind::Caption => (Backend::Caption(caption::Caption::new(config)), 1, 600),
+            TranscoderKind::Ocr => (Backend::Ocr, 2, 60),
+            TranscoderKind::Document => (Backend::Document, 2, 60),
+            TranscoderKind::Json => (Backend::Json, 1, 60),
+            TranscoderKind::OpenAi => (Backend::OpenAi(openai::OpenAi::new(config)?), 32, 120),
+        };
+        let concurrency = usize::from(config.concurrency.unwrap_or(concurrency));
+        Ok(Self {
+            name: name.to_owned(),
+            config: config.clone(),
+            backend,
+            timeout: config.timeout.unwrap_or(Duration::from_secs(timeout)),
+            admitted: Semaphore::new(
+                concurrency + usize::from(config.queue.unwrap_or(DEFAULT_QUEUE)),
+            ),
+            workers: Workers::new(concurrency),
+            cache: Cache::default(),
+        })
+    }
+
+    /// The embedded model that this transcoder runs, if any.
+    pub fn model(&self) -> Option<&ModelFiles> {
+        match &self.backend {
+            Backend::Whisper(whisper) => Some(whisper.files()),
+            Backend::Caption(caption) => Some(caption.files()),
+            _ => None,
+        }
+    }
+
+    /// The media types that it takes, as a card lists them.
+    fn media_types(&self) -> impl Iterator<Item = &'static str> {
+        let lists: [&[&str]; 2] = match self.backend {
+            Backend::Whisper(_) => [&audio::MEDIA_TYPES, &[]],
+            Backend::Caption(_) | Backend::Ocr => [&picture::MEDIA_TYPES, &[]],
+            Backend::Document => [&document::MEDIA_TYPES, &[]],
+            Backend::Json => [&["application/json"], &[]],
+            Backend::OpenAi(_) => [&audio::MEDIA_TYPES, &picture::MEDIA_TYPES],
+        };
+        lists.into_iter().flatten().copied()
+    }
+
+    fn takes(&self, part: &Part) -> bool {
+        match (&self.backend, part.modality) {
+            (Backend::Json, modality) => modality == Modality::Data,
+            (_, Modality::Text | Modality::Data) => false,
+            (Backend::Document, _) => document::takes(&part.media_type),
+            _ => self.media_types().any(|media_type| media_type == part.media_type),
+        }
+    }
+
+    async fn transcode(
+        &self,
+        part: &Part,
+        scope: &[u8],
+        fetcher: &Fetcher,
+        limits: &Limits,
+    ) -> Result<Transcript, Error> {
+        let _place = self.admitted.try_acquire().map_err(|_| Error::Busy)?;
+        let work = async {
+            let (content, digest) = read(part, fetcher).await?;
+            let convert = self.convert(part, content, limits);
+            let text = self
+                .cache
+                .get_or_make([&digest, part.media_type.as_bytes(), scope], convert)
+                .await?;
+            Ok(Transcript { text, sha256: hex::encode(digest) })
+        };
+        tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
+            let timeout = humantime::format_duration(self.timeout);
+            Err(Error::Failed(format!(
+                "it timed out after {timeout} (transcoders.{}.timeout)",
+                self.name
+            )))
+        })
+    }
+
+    async fn convert(&self, part: &Part, content: Bytes, limits: &Limits) -> Result<String, Error> {
+        let (workers, language) = (&self.workers, self.config.language.as_deref());
+        match &self.backend {
+            Backend::Whisper(whisper) => whisper.transcribe(content, limits.audio, workers).await,
+            Backend::Caption(caption) => {
+                caption.describe(content, limits.image_pixels, language, workers).await
+            }
+            Backend::Ocr => ocr::transcode(content, limits.image_pixels, language, workers).await,
+            Backend::Document => {
+                document::read(content, &part.media_type, limits.body, workers).await
+            }
+            Backend::Json => Ok(String::from_utf8_lossy(&content).into_owned()),
+            Backend::OpenAi(server) => {
+                let _turn = workers.turn().await;
+                server.transcode(content, &part.media_type).await
+            }
+        }
+    }
+}
+
+/// A part's content and its SHA-256.
+async fn read(part: &Part, fetcher: &Fetcher) -> Result<(Bytes, [u8; 32]), Error> {
+    let hashed = |content: Bytes| {
+        let digest = Sha256::digest(&content).into();
+        Ok((content, digest))
+    };
+    match part.content.clone() {
+        Content::Text(json) | Content::Data(json) => hashed(json),
+        Content::Inline(payload) => {
+            work::decode(move |_| hashed(payload.read(0, usize::MAX).into())).await
+        }
+        Content::Url(url) => {
+            let content = fetcher.fetch(&url, &part.media_type).await?;
+            work::decode(move |_| hashed(content)).await
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Transcribes speech and describes images through any OpenAI-compatible server.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use base64::Engine;
+use bytes::Bytes;
+use reqwest::multipart::{Form, Part};
+use reqwest::{Client, RequestBuilder, Response, StatusCode};
+use serde_json::{Value, json};
+
+use super::fetch::{cause, read_at_most};
+use super::{Error, NO_SPEECH};
+use crate::a2a::error::excerpt;
+use crate::config::{HttpUrl, TranscoderConfig};
+
+const IMAGE_PROMPT: &str =
+    "Describe this image for someone who cannot see it. Quote any text in it exactly.";
+
+const DEFAULT_RETRIES: u8 = 2;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+
+/// A server that asks for a longer pause is not waited for.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: u64 = 8 << 20;
+
+pub struct OpenAi {
+    client: Client,
+    url: HttpUrl,
+    model: String,
+    config: TranscoderConfig,
+}
+
+impl OpenAi {
+    pub fn new(config: &TranscoderConfig) -> anyhow::Result<Self> {
+        let client = Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10));
+        Ok(Self {
+            client: client.build()?,
+            url: config.url.clone().context("`url` is missing")?,
+            model: config.model.clone().context("`model` is missing")?,
+            config: config.clone(),
+        })
+    }
+
+    pub async fn transcode(&self, file: Bytes, media_type: &str) -> Result<String, Error> {
+        if media_type.starts_with("image/") {
+            self.describe(&file, media_type).await
+        } else {
+            self.transcribe(file, media_type).await
+        }
+    }
+
+    async fn transcribe(&self, clip: Bytes, media_type: &str) -> Result<String, Error> {
+        // Servers tell the format by the name, and the caller's own name for it may lack one.
+        let extension = match media_type {
+            "audio/mpeg" => "mp3",
+            "audio/mp4" => "m4a",
+            other => other.rsplit('/').next().unwrap_or_default(),
+        };
+        let request = || {
+            let file = Part::stream_with_length(clip.clone(), clip.len() as u64);
+            let file = file.file_name(format!("audio.{extension}")).mime_str(media_type)?;
+            let mut form = Form::new().text("model", self.model.clone());
+            for (key, value) in
+                [("language", &self.config.language), ("prompt", &self.config.prompt)]
+            {
+                if let Some(value) = value {
+                    form = form.text(key, value.clone());
+                }
+            }
+            Ok(self
+                .client
+                .post(self.url.under("audio/transcriptions"))
+                .multipart(form.part("file", file)))
+        };
+        match self.ask(request).await?["text"].as_str().map(str::trim) {
+            Some("") => Ok(NO_SPEECH.into()),
+            Some(text) => Ok(text.into()),
+            None => Err(anyhow!("the server's answer has no `text`").into()),
+        }
+    }
+
+    async fn describe(&self, image: &[u8], media_type: &str) -> Result<String, Error> {
+        let image = base64::engine::general_purpose::STANDARD.encode(image);
+        let content = json!([
+            { "type": "text", "text": self.config.prompt.as_deref().unwrap_or(IMAGE_PROMPT) },
+            { "type": "image_url", "image_url": { "url": format!("data:{media_type};base64,{image}") } },
+        ]);
+        let body =
+            json!({ "model": self.model, "messages": [{ "role": "user", "content": content }] });
+        let answer = self
+            .ask(|| Ok(self.client.post(self.url.under("chat/completions")).json(&body)))
+            .await?;
+        let text = answer["choices"][0]["message"]["content"].as_str().map(str::trim);
+        Ok(text
+            .filter(|text| !text.is_empty())
+            .context("the server's answer has no description")?
+            .into())
+    }
+
+    async fn ask(
+        &self,
+        request: impl Fn() -> anyhow::Result<RequestBuilder>,
+    ) -> Result<Value, Error> {
+        let mut attempts = 0;
+        loop {
+            let request = match &self.config.token {
+                Some(token) => request()?.bearer_auth(token.expose()),
+                None => request()?,
+            };
+            let response = request
+                .send()
+                .await
+                .map_err(|error| anyhow!("cannot reach the server: {}", cause(error)))?;
+            attempts += 1;
+            match pause_before_retry(&response, attempts) {
+                Some(pause)
+                    if attempts <= u32::from(self.config.retries.unwrap_or(DEFAULT_RETRIES)) =>
+                {
+                    tokio::time::sleep(pause).await;
+                }
+                _ => return answer(response, attempts).await,
+            }
+        }
+    }
+}
+
+fn pause_before_retry(response: &Response, attempts: u32) -> Option<Duration> {
+    if response.status() != StatusCode::TOO_MANY_REQUESTS && !response.status().is_server_error() {
+        return None;
+    }
+    let asked = response.headers().get("retry-after").and_then(|it| it.to_str().ok()?.parse().ok());
+    let backoff = (FIRST_PAUSE * (1 << (attempts - 1).min(4))).mul_f64(0.5 + fastrand::f64());
+    Some(asked.map_or(backoff, Duration::from_secs)).filter(|pause| *pause <= LONGEST_PAUSE)
+}
+
+async fn answer(response: Response, attempts: u32) -> Result<Value, Error> {
+    let status = response.status();
+    let body = read_at_most(response, MAX_ANSWER_BYTES).await;
+    let body = body.map_err(|problem| anyhow!("cannot read the server's answer: {problem}"))?;
+    let json = serde_json::from_slice::<Value>(&body);
+    if status.is_success() {
+        return Ok(json.context("the server's answer is not JSON")?);
+    }
+    let json = json.unwrap_or_default();
+    let said = [&json["error"]["message"], &json["error"], &json["detail"]]
+        .into_iter()
+        .find_map(Value::as_str);
+    let said = said.map(|said| format!(": {}", excerpt(said, 300))).unwrap_or_default();
+    Err(match status.as_u16() {
+        // What a server says of a wrong key often quotes it.
+        401 | 403 => Error::Failed(format!("the server answered HTTP {status}; check `token`")),
+        400 | 413 | 415 | 422 => {
+            Error::Unreadable(format!("the server refused it with HTTP {status}{said}"))
+        }
+        _ => {
+            Error::Failed(format!("the server answered HTTP {status} on attempt {attempts}{said}"))
+        }
+    })
+}

@@ -1,0 +1,59 @@
+//! Speech to text with an embedded Whisper model.
+
+mod mel;
+mod model;
+mod windows;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::hub::{Lazy, ModelFiles};
+use super::work::{self, Workers};
+use super::{Error, NO_SPEECH, audio};
+use crate::config::TranscoderConfig;
+use model::Model;
+
+const DEFAULT_MODEL: &str = "openai/whisper-base";
+
+pub struct Whisper {
+    model: Lazy<Model>,
+    language: Option<String>,
+}
+
+impl Whisper {
+    pub fn new(config: &TranscoderConfig) -> Self {
+        let model = Lazy::new(config.model.as_deref().unwrap_or(DEFAULT_MODEL), Model::load);
+        Self { model, language: config.language.clone() }
+    }
+
+    pub fn files(&self) -> &ModelFiles {
+        &self.model.files
+    }
+
+    pub async fn transcribe(
+        &self,
+        clip: Bytes,
+        longest: Duration,
+        workers: &Workers,
+    ) -> Result<String, Error> {
+        let (samples, windows) = work::decode(move |_| {
+            let samples = audio::decode(clip, longest)?;
+            let windows = windows::audible(&samples);
+            Ok((samples, windows))
+        })
+        .await?;
+        if windows.is_empty() {
+            return Ok(NO_SPEECH.into());
+        }
+        let (model, language) = (self.model.get().await?, self.language.clone());
+        let transcribe = move |wanted: &work::Wanted| {
+            let mut said = Vec::new();
+            for window in windows {
+                said.extend(model.transcribe(&samples[window], language.as_deref(), wanted)?);
+            }
+            Ok(if said.is_empty() { NO_SPEECH.into() } else { said.join(" ") })
+        };
+        workers.run(transcribe).await
+    }
+}

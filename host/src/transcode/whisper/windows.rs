@@ -1,0 +1,61 @@
+//! Cuts a clip into the stretches of at most 30 s that Whisper can hear at once.
+
+use std::ops::Range;
+
+use crate::transcode::audio::{SAMPLE_RATE, loudness};
+
+pub const WINDOW: usize = 30 * SAMPLE_RATE;
+
+/// A cut falls on the quietest moment after this much of a window, so that no word is halved.
+const SHORTEST_WINDOW: usize = 20 * SAMPLE_RATE;
+
+const MOMENT: usize = SAMPLE_RATE / 5;
+
+/// About -66 dB of full scale. Whisper invents words for anything quieter.
+const SILENCE: f32 = 0.0005;
+
+/// The windows that hold any sound. Each starts just before its first.
+pub fn audible(samples: &[f32]) -> Vec<Range<usize>> {
+    let mut windows = Vec::new();
+    let mut done = 0;
+    while let Some(moments) = samples[done..].chunks(MOMENT).position(|it| loudness(it) > SILENCE) {
+        let start = done + moments.saturating_sub(1) * MOMENT;
+        done = if samples.len() - start <= WINDOW {
+            samples.len()
+        } else {
+            start + cut(&samples[start..])
+        };
+        windows.push(start..done);
+    }
+    windows
+}
+
+fn cut(samples: &[f32]) -> usize {
+    let level = |at: usize| loudness(&samples[at - MOMENT / 2..at + MOMENT / 2]);
+    let candidates = (SHORTEST_WINDOW..WINDOW - MOMENT).step_by(MOMENT / 4).rev();
+    candidates.min_by(|&a, &b| level(a).total_cmp(&level(b))).unwrap_or(WINDOW)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn clip(stretches: &[(usize, f32)]) -> Vec<f32> {
+        stretches.iter().flat_map(|&(seconds, level)| vec![level; seconds * SAMPLE_RATE]).collect()
+    }
+
+    #[test]
+    fn silence_has_no_window() {
+        assert_eq!(audible(&clip(&[(70, 0.0)])), []);
+    }
+
+    #[test]
+    fn a_long_clip_is_cut_in_a_pause_and_loses_no_sound() {
+        let samples = clip(&[(24, 0.1), (1, 0.0), (40, 0.1)]);
+        let windows = audible(&samples);
+        assert!((24 * SAMPLE_RATE..25 * SAMPLE_RATE).contains(&windows[0].end));
+        assert!(windows.iter().all(|window| window.len() <= WINDOW));
+        let heard = windows.into_iter().flat_map(|window| &samples[window]).filter(|it| **it > 0.0);
+        assert_eq!(heard.count(), 64 * SAMPLE_RATE);
+    }
+}

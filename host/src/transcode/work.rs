@@ -1,0 +1,73 @@
+//! Runs heavy work off the I/O threads, a bounded amount at a time, and ends it when nobody waits.
+
+use std::num::NonZero;
+use std::process::{Output, Stdio};
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Context;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use super::Error;
+
+pub struct Workers(Arc<Semaphore>);
+
+/// Long loops ask this whether their result is still wanted.
+pub struct Wanted(CancellationToken);
+
+impl Wanted {
+    pub fn check(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(!self.0.is_cancelled(), "the caller left");
+        Ok(())
+    }
+}
+
+impl Workers {
+    pub fn new(count: usize) -> Self {
+        Self(Arc::new(Semaphore::new(count)))
+    }
+
+    pub async fn turn(&self) -> OwnedSemaphorePermit {
+        self.0.clone().acquire_owned().await.expect("the semaphore is never closed")
+    }
+
+    /// Decoders panic on some odd files; that fails the one part.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Wanted) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let turn = self.turn().await;
+        let wanted = Wanted(CancellationToken::new());
+        let _until_dropped = wanted.0.clone().drop_guard();
+        let done = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work(&wanted)
+        });
+        done.await
+            .unwrap_or_else(|_| Err(Error::Unreadable("it is corrupt: its decoder crashed".into())))
+    }
+}
+
+/// Decoding has workers apart from the models', so that a corrupt file is refused at once however
+/// long their queues are.
+pub async fn decode<T: Send + 'static>(
+    work: impl FnOnce(&Wanted) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    static DECODERS: LazyLock<Workers> = LazyLock::new(|| {
+        Workers::new(std::thread::available_parallelism().map_or(1, NonZero::get))
+    });
+    DECODERS.run(work).await
+}
+
+/// Feeds `input` to a program and collects its output. Dropping the future kills it.
+pub async fn pipe(command: &mut Command, input: &[u8]) -> anyhow::Result<Output> {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let program = command.as_std().get_program().display().to_string();
+    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
+    let mut stdin = child.stdin.take().expect("stdin is piped");
+    // A program that gives up early closes the pipe, and its exit status says why.
+    let feed = async move { drop(stdin.write_all(input).await) };
+    Ok(tokio::join!(feed, child.wait_with_output()).1?)
+}

@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: where downloaded tools live, and how the guest compiler is found.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+tools=${MODALGATE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/modalgate-dev}
+mkdir -p "$tools"
+
+# One exact compiler builds the guests, because CI compares policies/dist with a rebuild.
+guest_rust=1.96.0
+guest_target=wasm32-unknown-unknown
+
+# Prints the folder that holds the guest compiler, and installs it first if need be.
+guest_toolchain() {
+  local prefix=$tools/rust-$guest_rust
+  if command -v micromamba >/dev/null; then
+    [[ -x $prefix/bin/cargo ]] || micromamba create --yes --quiet --prefix "$prefix" \
+      --channel conda-forge "rust=$guest_rust" "rust-std-$guest_target=$guest_rust" >&2
+    echo "$prefix"
+  else
+    rustup toolchain install "$guest_rust" --profile minimal --target "$guest_target" \
+      --no-self-update >&2
+    rustup run "$guest_rust" rustc --print sysroot
+  fi
+}
+
+# Installs those of the named Debian packages that are missing.
+system_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "The tests run on Debian and need these packages: $*" >&2
+    return 1
+  fi
+  local missing=() sudo=() package
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || sudo=(sudo)
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+}

@@ -1,0 +1,136 @@
+//! Fetching, keeping and serving cards.
+
+use std::sync::{Arc, Mutex};
+
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+
+use crate::support::*;
+
+const CARD: &str = "/agents/a/.well-known/agent-card.json";
+
+#[derive(Clone, Default)]
+struct Published(Arc<Mutex<(Option<Value>, usize)>>);
+
+impl Published {
+    /// An agent that serves whatever card is set, at `path`, and takes calls at `/rpc`.
+    async fn serve(card: Option<Value>, path: &str) -> (Self, String) {
+        let published = Self(Arc::new(Mutex::new((card, 0))));
+        let state = published.clone();
+        let card = get(async move || {
+            let mut state = state.0.lock().unwrap();
+            state.1 += 1;
+            state.0.clone().map(Json).ok_or(StatusCode::SERVICE_UNAVAILABLE)
+        });
+        let endpoint = post(async |Json(call): Json<Value>| Agent::answer(&call));
+        (published, serve(Router::new().route(path, card).route("/rpc", endpoint)).await)
+    }
+
+    fn set(&self, card: Option<Value>) {
+        self.0.lock().unwrap().0 = card;
+    }
+
+    fn fetches(&self) -> usize {
+        self.0.lock().unwrap().1
+    }
+}
+
+fn at_rpc(modes: &[&str]) -> Option<Value> {
+    let mut card = card(modes);
+    card["supportedInterfaces"][0]["url"] = "http://agent.invalid/rpc".into();
+    card["url"] = "http://agent.invalid/old".into();
+    card["signatures"] = json!([{ "protected": "e30", "signature": "c2ln" }]);
+    card["later"] = "kept".into();
+    Some(card)
+}
+
+#[tokio::test]
+async fn a_card_from_either_path_is_fetched_once_and_served_pointing_at_the_proxy() {
+    for path in ["/.well-known/agent-card.json", "/.well-known/agent.json"] {
+        let (published, url) = Published::serve(at_rpc(&["text", "image/*"]), path).await;
+        let proxy = Proxy::start(&format!("agents.a.url = {url:?}")).await;
+        let served = proxy.get(CARD).await;
+        assert_eq!(served.json["supportedInterfaces"][0]["url"], format!("{}/agents/a", proxy.url));
+        assert!(!served.text.contains("agent.invalid") && !served.text.contains("signatures"));
+        assert_eq!(served.json["later"], "kept");
+        let modes = served.json["defaultInputModes"].as_array().unwrap();
+        let lists = |mode: &str| modes.contains(&mode.into());
+        assert!(
+            lists("image/*")
+                && lists("audio/webm")
+                && lists("application/pdf")
+                && !lists("image/png")
+        );
+
+        assert_eq!(proxy.get("/agents/a/.well-known/agent.json").await.text, served.text);
+        let again = proxy
+            .http
+            .get(format!("{}{CARD}", proxy.url))
+            .header("if-none-match", served.header("etag"));
+        assert_eq!(Reply::to(again).await.status, 304);
+        proxy.send(&[text("hi")]).await.received();
+        assert_eq!(published.fetches(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_card_is_refreshed_with_no_request_and_kept_while_it_cannot_be_fetched() {
+    let (published, url) =
+        Published::serve(at_rpc(&["text/plain"]), "/.well-known/agent-card.json").await;
+    let proxy = Proxy::start(&format!("[agents.a]\nurl = {url:?}\ncard_ttl = '50ms'")).await;
+    let csv = [file("text/csv", b"a,b")];
+    assert_eq!(proxy.send(&csv).await.actions(), "transcode");
+
+    published.set(at_rpc(&["text/csv"]));
+    let agent = async || proxy.api("agents").await["agents"][0].take();
+    until("the new card is known", async || agent().await["input_modes"] == json!(["text/csv"]))
+        .await;
+    published.set(None);
+    until("the failure is known", async || agent().await["card_error"].is_string()).await;
+    assert_eq!(proxy.send(&csv).await.actions(), "native");
+    assert_eq!(proxy.get(CARD).await.status, 200);
+}
+
+#[tokio::test]
+async fn an_agent_that_is_down_at_start_stops_no_other_and_serves_once_it_is_up() {
+    let (socket, url) = closed_port();
+    let other = Agent::text_only().await;
+    let proxy =
+        Proxy::start(&format!("agents.a.url = {url:?}\nagents.b.url = {:?}", other.url)).await;
+    Reply::to(proxy.request("b").json(&message(&[text("hi")]))).await.received();
+    proxy
+        .send(&[text("hi")])
+        .await
+        .assert_error(-32603, "agent a is unreachable: Connection refused");
+    assert_eq!(proxy.get(CARD).await.status, 502);
+
+    let routes = Router::new().route("/.well-known/agent-card.json", get(Json(card(&[]))));
+    let routes = routes.route("/", post(async |Json(call): Json<Value>| Agent::answer(&call)));
+    tokio::spawn(axum::serve(socket.listen(16).unwrap(), routes).into_future());
+    proxy.send(&[text("hi")]).await.received();
+}
+
+#[tokio::test]
+async fn an_agent_with_no_card_needs_its_modes_configured() {
+    let (_, url) = Published::serve(None, "/.well-known/agent-card.json").await;
+    let config = format!("[agents.a]\nurl = '{url}/rpc'\n");
+    Proxy::start(&config).await.send(&[text("hi")]).await.assert_error(-32006, "`input_modes`");
+    let proxy = Proxy::start(&format!("{config}input_modes = ['text/csv']")).await;
+    assert_eq!(proxy.send(&[file("text/csv", b"a")]).await.received(), &[file("text/csv", b"a")]);
+}
+
+#[tokio::test]
+async fn the_extended_card_leads_to_the_public_url_too() {
+    let answer = Json(json!({ "jsonrpc": "2.0", "id": "call-1", "result": at_rpc(&["text"]) }));
+    let agent = serve_agent(&[], post(answer)).await;
+    let proxy =
+        Proxy::start(&format!("public_url = 'https://example.com/a2a/'\n{}", agent.config("")))
+            .await;
+    let reply = proxy.post(call("GetExtendedAgentCard", json!({}))).await;
+    assert_eq!(
+        reply.json["result"]["supportedInterfaces"][0]["url"],
+        "https://example.com/a2a/agents/a"
+    );
+    assert!(!reply.text.contains("agent.invalid"));
+}

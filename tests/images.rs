@@ -1,0 +1,60 @@
+//! The embedded caption model and tesseract, on real images.
+
+use crate::support::media::{OCR, SCREENSHOT, SHOWN, from_python, screenshot};
+use crate::support::*;
+
+fn edited_screenshot(edit: &str) -> Vec<u8> {
+    from_python(&format!(
+        "from PIL import Image, ImageOps\nimage = Image.open({SCREENSHOT:?})\n{edit}"
+    ))
+}
+
+#[tokio::test]
+async fn a_photograph_gets_a_caption_even_with_no_tesseract() {
+    // Rachel Michetti's photograph, under CC0, as scikit-image ships it.
+    let photograph = from_python(
+        "from importlib.metadata import distribution\n\
+         out.write(distribution('scikit-image').locate_file('skimage/data/coffee.png').read_bytes())",
+    );
+    let (agent, folder) = (Agent::text_only().await, tempfile::tempdir().unwrap());
+    std::fs::write(folder.path().join("modalgate.toml"), agent.config("")).unwrap();
+    let proxy = Proxy::launch(folder.into(), modalgate().env("PATH", "")).await;
+    assert_has(&proxy.transcript(file("image/png", &photograph)).await, "cup of coffee");
+}
+
+#[tokio::test]
+async fn text_is_read_in_every_format_and_orientation() {
+    let proxy = Proxy::before(&Agent::text_only().await, OCR).await;
+    let sideways =
+        "exif = Image.Exif()\nexif[0x0112] = 3\nimage.rotate(180).save(out, 'JPEG', exif=exif)";
+    let transparent = "ink = Image.new('RGBA', image.size)\nink.putalpha(ImageOps.invert(image.convert('L')))\nink.save(out, 'PNG')";
+    let cases = [
+        ("image/jpg", "image.save(out, 'JPEG')"),
+        ("image/jpeg", "image.convert('CMYK').save(out, 'JPEG', progressive=True)"),
+        ("image/jpeg", sideways),
+        ("image/webp", "image.save(out, 'WEBP')"),
+        ("image/gif", "image.save(out, 'GIF')"),
+        ("image/png", transparent),
+    ];
+    for (media_type, edit) in cases {
+        println!("{edit}");
+        assert_has(&proxy.transcript(file(media_type, &edited_screenshot(edit))).await, SHOWN);
+    }
+    let blank = edited_screenshot("Image.new('RGB', (1, 1)).save(out, 'PNG')");
+    assert_has(&proxy.transcript(file("image/png", &blank)).await, "no readable text");
+}
+
+#[tokio::test]
+async fn a_corrupt_or_oversized_image_is_refused_before_any_model_loads() {
+    let proxy = Proxy::before(&Agent::text_only().await, "").await;
+    let bomb = edited_screenshot("Image.new('1', (20000, 20000)).save(out, 'PNG')");
+    let cases: [(&[u8], &str); 3] = [
+        (b"no image", "cannot decode the image"),
+        (&screenshot()[..2000], "cannot decode the image"),
+        (&bomb, "20000×20000"),
+    ];
+    for (image, cause) in cases {
+        proxy.send(&[file("image/png", image)]).await.assert_error(-32005, cause);
+    }
+    assert!(!proxy.log().concat().contains("model loaded"));
+}

@@ -1,0 +1,97 @@
+"""A2A 1.0 echo agent (a2a-sdk 1.x): JSON-RPC at /, REST under /rest.
+
+Listens on a free port and prints its URL. Completes each task with one artifact whose data
+part describes the parts received.
+A text part "wait:N" keeps the task working for N seconds; "ask" leaves it input-required.
+"""
+
+import argparse
+import asyncio
+import hashlib
+import socket
+
+import uvicorn
+from a2a.helpers import new_data_part, new_task_from_user_message
+from a2a.server.agent_execution import AgentExecutor
+from a2a.server.request_handlers import DefaultRequestHandler
+from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
+from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill
+from google.protobuf.json_format import MessageToDict
+from starlette.applications import Starlette
+
+
+def describe(part):
+    content = part.WhichOneof("content")
+    fields = {
+        "kind": "file" if content in ("raw", "url") else content,
+        "mediaType": part.media_type or None,
+        "filename": part.filename or None,
+        "sha256": hashlib.sha256(part.raw).hexdigest() if content == "raw" else None,
+        "metadata": MessageToDict(part.metadata) or None,
+        "url": part.url if content == "url" else None,
+        "text": part.text if content == "text" else None,
+        "data": MessageToDict(part.data) if content == "data" else None,
+    }
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+class Echo(AgentExecutor):
+    async def execute(self, context, event_queue):
+        if not context.current_task:
+            await event_queue.enqueue_event(new_task_from_user_message(context.message))
+        task = TaskUpdater(event_queue, context.task_id, context.context_id)
+        await task.start_work()
+        text = context.get_user_input()
+        if text == "ask":
+            return await task.requires_input()
+        if text.startswith("wait:"):
+            await asyncio.sleep(float(text.removeprefix("wait:").split()[0]))
+        report = {"parts": [describe(part) for part in context.message.parts]}
+        await task.add_artifact([new_data_part(report)], name="echo", last_chunk=True)
+        await task.complete()
+
+    async def cancel(self, context, event_queue):
+        await TaskUpdater(event_queue, context.task_id, context.context_id).cancel()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tls", nargs=2, metavar=("CERT", "KEY"), default=(None, None))
+    parser.add_argument("--input-modes", default="text/plain", help="comma-separated media types")
+    parser.add_argument("--strict", action="store_true", help="refuse undeclared media types")
+    parser.add_argument("--compat", action="store_true", help="also serve 0.3 JSON-RPC")
+    args = parser.parse_args()
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    cert, key = args.tls
+    base = f"{'https' if cert else 'http'}://127.0.0.1:{listener.getsockname()[1]}"
+    interfaces = [(f"{base}/", "JSONRPC", "1.0"), (f"{base}/rest", "HTTP+JSON", "1.0")]
+    if args.compat:
+        interfaces.append((f"{base}/", "JSONRPC", "0.3"))
+    card = AgentCard(
+        name="echo-v1",
+        description="Describes the parts it receives.",
+        version="1.0.0",
+        supported_interfaces=[
+            AgentInterface(url=url, protocol_binding=binding, protocol_version=version)
+            for url, binding, version in interfaces
+        ],
+        capabilities=AgentCapabilities(streaming=True),
+        default_input_modes=args.input_modes.split(","),
+        default_output_modes=["application/json"],
+        skills=[AgentSkill(id="echo", name="Echo", description="Lists parts.", tags=["test"])],
+    )
+    handler = DefaultRequestHandler(Echo(), InMemoryTaskStore(), card, validate_input_modes=args.strict)
+    routes = [
+        *create_agent_card_routes(card),
+        *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=args.compat),
+        *create_rest_routes(handler, path_prefix="/rest"),
+    ]
+    config = uvicorn.Config(Starlette(routes=routes), log_level="warning", ssl_certfile=cert, ssl_keyfile=key)
+    print(base, flush=True)
+    uvicorn.Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,141 @@
+//! The embedded Whisper model, on real audio.
+
+use crate::support::media::{SPOKEN, espeak, ffmpeg, speech};
+use crate::support::*;
+
+/// Public-domain LibriVox readings with their transcripts, from Debian's pocketsphinx-testdata.
+const LIBRIVOX: &str = "/usr/share/pocketsphinx/test/data/librivox";
+
+async fn start(more: &str) -> Proxy {
+    Proxy::before(&Agent::text_only().await, more).await
+}
+
+#[tokio::test]
+async fn every_format_rate_and_channel_count_gives_the_words() {
+    let proxy = start("").await;
+    let formats = [
+        ("audio/x-wav", "-ar 8000 -c:a pcm_mulaw", "a.wav"),
+        ("audio/wav", "-ar 96000 -ac 6 -c:a pcm_s24le", "a.wav"),
+        ("audio/mp3", "-ar 44100 -ac 2", "a.mp3"),
+        ("audio/flac", "-ar 22050", "a.flac"),
+        ("audio/ogg", "-ar 32000 -c:a libvorbis", "a.ogg"),
+        ("audio/ogg; codecs=opus", "-ac 2 -c:a libopus", "a.ogg"),
+        ("audio/x-m4a", "-ar 48000 -ac 2", "a.m4a"),
+        ("audio/mp4", "-movflags frag_keyframe+empty_moov", "a.mp4"),
+        ("audio/webm;codecs=opus", "-c:a libopus -live 1", "a.webm"),
+        ("application/octet-stream", "-c:a libopus", "a.webm"),
+    ];
+    for (media_type, options, name) in formats {
+        println!("{media_type} {options}");
+        assert_has(
+            &proxy.transcript(file(media_type, &ffmpeg(&speech(), options, name))).await,
+            SPOKEN,
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_human_reading_of_over_thirty_seconds_is_transcribed_to_its_end() {
+    let listing = std::fs::read_to_string(format!("{LIBRIVOX}/transcription")).unwrap();
+    let (mut inputs, mut expected) = (String::new(), Vec::new());
+    // Read twice over, the five sentences last 49 s.
+    for line in listing.lines().chain(listing.lines()) {
+        let (sentence, id) = line.trim_start_matches("<s>").split_once("</s>").unwrap();
+        inputs += &format!(" -i {LIBRIVOX}/{}.wav", id.trim_matches([' ', '(', ')']));
+        expected.extend(sentence.split_whitespace());
+    }
+    let clip = ffmpeg(&[], &format!("{inputs} -filter_complex concat=n=10:v=0:a=1"), "a.flac");
+    let heard = start("").await.transcript(file("audio/flac", &clip)).await.to_lowercase();
+    let words: Vec<&str> =
+        heard.split(|c: char| !c.is_alphabetic()).filter(|it| !it.is_empty()).collect();
+    let errors = edit_distance(&expected, &words);
+    println!("{errors} errors in {} words: {heard}", expected.len());
+    assert!(errors * 4 < expected.len());
+    assert_eq!(words.last(), expected.last());
+}
+
+fn edit_distance(expected: &[&str], heard: &[&str]) -> usize {
+    let mut row: Vec<usize> = (0..=heard.len()).collect();
+    for word in expected {
+        let mut next = vec![row[0] + 1];
+        for (at, other) in heard.iter().enumerate() {
+            next.push(
+                (row[at] + usize::from(word != other)).min(row[at + 1] + 1).min(next[at] + 1),
+            );
+        }
+        row = next;
+    }
+    row[heard.len()]
+}
+
+#[tokio::test]
+async fn speech_after_a_long_pause_is_not_lost() {
+    let clip = ffmpeg(&speech(), "-af apad=pad_dur=12,aloop=loop=1:size=300000", "a.wav");
+    let heard = start("").await.transcript(file("audio/wav", &clip)).await;
+    assert_eq!(heard.matches(SPOKEN).count(), 2, "{heard}");
+}
+
+#[tokio::test]
+async fn other_languages_are_detected_and_not_translated() {
+    let proxy = start("").await;
+    let cases = [
+        ("de", "Guten Morgen, ich habe eine Frage zu meiner Rechnung.", "ich habe eine"),
+        ("es", "Buenos días, tengo una pregunta sobre mi factura.", "una pregunta"),
+    ];
+    for (voice, words, expected) in cases {
+        assert_has(&proxy.transcript(file("audio/wav", &espeak(voice, words))).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn silence_and_noise_say_that_there_is_no_speech() {
+    let proxy = start("").await;
+    for source in
+        ["anullsrc", "anoisesrc=a=0.003:seed=1", "anoisesrc=a=0.2:c=pink:seed=1", "sine=f=50"]
+    {
+        let clip = ffmpeg(&[], &format!("-f lavfi -i {source} -t 4"), "a.wav");
+        assert_eq!(
+            proxy.transcript(file("audio/wav", &clip)).await,
+            "(The audio contains no speech.)",
+            "{source}"
+        );
+    }
+    let quiet = ffmpeg(&speech(), "-af volume=-35dB", "a.wav");
+    assert_has(&proxy.transcript(file("audio/wav", &quiet)).await, SPOKEN);
+}
+
+#[tokio::test]
+async fn a_corrupt_or_overlong_clip_is_refused_before_any_model_loads() {
+    let proxy = start("[limits]\naudio = '3s'").await;
+    let cases: [(&[u8], &str); 4] = [
+        (b"", "cannot decode the audio"),
+        (b"not audio", "cannot decode the audio"),
+        (&speech()[..30], "cannot decode the audio"),
+        (&speech(), "limit of 3s"),
+    ];
+    for (clip, cause) in cases {
+        let reply = proxy.send(&[text("a"), file("audio/wav", clip)]).await;
+        reply.assert_error(-32005, cause);
+        reply.assert_error(-32005, "part 1 (audio/wav)");
+    }
+    assert!(!proxy.log().concat().contains("model loaded"));
+}
+
+#[tokio::test]
+async fn a_model_loads_from_a_folder_and_can_read_a_videos_soundtrack() {
+    let pulled: Value =
+        serde_json::from_slice(&run(modalgate().args(["models", "pull", "audio", "--json"])))
+            .unwrap();
+    let more = format!(
+        "transcoders = {{ video = 'local' }}\n[transcoders.local]\nkind = 'whisper'\nlanguage = 'en'\nmodel = {}",
+        pulled["models"][0]["folder"]
+    );
+    let video = ffmpeg(&speech(), "-f lavfi -i color=s=64x64 -shortest", "a.mp4");
+    assert_has(&start(&more).await.transcript(file("video/mp4", &video)).await, SPOKEN);
+
+    let proxy = start("[transcoders.audio]\nmodel = '.'").await;
+    proxy
+        .send(&[file("audio/wav", &speech())])
+        .await
+        .assert_error(-32603, "config.json is missing");
+}

@@ -1,0 +1,106 @@
+//! What the tests share: a running proxy, agents to put behind it, and things to send.
+
+mod agent;
+pub mod guests;
+pub mod media;
+mod proxy;
+pub mod python;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+pub use serde_json::{Value, json};
+
+pub use agent::{Agent, card, closed_port, serve, serve_agent};
+pub use proxy::{Proxy, Reply, modalgate};
+
+/// Far beyond anything that a working proxy needs, even on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = check().await {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    eventually(what, async || holds().await.then_some(())).await;
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Runs a program that must succeed, and gives its standard output.
+pub fn run(command: &mut Command) -> Vec<u8> {
+    let output =
+        command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; run scripts/test"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    output.stdout
+}
+
+/// A program's exit code, standard output and standard error.
+pub fn outcome(command: &mut Command) -> (i32, String, String) {
+    let output = command.output().unwrap();
+    let [printed, noted] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    (output.status.code().unwrap(), printed, noted)
+}
+
+/// Runs one of the repository's scripts that prints a path.
+pub fn script(name: &str, arguments: &[&str]) -> PathBuf {
+    let printed = run(Command::new(in_repository("scripts").join(name)).args(arguments));
+    String::from_utf8(printed).unwrap().trim().into()
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(bytes))
+}
+
+pub fn text(text: &str) -> Value {
+    json!({ "text": text })
+}
+
+pub fn data() -> Value {
+    json!({ "data": { "order": 7 } })
+}
+
+pub fn file(media_type: &str, content: &[u8]) -> Value {
+    json!({ "raw": base64::engine::general_purpose::STANDARD.encode(content), "mediaType": media_type })
+}
+
+pub fn call(method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": "call-1", "method": method, "params": params })
+}
+
+pub fn message(parts: &[Value]) -> Value {
+    call(
+        "SendMessage",
+        json!({ "message": { "messageId": "m", "role": "ROLE_USER", "parts": parts } }),
+    )
+}
+
+/// A call whose message has one more field.
+pub fn with(mut call: Value, key: &str, value: Value) -> Value {
+    call["params"]["message"][key] = value;
+    call
+}
+
+pub fn streamed(mut call: Value) -> Value {
+    call["method"] = "SendStreamingMessage".into();
+    call
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, expected: &str) {
+    assert!(
+        text.to_lowercase().contains(&expected.to_lowercase()),
+        "{expected:?} is not in {text:?}"
+    );
+}

@@ -1,0 +1,214 @@
+//! A `modalgate serve` process in a folder of its own.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use reqwest::header::HeaderMap;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Agent, assert_has, eventually, message, run};
+
+pub fn modalgate() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_modalgate"));
+    command
+        .env_remove("MODALGATE_CONFIG")
+        .env_remove("MODALGATE_LOG")
+        .env_remove("MODALGATE_ADMIN_TOKEN");
+    command
+}
+
+pub struct Proxy {
+    pub url: String,
+    pub admin: String,
+    pub http: reqwest::Client,
+    pub process: Child,
+    folder: Arc<TempDir>,
+    log: Arc<Mutex<Vec<String>>>,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+    /// Null unless the body is JSON.
+    pub json: Value,
+}
+
+impl Proxy {
+    pub async fn start(config: &str) -> Self {
+        Self::start_with(config, &[]).await
+    }
+
+    /// In front of one agent, named `a`, with more configuration from inside its table on.
+    pub async fn before(agent: &Agent, more: &str) -> Self {
+        Self::start(&agent.config(more)).await
+    }
+
+    pub async fn start_with(config: &str, files: &[(&str, &[u8])]) -> Self {
+        let folder = TempDir::new().unwrap();
+        for (name, content) in [("modalgate.toml", config.as_bytes())].iter().chain(files) {
+            write(folder.path(), name, content);
+        }
+        Self::launch(folder.into(), &mut modalgate()).await
+    }
+
+    pub async fn launch(folder: Arc<TempDir>, command: &mut Command) -> Self {
+        Self::launch_with(folder, command, &[]).await
+    }
+
+    pub async fn launch_with(
+        folder: Arc<TempDir>,
+        command: &mut Command,
+        arguments: &[&str],
+    ) -> Self {
+        command
+            .args([
+                "serve",
+                "--listen=127.0.0.1:0",
+                "--admin-listen=127.0.0.1:0",
+                "--log-format=json",
+            ])
+            .args(arguments);
+        let mut process =
+            command.current_dir(folder.path()).stderr(Stdio::piped()).spawn().unwrap();
+        let log = Arc::new(Mutex::new(Vec::new()));
+        let (lines, written) =
+            (BufReader::new(process.stderr.take().unwrap()).lines(), log.clone());
+        std::thread::spawn(move || {
+            lines.map_while(Result::ok).for_each(|it| written.lock().unwrap().push(it))
+        });
+
+        let http = reqwest::Client::builder().no_proxy().build().unwrap();
+        let mut proxy =
+            Self { url: String::new(), admin: String::new(), http, process, folder, log };
+        let listening = eventually("the proxy listens", async || {
+            assert!(proxy.process.try_wait().unwrap().is_none(), "the proxy did not start");
+            proxy.find_in_log("\"listening\"")
+        })
+        .await;
+        proxy.url = listening["traffic"].as_str().unwrap().into();
+        proxy.admin = listening["admin"].as_str().unwrap().into();
+        proxy
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        write(self.folder.path(), name, content.as_ref());
+    }
+
+    pub fn signal(&self, name: &str) {
+        run(Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.process.id())]));
+    }
+
+    pub fn log(&self) -> Vec<String> {
+        self.log.lock().unwrap().clone()
+    }
+
+    fn find_in_log(&self, text: &str) -> Option<Value> {
+        self.log().iter().find(|line| line.contains(text)).map(|line| line.parse().unwrap())
+    }
+
+    /// Waits for a log line that holds `text`.
+    pub async fn logged(&self, text: &str) -> Value {
+        eventually(&format!("{text:?} is logged"), async || self.find_in_log(text)).await
+    }
+
+    pub fn request(&self, agent: &str) -> reqwest::RequestBuilder {
+        let request = self.http.post(format!("{}/agents/{agent}", self.url));
+        request.header("a2a-version", "1.0").header("content-type", "application/json")
+    }
+
+    /// Calls agent `a`.
+    pub async fn post(&self, call: impl ToString) -> Reply {
+        self.post_with(call, &[]).await
+    }
+
+    pub async fn post_with(&self, call: impl ToString, headers: &[(&str, &str)]) -> Reply {
+        let headers =
+            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        Reply::to(self.request("a").headers(headers.collect()).body(call.to_string())).await
+    }
+
+    pub async fn send(&self, parts: &[Value]) -> Reply {
+        self.post(message(parts)).await
+    }
+
+    /// What the agent reads in place of `part`.
+    pub async fn transcript(&self, part: Value) -> String {
+        let reply = self.send(&[part]).await;
+        reply.received()[0]["text"].as_str().unwrap_or_else(|| panic!("{reply:?}")).into()
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        Reply::to(self.http.get(format!("{}{path}", self.url))).await
+    }
+
+    pub async fn api(&self, path: &str) -> Value {
+        Reply::to(self.http.get(format!("{}/api/v1/{path}", self.admin))).await.json
+    }
+
+    pub fn resident_bytes(&self) -> usize {
+        let kib =
+            run(Command::new("ps").args(["-o", "rss=", "-p", &self.process.id().to_string()]));
+        String::from_utf8(kib).unwrap().trim().parse::<usize>().unwrap() * 1024
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!(
+                "the end of the proxy's log:\n{}",
+                log[log.len().saturating_sub(20)..].join("\n")
+            );
+        }
+    }
+}
+
+fn write(folder: &Path, name: &str, content: &[u8]) {
+    let path = folder.join(name);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(path, content).unwrap();
+}
+
+impl Reply {
+    pub async fn to(request: reqwest::RequestBuilder) -> Self {
+        let response = request.send().await.unwrap();
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let text = response.text().await.unwrap();
+        Self { status, headers, json: text.parse().unwrap_or_default(), text }
+    }
+
+    #[track_caller]
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).unwrap_or_else(|| panic!("no {name} in {self:?}")).to_str().unwrap()
+    }
+
+    #[track_caller]
+    pub fn actions(&self) -> &str {
+        self.header("modalgate-actions")
+    }
+
+    /// The parts that reached an [`Agent`].
+    #[track_caller]
+    pub fn received(&self) -> &Vec<Value> {
+        let parts = &self.json["result"]["task"]["history"][0]["parts"];
+        parts.as_array().unwrap_or_else(|| panic!("the agent did not answer: {self:?}"))
+    }
+
+    #[track_caller]
+    pub fn assert_error(&self, code: i64, cause: &str) {
+        assert_eq!(self.json["error"]["code"], code, "{}", self.text);
+        assert_has(self.json["error"]["message"].as_str().unwrap(), cause);
+    }
+}
