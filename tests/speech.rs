@@ -80,7 +80,7 @@ async fn other_languages_are_detected_and_not_translated() {
     let proxy = start("").await;
     let cases = [
         ("de", "Guten Morgen, ich habe eine Frage zu meiner Rechnung.", "ich habe eine"),
-        ("es", "Buenos días, tengo una pregunta sobre mi factura.", "una pregunta"),
+        ("es", "Buenos días, tengo una pregunta sobre mi factura.", "sobre mi factura"),
     ];
     for (voice, words, expected) in cases {
         assert_has(&proxy.transcript(file("audio/wav", &espeak(voice, words))).await, expected);

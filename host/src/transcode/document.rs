@@ -82,7 +82,7 @@ pub fn pdf_child(most: usize) -> anyhow::Result<()> {
     let _ = rlimit::Resource::DATA.set(PDF_MEMORY, PDF_MEMORY);
     let mut file = Vec::new();
     std::io::stdin().read_to_end(&mut file)?;
-    let raw = pdf_extract::extract_text_from_mem(&file).context("cannot read the PDF")?;
+    let raw = pages(&file).context("cannot read the PDF")?.join("\n\n");
     let mut text = String::new();
     for letter in raw.trim().chars() {
         // Only ligatures are taken apart: normalising everything would turn m² into m2.
@@ -99,4 +99,20 @@ pub fn pdf_child(most: usize) -> anyhow::Result<()> {
         ByteSize(most as u64)
     );
     Ok(std::io::stdout().write_all(text.as_bytes())?)
+}
+
+/// The library's own helpers run pages together, or stop in silence at the first bad one.
+fn pages(file: &[u8]) -> anyhow::Result<Vec<String>> {
+    let mut document = pdf_extract::Document::load_mem(file)?;
+    if document.is_encrypted() {
+        document.decrypt("").context("it needs a password")?;
+    }
+    let page = |number: u32| {
+        let mut text = String::new();
+        let mut output = pdf_extract::PlainTextOutput::new(&mut text);
+        pdf_extract::output_doc_page(&document, &mut output, number)
+            .with_context(|| format!("page {number}"))?;
+        Ok(text.trim().to_owned())
+    };
+    document.get_pages().into_keys().map(page).collect()
 }

@@ -46,7 +46,7 @@ mod tests {
 
     #[test]
     fn silence_has_no_window() {
-        assert_eq!(audible(&clip(&[(70, 0.0)])), []);
+        assert!(audible(&clip(&[(70, 0.0)])).is_empty());
     }
 
     #[test]
