@@ -134,3 +134,12 @@ async fn the_extended_card_leads_to_the_public_url_too() {
     );
     assert!(!reply.text.contains("agent.invalid"));
 }
+
+#[tokio::test]
+async fn a_card_at_the_origin_counts_only_for_the_agent_that_it_describes() {
+    let (_, url) = Published::serve(at_rpc(&["text"]), "/.well-known/agent-card.json").await;
+    let proxy =
+        Proxy::start(&format!("agents.a.url = '{url}/billing'\nagents.b.url = '{url}/rpc'")).await;
+    proxy.send(&[text("hi")]).await.assert_error(-32006, "it is for another path");
+    Reply::to(proxy.request("b").json(&message(&[text("hi")]))).await.received();
+}

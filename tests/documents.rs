@@ -20,9 +20,12 @@ async fn start() -> Proxy {
 
 #[tokio::test]
 async fn a_pdf_gives_the_text_of_every_page() {
-    let pages = "pdf.cell(text='The ofﬁce is 12 m².')\npdf.add_page()\npdf.cell(text='Größe')";
+    let pages = "pdf.cell(text='The ofﬁce is 12 m².')\npdf.add_page()\npdf.cell(text='Größe')\npdf.add_page()";
     let read = start().await.transcript(pdf(pages)).await;
-    assert_eq!(read.split_whitespace().collect::<Vec<_>>().join(" "), "The office is 12 m². Größe");
+    assert_eq!(
+        read.split_whitespace().collect::<Vec<_>>().join(" "),
+        "The office is 12 m². Größe (Page 3 contains no readable text.)"
+    );
 }
 
 #[tokio::test]

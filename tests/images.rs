@@ -48,7 +48,9 @@ async fn text_is_read_in_every_format_and_orientation() {
 async fn a_corrupt_or_oversized_image_is_refused_before_any_model_loads() {
     let proxy = Proxy::before(&Agent::text_only().await, "").await;
     let bomb = edited_screenshot("Image.new('1', (20000, 20000)).save(out, 'PNG')");
-    let cases: [(&[u8], &str); 3] = [
+    let jpeg = edited_screenshot("image.save(out, 'JPEG')");
+    let cases: [(&[u8], &str); 4] = [
+        (&jpeg[..jpeg.len() / 2], "truncated"),
         (b"no image", "cannot decode the image"),
         (&screenshot()[..2000], "cannot decode the image"),
         (&bomb, "20000×20000"),

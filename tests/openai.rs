@@ -63,7 +63,12 @@ async fn audio_and_images_go_to_their_endpoints_after_retries() {
 #[tokio::test]
 async fn a_failing_server_is_asked_a_bounded_number_of_times() {
     let cases = [
-        ((500, r#"{"error":{"message":"on fire"}}"#), 3, -32603, "on attempt 3: on fire"),
+        (
+            (500, r#"{"error":{"message":"on fire, sk-secret"}}"#),
+            3,
+            -32603,
+            "on attempt 3: on fire",
+        ),
         ((400, r#"{"detail":"bad format"}"#), 1, -32005, "bad format"),
         ((401, r#"{"error":{"message":"wrong key sk-secret"}}"#), 1, -32603, "check `token`"),
         ((200, "<html>"), 1, -32603, "not JSON"),
@@ -110,4 +115,21 @@ async fn the_same_part_is_transcoded_once_for_each_caller() {
     }))
     .await;
     assert_eq!(seen.lock().unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn limits_apply_and_a_cut_description_is_refused() {
+    let cut =
+        (200, r#"{"choices":[{"finish_reason":"length","message":{"content":"The total is"}}]}"#);
+    let (proxy, seen) = start(&[cut], "[limits]\naudio = '1s'\nimage_pixels = 100").await;
+    proxy.send(&[file("audio/wav", &media::speech())]).await.assert_error(-32005, "limits.audio");
+    proxy
+        .send(&[file("image/png", &media::screenshot())])
+        .await
+        .assert_error(-32005, "limits.image_pixels");
+    assert!(seen.lock().unwrap().is_empty());
+    proxy
+        .send(&[file("image/png", b"abc")])
+        .await
+        .assert_error(-32603, "cut its description short");
 }

@@ -169,3 +169,11 @@ async fn sigterm_fails_readiness_and_lets_a_call_in_progress_finish() {
     assert_eq!(reply.received(), &[text("hi")]);
     assert!(eventually("it exits", async || proxy.process.try_wait().unwrap()).await.success());
 }
+
+#[tokio::test]
+async fn an_overloaded_agents_retry_after_is_passed_on() {
+    let answer = (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "30")], "slow down");
+    let reply =
+        Proxy::before(&serve_agent(&[], post(answer)).await, "").await.send(&[text("hi")]).await;
+    assert_eq!((reply.status, reply.header("retry-after")), (429, "30"));
+}

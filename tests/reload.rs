@@ -245,3 +245,13 @@ async fn a_key_that_needs_a_restart_is_named_and_the_rest_applies() {
     .await;
     assert!(deciding(&proxy).await.starts_with("capability-only@"));
 }
+
+#[tokio::test]
+async fn a_configuration_applies_once_its_secret_arrives() {
+    let agent = Agent::text_only().await;
+    let proxy = start(&agent).await;
+    proxy.write("modalgate.toml", agent.config("token = { file = 'secrets/token' }"));
+    until_reported(&proxy, "policies", "config_error", "secrets/token").await;
+    proxy.write("secrets/token", "s3cret");
+    until_deciding(&proxy, "capability-only", &bundled("capability-only")).await;
+}

@@ -17,6 +17,8 @@ async fn every_format_rate_and_channel_count_gives_the_words() {
         ("audio/x-wav", "-ar 8000 -c:a pcm_mulaw", "a.wav"),
         ("audio/wav", "-ar 96000 -ac 6 -c:a pcm_s24le", "a.wav"),
         ("audio/mp3", "-ar 44100 -ac 2", "a.mp3"),
+        ("audio/wav", "-af pan=stereo|c0=c0|c1=-1*c0", "a.wav"),
+        ("video/webm", "-c:a libopus -b:a 24k", "a.webm"),
         ("audio/flac", "-ar 22050", "a.flac"),
         ("audio/ogg", "-ar 32000 -c:a libvorbis", "a.ogg"),
         ("audio/ogg; codecs=opus", "-ac 2 -c:a libopus", "a.ogg"),
@@ -138,4 +140,41 @@ async fn a_model_loads_from_a_folder_and_can_read_a_videos_soundtrack() {
         .send(&[file("audio/wav", &speech())])
         .await
         .assert_error(-32603, "config.json is missing");
+}
+
+#[tokio::test]
+async fn a_truncated_or_holed_clip_is_refused_rather_than_heard_in_part() {
+    let proxy = start("").await;
+    let formats = [
+        ("wav", ""),
+        ("mp3", ""),
+        ("flac", ""),
+        ("ogg", ""),
+        ("opus", ""),
+        ("webm", ""),
+        ("m4a", "-movflags faststart"),
+    ];
+    for (format, options) in formats {
+        let whole = ffmpeg(&speech(), options, &format!("a.{format}"));
+        let mut damaged = vec![whole[..whole.len() * 3 / 4].to_vec()];
+        // Zeroes in a WAV are only silence.
+        if format != "wav" {
+            damaged.push_mut(whole.clone())[whole.len() / 2..whole.len() * 3 / 4].fill(0);
+        }
+        for clip in damaged {
+            println!("{format}, {} bytes", clip.len());
+            proxy
+                .send(&[file("audio/mpeg", &clip)])
+                .await
+                .assert_error(-32005, "cannot decode the audio");
+        }
+    }
+}
+
+#[tokio::test]
+async fn joined_mp3s_are_heard_to_the_end() {
+    let joined = [espeak("en", "Good morning."), speech()]
+        .map(|it| ffmpeg(&it, "-ar 22050", "a.mp3"))
+        .concat();
+    assert_has(&start("").await.transcript(file("audio/mpeg", &joined)).await, SPOKEN);
 }

@@ -113,3 +113,11 @@ async fn a_stream_that_falls_silent_times_out() {
     let (_proxy, _feed, response) = open("timeout = '2s'").await;
     assert_eq!(error_at_end(response).await, "agent a timed out after 2s");
 }
+
+#[tokio::test]
+async fn a_stream_with_no_response_in_it_is_an_error() {
+    let (_proxy, feed, response) = open("").await;
+    feed.send(Ok("<html>Sign in</html>".into())).await.unwrap();
+    drop(feed);
+    assert_has(error_at_end(response).await.as_str().unwrap(), "not with a JSON-RPC response");
+}

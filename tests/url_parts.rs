@@ -86,5 +86,5 @@ async fn a_fetch_is_bounded_and_its_content_checked() {
         proxy.send(&[link(format!("{url}/{name}.md"))]).await.assert_error(code, cause);
     }
     let local = link(format!("file://{}", proxy.path("notes.md").display()));
-    proxy.send(&[local]).await.assert_error(-32602, "only http and https");
+    proxy.send(&[local]).await.assert_error(-32602, "must be http or https");
 }

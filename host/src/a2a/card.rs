@@ -78,14 +78,23 @@ impl Card {
     /// far side of a gateway: another origin, and a path outside the configured one.
     pub fn endpoint(&self, configured: &Url) -> Url {
         let mut endpoint = configured.clone();
-        let declared = self.interface().and_then(|it| configured.join(it["url"].as_str()?).ok());
-        if let Some(declared) = declared
+        if let Some(declared) = self.declared_endpoint(configured)
             && (declared.origin() == configured.origin()
                 || declared.path().starts_with(configured.path().trim_end_matches('/')))
         {
             endpoint.set_path(declared.path());
         }
         endpoint
+    }
+
+    /// Whether the card gives the path of `url` as its endpoint's.
+    pub fn is_at(&self, url: &Url) -> bool {
+        let path = |url: &Url| url.path().trim_end_matches('/').to_owned();
+        self.declared_endpoint(url).is_some_and(|declared| path(&declared) == path(url))
+    }
+
+    fn declared_endpoint(&self, base: &Url) -> Option<Url> {
+        base.join(self.interface()?["url"].as_str()?).ok()
     }
 
     fn interface(&self) -> Option<&Value> {

@@ -88,6 +88,13 @@ pub fn mode_accepts(mode: &str, modality: Modality, media_type: &str) -> bool {
     }
 }
 
+/// Whether a canonical input mode could accept anything.
+pub fn is_mode(mode: &str) -> bool {
+    mode.contains('/')
+        || ["*", "text", "voice", "audio", "vision", "image", "video", "file", "data"]
+            .contains(&mode)
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("it is declared as {declared}, but its first bytes are those of {found}")]
 pub struct Mislabelled {
@@ -104,6 +111,15 @@ pub fn classify(
     let declared = declared.map(canonical).filter(|it| !it.is_empty() && it != UNKNOWN);
     let named = || mime_guess::from_path(name?).first_raw().map(canonical);
     match (declared, signature(head)) {
+        // What browsers call any `.webm` file, and what Windows calls a `.csv` one.
+        (Some(declared), Some(found @ "audio/webm")) if declared == "video/webm" => {
+            Ok(found.to_owned())
+        }
+        (Some(declared), None)
+            if declared == "application/vnd.ms-excel" && named().as_deref() == Some("text/csv") =>
+        {
+            Ok("text/csv".to_owned())
+        }
         (Some(declared), Some(found)) => {
             let (said, seen) = (Modality::of_file(&declared), Modality::of_file(found));
             if said == seen || (said.is_timed() && seen.is_timed()) {
@@ -147,6 +163,7 @@ pub fn signature(head: &[u8]) -> Option<&'static str> {
             b"M4A " | b"M4B " => "audio/mp4",
             b"heic" | b"heix" | b"hevc" | b"mif1" | b"msf1" => "image/heic",
             b"avif" | b"avis" => "image/avif",
+            _ if holds(b"\0soun") && !holds(b"\0vide") && holds(b"moof") => "audio/mp4",
             _ => "video/mp4",
         },
         [0x1A, 0x45, 0xDF, 0xA3, ..] => {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Config, Policies, Secret};
-use crate::a2a::media::Modality;
+use crate::a2a::media::{self, Modality};
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -104,6 +104,12 @@ impl AgentConfig {
 
     pub(super) fn check(&self, config: &Config) -> Result<()> {
         self.headers()?;
+        for mode in self.input_modes.iter().flatten() {
+            ensure!(
+                media::is_mode(&media::canonical(mode)),
+                "`input_modes` has {mode:?}; give media types, such as image/png"
+            );
+        }
         let durations = [
             ("card_ttl", Some(self.card_ttl)),
             ("timeout", Some(self.timeout)),

@@ -161,7 +161,12 @@ impl Source {
 fn parse(text: &str) -> Result<Config> {
     toml::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        anyhow::anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message().trim())
+        let message = error.message().trim();
+        let quoted = message.split_once(": string \"").zip(message.rsplit_once("\", expected"));
+        let message = quoted.map_or(message.into(), |((start, _), (_, end))| {
+            format!("{start}: a string, expected{end}")
+        });
+        anyhow::anyhow!("line {}: {message}", before.matches('\n').count() + 1)
     })
 }
 

@@ -23,6 +23,8 @@ fn a_mistake_is_named_with_its_place() {
         ("timeout = '0s'", "agents.desk: `timeout` must be more than zero"),
         ("token = 'hunter2'", "line 3: a secret is written"),
         ("token = { env = 'MODALGATE_TEST_UNSET' }", "$MODALGATE_TEST_UNSET"),
+        ("headers = 'Authorization: hunter2'", "line 3: invalid type: a string, expected a map"),
+        ("input_modes = ['png']", "give media types"),
         ("card_url = 'localhost:8000'", "http://"),
         ("card_url = 'http://me:hunter2@host/'", "must not hold credentials"),
         ("transcoders = { audio = 'nothing' }", "no [transcoders.nothing]"),

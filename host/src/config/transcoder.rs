@@ -65,7 +65,9 @@ impl TranscoderConfig {
 
     fn resolve(&mut self, base: &Path) -> Result<()> {
         use TranscoderKind::{Caption, Ocr, OpenAi, Whisper};
-        let kind = self.kind.context("`kind` is missing; it is whisper, caption, ocr or openai")?;
+        let kind = self
+            .kind
+            .context("`kind` is missing; it is whisper, caption, ocr, document, json or openai")?;
         let keys: [(&str, bool, &[TranscoderKind]); 6] = [
             ("model", self.model.is_some(), &[Whisper, Caption, OpenAi]),
             ("language", self.language.is_some(), &[Whisper, Caption, Ocr, OpenAi]),

@@ -26,6 +26,9 @@ const TRAP_GRACE: Duration = Duration::from_millis(30);
 /// The first instance also maps the component's memory image, so `validate` gets longer.
 const LEAST_VALIDATE_TIMEOUT: Duration = Duration::from_millis(400);
 
+/// Keeps a deadline within what a clock can hold.
+const FOR_EVER: Duration = Duration::from_secs(1 << 30);
+
 /// The most that a guest may hand over in one call or one answer.
 const MAX_TRANSFER_BYTES: usize = 64 << 20;
 
@@ -123,7 +126,7 @@ impl Policy {
         function: impl FnOnce(Store<Guest>, bindings::Policy) -> F + Send + 'static,
         check: impl FnOnce(T) -> Result<U, Failure>,
     ) -> Result<U, Failure> {
-        let deadline = Instant::now() + at.timeout;
+        let deadline = Instant::now() + at.timeout.min(FOR_EVER);
         let output = Output::default();
         let (policy, guest) = (self.clone(), Guest::new(question, output.clone(), at.memory));
         let call = self.sandbox.run(async move {

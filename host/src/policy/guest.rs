@@ -74,6 +74,15 @@ impl Question {
         }
     }
 
+    /// `name` is in lower case.
+    pub fn is_credential(&self, name: &str) -> bool {
+        CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+            || self
+                .candidates
+                .iter()
+                .any(|agent| agent.card.key_headers.iter().any(|key| key == name))
+    }
+
     fn part(&self, index: u32) -> Option<&Part> {
         self.message.parts.get(index as usize)
     }
@@ -144,13 +153,10 @@ impl host::Host for Guest {
 
     fn header(&mut self, name: String) -> Result<Option<String>> {
         let name = name.to_ascii_lowercase();
-        let Question { candidates, headers, .. } = &*self.question;
-        if CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
-            || candidates.iter().any(|agent| agent.card.key_headers.contains(&name))
-        {
+        if self.question.is_credential(&name) {
             return Ok(None);
         }
-        let values = headers.get_all(name).into_iter();
+        let values = self.question.headers.get_all(name).into_iter();
         let values: Vec<_> =
             values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
         Ok((!values.is_empty()).then(|| values.join(", ")))

@@ -112,8 +112,10 @@ impl Watcher {
         }
     }
 
-    /// Blocks until the settled files change or a hint asks for a look. True means `Reload`.
-    pub fn wait(&mut self) -> bool {
+    /// Blocks until the settled files change, a hint asks for a look, or `at_most` has passed.
+    /// True means `Reload`.
+    pub fn wait(&mut self, at_most: Duration) -> bool {
+        let started = Instant::now();
         loop {
             let patience = if self.changing.is_empty() { POLL } else { SETTLE };
             let first = self.hints.1.recv_timeout(patience).ok();
@@ -126,7 +128,7 @@ impl Watcher {
                 }
             }
             let reload = hints.iter().any(|hint| matches!(hint, Hint::Reload));
-            if self.look(reload) || woken {
+            if self.look(reload) || woken || started.elapsed() > at_most {
                 return reload;
             }
             if !hints.is_empty() {

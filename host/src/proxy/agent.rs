@@ -159,22 +159,27 @@ impl Agent {
         known
     }
 
-    /// The specification puts the card at the origin; a gateway puts it under the agent's path.
-    fn card_urls(&self) -> Vec<Url> {
+    /// A gateway puts the card under the agent's path; the specification puts it at the origin.
+    /// The flag marks places where the card may be another agent's.
+    fn card_urls(&self) -> Vec<(Url, bool)> {
         let AgentConfig { url, card_url, .. } = &self.config;
         if let Some(card_url) = card_url {
-            return vec![Url::clone(card_url)];
+            return vec![(Url::clone(card_url), false)];
         }
-        let mut urls = Vec::from(card::PATHS.map(|path| url.under(path)));
-        if url.path() != "/" {
-            urls.extend(card::PATHS.iter().filter_map(|path| url.join(&format!("/{path}")).ok()));
-        }
-        urls
+        let at_origin = card::PATHS
+            .iter()
+            .filter(|_| url.path() != "/")
+            .filter_map(|path| url.join(&format!("/{path}")).ok());
+        card::PATHS
+            .iter()
+            .map(|path| (url.under(path), false))
+            .chain(at_origin.map(|url| (url, true)))
+            .collect()
     }
 
     async fn fetch_card(&self) -> Result<Card, AgentProblem> {
         let mut problems = Vec::new();
-        for url in self.card_urls() {
+        for (url, shared) in self.card_urls() {
             let mut headers = HeaderMap::new();
             headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
             let mut response =
@@ -185,14 +190,15 @@ impl Agent {
                 Err(_) => Err("it broke off, or is larger than 1 MiB".into()),
             };
             match card {
+                Ok(card) if shared && !card.is_at(&self.config.url) => {
+                    problems.push(format!("{}: it is for another path", url.path()))
+                }
                 Ok(card) => return Ok(card),
                 Err(problem) => problems.push(format!("{}: {problem}", url.path())),
             }
         }
-        Err(AgentProblem::Card(format!(
-            "{}; set its `card_url` or `input_modes`",
-            problems.join("; ")
-        )))
+        let or_modes = if self.config.input_modes.is_some() { "" } else { " or `input_modes`" };
+        Err(AgentProblem::Card(format!("{}; set its `card_url`{or_modes}", problems.join("; "))))
     }
 }
 

@@ -78,7 +78,7 @@ impl Fault {
                 RefusalKind::Overloaded => (429, code::INTERNAL_ERROR, "POLICY_REFUSED"),
             },
             Self::Transcode { error, .. } => match error {
-                Transcode::Unreadable(_) => {
+                Transcode::Unreadable(_) | Transcode::OverLimit(_) => {
                     (200, code::CONTENT_TYPE_NOT_SUPPORTED, "PART_UNREADABLE")
                 }
                 Transcode::Fetch(_) => (200, code::INVALID_PARAMS, "PART_NOT_FETCHED"),

@@ -112,14 +112,20 @@ pub async fn respond(answer: Result<Answer, Fault>, id: RpcId, mut record: Recor
         Content::Unusable(fault) => {
             record.fail(&fault);
             response = fault.response(&id);
-            response
-                .headers_mut()
-                .extend(head.headers.get(RETRY_AFTER).map(|it| (RETRY_AFTER, it.clone())));
+            if let Some(pause) = head.headers.get(RETRY_AFTER) {
+                response.headers_mut().insert(RETRY_AFTER, pause.clone());
+            }
         }
         Content::Stream(source) => {
             record.stamp(response.headers_mut());
-            *response.body_mut() =
-                Stream { source: Some(source), events: Events::default(), id, record }.into_body();
+            *response.body_mut() = Stream {
+                source: Some(source),
+                events: Events::default(),
+                answered: false,
+                id,
+                record,
+            }
+            .into_body();
             return response;
         }
     }
@@ -133,6 +139,7 @@ struct Stream {
     /// None once the agent has finished or failed.
     source: Option<Source>,
     events: Events,
+    answered: bool,
     id: RpcId,
     record: Record,
 }
@@ -147,10 +154,17 @@ impl Stream {
 
     async fn next(&mut self) -> Option<Bytes> {
         let mut source = self.source.take()?;
-        match source.next_event(&mut self.events).await {
+        let event = match source.next_event(&mut self.events).await {
+            Ok(None) if !self.answered => {
+                Err(AgentProblem::NotJsonRpc { status: StatusCode::OK, content: "a stream".into() })
+            }
+            event => event,
+        };
+        match event {
             Ok(event) => {
                 let event = event?;
                 if let Some(reply) = sse::data(&event).as_ref().and_then(Reply::parse) {
+                    self.answered = true;
                     self.record.observe(reply).await;
                 }
                 self.source = Some(source);

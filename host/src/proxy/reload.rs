@@ -2,18 +2,24 @@
 //!
 //! This runs on a thread of its own, where reading files and waiting hold up no request.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::runtime::Handle;
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::upstream::Upstream;
 use super::{Gateway, Snapshot};
 use crate::config::{Config, Source};
 use crate::policy::{Catalog, Hint, Listing, PolicySet, PolicyStatus, Sandbox, Unusable, Watcher};
+
+/// How often a configuration that does not load is tried again: what it lacks, such as a secret's
+/// file, may be out of the watcher's sight.
+const RETRY: Duration = Duration::from_millis(500);
 
 pub struct Reloader {
     source: Source,
@@ -69,9 +75,14 @@ impl Reloader {
         log_policies(&PolicySet::new(), &gateway.snapshot().policies);
         std::thread::Builder::new().name("reloader".into()).spawn(move || {
             loop {
-                let everything = self.watcher.wait();
+                let everything =
+                    self.watcher.wait(if self.newest.is_err() { RETRY } else { Duration::MAX });
                 let before = gateway.snapshot();
-                let after = self.reload(&before, everything);
+                let after = catch_unwind(AssertUnwindSafe(|| self.reload(&before, everything)))
+                    .unwrap_or_else(|_| Snapshot {
+                        config_error: Some("the reload crashed; see the log".into()),
+                        ..Snapshot::clone(&before)
+                    });
                 log_changes(&before, &after);
                 gateway.snapshot.store(Arc::new(after));
             }
@@ -84,7 +95,7 @@ impl Reloader {
             self.catalog.forget_failures();
         }
         let files = self.config_files(&serving.config);
-        let changed = everything || files != self.read_from;
+        let changed = everything || files != self.read_from || self.newest.is_err();
         // A file that is changing again will be back here once it has come to rest.
         let reread = changed && files.keys().all(|file| self.watcher.is_at_rest(file));
         if reread {
@@ -167,7 +178,7 @@ fn log_changes(before: &Snapshot, after: &Snapshot) {
     if let Some(error) =
         after.config_error.as_ref().filter(|_| before.config_error != after.config_error)
     {
-        error!(error, "configuration not applied; the last good one keeps serving");
+        error!(error, "the configuration on disk is not in force");
     }
     log_policies(&before.policies, &after.policies);
 }
@@ -178,6 +189,11 @@ fn log_policies(before: &PolicySet, after: &PolicySet) {
         let before = before.get(name).cloned().unwrap_or_default();
         if let Some(policy) = label(status).filter(|now| Some(now) != label(&before).as_ref()) {
             info!(policy, "policy loaded");
+        }
+        let is_bundled =
+            |status: &PolicyStatus| status.serving.as_ref().map(|policy| policy.bundled);
+        if (is_bundled(&before), is_bundled(status)) == (Some(false), Some(true)) {
+            warn!(policy = name, "its file is gone, so the bundled policy of that name decides");
         }
         if let Some(error) = status.error.as_ref().filter(|_| before.error != status.error) {
             error!(policy = name, error, serving = label(status), "policy not loaded");

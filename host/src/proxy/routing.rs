@@ -6,7 +6,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
-use http::header::AUTHORIZATION;
+
 use tracing::Instrument;
 
 use super::agent::Agent;
@@ -90,7 +90,9 @@ pub async fn carry_out(
         return Ok(None);
     }
     // A quick answer from the cache would tell one caller what another has sent.
-    let scope = question.headers.get(AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
+    let credentials =
+        question.headers.iter().filter(|(name, _)| question.is_credential(name.as_str()));
+    let scope = &credentials.map(|(_, value)| value.as_bytes()).collect::<Vec<_>>().join(&b'\n');
     let steps = stream::iter(0..plan.actions.len()).map(|index| async move {
         let part = &question.message.parts[index];
         let parts = match &plan.actions[index] {

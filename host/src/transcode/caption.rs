@@ -44,19 +44,16 @@ impl Caption {
         language: Option<&str>,
         workers: &Workers,
     ) -> Result<String, Error> {
-        let (small, page) = work::decode(move |_| {
-            let image = DynamicImage::from(picture::decode(&file, most_pixels)?);
-            let small = image.resize_exact(SIDE, SIDE, FilterType::CatmullRom).into_rgb8();
-            Ok((small, ocr::is_installed().then(|| ocr::page(image.into_rgb8()))))
+        let original = file.clone();
+        let small = work::decode(move |_| {
+            let image = DynamicImage::from(picture::decode(&original, most_pixels)?);
+            Ok(image.resize_exact(SIDE, SIDE, FilterType::CatmullRom).into_rgb8())
         })
         .await?;
         let model = self.0.get().await?;
-        let text = match page {
-            Some(page) => {
-                let _turn = workers.turn().await;
-                ocr::read(&page, language).await?
-            }
-            None => None,
+        let text = match ocr::is_installed() {
+            true => ocr::read(file, most_pixels, language, workers).await?,
+            false => None,
         };
         let caption = workers.run(move |wanted| Ok(model.caption(small, wanted)?)).await?;
         Ok(match text {

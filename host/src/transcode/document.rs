@@ -62,7 +62,8 @@ pub(super) async fn read(
             let said = String::from_utf8_lossy(&output.stderr);
             Err(Error::Unreadable(said.trim().trim_start_matches("error: ").to_owned()))
         }
-        _ => {
+        Some(_) => Err(Error::Unreadable("cannot read the PDF: it is corrupt".into())),
+        None => {
             Err(Error::Unreadable("cannot read the PDF: it is corrupt, or needs over 1 GiB".into()))
         }
     }
@@ -82,9 +83,18 @@ pub fn pdf_child(most: usize) -> anyhow::Result<()> {
     let _ = rlimit::Resource::DATA.set(PDF_MEMORY, PDF_MEMORY);
     let mut file = Vec::new();
     std::io::stdin().read_to_end(&mut file)?;
-    let raw = pages(&file).context("cannot read the PDF")?.join("\n\n");
+    let pages = pages(&file).context("cannot read the PDF")?;
+    ensure!(
+        pages.iter().any(|page| !page.is_empty()),
+        "the PDF has no text; send a scan's pages as images"
+    );
+    let told = |(number, page): (u32, String)| match page.is_empty() {
+        true => format!("(Page {number} contains no readable text.)"),
+        false => page,
+    };
+    let raw = (1..).zip(pages).map(told).collect::<Vec<_>>().join("\n\n");
     let mut text = String::new();
-    for letter in raw.trim().chars() {
+    for letter in raw.chars() {
         // Only ligatures are taken apart: normalising everything would turn m² into m2.
         if ('\u{fb00}'..='\u{fb06}').contains(&letter) {
             text.extend(letter.nfkc())
@@ -92,7 +102,7 @@ pub fn pdf_child(most: usize) -> anyhow::Result<()> {
             text.push(letter)
         }
     }
-    ensure!(!text.is_empty(), "the PDF has no text; send a scan's pages as images");
+
     ensure!(
         text.len() <= most,
         "the PDF's text passes the limit of {} (limits.body)",

@@ -43,6 +43,8 @@ pub enum Error {
     /// The part is at fault.
     #[error("{0}")]
     Unreadable(String),
+    #[error("{0}")]
+    OverLimit(String),
     #[error("its URL was not fetched: {0}")]
     Fetch(String),
     /// The transcoder is at fault.
@@ -179,7 +181,7 @@ impl Transcoder {
             Backend::Json => Ok(String::from_utf8_lossy(&content).into_owned()),
             Backend::OpenAi(server) => {
                 let _turn = workers.turn().await;
-                server.transcode(content, &part.media_type).await
+                server.transcode(content, &part.media_type, limits).await
             }
         }
     }

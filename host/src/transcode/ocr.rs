@@ -27,14 +27,24 @@ pub async fn transcode(
     language: Option<&str>,
     workers: &Workers,
 ) -> Result<String, Error> {
-    let page = work::decode(move |_| Ok(page(picture::decode(&file, most_pixels)?))).await?;
-    let _turn = workers.turn().await;
-    let text = read(&page, language).await?;
+    picture::open(&file, most_pixels)?;
+    let text = read(file, most_pixels, language, workers).await?;
     Ok(text.unwrap_or_else(|| "(The image contains no readable text.)".into()))
 }
 
+pub async fn read(
+    file: Bytes,
+    most_pixels: u64,
+    language: Option<&str>,
+    workers: &Workers,
+) -> Result<Option<String>, Error> {
+    let _turn = workers.turn().await;
+    let page = work::decode(move |_| Ok(page(picture::decode(&file, most_pixels)?))).await?;
+    Ok(tesseract(&page, language).await?)
+}
+
 /// The image as a grey PGM file, which tesseract reads with no image library of its own.
-pub fn page(image: RgbImage) -> Vec<u8> {
+fn page(image: RgbImage) -> Vec<u8> {
     let grey = DynamicImage::from(image).grayscale();
     let grey = match grey.width().max(grey.height()) {
         side @ ..ENLARGE_BELOW => grey.resize(side * 2, side * 2, FilterType::CatmullRom),
@@ -44,7 +54,7 @@ pub fn page(image: RgbImage) -> Vec<u8> {
     [format!("P5 {} {} 255\n", grey.width(), grey.height()).as_bytes(), grey.as_bytes()].concat()
 }
 
-pub async fn read(page: &[u8], language: Option<&str>) -> anyhow::Result<Option<String>> {
+async fn tesseract(page: &[u8], language: Option<&str>) -> anyhow::Result<Option<String>> {
     let mut command = Command::new(PROGRAM);
     // Its own threads only slow it down.
     command.args(["stdin", "stdout", "--psm", "3"]).env("OMP_THREAD_LIMIT", "1");

@@ -10,9 +10,9 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 
 use super::fetch::{cause, read_at_most};
-use super::{Error, NO_SPEECH};
+use super::{Error, NO_SPEECH, audio, picture, work};
 use crate::a2a::error::excerpt;
-use crate::config::{HttpUrl, TranscoderConfig};
+use crate::config::{HttpUrl, Limits, Secret, TranscoderConfig};
 
 const IMAGE_PROMPT: &str =
     "Describe this image for someone who cannot see it. Quote any text in it exactly.";
@@ -44,11 +44,23 @@ impl OpenAi {
         })
     }
 
-    pub async fn transcode(&self, file: Bytes, media_type: &str) -> Result<String, Error> {
-        if media_type.starts_with("image/") {
-            self.describe(&file, media_type).await
-        } else {
-            self.transcribe(file, media_type).await
+    pub async fn transcode(
+        &self,
+        file: Bytes,
+        media_type: &str,
+        limits: &Limits,
+    ) -> Result<String, Error> {
+        let is_image = media_type.starts_with("image/");
+        let (content, longest, most_pixels) = (file.clone(), limits.audio, limits.image_pixels);
+        let measured = work::decode(move |_| match is_image {
+            true => picture::open(&content, most_pixels).map(drop),
+            false => audio::decode(content, longest).map(drop),
+        });
+        // A file that cannot be measured is still sent, since the server may know its codec.
+        match measured.await {
+            Err(over @ Error::OverLimit(_)) => Err(over),
+            _ if is_image => self.describe(&file, media_type).await,
+            _ => self.transcribe(file, media_type).await,
         }
     }
 
@@ -93,6 +105,11 @@ impl OpenAi {
         let answer = self
             .ask(|| Ok(self.client.post(self.url.under("chat/completions")).json(&body)))
             .await?;
+        if let Some(reason @ ("length" | "content_filter")) =
+            answer["choices"][0]["finish_reason"].as_str()
+        {
+            return Err(anyhow!("the server cut its description short ({reason})").into());
+        }
         let text = answer["choices"][0]["message"]["content"].as_str().map(str::trim);
         Ok(text
             .filter(|text| !text.is_empty())
@@ -121,7 +138,7 @@ impl OpenAi {
                 {
                     tokio::time::sleep(pause).await;
                 }
-                _ => return answer(response, attempts).await,
+                _ => return answer(response, attempts, self.config.token.as_ref()).await,
             }
         }
     }
@@ -136,7 +153,7 @@ fn pause_before_retry(response: &Response, attempts: u32) -> Option<Duration> {
     Some(asked.map_or(backoff, Duration::from_secs)).filter(|pause| *pause <= LONGEST_PAUSE)
 }
 
-async fn answer(response: Response, attempts: u32) -> Result<Value, Error> {
+async fn answer(response: Response, attempts: u32, token: Option<&Secret>) -> Result<Value, Error> {
     let status = response.status();
     let body = read_at_most(response, MAX_ANSWER_BYTES).await;
     let body = body.map_err(|problem| anyhow!("cannot read the server's answer: {problem}"))?;
@@ -148,9 +165,11 @@ async fn answer(response: Response, attempts: u32) -> Result<Value, Error> {
     let said = [&json["error"]["message"], &json["error"], &json["detail"]]
         .into_iter()
         .find_map(Value::as_str);
-    let said = said.map(|said| format!(": {}", excerpt(said, 300))).unwrap_or_default();
+    let said =
+        said.map(|said| token.map_or(said.into(), |token| said.replace(token.expose(), "…")));
+    let said = said.map(|said| format!(": {}", excerpt(&said, 300))).unwrap_or_default();
     Err(match status.as_u16() {
-        // What a server says of a wrong key often quotes it.
+        // What a server says of a wrong key often quotes part of it.
         401 | 403 => Error::Failed(format!("the server answered HTTP {status}; check `token`")),
         400 | 413 | 415 | 422 => {
             Error::Unreadable(format!("the server refused it with HTTP {status}{said}"))

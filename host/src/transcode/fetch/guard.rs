@@ -43,7 +43,7 @@ impl Guard {
     pub fn check_url(&self, url: &Url) -> Result<(), String> {
         match url.host() {
             _ if !["http", "https"].contains(&url.scheme()) => {
-                Err("only http and https URLs are".into())
+                Err("the scheme must be http or https".into())
             }
             Some(Host::Ipv4(address)) if !self.allows(address.into()) => Err(refusal(address)),
             Some(Host::Ipv6(address)) if !self.allows(address.into()) => Err(refusal(address)),

@@ -37,18 +37,17 @@ impl Whisper {
         longest: Duration,
         workers: &Workers,
     ) -> Result<String, Error> {
-        let (samples, windows) = work::decode(move |_| {
-            let samples = audio::decode(clip, longest)?;
-            let windows = windows::audible(&samples);
-            Ok((samples, windows))
-        })
-        .await?;
+        // Decoded once to refuse a bad clip at once, and again on its turn: a queue of decoded clips
+        // could take a thousand times the memory.
+        let decode = move || audio::decode(clip.clone(), longest);
+        let check = decode.clone();
+        let windows = work::decode(move |_| Ok(windows::audible(&check()?))).await?;
         if windows.is_empty() {
             return Ok(NO_SPEECH.into());
         }
         let (model, language) = (self.model.get().await?, self.language.clone());
         let transcribe = move |wanted: &work::Wanted| {
-            let mut said = Vec::new();
+            let (samples, mut said) = (decode()?, Vec::new());
             for window in windows {
                 said.extend(model.transcribe(&samples[window], language.as_deref(), wanted)?);
             }

@@ -1,19 +1,15 @@
 //! Runs Whisper on one window: is there speech, in which language, and what is said.
 
-use std::io::Write;
-
 use anyhow::{Context, Result};
 use candle_core::{D, Device, IndexOp, Tensor};
-use candle_transformers::generation::LogitsProcessor;
+
 use candle_transformers::models::whisper::{self, Config};
 use tokenizers::Tokenizer;
 
 use super::mel::{FRAMES, Filters};
+use super::windows;
 use crate::transcode::hub::Local;
 use crate::transcode::work::Wanted;
-
-/// Greedy decoding first. Sampling, with a fixed seed, only breaks it out of a loop.
-const TEMPERATURES: [f64; 3] = [0.0, 0.4, 0.8];
 
 /// The vocabulary of English-only models, whose prompt has no language or task, is smaller.
 const MULTILINGUAL_VOCABULARY: usize = 51_865;
@@ -40,6 +36,7 @@ struct Attempt {
     text: String,
     mean_log_probability: f64,
     ended: bool,
+    stuck: bool,
 }
 
 impl Model {
@@ -68,13 +65,36 @@ impl Model {
         })
     }
 
-    /// Gives none when nobody speaks. Without a `language`, the model picks one.
+    /// The stretches of speech in a window. Without a `language`, the model picks one.
     pub fn transcribe(
         &self,
         samples: &[f32],
         language: Option<&str>,
         wanted: &Wanted,
-    ) -> Result<Option<String>> {
+    ) -> Result<Vec<String>> {
+        match self.attempt(samples, language, wanted)? {
+            None => Ok(Vec::new()),
+            Some(Attempt { text, ended: true, .. }) => Ok(vec![text]),
+            // Out of tokens: the speech is very fast, or the model is repeating itself.
+            Some(_) => {
+                let (first, second) =
+                    windows::halves(samples).context("the model cannot follow this audio")?;
+                Ok([
+                    self.transcribe(first, language, wanted)?,
+                    self.transcribe(second, language, wanted)?,
+                ]
+                .concat())
+            }
+        }
+    }
+
+    /// Gives none when nobody speaks.
+    fn attempt(
+        &self,
+        samples: &[f32],
+        language: Option<&str>,
+        wanted: &Wanted,
+    ) -> Result<Option<Attempt>> {
         wanted.check()?;
         // The clone shares the weights and has its own attention cache.
         let mut network = self.network.clone();
@@ -90,19 +110,8 @@ impl Model {
 
         let opening = candle_nn::ops::softmax_last_dim(&next(&[self.tokens.start])?)?;
         let no_speech = f64::from(opening.i(self.tokens.no_speech as usize)?.to_scalar::<f32>()?);
-        let prompt = self.prompt(&opening, language)?;
-        let mut text = String::new();
-        for temperature in TEMPERATURES {
-            let attempt = self.decode(prompt.clone(), temperature, &mut next)?;
-            if is_invented(no_speech, &attempt) {
-                return Ok(None);
-            }
-            text = attempt.text;
-            if attempt.ended && !is_looping(&text)? {
-                break;
-            }
-        }
-        Ok(Some(text))
+        let attempt = self.decode(self.prompt(&opening, language)?, &mut next)?;
+        Ok(Some(attempt).filter(|attempt| !is_invented(no_speech, attempt)))
     }
 
     fn prompt(&self, opening: &Tensor, language: Option<&str>) -> Result<Vec<u32>> {
@@ -130,15 +139,18 @@ impl Model {
     fn decode(
         &self,
         mut tokens: Vec<u32>,
-        temperature: f64,
+
         next: &mut impl FnMut(&[u32]) -> Result<Tensor>,
     ) -> Result<Attempt> {
         let prompt = tokens.len();
-        let mut sampler = LogitsProcessor::new(0, Some(temperature), None);
+
         let (mut log_probability, mut ended) = (0.0, false);
-        while !ended && tokens.len() < self.network.config.max_target_positions / 2 + prompt {
+        while !ended
+            && !is_stuck(&tokens)
+            && tokens.len() < self.network.config.max_target_positions / 2 + prompt
+        {
             let logits = (next(&tokens)? + &self.banned)?;
-            let token = sampler.sample(&logits)?;
+            let token = logits.argmax(0)?.to_scalar::<u32>()?;
             let chosen = candle_nn::ops::log_softmax(&logits, D::Minus1)?.i(token as usize)?;
             log_probability += f64::from(chosen.to_scalar::<f32>()?);
             ended = token == self.tokens.end;
@@ -147,22 +159,27 @@ impl Model {
         let text =
             self.tokenizer.decode(&tokens[prompt..], true).map_err(anyhow::Error::from_boxed)?;
         let mean_log_probability = log_probability / (tokens.len() - prompt) as f64;
-        Ok(Attempt { text: text.trim().to_owned(), mean_log_probability, ended })
+        Ok(Attempt {
+            text: text.trim().to_owned(),
+            mean_log_probability,
+            ended,
+            stuck: is_stuck(&tokens),
+        })
     }
 }
 
-/// Whisper answers noise with a stock word, such as "you", that it is unsure of. Real speech that
-/// it doubts still decodes with confidence.
+/// Whisper answers noise with a stock word, such as "you", that it is unsure of, or with a loop.
+/// Real speech that it doubts still decodes with confidence.
 fn is_invented(no_speech: f64, attempt: &Attempt) -> bool {
     tracing::debug!(no_speech, confidence = attempt.mean_log_probability, "window decoded");
     !attempt.text.contains(char::is_alphanumeric)
-        || (no_speech > whisper::NO_SPEECH_THRESHOLD && attempt.mean_log_probability < -0.5)
+        || (no_speech > whisper::NO_SPEECH_THRESHOLD
+            && (attempt.mean_log_probability < -0.5 || attempt.stuck))
 }
 
-/// Text that compresses this well is one phrase repeated.
-fn is_looping(text: &str) -> Result<bool> {
-    let mut compressor =
-        flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
-    compressor.write_all(text.as_bytes())?;
-    Ok(text.len() as f64 > compressor.finish()?.len() as f64 * whisper::COMPRESSION_RATIO_THRESHOLD)
+/// Whether the last 40 tokens are a few repeated over and over.
+fn is_stuck(tokens: &[u32]) -> bool {
+    tokens
+        .last_chunk::<40>()
+        .is_some_and(|last| (1..=8).any(|period| last[period..] == last[..40 - period]))
 }

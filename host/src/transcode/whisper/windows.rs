@@ -23,17 +23,23 @@ pub fn audible(samples: &[f32]) -> Vec<Range<usize>> {
         done = if samples.len() - start <= WINDOW {
             samples.len()
         } else {
-            start + cut(&samples[start..])
+            start + quietest(&samples[start..], SHORTEST_WINDOW..WINDOW - MOMENT)
         };
         windows.push(start..done);
     }
     windows
 }
 
-fn cut(samples: &[f32]) -> usize {
+/// Cuts a window in two near its middle, unless it is too short for that.
+pub fn halves(samples: &[f32]) -> Option<(&[f32], &[f32])> {
+    let middle = samples.len() / 3..samples.len() * 2 / 3;
+    (samples.len() >= 4 * SAMPLE_RATE).then(|| samples.split_at(quietest(samples, middle)))
+}
+
+fn quietest(samples: &[f32], within: Range<usize>) -> usize {
     let level = |at: usize| loudness(&samples[at - MOMENT / 2..at + MOMENT / 2]);
-    let candidates = (SHORTEST_WINDOW..WINDOW - MOMENT).step_by(MOMENT / 4).rev();
-    candidates.min_by(|&a, &b| level(a).total_cmp(&level(b))).unwrap_or(WINDOW)
+    let candidates = within.clone().step_by(MOMENT / 4).rev();
+    candidates.min_by(|&a, &b| level(a).total_cmp(&level(b))).unwrap_or(within.start)
 }
 
 #[cfg(test)]
