@@ -23,13 +23,10 @@ pub struct Responses {
 }
 
 impl Client {
-    /// Every request carries `headers`.
-    pub fn new(mut headers: HeaderMap) -> Result<Self> {
+    /// For agents on the same host as `agent`. Every request carries `headers`.
+    pub fn new(agent: &HttpUrl, mut headers: HeaderMap) -> Result<Self> {
         headers.entry(VERSION_HEADER).or_insert(http::HeaderValue::from_static(VERSION));
-        let client = reqwest::Client::builder()
-            .default_headers(headers)
-            .redirect(reqwest::redirect::Policy::none());
-        Ok(Self(client.connect_timeout(std::time::Duration::from_secs(10)).build()?))
+        Ok(Self(builder(agent).default_headers(headers).build()?))
     }
 
     pub async fn send(&self, agent: &HttpUrl, message: Value, stream: bool) -> Result<Responses> {
@@ -96,6 +93,17 @@ impl Responses {
             };
             events.push(&chunk);
         }
+    }
+}
+
+/// A proxy from the environment could not reach this machine's own addresses.
+pub fn builder(url: &HttpUrl) -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    let builder = builder.connect_timeout(std::time::Duration::from_secs(10));
+    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        builder.no_proxy()
+    } else {
+        builder
     }
 }
 

@@ -6,8 +6,10 @@ mod cli;
 mod client;
 mod config;
 mod demo;
+mod experiment;
 mod policy;
 mod proxy;
+mod store;
 mod transcode;
 
 fn main() -> std::process::ExitCode {

@@ -1,10 +1,13 @@
 //! What the tests share: a running proxy, agents to put behind it, and things to send.
 
 mod agent;
+pub mod browser;
+pub mod experiment;
 pub mod guests;
 pub mod media;
 mod proxy;
 pub mod python;
+mod store;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,6 +18,8 @@ pub use serde_json::{Value, json};
 
 pub use agent::{Agent, card, closed_port, serve, serve_agent};
 pub use proxy::{Proxy, Reply, modalgate};
+pub use store::Store;
+pub(crate) use store::on_both_stores;
 
 /// Far beyond anything that a working proxy needs, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(120);

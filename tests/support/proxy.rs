@@ -9,7 +9,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Agent, assert_has, eventually, message, run};
+use super::{Agent, assert_has, eventually, message, run, until};
 
 pub fn modalgate() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_modalgate"));
@@ -101,6 +101,19 @@ impl Proxy {
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         write(self.folder.path(), name, content.as_ref());
+    }
+
+    /// Replaces the configuration, and waits until it is in force.
+    pub async fn reconfigure(&self, config: &str) {
+        let reloads =
+            || self.log().iter().filter(|line| line.contains("configuration reloaded")).count();
+        let before = reloads();
+        self.write("modalgate.toml", config);
+        until("the configuration reloads", async || reloads() > before).await;
+    }
+
+    pub async fn metrics(&self) -> String {
+        Reply::to(self.http.get(format!("{}/metrics", self.admin))).await.text
     }
 
     pub fn signal(&self, name: &str) {

@@ -71,6 +71,11 @@ impl Reply {
         })
     }
 
+    /// Whether the agent has nothing more to do for now.
+    pub fn is_settled(&self) -> bool {
+        self.is_error || self.state.is_some_and(|state| !STATES[..3].contains(&state))
+    }
+
     /// Adds what a later event of the same stream says. The first ids stand.
     pub fn absorb(&mut self, later: Self) {
         self.is_error |= later.is_error;

@@ -1,18 +1,23 @@
-//! The admin listener: probes, and an API that says what is serving.
+//! The admin listener: probes, metrics, the API and the dashboard.
 //!
 //! Reads from `proxy` and the folders below it.
 
 mod access;
+mod dashboard;
+mod experiments;
+mod metrics;
 mod status;
 
 use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
+
+pub use experiments::Experiment;
 
 use crate::proxy::Gateway;
 
@@ -28,8 +33,16 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .route("/api/v1/policies", get(status::policies))
         .route("/api/v1/policies/{name}", get(status::policy))
         .route("/api/v1/agents", get(status::agents))
+        .route("/api/v1/decisions", get(experiments::decisions))
+        .route("/api/v1/shadows", get(experiments::shadows))
+        .route("/api/v1/experiments", get(experiments::list))
+        .route("/api/v1/experiments/{name}", get(experiments::report))
+        .route("/api/v1/experiments/{name}/stop", post(experiments::stop))
+        .route("/api/v1/experiments/{name}/resume", post(experiments::resume))
+        .route("/metrics", get(metrics::scrape))
         .fallback(async || Problem(StatusCode::NOT_FOUND, "nothing is served at this path".into()))
         .layer(middleware::from_fn_with_state(gateway.clone(), access::guard))
+        .merge(dashboard::routes())
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .with_state(gateway)

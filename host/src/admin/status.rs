@@ -48,7 +48,7 @@ fn describe_policy(name: &str, status: &PolicyStatus) -> Value {
     })
 }
 
-fn describe_agent(Route { agent, routing, .. }: &Route) -> Value {
+fn describe_agent(Route { agent, routing, shadow, trial }: &Route) -> Value {
     let known = agent.known();
     // A query may hold a key.
     let mut endpoint = known.endpoint.clone();
@@ -58,6 +58,8 @@ fn describe_agent(Route { agent, routing, .. }: &Route) -> Value {
         "url": endpoint,
         "policy": routing.policy.version.label,
         "fallback": routing.fallback.as_ref().map(|fallback| &fallback.version.label),
+        "shadow": shadow.as_ref().map(|shadow| &shadow.version.label),
+        "experiment": trial.as_ref().map(|trial| &trial.design.name),
         "input_modes": known.card.as_ref().map(|card| &card.input_modes),
         "output_modes": known.card.as_ref().map(|card| &card.output_modes),
         "card": known.card.as_ref().and_then(|card| card.original()),

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::ConfigOptions;
 use super::output::{say, say_json, table};
 use crate::config::TranscoderKind;
-use crate::proxy::{Reloader, Snapshot};
+use crate::proxy::{Reloader, Route, Snapshot};
 use crate::transcode;
 
 #[derive(Args)]
@@ -74,6 +74,20 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
     let mut warnings: Vec<String> = problems
         .filter_map(|(name, known)| Some(format!("agent {name} {}", known.problem.as_ref()?)))
         .collect();
+    for (name, Route { agent, trial, .. }) in
+        snapshot.routes.iter().map(|(name, route)| (name, &**route))
+    {
+        let own = &agent.config.policy;
+        if let Some(trial) = trial
+            && agent.config.names_policy()
+            && trial.arms.iter().any(|arm| arm.policy.at.policy != *own)
+        {
+            warnings.push(format!(
+                "agent {name} names policy {own}, but experiment {} runs others in its place",
+                trial.design.name
+            ));
+        }
+    }
     for transcoder in snapshot.transcoders.iter() {
         let name = &transcoder.name;
         if let Some(model) = transcoder.model()

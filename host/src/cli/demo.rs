@@ -1,4 +1,4 @@
-//! `modalgate demo`: the proxy, two built-in agents, and a tour of what happens between them.
+//! `modalgate demo`: the proxy, built-in agents, and a tour of what happens between them.
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -7,18 +7,22 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::logging;
+use super::admin::Admin;
 use super::output::say;
 use super::serve::{Addresses, Host};
+use super::{experiment, logging};
 use crate::client::{self, Client};
-use crate::config::Source;
+use crate::config::{HttpUrl, Source};
 use crate::demo::{self, Stage};
 
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
     addresses: Addresses,
-    /// Exit after the tour, instead of staying up
+    /// The most calls that the experiment makes; it ends sooner once it has a winner
+    #[arg(long, default_value_t = 300)]
+    calls: u32,
+    /// Exit after the experiment, instead of staying up
     #[arg(long)]
     exit: bool,
 }
@@ -38,16 +42,23 @@ pub async fn run(options: Options) -> Result<()> {
         agents: Vec::new(),
     })
     .await?;
+    let [proxy, admin] = [host.traffic, host.admin].map(|address| format!("http://{address}"));
     let tour = Tour {
-        proxy: format!("http://{}", host.traffic),
-        admin: format!("http://{}", host.admin),
-        client: Client::new(Default::default())?,
+        client: Client::new(&url(&proxy)?, Default::default())?,
+        api: Admin { url: url(&admin)? },
+        proxy,
+        admin,
     };
 
     let show = async {
         tour.run(&stage).await?;
+        tour.introduce_experiment();
         if !options.exit {
             tour.hints(stage.folder());
+        }
+        tour.run_experiment(options.calls).await?;
+        if !options.exit {
+            say("\nThe proxy stays up until Ctrl-C.");
             std::future::pending::<()>().await;
         }
         Ok(())
@@ -58,6 +69,10 @@ pub async fn run(options: Options) -> Result<()> {
     }
 }
 
+fn url(text: &str) -> Result<HttpUrl> {
+    text.parse().map_err(anyhow::Error::msg)
+}
+
 fn any_port_if_taken(port: u16) -> Option<std::net::SocketAddr> {
     std::net::TcpListener::bind(("127.0.0.1", port)).is_err().then(|| ([127, 0, 0, 1], 0).into())
 }
@@ -66,6 +81,7 @@ struct Tour {
     proxy: String,
     admin: String,
     client: Client,
+    api: Admin,
 }
 
 impl Tour {
@@ -112,7 +128,7 @@ impl Tour {
     }
 
     async fn show(&self, agent: &str, priority: Option<&str>, parts: Vec<Value>) -> Result<()> {
-        let url = format!("{}/agents/{agent}", self.proxy).parse().map_err(anyhow::Error::msg)?;
+        let url = url(&format!("{}/agents/{agent}", self.proxy))?;
         let mut message = client::message(parts);
         message["metadata"] = json!({ "priority": priority });
         let started = Instant::now();
@@ -134,35 +150,63 @@ impl Tour {
     }
 
     async fn swap(&self, stage: &Stage, policy: &str) -> Result<()> {
-        let status = format!("{}/api/v1/policies/live", self.admin);
-        let http = reqwest::Client::builder().no_proxy().build()?;
-        let digest = async || {
-            anyhow::Ok(http.get(&status).send().await?.json::<Value>().await?["digest"].take())
-        };
+        let digest =
+            async || anyhow::Ok(self.api.get(&["policies", "live"]).await?["digest"].take());
         let (before, started) = (digest().await?, Instant::now());
         stage.make_live(policy)?;
         while digest().await? == before {
-            anyhow::ensure!(
-                started.elapsed().as_secs() < 60,
-                "the new policy did not load; see {status}"
-            );
+            anyhow::ensure!(started.elapsed().as_secs() < 60, "the new policy did not load");
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
         }
         say(format!("   It took traffic {} ms after the copy.", started.elapsed().as_millis()));
         Ok(())
     }
 
+    fn introduce_experiment(&self) {
+        say(
+            "\n4. An experiment. `triage` must tell whether a caller is shouting, and each call is the sample",
+        );
+        say(
+            "   speech, made loud or soft. One arm sends it the audio, and the other a transcript.",
+        );
+        say(format!("   Watch it at {}", self.admin));
+    }
+
+    /// Looks after every call, which the intervals allow.
+    async fn run_experiment(&self, most_calls: u32) -> Result<()> {
+        let mut caller = demo::Caller::new(url(&self.proxy)?)?;
+        let progress = indicatif::ProgressBar::new_spinner();
+        let mut report = Value::Null;
+        for calls in 1..=most_calls {
+            caller.call().await?;
+            report = self.api.get(&["experiments", demo::EXPERIMENT]).await?;
+            progress.set_message(format!(
+                "{calls} calls. {}",
+                report["verdict"].as_str().unwrap_or_default()
+            ));
+            if report["winner"].is_string() {
+                break;
+            }
+        }
+        progress.finish_and_clear();
+        if !report.is_null() {
+            say("");
+            experiment::print_report(&report)?;
+        }
+        Ok(())
+    }
+
     fn hints(&self, folder: &Path) {
         let program = std::env::current_exe().unwrap_or_else(|_| PathBuf::from("modalgate"));
         let (program, Self { proxy, admin, .. }) = (program.display(), self);
-        say("\nThe proxy stays up until Ctrl-C. In another terminal, try:");
+        say("\nMeanwhile, in another terminal, try:");
         say(format!("  cd {}", folder.display()));
         say("  cp bundled/capability-only.wasm policies/live.wasm");
         say(format!(
             "  {program} send {proxy}/agents/studio --text Hello --file {}",
             demo::SPEECH.0
         ));
-        say(format!("  curl {admin}/api/v1/policies"));
+        say(format!("  {program} experiment report {} --admin {admin}", demo::EXPERIMENT));
         say("Edits to modalgate.toml in that folder apply as you save them.");
     }
 }

@@ -1,7 +1,9 @@
 //! The command line: one file for each command. It may use every other folder.
 
+mod admin;
 mod check;
 mod demo;
+mod experiment;
 mod logging;
 mod models;
 mod output;
@@ -35,6 +37,8 @@ enum Command {
     Check(check::Options),
     /// Send a message to an agent and print the reply
     Send(send::Options),
+    /// Report on, stop or resume an experiment
+    Experiment(experiment::Options),
     /// Manage the embedded transcoders' models
     #[command(subcommand)]
     Models(models::Command),
@@ -86,6 +90,7 @@ pub fn run() -> ExitCode {
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Check(options) => block_on(check::run(options)),
         Command::Send(options) => block_on(send::run(options)),
+        Command::Experiment(options) => block_on(experiment::run(options)),
         Command::Models(command) => block_on(models::run(command)),
         Command::ExtractPdf { most_bytes } => document::pdf_child(most_bytes),
     };

@@ -1,6 +1,7 @@
 //! `modalgate serve`.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
@@ -20,8 +21,9 @@ use crate::config::Source;
 use crate::policy::Hint;
 use crate::proxy::{self, Gateway, Loaded, Reloader, listener};
 
-/// Under the 30 s that Kubernetes allows by default.
+/// Together under the 30 s that Kubernetes allows by default.
 const DRAIN: Duration = Duration::from_secs(25);
+const FLUSH: Duration = Duration::from_secs(4);
 
 #[derive(Args)]
 pub struct Options {
@@ -55,6 +57,7 @@ pub async fn run(options: Options) -> Result<()> {
 pub struct Host {
     pub traffic: SocketAddr,
     pub admin: SocketAddr,
+    gateway: Arc<Gateway>,
     hints: Sender<Hint>,
     draining: CancellationToken,
     drained: JoinHandle<()>,
@@ -73,7 +76,7 @@ impl Host {
         let admin_listener = bind(snapshot.config.admin.listen, "admin.listen").await?;
         let (traffic, admin) = (traffic_listener.local_addr()?, admin_listener.local_addr()?);
 
-        let gateway = Gateway::new(snapshot);
+        let gateway = Gateway::start(snapshot).await?;
         let hints = reloader.spawn(gateway.clone())?;
         let draining = CancellationToken::new();
         let api = TowerToHyperService::new(admin::router(gateway.clone(), draining.clone()));
@@ -86,7 +89,8 @@ impl Host {
                 async move { response.await.unwrap_or_else(|never| match never {}) }
             },
         ));
-        let handle = move |request, peer| proxy::handle(gateway.clone(), request, peer);
+        let shared = gateway.clone();
+        let handle = move |request, peer| proxy::handle(shared.clone(), request, peer);
         let drained = tokio::spawn(listener::serve(traffic_listener, draining.clone(), handle));
 
         let (terminate, interrupt) =
@@ -96,7 +100,7 @@ impl Host {
             admin = format!("http://{admin}"),
             "listening"
         );
-        Ok(Self { traffic, admin, hints, draining, drained, hangup, terminate, interrupt })
+        Ok(Self { traffic, admin, gateway, hints, draining, drained, hangup, terminate, interrupt })
     }
 
     /// Serves until SIGTERM or Ctrl-C, then drains. A second signal cuts the drain short.
@@ -115,6 +119,9 @@ impl Host {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
             () = tokio::time::sleep(DRAIN) => warn!("closing the calls that are still open"),
+        }
+        if tokio::time::timeout(FLUSH, self.gateway.store.flush()).await.is_err() {
+            warn!("the last records may not have reached the store");
         }
     }
 }

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
+use super::secret::Setting;
 use super::{Config, Policies, Secret};
 use crate::a2a::media::{self, Modality};
 
@@ -27,7 +28,7 @@ pub struct AgentConfig {
     pub timeout: Duration,
     token: Option<Secret>,
     #[serde(default)]
-    headers: BTreeMap<String, HeaderSetting>,
+    headers: BTreeMap<String, Setting>,
     #[serde(default = "default_policy")]
     pub policy: String,
     #[serde(default)]
@@ -35,6 +36,9 @@ pub struct AgentConfig {
     #[serde(default, with = "humantime_serde")]
     policy_timeout: Option<Duration>,
     pub fallback: Option<String>,
+    shadow: Option<String>,
+    #[serde(default)]
+    shadow_settings: toml::Table,
     #[serde(default)]
     pub transcoders: BTreeMap<Modality, String>,
 }
@@ -51,11 +55,10 @@ fn default_policy() -> String {
     "capability-only".into()
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(untagged, expecting = r#"a header is a string, { env = "NAME" } or { file = "path" }"#)]
-enum HeaderSetting {
-    Plain(String),
-    Secret(Secret),
+pub struct Uses {
+    pub policy: PolicyUse,
+    pub fallback: Option<PolicyUse>,
+    pub shadow: Option<PolicyUse>,
 }
 
 /// One place where a policy runs, and what it is given there.
@@ -77,19 +80,13 @@ impl AgentConfig {
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.token.iter().chain(self.headers.values().filter_map(|header| match header {
-            HeaderSetting::Secret(secret) => Some(secret),
-            HeaderSetting::Plain(_) => None,
-        }))
+        self.token.iter().chain(self.headers.values().filter_map(Setting::secret))
     }
 
     /// The headers that every request to this agent carries.
     pub fn headers(&self) -> Result<HeaderMap> {
         let bearer = self.token.as_ref().map(|token| format!("Bearer {}", token.expose()));
-        let listed = self.headers.iter().map(|(name, value)| match value {
-            HeaderSetting::Plain(value) => (name.as_str(), value.as_str()),
-            HeaderSetting::Secret(secret) => (name.as_str(), secret.expose()),
-        });
+        let listed = self.headers.iter().map(|(name, value)| (name.as_str(), value.expose()));
         let mut headers = HeaderMap::new();
         for (name, value) in listed.chain(bearer.as_deref().map(|it| (AUTHORIZATION.as_str(), it)))
         {
@@ -118,25 +115,32 @@ impl AgentConfig {
         for (key, duration) in durations {
             ensure!(duration != Some(Duration::ZERO), "`{key}` must be more than zero");
         }
+        ensure!(
+            self.shadow.is_some() || self.shadow_settings.is_empty(),
+            "`shadow_settings` needs `shadow`"
+        );
         super::transcoder::check_choices(&self.transcoders, &config.transcoders)
     }
 
-    pub(super) fn policy_uses(&self, name: &str, limits: &Policies) -> Vec<PolicyUse> {
-        let (policy, fallback) = self.routing(name, limits);
-        [policy].into_iter().chain(fallback).collect()
-    }
-
-    /// The agent's policy, and its fallback.
-    pub fn routing(&self, name: &str, limits: &Policies) -> (PolicyUse, Option<PolicyUse>) {
+    /// `table` is where these keys are written, such as `agents.desk`.
+    pub fn policies(&self, table: &str, limits: &Policies) -> Uses {
         let at = |key: &str, policy: &str, settings: &toml::Table| PolicyUse {
-            place: format!("agents.{name}.{key}"),
+            place: format!("{table}.{key}"),
             policy: policy.to_owned(),
             settings: to_json(&settings.clone().into()).to_string().into(),
             timeout: self.policy_timeout.unwrap_or(limits.timeout),
             memory: limits.memory.0,
         };
-        let fallback = self.fallback.as_ref().map(|it| at("fallback", it, &toml::Table::new()));
-        (at("policy", &self.policy, &self.settings), fallback)
+        Uses {
+            policy: at("policy", &self.policy, &self.settings),
+            fallback: self.fallback.as_ref().map(|it| at("fallback", it, &toml::Table::new())),
+            shadow: self.shadow.as_ref().map(|it| at("shadow", it, &self.shadow_settings)),
+        }
+    }
+
+    /// Whether the agent's table names a policy other than the default one.
+    pub fn names_policy(&self) -> bool {
+        self.policy != default_policy()
     }
 }
 

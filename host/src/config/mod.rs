@@ -1,9 +1,11 @@
 //! `modalgate.toml`: its shape, its defaults, and the checks that need no policy or network.
 //!
-//! Every other folder may read these types; they depend only on `a2a`.
+//! Every other folder may read these types; they depend only on `a2a` and `experiment`.
 
 mod agent;
+mod experiment;
 mod secret;
+mod store;
 mod transcoder;
 
 use std::collections::BTreeMap;
@@ -15,8 +17,10 @@ use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
 
-pub use agent::{AgentConfig, HttpUrl, PolicyUse};
+pub use agent::{AgentConfig, HttpUrl, PolicyUse, Uses};
+pub use experiment::ExperimentConfig;
 pub use secret::Secret;
+pub use store::{StoreConfig, StoreLocation};
 pub use transcoder::{TranscoderConfig, TranscoderKind};
 
 pub const DEFAULT_FILE: &str = "modalgate.toml";
@@ -40,6 +44,8 @@ pub struct Config {
     pub policies: Policies,
     pub agents: BTreeMap<String, AgentConfig>,
     pub transcoders: BTreeMap<String, TranscoderConfig>,
+    pub experiments: BTreeMap<String, ExperimentConfig>,
+    pub store: StoreConfig,
     pub limits: Limits,
 }
 
@@ -53,6 +59,8 @@ impl Default for Config {
             policies: Policies::default(),
             agents: BTreeMap::new(),
             transcoders: BTreeMap::new(),
+            experiments: BTreeMap::new(),
+            store: StoreConfig::default(),
             limits: Limits::default(),
         }
     }
@@ -175,13 +183,19 @@ impl Config {
         self.policies.dir = base.join(&self.policies.dir);
         self.policies.cache = base.join(&self.policies.cache);
         transcoder::resolve(&mut self.transcoders, base)?;
-        self.secrets().try_for_each(|secret| secret.resolve(base))
+        self.secrets().try_for_each(|secret| secret.resolve(base))?;
+        self.store.resolve(base)
     }
 
     fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let of_agents = self.agents.values().flat_map(AgentConfig::secrets);
         let of_transcoders = self.transcoders.values().flat_map(|transcoder| &transcoder.token);
-        self.admin.token.iter().chain(of_agents).chain(of_transcoders)
+        self.admin
+            .token
+            .iter()
+            .chain(self.store.url.secret())
+            .chain(of_agents)
+            .chain(of_transcoders)
     }
 
     /// The files that secrets were read from, to be watched for rotation.
@@ -195,6 +209,11 @@ impl Config {
             check_name(name)
                 .and_then(|()| agent.check(self))
                 .with_context(|| format!("agents.{name}"))?;
+        }
+        for (name, experiment) in &self.experiments {
+            check_name(name)
+                .and_then(|()| experiment.check(self))
+                .with_context(|| format!("experiments.{name}"))?;
         }
         if let Some(default) = &self.default {
             ensure!(
@@ -250,16 +269,31 @@ impl Config {
             keep("listen", &mut self.listen, &running.listen),
             keep("admin.listen", &mut self.admin.listen, &running.admin.listen),
             keep("policies.cache", &mut self.policies.cache, &running.policies.cache),
+            keep("store.url", &mut self.store.location, &running.store.location),
         ];
         changed.into_iter().flatten().collect()
     }
 
     /// Every place where a policy runs.
     pub fn policy_uses(&self) -> Vec<PolicyUse> {
-        self.agents
-            .iter()
-            .flat_map(|(name, agent)| agent.policy_uses(name, &self.policies))
-            .collect()
+        let mut uses = Vec::new();
+        for (name, agent) in &self.agents {
+            let place = format!("agents.{name}");
+            let Uses { policy, fallback, shadow } = agent.policies(&place, &self.policies);
+            uses.extend([Some(policy), fallback, shadow].into_iter().flatten());
+        }
+        for (name, experiment) in &self.experiments {
+            for (agent, arm) in experiment
+                .agents
+                .iter()
+                .flat_map(|it| experiment.arms.iter().map(move |arm| (it, arm)))
+            {
+                let Uses { policy, fallback, .. } =
+                    arm.applied_to(&self.agents[agent]).policies(&arm.place(name), &self.policies);
+                uses.extend([policy].into_iter().chain(fallback));
+            }
+        }
+        uses
     }
 }
 

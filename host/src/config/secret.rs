@@ -63,3 +63,27 @@ impl fmt::Debug for Secret {
         }
     }
 }
+
+/// A value that may be written out or kept as a secret.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(untagged, expecting = r#"expected a string, { env = "NAME" } or { file = "path" }"#)]
+pub enum Setting {
+    Plain(String),
+    Secret(Secret),
+}
+
+impl Setting {
+    pub fn expose(&self) -> &str {
+        match self {
+            Self::Plain(value) => value,
+            Self::Secret(secret) => secret.expose(),
+        }
+    }
+
+    pub fn secret(&self) -> Option<&Secret> {
+        match self {
+            Self::Plain(_) => None,
+            Self::Secret(secret) => Some(secret),
+        }
+    }
+}

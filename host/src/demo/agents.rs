@@ -20,6 +20,9 @@ use crate::a2a::part::{Content, Part};
 use crate::config::Limits;
 use crate::transcode::{audio, picture};
 
+/// Relative to full scale.
+const SHOUTING_DECIBELS: f32 = -28.0;
+
 /// Serves each agent under its name, on a free loopback port.
 pub async fn start() -> Result<SocketAddr> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
@@ -36,7 +39,10 @@ pub async fn start() -> Result<SocketAddr> {
 fn card(name: &str, address: SocketAddr) -> Value {
     let modes: &[&str] =
         if name == "desk" { &["text/plain"] } else { &["text/plain", "audio/*", "image/*"] };
-    let description = "Says what it finds in each part of a message.";
+    let description = match name {
+        "triage" => "Says whether a call is urgent, from its loudness or its words.",
+        _ => "Says what it finds in each part of a message.",
+    };
     json!({
         "name": name,
         "description": description,
@@ -51,7 +57,7 @@ fn card(name: &str, address: SocketAddr) -> Value {
     })
 }
 
-async fn answer(body: Bytes) -> impl IntoResponse {
+async fn answer(Path(name): Path<String>, body: Bytes) -> impl IntoResponse {
     let (id, call) = Call::parse(body, usize::MAX);
     let Ok(Call { message: Some(message), method, .. }) = call else {
         let refusal = id.error(
@@ -63,8 +69,11 @@ async fn answer(body: Bytes) -> impl IntoResponse {
     };
     let new_id = || uuid::Uuid::new_v4().to_string();
     let context = message.context_id.clone().unwrap_or_else(new_id);
-    let findings: Value = tokio::task::block_in_place(|| {
-        message.parts.iter().map(|it| json!({ "text": examine(it) })).collect()
+    let findings: Value = tokio::task::block_in_place(|| match name.as_str() {
+        "triage" => {
+            json!([{ "text": if message.parts.iter().any(sounds_urgent) { "urgent" } else { "routine" } }])
+        }
+        _ => message.parts.iter().map(|part| json!({ "text": examine(part) })).collect(),
     });
     let reply = json!({ "messageId": new_id(), "contextId": context, "role": "ROLE_AGENT", "parts": findings });
     let response = id.result(&json!({ "message": reply }));
@@ -74,6 +83,20 @@ async fn answer(body: Bytes) -> impl IntoResponse {
         }
         _ => ([(CONTENT_TYPE, "application/json")], response),
     }
+}
+
+/// Judges audio by its loudness, and text by the signs of alarm that writing can carry.
+fn sounds_urgent(part: &Part) -> bool {
+    if let Content::Inline(payload) = &part.content {
+        let samples = audio::decode(payload.read(0, usize::MAX).into(), Duration::MAX);
+        return samples.is_ok_and(|samples| decibels(&samples) > SHOUTING_DECIBELS);
+    }
+    let text = part.text().unwrap_or_default().to_lowercase();
+    ["!", "urgent", "emergency", "right now"].iter().any(|sign| text.contains(sign))
+}
+
+fn decibels(samples: &[f32]) -> f32 {
+    20.0 * audio::loudness(samples).log10()
 }
 
 fn examine(part: &Part) -> String {
@@ -89,10 +112,7 @@ fn examine(part: &Part) -> String {
     let finding = match part.modality {
         Modality::Audio => audio::decode(file.into(), Duration::MAX).map(|samples| {
             let seconds = samples.len() as f32 / audio::SAMPLE_RATE as f32;
-            format!(
-                "heard {seconds:.1} s of sound at {:.0} dB",
-                20.0 * audio::loudness(&samples).log10()
-            )
+            format!("heard {seconds:.1} s of sound at {:.0} dB", decibels(&samples))
         }),
         Modality::Image => picture::decode(&file, Limits::default().image_pixels).map(|image| {
             let is_red = |[red, green, blue]: [u8; 3]| red / 2 > green.max(blue);

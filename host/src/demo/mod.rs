@@ -3,16 +3,20 @@
 //! It uses the proxy only as an operator would, through files and HTTP.
 
 mod agents;
+mod caller;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+pub use caller::Caller;
+
 use crate::config::{self, Source};
 use crate::policy::BUNDLED;
 use crate::transcode::Transcoders;
 
+pub const EXPERIMENT: &str = "native-vs-text";
 pub const SPEECH: (&str, &[u8]) = ("speech.wav", include_bytes!("samples/speech.wav"));
 pub const PICTURE: (&str, &[u8]) = ("screenshot.png", include_bytes!("samples/screenshot.png"));
 

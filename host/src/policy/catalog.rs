@@ -144,7 +144,7 @@ async fn choose(
     current: Option<Arc<Policy>>,
     uses: &[&PolicyUse],
 ) -> PolicyStatus {
-    let used_by = uses.iter().map(|at| at.place.clone()).collect();
+    let used_by = Vec::from_iter(uses.iter().map(|at| at.place.clone()).collect::<BTreeSet<_>>());
     let mut status =
         PolicyStatus { used_by, compiling: newest.is_none(), ..PolicyStatus::default() };
     match newest {

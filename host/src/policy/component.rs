@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tracing::{debug, error, info, warn};
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
@@ -85,6 +86,14 @@ impl Policy {
     /// The first 12 hex digits of the SHA-256.
     pub fn digest(&self) -> &str {
         &self.sha256[..12]
+    }
+
+    /// Runs work that nobody waits for on the threads of slow guests, away from all I/O.
+    pub fn spawn_aside<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        self.sandbox.slow_lane.spawn(work)
     }
 
     /// Asks the policy whether it can run with these settings.

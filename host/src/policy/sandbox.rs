@@ -32,7 +32,7 @@ pub struct Sandbox {
     pub(super) instances: Semaphore,
     pub(super) instances_per_policy: u32,
     linker: Linker<Guest>,
-    slow_lane: Handle,
+    pub(super) slow_lane: Handle,
 }
 
 impl Sandbox {

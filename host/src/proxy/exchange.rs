@@ -11,19 +11,20 @@ use super::body::{self, Pieces};
 use super::fault::{AgentProblem, Fault};
 use super::record::Record;
 use super::relay::{self, Answer};
-use super::{Response, Route, Snapshot, headers, routing, traffic};
+use super::{Gateway, Response, Route, Snapshot, headers, routing, traffic};
+use crate::a2a;
 use crate::a2a::call::{Call, GET_EXTENDED_CARD};
 use crate::a2a::error::{RpcId, excerpt};
-use crate::a2a::{self};
 
 /// The body is read even when there is no such `route`, so that the error repeats the call's id.
 pub async fn run(
+    gateway: Arc<Gateway>,
     snapshot: Arc<Snapshot>,
     route: Result<Arc<Route>, Fault>,
     request: http::Request<Incoming>,
     peer: SocketAddr,
 ) -> Response {
-    let (mut id, mut record) = (RpcId::default(), Record::new());
+    let (mut id, mut record) = (RpcId::default(), Record::new(gateway));
     let answer = exchange(&snapshot, route, request, peer, &mut id, &mut record).await;
     relay::respond(answer, id, record).await
 }
@@ -45,20 +46,22 @@ async fn exchange(
     let (route, call) = (route?, call?);
     let agent = &route.agent;
     check_version(&caller)?;
-    record.call(&agent.name, call.method);
+    record.call(&route, &call);
 
-    // A message is decided by its policy, and transcoded where the plan says so.
+    // A message gets its arm, is decided by that arm's policy, and transcoded where the plan says so.
     let mut body = vec![call.body.clone()];
     if let Some(message) = call.message.map(Arc::new) {
-        let question = routing::question(agent, &route.routing, &message, &caller).await?;
-        let plan = routing::decide(&route.routing, &question, record).await?;
-        if let Some(parts) = routing::carry_out(&route.routing, &plan, &question, record).await? {
+        let routing = routing::assign(&route, &caller, record).await;
+        let question = routing::question(agent, routing, &message, &caller).await?;
+        let plan = routing::decide(routing, route.shadow.as_ref(), &question, record).await?;
+        if let Some(parts) = routing::carry_out(routing, &plan, &question, record).await? {
             body = message.with_parts(&call.body, parts);
         }
     }
 
     // Forward it. A plain reply is read whole within the deadline; a stream only has to open.
-    let (body, headers) = (Pieces::from(body), headers::for_agent(&caller, peer, &record.id));
+    let (body, headers) = (Pieces::from(body), headers::for_agent(&caller, peer, record.id()));
+    record.bytes_forwarded = body.length();
     let forward = async {
         let response = agent.call(head.uri.query(), headers, body).await?;
         relay::receive(response, agent, limits.reply).await

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use http::StatusCode;
-use http::header::{ALLOW, HeaderValue, RETRY_AFTER};
+use http::header::{ALLOW, HeaderValue};
 
 use super::Response;
 use crate::a2a::error::{self as code, Invalid, RpcId};
@@ -101,6 +101,10 @@ impl Fault {
         }
     }
 
+    pub fn status(&self) -> StatusCode {
+        StatusCode::from_u16(self.class().0).expect("the statuses above are valid")
+    }
+
     pub fn reason(&self) -> &'static str {
         self.class().2
     }
@@ -116,12 +120,9 @@ impl Fault {
     }
 
     pub fn response(&self, id: &RpcId) -> Response {
-        let status = StatusCode::from_u16(self.class().0).expect("the statuses above are valid");
-        let mut response = super::body::json(status, self.json_rpc(id));
+        let mut response = super::body::json(self.status(), self.json_rpc(id));
         if let Self::WrongVerb(allowed) = self {
             response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-        } else if matches!(status.as_u16(), 429 | 503) {
-            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from(1));
         }
         response
     }

@@ -9,6 +9,8 @@ use super::body::JSON;
 use crate::a2a::{self, media};
 
 pub const PRIORITY: HeaderName = HeaderName::from_static("modalgate-priority");
+pub const UNIT: HeaderName = HeaderName::from_static("modalgate-unit");
+pub const ARM: HeaderName = HeaderName::from_static("modalgate-arm");
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("modalgate-request-id");
 pub const POLICY: HeaderName = HeaderName::from_static("modalgate-policy");
 pub const ACTIONS: HeaderName = HeaderName::from_static("modalgate-actions");

@@ -5,87 +5,248 @@ use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 
+use super::assignment::Assignment;
 use super::fault::Fault;
-use super::headers;
 use super::routing::Plan;
+use super::shadow::Shadowing;
+use super::{Gateway, Route, headers};
+use crate::a2a::call::Call;
+use crate::a2a::error::excerpt;
+use crate::a2a::part::Part;
 use crate::a2a::reply::Reply;
-use crate::policy::{Action, Policy};
+use crate::experiment::Outcome;
+use crate::policy::Action;
+use crate::store::{self, Binding, Decision, Failure, PartDecision, TaskState, Write};
 
 pub struct Record {
-    pub id: String,
-    started: Instant,
-    agent: String,
-    method: &'static str,
-    pub policy: Option<Arc<Policy>>,
-    actions: Vec<&'static str>,
-    reason: String,
+    pub gateway: Arc<Gateway>,
+    pub decision: Decision,
+    pub assignment: Option<Assignment>,
+    pub shadow: Option<Shadowing>,
     pub transcoding: Duration,
+    pub bytes_forwarded: u64,
+    bytes_received: usize,
+    bytes_replied: usize,
+    started: Instant,
+    /// In microseconds since 1970.
+    at: i64,
+    /// Whether the agent is in an experiment, so that later news of its tasks matters.
+    follows_tasks: bool,
     reply: Reply,
+    /// How long the caller waited for its answer, once it has it or has left.
+    latency: Option<Duration>,
+    abandoned: bool,
+    /// The reply and the latency as the store last heard of them.
+    saved: Option<(Reply, Option<Duration>)>,
 }
 
 impl Record {
-    pub fn new() -> Self {
+    pub fn new(gateway: Arc<Gateway>) -> Self {
+        let (request_id, at) = (uuid::Uuid::now_v7().to_string(), store::now());
         Self {
-            id: uuid::Uuid::now_v7().to_string(),
-            started: Instant::now(),
-            agent: String::new(),
-            method: "",
-            policy: None,
-            actions: Vec::new(),
-            reason: String::new(),
+            gateway,
+            decision: Decision { request_id, at_ms: at / 1000, ..Decision::default() },
+            assignment: None,
+            shadow: None,
             transcoding: Duration::ZERO,
+            bytes_forwarded: 0,
+            bytes_received: 0,
+            bytes_replied: 0,
+            started: Instant::now(),
+            at,
+            follows_tasks: false,
             reply: Reply::default(),
+            latency: None,
+            abandoned: false,
+            saved: None,
         }
     }
 
-    pub fn call(&mut self, agent: &str, method: &'static str) {
-        (self.agent, self.method) = (agent.to_owned(), method);
+    pub fn id(&self) -> &str {
+        &self.decision.request_id
+    }
+
+    pub fn call(&mut self, route: &Route, call: &Call) {
+        (self.decision.agent, self.decision.method) = (route.agent.name.clone(), call.method);
+        (self.follows_tasks, self.bytes_received) = (route.trial.is_some(), call.body.len());
+        if let Some(message) = &call.message {
+            self.decision.parts = message.parts.iter().map(describe).collect();
+            self.decision.context_id = message.context_id.as_deref().map(store::key);
+            self.decision.task_id = message.task_id.as_deref().map(store::key);
+        }
     }
 
     pub fn plan(&mut self, plan: &Plan) {
-        self.actions = plan.actions.iter().map(Action::name).collect();
-        self.reason.clone_from(&plan.reason);
+        self.decision.reason = Some(plan.reason.clone());
+        for (part, action) in self.decision.parts.iter_mut().zip(&plan.actions) {
+            part.action = Some(action.name());
+            if let Action::Transcode(with) = action {
+                part.transcoder = Some(with.name.clone());
+            }
+        }
     }
 
-    /// Notes a reply, or one event of it, before the caller sees it.
-    pub async fn observe(&mut self, reply: Reply) {
+    /// Notes a reply, or one event of it.
+    pub fn observe(&mut self, reply: Reply, bytes: usize) {
+        self.bytes_replied += bytes;
+        if reply.is_error || reply.state.is_some() {
+            self.latency = reply.is_settled().then(|| self.started.elapsed());
+        }
         self.reply.absorb(reply);
+        if let Some(context) = &self.reply.context_id {
+            self.decision.context_id = Some(store::key(context));
+        }
+        if let Some(task) = &self.reply.task_id {
+            self.decision.task_id = Some(store::key(task));
+        }
     }
 
     pub fn fail(&mut self, fault: &Fault) {
-        let (id, agent, reason, error) = (&self.id, &self.agent, fault.reason(), fault.to_string());
+        let (id, agent, reason, error) =
+            (self.id(), &self.decision.agent, fault.reason(), fault.to_string());
         if fault.is_ours() {
             tracing::warn!(id, agent, reason, error, "call failed");
         } else {
             tracing::debug!(id, agent, reason, error, "call refused");
         }
+        self.decision.error = Some(Failure { reason, message: error });
+        self.observe(Reply { is_error: true, ..Reply::default() }, 0);
+    }
+
+    /// Notes that the caller is about to have all of its answer.
+    pub fn end(&mut self) {
+        self.latency.get_or_insert_with(|| self.started.elapsed());
+    }
+
+    /// Makes durable what the caller is about to learn, so that its next message and its feedback
+    /// find it at any replica. Costs nothing outside an experiment, or when there is no news.
+    pub async fn save(&mut self) {
+        if let Some(write) = self.news() {
+            self.gateway.store.committer.commit_if_up(write).await;
+        }
+    }
+
+    fn news(&mut self) -> Option<Write> {
+        // A task that is only getting on with its work is not worth a commit.
+        let state = self.reply.state.filter(|_| self.reply.is_settled());
+        let now =
+            self.follows_tasks.then(|| (Reply { state, ..self.reply.clone() }, self.latency))?;
+        if self.saved.as_ref() == Some(&now) {
+            return None;
+        }
+        let had_outcome = self.saved.replace(now).is_some_and(|(_, latency)| latency.is_some());
+        let Decision { request_id, agent, context_id, task_id, .. } = &self.decision;
+        let Some(assignment) = &self.assignment else {
+            let is_message = !self.decision.parts.is_empty();
+            let task = task_id.clone().filter(|_| !is_message)?;
+            return Some(Write::TaskState(TaskState { agent: agent.clone(), task, state: state? }));
+        };
+        let binding = Binding {
+            request: request_id.clone(),
+            at: self.at,
+            agent: agent.clone(),
+            context: context_id.clone(),
+            task: task_id.clone(),
+            design: assignment.design.clone(),
+            arm: assignment.arm().to_owned(),
+            unit: assignment.unit.clone()?,
+            enrolment: assignment.enrolment,
+            outcome: self.latency.map(|latency| self.outcome(latency)),
+        };
+        self.gateway.assigner.remember(&binding);
+        let is_first_outcome = binding.outcome.is_some() && !had_outcome;
+        Some(Write::Binding(binding.into(), is_first_outcome))
+    }
+
+    fn outcome(&self, latency: Duration) -> Outcome {
+        let routed = self
+            .decision
+            .parts
+            .iter()
+            .filter_map(|part| Some(format!("{}:{}", part.modality, part.action?)));
+        Outcome {
+            failed: self.reply.is_error || self.reply.state == Some("failed"),
+            abandoned: self.abandoned,
+            used_fallback: self.decision.fell_back.is_some(),
+            state: self.reply.state.map(String::from),
+            latency_us: latency.as_micros() as i64,
+            transcoding_us: self.transcoding.as_micros() as i64,
+            bytes: [
+                self.bytes_received as i64,
+                self.bytes_forwarded as i64,
+                self.bytes_replied as i64,
+            ],
+            profile: routed.collect::<Vec<_>>().join(" "),
+        }
     }
 
     /// Tells the caller what was decided.
     pub fn stamp(&self, reply: &mut HeaderMap) {
-        headers::set(reply, headers::REQUEST_ID, &self.id);
-        if let Some(policy) = &self.policy {
-            headers::set(reply, headers::POLICY, &policy.label);
+        headers::set(reply, headers::REQUEST_ID, self.id());
+        if let Some(policy) = &self.decision.policy {
+            headers::set(reply, headers::POLICY, policy);
         }
-        if !self.actions.is_empty() {
-            headers::set(reply, headers::ACTIONS, &self.actions.join(","));
+        let actions: Vec<&str> =
+            self.decision.parts.iter().filter_map(|part| part.action).collect();
+        if !actions.is_empty() {
+            headers::set(reply, headers::ACTIONS, &actions.join(","));
+        }
+        if let Some(assignment) = &self.assignment {
+            headers::set(
+                reply,
+                headers::ARM,
+                &format!("{}/{}", assignment.design.name, assignment.arm()),
+            );
         }
     }
 }
 
 impl Drop for Record {
     fn drop(&mut self) {
-        tracing::debug!(
-            id = self.id,
-            agent = self.agent,
-            method = self.method,
-            policy = self.policy.as_ref().map(|policy| &policy.label),
-            actions = ?self.actions,
-            reason = self.reason,
-            state = self.reply.state,
-            transcoding = ?self.transcoding,
-            took = ?self.started.elapsed(),
-            "call ended"
-        );
+        // A stream that is one message has given its answer, though nothing in it says so.
+        let is_answered =
+            self.reply.state.is_none() && self.reply.task_id.is_none() && self.bytes_replied > 0;
+        self.abandoned = self.latency.is_none() && !is_answered;
+        self.end();
+        if let Some(write) = self.news() {
+            self.gateway.store.committer.defer(write);
+        }
+
+        let mut decision = std::mem::take(&mut self.decision);
+        decision.state = self.reply.state;
+        decision.latency_ms = self.latency.unwrap_or_default().as_secs_f64() * 1000.0;
+        decision.transcoding_ms = self.transcoding.as_secs_f64() * 1000.0;
+        if let Some(assignment) = &self.assignment {
+            (decision.experiment, decision.arm) =
+                (Some(assignment.design.name.clone()), Some(assignment.arm().into()));
+        }
+        // What the agent's own errors say may quote the message, so it is not kept.
+        let ending = match (self.abandoned, self.reply.is_error) {
+            (true, _) => Some(("CALLER_LEFT", "the caller left before the answer")),
+            (_, true) => Some(("AGENT_ERROR", "the agent answered with an error")),
+            _ => None,
+        };
+        decision.error = decision
+            .error
+            .or(ending.map(|(reason, message)| Failure { reason, message: message.into() }));
+        let Decision { request_id: id, agent, method, policy, state, latency_ms, .. } = &decision;
+        tracing::debug!(id, agent, method, policy, state, latency_ms, "call ended");
+        self.gateway.metrics.call_ended(&decision);
+        match self.shadow.take() {
+            Some(shadow) => shadow.log_when_decided(decision, self.gateway.clone()),
+            None if decision.parts.is_empty() => {}
+            None => self.gateway.store.decisions.append(decision),
+        }
+    }
+}
+
+fn describe(part: &Part) -> PartDecision {
+    PartDecision {
+        modality: part.modality.name(),
+        media_type: part.media_type.clone(),
+        filename: part.filename.as_ref().map(|name| excerpt(name, 200)),
+        size: part.size(),
+        action: None,
+        transcoder: None,
     }
 }

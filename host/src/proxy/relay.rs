@@ -106,7 +106,7 @@ pub async fn respond(answer: Result<Answer, Fault>, id: RpcId, mut record: Recor
     *response.headers_mut() = headers::end_to_end(&head.headers);
     match content {
         Content::Whole(bytes, reply) => {
-            record.observe(reply).await;
+            record.observe(reply, bytes.len());
             *response.body_mut() = bytes.into();
         }
         Content::Unusable(fault) => {
@@ -117,6 +117,7 @@ pub async fn respond(answer: Result<Answer, Fault>, id: RpcId, mut record: Recor
             }
         }
         Content::Stream(source) => {
+            record.save().await;
             record.stamp(response.headers_mut());
             *response.body_mut() = Stream {
                 source: Some(source),
@@ -129,6 +130,8 @@ pub async fn respond(answer: Result<Answer, Fault>, id: RpcId, mut record: Recor
             return response;
         }
     }
+    record.end();
+    record.save().await;
     record.stamp(response.headers_mut());
     response
 }
@@ -147,8 +150,12 @@ struct Stream {
 impl Stream {
     fn into_body(self) -> Body {
         Body::from_stream(futures_util::stream::unfold(self, |mut stream| async move {
-            let event = stream.next().await?;
-            Some((Ok::<_, Infallible>(event), stream))
+            let event = stream.next().await;
+            if event.is_none() {
+                stream.record.end();
+            }
+            stream.record.save().await;
+            Some((Ok::<_, Infallible>(event?), stream))
         }))
     }
 
@@ -165,7 +172,7 @@ impl Stream {
                 let event = event?;
                 if let Some(reply) = sse::data(&event).as_ref().and_then(Reply::parse) {
                     self.answered = true;
-                    self.record.observe(reply).await;
+                    self.record.observe(reply, event.len());
                 }
                 self.source = Some(source);
                 Some(event)

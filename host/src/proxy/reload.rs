@@ -83,8 +83,8 @@ impl Reloader {
                         config_error: Some("the reload crashed; see the log".into()),
                         ..Snapshot::clone(&before)
                     });
-                log_changes(&before, &after);
-                gateway.snapshot.store(Arc::new(after));
+                gateway.replace(after);
+                log_changes(&before, &gateway.snapshot());
             }
         })?;
         Ok(hints)

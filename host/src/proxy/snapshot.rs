@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::agent::Agent;
+use super::phase;
 use super::upstream::Upstream;
-use crate::config::{Config, PolicyUse};
+use crate::config::{AgentConfig, Config, PolicyUse, Uses};
+use crate::experiment::Design;
 use crate::policy::{Policy, PolicySet};
 use crate::transcode::{Choice, Transcoders};
 
@@ -16,6 +18,8 @@ pub struct Snapshot {
     pub config_error: Option<String>,
     pub policies: PolicySet,
     pub routes: BTreeMap<String, Arc<Route>>,
+    /// By experiment, the phase that is running.
+    pub designs: BTreeMap<String, Arc<Design>>,
     pub transcoders: Arc<Transcoders>,
 }
 
@@ -23,6 +27,15 @@ pub struct Snapshot {
 pub struct Route {
     pub agent: Arc<Agent>,
     pub routing: Routing,
+    pub shadow: Option<Installed>,
+    pub trial: Option<Trial>,
+}
+
+/// An agent's part in an experiment.
+pub struct Trial {
+    pub design: Arc<Design>,
+    /// One for each of the design's arms, in place of the agent's own.
+    pub arms: Vec<Routing>,
 }
 
 /// How messages are decided and transcoded.
@@ -33,6 +46,7 @@ pub struct Routing {
 }
 
 /// A version of a policy, at a place where it has been validated.
+#[derive(Clone)]
 pub struct Installed {
     pub version: Arc<Policy>,
     pub at: PolicyUse,
@@ -55,19 +69,45 @@ impl Snapshot {
             let version = policies.get(&at.policy).and_then(|status| status.serving.clone());
             Installed { version: version.expect("every policy in use has a version"), at }
         };
+        let routing = |table: &str, agent: &AgentConfig| {
+            let Uses { policy, fallback, .. } = agent.policies(table, &config.policies);
+            let transcoders = transcoders.choose(agent.transcoders.clone());
+            Routing { policy: install(policy), fallback: fallback.map(install), transcoders }
+        };
+
+        let (mut designs, mut trials) = (BTreeMap::new(), BTreeMap::new());
+        for (name, experiment) in &config.experiments {
+            let arms = |agent: &AgentConfig| {
+                experiment
+                    .arms
+                    .iter()
+                    .map(|arm| routing(&arm.place(name), &arm.applied_to(agent)))
+                    .collect()
+            };
+            let agents = config.agents.iter().filter(|(name, _)| experiment.agents.contains(name));
+            let routings: Vec<_> = agents.map(|(name, agent)| (name, arms(agent))).collect();
+            let design = Arc::new(phase::design(name, experiment, &routings));
+            trials.extend(
+                routings
+                    .into_iter()
+                    .map(|(agent, arms)| (agent, Trial { design: design.clone(), arms })),
+            );
+            designs.insert(name.clone(), design);
+        }
+
         let mut routes = BTreeMap::new();
         for (name, agent) in &config.agents {
-            let (policy, fallback) = agent.routing(name, &config.policies);
-            let routing = Routing {
-                policy: install(policy),
-                fallback: fallback.map(install),
-                transcoders: transcoders.choose(agent.transcoders.clone()),
-            };
+            let table = format!("agents.{name}");
             let before =
                 before.and_then(|before| before.routes.get(name)).map(|route| &route.agent);
-            let agent = Agent::start(name, agent, upstream, before)?;
-            routes.insert(name.clone(), Arc::new(Route { agent, routing }));
+            let route = Route {
+                agent: Agent::start(name, agent, upstream, before)?,
+                routing: routing(&table, agent),
+                shadow: agent.policies(&table, &config.policies).shadow.map(install),
+                trial: trials.remove(name),
+            };
+            routes.insert(name.clone(), Arc::new(route));
         }
-        Ok(Self { config, config_error: None, policies, routes, transcoders })
+        Ok(Self { config, config_error: None, policies, routes, designs, transcoders })
     }
 }

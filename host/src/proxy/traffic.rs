@@ -10,7 +10,7 @@ use hyper::body::Incoming;
 use sha2::{Digest, Sha256};
 
 use super::fault::Fault;
-use super::{Gateway, Response, Route, Snapshot, body, exchange, headers};
+use super::{Gateway, Response, Route, Snapshot, body, exchange, feedback, headers};
 use crate::a2a::card::{self, Card};
 use crate::a2a::error::{RpcId, excerpt};
 
@@ -19,6 +19,9 @@ pub async fn handle(
     request: http::Request<Incoming>,
     peer: SocketAddr,
 ) -> Response {
+    if request.uri().path() == "/feedback" {
+        return feedback::handle(&gateway, request).await;
+    }
     let snapshot = gateway.snapshot();
     let path = request.uri().path();
     let (name, rest) = match path.strip_prefix("/agents/") {
@@ -36,7 +39,7 @@ pub async fn handle(
     });
     let answered = match (route, request.method()) {
         (route, &Method::POST) if !is_card => {
-            return exchange::run(snapshot, route, request, peer).await;
+            return exchange::run(gateway, snapshot, route, request, peer).await;
         }
         (Ok(route), &Method::GET | &Method::HEAD) if is_card => {
             card(&snapshot, &route, request.headers()).await

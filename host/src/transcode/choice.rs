@@ -10,7 +10,7 @@ use super::{Error, Transcoder, Transcript};
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Modality;
 use crate::a2a::part::Part;
-use crate::config::{Config, Limits};
+use crate::config::{Config, Limits, TranscoderConfig};
 
 pub struct Transcoders {
     by_name: BTreeMap<String, Arc<Transcoder>>,
@@ -43,13 +43,14 @@ impl Transcoders {
 
     /// A modality that `names` leaves out gets the transcoder named after it.
     pub fn choose(self: &Arc<Self>, names: BTreeMap<Modality, String>) -> Choice {
-        Choice { all: self.clone(), names }
+        Choice { all: self.clone(), names: names.into() }
     }
 }
 
+#[derive(Clone)]
 pub struct Choice {
     all: Arc<Transcoders>,
-    names: BTreeMap<Modality, String>,
+    names: Arc<BTreeMap<Modality, String>>,
 }
 
 impl Choice {
@@ -77,6 +78,15 @@ impl Choice {
             }
             None => Err(format!("no transcoder takes {} parts", part.modality)),
         }
+    }
+
+    /// The settings of each modality's usual transcoder.
+    pub fn settings(&self) -> impl Iterator<Item = (Modality, &TranscoderConfig)> {
+        let modalities =
+            [Modality::Audio, Modality::Image, Modality::Video, Modality::File, Modality::Data];
+        modalities
+            .into_iter()
+            .filter_map(|modality| Some((modality, &self.usual(modality)?.config)))
     }
 
     /// The media types that the usual transcoders take, for the served card.

@@ -1,0 +1,61 @@
+//! `/metrics`: the proxy's counters, and gauges read at the moment of the scrape.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+
+use crate::proxy::Gateway;
+
+pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
+    let (snapshot, store) = (gateway.snapshot(), &gateway.store);
+    let mut registry = Registry::with_prefix("modalgate");
+    gateway.metrics.register(&mut registry);
+
+    let mut by = |name: &str, help: &str, label: &'static str, values: Vec<(&String, bool)>| {
+        let family = Family::<[(&str, String); 1], Gauge>::default();
+        values.into_iter().for_each(|(key, value)| {
+            _ = family.get_or_create(&[(label, key.clone())]).set(value.into())
+        });
+        registry.register(name, help, family);
+    };
+    let policies = snapshot.policies.iter().map(|(name, status)| (name, status.error.is_some()));
+    by(
+        "policy_load_error",
+        "1 while a policy's newest version is not the one serving",
+        "policy",
+        policies.collect(),
+    );
+    let cards =
+        snapshot.routes.iter().map(|(name, route)| (name, route.agent.known().problem.is_some()));
+    by("card_error", "1 while an agent's card cannot be fetched", "agent", cards.collect());
+
+    let flag = |value: bool| ConstGauge::new(i64::from(value));
+    registry.register(
+        "config_error",
+        "1 while the configuration on disk is not in force",
+        flag(snapshot.config_error.is_some()),
+    );
+    let is_down = store.committer.is_down() || store.decisions.is_failing();
+    registry.register("store_error", "1 while writes to the store fail", flag(is_down));
+    registry.register(
+        "unrecorded_requests",
+        "Requests missing from experiments",
+        ConstCounter::new(store.committer.lost()),
+    );
+    registry.register(
+        "unrecorded_decisions",
+        "Messages missing from the decision log",
+        ConstCounter::new(store.decisions.lost()),
+    );
+
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)
+        .expect("a string takes any text");
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

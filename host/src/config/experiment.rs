@@ -1,0 +1,119 @@
+//! `[experiments.NAME]`: arms that share the traffic of some agents.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::{AgentConfig, Config, check_name, transcoder};
+use crate::a2a::media::Modality;
+use crate::experiment::metric;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExperimentConfig {
+    pub agents: Vec<String>,
+    pub arms: Vec<ArmConfig>,
+    #[serde(default = "default_metric")]
+    pub metric: String,
+    lower_is_better: Option<bool>,
+    #[serde(default = "default_alpha")]
+    pub alpha: f64,
+    #[serde(default = "default_planned_units")]
+    pub planned_units: u64,
+    #[serde(default = "default_guardrail")]
+    pub guardrail: bool,
+}
+
+fn default_metric() -> String {
+    metric::LATENCY.into()
+}
+
+fn default_alpha() -> f64 {
+    0.05
+}
+
+fn default_planned_units() -> u64 {
+    5000
+}
+
+fn default_guardrail() -> bool {
+    true
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ArmConfig {
+    pub name: String,
+    #[serde(default = "default_weight")]
+    pub weight: f64,
+    policy: Option<String>,
+    settings: Option<toml::Table>,
+    fallback: Option<String>,
+    #[serde(default)]
+    transcoders: BTreeMap<Modality, String>,
+}
+
+fn default_weight() -> f64 {
+    1.0
+}
+
+impl ArmConfig {
+    /// The agent's configuration as it is in this arm. Settings and a fallback are chosen for one
+    /// policy, so they do not carry over to another.
+    pub fn applied_to(&self, agent: &AgentConfig) -> AgentConfig {
+        let mut agent = agent.clone();
+        if let Some(policy) = self.policy.as_ref().filter(|policy| **policy != agent.policy) {
+            (agent.policy, agent.settings, agent.fallback) =
+                (policy.clone(), toml::Table::new(), None);
+        }
+        agent.settings = self.settings.clone().unwrap_or(agent.settings);
+        agent.fallback = self.fallback.clone().or(agent.fallback);
+        agent.transcoders.extend(self.transcoders.clone());
+        agent
+    }
+
+    /// The key of this arm's table.
+    pub fn place(&self, experiment: &str) -> String {
+        format!("experiments.{experiment}.arms.{}", self.name)
+    }
+}
+
+impl ExperimentConfig {
+    pub fn lower_is_better(&self) -> bool {
+        self.lower_is_better.unwrap_or(metric::BUILT_IN.contains(&self.metric.as_str()))
+    }
+
+    pub(super) fn check(&self, config: &Config) -> Result<()> {
+        ensure!(!self.agents.is_empty(), "`agents` is empty");
+        for agent in &self.agents {
+            ensure!(config.agents.contains_key(agent), "there is no [agents.{agent}]");
+            let places =
+                config.experiments.values().flat_map(|it| &it.agents).filter(|it| *it == agent);
+            ensure!(
+                places.count() == 1,
+                "agent {agent} is listed twice; it can be in one experiment at most"
+            );
+        }
+        if !metric::BUILT_IN.contains(&self.metric.as_str()) {
+            metric::check_name(&self.metric).map_err(anyhow::Error::msg)?;
+        }
+        ensure!(self.alpha > 0.0 && self.alpha <= 0.5, "`alpha` must be above 0 and at most 0.5");
+        ensure!(self.planned_units > 0, "`planned_units` must be more than zero");
+        ensure!(self.arms.len() >= 2, "it needs at least two arms; the first is the control");
+        let mut names = BTreeSet::new();
+        for arm in &self.arms {
+            let name = &arm.name;
+            check_name(name)?;
+            ensure!(names.insert(name), "two arms are named {name}");
+            ensure!(
+                (0.0..=1e9).contains(&arm.weight),
+                "arm {name}: `weight` must be from 0 to 1e9"
+            );
+            transcoder::check_choices(&arm.transcoders, &config.transcoders)
+                .with_context(|| format!("arm {name}"))?;
+        }
+        ensure!(self.arms.iter().any(|arm| arm.weight > 0.0), "every arm has weight 0");
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! Bindings, outcomes and feedback: what ties a reply's ids to a unit, and what came of it.
+
+use std::sync::Arc;
+
+use sqlx::{AnyConnection, AssertSqlSafe};
+
+use super::database::Result;
+use super::{Store, key, now, rows};
+use crate::experiment::{Design, Enrolment, Outcome};
+
+/// Ids of others' choosing must have been through [`key`].
+#[derive(Debug, Clone)]
+pub struct Binding {
+    pub request: String,
+    pub at: i64,
+    pub agent: String,
+    pub context: Option<String>,
+    pub task: Option<String>,
+    pub design: Arc<Design>,
+    pub arm: String,
+    pub unit: String,
+    pub enrolment: Enrolment,
+    pub outcome: Option<Outcome>,
+}
+
+/// A kind of id that a binding can be found by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Id {
+    Request,
+    Context,
+    Task,
+    Unit,
+}
+
+impl Id {
+    fn column(self) -> &'static str {
+        match self {
+            Self::Request => "request",
+            Self::Context => "context",
+            Self::Task => "task",
+            Self::Unit => "unit",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Feedback {
+    pub about: (Id, String),
+    pub metric: String,
+    pub value: f64,
+}
+
+/// A state that a later call, such as `GetTask`, has shown.
+#[derive(Debug)]
+pub struct TaskState {
+    pub agent: String,
+    pub task: String,
+    pub state: &'static str,
+}
+
+impl Store {
+    /// The unit of the first request that had this context or task.
+    pub async fn unit_of(&self, agent: &str, kind: Id, id: &str) -> Result<Option<String>> {
+        let column = kind.column();
+        let sql = format!(
+            "SELECT unit FROM bindings WHERE {column} = $1 AND agent = $2 AND unit IS NOT NULL ORDER BY at LIMIT 1"
+        );
+        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(id).bind(agent);
+        Ok(query.fetch_optional(self.database.lookups().await?).await?)
+    }
+}
+
+/// A request may be written again as its stream goes on, but only once in a call.
+pub(super) async fn write(connection: &mut AnyConnection, bindings: &[&Binding]) -> Result<()> {
+    let into =
+        "bindings (request, at, agent, context, task, experiment, phase, arm, unit, enrolment)";
+    let update = "(request) DO UPDATE SET context = excluded.context, task = excluded.task";
+    rows::insert(connection, into, update, bindings, |query, it| {
+        let query =
+            query.bind(&it.request).bind(it.at).bind(&it.agent).bind(&it.context).bind(&it.task);
+        query
+            .bind(&it.design.name)
+            .bind(&it.design.phase)
+            .bind(&it.arm)
+            .bind(&it.unit)
+            .bind(it.enrolment.name())
+    })
+    .await?;
+
+    let outcomes: Vec<_> =
+        bindings.iter().filter_map(|it| Some((&it.request, it.outcome.as_ref()?))).collect();
+    let into = "outcomes (request, failed, abandoned, used_fallback, state, latency_us, transcoding_us, \
+        bytes_received, bytes_forwarded, bytes_replied, profile)";
+    let update = "(request) DO UPDATE SET failed = excluded.failed, abandoned = excluded.abandoned, \
+        state = excluded.state, latency_us = excluded.latency_us, bytes_replied = excluded.bytes_replied";
+    rows::insert(connection, into, update, &outcomes, |query, (request, it)| {
+        let flags = [it.failed, it.abandoned, it.used_fallback].map(i64::from);
+        let query = flags.into_iter().fold(query.bind(*request), rows::Query::bind).bind(&it.state);
+        let numbers = [it.latency_us, it.transcoding_us].into_iter().chain(it.bytes);
+        numbers.fold(query, rows::Query::bind).bind(&it.profile)
+    })
+    .await
+}
+
+impl Feedback {
+    /// Counts it against the latest such request in each experiment, and says how many those are.
+    pub(super) async fn write(&self, connection: &mut AnyConnection) -> Result<u64> {
+        let (column, id) = (self.about.0.column(), key(&self.about.1));
+        let sql = format!(
+            "INSERT INTO feedback (experiment, phase, subject, metric, request, value, at)
+             SELECT experiment, phase, $2, $3, request, $4, $5 FROM (
+                 SELECT experiment, phase, request,
+                     ROW_NUMBER() OVER (PARTITION BY experiment ORDER BY at DESC) AS recency
+                 FROM bindings WHERE {column} = $1 AND experiment IS NOT NULL
+             ) AS requests WHERE recency = 1
+             ON CONFLICT (experiment, phase, subject, metric)
+             DO UPDATE SET request = excluded.request, value = excluded.value, at = excluded.at"
+        );
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(&id).bind(format!("{column}:{id}"));
+        Ok(query
+            .bind(&self.metric)
+            .bind(self.value)
+            .bind(now())
+            .execute(connection)
+            .await?
+            .rows_affected())
+    }
+}
+
+impl TaskState {
+    pub(super) async fn write(&self, connection: &mut AnyConnection) -> Result<u64> {
+        let sql = "UPDATE outcomes SET state = $1, failed = CASE WHEN $1 = 'failed' THEN 1 ELSE failed END
+            WHERE request = (SELECT request FROM bindings WHERE task = $2 AND agent = $3 ORDER BY at DESC LIMIT 1)
+            AND state IS DISTINCT FROM $1";
+        let query = sqlx::query(sql).bind(self.state).bind(key(&self.task)).bind(&self.agent);
+        Ok(query.execute(connection).await?.rows_affected())
+    }
+}
