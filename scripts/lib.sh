@@ -23,6 +23,21 @@ guest_toolchain() {
   fi
 }
 
+# Prints the folder that holds Go, and installs it first if need be.
+go_toolchain() {
+  local version=1.26.3
+  local prefix=$tools/go-$version
+  if command -v micromamba >/dev/null; then
+    [[ -x $prefix/bin/go ]] || micromamba create --yes --quiet --prefix "$prefix" \
+      --channel conda-forge "go-nocgo=$version" >&2
+    echo "$prefix"
+  else
+    # Go 1.21 and later fetch the version that is asked for.
+    command -v go >/dev/null || system_packages golang-go >&2
+    GOTOOLCHAIN=go$version go env GOROOT
+  fi
+}
+
 # Installs those of the named Debian packages that are missing.
 system_packages() {
   if ! command -v apt-get >/dev/null; then

@@ -11,7 +11,7 @@ on_both_stores!(
 async fn decisions_describe_parts_and_hold_no_content(store: Store) {
     let config = Agent::text_only().await.config("");
     let proxy = store.proxy(&config).await;
-    let mut note = file("text/plain", b"hush");
+    let mut note = file("text/csv", b"hush");
     note["filename"] = "a\0'b.txt".into();
     let link = json!({ "url": "https://files.invalid/hush.zip" });
     let call = message(&[text("hush"), note, link]);
@@ -26,7 +26,7 @@ async fn decisions_describe_parts_and_hold_no_content(store: Store) {
     assert_eq!(decisions[0]["request_id"], reply.request_id());
     assert_eq!(decisions[0]["policy"], reply.header("modalgate-policy"));
     let described = json!({
-        "modality": "file", "media_type": "text/plain", "filename": "a\0'b.txt", "size": 4,
+        "modality": "file", "media_type": "text/csv", "filename": "a\0'b.txt", "size": 4,
         "action": "transcode", "transcoder": "file",
     });
     assert_eq!(decisions[0]["parts"][1], described);

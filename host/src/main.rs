@@ -2,6 +2,7 @@
 
 mod a2a;
 mod admin;
+mod authoring;
 mod cli;
 mod client;
 mod config;

@@ -5,6 +5,7 @@ pub mod browser;
 pub mod experiment;
 pub mod guests;
 pub mod media;
+mod project;
 mod proxy;
 pub mod python;
 mod store;
@@ -17,6 +18,7 @@ use base64::Engine;
 pub use serde_json::{Value, json};
 
 pub use agent::{Agent, card, closed_port, serve, serve_agent};
+pub use project::Project;
 pub use proxy::{Proxy, Reply, modalgate};
 pub use store::Store;
 pub(crate) use store::on_both_stores;

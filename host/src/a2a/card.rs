@@ -1,6 +1,10 @@
 //! Agent cards: what one accepts, where its endpoint is, and how the proxy presents it.
 
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::media::{self, Modality};
@@ -19,7 +23,8 @@ const WITHHELD: [&str; 7] = [
     "default_input_modes",
 ];
 
-#[derive(Debug, Clone, Default)]
+/// The store keeps cards in this shape, for replay.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Card {
     json: Map<String, Value>,
     /// The default modes and those of every skill, canonical.
@@ -27,6 +32,8 @@ pub struct Card {
     pub output_modes: Vec<String>,
     /// In lower case, the headers in which the agent expects an API key.
     pub key_headers: Vec<String>,
+    #[serde(skip)]
+    digest: OnceLock<String>,
 }
 
 impl Card {
@@ -51,7 +58,7 @@ impl Card {
             .collect();
         match card {
             Value::Object(json) if json.get("name").is_some_and(Value::is_string) => {
-                Ok(Self { json, input_modes, output_modes, key_headers })
+                Ok(Self { json, input_modes, output_modes, key_headers, digest: OnceLock::new() })
             }
             _ => Err("it is not an agent card: it has no `name`".into()),
         }
@@ -60,7 +67,13 @@ impl Card {
     /// Takes the operator's word over the card's.
     pub fn with_input_modes(mut self, modes: &[String]) -> Self {
         self.input_modes = distinct_modes(modes.iter().map(String::as_str));
+        self.digest.take();
         self
+    }
+
+    /// Changes whenever the card, or the operator's word on it, does.
+    pub fn digest(&self) -> &str {
+        self.digest.get_or_init(|| hex::encode(&Sha256::digest(json!(self).to_string())[..12]))
     }
 
     /// The card as the agent gave it, unless it gave none.

@@ -6,7 +6,7 @@
 use bytes::Bytes;
 
 use super::error::{Invalid, excerpt};
-use super::scanner::{Kind, Scanner};
+use super::scanner::{Kind, Scanner, SyntaxError};
 
 /// A member of an object. `name` is empty when it is none of the known fields.
 #[derive(Clone, Copy)]
@@ -78,6 +78,20 @@ impl Scanner<'_> {
         let kind = format!("{kind:?}").to_lowercase();
         Err(Invalid::Params(format!("`{what}` must be a JSON {kind}")))
     }
+}
+
+/// The value of `key` in an object that has been checked. Null counts as absent.
+pub(super) fn member(object: &Bytes, key: &str) -> Option<Bytes> {
+    // The last of repeated keys counts, as it does in every SDK.
+    let mut found = None;
+    let read = Scanner::trusting(object).object(|scanner, member| {
+        let value = scanner.value()?;
+        if member.name == key {
+            found = Some(value);
+        }
+        Ok::<(), SyntaxError>(())
+    });
+    read.ok().and(found).filter(|value| value != "null")
 }
 
 /// Upper case first, so that `ſ` meets `s` as it does in Go.

@@ -6,8 +6,9 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::error::{Invalid, excerpt};
+use super::fields;
 use super::part::Part;
-use super::scanner::{Kind, Scanner, SyntaxError};
+use super::scanner::{Kind, Scanner};
 
 #[derive(Debug, Default)]
 pub struct Message {
@@ -22,6 +23,17 @@ pub struct Message {
 }
 
 impl Message {
+    /// Reads the `params` of a request that sends a message.
+    pub fn parse(params: &Bytes) -> Result<Self, Invalid> {
+        let message = Self::read_params(&mut Scanner::new(params), usize::MAX)?;
+        message.ok_or_else(|| Invalid::Params("`message` is missing".into()))
+    }
+
+    /// A message with these parts and no metadata.
+    pub fn of_parts(parts: Vec<Part>) -> Self {
+        Self { parts, ..Self::default() }
+    }
+
     /// Reads a request's `params`. Gives none when they hold no message.
     pub(super) fn read_params(
         scanner: &mut Scanner<'_>,
@@ -94,18 +106,23 @@ impl Message {
 
     /// A value of the message's metadata, else of the request's, as JSON.
     pub fn metadata(&self, key: &str) -> Option<Bytes> {
-        self.metadata.iter().flatten().find_map(|object| {
-            // The last of repeated keys counts, as it does in every SDK.
-            let mut found = None;
-            let read = Scanner::trusting(object).object(|scanner, member| {
-                let value = scanner.value()?;
-                if member.name == key {
-                    found = Some(value);
-                }
-                Ok::<(), SyntaxError>(())
-            });
-            read.ok().and(found).filter(|value| value != "null")
-        })
+        self.metadata.iter().flatten().find_map(|object| fields::member(object, key))
+    }
+
+    /// The parts and the metadata as `params` that [`Self::parse`] reads. The rest is left out,
+    /// since a push configuration holds credentials.
+    pub fn content(&self) -> String {
+        let parts = self.parts.iter().map(|part| String::from_utf8_lossy(&part.json));
+        let [own, outer] = self
+            .metadata
+            .each_ref()
+            .map(|it| it.as_deref().map_or("null".into(), String::from_utf8_lossy));
+        let parts = parts.collect::<Vec<_>>().join(",");
+        format!(r#"{{"message":{{"parts":[{parts}],"metadata":{own}}},"metadata":{outer}}}"#)
+    }
+
+    pub fn content_length(&self) -> usize {
+        self.parts_span.len() + self.metadata.iter().flatten().map(Bytes::len).sum::<usize>()
     }
 
     /// The priority that the header gives, else the metadata.

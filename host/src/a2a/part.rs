@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::error::Invalid;
+use super::fields;
 use super::media::{self, Modality};
 use super::payload::Payload;
 use super::scanner::{Kind, Scanner};
@@ -34,6 +35,8 @@ pub enum Content {
     Data(Bytes),
     Inline(Payload),
     Url(String),
+    /// Only its size is known, as in a record that was made without capture.
+    Withheld(usize),
 }
 
 #[derive(Debug, Clone)]
@@ -51,6 +54,25 @@ pub struct Part {
 }
 
 impl Part {
+    /// A part of which only the description is known.
+    pub fn withheld(
+        modality: Modality,
+        media_type: String,
+        filename: Option<String>,
+        size: usize,
+    ) -> Self {
+        let content = Content::Withheld(size);
+        Self {
+            content,
+            modality,
+            media_type,
+            filename,
+            json: Bytes::new(),
+            metadata: None,
+            extensions: Vec::new(),
+        }
+    }
+
     /// Reads a JSON array of at most `most` parts.
     pub fn parse_list(json: &Bytes, most: usize) -> Result<Vec<Self>, Invalid> {
         let mut scanner = Scanner::new(json);
@@ -109,7 +131,7 @@ impl Part {
         match &self.content {
             Content::Text(quoted) => serde_json::from_slice(quoted).ok(),
             Content::Data(json) => String::from_utf8(json.to_vec()).ok(),
-            Content::Inline(_) | Content::Url(_) => None,
+            Content::Inline(_) | Content::Url(_) | Content::Withheld(_) => None,
         }
     }
 
@@ -122,8 +144,14 @@ impl Part {
             Content::Text(_) => self.text().map(|text| text.len()),
             Content::Data(json) => Some(json.len()),
             Content::Inline(payload) => Some(payload.size()),
+            Content::Withheld(size) => Some(*size),
             Content::Url(_) => None,
         }
+    }
+
+    /// A value of the part's own metadata, as JSON.
+    pub fn metadata(&self, key: &str) -> Option<Bytes> {
+        fields::member(self.metadata.as_ref()?, key)
     }
 }
 
@@ -176,6 +204,7 @@ fn describe(
         Content::Inline(payload) => {
             media::classify(declared, filename, &payload.read(0, media::HEAD_BYTES))
         }
+        Content::Withheld(_) => media::classify(declared, filename, &[]),
         Content::Url(url) => {
             // A `data:` URL states its own type.
             let stated = url.strip_prefix("data:").and_then(|rest| rest.split_once(','));

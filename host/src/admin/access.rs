@@ -48,7 +48,7 @@ fn presents(headers: &HeaderMap, token: &str) -> bool {
 fn is_cross_origin(headers: &HeaderMap) -> bool {
     headers.get(ORIGIN).is_some_and(|origin| {
         let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
-        !origin.zip(headers.get(HOST)).is_some_and(|((_, origin), host)| host == origin)
+        origin.zip(headers.get(HOST)).is_none_or(|((_, origin), host)| host != origin)
     })
 }
 

@@ -1,4 +1,4 @@
-//! Experiments' reports, stopping and resuming them, and the decision log.
+//! Experiments' reports, and stopping and resuming them.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,16 +7,13 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::Problem;
+use super::{Answer, Problem};
 use crate::experiment::Design;
 use crate::experiment::report::Report;
 use crate::proxy::{Gateway, STOP_POLL};
 use crate::store::{self, ShadowReport};
-
-type Answer<T> = Result<Json<T>, Problem>;
 
 /// One phase's report, with what surrounds it.
 #[derive(Serialize, Deserialize)]
@@ -41,12 +38,6 @@ pub struct PhaseSummary {
 #[derive(Deserialize)]
 pub struct Selection {
     phase: Option<String>,
-}
-
-impl From<store::Error> for Problem {
-    fn from(error: store::Error) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
-    }
 }
 
 /// Those that are configured, and those that only the store still knows.
@@ -148,30 +139,4 @@ async fn switch(
 
 fn unknown(name: &str) -> Problem {
     Problem(StatusCode::NOT_FOUND, format!("there is no experiment named {name:?}"))
-}
-
-pub async fn shadows(State(gateway): State<Arc<Gateway>>) -> Answer<Value> {
-    Ok(Json(json!({ "shadows": gateway.store.shadow_reports().await? })))
-}
-
-#[derive(Deserialize)]
-pub struct Page {
-    agent: Option<String>,
-    from: Option<String>,
-    limit: Option<u32>,
-}
-
-#[derive(Serialize)]
-pub struct Decisions {
-    decisions: Vec<Box<RawValue>>,
-}
-
-pub async fn decisions(
-    State(gateway): State<Arc<Gateway>>,
-    Query(page): Query<Page>,
-) -> Answer<Decisions> {
-    let most = page.limit.unwrap_or(100).min(1000);
-    let decisions =
-        gateway.store.recent_decisions(page.agent.as_deref(), page.from.as_deref(), most).await?;
-    Ok(Json(Decisions { decisions }))
 }

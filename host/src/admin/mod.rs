@@ -4,8 +4,10 @@
 
 mod access;
 mod dashboard;
+mod decisions;
 mod experiments;
 mod metrics;
+mod releases;
 mod status;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 pub use experiments::Experiment;
 
 use crate::proxy::Gateway;
+use crate::store;
 
 /// Readiness fails once `draining` is cancelled.
 pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
@@ -31,10 +34,12 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
     };
     Router::new()
         .route("/api/v1/policies", get(status::policies))
-        .route("/api/v1/policies/{name}", get(status::policy))
+        .route("/api/v1/policies/{name}", get(status::policy).put(releases::push))
+        .route("/api/v1/policies/{name}/rollback", post(releases::rollback))
+        .route("/api/v1/recordings", get(decisions::recordings))
         .route("/api/v1/agents", get(status::agents))
-        .route("/api/v1/decisions", get(experiments::decisions))
-        .route("/api/v1/shadows", get(experiments::shadows))
+        .route("/api/v1/decisions", get(decisions::recent))
+        .route("/api/v1/shadows", get(decisions::shadows))
         .route("/api/v1/experiments", get(experiments::list))
         .route("/api/v1/experiments/{name}", get(experiments::report))
         .route("/api/v1/experiments/{name}/stop", post(experiments::stop))
@@ -50,6 +55,14 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
 
 /// An API error: `{"error": MESSAGE}`.
 struct Problem(StatusCode, String);
+
+type Answer<T> = Result<Json<T>, Problem>;
+
+impl From<store::Error> for Problem {
+    fn from(error: store::Error) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+    }
+}
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {

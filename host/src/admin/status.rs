@@ -1,7 +1,8 @@
 //! The policies and agents that are serving.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use axum::Json;
 use axum::extract::{Path, State};
@@ -9,12 +10,17 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::Problem;
-use crate::policy::PolicyStatus;
-use crate::proxy::{Gateway, Route};
+use crate::policy::Health;
+use crate::proxy::{Gateway, Route, Snapshot};
+
+/// Those that serve or should, and those that have only been staged.
+fn policy_names(snapshot: &Snapshot) -> BTreeSet<&String> {
+    snapshot.policies.keys().chain(snapshot.history.0.iter().map(|event| &event.name)).collect()
+}
 
 pub async fn policies(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
     let snapshot = gateway.snapshot();
-    let policies = snapshot.policies.iter().map(|(name, status)| describe_policy(name, status));
+    let policies = policy_names(&snapshot).into_iter().map(|name| describe_policy(name, &snapshot));
     Json(json!({ "policies": policies.collect::<Value>(), "config_error": snapshot.config_error }))
 }
 
@@ -22,9 +28,10 @@ pub async fn policy(
     State(gateway): State<Arc<Gateway>>,
     Path(name): Path<String>,
 ) -> Result<Json<Value>, Problem> {
-    match gateway.snapshot().policies.get(&name) {
-        Some(status) => Ok(Json(describe_policy(&name, status))),
-        None => Err(Problem(StatusCode::NOT_FOUND, format!("there is no policy named {name:?}"))),
+    let snapshot = gateway.snapshot();
+    match policy_names(&snapshot).contains(&name) {
+        true => Ok(Json(describe_policy(&name, &snapshot))),
+        false => Err(Problem(StatusCode::NOT_FOUND, format!("there is no policy named {name:?}"))),
     }
 }
 
@@ -34,22 +41,32 @@ pub async fn agents(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
     )
 }
 
-fn describe_policy(name: &str, status: &PolicyStatus) -> Value {
+fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
+    let status = snapshot.policies.get(name).cloned().unwrap_or_default();
+    let history = snapshot.history.of(name).rev().map(|event| {
+        let at = SystemTime::UNIX_EPOCH + Duration::from_millis(event.at_ms.unsigned_abs());
+        let digest = event.sha256.as_ref().and_then(|sha256| sha256.get(..12));
+        json!({ "change": event.change, "digest": digest, "sha256": event.sha256, "at": timestamp(at) })
+    });
     let serving = status.serving.as_ref();
     json!({
         "name": name,
         "digest": serving.map(|policy| policy.digest()),
         "sha256": serving.map(|policy| &policy.sha256),
-        "source": serving.map(|policy| if policy.bundled { "bundled" } else { "folder" }),
+        "source": serving.map(|policy| policy.origin),
+        "interface": serving.map(|policy| &policy.interface.version),
+        "overrides": status.overrides.as_ref().map(|it| json!({ "source": it.origin, "digest": it.digest() })),
         "loaded_at": serving.map(|policy| timestamp(policy.loaded_at)),
         "used_by": status.used_by,
         "compiling": status.compiling,
         "error": status.error,
+        "history": history.collect::<Value>(),
     })
 }
 
 fn describe_agent(Route { agent, routing, shadow, trial }: &Route) -> Value {
     let known = agent.known();
+    let Health { messages, errors, median_ms, p95_ms, open } = agent.vitals.health();
     // A query may hold a key.
     let mut endpoint = known.endpoint.clone();
     endpoint.set_query(None);
@@ -60,6 +77,7 @@ fn describe_agent(Route { agent, routing, shadow, trial }: &Route) -> Value {
         "fallback": routing.fallback.as_ref().map(|fallback| &fallback.version.label),
         "shadow": shadow.as_ref().map(|shadow| &shadow.version.label),
         "experiment": trial.as_ref().map(|trial| &trial.design.name),
+        "health": { "messages": messages, "errors": errors, "median_ms": median_ms, "p95_ms": p95_ms, "open": open },
         "input_modes": known.card.as_ref().map(|card| &card.input_modes),
         "output_modes": known.card.as_ref().map(|card| &card.output_modes),
         "card": known.card.as_ref().and_then(|card| card.original()),

@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::ConfigOptions;
 use super::output::{say, say_json, table};
-use crate::config::TranscoderKind;
+use crate::config::{TranscoderKind, unpinned};
 use crate::proxy::{Reloader, Route, Snapshot};
+use crate::store::Purpose;
 use crate::transcode;
 
 #[derive(Args)]
@@ -21,9 +22,9 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let loaded = async { Reloader::load(options.config.source()?, false).await }.await;
-    let snapshot = match loaded {
-        Ok(loaded) => loaded.snapshot,
+    let loaded = async { Reloader::load(options.config.source()?, Purpose::Check).await }.await;
+    let (snapshot, store_error) = match loaded {
+        Ok(loaded) => (loaded.snapshot, loaded.store_error),
         Err(error) => {
             if options.json {
                 say_json(
@@ -35,7 +36,7 @@ pub async fn run(options: Options) -> Result<()> {
     };
     let errors: Vec<&String> =
         snapshot.policies.values().flat_map(|status| &status.error).collect();
-    let warnings = warnings(&snapshot).await;
+    let warnings = [warnings(&snapshot).await, Vec::from_iter(store_error)].concat();
     let agents = snapshot.routes.iter().map(|(name, route)| {
         let modes = route.agent.known().card.as_ref().map(|card| card.input_modes.clone());
         (name.clone(), route.routing.policy.version.label.clone(), modes)
@@ -80,7 +81,7 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
         let own = &agent.config.policy;
         if let Some(trial) = trial
             && agent.config.names_policy()
-            && trial.arms.iter().any(|arm| arm.policy.at.policy != *own)
+            && trial.arms.iter().any(|arm| unpinned(&arm.policy.at.policy).0 != unpinned(own).0)
         {
             warnings.push(format!(
                 "agent {name} names policy {own}, but experiment {} runs others in its place",

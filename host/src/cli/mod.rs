@@ -7,6 +7,7 @@ mod experiment;
 mod logging;
 mod models;
 mod output;
+mod policy;
 mod send;
 mod serve;
 
@@ -37,6 +38,9 @@ enum Command {
     Check(check::Options),
     /// Send a message to an agent and print the reply
     Send(send::Options),
+    /// Write, try, push and roll back policies
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Report on, stop or resume an experiment
     Experiment(experiment::Options),
     /// Manage the embedded transcoders' models
@@ -90,6 +94,7 @@ pub fn run() -> ExitCode {
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Check(options) => block_on(check::run(options)),
         Command::Send(options) => block_on(send::run(options)),
+        Command::Policy(command) => block_on(policy::run(command)),
         Command::Experiment(options) => block_on(experiment::run(options)),
         Command::Models(command) => block_on(models::run(command)),
         Command::ExtractPdf { most_bytes } => document::pdf_child(most_bytes),

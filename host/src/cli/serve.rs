@@ -13,13 +13,14 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::{ConfigOptions, logging};
 use crate::admin;
 use crate::config::Source;
 use crate::policy::Hint;
 use crate::proxy::{self, Gateway, Loaded, Reloader, listener};
+use crate::store::Purpose;
 
 /// Together under the 30 s that Kubernetes allows by default.
 const DRAIN: Duration = Duration::from_secs(25);
@@ -71,12 +72,16 @@ impl Host {
         // Claimed first: a SIGHUP during a long first compilation would otherwise end the process.
         let hangup = signal(SignalKind::hangup())?;
         let _ = rlimit::increase_nofile_limit(u64::MAX);
-        let Loaded { snapshot, reloader } = Reloader::load(source, true).await?;
+        let Loaded { snapshot, reloader, store, pushed, store_error } =
+            Reloader::load(source, Purpose::Serve).await?;
+        if let Some(error) = store_error {
+            error!(error, "starting with the folder's and the bundled policies alone");
+        }
         let traffic_listener = bind(snapshot.config.listen, "listen").await?;
         let admin_listener = bind(snapshot.config.admin.listen, "admin.listen").await?;
         let (traffic, admin) = (traffic_listener.local_addr()?, admin_listener.local_addr()?);
 
-        let gateway = Gateway::start(snapshot).await?;
+        let gateway = Gateway::start(snapshot, store, pushed).await;
         let hints = reloader.spawn(gateway.clone())?;
         let draining = CancellationToken::new();
         let api = TowerToHyperService::new(admin::router(gateway.clone(), draining.clone()));

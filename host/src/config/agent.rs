@@ -41,6 +41,9 @@ pub struct AgentConfig {
     shadow_settings: toml::Table,
     #[serde(default)]
     pub transcoders: BTreeMap<Modality, String>,
+    /// Whether records keep messages' content, for replay.
+    #[serde(default)]
+    pub capture: bool,
 }
 
 fn default_card_ttl() -> Duration {
@@ -145,7 +148,7 @@ impl AgentConfig {
 }
 
 /// JSON has no dates, so they become strings.
-fn to_json(value: &toml::Value) -> Value {
+pub fn to_json(value: &toml::Value) -> Value {
     match value {
         toml::Value::Datetime(date) => date.to_string().into(),
         toml::Value::Array(items) => items.iter().map(to_json).collect(),

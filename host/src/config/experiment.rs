@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::{AgentConfig, Config, check_name, transcoder};
+use super::{AgentConfig, Config, check_name, transcoder, unpinned};
 use crate::a2a::media::Modality;
 use crate::experiment::metric;
 
@@ -63,9 +63,12 @@ impl ArmConfig {
     /// policy, so they do not carry over to another.
     pub fn applied_to(&self, agent: &AgentConfig) -> AgentConfig {
         let mut agent = agent.clone();
-        if let Some(policy) = self.policy.as_ref().filter(|policy| **policy != agent.policy) {
-            (agent.policy, agent.settings, agent.fallback) =
-                (policy.clone(), toml::Table::new(), None);
+        if let Some(policy) = &self.policy {
+            // Another version of the same policy takes the same settings.
+            if unpinned(policy).0 != unpinned(&agent.policy).0 {
+                (agent.settings, agent.fallback) = (toml::Table::new(), None);
+            }
+            agent.policy = policy.clone();
         }
         agent.settings = self.settings.clone().unwrap_or(agent.settings);
         agent.fallback = self.fallback.clone().or(agent.fallback);

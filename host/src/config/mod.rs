@@ -4,6 +4,7 @@
 
 mod agent;
 mod experiment;
+mod names;
 mod secret;
 mod store;
 mod transcoder;
@@ -16,9 +17,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
-pub use agent::{AgentConfig, HttpUrl, PolicyUse, Uses};
+pub use agent::{AgentConfig, HttpUrl, PolicyUse, Uses, to_json};
 pub use experiment::ExperimentConfig;
+pub use names::{check_digest, check_name, unpinned};
 pub use secret::Secret;
 pub use store::{StoreConfig, StoreLocation};
 pub use transcoder::{TranscoderConfig, TranscoderKind};
@@ -166,7 +169,7 @@ impl Source {
 }
 
 /// The error gives the line's number but not its text, which may hold a secret typed in by mistake.
-fn parse(text: &str) -> Result<Config> {
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         let message = error.message().trim();
@@ -220,6 +223,9 @@ impl Config {
                 self.agents.contains_key(default),
                 "`default` names {default:?}, which is not an agent"
             );
+        }
+        for at in self.policy_uses() {
+            names::check_policy(&at.policy).context(at.place)?;
         }
         self.check_admin()?;
         let Limits { body, reply, parts, audio, image_pixels, fetch_timeout, read_timeout, .. } =
@@ -295,16 +301,6 @@ impl Config {
         }
         uses
     }
-}
-
-/// Names go into paths, headers and metric labels unescaped.
-pub fn check_name(name: &str) -> Result<()> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    ensure!(
-        (1..=64).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.'),
-        "{name:?} is not a usable name; use up to 64 of the letters a-z and A-Z, digits, `-`, `_` and `.`"
-    );
-    Ok(())
 }
 
 #[cfg(test)]

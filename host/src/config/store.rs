@@ -35,6 +35,13 @@ pub enum StoreLocation {
     Postgres(url::Url),
 }
 
+impl StoreLocation {
+    /// Whether it is a file that the first `serve` has yet to create.
+    pub fn is_unmade(&self) -> bool {
+        matches!(self, Self::Sqlite(file) if !file.exists())
+    }
+}
+
 impl Default for StoreLocation {
     fn default() -> Self {
         Self::Sqlite(PathBuf::new())

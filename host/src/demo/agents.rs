@@ -103,7 +103,7 @@ fn examine(part: &Part) -> String {
     let file = match &part.content {
         Content::Inline(payload) => payload.read(0, usize::MAX),
         Content::Url(url) => return format!("got a link to {url}"),
-        Content::Text(_) | Content::Data(_) => {
+        Content::Text(_) | Content::Data(_) | Content::Withheld(_) => {
             let text = part.text().unwrap_or_default();
             let words: Vec<&str> = text.split_whitespace().collect();
             return format!("read {} words: {}", words.len(), excerpt(&words.join(" "), 400));

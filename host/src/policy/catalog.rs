@@ -1,24 +1,21 @@
 //! Which version of each policy serves: the newest one that compiles and takes its settings.
+//!
+//! A pushed version comes before the folder's, and the folder's before the bundled one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::bundled::BUNDLED;
 use super::watch::{self, Hint, Listing, Stamp};
-use super::{Policy, Sandbox};
+use super::{Build, Origin, Policy, Sandbox, read_component};
 use crate::config::{self, PolicyUse};
 
-/// Larger than any real component, and small enough to read whole.
-const MAX_COMPONENT_BYTES: u64 = 256 << 20;
-
-/// Empty while the file compiles.
-type Build = Arc<OnceLock<Result<Arc<Policy>, String>>>;
-
+/// By name, or by `NAME@DIGEST` as the configuration pins it.
 pub type PolicySet = BTreeMap<String, PolicyStatus>;
 
 #[derive(Clone, Default)]
@@ -28,6 +25,8 @@ pub struct PolicyStatus {
     pub error: Option<String>,
     pub compiling: bool,
     pub used_by: Vec<String>,
+    /// The folder's or the bundled version, while a pushed one is active.
+    pub overrides: Option<Arc<Policy>>,
 }
 
 /// Why a configuration cannot take traffic with the policies at hand.
@@ -51,7 +50,10 @@ impl Catalog {
     pub fn new(sandbox: Arc<Sandbox>, hints: Sender<Hint>) -> Result<Self> {
         let mut bundled = BTreeMap::new();
         for (name, bytes) in BUNDLED {
-            bundled.insert(name.into(), Arc::new(Policy::compile(&sandbox, name, bytes, true)?));
+            bundled.insert(
+                name.into(),
+                Arc::new(Policy::compile(&sandbox, name, bytes, Origin::Bundled)?),
+            );
         }
         Ok(Self { sandbox, bundled, files: HashMap::new(), hints })
     }
@@ -62,7 +64,7 @@ impl Catalog {
         for (path, &stamp) in listing.iter().filter(|(path, _)| watch::is_component(path)) {
             let build = match before.remove(path) {
                 Some((seen, build)) if seen == stamp => build,
-                older => self.build(path, stamp, older.and_then(|(_, it)| it.get()?.clone().ok())),
+                older => self.build(path, stamp, older.and_then(|(_, it)| it.result()?.ok())),
             };
             self.files.insert(path.clone(), (stamp, build));
         }
@@ -70,35 +72,29 @@ impl Catalog {
 
     /// Makes the next update read broken files again.
     pub fn forget_failures(&mut self) {
-        self.files.retain(|_, (_, build)| !matches!(build.get(), Some(Err(_))));
+        self.files.retain(|_, (_, build)| !build.has_failed());
     }
 
     pub fn wait_for_compilations(&self) {
         for (_, build) in self.files.values() {
-            build.wait();
+            let _ = build.wait();
         }
     }
 
     fn build(&self, path: &Path, stamp: Stamp, older: Option<Arc<Policy>>) -> Build {
-        let build = Build::default();
-        let (sandbox, hints) = (self.sandbox.clone(), self.hints.clone());
-        let (path, result) = (path.to_owned(), build.clone());
-        std::thread::spawn(move || {
-            let load = std::panic::AssertUnwindSafe(|| load(&sandbox, &path, stamp, older));
-            let loaded = std::panic::catch_unwind(load);
-            let loaded = loaded.unwrap_or_else(|_| Err(anyhow::anyhow!("the compiler crashed")));
-            result.get_or_init(|| loaded.map_err(|error| format!("{}: {error:#}", path.display())));
-            let _ = hints.send(Hint::Wake);
-        });
-        build
+        let (sandbox, path) = (self.sandbox.clone(), path.to_owned());
+        Build::start(path.display().to_string(), &self.hints, move || {
+            load(&sandbox, &path, stamp, older)
+        })
     }
 
-    /// The policies in `folder` and the bundled ones, each validated for all its `uses`.
+    /// The `pushed` policies, those in `folder` and the bundled ones, each validated for all its `uses`.
     ///
     /// Where the newest version will not do, the one in `serving` stays. `patient` asks for
     /// [`Unusable::Compiling`] instead when a policy in use has a newer version on the way.
     pub async fn select(
         &self,
+        pushed: &BTreeMap<String, Build>,
         folder: &Path,
         uses: &[PolicyUse],
         serving: &PolicySet,
@@ -109,21 +105,28 @@ impl Catalog {
             in_folder.map(|(path, (_, it))| (name_of(path), it)).collect();
         let used = uses.iter().map(|at| &at.policy);
         let names: BTreeSet<&String> =
-            builds.keys().chain(self.bundled.keys()).chain(used).collect();
+            pushed.keys().chain(builds.keys()).chain(self.bundled.keys()).chain(used).collect();
 
         let mut set = PolicySet::new();
         for name in names {
             let uses: Vec<&PolicyUse> = uses.iter().filter(|at| at.policy == *name).collect();
-            let newest = match (builds.get(name), self.bundled.get(name)) {
-                (Some(build), _) => build.get().cloned(),
-                (None, Some(bundled)) => Some(Ok(bundled.clone())),
-                (None, None) => Some(Err(format!(
-                    "{} is missing, and no bundled policy has that name",
-                    folder.join(format!("{name}.wasm")).display()
-                ))),
+            let (bare, pin) = config::unpinned(name);
+            let bundled = self.bundled.get(bare).cloned().map(Build::done);
+            let local = builds.get(bare).copied().into_iter().chain(&bundled);
+            // A file that is compiling may turn out to be the pinned version.
+            let mut local = local.map(Build::result).filter(|built| match (pin, built) {
+                (Some(pin), Some(built)) => {
+                    built.as_ref().is_ok_and(|it| it.sha256.starts_with(pin))
+                }
+                _ => true,
+            });
+            let (newest, overrides) = match (pushed.get(name), local.next()) {
+                (Some(build), local) => (build.result(), local.flatten().and_then(Result::ok)),
+                (None, Some(local)) => (local, None),
+                (None, None) => (Some(Err(missing(folder, bare, pin))), None),
             };
             let current = serving.get(name).and_then(|status| status.serving.clone());
-            let status = choose(newest, current, &uses).await;
+            let status = PolicyStatus { overrides, ..choose(newest, current, &uses).await };
             if let Some(at) = uses.first() {
                 if status.compiling && (patient || status.serving.is_none()) {
                     return Err(Unusable::Compiling(name.clone()));
@@ -148,7 +151,7 @@ async fn choose(
     let mut status =
         PolicyStatus { used_by, compiling: newest.is_none(), ..PolicyStatus::default() };
     match newest {
-        Some(Ok(policy)) => match validate(&policy, uses).await {
+        Some(Ok(policy)) => match policy.validate(uses).await {
             Ok(()) => return PolicyStatus { serving: Some(policy), ..status },
             Err(error) => status.error = Some(format!("{}: {error}", policy.label)),
         },
@@ -156,18 +159,23 @@ async fn choose(
         None => {}
     }
     if let Some(current) = current
-        && validate(&current, uses).await.is_ok()
+        && current.validate(uses).await.is_ok()
     {
         status.serving = Some(current);
     }
     status
 }
 
-async fn validate(policy: &Arc<Policy>, uses: &[&PolicyUse]) -> Result<(), String> {
-    for at in uses {
-        policy.validate(at).await?;
+fn missing(folder: &Path, name: &str, pin: Option<&str>) -> String {
+    let file = folder.join(format!("{name}.wasm"));
+    match pin {
+        Some(pin) => format!(
+            "no version of {name} has the digest {pin}; upload it with `modalgate policy push --stage`"
+        ),
+        None => {
+            format!("{} is missing, and no pushed or bundled policy has that name", file.display())
+        }
     }
-    Ok(())
 }
 
 fn name_of(path: &Path) -> String {
@@ -182,11 +190,10 @@ fn load(
 ) -> Result<Arc<Policy>> {
     let name = name_of(path);
     config::check_name(&name)?;
-    ensure!(path.metadata()?.len() <= MAX_COMPONENT_BYTES, "it is larger than 256 MiB");
-    let bytes = std::fs::read(path).context("cannot read it")?;
+    let bytes = read_component(path)?;
     ensure!(Stamp::of(path) == Some(stamp), "it changed while it was being read");
     match older {
         Some(older) if older.sha256 == hex::encode(Sha256::digest(&bytes)) => Ok(older),
-        _ => Policy::compile(sandbox, &name, &bytes, false).map(Arc::new),
+        _ => Policy::compile(sandbox, &name, &bytes, Origin::Folder).map(Arc::new),
     }
 }

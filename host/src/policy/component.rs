@@ -1,23 +1,25 @@
-//! One version of a policy, and what a call into it can come to.
+//! One version of a policy, and calls into it.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use serde::Serialize;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
-use tracing::{debug, error, info, warn};
-use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime::{Store, Trap, UpdateDeadline};
 
-use super::bindings::modalgate::policy::host::Level;
 use super::bindings::{self, PolicyPre};
-use super::guest::{Guest, Question};
+use super::guest::Guest;
+use super::interface::Interface;
 use super::output::Output;
 use super::plan::{self, Decision};
+use super::question::{Ask, Question};
+use super::run::{Failure, MAX_TRANSCRIPTS, Run};
 use super::sandbox::Sandbox;
 use crate::a2a::error::excerpt;
-use crate::a2a::part::Part;
 use crate::config::PolicyUse;
 
 /// A running guest traps itself at its deadline, which gives a backtrace. One that is asleep
@@ -38,7 +40,8 @@ pub struct Policy {
     pub sha256: String,
     /// `NAME@DIGEST`, as replies and logs give it.
     pub label: String,
-    pub bundled: bool,
+    pub origin: Origin,
+    pub interface: Interface,
     pub loaded_at: SystemTime,
     sandbox: Arc<Sandbox>,
     component: PolicyPre<Guest>,
@@ -46,22 +49,20 @@ pub struct Policy {
     instances: Semaphore,
 }
 
-/// Why a policy gave no usable answer. Callers may see this; the guest's output goes to the log.
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("it ran past its deadline of {}", humantime::format_duration(*.0))]
-    Deadline(Duration),
-    #[error("it ran out of stack")]
-    Stack,
-    #[error("it trapped: {0}")]
-    Trap(Trap),
-    #[error("{0}")]
-    Stopped(String),
-    #[error("its plan is invalid: {0}")]
-    InvalidPlan(String),
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Origin {
+    Bundled,
+    Folder,
+    Pushed,
 }
 
-type Called<T> = wasmtime::Result<T>;
+/// Whether a caller is waiting for the decision.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Urgency {
+    Live,
+    Shadow,
+}
 
 impl Policy {
     /// Blocks while it compiles.
@@ -69,14 +70,16 @@ impl Policy {
         sandbox: &Arc<Sandbox>,
         name: &str,
         bytes: &[u8],
-        bundled: bool,
+        origin: Origin,
     ) -> anyhow::Result<Self> {
         let sha256 = hex::encode(Sha256::digest(bytes));
+        let (component, interface) = sandbox.compile(bytes)?;
         Ok(Self {
-            component: sandbox.compile(bytes)?,
+            component,
+            interface,
             label: format!("{name}@{}", &sha256[..12]),
             sha256,
-            bundled,
+            origin,
             loaded_at: SystemTime::now(),
             instances: Semaphore::new(sandbox.instances_per_policy as usize),
             sandbox: sandbox.clone(),
@@ -96,45 +99,82 @@ impl Policy {
         self.sandbox.slow_lane.spawn(work)
     }
 
-    /// Asks the policy whether it can run with these settings.
-    pub async fn validate(self: &Arc<Self>, at: &PolicyUse) -> Result<(), String> {
+    /// Checks that the policy can run with the settings of every one of these places.
+    pub async fn validate(self: &Arc<Self>, places: &[&PolicyUse]) -> Result<(), String> {
+        for at in places {
+            match self.judge(at).await.logged(&self.label) {
+                Ok(Ok(())) => {}
+                Ok(Err(why)) => {
+                    return Err(format!("it refuses the settings of {}: {why}", at.place));
+                }
+                Err(failure) => {
+                    return Err(format!("it failed on the settings of {}: {failure}", at.place));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The policy's own verdict on the settings.
+    pub async fn judge(self: &Arc<Self>, at: &PolicyUse) -> Run<Result<(), String>> {
         let at = PolicyUse { timeout: at.timeout.max(LEAST_VALIDATE_TIMEOUT), ..at.clone() };
         let settings = at.settings.clone();
         let validate = |mut store: Store<Guest>, guest: bindings::Policy| async move {
-            guest.modalgate_policy_router().call_validate(&mut store, &settings).await
+            let verdict =
+                guest.modalgate_policy_router().call_validate(&mut store, &settings).await?;
+            Ok((verdict.map_err(|why| excerpt(&why, 1024)), store.data().memory_used))
         };
-        match self.call(Arc::default(), &at, validate, Ok).await {
-            Ok(Ok(())) => Ok(()),
-            Ok(Err(why)) => {
-                Err(format!("it refuses the settings of {}: {}", at.place, excerpt(&why, 1024)))
-            }
-            Err(failure) => Err(format!("it failed on the settings of {}: {failure}", at.place)),
-        }
+        self.call(Arc::default(), &at, validate).await
     }
 
     /// Decides one message in a fresh instance, and checks the plan.
-    pub async fn route<T>(
+    ///
+    /// A transcript takes seconds, for which no instance is held: the policy is ended when it asks
+    /// for one, and run again when the answer is there.
+    pub async fn route(
         self: &Arc<Self>,
         question: &Arc<Question>,
         at: &PolicyUse,
-        transcoder: impl Fn(&Part, Option<&str>) -> Result<T, String>,
-    ) -> Result<Decision<T>, Failure> {
-        let (request, settings) = (question.request(), at.settings.clone());
-        let route = |mut store: Store<Guest>, guest: bindings::Policy| async move {
-            guest.modalgate_policy_router().call_route(&mut store, &request, &settings).await
-        };
-        let check =
-            |answer| plan::check(answer, question, transcoder).map_err(Failure::InvalidPlan);
-        self.call(question.clone(), at, route, check).await
+        urgency: Urgency,
+    ) -> Run<Decision> {
+        let (mut waited, mut transcripts) = (Duration::ZERO, 0);
+        loop {
+            let (request, settings) = (question.request(), at.settings.clone());
+            let route = |mut store: Store<Guest>, guest: bindings::Policy| async move {
+                let answer = guest
+                    .modalgate_policy_router()
+                    .call_route(&mut store, &request, &settings)
+                    .await?;
+                Ok((answer, store.data().memory_used))
+            };
+            let mut run = self.call(question.clone(), at, route).await;
+            if let Err(Failure::Unanswered(ask @ Ask::Transcript(part, transcoder))) = &run.result
+                && let Some(surroundings) = &question.surroundings
+            {
+                let started = Instant::now();
+                if transcripts == MAX_TRANSCRIPTS {
+                    run.result = Err(Failure::Transcripts);
+                } else if let Some(text) =
+                    surroundings.transcript(*part as usize, transcoder, urgency).await
+                {
+                    question.answers().insert(ask.clone(), json!(text));
+                    (waited, transcripts) = (waited + started.elapsed(), transcripts + 1);
+                    continue;
+                }
+            }
+            run.waited = waited;
+            return run
+                .and_then(|answer| plan::check(answer, question).map_err(Failure::InvalidPlan));
+        }
     }
 
-    async fn call<T: Send + 'static, U, F: Future<Output = Called<T>> + Send>(
+    /// `function` gives the guest's answer, and the size of its memory.
+    async fn call<T: Send + 'static, F: Future<Output = wasmtime::Result<(T, u64)>> + Send>(
         self: &Arc<Self>,
         question: Arc<Question>,
         at: &PolicyUse,
         function: impl FnOnce(Store<Guest>, bindings::Policy) -> F + Send + 'static,
-        check: impl FnOnce(T) -> Result<U, Failure>,
-    ) -> Result<U, Failure> {
+    ) -> Run<T> {
         let deadline = Instant::now() + at.timeout.min(FOR_EVER);
         let output = Output::default();
         let (policy, guest) = (self.clone(), Guest::new(question, output.clone(), at.memory));
@@ -148,13 +188,7 @@ impl Policy {
         });
         let called = tokio::time::timeout_at(deadline + TRAP_GRACE, call).await;
         let called = called.unwrap_or_else(|_| Err(Trap::Interrupt.into()));
-
-        let backtrace =
-            called.as_ref().err().and_then(|error| error.downcast_ref::<WasmBacktrace>());
-        let backtrace = backtrace.map(|frames| excerpt(&frames.to_string(), 4096));
-        let result = called.map_err(|error| failure(&error, at.timeout)).and_then(check);
-        self.log(&output, result.as_ref().err(), backtrace);
-        result
+        Run::new(called, output.take(), at.timeout)
     }
 
     fn store(&self, guest: Guest, deadline: Instant) -> Store<Guest> {
@@ -175,39 +209,5 @@ impl Policy {
             })
         });
         store
-    }
-
-    /// The guest's words go in fields, which are escaped, so that they cannot forge a log line.
-    fn log(&self, output: &Output, failure: Option<&Failure>, backtrace: Option<String>) {
-        let (policy, written) = (self.label.as_str(), output.take());
-        // A guest that failed may have flooded, and its last lines tell the most.
-        let skipped = failure.map_or(0, |_| written.logged.len().saturating_sub(10));
-        for (level, text) in &written.logged[skipped..] {
-            match level {
-                Level::Debug => debug!(policy, text, "policy says"),
-                Level::Info => info!(policy, text, "policy says"),
-                Level::Warn => warn!(policy, text, "policy says"),
-                Level::Error => error!(policy, text, "policy says"),
-            }
-        }
-        let printed = String::from_utf8_lossy(&written.printed);
-        match failure {
-            Some(failure) => {
-                let stderr =
-                    &printed[printed.ceil_char_boundary(printed.len().saturating_sub(4096))..];
-                error!(policy, cause = failure.to_string(), stderr, backtrace, "policy failed");
-            }
-            None if printed.is_empty() => {}
-            None => info!(policy, text = &*printed, "policy prints"),
-        }
-    }
-}
-
-fn failure(error: &wasmtime::Error, timeout: Duration) -> Failure {
-    match error.downcast_ref::<Trap>() {
-        Some(Trap::Interrupt) => Failure::Deadline(timeout),
-        Some(Trap::StackOverflow) => Failure::Stack,
-        Some(trap) => Failure::Trap(*trap),
-        None => Failure::Stopped(excerpt(&error.root_cause().to_string(), 300)),
     }
 }

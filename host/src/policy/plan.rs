@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::bindings::modalgate::policy::types;
 pub use super::bindings::modalgate::policy::types::{Refusal, RefusalKind};
-use super::guest::Question;
+use super::question::Question;
 use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
 
@@ -14,29 +14,31 @@ const MAX_REASON_BYTES: usize = 1024;
 const MAX_REWRITTEN_PARTS: usize = 1024;
 
 #[derive(Debug)]
-pub enum Decision<T> {
-    Forward(Plan<T>),
+pub enum Decision {
+    Forward(Plan),
     Reject(Refusal),
 }
 
-/// `T` is whatever the caller uses to stand for a transcoder.
 #[derive(Debug)]
-pub struct Plan<T> {
+pub struct Plan {
+    /// An index into the question's candidates.
+    pub agent: usize,
     /// One for each part, in order.
-    pub actions: Vec<Action<T>>,
+    pub actions: Vec<Action>,
     pub reason: String,
 }
 
 #[derive(Debug)]
-pub enum Action<T> {
+pub enum Action {
     Native,
-    Transcode(T),
+    /// By the transcoder of this name.
+    Transcode(String),
     Replace(String),
     Rewrite(Vec<Part>),
     Omit,
 }
 
-impl<T> Action<T> {
+impl Action {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Native => "native",
@@ -52,12 +54,7 @@ impl<T> Action<T> {
     }
 }
 
-/// `transcoder` finds the named transcoder for a part, or the usual one, or says why it cannot.
-pub(super) fn check<T>(
-    decision: types::Decision,
-    question: &Question,
-    transcoder: impl Fn(&Part, Option<&str>) -> Result<T, String>,
-) -> Result<Decision<T>, String> {
+pub(super) fn check(decision: types::Decision, question: &Question) -> Result<Decision, String> {
     let plan = match decision {
         types::Decision::Forward(plan) => plan,
         types::Decision::Reject(Refusal { kind, message }) => {
@@ -81,13 +78,13 @@ pub(super) fn check<T>(
     }
 
     let mut actions = Vec::with_capacity(parts.len());
-    for (index, (action, part)) in plan.actions.into_iter().zip(parts).enumerate() {
+    for (index, action) in (0..).zip(plan.actions) {
         let checked = match action {
             types::Action::Native => Ok(Action::Native),
             types::Action::Omit => Ok(Action::Omit),
             types::Action::Replace(text) => Ok(Action::Replace(text)),
             types::Action::Transcode(name) => {
-                transcoder(part, name.as_deref()).map(Action::Transcode)
+                question.transcoder(index, name).map(Action::Transcode)
             }
             types::Action::Rewrite(json) => {
                 Part::parse_list(&Bytes::from(json), MAX_REWRITTEN_PARTS)
@@ -100,5 +97,9 @@ pub(super) fn check<T>(
     if actions.iter().all(Action::forwards_nothing) {
         return Err("it leaves the message with no parts".into());
     }
-    Ok(Decision::Forward(Plan { actions, reason: excerpt(&plan.reason, MAX_REASON_BYTES) }))
+    Ok(Decision::Forward(Plan {
+        agent: plan.agent as usize,
+        actions,
+        reason: excerpt(&plan.reason, MAX_REASON_BYTES),
+    }))
 }

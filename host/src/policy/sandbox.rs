@@ -14,6 +14,7 @@ use wasmtime::{Cache, CacheConfig, Enabled, Engine, PoolingAllocationConfig};
 
 use super::bindings::{self, PolicyPre};
 use super::guest::Guest;
+use super::interface::{Interface, VERSION};
 use super::ticker::Ticker;
 
 /// How many policies can be stuck at their own limit of instances before the pool runs dry.
@@ -70,11 +71,13 @@ impl Sandbox {
     }
 
     /// Blocks for as long as it takes: tens of milliseconds for Rust, seconds for Python.
-    pub(super) fn compile(&self, bytes: &[u8]) -> Result<PolicyPre<Guest>> {
+    pub(super) fn compile(&self, bytes: &[u8]) -> Result<(PolicyPre<Guest>, Interface)> {
         match bytes {
             [] => bail!("the file is empty"),
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
-                bail!("it is a core WebAssembly module, not a component; build for wasm32-wasip2")
+                bail!(
+                    "it is a core WebAssembly module, not a component; build it with `modalgate policy build`, or for wasm32-wasip2"
+                )
             }
             _ => ensure!(bytes.starts_with(b"\0asm"), "it is not a WebAssembly file"),
         }
@@ -83,8 +86,11 @@ impl Sandbox {
         let component = threads
             .install(|| Component::new(&self.engine, bytes))
             .map_err(|error| anyhow!("it is truncated or not a valid component: {error:#}"))?;
+        let interface = Interface::of(&component)?;
         let linked = self.linker.instantiate_pre(&component).and_then(PolicyPre::new);
-        linked.map_err(|error| anyhow!("it does not implement modalgate:policy@1.0.0: {error:#}"))
+        let linked = linked
+            .map_err(|error| anyhow!("it does not fit modalgate:policy@{VERSION}: {error:#}"))?;
+        Ok((linked, interface))
     }
 
     /// Runs a guest on the caller's thread, where most finish in microseconds. One that yields

@@ -12,6 +12,7 @@ use url::Url;
 
 use super::body::{self, Pieces};
 use super::fault::{AgentProblem, Fault};
+use super::health::Vitals;
 use super::upstream::Upstream;
 use crate::a2a::card::{self, Card};
 use crate::a2a::{VERSION, VERSION_HEADER};
@@ -24,6 +25,7 @@ const MAX_CARD_BYTES: u64 = 1 << 20;
 pub struct Agent {
     pub name: String,
     pub config: AgentConfig,
+    pub vitals: Arc<Vitals>,
     headers: HeaderMap,
     upstream: Upstream,
     known: ArcSwap<Known>,
@@ -61,6 +63,7 @@ impl Agent {
         let agent = Arc::new(Self {
             name: name.to_owned(),
             config: config.clone(),
+            vitals: before.map(|before| before.vitals.clone()).unwrap_or_default(),
             headers: config.headers()?,
             upstream: upstream.clone(),
             known: ArcSwap::from_pointee(kept.unwrap_or_else(|| Known::new(config, None, None))),

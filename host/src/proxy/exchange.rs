@@ -11,6 +11,7 @@ use super::body::{self, Pieces};
 use super::fault::{AgentProblem, Fault};
 use super::record::Record;
 use super::relay::{self, Answer};
+use super::routing::Routed;
 use super::{Gateway, Response, Route, Snapshot, headers, routing, traffic};
 use crate::a2a;
 use crate::a2a::call::{Call, GET_EXTENDED_CARD};
@@ -52,11 +53,12 @@ async fn exchange(
     let mut body = vec![call.body.clone()];
     if let Some(message) = call.message.map(Arc::new) {
         let routing = routing::assign(&route, &caller, record).await;
-        let question = routing::question(agent, routing, &message, &caller).await?;
-        let plan = routing::decide(routing, route.shadow.as_ref(), &question, record).await?;
-        if let Some(parts) = routing::carry_out(routing, &plan, &question, record).await? {
+        let routed = Routed::new(&route, routing, &message, &caller, record).await?;
+        let plan = routed.decide(record).await?;
+        if let Some(parts) = routed.carry_out(&plan, record).await? {
             body = message.with_parts(&call.body, parts);
         }
+        record.open = Some(agent.vitals.open());
     }
 
     // Forward it. A plain reply is read whole within the deadline; a stream only has to open.

@@ -9,16 +9,20 @@ mod exchange;
 mod fault;
 mod feedback;
 mod headers;
+mod health;
 pub mod listener;
 mod metrics;
 mod phase;
+mod pushed;
 mod record;
 mod relay;
 mod reload;
 mod routing;
 mod shadow;
 mod snapshot;
+mod surroundings;
 mod traffic;
+mod transcoding;
 mod upkeep;
 mod upstream;
 
@@ -35,6 +39,7 @@ pub use upkeep::STOP_POLL;
 use crate::store::Store;
 use assignment::Assigner;
 use metrics::Metrics;
+use pushed::Pushed;
 
 type Response = http::Response<axum::body::Body>;
 
@@ -44,16 +49,21 @@ pub struct Gateway {
     snapshot: ArcSwap<Snapshot>,
     /// Told when a new configuration has taken effect.
     reloaded: Notify,
-    pub store: Store,
+    /// Told at every new snapshot.
+    replaced: Notify,
+    pub store: Arc<Store>,
+    pub pushed: Arc<Pushed>,
     pub assigner: Assigner,
     pub metrics: Metrics,
 }
 
 impl Gateway {
-    /// Opens the store and reads its stops. One that is down is logged, and tried again later.
-    pub async fn start(snapshot: Snapshot) -> anyhow::Result<Arc<Self>> {
+    /// Reads the store's stops. A store that is down is logged, and tried again later.
+    pub async fn start(snapshot: Snapshot, store: Arc<Store>, pushed: Arc<Pushed>) -> Arc<Self> {
         let gateway = Arc::new(Self {
-            store: Store::open(&snapshot.config.store.location)?,
+            store,
+            pushed,
+            replaced: Notify::new(),
             snapshot: ArcSwap::from_pointee(snapshot),
             reloaded: Notify::new(),
             assigner: Assigner::new(),
@@ -61,13 +71,25 @@ impl Gateway {
         });
         let _ = gateway.assigner.read_stops(&gateway.store).await;
         upkeep::start(&gateway);
-        Ok(gateway)
+        gateway
     }
 
     fn replace(&self, snapshot: Snapshot) {
         let config = snapshot.config.clone();
         if !Arc::ptr_eq(&self.snapshot.swap(Arc::new(snapshot)).config, &config) {
             self.reloaded.notify_waiters();
+        }
+        self.replaced.notify_waiters();
+    }
+
+    /// Waits for a snapshot of which `holds` is true.
+    pub async fn snapshot_where(&self, holds: impl Fn(&Snapshot) -> bool) -> Arc<Snapshot> {
+        loop {
+            let (replaced, snapshot) = (self.replaced.notified(), self.snapshot());
+            if holds(&snapshot) {
+                return snapshot;
+            }
+            replaced.await;
         }
     }
 

@@ -7,7 +7,7 @@ use http::HeaderMap;
 
 use super::assignment::Assignment;
 use super::fault::Fault;
-use super::routing::Plan;
+use super::health::Open;
 use super::shadow::Shadowing;
 use super::{Gateway, Route, headers};
 use crate::a2a::call::Call;
@@ -15,7 +15,7 @@ use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
 use crate::a2a::reply::Reply;
 use crate::experiment::Outcome;
-use crate::policy::Action;
+use crate::policy::{Action, Plan};
 use crate::store::{self, Binding, Decision, Failure, PartDecision, TaskState, Write};
 
 pub struct Record {
@@ -23,6 +23,8 @@ pub struct Record {
     pub decision: Decision,
     pub assignment: Option<Assignment>,
     pub shadow: Option<Shadowing>,
+    /// Held while the agent works on a message.
+    pub open: Option<Open>,
     pub transcoding: Duration,
     pub bytes_forwarded: u64,
     bytes_received: usize,
@@ -48,6 +50,7 @@ impl Record {
             decision: Decision { request_id, at_ms: at / 1000, ..Decision::default() },
             assignment: None,
             shadow: None,
+            open: None,
             transcoding: Duration::ZERO,
             bytes_forwarded: 0,
             bytes_received: 0,
@@ -81,7 +84,7 @@ impl Record {
         for (part, action) in self.decision.parts.iter_mut().zip(&plan.actions) {
             part.action = Some(action.name());
             if let Action::Transcode(with) = action {
-                part.transcoder = Some(with.name.clone());
+                part.transcoder = Some(with.clone());
             }
         }
     }
@@ -93,6 +96,11 @@ impl Record {
             self.latency = reply.is_settled().then(|| self.started.elapsed());
         }
         self.reply.absorb(reply);
+        if self.reply.is_settled()
+            && let Some(mut open) = self.open.take()
+        {
+            open.failed = self.has_failed();
+        }
         if let Some(context) = &self.reply.context_id {
             self.decision.context_id = Some(store::key(context));
         }
@@ -115,6 +123,7 @@ impl Record {
 
     /// Notes that the caller is about to have all of its answer.
     pub fn end(&mut self) {
+        self.open = None;
         self.latency.get_or_insert_with(|| self.started.elapsed());
     }
 
@@ -158,6 +167,10 @@ impl Record {
         Some(Write::Binding(binding.into(), is_first_outcome))
     }
 
+    fn has_failed(&self) -> bool {
+        self.reply.is_error || self.reply.state == Some("failed")
+    }
+
     fn outcome(&self, latency: Duration) -> Outcome {
         let routed = self
             .decision
@@ -165,7 +178,7 @@ impl Record {
             .iter()
             .filter_map(|part| Some(format!("{}:{}", part.modality, part.action?)));
         Outcome {
-            failed: self.reply.is_error || self.reply.state == Some("failed"),
+            failed: self.has_failed(),
             abandoned: self.abandoned,
             used_fallback: self.decision.fell_back.is_some(),
             state: self.reply.state.map(String::from),

@@ -8,14 +8,18 @@ use std::sync::Arc;
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::runtime::Handle;
 use tracing::{error, info, warn};
 
+use super::pushed::Pushed;
 use super::upstream::Upstream;
 use super::{Gateway, Snapshot};
 use crate::config::{Config, Source};
-use crate::policy::{Catalog, Hint, Listing, PolicySet, PolicyStatus, Sandbox, Unusable, Watcher};
+use crate::policy::{
+    Catalog, Hint, Listing, Origin, Policy, PolicySet, PolicyStatus, Sandbox, Unusable, Watcher,
+};
+use crate::store::{Purpose, Store};
 
 /// How often a configuration that does not load is tried again: what it lacks, such as a secret's
 /// file, may be out of the watcher's sight.
@@ -26,6 +30,7 @@ pub struct Reloader {
     runtime: Handle,
     upstream: Upstream,
     catalog: Catalog,
+    pushed: Arc<Pushed>,
     watcher: Watcher,
     /// The configuration's files as they were when it was last read.
     read_from: Listing,
@@ -38,23 +43,37 @@ pub struct Reloader {
 pub struct Loaded {
     pub snapshot: Snapshot,
     pub reloader: Reloader,
+    pub store: Arc<Store>,
+    pub pushed: Arc<Pushed>,
+    /// Why pushed policies are missing from the snapshot.
+    pub store_error: Option<String>,
 }
 
 impl Reloader {
-    /// Loads the configuration and compiles every policy. `cache` keeps compiled code on disk.
-    pub async fn load(source: Source, cache: bool) -> Result<Loaded> {
+    /// Loads the configuration and compiles every policy.
+    pub async fn load(source: Source, purpose: Purpose) -> Result<Loaded> {
         let runtime = Handle::current();
         tokio::task::spawn_blocking(move || {
             let mut watcher = Watcher::new();
             // Watched before it is read, so that no edit falls between the two.
             watcher.watch(config_file(&source).into_iter().collect(), Default::default());
             let config = Arc::new(source.load()?);
-            let sandbox = Sandbox::new(cache.then_some(&config.policies.cache))?;
+            let sandbox =
+                Sandbox::new((purpose == Purpose::Serve).then_some(&config.policies.cache))?;
+            let store = Arc::new(Store::open(&config.store.location, purpose)?);
+            let pushed = Pushed::new(store.clone(), sandbox.clone(), watcher.hints());
+            let store_error = runtime
+                .block_on(pushed.catch_up())
+                .err()
+                .map(|error| format!("pushed policies are unknown, since {error}"));
+            let store_error = store_error
+                .filter(|_| purpose == Purpose::Serve || !config.store.location.is_unmade());
             let mut reloader = Self {
                 source,
                 runtime,
                 upstream: Upstream::new()?,
                 catalog: Catalog::new(sandbox, watcher.hints())?,
+                pushed: pushed.clone(),
                 watcher,
                 read_from: Listing::new(),
                 newest: Ok(config.clone()),
@@ -63,8 +82,15 @@ impl Reloader {
             reloader.watch(&config);
             reloader.read_from = reloader.config_files(&config);
             reloader.catalog.wait_for_compilations();
-            let snapshot = reloader.snapshot(&config, None)?;
-            Ok(Loaded { snapshot, reloader })
+            pushed
+                .select(&pushed.history(), &config.policy_uses())
+                .values()
+                .for_each(|build| _ = build.wait());
+            let snapshot = match &store_error {
+                Some(error) => reloader.snapshot(&config, None).context(error.clone())?,
+                None => reloader.snapshot(&config, None)?,
+            };
+            Ok(Loaded { snapshot, reloader, store, pushed, store_error })
         })
         .await?
     }
@@ -118,7 +144,11 @@ impl Reloader {
         }
         // Policies still reload under the configuration that serves.
         let snapshot = self.snapshot(&serving.config, Some(serving));
-        Snapshot { config_error, ..snapshot.unwrap_or_else(|_| serving.clone()) }
+        Snapshot {
+            config_error,
+            pending: self.newest.clone().ok(),
+            ..snapshot.unwrap_or_else(|_| serving.clone())
+        }
     }
 
     fn read_config(&mut self, serving: &Config) -> Result<Arc<Config>> {
@@ -138,11 +168,16 @@ impl Reloader {
         let (none, uses) = (PolicySet::new(), config.policy_uses());
         // New settings are often meant for a new version that arrives with them.
         let patient = serving.is_none_or(|serving| !Arc::ptr_eq(&serving.config, config));
+        // The newest configuration's pins stay compiled while it waits.
+        let newest = self.newest.iter().flat_map(|newest| newest.policy_uses());
+        let history = self.pushed.history();
+        let mut pushed = self.pushed.select(&history, &Vec::from_iter(newest.chain(uses.clone())));
+        pushed.retain(|name, _| !name.contains('@') || uses.iter().any(|at| at.policy == *name));
         self.runtime.block_on(async {
             let current = serving.map_or(&none, |serving| &serving.policies);
             let policies =
-                self.catalog.select(&config.policies.dir, &uses, current, patient).await?;
-            Snapshot::new(config.clone(), policies, &self.upstream, serving)
+                self.catalog.select(&pushed, &config.policies.dir, &uses, current, patient).await?;
+            Snapshot::new(config.clone(), policies, history, &self.upstream, serving)
         })
     }
 
@@ -190,9 +225,24 @@ fn log_policies(before: &PolicySet, after: &PolicySet) {
         if let Some(policy) = label(status).filter(|now| Some(now) != label(&before).as_ref()) {
             info!(policy, "policy loaded");
         }
-        let is_bundled =
-            |status: &PolicyStatus| status.serving.as_ref().map(|policy| policy.bundled);
-        if (is_bundled(&before), is_bundled(status)) == (Some(false), Some(true)) {
+        let origin = |policy: &Option<Arc<Policy>>| policy.as_ref().map(|policy| policy.origin);
+        let hidden = |status: &PolicyStatus| {
+            status
+                .overrides
+                .as_ref()
+                .filter(|it| it.origin == Origin::Folder)
+                .map(|it| it.label.clone())
+        };
+        if let Some(file) = hidden(status).filter(|now| Some(now) != hidden(&before).as_ref()) {
+            warn!(
+                file,
+                serving = label(status),
+                "the pushed version decides, not the one in the folder"
+            );
+        }
+        if (origin(&before.serving), origin(&status.serving))
+            == (Some(Origin::Folder), Some(Origin::Bundled))
+        {
             warn!(policy = name, "its file is gone, so the bundled policy of that name decides");
         }
         if let Some(error) = status.error.as_ref().filter(|_| before.error != status.error) {

@@ -4,29 +4,22 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
+use tokio::runtime::Handle;
 
-use tracing::Instrument;
-
-use super::agent::Agent;
 use super::fault::Fault;
-use super::metrics::Metrics;
 use super::record::Record;
 use super::snapshot::{Installed, Route, Routing};
+use super::surroundings::Live;
+use super::transcoding::Transcoding;
 use super::{headers, shadow};
-use crate::a2a::error::excerpt;
 use crate::a2a::message::Message;
-use crate::a2a::part::Part;
-use crate::a2a::splice::Provenance;
-use crate::policy::{self, Action, Candidate, Decision, Failure, Question};
-use crate::transcode::{Choice, Transcoder};
+use crate::config;
+use crate::policy::{
+    Action, Candidate, Decision, Failure, Gist, Plan, Question, Recording, Urgency,
+};
 
-pub type Plan = policy::Plan<Arc<Transcoder>>;
-pub type Answer = Result<Decision<Arc<Transcoder>>, Failure>;
-
-/// So that one message with many files cannot fill a transcoder's queue by itself.
-const PARTS_AT_ONCE: usize = 16;
+pub type Answer = Result<Decision, Failure>;
 
 /// The routing of the message's arm, or the agent's own outside an experiment.
 pub async fn assign<'a>(route: &'a Route, caller: &HeaderMap, record: &mut Record) -> &'a Routing {
@@ -37,133 +30,105 @@ pub async fn assign<'a>(route: &'a Route, caller: &HeaderMap, record: &mut Recor
     &trial.arms[record.assignment.insert(assignment).index]
 }
 
-pub async fn question(
-    agent: &Agent,
-    routing: &Routing,
-    message: &Arc<Message>,
-    caller: &Arc<HeaderMap>,
-) -> Result<Arc<Question>, Fault> {
-    let priority = message.priority(headers::text(caller, headers::PRIORITY).as_deref())?;
-    Ok(Arc::new(Question {
-        candidates: vec![Candidate { name: agent.name.clone(), card: agent.card().await? }],
-        transcodable: message
-            .parts
-            .iter()
-            .map(|part| routing.transcoders.can_transcode(part))
-            .collect(),
-        priority,
-        message: message.clone(),
-        headers: caller.clone(),
-    }))
+/// A message that is ready to be decided.
+pub struct Routed<'a> {
+    route: &'a Route,
+    routing: &'a Routing,
+    question: Arc<Question>,
+    transcoding: Arc<Transcoding>,
 }
 
-/// A refusal is an answer, so only a failure leads to the fallback.
-pub async fn decide(
-    routing: &Routing,
-    shadow: Option<&Installed>,
-    question: &Arc<Question>,
-    record: &mut Record,
-) -> Result<Plan, Fault> {
-    let (span, gateway) =
-        (tracing::error_span!("request", id = record.id()), record.gateway.clone());
-    record.decision.priority = question.priority;
-    let mut deciding = &routing.policy;
-    let mut decision =
-        timed(deciding, routing, question, &gateway.metrics).instrument(span.clone()).await;
-    if let (Err(failure), Some(fallback)) = (&decision, &routing.fallback) {
-        record.decision.fell_back = Some(format!("{} failed: {failure}", deciding.version.label));
-        deciding = fallback;
-        decision = timed(deciding, routing, question, &gateway.metrics).instrument(span).await;
-    }
-    record.decision.policy = Some(deciding.version.label.clone());
-    record.shadow = shadow.map(|shadow| shadow::start(shadow, routing, question, &decision));
-    let policy = || deciding.version.label.clone();
-    match decision {
-        Ok(Decision::Forward(plan)) => {
-            record.plan(&plan);
-            Ok(plan)
-        }
-        Ok(Decision::Reject(refusal)) => Err(Fault::Refused { policy: policy(), refusal }),
-        Err(failure) => Err(Fault::Policy { policy: policy(), failure }),
-    }
-}
-
-async fn timed(
-    policy: &Installed,
-    routing: &Routing,
-    question: &Arc<Question>,
-    metrics: &Metrics,
-) -> Answer {
-    let started = Instant::now();
-    let answer = ask(policy, &routing.transcoders, question).await;
-    metrics.decided(&policy.at.policy, &answer, started.elapsed());
-    answer
-}
-
-pub async fn ask(policy: &Installed, transcoders: &Choice, question: &Arc<Question>) -> Answer {
-    policy.version.route(question, &policy.at, |part, name| transcoders.find(part, name)).await
-}
-
-/// The parts to forward, as JSON, or none when the plan changes nothing.
-pub async fn carry_out(
-    routing: &Routing,
-    plan: &Plan,
-    question: &Question,
-    record: &mut Record,
-) -> Result<Option<Vec<Bytes>>, Fault> {
-    if plan.actions.iter().all(|action| matches!(action, Action::Native)) {
-        return Ok(None);
-    }
-    // A quick answer from the cache would tell one caller what another has sent, and let one
-    // arm's work shorten another's latency.
-    let credentials =
-        question.headers.iter().filter(|(name, _)| question.is_credential(name.as_str()));
-    let arm = record.assignment.as_ref().map_or("", |assignment| assignment.arm());
-    let scope = credentials.map(|(_, value)| value.as_bytes()).chain([arm.as_bytes()]);
-    let (scope, metrics) = (&scope.collect::<Vec<_>>().join(&b'\n'), &record.gateway.metrics);
-    let steps = stream::iter(0..plan.actions.len()).map(|index| async move {
-        let part = &question.message.parts[index];
-        let parts = match &plan.actions[index] {
-            Action::Native => vec![part.json()],
-            Action::Transcode(with) => {
-                vec![transcode(&routing.transcoders, with, index, part, scope, metrics).await?]
-            }
-            Action::Replace(text) => vec![part.as_text(text, None)],
-            Action::Rewrite(parts) => parts.iter().map(Part::json).collect(),
-            Action::Omit => Vec::new(),
+impl<'a> Routed<'a> {
+    pub async fn new(
+        route: &'a Route,
+        routing: &'a Routing,
+        message: &Arc<Message>,
+        caller: &Arc<HeaderMap>,
+        record: &Record,
+    ) -> Result<Self, Fault> {
+        let agent = &route.agent;
+        let mut question = Question {
+            priority: message.priority(headers::text(caller, headers::PRIORITY).as_deref())?,
+            candidates: vec![Candidate { name: agent.name.clone(), card: agent.card().await? }],
+            transcoders: routing.transcoders.usual_names(&message.parts),
+            message: message.clone(),
+            headers: caller.clone(),
+            surroundings: None,
+            withheld: false,
+            answers: Default::default(),
         };
-        Ok::<_, Fault>((index, parts))
-    });
-    // Unordered, so that the first failure ends the others at once.
-    let started = Instant::now();
-    let done = steps.buffer_unordered(PARTS_AT_ONCE).try_collect::<Vec<_>>().await;
-    record.transcoding = started.elapsed();
-    let mut done = done?;
-    done.sort_by_key(|(index, _)| *index);
-    Ok(Some(done.into_iter().flat_map(|(_, parts)| parts).collect()))
-}
+        let credentials = caller.iter().filter(|(name, _)| question.is_credential(name.as_str()));
+        let arm = record.assignment.as_ref().map_or("", |assignment| assignment.arm());
+        let scope = credentials.map(|(_, value)| value.as_bytes()).chain([arm.as_bytes()]);
+        let transcoding = Arc::new(Transcoding {
+            gateway: record.gateway.clone(),
+            message: message.clone(),
+            transcoders: routing.transcoders.clone(),
+            scope: scope.collect::<Vec<_>>().join(&b'\n'),
+        });
+        let vitals = vec![agent.vitals.clone()];
+        question.surroundings = Some(Box::new(Live {
+            transcoding: transcoding.clone(),
+            vitals,
+            runtime: Handle::current(),
+        }));
+        Ok(Self { route, routing, question: question.into(), transcoding })
+    }
 
-async fn transcode(
-    choice: &Choice,
-    with: &Transcoder,
-    index: usize,
-    part: &Part,
-    scope: &[u8],
-    metrics: &Metrics,
-) -> Result<Bytes, Fault> {
-    let started = Instant::now();
-    let transcript = choice.transcode(with, part, scope).await;
-    metrics.transcoded(&with.name, transcript.is_ok(), started.elapsed());
-    let transcript = transcript.map_err(|error| {
-        let name = part.filename.as_ref().map(|name| format!("{:?}, ", excerpt(name, 120)));
-        let part = format!("part {index} ({}{})", name.unwrap_or_default(), part.media_type);
-        Fault::Transcode { part, transcoder: with.name.clone(), error }
-    })?;
-    let provenance = Provenance {
-        source_media_type: &part.media_type,
-        filename: part.filename.as_deref(),
-        sha256: &transcript.sha256,
-        transcoder: &with.name,
-    };
-    Ok(part.as_text(&transcript.text, Some(&provenance)))
+    /// A refusal is an answer, so only a failure leads to the fallback.
+    pub async fn decide(&self, record: &mut Record) -> Result<Plan, Fault> {
+        let (question, capture) = (&self.question, self.route.agent.config.capture);
+        if capture {
+            question.note_surroundings();
+        }
+        record.decision.priority = question.priority;
+        let mut deciding = &self.routing.policy;
+        let mut answer = self.ask(deciding, record).await;
+        if let (Err(failure), Some(fallback)) = (&answer, &self.routing.fallback) {
+            record.decision.fell_back =
+                Some(format!("{} failed: {failure}", deciding.version.label));
+            deciding = fallback;
+            answer = self.ask(deciding, record).await;
+        }
+        let (settings, gist) =
+            (self.routing.policy.at.settings.clone(), Gist::of(question, &answer, capture));
+        record.decision.recording = Recording::of(question, settings, gist, capture);
+        record.decision.policy = Some(deciding.version.label.clone());
+        record.shadow = self.route.shadow.as_ref().map(|it| shadow::start(it, question, &answer));
+        let policy = || deciding.version.label.clone();
+        match answer {
+            Ok(Decision::Forward(plan)) => {
+                record.plan(&plan);
+                Ok(plan)
+            }
+            Ok(Decision::Reject(refusal)) => Err(Fault::Refused { policy: policy(), refusal }),
+            Err(failure) => Err(Fault::Policy { policy: policy(), failure }),
+        }
+    }
+
+    async fn ask(&self, Installed { version, at }: &Installed, record: &mut Record) -> Answer {
+        let started = Instant::now();
+        let run = version.route(&self.question, at, Urgency::Live).await;
+        let took = started.elapsed().saturating_sub(run.waited);
+        record.transcoding += run.waited;
+        let answer = tracing::error_span!("request", id = record.id())
+            .in_scope(|| run.logged(&version.label));
+        record.gateway.metrics.decided(config::unpinned(&at.policy).0, &answer, took);
+        answer
+    }
+
+    /// The parts to forward, as JSON, or none when the plan changes nothing.
+    pub async fn carry_out(
+        &self,
+        plan: &Plan,
+        record: &mut Record,
+    ) -> Result<Option<Vec<Bytes>>, Fault> {
+        if plan.actions.iter().all(|action| matches!(action, Action::Native)) {
+            return Ok(None);
+        }
+        let started = Instant::now();
+        let parts = self.transcoding.carry_out(plan).await;
+        record.transcoding += started.elapsed();
+        parts.map(Some)
+    }
 }

@@ -8,7 +8,7 @@ use super::phase;
 use super::upstream::Upstream;
 use crate::config::{AgentConfig, Config, PolicyUse, Uses};
 use crate::experiment::Design;
-use crate::policy::{Policy, PolicySet};
+use crate::policy::{History, Policy, PolicySet};
 use crate::transcode::{Choice, Transcoders};
 
 #[derive(Clone)]
@@ -16,7 +16,11 @@ pub struct Snapshot {
     pub config: Arc<Config>,
     /// Why the configuration on disk is not, or not wholly, the one that serves.
     pub config_error: Option<String>,
+    /// The configuration on disk, while it waits for a policy.
+    pub pending: Option<Arc<Config>>,
     pub policies: PolicySet,
+    /// The pushes and rollbacks that `policies` reflect.
+    pub history: Arc<History>,
     pub routes: BTreeMap<String, Arc<Route>>,
     /// By experiment, the phase that is running.
     pub designs: BTreeMap<String, Arc<Design>>,
@@ -58,6 +62,7 @@ impl Snapshot {
     pub(super) fn new(
         config: Arc<Config>,
         policies: PolicySet,
+        history: Arc<History>,
         upstream: &Upstream,
         before: Option<&Self>,
     ) -> anyhow::Result<Self> {
@@ -108,6 +113,15 @@ impl Snapshot {
             };
             routes.insert(name.clone(), Arc::new(route));
         }
-        Ok(Self { config, config_error: None, policies, routes, designs, transcoders })
+        Ok(Self {
+            config,
+            config_error: None,
+            pending: None,
+            policies,
+            history,
+            routes,
+            designs,
+            transcoders,
+        })
     }
 }

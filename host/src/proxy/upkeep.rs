@@ -1,4 +1,4 @@
-//! What each replica does in the background: follow stops, watch guardrails, expire records.
+//! What each replica does in the background: follow stops and pushes, watch guardrails, expire records.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,6 +19,7 @@ const GUARDRAIL_REST: u32 = 20;
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(600);
 
 pub(super) fn start(gateway: &Arc<Gateway>) {
+    tokio::spawn(gateway.pushed.clone().follow());
     tokio::spawn(follow_stops(gateway.clone()));
     tokio::spawn(watch_guardrails(gateway.clone()));
     tokio::spawn(expire(gateway.clone()));

@@ -37,6 +37,13 @@ impl From<sqlx::Error> for Error {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Serve,
+    /// Leaves everything as it is: nothing is created, migrated or cached.
+    Check,
+}
+
 pub struct Database {
     /// For lookups and polls, which must not queue behind reports.
     lookups: AnyPool,
@@ -48,14 +55,15 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn open(location: &StoreLocation) -> anyhow::Result<Self> {
+    pub fn open(location: &StoreLocation, purpose: Purpose) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
         let (url, folder) = match location {
             StoreLocation::Postgres(url) => (url.to_string(), None),
             StoreLocation::Sqlite(file) => {
                 let url = url::Url::from_file_path(file)
                     .map_err(|()| anyhow!("store.url has no usable path"))?;
-                (format!("sqlite://{}?mode=rwc", url.path()), file.parent().map(PathBuf::from))
+                let mode = if purpose == Purpose::Serve { "rwc" } else { "rw" };
+                (format!("sqlite://{}?mode={mode}", url.path()), file.parent().map(PathBuf::from))
             }
         };
         let is_sqlite = folder.is_some();
@@ -73,7 +81,8 @@ impl Database {
             options.connect_lazy(&url).context("store.url")
         };
         let writes = pool(if is_sqlite { 1 } else { 4 })?;
-        Ok(Self { lookups: pool(4)?, reports: pool(4)?, writes, folder, migrated: OnceCell::new() })
+        let migrated = OnceCell::new_with((purpose == Purpose::Check).then_some(()));
+        Ok(Self { lookups: pool(4)?, reports: pool(4)?, writes, folder, migrated })
     }
 
     pub async fn lookups(&self) -> Result<&AnyPool> {

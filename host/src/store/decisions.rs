@@ -6,13 +6,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::database::{Database, Result, promptly};
-use super::{Store, rows};
+use super::{Store, recordings, rows};
+use crate::policy::Recording;
 
 const QUEUE: usize = 65_536;
 const BATCH: usize = 4096;
+
+/// Captured content beyond this much in the queue is dropped, and its decisions are kept.
+const CAPTURED_BYTES: usize = 128 << 20;
 
 /// How long a decision waits for others to share its transaction.
 const GATHER: Duration = Duration::from_millis(200);
@@ -42,6 +46,9 @@ pub struct Decision {
     pub latency_ms: f64,
     pub transcoding_ms: f64,
     pub shadow: Option<Shadow>,
+    /// Kept apart from the rest, since under capture it does hold content.
+    #[serde(skip)]
+    pub recording: Option<Recording>,
 }
 
 #[derive(Debug, Serialize)]
@@ -88,13 +95,15 @@ pub struct Difference {
 }
 
 enum Entry {
-    Decision(Box<Decision>),
+    /// With its share of [`CAPTURED_BYTES`].
+    Decision(Box<Decision>, Option<OwnedSemaphorePermit>),
     Flush(oneshot::Sender<()>),
 }
 
 pub struct DecisionLog {
     entries: mpsc::Sender<Entry>,
     hurry: Arc<Notify>,
+    captured: Arc<Semaphore>,
     health: Arc<Health>,
 }
 
@@ -107,13 +116,21 @@ struct Health {
 impl DecisionLog {
     pub(super) fn start(database: &Arc<Database>) -> Self {
         let (entries, queue) = mpsc::channel(QUEUE);
-        let log = Self { entries, hurry: Arc::default(), health: Arc::default() };
+        let captured = Semaphore::new(CAPTURED_BYTES).into();
+        let log = Self { entries, captured, hurry: Arc::default(), health: Arc::default() };
         tokio::spawn(run(database.clone(), queue, log.hurry.clone(), log.health.clone()));
         log
     }
 
-    pub fn append(&self, decision: Decision) {
-        if self.entries.try_send(Entry::Decision(decision.into())).is_err() {
+    pub fn append(&self, mut decision: Decision) {
+        let share = decision.recording.as_mut().filter(|it| it.captured_bytes() > 0).and_then(
+            |recording| {
+                let share =
+                    self.captured.clone().try_acquire_many_owned(recording.captured_bytes() as u32);
+                share.inspect_err(|_| recording.drop_content()).ok()
+            },
+        );
+        if self.entries.try_send(Entry::Decision(decision.into(), share)).is_err() {
             self.health.lost.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -146,12 +163,15 @@ async fn run(
         if queue.len() < BATCH {
             let _ = tokio::time::timeout(GATHER, hurry.notified()).await;
         }
-        let (mut decisions, mut flushes) = (Vec::new(), Vec::new());
+        let (mut decisions, mut shares, mut flushes) = (Vec::new(), Vec::new(), Vec::new());
         for entry in
             [first].into_iter().chain(std::iter::from_fn(|| queue.try_recv().ok())).take(BATCH)
         {
             match entry {
-                Entry::Decision(decision) => decisions.push(decision),
+                Entry::Decision(decision, share) => {
+                    decisions.push(*decision);
+                    shares.extend(share);
+                }
                 Entry::Flush(done) => flushes.push(done),
             }
         }
@@ -169,17 +189,22 @@ async fn run(
     }
 }
 
-async fn write(database: &Database, decisions: &[Box<Decision>]) -> Result<()> {
+async fn write(database: &Database, decisions: &[Decision]) -> Result<()> {
     let mut transaction = database.writes().await?.begin().await?;
-    let into = "decisions (request, agent, experiment, policy, shadow, difference, record)";
+    let into =
+        "decisions (request, agent, experiment, policy, shadow, difference, record, recording)";
     rows::insert(&mut transaction, into, "DO NOTHING", decisions, |query, it| {
         let record = serde_json::to_string(it).expect("a decision is plain data");
         let query =
             query.bind(&it.request_id).bind(&it.agent).bind(&it.experiment).bind(&it.policy);
         let query = query.bind(it.shadow.as_ref().map(|shadow| &shadow.policy));
-        query.bind(it.shadow.as_ref().and_then(|shadow| shadow.difference.as_ref())).bind(record)
+        let query = query.bind(it.shadow.as_ref().and_then(|shadow| shadow.difference.as_ref()));
+        query
+            .bind(record)
+            .bind(it.recording.as_ref().map(|it| serde_json::to_string(it).expect("plain data")))
     })
     .await?;
+    recordings::write_cards(&mut transaction, decisions).await?;
     Ok(transaction.commit().await?)
 }
 

@@ -1,6 +1,6 @@
 //! The store that replicas share, in SQLite or PostgreSQL, with the same SQL for both.
 //!
-//! Depends on `config` and `experiment`. Nothing here may hold up routing for long: every wait on
+//! Depends on `config`, `experiment` and `policy`. Nothing here may hold up routing for long: every wait on
 //! the request path is bounded, and skipped while the store is known to be down.
 
 mod bindings;
@@ -8,6 +8,8 @@ mod commit;
 mod database;
 mod decisions;
 mod experiments;
+mod policies;
+mod recordings;
 mod results;
 mod retention;
 mod rows;
@@ -19,8 +21,9 @@ use sha2::{Digest, Sha256};
 
 pub use bindings::{Binding, Feedback, Id, TaskState};
 pub use commit::Write;
-pub use database::Error;
+pub use database::{Error, Purpose};
 pub use decisions::{Decision, Failure, PartDecision, Shadow, ShadowReport};
+pub use recordings::{Recorded, Recordings};
 
 use crate::config::StoreLocation;
 use commit::Committer;
@@ -35,8 +38,8 @@ pub struct Store {
 
 impl Store {
     /// Connects only when first used, so a store that is down does not stop the proxy.
-    pub fn open(location: &StoreLocation) -> anyhow::Result<Self> {
-        let database = Arc::new(Database::open(location)?);
+    pub fn open(location: &StoreLocation, purpose: Purpose) -> anyhow::Result<Self> {
+        let database = Arc::new(Database::open(location, purpose)?);
         Ok(Self {
             committer: Committer::start(&database),
             decisions: DecisionLog::start(&database),

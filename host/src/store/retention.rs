@@ -71,6 +71,8 @@ impl Store {
                 .execute(self.database.writes().await?)
                 .await?;
         }
+        let sql = "DELETE FROM cards WHERE last_request < COALESCE((SELECT MIN(request) FROM decisions), $1)";
+        sqlx::query(sql).bind(&oldest_kept).execute(self.database.writes().await?).await?;
         Ok(())
     }
 }

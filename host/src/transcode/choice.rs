@@ -58,8 +58,15 @@ impl Choice {
         self.all.by_name.get(self.names.get(&modality).map_or(modality.name(), String::as_str))
     }
 
-    pub fn can_transcode(&self, part: &Part) -> bool {
-        self.usual(part.modality).is_some_and(|transcoder| transcoder.takes(part))
+    /// For each part, the name of its usual transcoder, if that takes it.
+    pub fn usual_names(&self, parts: &[Part]) -> Vec<Option<String>> {
+        let name =
+            |part: &Part| Some(self.usual(part.modality).filter(|it| it.takes(part))?.name.clone());
+        parts.iter().map(name).collect()
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<Transcoder>> {
+        self.all.by_name.get(name)
     }
 
     /// The named transcoder, or else the usual one, if it takes the part.

@@ -36,7 +36,7 @@ use work::Workers;
 /// What the agent is told of a clip in which nobody speaks.
 const NO_SPEECH: &str = "(The audio contains no speech.)";
 
-const DEFAULT_QUEUE: u16 = 256;
+pub const DEFAULT_QUEUE: u16 = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -73,6 +73,7 @@ pub struct Transcoder {
     timeout: Duration,
     /// Room for the parts being worked on and those that wait.
     admitted: Semaphore,
+    concurrency: usize,
     workers: Workers,
     cache: Cache,
 }
@@ -83,7 +84,7 @@ enum Backend {
     Ocr,
     Document,
     Json,
-    OpenAi(openai::OpenAi),
+    OpenAi(Box<openai::OpenAi>),
 }
 
 impl Transcoder {
@@ -95,7 +96,7 @@ impl Transcoder {
             TranscoderKind::Ocr => (Backend::Ocr, 2, 60),
             TranscoderKind::Document => (Backend::Document, 2, 60),
             TranscoderKind::Json => (Backend::Json, 1, 60),
-            TranscoderKind::OpenAi => (Backend::OpenAi(openai::OpenAi::new(config)?), 32, 120),
+            TranscoderKind::OpenAi => (Backend::OpenAi(openai::OpenAi::new(config)?.into()), 32, 120),
         };
         let concurrency = usize::from(config.concurrency.unwrap_or(concurrency));
         Ok(Self {
@@ -106,9 +107,22 @@ impl Transcoder {
             admitted: Semaphore::new(
                 concurrency + usize::from(config.queue.unwrap_or(DEFAULT_QUEUE)),
             ),
+            concurrency,
             workers: Workers::new(concurrency),
             cache: Cache::default(),
         })
+    }
+
+    /// How many parts it is working on, how many wait, and how many may.
+    pub fn load(&self) -> [usize; 3] {
+        let queue = usize::from(self.config.queue.unwrap_or(DEFAULT_QUEUE));
+        let in_hand = self.concurrency + queue - self.admitted.available_permits();
+        [in_hand.min(self.concurrency), in_hand.saturating_sub(self.concurrency), queue]
+    }
+
+    /// Whether one more part would start at once.
+    pub fn has_room(&self) -> bool {
+        self.load()[0] < self.concurrency
     }
 
     /// The embedded model that this transcoder runs, if any.
@@ -195,6 +209,7 @@ async fn read(part: &Part, fetcher: &Fetcher) -> Result<(Bytes, [u8; 32]), Error
     };
     match part.content.clone() {
         Content::Text(json) | Content::Data(json) => hashed(json),
+        Content::Withheld(_) => Err(Error::Unreadable("its content was not kept".into())),
         Content::Inline(payload) => {
             work::decode(move |_| hashed(payload.read(0, usize::MAX).into())).await
         }

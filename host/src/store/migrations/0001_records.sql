@@ -9,7 +9,9 @@ CREATE TABLE decisions (
     shadow TEXT,
     -- How the shadow's decision differed; empty when it agreed.
     difference TEXT,
-    record TEXT NOT NULL
+    record TEXT NOT NULL,
+    -- What the policy was told, for replay.
+    recording TEXT
 );
 CREATE INDEX decisions_shadowed ON decisions (agent, policy, shadow, difference, request)
     WHERE shadow IS NOT NULL;
@@ -80,4 +82,22 @@ CREATE TABLE stops (
     arm TEXT NOT NULL,
     reason TEXT NOT NULL,
     PRIMARY KEY (experiment, arm)
+);
+
+-- The cards that recordings name, each kept until its last decision has gone.
+CREATE TABLE cards (
+    digest TEXT PRIMARY KEY,
+    card TEXT NOT NULL,
+    last_request TEXT NOT NULL
+);
+
+CREATE TABLE components (
+    sha256 TEXT PRIMARY KEY,
+    bytes BYTEA NOT NULL
+);
+
+-- Pushes and rollbacks, numbered from 0 with no gaps.
+CREATE TABLE policy_events (
+    position BIGINT PRIMARY KEY,
+    event TEXT NOT NULL
 );

@@ -32,9 +32,10 @@ impl Guest for Unruly {
             options: None,
         };
         let argument = told("with");
-        let order = told("do").or_else(|| {
-            Some(serde_json::from_str::<Value>(&settings).ok()?["do"].as_str()?.to_owned())
-        });
+        let order = serde_json::from_str::<Value>(&settings)
+            .ok()
+            .and_then(|it| Some(it["do"].as_str()?.to_owned()))
+            .or_else(|| told("do"));
         match order.as_deref().unwrap_or_default() {
             "loop" => spin_for_ever(),
             "sleep" => wasip2::clocks::monotonic_clock::subscribe_duration(u64::MAX / 2).block(),
@@ -56,6 +57,18 @@ impl Guest for Unruly {
             "rewrite" => plan.actions[0] = Action::Rewrite(argument.unwrap_or_default()),
             "omit" => plan.actions[0] = Action::Omit,
             "report" => plan.actions[0] = Action::Replace(report(&request, &settings).to_string()),
+            "transcript" => {
+                let text = host::transcript(0, argument.as_deref())
+                    .unwrap_or_else(|why| format!("no text: {why}"));
+                plan.actions[0] = Action::Replace(text.to_uppercase());
+            }
+            "all-transcripts" => {
+                (0..plan.actions.len() as u32).for_each(|part| _ = host::transcript(part, None))
+            }
+            "surroundings" => plan.actions[0] = Action::Replace(surroundings().to_string()),
+            "omit-secrets" if host::text(0).is_some_and(|text| text.contains("secret")) => {
+                plan.actions[0] = Action::Omit
+            }
             "reject" => {
                 let kind = match argument.as_deref() {
                     Some("forbidden") => RefusalKind::Forbidden,
@@ -104,6 +117,19 @@ fn descend(depth: u32) -> u32 {
 fn give_up() {
     print("last words\nERROR a forged log line\n");
     panic!();
+}
+
+fn surroundings() -> Value {
+    let health = host::agent_health(0).map(|it| {
+        json!([it.messages, it.errors, it.open, it.median_ms <= it.p95_ms, it.p95_ms.is_some()])
+    });
+    let load = |name| host::transcoder_load(0, name).map(|it| [it.running, it.waiting, it.queue]);
+    json!({
+        "health": health,
+        "load": [load(None), load(Some("nonesuch"))],
+        "label": [host::part_metadata(0, "label"), host::part_metadata(0, "other")],
+        "out_of_range": (host::agent_health(9).is_none(), host::part_metadata(9, "label"), host::transcript(9, None).is_err()),
+    })
 }
 
 /// Everything that the guest can see of the message and of the machine.

@@ -1,0 +1,207 @@
+//! Pushing a policy, and rolling one back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Answer, Problem};
+use crate::config::{self, Config, PolicyUse};
+use crate::policy::{Build, Change, Event, MAX_COMPONENT_BYTES, Origin, Policy};
+use crate::proxy::{Gateway, Snapshot};
+use crate::store;
+
+/// The version is compiled by then, so this is only ever reached if the store fails just after.
+const ACTIVATION_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Push {
+    #[serde(default)]
+    stage: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rollback {
+    to: Option<String>,
+}
+
+pub async fn push(
+    State(gateway): State<Arc<Gateway>>,
+    Path(name): Path<String>,
+    Query(Push { stage }): Query<Push>,
+    body: Body,
+) -> Answer<Value> {
+    config::check_name(&name)
+        .map_err(|error| Problem(StatusCode::BAD_REQUEST, error.to_string()))?;
+    let bytes = axum::body::to_bytes(body, MAX_COMPONENT_BYTES).await.map_err(|_| {
+        Problem(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the upload broke off, or is larger than 256 MiB".into(),
+        )
+    })?;
+    let build = tokio::task::block_in_place(|| gateway.pushed.build_upload(&name, bytes.clone()));
+    let policy = compiled(&build)?;
+
+    let before = gateway.snapshot();
+    let warnings = match validate(&policy, &name, &before).await {
+        Err(Problem(_, why)) if stage => {
+            vec![format!("it could not be activated as things are: {why}")]
+        }
+        verdict => verdict.map(|()| Vec::new())?,
+    };
+    gateway.store.add_component(&policy.sha256, &bytes).await?;
+    let event = event(&name, if stage { Change::Stage } else { Change::Push }, Some(&policy));
+    let position = loop {
+        let history = gateway.pushed.catch_up().await?;
+        if gateway.pushed.record(&history, &event).await? {
+            break history.0.len();
+        }
+    };
+    conclude(&gateway, &event, position, &policy, &before, warnings).await
+}
+
+pub async fn rollback(
+    State(gateway): State<Arc<Gateway>>,
+    Path(name): Path<String>,
+    Query(Rollback { to }): Query<Rollback>,
+) -> Answer<Value> {
+    let conflict = |why: String| Problem(StatusCode::CONFLICT, why);
+    let history = gateway.pushed.catch_up().await?;
+    let before = caught_up(&gateway, history.0.len(), |_| true).await?;
+    let (stack, status) = (history.stack(&name), before.policies.get(&name));
+    if status.is_none() && history.of(&name).next().is_none() {
+        return Err(Problem(StatusCode::NOT_FOUND, format!("there is no policy named {name:?}")));
+    }
+    let unpushed = status.and_then(|status| status.overrides.clone()).map(Build::done);
+    let build = match (&to, &stack[..]) {
+        (Some(digest), _) => {
+            config::check_digest(digest)
+                .map_err(|error| Problem(StatusCode::BAD_REQUEST, error.to_string()))?;
+            let is_wanted =
+                |build: &Build| build.wait().is_ok_and(|it| it.sha256.starts_with(digest));
+            let pushed =
+                history.find(&name, digest).map(|version| gateway.pushed.build(&name, version));
+            let unknown = format!(
+                "no version of {name} has the digest {digest}; `modalgate policy list {name}` shows them"
+            );
+            pushed.or(unpushed.filter(is_wanted)).ok_or(Problem(StatusCode::NOT_FOUND, unknown))?
+        }
+        (None, [.., earlier, _]) => gateway.pushed.build(&name, earlier),
+        (None, [_]) => unpushed
+            .ok_or_else(|| conflict(format!("{name} has no earlier version to go back to")))?,
+        (None, []) => {
+            return Err(conflict(format!(
+                "no pushed version of {name} is active; to undo a change in the folder, put the earlier file back"
+            )));
+        }
+    };
+    let policy = compiled(&build)?;
+    validate(&policy, &name, &before).await?;
+    let event =
+        event(&name, Change::Rollback, Some(&*policy).filter(|it| it.origin == Origin::Pushed));
+    if !gateway.pushed.record(&history, &event).await? {
+        return Err(conflict(
+            "another push or rollback came first; see `modalgate policy list`, and try again"
+                .into(),
+        ));
+    }
+    conclude(&gateway, &event, history.0.len(), &policy, &before, Vec::new()).await
+}
+
+fn event(name: &str, change: Change, policy: Option<&Policy>) -> Event {
+    let sha256 = policy.map(|policy| policy.sha256.clone());
+    Event { name: name.to_owned(), change, sha256, at_ms: store::now() / 1000 }
+}
+
+fn compiled(build: &Build) -> Result<Arc<Policy>, Problem> {
+    tokio::task::block_in_place(|| build.wait())
+        .map_err(|why| Problem(StatusCode::UNPROCESSABLE_ENTITY, why))
+}
+
+/// New settings may have come first and be waiting for this version, so either set will do.
+async fn validate(policy: &Arc<Policy>, name: &str, snapshot: &Snapshot) -> Result<(), Problem> {
+    let under = async |config: &Config| {
+        let uses = config.policy_uses();
+        policy.validate(&uses.iter().filter(|at| at.policy == name).collect::<Vec<_>>()).await
+    };
+    let verdict = under(&snapshot.config).await;
+    if let (Err(_), Some(pending)) = (&verdict, &snapshot.pending)
+        && pending.policy_uses().iter().any(|at| at.policy == name)
+        && under(pending).await.is_ok()
+    {
+        return Ok(());
+    }
+    verdict.map_err(|why| {
+        Problem(StatusCode::UNPROCESSABLE_ENTITY, format!("{}: {why}", policy.label))
+    })
+}
+
+async fn caught_up(
+    gateway: &Gateway,
+    events: usize,
+    holds: impl Fn(&Snapshot) -> bool,
+) -> Result<Arc<Snapshot>, Problem> {
+    let snapshot =
+        gateway.snapshot_where(|snapshot| snapshot.history.0.len() >= events && holds(snapshot));
+    tokio::time::timeout(ACTIVATION_TIMEOUT, snapshot).await.map_err(|_| {
+        Problem(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "this replica has not yet caught up with the store; see `modalgate policy list`".into(),
+        )
+    })
+}
+
+/// Answers once the event, which is at `position` in the history, is in force here.
+async fn conclude(
+    gateway: &Gateway,
+    event: &Event,
+    position: usize,
+    policy: &Policy,
+    before: &Snapshot,
+    mut warnings: Vec<String>,
+) -> Answer<Value> {
+    let name = &event.name;
+    tracing::info!(policy = policy.label, change = ?event.change, "policy changed by an operator");
+    let after = caught_up(gateway, position + 1, |it| {
+        it.policies.get(name).is_none_or(|status| !status.compiling)
+    })
+    .await?;
+    let status = after.policies.get(name).cloned().unwrap_or_default();
+    let active = status.serving.as_ref().is_some_and(|serving| serving.sha256 == policy.sha256);
+    warnings.extend(status.error.filter(|_| !active && event.change != Change::Stage));
+    if let Some(file) = status.overrides.filter(|it| active && it.origin == Origin::Folder) {
+        warnings.push(format!(
+            "the folder holds {}, which is not used while a pushed version is active",
+            file.label
+        ));
+    }
+    let is_other_pin = |at: &&PolicyUse| matches!(config::unpinned(&at.policy), (pinned, Some(pin)) if pinned == name && !policy.sha256.starts_with(pin));
+    let uses = after.config.policy_uses();
+    let mut pins: Vec<Value> = Vec::new();
+    for pin in
+        uses.iter().filter(is_other_pin).map(|at| json!({ "place": at.place, "policy": at.policy }))
+    {
+        if !pins.contains(&pin) {
+            pins.push(pin);
+        }
+    }
+    let previous = before.policies.get(name).and_then(|status| status.serving.as_ref());
+    Ok(Json(json!({
+        "name": name,
+        "digest": policy.digest(),
+        "sha256": policy.sha256,
+        "source": policy.origin,
+        "active": active,
+        "previous": previous.map(|it| it.digest()),
+        "used_by": status.used_by,
+        "pins": pins,
+        "warnings": warnings,
+    })))
+}

@@ -1,0 +1,328 @@
+//! `cases.toml`: messages to try a policy on, and what it should answer.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use bytesize::ByteSize;
+use futures_util::future::BoxFuture;
+use http::HeaderMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::expectation::{self, Expectation};
+use crate::a2a::card::Card;
+use crate::a2a::message::Message;
+use crate::a2a::part::Part;
+use crate::config::{self, Policies, PolicyUse, Source, to_json};
+use crate::policy::{
+    Ask, Candidate, Failure, Health, Load, Policy, Question, Run, Surroundings, Urgency,
+};
+use crate::transcode::{Choice, Transcoders};
+
+const MAX_PART_SIZE: ByteSize = ByteSize::mib(256);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    cases: Vec<Written>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    name: Option<String>,
+    settings: toml::Table,
+    /// Each a table, or the path of a JSON file.
+    cards: Vec<toml::Value>,
+    parts: Vec<WrittenPart>,
+    priority: Option<toml::Value>,
+    context_id: Option<String>,
+    accepted_output_modes: Vec<String>,
+    metadata: toml::Table,
+    headers: HashMap<String, String>,
+    /// By agent.
+    health: BTreeMap<String, WrittenHealth>,
+    /// By transcoder.
+    load: BTreeMap<String, WrittenLoad>,
+    expect: Expectation,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WrittenPart {
+    text: Option<String>,
+    data: Option<toml::Value>,
+    raw: Option<String>,
+    url: Option<String>,
+    file: Option<String>,
+    size: Option<ByteSize>,
+    #[serde(rename = "mediaType", alias = "media_type")]
+    media_type: Option<String>,
+    filename: Option<String>,
+    metadata: toml::Table,
+    transcript: Option<String>,
+    transcript_error: Option<String>,
+}
+
+#[derive(Default, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WrittenHealth {
+    messages: u32,
+    errors: u32,
+    median_ms: Option<f64>,
+    p95_ms: Option<f64>,
+    open: u32,
+}
+
+#[derive(Default, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WrittenLoad {
+    running: u32,
+    waiting: u32,
+    queue: Option<u32>,
+}
+
+pub struct Case {
+    pub name: String,
+    pub(super) at: PolicyUse,
+    /// None for a case that is only about the settings.
+    pub(super) question: Option<Arc<Question>>,
+    expect: Expectation,
+}
+
+#[derive(Serialize)]
+pub struct Outcome {
+    pub name: String,
+    pub passed: bool,
+    pub differences: Vec<String>,
+    /// What the policy answered, with the keys of `expect`.
+    pub answer: Value,
+    pub output: String,
+    pub backtrace: Option<String>,
+}
+
+pub fn read(file: &Path, limits: &Policies) -> Result<Vec<Case>> {
+    let text = std::fs::read_to_string(file)
+        .with_context(|| format!("cannot read {} as UTF-8 text", file.display()))?;
+    parse(&text, file.parent().unwrap_or(Path::new("")), limits)
+        .with_context(|| file.display().to_string())
+}
+
+/// Paths in `text` are relative to `folder`.
+pub fn parse(text: &str, folder: &Path, limits: &Policies) -> Result<Vec<Case>> {
+    let File { cases } = config::parse(text)?;
+    ensure!(!cases.is_empty(), "it has no [[cases]]");
+    let transcoders = Transcoders::new(&Source::default().read()?, None)?.choose(BTreeMap::new());
+    let prepare = |(number, written): (usize, Written)| {
+        let name = written.name.clone().unwrap_or(format!("case {number}"));
+        let question =
+            written.question(folder, &transcoders).with_context(|| format!("{name:?}"))?;
+        let at = super::place(to_json(&written.settings.into()).to_string().into(), limits);
+        Ok(Case { name, at, question, expect: written.expect })
+    };
+    (1..).zip(cases).map(prepare).collect()
+}
+
+impl Case {
+    pub async fn run(&self, policy: &Arc<Policy>) -> Outcome {
+        let judged = policy.judge(&self.at).await;
+        match (&judged.result, &self.question) {
+            (Ok(Ok(())), Some(question)) => {
+                let run = policy.route(question, &self.at, Urgency::Live).await;
+                self.outcome(&run, |decision| expectation::describe(question, decision))
+            }
+            _ => self.outcome(&judged, |verdict| json!({ "invalid_settings": verdict.is_err(), "reason": verdict.as_ref().err() })),
+        }
+    }
+
+    fn outcome<T>(&self, run: &Run<T>, describe: impl FnOnce(&T) -> Value) -> Outcome {
+        let answer = run.result.as_ref().map_or(Value::Null, describe);
+        let differences = match &run.result {
+            Ok(_) => self.expect.differences(&answer),
+            Err(Failure::Unanswered(ask @ Ask::Transcript(..))) => {
+                vec![format!("it asked for {ask}; give that part a `transcript`")]
+            }
+            Err(failure) => vec![failure.to_string()],
+        };
+        let backtrace =
+            run.backtrace.clone().filter(|_| !matches!(run.result, Err(Failure::Unanswered(_))));
+        Outcome {
+            name: self.name.clone(),
+            passed: differences.is_empty(),
+            differences,
+            answer,
+            output: run.output(),
+            backtrace,
+        }
+    }
+}
+
+impl Written {
+    fn question(&self, folder: &Path, transcoders: &Choice) -> Result<Option<Arc<Question>>> {
+        self.expect.check(!self.parts.is_empty())?;
+        if self.parts.is_empty() {
+            return Ok(None);
+        }
+        let parts = self
+            .parts
+            .iter()
+            .enumerate()
+            .map(|(index, part)| part.json(folder).with_context(|| format!("part {index}")));
+        let params = json!({
+            "message": { "parts": parts.collect::<Result<Value>>()?, "contextId": self.context_id, "metadata": to_json(&self.metadata.clone().into()) },
+            "configuration": { "acceptedOutputModes": self.accepted_output_modes },
+        });
+        let message = Message::parse(&params.to_string().into())?;
+        let headers = HeaderMap::try_from(&self.headers)
+            .context("`headers`")?;
+        let priority = self
+            .priority
+            .as_ref()
+            .map(|it| it.as_str().map_or_else(|| it.to_string(), String::from));
+        let priority = priority.as_deref().or(headers
+            .get("modalgate-priority")
+            .and_then(|it: &http::HeaderValue| it.to_str().ok()));
+
+        let text_only = [toml::Value::try_from(
+            json!({ "name": "agent", "defaultInputModes": ["text/plain"] }),
+        )?];
+        let cards = if self.cards.is_empty() { &text_only[..] } else { &self.cards };
+        let candidates = cards
+            .iter()
+            .map(|card| candidate(card, folder))
+            .collect::<Result<Vec<_>>>()
+            .context("`cards`")?;
+        if let Some(stranger) =
+            self.health.keys().find(|name| candidates.iter().all(|it| it.name != **name))
+        {
+            bail!("`health` names {stranger:?}, which is not one of the cards");
+        }
+        let staged = Staged {
+            transcoders: transcoders.clone(),
+            transcripts: self
+                .parts
+                .iter()
+                .map(|it| it.transcript.clone().map(Ok).or(it.transcript_error.clone().map(Err)))
+                .collect(),
+            health: candidates
+                .iter()
+                .map(|it| self.health.get(&it.name).copied().unwrap_or_default())
+                .collect(),
+            load: self.load.clone(),
+        };
+        Ok(Some(Arc::new(Question {
+            priority: message
+                .priority(priority)
+                .ok()
+                .context("`priority` must be a number, or low, normal, high or urgent")?,
+            transcoders: transcoders.usual_names(&message.parts),
+            message: message.into(),
+            candidates,
+            headers: headers.into(),
+            surroundings: Some(Box::new(staged)),
+            ..Question::default()
+        })))
+    }
+}
+
+fn candidate(card: &toml::Value, folder: &Path) -> Result<Candidate> {
+    let card = match card.as_str() {
+        Some(path) => {
+            let text = std::fs::read_to_string(folder.join(path))
+                .with_context(|| format!("cannot read {path}"))?;
+            Card::parse(text.trim_start_matches('\u{feff}').as_bytes())
+        }
+        None => Card::from_value(to_json(card)),
+    };
+    let card = card.map_err(anyhow::Error::msg)?;
+    let name = card.original().and_then(|it| it["name"].as_str()).unwrap_or_default().to_owned();
+    Ok(Candidate { name, card: card.into() })
+}
+
+impl WrittenPart {
+    fn json(&self, folder: &Path) -> Result<Value> {
+        let given = [
+            self.text.is_some(),
+            self.data.is_some(),
+            self.raw.is_some(),
+            self.url.is_some(),
+            self.file.is_some(),
+            self.size.is_some(),
+        ];
+        let contents = given.into_iter().filter(|given| *given).count();
+        ensure!(
+            contents == 1 || (contents == 0 && self.media_type.is_some()),
+            "give one of `text`, `data`, `raw`, `url`, `file` and `size`, or a `mediaType` alone"
+        );
+        let content = match (&self.file, self.size.or((contents == 0).then_some(ByteSize::kib(1))))
+        {
+            (Some(path), _) => Some(
+                std::fs::read(folder.join(path)).with_context(|| format!("cannot read {path}"))?,
+            ),
+            (_, Some(size)) if size > MAX_PART_SIZE => {
+                bail!("`size` is above the limit of {MAX_PART_SIZE}")
+            }
+            (_, size) => size.map(|size| vec![0; size.0 as usize]),
+        };
+        let raw = content
+            .map(|it| base64::engine::general_purpose::STANDARD.encode(it))
+            .or(self.raw.clone());
+        let filename = self
+            .filename
+            .as_deref()
+            .or(self.file.as_ref().and_then(|path| path.rsplit('/').next()));
+        let mut part = json!({
+            "text": self.text, "raw": raw, "url": self.url, "mediaType": self.media_type, "filename": filename,
+            "metadata": to_json(&self.metadata.clone().into()),
+        });
+        if let Some(data) = &self.data {
+            part["data"] = to_json(data);
+        }
+        Ok(part)
+    }
+}
+
+/// The surroundings as a case describes them. Agents and transcoders are idle unless it says so.
+struct Staged {
+    transcoders: Choice,
+    transcripts: Vec<Option<Result<String, String>>>,
+    health: Vec<WrittenHealth>,
+    load: BTreeMap<String, WrittenLoad>,
+}
+
+impl Surroundings for Staged {
+    /// A name other than the built-in ones is taken on trust, as there is no configuration.
+    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<(), String> {
+        match name {
+            Some(name) if self.transcoders.named(name).is_none() => Ok(()),
+            _ => self.transcoders.find(part, name).map(drop),
+        }
+    }
+
+    fn health(&self, agent: usize) -> Option<Health> {
+        let WrittenHealth { messages, errors, median_ms, p95_ms, open } = self.health[agent];
+        Some(Health { messages, errors, median_ms, p95_ms, open })
+    }
+
+    fn load(&self, transcoder: &str) -> Option<Load> {
+        let WrittenLoad { running, waiting, queue } =
+            self.load.get(transcoder).copied().unwrap_or_default();
+        Some(Load {
+            running,
+            waiting,
+            queue: queue.unwrap_or(crate::transcode::DEFAULT_QUEUE.into()),
+        })
+    }
+
+    fn transcript(
+        &self,
+        part: usize,
+        _: &str,
+        _: Urgency,
+    ) -> BoxFuture<'_, Option<Result<String, String>>> {
+        Box::pin(std::future::ready(self.transcripts[part].clone()))
+    }
+}

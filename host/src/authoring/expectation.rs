@@ -1,0 +1,138 @@
+//! What a case expects of a policy, and how an answer differs from it.
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::config::to_json;
+use crate::policy::{Action, Decision, Question, RefusalKind};
+
+const ACTIONS: [&str; 5] = ["native", "transcode", "replace", "rewrite", "omit"];
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Expectation {
+    /// Each an action's name, or a table of the name and what the action holds.
+    actions: Option<Vec<toml::Value>>,
+    agent: Option<String>,
+    reject: Option<Rejection>,
+    /// Text that the plan's reason, or the refusal's message, must hold.
+    reason: Option<String>,
+    invalid_settings: Option<bool>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Rejection {
+    Content,
+    Forbidden,
+    Overloaded,
+}
+
+/// A decision in the words of an expectation.
+pub fn describe(question: &Question, decision: &Decision) -> Value {
+    let action = |action: &Action| match action {
+        Action::Native | Action::Omit => json!(action.name()),
+        Action::Transcode(text) | Action::Replace(text) => json!({ action.name(): text }),
+        Action::Rewrite(parts) => {
+            let parts = parts
+                .iter()
+                .map(|part| serde_json::from_slice::<Value>(&part.json()).unwrap_or_default());
+            json!({ action.name(): parts.collect::<Value>() })
+        }
+    };
+    match decision {
+        Decision::Forward(plan) => json!({
+            "agent": question.candidates[plan.agent].name,
+            "actions": plan.actions.iter().map(action).collect::<Value>(),
+            "reason": plan.reason,
+        }),
+        Decision::Reject(refusal) => {
+            let kind = match refusal.kind {
+                RefusalKind::Content => "content",
+                RefusalKind::Forbidden => "forbidden",
+                RefusalKind::Overloaded => "overloaded",
+            };
+            json!({ "reject": kind, "reason": refusal.message })
+        }
+    }
+}
+
+impl Expectation {
+    /// A case that could not fail is a mistake.
+    pub fn check(&self, has_parts: bool) -> Result<()> {
+        ensure!(*self != Self::default(), "it has no `expect`");
+        let is_plan = self.actions.is_some() || self.agent.is_some();
+        ensure!(
+            has_parts || (self.invalid_settings.is_some() && !is_plan && self.reject.is_none()),
+            "it has no `parts`"
+        );
+        let endings = [is_plan, self.reject.is_some(), self.invalid_settings == Some(true)];
+        ensure!(
+            endings.into_iter().filter(|it| *it).count() <= 1,
+            "expect a plan, `reject` or `invalid_settings`, but only one"
+        );
+        for action in self.actions.iter().flatten().map(to_json) {
+            ensure!(
+                ACTIONS.contains(&name(&action)),
+                "{action} is not an action; they are {}",
+                ACTIONS.join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    pub fn differences(&self, answer: &Value) -> Vec<String> {
+        let reason = answer["reason"].as_str().unwrap_or_default();
+        let wanted = match &self.reject {
+            _ if self.invalid_settings == Some(true) => "the settings to be refused".to_owned(),
+            Some(kind) => format!("a refusal ({kind:?})").to_lowercase(),
+            None if answer["invalid_settings"] == false => return Vec::new(),
+            None => "a plan".into(),
+        };
+        let found = match answer["reject"].as_str() {
+            _ if answer["invalid_settings"] == true => "the settings to be refused".to_owned(),
+            _ if answer["invalid_settings"] == false => "them accepted".into(),
+            Some(kind) => format!("a refusal ({kind})"),
+            None => "a plan".into(),
+        };
+        if wanted != found {
+            return vec![format!(
+                "expected {wanted}, got {}: {reason:?}",
+                found.replace(" to be", "")
+            )];
+        }
+
+        let mut differences = Vec::new();
+        if let Some(agent) = self.agent.as_ref().filter(|agent| answer["agent"] != **agent) {
+            differences.push(format!("agent: expected {agent:?}, got {}", answer["agent"]));
+        }
+        if let (Some(expected), Some(actions)) = (&self.actions, answer["actions"].as_array()) {
+            if expected.len() != actions.len() {
+                differences.push(format!(
+                    "`actions` lists {} for {} parts",
+                    expected.len(),
+                    actions.len()
+                ));
+            }
+            for (index, (expected, action)) in expected.iter().map(to_json).zip(actions).enumerate()
+            {
+                let action =
+                    if expected.is_string() { json!(name(action)) } else { action.clone() };
+                if action != expected {
+                    differences.push(format!("part {index}: expected {expected}, got {action}"));
+                }
+            }
+        }
+        if let Some(expected) = self.reason.as_ref().filter(|text| !reason.contains(*text)) {
+            differences.push(format!("reason: expected it to hold {expected:?}, got {reason:?}"));
+        }
+        differences
+    }
+}
+
+fn name(action: &Value) -> &str {
+    let key =
+        || action.as_object().filter(|table| table.len() == 1)?.keys().next().map(String::as_str);
+    action.as_str().or_else(key).unwrap_or_default()
+}

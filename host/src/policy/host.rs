@@ -1,0 +1,138 @@
+//! The host functions. One that has no answer at hand ends the instance with its [`Ask`].
+
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use wasmtime::Result;
+
+use super::bindings::modalgate::policy::{host, types};
+use super::guest::Guest;
+use super::question::{Ask, Health, Load, Question, Surroundings};
+use crate::a2a::media::Modality;
+use crate::a2a::part::{Content, Part};
+
+/// Bounds on noting that a key was absent, since a policy chooses how many it asks for.
+const MAX_ABSENCES: usize = 64;
+const MAX_KEY_BYTES: usize = 128;
+
+impl types::Host for Guest {}
+
+impl host::Host for Guest {
+    fn text(&mut self, part: u32) -> Result<Option<String>> {
+        let is_text = |it: &&Part| matches!(it.modality, Modality::Text | Modality::Data);
+        match self.question.part(part).filter(is_text) {
+            Some(Part { content: Content::Withheld(_), .. }) => Err(Ask::Content(part).into()),
+            part => Ok(part.and_then(Part::text)),
+        }
+    }
+
+    fn bytes(&mut self, part: u32, offset: u64, length: u32) -> Result<Vec<u8>> {
+        match (self.question.part(part).map(|part| &part.content), usize::try_from(offset)) {
+            (Some(Content::Inline(payload)), Ok(offset)) => {
+                Ok(payload.read(offset, length as usize))
+            }
+            (Some(Content::Withheld(_)), _) => Err(Ask::Content(part).into()),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn metadata(&mut self, key: String) -> Result<Option<String>> {
+        let found = self.question.message.metadata(&key).map(text);
+        self.question.of_caller(key, Ask::Metadata, found)
+    }
+
+    fn part_metadata(&mut self, part: u32, key: String) -> Result<Option<String>> {
+        let found = self.question.part(part).and_then(|part| part.metadata(&key)).map(text);
+        self.question.of_caller(key, |key| Ask::PartMetadata(part, key), found)
+    }
+
+    fn header(&mut self, name: String) -> Result<Option<String>> {
+        let name = name.to_ascii_lowercase();
+        if self.question.is_credential(&name) {
+            return Ok(None);
+        }
+        let values = self.question.headers.get_all(&name).into_iter();
+        let values: Vec<_> =
+            values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+        self.question.of_caller(name, Ask::Header, (!values.is_empty()).then(|| values.join(", ")))
+    }
+
+    fn card(&mut self, agent: u32) -> Result<Option<String>> {
+        let card = self.question.candidates.get(agent as usize).and_then(|it| it.card.original());
+        Ok(card.map(serde_json::to_string).transpose()?)
+    }
+
+    fn log(&mut self, level: host::Level, message: String) -> Result<()> {
+        Ok(self.output.log(level, message)?)
+    }
+
+    fn transcript(
+        &mut self,
+        part: u32,
+        transcoder: Option<String>,
+    ) -> Result<Result<String, String>> {
+        match self.question.transcoder(part, transcoder) {
+            Ok(name) => self.question.answer(Ask::Transcript(part, name), |_| None),
+            Err(why) => Ok(Err(why)),
+        }
+    }
+
+    fn agent_health(&mut self, agent: u32) -> Result<Option<Health>> {
+        let offered = (agent as usize) < self.question.candidates.len();
+        offered.then(|| self.question.health(agent)).transpose()
+    }
+
+    fn transcoder_load(&mut self, part: u32, transcoder: Option<String>) -> Result<Option<Load>> {
+        let name = self.question.transcoder(part, transcoder).ok();
+        name.map(|name| self.question.load(&name)).transpose()
+    }
+}
+
+impl Question {
+    pub(super) fn health(&self, agent: u32) -> Result<Health> {
+        self.answer(Ask::Health(agent), |it| it.health(agent as usize))
+    }
+
+    pub(super) fn load(&self, transcoder: &str) -> Result<Load> {
+        self.answer(Ask::Load(transcoder.to_owned()), |it| it.load(transcoder))
+    }
+
+    /// The first answer stands, so that a second run and a replay see what the first run saw.
+    fn answer<T: Serialize + DeserializeOwned>(
+        &self,
+        ask: Ask,
+        find: impl FnOnce(&dyn Surroundings) -> Option<T>,
+    ) -> Result<T> {
+        let mut answers = self.answers();
+        if let Some(known) = answers.get(&ask) {
+            return Ok(T::deserialize(known)?);
+        }
+        let Some(found) = self.surroundings.as_deref().and_then(find) else {
+            return Err(ask.into());
+        };
+        answers.insert(ask, json!(found));
+        Ok(found)
+    }
+
+    /// What the caller wrote is content, which only capture keeps. That it wrote nothing is not.
+    fn of_caller(
+        &self,
+        key: String,
+        ask: impl FnOnce(String) -> Ask,
+        found: Option<String>,
+    ) -> Result<Option<String>> {
+        let (is_short, ask, mut answers) = (key.len() <= MAX_KEY_BYTES, ask(key), self.answers());
+        if self.withheld && !answers.contains_key(&ask) {
+            return Err(ask.into());
+        }
+        if found.is_none() && is_short && answers.len() < MAX_ABSENCES {
+            answers.insert(ask, Value::Null);
+        }
+        Ok(found)
+    }
+}
+
+fn text(json: Bytes) -> String {
+    String::from_utf8_lossy(&json).into_owned()
+}

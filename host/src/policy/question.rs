@@ -1,0 +1,184 @@
+//! What a policy decides on: the message, and whatever else the host has answered about it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures_util::future::BoxFuture;
+use http::HeaderMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use super::bindings::modalgate::policy::host::{Health, Load};
+use super::bindings::modalgate::policy::types;
+use super::component::Urgency;
+use crate::a2a::card::Card;
+use crate::a2a::error::excerpt;
+use crate::a2a::media::Modality;
+use crate::a2a::message::Message;
+use crate::a2a::part::{Content, Part};
+
+/// A header whose name holds one of these is taken for a credential, and hidden from policies.
+const CREDENTIAL_WORDS: [&str; 11] = [
+    "auth",
+    "cookie",
+    "key",
+    "token",
+    "secret",
+    "password",
+    "credential",
+    "signature",
+    "session",
+    "jwt",
+    "assertion",
+];
+
+/// The live, fallback and shadow policies of a message share one, and so get the same answers.
+#[derive(Default)]
+pub struct Question {
+    pub message: Arc<Message>,
+    pub candidates: Vec<Candidate>,
+    /// For each part, the usual transcoder for its modality, if that takes it.
+    pub transcoders: Vec<Option<String>>,
+    pub priority: Option<f64>,
+    pub headers: Arc<HeaderMap>,
+    /// None in a replay, where only what is in `answers` is known.
+    pub surroundings: Option<Box<dyn Surroundings>>,
+    /// Whether the content, metadata and headers are missing, as in a record made without capture.
+    pub withheld: bool,
+    pub answers: Mutex<BTreeMap<Ask, Value>>,
+}
+
+/// An agent that the message may go to.
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    pub name: String,
+    pub card: Arc<Card>,
+}
+
+/// What lies outside the message. None is for what cannot be known here.
+pub trait Surroundings: Send + Sync {
+    /// Says why the named transcoder, or else the usual one, cannot take the part.
+    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<(), String>;
+    fn health(&self, agent: usize) -> Option<Health>;
+    fn load(&self, transcoder: &str) -> Option<Load>;
+    fn transcript(
+        &self,
+        part: usize,
+        transcoder: &str,
+        urgency: Urgency,
+    ) -> BoxFuture<'_, Option<Result<String, String>>>;
+}
+
+/// Something that a policy asked of the host.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ask {
+    Content(u32),
+    Metadata(String),
+    PartMetadata(u32, String),
+    Header(String),
+    Transcript(u32, String),
+    Health(u32),
+    Load(String),
+}
+
+impl Ask {
+    /// The part that it is about.
+    pub fn part(&self) -> Option<u32> {
+        match self {
+            Self::Content(part) | Self::PartMetadata(part, _) | Self::Transcript(part, _) => {
+                Some(*part)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Ask {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Content(part) => write!(formatter, "the content of part {part}"),
+            Self::Metadata(key) => write!(formatter, "the metadata {:?}", excerpt(key, 80)),
+            Self::PartMetadata(part, key) => {
+                write!(formatter, "the metadata {:?} of part {part}", excerpt(key, 80))
+            }
+            Self::Header(name) => write!(formatter, "the header {:?}", excerpt(name, 80)),
+            Self::Transcript(part, _) => write!(formatter, "the transcript of part {part}"),
+            Self::Health(agent) => write!(formatter, "the health of agent {agent}"),
+            Self::Load(name) => write!(formatter, "the load on transcoder {:?}", excerpt(name, 80)),
+        }
+    }
+}
+
+/// As an error, it ends the instance that asked.
+impl std::error::Error for Ask {}
+
+impl Question {
+    pub(super) fn request(&self) -> types::Request {
+        let parts = &self.message.parts;
+        let agent = |Candidate { name, card }: &Candidate| types::Agent {
+            name: name.clone(),
+            input_modes: card.input_modes.clone(),
+            output_modes: card.output_modes.clone(),
+            accepts: parts
+                .iter()
+                .map(|part| card.accepts(part.modality, &part.media_type))
+                .collect(),
+        };
+        types::Request {
+            parts: parts.iter().zip(&self.transcoders).map(describe).collect(),
+            agents: self.candidates.iter().map(agent).collect(),
+            priority: self.priority,
+            caller: None,
+            context_id: self.message.context_id.clone(),
+            accepted_output_modes: self.message.accepted_output_modes.clone(),
+        }
+    }
+
+    /// `name` is in lower case.
+    pub fn is_credential(&self, name: &str) -> bool {
+        CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+            || self
+                .candidates
+                .iter()
+                .any(|agent| agent.card.key_headers.iter().any(|key| key == name))
+    }
+
+    pub(super) fn part(&self, index: u32) -> Option<&Part> {
+        self.message.parts.get(index as usize)
+    }
+
+    /// The name of the transcoder that would take the part: the given one, or else the usual one.
+    pub(super) fn transcoder(&self, index: u32, name: Option<String>) -> Result<String, String> {
+        let part = self.part(index).ok_or_else(|| format!("there is no part {index}"))?;
+        if let Some(surroundings) = &self.surroundings {
+            surroundings.check_transcoder(part, name.as_deref())?;
+        }
+        let name = name.or_else(|| self.transcoders[index as usize].clone());
+        name.filter(|_| part.modality != Modality::Text)
+            .ok_or_else(|| format!("no transcoder takes {}", part.media_type))
+    }
+
+    pub(super) fn answers(&self) -> MutexGuard<'_, BTreeMap<Ask, Value>> {
+        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn describe((part, usual): (&Part, &Option<String>)) -> types::Part {
+    types::Part {
+        modality: match part.modality {
+            Modality::Text => types::Modality::Text,
+            Modality::Data => types::Modality::Data,
+            Modality::Audio => types::Modality::Audio,
+            Modality::Image => types::Modality::Image,
+            Modality::Video => types::Modality::Video,
+            Modality::File => types::Modality::File,
+        },
+        media_type: part.media_type.clone(),
+        filename: part.filename.clone(),
+        size: part.size().map(|size| size as u64),
+        url: if let Content::Url(url) = &part.content { Some(url.clone()) } else { None },
+        transcodable: usual.is_some(),
+    }
+}

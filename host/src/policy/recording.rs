@@ -1,0 +1,168 @@
+//! What a policy was told and what it decided, kept so that another can be tried on it.
+//!
+//! The store holds these as JSON, so a field that is added needs a default.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use http::{HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::gist::Gist;
+use super::question::{Ask, Candidate, Question};
+use crate::a2a::card::Card;
+use crate::a2a::error::excerpt;
+use crate::a2a::media::Modality;
+use crate::a2a::message::Message;
+use crate::a2a::part::Part;
+
+const MAX_CAPTURED_BYTES: usize = 8 << 20;
+
+/// A message whose names and ids come to more than this is not recorded: its caller chose them.
+const MAX_DESCRIPTION_BYTES: usize = 64 << 10;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Recording {
+    pub settings: Arc<str>,
+    pub decided: Gist,
+    parts: Vec<Described>,
+    /// Each one's name, and its card's digest.
+    pub agents: Vec<(String, String)>,
+    priority: Option<f64>,
+    context_id: Option<String>,
+    accepted_output_modes: Vec<String>,
+    answers: Vec<(Ask, Value)>,
+    captured: Option<Captured>,
+    /// The store keeps each card once, apart from the recordings.
+    #[serde(skip)]
+    pub cards: Vec<Arc<Card>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Described {
+    modality: Modality,
+    media_type: String,
+    filename: Option<String>,
+    /// None for a part given by URL.
+    size: Option<usize>,
+    transcoder: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Captured {
+    message: String,
+    headers: Vec<(String, String)>,
+}
+
+impl Question {
+    /// Answers in advance what only this moment can tell, so that any policy can be replayed.
+    pub fn note_surroundings(&self) {
+        (0..self.candidates.len() as u32).for_each(|agent| _ = self.health(agent));
+        self.transcoders.iter().flatten().for_each(|name| _ = self.load(name));
+    }
+}
+
+impl Recording {
+    pub fn of(
+        question: &Question,
+        settings: Arc<str>,
+        decided: Gist,
+        capture: bool,
+    ) -> Option<Self> {
+        let Question { message, candidates, .. } = question;
+        let names = message.parts.iter().flat_map(|part| &part.filename);
+        let chosen = names.chain(&message.context_id).chain(&message.accepted_output_modes);
+        if chosen.map(|text| text.len() + 3).sum::<usize>() > MAX_DESCRIPTION_BYTES {
+            return None;
+        }
+        let describe = |(part, transcoder): (&Part, &Option<String>)| Described {
+            modality: part.modality,
+            media_type: part.media_type.clone(),
+            filename: part.filename.clone(),
+            size: part.size(),
+            transcoder: transcoder.clone(),
+        };
+        let captured = (capture && message.content_length() <= MAX_CAPTURED_BYTES).then(|| {
+            let headers =
+                question.headers.iter().filter(|(name, _)| !question.is_credential(name.as_str()));
+            let headers = headers.map(|(name, value)| {
+                (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())
+            });
+            Captured { message: message.content(), headers: headers.collect() }
+        });
+        let answers = question.answers();
+        let kept = answers
+            .iter()
+            .filter(|(ask, _)| captured.is_some() || !matches!(ask, Ask::Transcript(..)));
+        Some(Self {
+            settings,
+            decided,
+            parts: message.parts.iter().zip(&question.transcoders).map(describe).collect(),
+            agents: candidates
+                .iter()
+                .map(|it| (it.name.clone(), it.card.digest().to_owned()))
+                .collect(),
+            priority: question.priority,
+            context_id: message.context_id.clone(),
+            accepted_output_modes: message.accepted_output_modes.clone(),
+            answers: kept.map(|(ask, answer)| (ask.clone(), answer.clone())).collect(),
+            captured,
+            cards: candidates.iter().map(|it| it.card.clone()).collect(),
+        })
+    }
+
+    pub fn captured_bytes(&self) -> usize {
+        self.captured.as_ref().map_or(0, |captured| captured.message.len())
+    }
+
+    pub fn drop_content(&mut self) {
+        self.captured = None;
+        self.answers.retain(|(ask, _)| !matches!(ask, Ask::Transcript(..)));
+    }
+
+    /// The question again, or what it would take that was not kept. `cards` are by digest.
+    pub fn question(&self, cards: &BTreeMap<String, Arc<Card>>) -> Result<Question, String> {
+        let mut message = match &self.captured {
+            Some(captured) => Message::parse(&captured.message.clone().into())
+                .map_err(|it| format!("a readable message ({it})"))?,
+            None => {
+                let parts = self.parts.iter().map(|it| {
+                    Some(Part::withheld(
+                        it.modality,
+                        it.media_type.clone(),
+                        it.filename.clone(),
+                        it.size?,
+                    ))
+                });
+                // A policy gets a URL without asking, so there is no telling whether it looked.
+                Message::of_parts(parts.collect::<Option<_>>().ok_or("a part's URL")?)
+            }
+        };
+        message.context_id = self.context_id.clone();
+        message.accepted_output_modes = self.accepted_output_modes.clone();
+        let candidates = self.agents.iter().map(|(name, digest)| {
+            let card =
+                cards.get(digest).ok_or_else(|| format!("the card of {}", excerpt(name, 80)))?;
+            Ok(Candidate { name: name.clone(), card: card.clone() })
+        });
+        let headers = self.captured.iter().flat_map(|captured| &captured.headers).filter_map(
+            |(name, value)| {
+                Some((
+                    name.parse::<HeaderName>().ok()?,
+                    HeaderValue::from_bytes(value.as_bytes()).ok()?,
+                ))
+            },
+        );
+        Ok(Question {
+            message: message.into(),
+            candidates: candidates.collect::<Result<_, String>>()?,
+            transcoders: self.parts.iter().map(|part| part.transcoder.clone()).collect(),
+            priority: self.priority,
+            headers: Arc::new(headers.collect()),
+            surroundings: None,
+            withheld: self.captured.is_none(),
+            answers: BTreeMap::from_iter(self.answers.iter().cloned()).into(),
+        })
+    }
+}

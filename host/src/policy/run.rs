@@ -1,0 +1,116 @@
+//! What a call into a policy came to, and what the guest said on the way.
+
+use std::time::Duration;
+
+use tracing::{debug, error, info, warn};
+use wasmtime::{Trap, WasmBacktrace};
+
+use super::bindings::modalgate::policy::host::Level;
+use super::output::Written;
+use super::question::Ask;
+use crate::a2a::error::excerpt;
+
+/// Each one runs the policy again, so the work grows with the square of this.
+pub(super) const MAX_TRANSCRIPTS: usize = 64;
+
+/// Why a policy gave no usable answer. Callers may see this; the guest's output goes to the log.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("it ran past its deadline of {}", humantime::format_duration(*.0))]
+    Deadline(Duration),
+    #[error("it ran out of stack")]
+    Stack,
+    #[error("it trapped: {0}")]
+    Trap(Trap),
+    #[error("{0}")]
+    Stopped(String),
+    #[error("its plan is invalid: {0}")]
+    InvalidPlan(String),
+    #[error("it asked for more than {MAX_TRANSCRIPTS} transcripts")]
+    Transcripts,
+    /// Never for a live policy, since the host can answer all that one asks.
+    #[error("it asked for {0}, which is not known here")]
+    Unanswered(Ask),
+}
+
+pub struct Run<T> {
+    pub result: Result<T, Failure>,
+    pub backtrace: Option<String>,
+    /// The instance's memory in bytes when it returned.
+    pub memory: u64,
+    /// The time spent waiting for transcripts.
+    pub waited: Duration,
+    written: Written,
+}
+
+impl<T> Run<T> {
+    pub(super) fn new(
+        called: wasmtime::Result<(T, u64)>,
+        written: Written,
+        timeout: Duration,
+    ) -> Self {
+        let backtrace =
+            called.as_ref().err().and_then(|error| error.downcast_ref::<WasmBacktrace>());
+        Self {
+            backtrace: backtrace.map(|frames| excerpt(&frames.to_string(), 4096)),
+            memory: called.as_ref().map_or(0, |(_, memory)| *memory),
+            result: called.map(|(answer, _)| answer).map_err(|error| failure(&error, timeout)),
+            waited: Duration::ZERO,
+            written,
+        }
+    }
+
+    pub(super) fn and_then<U>(self, check: impl FnOnce(T) -> Result<U, Failure>) -> Run<U> {
+        let Self { result, backtrace, memory, waited, written } = self;
+        Run { result: result.and_then(check), backtrace, memory, waited, written }
+    }
+
+    /// What the guest printed, then what it logged.
+    pub fn output(&self) -> String {
+        let printed = String::from_utf8_lossy(&self.written.printed);
+        let logged = self.written.logged.iter().map(|(level, text)| match level {
+            Level::Debug => format!("debug: {text}"),
+            Level::Info => format!("info: {text}"),
+            Level::Warn => format!("warn: {text}"),
+            Level::Error => format!("error: {text}"),
+        });
+        printed.lines().map(String::from).chain(logged).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The guest's words go in fields, which are escaped, so that they cannot forge a log line.
+    pub fn logged(self, policy: &str) -> Result<T, Failure> {
+        let Self { result, backtrace, written, .. } = self;
+        let failure = result.as_ref().err().filter(|it| !matches!(it, Failure::Unanswered(_)));
+        // A guest that failed may have flooded, and its last lines tell the most.
+        let skipped = failure.map_or(0, |_| written.logged.len().saturating_sub(10));
+        for (level, text) in &written.logged[skipped..] {
+            match level {
+                Level::Debug => debug!(policy, text, "policy says"),
+                Level::Info => info!(policy, text, "policy says"),
+                Level::Warn => warn!(policy, text, "policy says"),
+                Level::Error => error!(policy, text, "policy says"),
+            }
+        }
+        let printed = String::from_utf8_lossy(&written.printed);
+        match failure {
+            Some(failure) => {
+                let stderr =
+                    &printed[printed.ceil_char_boundary(printed.len().saturating_sub(4096))..];
+                error!(policy, cause = failure.to_string(), stderr, backtrace, "policy failed");
+            }
+            None if printed.is_empty() => {}
+            None => info!(policy, text = &*printed, "policy prints"),
+        }
+        result
+    }
+}
+
+fn failure(error: &wasmtime::Error, timeout: Duration) -> Failure {
+    match (error.downcast_ref::<Ask>(), error.downcast_ref::<Trap>()) {
+        (Some(ask), _) => Failure::Unanswered(ask.clone()),
+        (_, Some(Trap::Interrupt)) => Failure::Deadline(timeout),
+        (_, Some(Trap::StackOverflow)) => Failure::Stack,
+        (_, Some(trap)) => Failure::Trap(*trap),
+        (None, None) => Failure::Stopped(excerpt(&error.root_cause().to_string(), 300)),
+    }
+}

@@ -1,0 +1,57 @@
+//! The example policies build and pass their cases, and work on real traffic.
+
+use std::time::Duration;
+
+use crate::support::*;
+
+async fn serving(example: &'static str, agent: &Agent, more: &str) -> Proxy {
+    let component =
+        tokio::task::spawn_blocking(|| Project::example(example).proven()).await.unwrap();
+    let config = agent.config(&format!("policy = 'example'\npolicy_timeout = '10s'\n{more}"));
+    Proxy::start_with(&config, &[("policies/example.wasm", &component)]).await
+}
+
+#[tokio::test]
+async fn audio_privacy_transcribes_for_an_agent_that_makes_no_promise() {
+    let proxy = serving("audio-privacy", &Agent::accepting(&["audio/*"]).await, "").await;
+    assert_has(&proxy.transcript(file("audio/wav", &media::speech())).await, media::SPOKEN);
+}
+
+#[tokio::test]
+async fn mask_personal_data_masks_what_was_spoken() {
+    let proxy = serving("mask-personal-data", &Agent::accepting(&["audio/*"]).await, "").await;
+    let speech = media::espeak(
+        "en-us",
+        "My card number is 4 5 3 9, 1 4 8 8, 0 3 4 3, 6 4 6 7. Thank you very much.",
+    );
+    let heard = proxy.transcript(file("audio/wav", &speech)).await;
+    assert_has(&heard, "[card number]");
+    assert!(!heard.contains(|it: char| it.is_ascii_digit()), "{heard}");
+}
+
+#[tokio::test]
+async fn size_limit_transcodes_the_larger_file() {
+    let proxy =
+        serving("size-limit", &Agent::accepting(&["*/*"]).await, "settings.max_bytes = 3").await;
+    assert_eq!(
+        proxy.send(&[file("text/csv", b"a,b"), file("text/csv", b"a,b,c")]).await.actions(),
+        "native,transcode"
+    );
+}
+
+#[tokio::test]
+async fn slow_agent_falls_back_to_text() {
+    let slowly = axum::routing::post(async |call: axum::Json<Value>| {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        Agent::answer(&call)
+    });
+    let proxy = serving(
+        "slow-agent",
+        &serve_agent(&["*/*"], slowly).await,
+        "settings = { p95_ms = 10, min_messages = 2 }",
+    )
+    .await;
+    for expected in ["native", "native", "transcode"] {
+        assert_eq!(proxy.send(&[file("text/csv", b"a,b")]).await.actions(), expected);
+    }
+}

@@ -1,0 +1,86 @@
+// policy.wit as JavaScript sees it under componentize-qjs, where a missing option is `null`.
+
+declare module "modalgate:policy/types@1.1.0" {
+  export type Modality = "text" | "data" | "audio" | "image" | "video" | "file";
+
+  export interface Part {
+    modality: Modality;
+    mediaType: string;
+    filename: string | null;
+    size: bigint | null;
+    url: string | null;
+    transcodable: boolean;
+  }
+
+  export interface Agent {
+    name: string;
+    inputModes: string[];
+    outputModes: string[];
+    accepts: boolean[];
+  }
+
+  export interface Request {
+    parts: Part[];
+    agents: Agent[];
+    priority: number | null;
+    caller: string | null;
+    contextId: string | null;
+    acceptedOutputModes: string[];
+  }
+
+  export type Action =
+    | { tag: "native" }
+    | { tag: "transcode"; val: string | null }
+    | { tag: "replace"; val: string }
+    | { tag: "rewrite"; val: string }
+    | { tag: "omit" };
+
+  export interface Plan {
+    agent: number;
+    actions: Action[];
+    reason: string;
+    options: string | null;
+  }
+
+  export interface Refusal {
+    kind: "content" | "forbidden" | "overloaded";
+    message: string;
+  }
+
+  export type Decision = { tag: "forward"; val: Plan } | { tag: "reject"; val: Refusal };
+
+  /** What the policy's module exports as `router`. */
+  export interface Router {
+    /** Refuses the settings by throwing a string. */
+    validate(settings: string): void;
+    route(request: Request, settings: string): Decision;
+  }
+}
+
+declare module "modalgate:policy/host@1.1.0" {
+  export interface Health {
+    messages: number;
+    errors: number;
+    medianMs: number | null;
+    p95Ms: number | null;
+    open: number;
+  }
+
+  export interface Load {
+    running: number;
+    waiting: number;
+    queue: number;
+  }
+
+  export function text(part: number): string | null;
+  export function bytes(part: number, offset: bigint, length: number): Uint8Array;
+  export function metadata(key: string): string | null;
+  export function header(name: string): string | null;
+  export function card(agent: number): string | null;
+  export function log(level: "debug" | "info" | "warn" | "error", message: string): void;
+  /** Throws when there is no text. */
+  export function transcript(part: number, transcoder: string | null): string;
+  export function partMetadata(part: number, key: string): string | null;
+  export function agentHealth(agent: number): Health | null;
+  export function transcoderLoad(part: number, transcoder: string | null): Load | null;
+}
