@@ -22,7 +22,7 @@ async fn mask_personal_data_masks_what_was_spoken() {
     let proxy = serving("mask-personal-data", &Agent::accepting(&["audio/*"]).await, "").await;
     let speech = media::espeak(
         "en-us",
-        "My card number is 4 5 3 9, 1 4 8 8, 0 3 4 3, 6 4 6 7. Thank you very much.",
+        "My card number is 4 2 4 2, 4 2 4 2, 4 2 4 2, 4 2 4 2. Thank you very much.",
     );
     let heard = proxy.transcript(file("audio/wav", &speech)).await;
     assert_has(&heard, "[card number]");

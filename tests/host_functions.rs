@@ -86,5 +86,5 @@ async fn a_policy_sees_a_parts_metadata_the_agents_health_and_the_transcoders_lo
         "label": [r#"["a"]"#, null],
         "out_of_range": [true, null, true],
     });
-    assert_eq!(reply.received()[0]["text"], expected.to_string());
+    assert_eq!(reply.received()[0]["text"].as_str().unwrap().parse::<Value>().unwrap(), expected);
 }

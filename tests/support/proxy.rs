@@ -144,8 +144,9 @@ impl Proxy {
     }
 
     pub async fn post_with(&self, call: impl ToString, headers: &[(&str, &str)]) -> Reply {
-        let headers =
-            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap()));
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap()));
         Reply::to(self.request("a").headers(headers.collect()).body(call.to_string())).await
     }
 

@@ -34,13 +34,16 @@ impl Guest for Router {
     }
 
     fn route(request: Request, settings: String) -> Decision {
-        let Settings { extension } = serde_json::from_str(&settings).expect("the host validated the settings");
+        let Settings { extension } =
+            serde_json::from_str(&settings).expect("the host validated the settings");
         let (index, agent, trusted) = (0..)
             .zip(&request.agents)
             .map(|(index, agent)| (index, agent, promises(index, &extension)))
             .min_by_key(|(_, agent, trusted)| {
                 let parts = request.parts.iter().zip(&agent.accepts);
-                parts.filter(|(part, accepted)| !**accepted || (may_be_audio(part) && !trusted)).count()
+                parts
+                    .filter(|(part, accepted)| !**accepted || (may_be_audio(part) && !trusted))
+                    .count()
             })
             .expect("the host offers at least one agent");
 
@@ -48,19 +51,31 @@ impl Guest for Router {
         for (part, &accepted) in request.parts.iter().zip(&agent.accepts) {
             let withhold = may_be_audio(part) && !trusted;
             if withhold && !part.transcodable {
-                let message = format!("{} does not promise to discard audio, and {} cannot be transcribed", agent.name, part.media_type);
+                let message = format!(
+                    "{} does not promise to discard audio, and {} cannot be transcribed",
+                    agent.name, part.media_type
+                );
                 return Decision::Reject(Refusal { kind: RefusalKind::Content, message });
             }
             let unreadable = !accepted && part.transcodable && part.modality != Modality::Data;
-            actions.push(if withhold || unreadable { Action::Transcode(None) } else { Action::Native });
+            actions.push(if withhold || unreadable {
+                Action::Transcode(None)
+            } else {
+                Action::Native
+            });
         }
-        let reason = format!("{} {} to discard audio", agent.name, if trusted { "promises" } else { "does not promise" });
+        let reason = format!(
+            "{} {} to discard audio",
+            agent.name,
+            if trusted { "promises" } else { "does not promise" }
+        );
         Decision::Forward(Plan { agent: index, actions, reason, options: None })
     }
 }
 
 fn may_be_audio(part: &Part) -> bool {
-    matches!(part.modality, Modality::Audio | Modality::Video) || part.media_type == "application/octet-stream"
+    matches!(part.modality, Modality::Audio | Modality::Video)
+        || part.media_type == "application/octet-stream"
 }
 
 fn promises(agent: u32, extension: &str) -> bool {

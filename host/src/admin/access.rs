@@ -12,13 +12,13 @@ use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
 
 use super::Problem;
-use crate::proxy::Gateway;
+use crate::proxy::{self, Gateway};
 
 pub async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
     let config = gateway.snapshot().config.clone();
     let headers = request.headers();
     let forbidden = |why: &str| Problem(StatusCode::FORBIDDEN, why.into()).into_response();
-    match &config.admin.token {
+    let refusal = match &config.admin.token {
         _ if is_cross_origin(headers) => {
             forbidden("web pages from other origins may not use the admin API")
         }
@@ -32,8 +32,11 @@ pub async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: 
         None if !names_loopback(headers) => {
             forbidden("without admin.token, the Host must be localhost or a loopback address")
         }
-        _ => next.run(request).await,
-    }
+        _ => return next.run(request).await,
+    };
+    let (head, body) = request.into_parts();
+    proxy::discard(&head.headers, body);
+    refusal
 }
 
 /// Digests are compared, so that the time taken says nothing about the token.

@@ -176,8 +176,7 @@ impl Written {
             "configuration": { "acceptedOutputModes": self.accepted_output_modes },
         });
         let message = Message::parse(&params.to_string().into())?;
-        let headers = HeaderMap::try_from(&self.headers)
-            .context("`headers`")?;
+        let headers = HeaderMap::try_from(&self.headers).context("`headers`")?;
         let priority = self
             .priority
             .as_ref()

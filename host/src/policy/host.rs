@@ -12,10 +12,6 @@ use super::question::{Ask, Health, Load, Question, Surroundings};
 use crate::a2a::media::Modality;
 use crate::a2a::part::{Content, Part};
 
-/// Bounds on noting that a key was absent, since a policy chooses how many it asks for.
-const MAX_ABSENCES: usize = 64;
-const MAX_KEY_BYTES: usize = 128;
-
 impl types::Host for Guest {}
 
 impl host::Host for Guest {
@@ -122,12 +118,12 @@ impl Question {
         ask: impl FnOnce(String) -> Ask,
         found: Option<String>,
     ) -> Result<Option<String>> {
-        let (is_short, ask, mut answers) = (key.len() <= MAX_KEY_BYTES, ask(key), self.answers());
-        if self.withheld && !answers.contains_key(&ask) {
+        let ask = ask(key);
+        if self.withheld && !self.answers().contains_key(&ask) {
             return Err(ask.into());
         }
-        if found.is_none() && is_short && answers.len() < MAX_ABSENCES {
-            answers.insert(ask, Value::Null);
+        if found.is_none() {
+            self.note(ask, Value::Null);
         }
         Ok(found)
     }

@@ -33,6 +33,9 @@ const CREDENTIAL_WORDS: [&str; 11] = [
     "assertion",
 ];
 
+const MAX_NOTES: usize = 64;
+const MAX_KEY_BYTES: usize = 128;
+
 /// The live, fallback and shadow policies of a message share one, and so get the same answers.
 #[derive(Default)]
 pub struct Question {
@@ -81,15 +84,31 @@ pub enum Ask {
     Transcript(u32, String),
     Health(u32),
     Load(String),
+    /// Whether the transcoder of this name takes the part. Only a refusal is noted.
+    Takes(u32, String),
 }
 
 impl Ask {
+    /// The text in it that the policy chose.
+    fn key(&self) -> &str {
+        match self {
+            Self::Content(_) | Self::Health(_) => "",
+            Self::Metadata(key)
+            | Self::PartMetadata(_, key)
+            | Self::Header(key)
+            | Self::Transcript(_, key)
+            | Self::Load(key)
+            | Self::Takes(_, key) => key,
+        }
+    }
+
     /// The part that it is about.
     pub fn part(&self) -> Option<u32> {
         match self {
-            Self::Content(part) | Self::PartMetadata(part, _) | Self::Transcript(part, _) => {
-                Some(*part)
-            }
+            Self::Content(part)
+            | Self::PartMetadata(part, _)
+            | Self::Transcript(part, _)
+            | Self::Takes(part, _) => Some(*part),
             _ => None,
         }
     }
@@ -105,6 +124,7 @@ impl fmt::Display for Ask {
             }
             Self::Header(name) => write!(formatter, "the header {:?}", excerpt(name, 80)),
             Self::Transcript(part, _) => write!(formatter, "the transcript of part {part}"),
+            Self::Takes(part, _) => write!(formatter, "a transcoder for part {part}"),
             Self::Health(agent) => write!(formatter, "the health of agent {agent}"),
             Self::Load(name) => write!(formatter, "the load on transcoder {:?}", excerpt(name, 80)),
         }
@@ -152,12 +172,26 @@ impl Question {
     /// The name of the transcoder that would take the part: the given one, or else the usual one.
     pub(super) fn transcoder(&self, index: u32, name: Option<String>) -> Result<String, String> {
         let part = self.part(index).ok_or_else(|| format!("there is no part {index}"))?;
-        if let Some(surroundings) = &self.surroundings {
-            surroundings.check_transcoder(part, name.as_deref())?;
+        let ask = name.clone().map(|name| Ask::Takes(index, name));
+        let refusal = match &self.surroundings {
+            Some(surroundings) => surroundings.check_transcoder(part, name.as_deref()).err(),
+            None => ask.as_ref().and_then(|ask| Some(self.answers().get(ask)?.as_str()?.into())),
+        };
+        if let Some(why) = refusal {
+            ask.into_iter().for_each(|ask| self.note(ask, why.as_str().into()));
+            return Err(why);
         }
         let name = name.or_else(|| self.transcoders[index as usize].clone());
         name.filter(|_| part.modality != Modality::Text)
             .ok_or_else(|| format!("no transcoder takes {}", part.media_type))
+    }
+
+    /// Keeps an answer for replay, within bounds, since a policy chooses what it asks and how often.
+    pub(super) fn note(&self, ask: Ask, answer: Value) {
+        let mut answers = self.answers();
+        if answers.len() < MAX_NOTES && ask.key().len() <= MAX_KEY_BYTES {
+            answers.insert(ask, answer);
+        }
     }
 
     pub(super) fn answers(&self) -> MutexGuard<'_, BTreeMap<Ask, Value>> {

@@ -72,11 +72,16 @@ pub async fn read_request(
             Err(ReadError::Stalled | ReadError::Broken(_)) => return Err(Fault::Incomplete),
         }
     };
-    // Most clients write the whole body before they read, and would see only a reset connection.
+    discard(headers, body);
+    Err(fault)
+}
+
+/// Reads the rest of a refused body and throws it away. Most clients write all of it before they
+/// read, and would otherwise see only a reset connection.
+pub fn discard(headers: &HeaderMap, mut body: impl Body<Data = Bytes> + Send + Unpin + 'static) {
     if !headers.contains_key(EXPECT) {
         tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
     }
-    Err(fault)
 }
 
 pub fn json(status: StatusCode, json: String) -> Response {

@@ -31,6 +31,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use tokio::sync::Notify;
 
+pub use body::discard;
 pub use reload::{Loaded, Reloader};
 pub use snapshot::{Route, Snapshot};
 pub use traffic::handle;

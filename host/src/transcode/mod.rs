@@ -96,7 +96,9 @@ impl Transcoder {
             TranscoderKind::Ocr => (Backend::Ocr, 2, 60),
             TranscoderKind::Document => (Backend::Document, 2, 60),
             TranscoderKind::Json => (Backend::Json, 1, 60),
-            TranscoderKind::OpenAi => (Backend::OpenAi(openai::OpenAi::new(config)?.into()), 32, 120),
+            TranscoderKind::OpenAi => {
+                (Backend::OpenAi(openai::OpenAi::new(config)?.into()), 32, 120)
+            }
         };
         let concurrency = usize::from(config.concurrency.unwrap_or(concurrency));
         Ok(Self {

@@ -36,7 +36,9 @@ class Router(exports.Router):
         important = priority >= config.threshold
 
         index, agent = max(enumerate(request.agents), key=lambda it: sum(it[1].accepts))
-        actions = [act(part, important and accepted) for part, accepted in zip(request.parts, agent.accepts, strict=True)]
+        actions = [
+            act(part, important and accepted) for part, accepted in zip(request.parts, agent.accepts, strict=True)
+        ]
         relation = "reaches" if important else "is below"
         reason = f"priority {priority:g} {relation} the threshold {config.threshold:g}"
         return Decision_Forward(Plan(agent=index, actions=actions, reason=reason, options=None))

@@ -14,7 +14,10 @@ export const router: Router = {
   },
 
   route(request, settings) {
-    const { threshold, default_priority }: typeof DEFAULTS = { ...DEFAULTS, ...JSON.parse(settings) };
+    const { threshold, default_priority }: typeof DEFAULTS = {
+      ...DEFAULTS,
+      ...JSON.parse(settings),
+    };
     const priority = request.priority ?? default_priority;
     const important = priority >= threshold;
 
