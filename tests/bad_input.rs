@@ -24,7 +24,7 @@ async fn a_bad_request_gets_an_error_that_names_the_cause_and_never_reaches_the_
             -32600,
             "`method` is given twice",
         ),
-        (call("message/send", hello["params"].clone()).to_string(), -32601, "message/send"),
+        (call("message/post", hello["params"].clone()).to_string(), -32601, "message/post"),
         (call("GetTask", hello["params"].clone()).to_string(), -32602, "takes no message"),
         (call("SendMessage", json!({})).to_string(), -32602, "`params.message` is missing"),
         (message(&[]).to_string(), -32602, "no parts"),
@@ -74,7 +74,7 @@ async fn unknown_agents_paths_and_verbs_are_refused() {
     let reply = post("nobody").await;
     reply.assert_error(-32600, "no agent named \"nobody\"");
     assert_eq!((reply.status, &reply.json["id"]), (404, &json!("call-1")));
-    assert_eq!(post("a/message:send").await.status, 404);
+    assert_eq!(post("a/message:post").await.status, 404);
     assert_eq!(proxy.get("/").await.status, 404);
     assert_eq!(proxy.get("/agents/a").await.header("allow"), "POST");
 }

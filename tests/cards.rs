@@ -143,3 +143,47 @@ async fn a_card_at_the_origin_counts_only_for_the_agent_that_it_describes() {
     proxy.send(&[text("hi")]).await.assert_error(-32006, "it is for another path");
     Reply::to(proxy.request("b").json(&message(&[text("hi")]))).await.received();
 }
+
+#[tokio::test]
+async fn a_card_at_a_custom_path_is_read_whatever_is_null_or_empty_in_it() {
+    let card = json!({
+        "name": "sparse",
+        "description": null,
+        "supportedInterfaces": [{ "url": "http://agent.invalid/rpc", "protocolBinding": "JSONRPC", "protocolVersion": "1.0", "tenant": "" }],
+        "capabilities": null,
+        "defaultInputModes": null,
+        "signatures": [],
+        "skills": [{ "id": "s", "name": "s", "tags": null, "inputModes": [] }],
+    });
+    let (_, url) = Published::serve(Some(card.clone()), "/meta/card").await;
+    let proxy =
+        Proxy::start(&format!("[agents.a]\nurl = {url:?}\ncard_url = '{url}/meta/card'")).await;
+    assert_eq!(proxy.send(&[text("hi")]).await.received(), &[text("hi")]);
+    let served = proxy.get(CARD).await;
+    assert!(!served.text.contains("null"), "{served:?}");
+    assert_eq!(served.json["skills"][0]["tags"], json!([]));
+    assert_eq!(proxy.api("agents/a").await["card"], card);
+}
+
+#[tokio::test]
+async fn behind_tls_every_url_in_the_card_is_the_one_that_the_caller_used() {
+    let mut card = at_rpc(&["text"]).unwrap();
+    card["additionalInterfaces"] = json!([{ "url": "agent.invalid:50051", "transport": "GRPC" }]);
+    let grpc = json!({ "url": "agent.invalid:50051", "protocolBinding": "GRPC", "protocolVersion": "1.0" });
+    card["supportedInterfaces"].as_array_mut().unwrap().insert(0, grpc);
+    let (_, url) = Published::serve(Some(card), "/.well-known/agent-card.json").await;
+    let proxy = Proxy::start(&format!("agents.a.url = {url:?}")).await;
+    let request = proxy.http.get(format!("{}{CARD}", proxy.url));
+    let served =
+        Reply::to(request.header("host", "example.com").header("x-forwarded-proto", "https")).await;
+    let interfaces = served.json["supportedInterfaces"].as_array().unwrap();
+    assert!(
+        interfaces
+            .iter()
+            .chain([&served.json])
+            .all(|it| it["url"] == "https://example.com/agents/a")
+    );
+    assert!(!served.text.contains("GRPC") && !served.text.contains("agent.invalid"));
+    assert_ne!(served.header("etag"), proxy.get(CARD).await.header("etag"));
+    proxy.send(&[text("hi")]).await.received();
+}

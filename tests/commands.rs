@@ -1,7 +1,7 @@
 //! `demo`, `send`, `check` and `models`, as a person runs them.
 
 use crate::support::media::{SPEECH, SPOKEN};
-use crate::support::python::SdkAgent;
+use crate::support::python::Sdk;
 use crate::support::*;
 
 #[test]
@@ -38,7 +38,7 @@ fn the_demo_shows_native_and_transcoded_parts_and_downloads_no_caption_model() {
 
 #[tokio::test]
 async fn send_prints_the_reply_and_what_the_proxy_did() {
-    let agent = SdkAgent::start(&["--input-modes=audio/wav"]);
+    let agent = Sdk::V1.agent(&["--input-modes=audio/wav"]);
     let proxy = Proxy::start(&format!("agents.a.url = {:?}", agent.url)).await;
     let send = |agent: &str, arguments: &[&str]| {
         outcome(

@@ -50,7 +50,8 @@ async fn every_other_method_passes_with_no_policy() {
     let methods = "GetTask ListTasks CancelTask SubscribeToTask CreateTaskPushNotificationConfig \
         GetTaskPushNotificationConfig ListTaskPushNotificationConfigs DeleteTaskPushNotificationConfig";
     for method in methods.split_whitespace() {
-        let sent = call(method, json!({ "id": "t" }));
+        let key = if method.contains("Push") { "taskId" } else { "id" };
+        let sent = call(method, json!({ "id": "c", key: "t" }));
         let reply = proxy.post(&sent).await;
         assert!(
             reply.json["result"].is_object() && !reply.headers.contains_key("modalgate-policy")
@@ -111,8 +112,8 @@ async fn an_agent_that_answers_wrongly_gives_an_error_that_says_how() {
         (502, "text/html", "<html>Bad gateway</html>", 200, "HTTP 502"),
         (413, "text/html", "<html>Too large</html>", 413, "HTTP 413"),
         (307, "text/plain", "", 200, "HTTP 307"),
-        (200, "application/json", r#"{"result": {"task": "#, 200, "not with a JSON-RPC response"),
-        (200, "application/json", r#"{"detail": "no"}"#, 200, "not with a JSON-RPC response"),
+        (200, "application/json", r#"{"result": {"task": "#, 200, "not with an A2A response"),
+        (200, "application/json", r#"{"detail": "no"}"#, 200, "not with an A2A response"),
     ];
     for (status, content_type, body, expected_status, cause) in cases {
         let answer =

@@ -3,13 +3,13 @@
 use std::process::Command;
 
 use crate::support::media::{self, SCREENSHOT, SHOWN, SPEECH, SPOKEN};
-use crate::support::python::{SdkAgent, sdk_send};
+use crate::support::python::Sdk;
 use crate::support::*;
 
 #[tokio::test]
 async fn a_text_agent_gets_the_words_and_a_capable_one_the_bytes() {
-    let reader = SdkAgent::start(&["--strict"]);
-    let capable = SdkAgent::start(&["--strict", "--input-modes=text/plain,audio/x-wav,image/png"]);
+    let reader = Sdk::V1.agent(&["--strict"]);
+    let capable = Sdk::V1.agent(&["--strict", "--input-modes=text/plain,audio/x-wav,image/png"]);
     let config =
         format!("agents.reader.url = {:?}\nagents.capable.url = {:?}", reader.url, capable.url);
     let proxy = Proxy::start(&config).await;
@@ -18,7 +18,7 @@ async fn a_text_agent_gets_the_words_and_a_capable_one_the_bytes() {
 
     for mode in ["--binding=jsonrpc", "--stream"] {
         let arguments = [mode, "--text=Help", &speech, &screenshot];
-        let parts = sdk_send(&format!("{}/agents/reader", proxy.url), &arguments);
+        let parts = Sdk::V1.send(&format!("{}/agents/reader", proxy.url), &arguments);
         assert_eq!(parts[0]["text"], "Help");
         assert_has(parts[1]["text"].as_str().unwrap(), SPOKEN);
         assert_has(parts[2]["text"].as_str().unwrap(), SHOWN);
@@ -30,7 +30,7 @@ async fn a_text_agent_gets_the_words_and_a_capable_one_the_bytes() {
         });
         assert_eq!(parts[1]["metadata"]["modalgate"], source);
 
-        let parts = sdk_send(&format!("{}/agents/capable/", proxy.url), &arguments);
+        let parts = Sdk::V1.send(&format!("{}/agents/capable/", proxy.url), &arguments);
         assert_eq!(parts[1]["sha256"], sha256(&media::speech()));
         assert_eq!(parts[2]["sha256"], sha256(&media::screenshot()));
     }
@@ -38,7 +38,7 @@ async fn a_text_agent_gets_the_words_and_a_capable_one_the_bytes() {
 
 #[tokio::test]
 async fn a_task_is_listed_subscribed_to_and_cancelled_through_the_proxy() {
-    let agent = SdkAgent::start(&[]);
+    let agent = Sdk::V1.agent(&[]);
     let proxy = Proxy::start(&format!("agents.a.url = {:?}", agent.url)).await;
     let mut slow = message(&[text("wait:600")]);
     slow["params"]["configuration"] = json!({ "returnImmediately": true });
@@ -66,7 +66,7 @@ async fn an_https_agent_is_reached_only_when_its_authority_is_trusted() {
          -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false",
     );
     let [cert, key, authority] = ["cert.pem", "key.pem", "ca.pem"].map(|it| folder.path().join(it));
-    let agent = SdkAgent::start(&["--tls", cert.to_str().unwrap(), key.to_str().unwrap()]);
+    let agent = Sdk::V1.agent(&["--tls", cert.to_str().unwrap(), key.to_str().unwrap()]);
     let config = format!("agents.a.url = {:?}", agent.url);
 
     Proxy::start(&config).await.send(&[text("hi")]).await.assert_error(-32603, "certificate");

@@ -119,5 +119,5 @@ async fn a_stream_with_no_response_in_it_is_an_error() {
     let (_proxy, feed, response) = open("").await;
     feed.send(Ok("<html>Sign in</html>".into())).await.unwrap();
     drop(feed);
-    assert_has(error_at_end(response).await.as_str().unwrap(), "not with a JSON-RPC response");
+    assert_has(error_at_end(response).await.as_str().unwrap(), "not with an A2A response");
 }

@@ -83,4 +83,5 @@ declare module "modalgate:policy/host@1.1.0" {
   export function partMetadata(part: number, key: string): string | null;
   export function agentHealth(agent: number): Health | null;
   export function transcoderLoad(part: number, transcoder: string | null): Load | null;
+  export function claim(name: string): string | null;
 }

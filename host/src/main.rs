@@ -9,6 +9,7 @@ mod config;
 mod demo;
 mod experiment;
 mod policy;
+mod probe;
 mod proxy;
 mod store;
 mod transcode;

@@ -52,12 +52,6 @@ impl Reply {
     pub fn request_id(&self) -> &str {
         self.header("modalgate-request-id")
     }
-
-    /// The task in a plain reply, or in a stream of one event.
-    pub fn task(&self) -> Value {
-        let json = self.text.trim().trim_start_matches("data: ");
-        json.parse::<Value>().unwrap()["result"]["task"].take()
-    }
 }
 
 /// The sum over a report's arms of the count at `pointer`.

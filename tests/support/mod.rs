@@ -2,8 +2,12 @@
 
 mod agent;
 pub mod browser;
+mod callers;
 pub mod experiment;
+pub mod flawed;
 pub mod guests;
+pub mod issuer;
+pub mod legacy;
 pub mod media;
 mod project;
 mod proxy;
@@ -18,6 +22,7 @@ use base64::Engine;
 pub use serde_json::{Value, json};
 
 pub use agent::{Agent, card, closed_port, serve, serve_agent};
+pub use callers::{ALICE, BOB};
 pub use project::Project;
 pub use proxy::{Proxy, Reply, modalgate};
 pub use store::Store;
@@ -101,6 +106,12 @@ pub fn with(mut call: Value, key: &str, value: Value) -> Value {
 
 pub fn streamed(mut call: Value) -> Value {
     call["method"] = "SendStreamingMessage".into();
+    call
+}
+
+/// Asks the agent not to wait for its task.
+pub fn at_once(mut call: Value) -> Value {
+    call["params"]["configuration"] = json!({ "returnImmediately": true });
     call
 }
 

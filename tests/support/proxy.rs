@@ -16,6 +16,7 @@ pub fn modalgate() -> Command {
     command
         .env_remove("MODALGATE_CONFIG")
         .env_remove("MODALGATE_LOG")
+        .env_remove("MODALGATE_TOKEN")
         .env_remove("MODALGATE_ADMIN_TOKEN");
     command
 }
@@ -150,6 +151,11 @@ impl Proxy {
         Reply::to(self.request("a").headers(headers.collect()).body(call.to_string())).await
     }
 
+    /// Calls an agent with no `A2A-Version`, as callers before 1.0 do.
+    pub async fn post_to(&self, agent: &str, call: &Value) -> Reply {
+        Reply::to(self.http.post(format!("{}/agents/{agent}", self.url)).json(call)).await
+    }
+
     pub async fn send(&self, parts: &[Value]) -> Reply {
         self.post(message(parts)).await
     }
@@ -211,6 +217,21 @@ impl Reply {
     #[track_caller]
     pub fn actions(&self) -> &str {
         self.header("modalgate-actions")
+    }
+
+    /// The JSON of each event, if this is a stream.
+    #[track_caller]
+    pub fn events(&self) -> Vec<Value> {
+        assert_has(self.header("content-type"), "text/event-stream");
+        self.text.lines().filter_map(|line| line.strip_prefix("data:")?.parse().ok()).collect()
+    }
+
+    /// The task in a plain reply, or in a stream's first event.
+    #[track_caller]
+    pub fn task(&self) -> Value {
+        let first = if self.json.is_null() { self.events().remove(0) } else { self.json.clone() };
+        assert!(first["result"]["task"].is_object(), "no task in {self:?}");
+        first["result"]["task"].clone()
     }
 
     /// The parts that reached an [`Agent`].

@@ -1,4 +1,4 @@
-//! The official A2A SDK's agent and client, from `tests/peers`.
+//! The official A2A SDKs' agents and clients, from `tests/peers`.
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -13,19 +13,41 @@ pub fn python() -> Command {
     Command::new(ENVIRONMENT.join("bin/python"))
 }
 
+/// The release of the SDK, by the generation that it speaks.
+#[derive(Clone, Copy)]
+pub enum Sdk {
+    V1,
+    V03,
+}
+
+impl Sdk {
+    pub fn peer(self, role: &str) -> Command {
+        let (mut command, generation) = match self {
+            Self::V1 => (python(), "v1"),
+            Self::V03 => (Command::new(ENVIRONMENT.join("v03/bin/python")), "v03"),
+        };
+        command.arg(in_repository(&format!("tests/peers/{role}_{generation}.py")));
+        command
+    }
+
+    pub fn agent(self, arguments: &[&str]) -> SdkAgent {
+        let mut process =
+            self.peer("agent").args(arguments).stdout(Stdio::piped()).spawn().unwrap();
+        let url = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        SdkAgent { url, process }
+    }
+
+    /// Sends a message with the SDK's client, and gives the parts that the agent says it got.
+    pub fn send(self, url: &str, arguments: &[&str]) -> Vec<Value> {
+        let printed = run(self.peer("client").arg(url).args(arguments));
+        serde_json::from_value(serde_json::from_slice::<Value>(&printed).unwrap()["parts"].take())
+            .unwrap()
+    }
+}
+
 pub struct SdkAgent {
     pub url: String,
     process: Child,
-}
-
-impl SdkAgent {
-    pub fn start(arguments: &[&str]) -> Self {
-        let mut command = python();
-        command.arg(in_repository("tests/peers/agent_v1.py")).args(arguments);
-        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
-        let url = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self { url, process }
-    }
 }
 
 impl Drop for SdkAgent {
@@ -33,12 +55,4 @@ impl Drop for SdkAgent {
         let _ = self.process.kill();
         let _ = self.process.wait();
     }
-}
-
-/// Sends a message with the SDK's client, and gives the parts that the SDK's agent says it got.
-pub fn sdk_send(url: &str, arguments: &[&str]) -> Vec<Value> {
-    let printed =
-        run(python().arg(in_repository("tests/peers/client_v1.py")).arg(url).args(arguments));
-    serde_json::from_value(serde_json::from_slice::<Value>(&printed).unwrap()["parts"].take())
-        .unwrap()
 }

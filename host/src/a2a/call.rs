@@ -1,60 +1,99 @@
-//! A JSON-RPC request, indexed in one pass.
+//! A request in any protocol, indexed in one pass.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
-use super::error::{Invalid, RpcId, excerpt};
+use super::envelope::Envelope;
+use super::error::{Invalid, excerpt};
 use super::message::Message;
+use super::params::Params;
+use super::protocol::{Method, Protocol};
 use super::scanner::{Kind, Scanner};
 
-const SEND_METHODS: [&str; 2] = ["SendMessage", "SendStreamingMessage"];
-const OTHER_METHODS: [&str; 9] = [
-    "GetTask",
-    "ListTasks",
-    "CancelTask",
-    "SubscribeToTask",
-    "CreateTaskPushNotificationConfig",
-    "GetTaskPushNotificationConfig",
-    "ListTaskPushNotificationConfigs",
-    "DeleteTaskPushNotificationConfig",
-    GET_EXTENDED_CARD,
-];
-pub const GET_EXTENDED_CARD: &str = "GetExtendedAgentCard";
-
-#[derive(Debug)]
-pub struct Call {
-    pub body: Bytes,
-    /// One of the methods of A2A 1.0.
-    pub method: &'static str,
-    /// Present exactly for the two methods that send a message.
-    pub message: Option<Message>,
+/// A task and its context, which 0.1 calls a session.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ids {
+    pub task: Option<String>,
+    pub context: Option<String>,
 }
 
-impl Call {
-    /// The id comes apart from the result, because a refusal repeats it too.
-    pub fn parse(body: Bytes, most_parts: usize) -> (RpcId, Result<Self, Invalid>) {
-        let body = if body.starts_with("\u{feff}".as_bytes()) { body.slice(3..) } else { body };
-        let mut envelope = Envelope::default();
-        let read = envelope.read(&mut Scanner::new(&body), most_parts);
-        let id = std::mem::take(&mut envelope.id);
-        let read = read.map_err(|invalid| match invalid {
-            Invalid::Params(problem) => Invalid::Request(problem),
-            other => other,
-        });
-        (id, read.and_then(|()| envelope.into_call(body)))
+impl Ids {
+    pub fn or(self, other: &Self) -> Self {
+        Self {
+            task: self.task.or_else(|| other.task.clone()),
+            context: self.context.or_else(|| other.context.clone()),
+        }
+    }
+
+    /// What a message gets on its way to a 0.1 agent, which names nothing itself.
+    pub fn or_new(self) -> Self {
+        let new = || Some(uuid::Uuid::new_v4().to_string());
+        self.or(&Self { task: new(), context: new() })
     }
 }
 
-#[derive(Default)]
-struct Envelope {
-    id: RpcId,
-    version: Option<String>,
-    method: Option<String>,
-    /// A fault in the params waits here, since the id and the method may follow them.
-    params: Option<Result<Option<Message>, Invalid>>,
+#[derive(Debug)]
+pub struct Call {
+    pub protocol: Protocol,
+    pub method: Method,
+    /// The JSON-RPC request or, in REST, the params.
+    pub body: Bytes,
+    pub params: Bytes,
+    /// Present exactly for the two methods that send a message.
+    pub message: Option<std::sync::Arc<Message>>,
+    pub ids: Ids,
+    /// Other tasks that it mentions.
+    pub references: Vec<String>,
+    /// A field that means nothing in this protocol, but names a task or a webhook in another.
+    pub stray: Option<&'static str>,
 }
 
-impl Envelope {
-    fn read(&mut self, scanner: &mut Scanner<'_>, most_parts: usize) -> Result<(), Invalid> {
+impl Call {
+    /// Reads JSON-RPC. The envelope comes apart from the call, because a refusal goes in it too.
+    pub fn parse(body: Bytes, most_parts: usize) -> (Envelope, Result<Self, Invalid>) {
+        let body = without_mark(body);
+        let mut request = Request::default();
+        let read =
+            request.read(&mut Scanner::new(&body), most_parts).map_err(|invalid| match invalid {
+                Invalid::Params(problem) => Invalid::Request(problem),
+                other => other,
+            });
+        let protocol = request.method().map_or(Protocol::V1, |(_, protocol)| protocol);
+        let envelope = Envelope { protocol, id: request.id.take() };
+        (envelope, read.and_then(|()| request.into_call(&body, most_parts)))
+    }
+
+    /// A REST call, which is no more than its params.
+    pub fn of_params(method: Method, params: Bytes, most_parts: usize) -> Result<Self, Invalid> {
+        let params = without_mark(params);
+        let mut scanner = Scanner::new(&params);
+        let read = Params::read(&mut scanner, Protocol::Rest, most_parts)?;
+        scanner.end()?;
+        read.into_call(Protocol::Rest, method, params.clone())
+    }
+}
+
+pub(super) fn without_mark(json: Bytes) -> Bytes {
+    if json.starts_with("\u{feff}".as_bytes()) { json.slice(3..) } else { json }
+}
+
+#[derive(Default)]
+struct Request<'a> {
+    id: Option<Bytes>,
+    version: Option<String>,
+    method: Option<String>,
+    /// A fault in the params waits here, since the id may follow them.
+    params: Option<Result<Params, Invalid>>,
+    /// Where the params begin, if they came before the method that says how to read them.
+    early: Option<Scanner<'a>>,
+}
+
+impl<'a> Request<'a> {
+    fn method(&self) -> Option<(Method, Protocol)> {
+        Method::parse(self.method.as_ref()?)
+    }
+
+    fn read(&mut self, scanner: &mut Scanner<'a>, most_parts: usize) -> Result<(), Invalid> {
         if scanner.kind()? == Kind::Array {
             return Err(Invalid::Request("batches are not supported; send one request".into()));
         }
@@ -62,29 +101,23 @@ impl Envelope {
             "the request",
             &["jsonrpc", "id", "method", "params"],
             |scanner, field| {
-                match field.name {
-                    "jsonrpc" => self.version = scanner.optional_string("jsonrpc")?,
-                    "method" => self.method = scanner.optional_string("method")?,
-                    "id" => match scanner.kind()? {
-                        Kind::String | Kind::Number | Kind::Null => {
-                            self.id = RpcId(scanner.value()?)
-                        }
-                        _ => {
-                            return Err(Invalid::Request(
-                                "`id` must be a string or a number".into(),
-                            ));
-                        }
-                    },
-                    "params" if scanner.kind()? != Kind::Null => {
+                match (field.name, scanner.kind()?) {
+                    ("jsonrpc", _) => self.version = scanner.optional_string("jsonrpc")?,
+                    ("method", _) => self.method = scanner.optional_string("method")?,
+                    (_, Kind::Null) | ("", _) => scanner.skip()?,
+                    ("id", Kind::String | Kind::Number) => self.id = Some(scanner.value()?),
+                    ("id", _) => {
+                        return Err(Invalid::Request("`id` must be a string or a number".into()));
+                    }
+                    _ => {
                         let start = scanner.clone();
-                        let params = Message::read_params(scanner, most_parts);
-                        if params.is_err() {
-                            *scanner = start;
+                        self.params =
+                            self.method().map(|(_, it)| Params::read(scanner, it, most_parts));
+                        if !matches!(self.params, Some(Ok(_))) {
+                            *scanner = self.early.insert(start).clone();
                             scanner.skip()?;
                         }
-                        self.params = Some(params);
                     }
-                    _ => scanner.skip()?,
                 }
                 Ok(())
             },
@@ -92,18 +125,15 @@ impl Envelope {
         Ok(scanner.end()?)
     }
 
-    fn into_call(self, body: Bytes) -> Result<Call, Invalid> {
+    fn into_call(self, body: &Bytes, most_parts: usize) -> Result<Call, Invalid> {
         if self.version.as_deref() != Some("2.0") {
             return Err(Invalid::Request(r#"`jsonrpc` must be "2.0""#.into()));
         }
         let name = self.method.ok_or_else(|| Invalid::Request("`method` is missing".into()))?;
-        let method = SEND_METHODS.into_iter().chain(OTHER_METHODS).find(|method| *method == name);
-        let method = method.ok_or_else(|| Invalid::Method(excerpt(&name, 80)))?;
-        let message = self.params.unwrap_or(Ok(None))?;
-        match (SEND_METHODS.contains(&method), &message) {
-            (true, None) => Err(Invalid::Params("`params.message` is missing".into())),
-            (false, Some(_)) => Err(Invalid::Params(format!("{method} takes no message"))),
-            _ => Ok(Call { body, method, message }),
-        }
+        let (method, protocol) =
+            Method::parse(&name).ok_or_else(|| Invalid::Method(excerpt(&name, 80)))?;
+        let late = || self.early.map(|mut it| Params::read(&mut it, protocol, most_parts));
+        let params = self.params.or_else(late).transpose()?.unwrap_or_default();
+        params.into_call(protocol, method, body.clone())
     }
 }

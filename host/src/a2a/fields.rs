@@ -95,7 +95,7 @@ pub(super) fn member(object: &Bytes, key: &str) -> Option<Bytes> {
 }
 
 /// Upper case first, so that `ſ` meets `s` as it does in Go.
-fn folded(key: &str) -> impl Iterator<Item = char> {
+pub(super) fn folded(key: &str) -> impl Iterator<Item = char> {
     key.chars().filter(|&c| c != '_').flat_map(char::to_uppercase).flat_map(char::to_lowercase)
 }
 

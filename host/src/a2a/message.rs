@@ -1,4 +1,4 @@
-//! The index of a `SendMessage` request: its parts, and the fields that routing reads.
+//! A message as routing sees it, whichever generation it came in.
 
 use std::ops::Range;
 
@@ -8,100 +8,24 @@ use serde_json::Value;
 use super::error::{Invalid, excerpt};
 use super::fields;
 use super::part::Part;
-use super::scanner::{Kind, Scanner};
+use super::protocol::Protocol;
 
 #[derive(Debug, Default)]
 pub struct Message {
+    pub protocol: Protocol,
     pub parts: Vec<Part>,
     pub context_id: Option<String>,
-    pub task_id: Option<String>,
     pub accepted_output_modes: Vec<String>,
     /// Where the array of parts lies in the request.
     pub(super) parts_span: Range<usize>,
     /// The message's metadata object, then the request's.
-    metadata: [Option<Bytes>; 2],
+    pub(super) metadata: [Option<Bytes>; 2],
 }
 
 impl Message {
-    /// Reads the `params` of a request that sends a message.
-    pub fn parse(params: &Bytes) -> Result<Self, Invalid> {
-        let message = Self::read_params(&mut Scanner::new(params), usize::MAX)?;
-        message.ok_or_else(|| Invalid::Params("`message` is missing".into()))
-    }
-
     /// A message with these parts and no metadata.
     pub fn of_parts(parts: Vec<Part>) -> Self {
         Self { parts, ..Self::default() }
-    }
-
-    /// Reads a request's `params`. Gives none when they hold no message.
-    pub(super) fn read_params(
-        scanner: &mut Scanner<'_>,
-        most_parts: usize,
-    ) -> Result<Option<Self>, Invalid> {
-        let mut message = Self::default();
-        let mut present = false;
-        scanner.fields("params", &["message", "metadata", "configuration"], |scanner, field| {
-            match field.name {
-                "message" => {
-                    present = true;
-                    message.read(scanner, most_parts)?;
-                }
-                "metadata" => {
-                    message.metadata[1] = scanner.optional_value(Kind::Object, "metadata")?
-                }
-                "configuration" => message.read_configuration(scanner)?,
-                _ => scanner.skip()?,
-            }
-            Ok(())
-        })?;
-        Ok(present.then_some(message))
-    }
-
-    fn read(&mut self, scanner: &mut Scanner<'_>, most_parts: usize) -> Result<(), Invalid> {
-        let known = ["parts", "contextId", "taskId", "metadata", "content"];
-        scanner.fields("message", &known, |scanner, field| {
-            match field.name {
-                "parts" => {
-                    scanner.kind()?;
-                    let start = scanner.position();
-                    self.parts = Part::read_list(scanner, most_parts)?;
-                    self.parts_span = start..scanner.position();
-                }
-                "contextId" => self.context_id = scanner.optional_string("contextId")?,
-                "taskId" => self.task_id = scanner.optional_string("taskId")?,
-                "metadata" => {
-                    self.metadata[0] = scanner.optional_value(Kind::Object, "metadata")?
-                }
-                "content" => {
-                    let problem = "`content` belongs to an older A2A version; 1.0 has `parts`";
-                    return Err(Invalid::Params(problem.into()));
-                }
-                _ => scanner.skip()?,
-            }
-            Ok(())
-        })?;
-        if self.parts.is_empty() {
-            return Err(Invalid::Params("the message has no parts".into()));
-        }
-        Ok(())
-    }
-
-    fn read_configuration(&mut self, scanner: &mut Scanner<'_>) -> Result<(), Invalid> {
-        if !scanner.is_set(Kind::Object, "configuration")? {
-            return Ok(());
-        }
-        scanner.fields("configuration", &["acceptedOutputModes"], |scanner, field| {
-            if field.name.is_empty() {
-                return Ok(scanner.skip()?);
-            }
-            if let Some(modes) = scanner.optional_value(Kind::Array, field.name)? {
-                self.accepted_output_modes = serde_json::from_slice(&modes).map_err(|_| {
-                    Invalid::Params("`acceptedOutputModes` must hold strings".into())
-                })?;
-            }
-            Ok(())
-        })
     }
 
     /// A value of the message's metadata, else of the request's, as JSON.

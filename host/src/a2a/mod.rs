@@ -1,21 +1,30 @@
-//! The A2A protocol: wire shapes, cards and media types.
+//! The A2A protocol in each generation: wire shapes, cards, media types and translation.
 //!
-//! Everything here is a pure function of bytes. It does no I/O and depends on no other folder.
+//! It does no I/O and depends on no other folder.
 
 pub mod call;
 pub mod card;
+pub mod credentials;
+pub mod envelope;
 pub mod error;
 mod fields;
+pub mod json;
+pub mod listing;
 pub mod media;
 pub mod message;
+mod params;
 pub mod part;
 pub mod payload;
+pub mod protocol;
 pub mod reply;
+pub mod rest;
 mod scanner;
+pub mod specimen;
 pub mod splice;
 pub mod sse;
+pub mod translate;
 
-/// The protocol version that modalgate speaks, as the `A2A-Version` header spells it.
+/// The current version, as the `A2A-Version` header spells it.
 pub const VERSION: &str = "1.0";
 pub const VERSION_HEADER: &str = "a2a-version";
 

@@ -20,7 +20,8 @@ impl Payload {
     /// Takes a JSON string, quotes included. The usual one is borrowed; one with escapes or line
     /// breaks is copied.
     pub(super) fn from_json(quoted: &Bytes) -> Option<Self> {
-        Self::from_digits(quoted.slice(1..quoted.len() - 1)).or_else(|| {
+        let inner = quoted.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+        Self::from_digits(quoted.slice_ref(inner)).or_else(|| {
             let mut text = serde_json::from_slice::<String>(quoted).ok()?.into_bytes();
             text.retain(|byte| !byte.is_ascii_whitespace());
             Self::from_digits(text.into())
@@ -33,6 +34,16 @@ impl Payload {
         // No early exit and no table, so that this compiles to vector instructions.
         let valid = digits.iter().fold(true, |valid, &byte| valid & is_digit(byte));
         (valid && digits.len() % 4 != 1).then_some(Self(digits))
+    }
+
+    /// As a JSON string in the padded standard alphabet, which every agent can decode.
+    pub(super) fn to_json(&self) -> Bytes {
+        let mut json = Vec::with_capacity(self.0.len() + 4);
+        json.push(b'"');
+        json.extend(self.0.iter().copied().map(standard_digit));
+        json.resize(1 + self.0.len().next_multiple_of(4), b'=');
+        json.push(b'"');
+        json.into()
     }
 
     /// The decoded size in bytes.

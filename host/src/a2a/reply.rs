@@ -1,7 +1,9 @@
-//! What a JSON-RPC response says about its task, read without decoding its parts.
+//! What a reply in any protocol says about its task, read without decoding its parts.
 
 use bytes::Bytes;
 
+use super::call::Ids;
+use super::protocol::Protocol;
 use super::scanner::{Kind, Scanner, SyntaxError};
 
 /// In the order of their numbers in the protocol.
@@ -20,17 +22,16 @@ const STATES: [&str; 9] = [
 #[derive(Debug, Default, Clone, PartialEq)]
 pub struct Reply {
     pub is_error: bool,
-    pub task_id: Option<String>,
-    pub context_id: Option<String>,
+    pub ids: Ids,
     /// The task's state in lower case, such as `input_required`.
     pub state: Option<&'static str>,
 }
 
 impl Reply {
-    /// Gives none unless `json` is an object with a `result` or an `error`.
-    pub fn parse(json: &Bytes) -> Option<Self> {
+    /// Gives none unless `json` is an object with a `result` or an `error`, or may come bare.
+    pub fn parse(json: &Bytes, protocol: Protocol) -> Option<Self> {
         let mut reply = Self::default();
-        let mut answered = false;
+        let (mut answered, mut is_bare) = (false, protocol == Protocol::Rest);
         let mut scanner = Scanner::trusting(json);
         let read = scanner.object(|scanner, key| match &*key.name {
             "result" => {
@@ -41,9 +42,17 @@ impl Reply {
                 (answered, reply.is_error) = (true, true);
                 scanner.skip()
             }
-            _ => scanner.skip(),
+            name => {
+                // Agents that read flat file parts tag their events, and give them no envelope.
+                is_bare |= name == "type" && protocol.is_01();
+                scanner.skip()
+            }
         });
-        (read.and_then(|()| scanner.end()).is_ok() && answered).then_some(reply)
+        read.and_then(|()| scanner.end()).ok()?;
+        if is_bare && !answered {
+            reply.read_task(&mut Scanner::trusting(json), true).ok()?;
+        }
+        (answered || is_bare).then_some(reply)
     }
 
     /// Reads a task, a message or an update. Only a `result` itself wraps one of those.
@@ -53,11 +62,17 @@ impl Reply {
         }
         scanner.object(|scanner, key| {
             match (&*key.name, scanner.kind()?) {
-                ("task" | "message" | "statusUpdate" | "artifactUpdate", _) if may_wrap => {
+                (
+                    "task" | "message" | "statusUpdate" | "artifactUpdate" | "status_update"
+                    | "artifact_update",
+                    _,
+                ) if may_wrap => {
                     self.read_task(scanner, false)?;
                 }
-                ("id" | "taskId" | "task_id", Kind::String) => self.task_id = id(scanner)?,
-                ("contextId" | "context_id", Kind::String) => self.context_id = id(scanner)?,
+                ("id" | "taskId" | "task_id", Kind::String) => self.ids.task = id(scanner)?,
+                ("contextId" | "context_id" | "sessionId", Kind::String) => {
+                    self.ids.context = id(scanner)?
+                }
                 ("status", Kind::Object) => scanner.object(|scanner, key| {
                     let value = scanner.value()?;
                     if key.name == "state" {
@@ -73,14 +88,19 @@ impl Reply {
 
     /// Whether the agent has nothing more to do for now.
     pub fn is_settled(&self) -> bool {
-        self.is_error || self.state.is_some_and(|state| !STATES[..3].contains(&state))
+        self.is_error || self.state.is_some_and(is_settled)
+    }
+
+    /// Whether the agent says that it is still at work.
+    pub fn is_active(&self) -> bool {
+        !self.is_error && matches!(self.state, Some("submitted" | "working"))
     }
 
     /// Adds what a later event of the same stream says. The first ids stand.
     pub fn absorb(&mut self, later: Self) {
         self.is_error |= later.is_error;
-        self.task_id = self.task_id.take().or(later.task_id);
-        self.context_id = self.context_id.take().or(later.context_id);
+        self.ids.task = self.ids.task.take().or(later.ids.task);
+        self.ids.context = self.ids.context.take().or(later.ids.context);
         self.state = later.state.or(self.state);
     }
 }
@@ -89,10 +109,24 @@ fn id(scanner: &mut Scanner<'_>) -> Result<Option<String>, SyntaxError> {
     Ok(Some(scanner.string()?.into_owned()).filter(|id| !id.is_empty()))
 }
 
-fn state(json: &[u8]) -> Option<&'static str> {
+pub fn is_settled(state: &str) -> bool {
+    !STATES[..3].contains(&state)
+}
+
+pub fn is_terminal(state: &str) -> bool {
+    matches!(state, "completed" | "failed" | "canceled" | "rejected")
+}
+
+/// Reads a state in any generation's spelling.
+pub fn state(json: &[u8]) -> Option<&'static str> {
     let json = str::from_utf8(json).ok()?;
-    match json.strip_prefix("\"TASK_STATE_").and_then(|name| name.strip_suffix('"')) {
-        Some(name) => STATES.into_iter().find(|state| state.eq_ignore_ascii_case(name)),
-        None => STATES.get(json.parse::<usize>().ok()?).copied(),
+    if let Ok(number) = json.parse::<usize>() {
+        return STATES.get(number).copied();
+    }
+    let name = json.trim_matches('"').trim_start_matches("TASK_STATE_");
+    match name.to_ascii_lowercase().replace('-', "_").as_str() {
+        "unknown" => Some("unspecified"),
+        "cancelled" => Some("canceled"),
+        name => STATES.into_iter().find(|state| *state == name),
     }
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::message::Message;
 use super::part::Part;
+use super::protocol::Protocol;
 use super::scanner::{Scanner, SyntaxError};
 
 /// Where a transcoded part came from; the agent finds it at `metadata.modalgate`.
@@ -19,14 +20,18 @@ pub struct Provenance<'a> {
     pub transcoder: &'a str,
 }
 
+/// A part's JSON, in the protocol that it was written in.
+#[derive(Debug, Clone)]
+pub struct Written(pub Protocol, pub Bytes);
+
 impl Part {
     /// The part as the caller wrote it.
-    pub fn json(&self) -> Bytes {
-        self.json.clone()
+    pub fn written(&self) -> Written {
+        Written(self.protocol, self.json.clone())
     }
 
     /// A text part to stand in this one's place. It keeps the metadata and any unknown fields.
-    pub fn as_text(&self, text: &str, provenance: Option<&Provenance<'_>>) -> Bytes {
+    pub fn as_text(&self, text: &str, provenance: Option<&Provenance<'_>>) -> Written {
         let metadata = match provenance {
             Some(provenance) => Some(self.metadata_with(provenance)),
             None => self.metadata.clone(),
@@ -34,7 +39,7 @@ impl Part {
         let mut members = vec![member("text", json!(text).to_string().as_bytes())];
         members.extend(metadata.map(|metadata| member("metadata", &metadata)));
         members.extend(self.extensions.iter().cloned());
-        object(&members)
+        Written(Protocol::V1, object(&members))
     }
 
     fn metadata_with(&self, provenance: &Provenance<'_>) -> Bytes {

@@ -1,4 +1,4 @@
-//! Cuts a server-sent event stream into whole events, without changing a byte.
+//! Server-sent events: cutting a stream into whole ones without changing a byte, and writing one.
 
 use bytes::{Bytes, BytesMut};
 
@@ -74,4 +74,12 @@ pub fn data(event: &Bytes) -> Option<Bytes> {
         [line] => Some(event.slice_ref(line)),
         lines => Some(lines.join(&b'\n').into()),
     }
+}
+
+/// An event that holds `json`, whose line breaks can only be white space.
+pub fn event(json: &[u8], is_error: bool) -> Bytes {
+    let mut event = Vec::from(if is_error { "event: error\ndata: " } else { "data: " });
+    event.extend(json.iter().map(|&byte| if matches!(byte, b'\r' | b'\n') { b' ' } else { byte }));
+    event.extend(b"\n\n");
+    event.into()
 }

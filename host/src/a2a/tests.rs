@@ -7,6 +7,7 @@ use super::call::Call;
 use super::card::Card;
 use super::media::{self, Modality};
 use super::payload::Payload;
+use super::protocol::Protocol;
 use super::reply::Reply;
 use super::scanner::Scanner;
 use super::sse::{self, Events};
@@ -45,7 +46,7 @@ fn the_scanner_and_the_index_agree_with_a_full_parse() {
             let parts = message
                 .parts
                 .iter()
-                .map(|part| serde_json::from_slice::<Value>(&part.json()).unwrap());
+                .map(|part| serde_json::from_slice::<Value>(&part.written().1).unwrap());
             assert_eq!(parts.collect::<Value>(), parsed.unwrap()["params"]["message"]["parts"]);
             indexed += 1;
         }
@@ -163,7 +164,7 @@ fn the_endpoint_keeps_the_configured_origin() {
             json!({ "url": declared, "protocolBinding": "JSONRPC", "protocolVersion": "1.0" });
         let card =
             Card::from_value(json!({ "name": "a", "supportedInterfaces": [interface] })).unwrap();
-        assert_eq!(card.endpoint(&configured.parse().unwrap()).as_str(), expected);
+        assert_eq!(card.endpoints(&configured.parse().unwrap(), None)[0].url.as_str(), expected);
     }
 }
 
@@ -176,9 +177,12 @@ fn a_reply_gives_its_own_ids_and_state() {
         json!({ "statusUpdate": { "taskId": "t", "contextId": "c", "status": status } }),
     ];
     for result in results {
-        let reply =
-            Reply::parse(&json!({ "id": "call", "result": result }).to_string().into()).unwrap();
-        let read = (reply.task_id.as_deref(), reply.context_id.as_deref(), reply.state);
+        let reply = Reply::parse(
+            &json!({ "id": "call", "result": result }).to_string().into(),
+            Protocol::V1,
+        )
+        .unwrap();
+        let read = (reply.ids.task.as_deref(), reply.ids.context.as_deref(), reply.state);
         assert_eq!(read, (Some("t"), Some("c"), Some("input_required")));
     }
 }

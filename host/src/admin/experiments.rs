@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Answer, Problem};
+use super::{Answer, Problem, Query};
 use crate::experiment::Design;
 use crate::experiment::report::Report;
 use crate::proxy::{Gateway, STOP_POLL};

@@ -31,8 +31,7 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
         "policy",
         policies.collect(),
     );
-    let cards =
-        snapshot.routes.iter().map(|(name, route)| (name, route.agent.known().problem.is_some()));
+    let cards = snapshot.agents.iter().map(|(name, agent)| (name, agent.known().problem.is_some()));
     by("card_error", "1 while an agent's card cannot be fetched", "agent", cards.collect());
 
     let flag = |value: bool| ConstGauge::new(i64::from(value));

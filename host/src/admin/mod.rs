@@ -7,15 +7,19 @@ mod dashboard;
 mod decisions;
 mod experiments;
 mod metrics;
+mod probes;
 mod releases;
 mod status;
 
 use std::sync::Arc;
 
+use axum::extract::{self, FromRequestParts};
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 use axum::{Json, Router, middleware};
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -38,6 +42,9 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .route("/api/v1/policies/{name}/rollback", post(releases::rollback))
         .route("/api/v1/recordings", get(decisions::recordings))
         .route("/api/v1/agents", get(status::agents))
+        .route("/api/v1/agents/{name}", get(status::agent))
+        .route("/api/v1/probes", get(probes::list))
+        .route("/api/v1/probes/{name}", put(probes::save))
         .route("/api/v1/decisions", get(decisions::recent))
         .route("/api/v1/shadows", get(decisions::shadows))
         .route("/api/v1/experiments", get(experiments::list))
@@ -67,5 +74,17 @@ impl From<store::Error> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+/// A query string. A malformed one is refused like any other bad request.
+struct Query<T>(T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, Problem> {
+        let query = extract::Query::try_from_uri(&head.uri);
+        query.map(|it| Self(it.0)).map_err(|refusal| Problem(refusal.status(), refusal.body_text()))
     }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Problem};
+use super::{Answer, Problem, Query};
 use crate::config::{self, Config, PolicyUse};
 use crate::policy::{Build, Change, Event, MAX_COMPONENT_BYTES, Origin, Policy};
 use crate::proxy::{Gateway, Snapshot};
@@ -88,10 +88,14 @@ pub async fn rollback(
                 |build: &Build| build.wait().is_ok_and(|it| it.sha256.starts_with(digest));
             let pushed =
                 history.find(&name, digest).map(|version| gateway.pushed.build(&name, version));
+            // With no push active, the version that serves is the folder's or the bundled one.
+            let serving = status.and_then(|status| status.serving.clone()).map(Build::done);
             let unknown = format!(
                 "no version of {name} has the digest {digest}; `modalgate policy list {name}` shows them"
             );
-            pushed.or(unpushed.filter(is_wanted)).ok_or(Problem(StatusCode::NOT_FOUND, unknown))?
+            pushed
+                .or(unpushed.or(serving).filter(is_wanted))
+                .ok_or(Problem(StatusCode::NOT_FOUND, unknown))?
         }
         (None, [.., earlier, _]) => gateway.pushed.build(&name, earlier),
         (None, [_]) => unpushed

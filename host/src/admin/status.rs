@@ -1,4 +1,4 @@
-//! The policies and agents that are serving.
+//! The policies, agents and groups that are serving.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Problem;
 use crate::policy::Health;
-use crate::proxy::{Gateway, Route, Snapshot};
+use crate::proxy::{Agent, Gateway, Route, Snapshot};
 
 /// Those that serve or should, and those that have only been staged.
 fn policy_names(snapshot: &Snapshot) -> BTreeSet<&String> {
@@ -36,9 +36,27 @@ pub async fn policy(
 }
 
 pub async fn agents(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
-    Json(
-        json!({ "agents": gateway.snapshot().routes.values().map(|it| describe_agent(it)).collect::<Value>() }),
-    )
+    let snapshot = gateway.snapshot();
+    let routes = |groups: bool| {
+        snapshot
+            .routes
+            .values()
+            .filter(|it| it.group.is_some() == groups)
+            .map(|it| describe_route(it))
+            .collect::<Value>()
+    };
+    Json(json!({ "agents": routes(false), "groups": routes(true) }))
+}
+
+pub async fn agent(
+    State(gateway): State<Arc<Gateway>>,
+    Path(name): Path<String>,
+) -> Result<Json<Value>, Problem> {
+    let unknown =
+        || Problem(StatusCode::NOT_FOUND, format!("there is no agent or group named {name:?}"));
+    let route = gateway.snapshot().routes.get(&name).cloned().ok_or_else(unknown)?;
+    route.members[0].discover().await;
+    Ok(Json(describe_route(&route)))
 }
 
 fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
@@ -64,25 +82,41 @@ fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
     })
 }
 
-fn describe_agent(Route { agent, routing, shadow, trial }: &Route) -> Value {
-    let known = agent.known();
-    let Health { messages, errors, median_ms, p95_ms, open } = agent.vitals.health();
-    // A query may hold a key.
-    let mut endpoint = known.endpoint.clone();
-    endpoint.set_query(None);
-    json!({
-        "name": agent.name,
-        "url": endpoint,
+fn describe_route(Route { name, members, group, routing, shadow, trial, .. }: &Route) -> Value {
+    let routed = json!({
+        "name": name,
         "policy": routing.policy.version.label,
         "fallback": routing.fallback.as_ref().map(|fallback| &fallback.version.label),
         "shadow": shadow.as_ref().map(|shadow| &shadow.version.label),
         "experiment": trial.as_ref().map(|trial| &trial.design.name),
+    });
+    let own = group
+        .as_ref()
+        .map_or_else(|| describe_agent(&members[0]), |it| json!({ "agents": it.agents }));
+    [routed, own]
+        .iter()
+        .filter_map(Value::as_object)
+        .flatten()
+        .map(|(key, it)| (key, it.clone()))
+        .collect()
+}
+
+fn describe_agent(agent: &Agent) -> Value {
+    let known = agent.known();
+    let Health { messages, errors, median_ms, p95_ms, open } = agent.vitals.health();
+    let url = known.endpoints.first().map_or(&*agent.config.url, |endpoint| &endpoint.url);
+    let card = known.card.as_ref().filter(|card| card.original().is_some());
+    json!({
+        // A query may hold a key.
+        "url": url[..url::Position::AfterPath],
+        "protocols": known.endpoints.iter().map(|it| it.protocol.name()).collect::<Value>(),
         "health": { "messages": messages, "errors": errors, "median_ms": median_ms, "p95_ms": p95_ms, "open": open },
         "input_modes": known.card.as_ref().map(|card| &card.input_modes),
         "output_modes": known.card.as_ref().map(|card| &card.output_modes),
-        "card": known.card.as_ref().and_then(|card| card.original()),
+        "card": card.and_then(|card| card.original()),
+        "card_digest": card.map(|card| card.original_digest()),
         "card_fetched_at": known.fetched_at.map(timestamp),
-        "card_error": known.problem.as_ref().map(|problem| format!("the agent {problem}")),
+        "card_error": known.trouble().map(|problem| format!("the agent {problem}")),
     })
 }
 

@@ -16,9 +16,10 @@ use super::expectation::{self, Expectation};
 use crate::a2a::card::Card;
 use crate::a2a::message::Message;
 use crate::a2a::part::Part;
+use crate::a2a::protocol::Protocol;
 use crate::config::{self, Policies, PolicyUse, Source, to_json};
 use crate::policy::{
-    Ask, Candidate, Failure, Health, Load, Policy, Question, Run, Surroundings, Urgency,
+    Ask, Caller, Candidate, Failure, Health, Load, Policy, Question, Run, Surroundings, Urgency,
 };
 use crate::transcode::{Choice, Transcoders};
 
@@ -43,6 +44,8 @@ struct Written {
     accepted_output_modes: Vec<String>,
     metadata: toml::Table,
     headers: HashMap<String, String>,
+    caller: Option<String>,
+    claims: toml::Table,
     /// By agent.
     health: BTreeMap<String, WrittenHealth>,
     /// By transcoder.
@@ -175,7 +178,7 @@ impl Written {
             "message": { "parts": parts.collect::<Result<Value>>()?, "contextId": self.context_id, "metadata": to_json(&self.metadata.clone().into()) },
             "configuration": { "acceptedOutputModes": self.accepted_output_modes },
         });
-        let message = Message::parse(&params.to_string().into())?;
+        let message = Message::parse(&params.to_string().into(), Protocol::V1)?;
         let headers = HeaderMap::try_from(&self.headers).context("`headers`")?;
         let priority = self
             .priority
@@ -212,6 +215,11 @@ impl Written {
                 .collect(),
             load: self.load.clone(),
         };
+        ensure!(
+            self.claims.is_empty() || self.caller.as_ref().is_some_and(|it| it.starts_with("jwt:")),
+            "`claims` need a `caller` such as \"jwt:ISSUER#SUBJECT\""
+        );
+        let claims = self.claims.iter().map(|(name, it)| (name.clone(), to_json(it))).collect();
         Ok(Some(Arc::new(Question {
             priority: message
                 .priority(priority)
@@ -221,6 +229,7 @@ impl Written {
             message: message.into(),
             candidates,
             headers: headers.into(),
+            caller: self.caller.clone().map(|name| Arc::new(Caller { name, claims })),
             surroundings: Some(Box::new(staged)),
             ..Question::default()
         })))

@@ -37,7 +37,7 @@ pub fn describe(question: &Question, decision: &Decision) -> Value {
         Action::Rewrite(parts) => {
             let parts = parts
                 .iter()
-                .map(|part| serde_json::from_slice::<Value>(&part.json()).unwrap_or_default());
+                .map(|part| serde_json::from_slice::<Value>(&part.written().1).unwrap_or_default());
             json!({ action.name(): parts.collect::<Value>() })
         }
     };
@@ -66,6 +66,10 @@ impl Expectation {
         ensure!(
             has_parts || (self.invalid_settings.is_some() && !is_plan && self.reject.is_none()),
             "it has no `parts`"
+        );
+        ensure!(
+            has_parts || self.reason.is_none() || self.invalid_settings == Some(true),
+            "settings that are accepted have no `reason`"
         );
         let endings = [is_plan, self.reject.is_some(), self.invalid_settings == Some(true)];
         ensure!(

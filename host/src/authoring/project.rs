@@ -170,6 +170,6 @@ fn replace(path: &Path, content: &[u8]) -> Result<()> {
     let mut file =
         tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
     file.write_all(content)?;
-    file.persist(path)?;
+    file.persist(path).map_err(|refused| refused.error)?;
     Ok(())
 }

@@ -1,9 +1,11 @@
 //! `modalgate check`: everything that `serve` would refuse, and what it would only warn of.
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use clap::Args;
 use futures_util::future::join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::ConfigOptions;
 use super::output::{say, say_json, table};
@@ -28,7 +30,7 @@ pub async fn run(options: Options) -> Result<()> {
         Err(error) => {
             if options.json {
                 say_json(
-                    &json!({ "ok": false, "agents": [], "errors": [format!("{error:#}")], "warnings": [] }),
+                    &json!({ "ok": false, "agents": [], "groups": [], "errors": [format!("{error:#}")], "warnings": [] }),
                 );
             }
             return Err(error);
@@ -37,24 +39,49 @@ pub async fn run(options: Options) -> Result<()> {
     let errors: Vec<&String> =
         snapshot.policies.values().flat_map(|status| &status.error).collect();
     let warnings = [warnings(&snapshot).await, Vec::from_iter(store_error)].concat();
-    let agents = snapshot.routes.iter().map(|(name, route)| {
-        let modes = route.agent.known().card.as_ref().map(|card| card.input_modes.clone());
-        (name.clone(), route.routing.policy.version.label.clone(), modes)
+    let (groups, agents): (Vec<&Arc<Route>>, _) =
+        snapshot.routes.values().partition(|it| it.group.is_some());
+    let members = |group: &Route| Vec::from_iter(group.members.iter().map(|it| it.name.clone()));
+    let agents = agents.into_iter().map(|route| {
+        let known = route.members[0].known();
+        let modes = known.card.as_ref().map(|card| card.input_modes.clone());
+        let protocols = Vec::from_iter(
+            known.endpoints.iter().filter(|_| modes.is_some()).map(|it| it.protocol.name()),
+        );
+        (route.name.clone(), route.routing.policy.version.label.clone(), protocols, modes)
     });
+    let groups = groups
+        .into_iter()
+        .map(|it| (it.name.clone(), it.routing.policy.version.label.clone(), members(it)));
 
     if options.json {
-        let agents = agents.map(
-            |(name, policy, modes)| json!({ "name": name, "policy": policy, "input_modes": modes }),
-        );
-        let agents: Vec<_> = agents.collect();
-        say_json(
-            &json!({ "ok": errors.is_empty(), "agents": agents, "errors": errors, "warnings": warnings }),
-        );
-    } else {
-        let rows = agents.map(|(name, policy, modes)| {
-            vec![name, policy, modes.map_or("?".into(), |it| it.join(", "))]
+        let agents = agents.map(|(name, policy, protocols, modes)| {
+            json!({
+                "name": name,
+                "policy": policy,
+                "protocols": protocols,
+                "input_modes": modes,
+            })
         });
-        say(table(&["AGENT", "POLICY", "ACCEPTS"], rows));
+        let groups = groups.map(
+            |(name, policy, agents)| json!({ "name": name, "policy": policy, "agents": agents }),
+        );
+        say_json(&json!({
+            "ok": errors.is_empty(),
+            "agents": Value::from_iter(agents),
+            "groups": Value::from_iter(groups),
+            "errors": errors,
+            "warnings": warnings,
+        }));
+    } else {
+        let rows = agents.map(|(name, policy, protocols, modes)| {
+            vec![name, policy, protocols.join(", "), modes.map_or("?".into(), |it| it.join(", "))]
+        });
+        say(table(&["AGENT", "POLICY", "SPEAKS", "ACCEPTS"], rows));
+        if groups.len() > 0 {
+            let rows = groups.map(|(name, policy, agents)| vec![name, policy, agents.join(", ")]);
+            say(format!("\n{}", table(&["GROUP", "POLICY", "MEMBERS"], rows)));
+        }
         warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
         if errors.is_empty() {
             say("The configuration is valid.");
@@ -70,22 +97,22 @@ pub async fn run(options: Options) -> Result<()> {
 
 /// These are about this machine and this moment, so they do not fail the check.
 async fn warnings(snapshot: &Snapshot) -> Vec<String> {
-    let discovered = join_all(snapshot.routes.values().map(|route| route.agent.discover())).await;
-    let problems = snapshot.routes.keys().zip(discovered);
-    let mut warnings: Vec<String> = problems
-        .filter_map(|(name, known)| Some(format!("agent {name} {}", known.problem.as_ref()?)))
-        .collect();
-    for (name, Route { agent, trial, .. }) in
-        snapshot.routes.iter().map(|(name, route)| (name, &**route))
-    {
-        let own = &agent.config.policy;
-        if let Some(trial) = trial
-            && agent.config.names_policy()
-            && trial.arms.iter().any(|arm| unpinned(&arm.policy.at.policy).0 != unpinned(own).0)
-        {
+    let discovered = join_all(snapshot.agents.values().map(|agent| agent.discover())).await;
+    let problems = snapshot.agents.keys().zip(discovered);
+    let mut warnings = Vec::from_iter(
+        problems.filter_map(|(name, known)| Some(format!("agent {name} {}", known.trouble()?))),
+    );
+    if let Some(authenticator) = &snapshot.authenticator {
+        warnings.extend(authenticator.problem().await);
+    }
+    for route in snapshot.routes.values() {
+        warnings.extend(hidden_policies(snapshot, route));
+        let is_known =
+            |entry: &&String| snapshot.config.auth.as_ref().is_some_and(|it| it.knows(entry));
+        for entry in route.config.allow.iter().flatten().filter(|entry| !is_known(entry)) {
             warnings.push(format!(
-                "agent {name} names policy {own}, but experiment {} runs others in its place",
-                trial.design.name
+                "{} allows {entry:?}, which is neither in auth.tokens nor jwt:ISSUER#SUBJECT",
+                route.name
             ));
         }
     }
@@ -109,4 +136,30 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
         }
     }
     warnings
+}
+
+/// Policies that an agent or a group names, but that do not run for calls to `route`.
+fn hidden_policies(snapshot: &Snapshot, route: &Route) -> Vec<String> {
+    let running = route.trial.as_ref().map_or(std::slice::from_ref(&route.routing), |it| &it.arms);
+    let is_hidden = |it: &&Route| {
+        it.config.names_policy()
+            && running
+                .iter()
+                .any(|arm| unpinned(&arm.policy.at.policy).0 != unpinned(&it.config.policy).0)
+    };
+    let by = match &route.trial {
+        Some(trial) => format!("experiment {}", trial.design.name),
+        None => format!("group {}", route.name),
+    };
+    let members =
+        route.group.iter().flat_map(|group| &group.agents).map(|it| &*snapshot.routes[it]);
+    let hidden = members.chain([route]).filter(is_hidden);
+    hidden
+        .map(|it| {
+            format!(
+                "{} names policy {}, but {by} runs others in its place",
+                it.name, it.config.policy
+            )
+        })
+        .collect()
 }

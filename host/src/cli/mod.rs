@@ -2,12 +2,14 @@
 
 mod admin;
 mod check;
+mod credentials;
 mod demo;
 mod experiment;
 mod logging;
 mod models;
 mod output;
 mod policy;
+mod probe;
 mod send;
 mod serve;
 
@@ -38,6 +40,8 @@ enum Command {
     Check(check::Options),
     /// Send a message to an agent and print the reply
     Send(send::Options),
+    /// Test what an agent's card claims
+    Probe(Box<probe::Options>),
     /// Write, try, push and roll back policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -94,6 +98,7 @@ pub fn run() -> ExitCode {
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Check(options) => block_on(check::run(options)),
         Command::Send(options) => block_on(send::run(options)),
+        Command::Probe(options) => block_on(probe::run(*options)),
         Command::Policy(command) => block_on(policy::run(command)),
         Command::Experiment(options) => block_on(experiment::run(options)),
         Command::Models(command) => block_on(models::run(command)),

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::{ArgGroup, Args};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use serde_json::{Value, json};
 
+use super::credentials::Credentials;
 use super::output::{printable, say};
 use crate::client::{self, Client};
 use crate::config::HttpUrl;
@@ -34,20 +35,14 @@ pub struct Options {
     /// Continue this task
     #[arg(long, value_name = "ID")]
     task: Option<String>,
-    /// A request header; may be repeated
-    #[arg(long, short = 'H', value_name = "NAME: VALUE", value_parser = parse_header)]
-    header: Vec<(HeaderName, HeaderValue)>,
+    #[command(flatten)]
+    credentials: Credentials,
     /// Print the reply as it arrives
     #[arg(long)]
     stream: bool,
     /// Print each JSON-RPC response on a line
     #[arg(long)]
     json: bool,
-}
-
-fn parse_header(text: &str) -> Result<(HeaderName, HeaderValue)> {
-    let (name, value) = text.split_once(':').context("expected NAME: VALUE")?;
-    Ok((name.trim().parse()?, value.trim().parse()?))
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -62,14 +57,16 @@ pub async fn run(options: Options) -> Result<()> {
             message[key] = id.into();
         }
     }
-    let mut headers = HeaderMap::from_iter(options.header);
+    let mut headers = options.credentials.headers()?;
     headers.extend(options.priority.map(|it| (HeaderName::from_static("modalgate-priority"), it)));
 
     let mut reply =
         Client::new(&options.url, headers)?.send(&options.url, message, options.stream).await?;
     // What the proxy did goes to standard error, so that the agent's words can be piped.
     let note = |key: &str, value: &str| eprintln!("{key:>8}: {}", printable(value));
-    for key in ["policy", "actions", "arm", "request-id"].into_iter().filter(|_| !options.json) {
+    for key in
+        ["agent", "policy", "actions", "arm", "request-id"].into_iter().filter(|_| !options.json)
+    {
         if let Some(value) = reply.header(key) {
             note(key.trim_end_matches("-id"), value);
         }
@@ -84,8 +81,8 @@ pub async fn run(options: Options) -> Result<()> {
         client::check(&response)?;
     }
     let facts = [
-        ("context", seen.context_id.as_deref()),
-        ("task", seen.task_id.as_deref()),
+        ("context", seen.ids.context.as_deref()),
+        ("task", seen.ids.task.as_deref()),
         ("state", seen.state),
     ];
     for (key, value) in facts.into_iter().filter(|_| !options.json) {

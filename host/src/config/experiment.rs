@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::{AgentConfig, Config, check_name, transcoder, unpinned};
+use super::{Config, RoutingConfig, check_name, transcoder, unpinned};
 use crate::a2a::media::Modality;
 use crate::experiment::metric;
 
@@ -59,9 +59,9 @@ fn default_weight() -> f64 {
 }
 
 impl ArmConfig {
-    /// The agent's configuration as it is in this arm. Settings and a fallback are chosen for one
+    /// An agent's or a group's routing as it is in this arm. Settings and a fallback are chosen for one
     /// policy, so they do not carry over to another.
-    pub fn applied_to(&self, agent: &AgentConfig) -> AgentConfig {
+    pub fn applied_to(&self, agent: &RoutingConfig) -> RoutingConfig {
         let mut agent = agent.clone();
         if let Some(policy) = &self.policy {
             // Another version of the same policy takes the same settings.
@@ -90,7 +90,7 @@ impl ExperimentConfig {
     pub(super) fn check(&self, config: &Config) -> Result<()> {
         ensure!(!self.agents.is_empty(), "`agents` is empty");
         for agent in &self.agents {
-            ensure!(config.agents.contains_key(agent), "there is no [agents.{agent}]");
+            ensure!(config.serves(agent), "there is no [agents.{agent}] or [groups.{agent}]");
             let places =
                 config.experiments.values().flat_map(|it| &it.agents).filter(|it| *it == agent);
             ensure!(

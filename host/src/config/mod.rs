@@ -3,11 +3,15 @@
 //! Every other folder may read these types; they depend only on `a2a` and `experiment`.
 
 mod agent;
+mod auth;
 mod experiment;
+mod group;
 mod names;
+mod routing;
 mod secret;
 mod store;
 mod transcoder;
+mod url;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -19,12 +23,18 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-pub use agent::{AgentConfig, HttpUrl, PolicyUse, Uses, to_json};
+pub use self::url::HttpUrl;
+pub use agent::AgentConfig;
+pub use auth::{AuthConfig, JwtConfig};
 pub use experiment::ExperimentConfig;
+pub use group::GroupConfig;
 pub use names::{check_digest, check_name, unpinned};
+pub use routing::{PolicyUse, RoutingConfig, Uses, to_json};
 pub use secret::Secret;
 pub use store::{StoreConfig, StoreLocation};
 pub use transcoder::{TranscoderConfig, TranscoderKind};
+
+use crate::a2a::protocol::Protocol;
 
 pub const DEFAULT_FILE: &str = "modalgate.toml";
 
@@ -43,9 +53,15 @@ pub struct Config {
     pub listen: SocketAddr,
     pub public_url: Option<HttpUrl>,
     pub default: Option<String>,
+    /// Those that callers may use.
+    pub protocols: Vec<Protocol>,
+    /// Where exchanges that could not be translated are saved.
+    pub failures: Option<PathBuf>,
     pub admin: Admin,
+    pub auth: Option<AuthConfig>,
     pub policies: Policies,
     pub agents: BTreeMap<String, AgentConfig>,
+    pub groups: BTreeMap<String, GroupConfig>,
     pub transcoders: BTreeMap<String, TranscoderConfig>,
     pub experiments: BTreeMap<String, ExperimentConfig>,
     pub store: StoreConfig,
@@ -58,9 +74,13 @@ impl Default for Config {
             listen: ([127, 0, 0, 1], 8080).into(),
             public_url: None,
             default: None,
+            protocols: Protocol::SERVED.into(),
+            failures: None,
             admin: Admin::default(),
+            auth: None,
             policies: Policies::default(),
             agents: BTreeMap::new(),
+            groups: BTreeMap::new(),
             transcoders: BTreeMap::new(),
             experiments: BTreeMap::new(),
             store: StoreConfig::default(),
@@ -185,6 +205,7 @@ impl Config {
     fn resolve(&mut self, base: &Path) -> Result<()> {
         self.policies.dir = base.join(&self.policies.dir);
         self.policies.cache = base.join(&self.policies.cache);
+        self.failures = self.failures.as_ref().map(|folder| base.join(folder));
         transcoder::resolve(&mut self.transcoders, base)?;
         self.secrets().try_for_each(|secret| secret.resolve(base))?;
         self.store.resolve(base)
@@ -198,6 +219,7 @@ impl Config {
             .iter()
             .chain(self.store.url.secret())
             .chain(of_agents)
+            .chain(self.auth.iter().flat_map(|auth| auth.tokens.values()))
             .chain(of_transcoders)
     }
 
@@ -210,9 +232,23 @@ impl Config {
         ensure!(!self.agents.is_empty(), "there is no agent; add [agents.NAME] with its `url`");
         for (name, agent) in &self.agents {
             check_name(name)
-                .and_then(|()| agent.check(self))
+                .and_then(|()| agent.check())
                 .with_context(|| format!("agents.{name}"))?;
         }
+        for (name, group) in &self.groups {
+            check_name(name)
+                .and_then(|()| group.check(name, self))
+                .with_context(|| format!("groups.{name}"))?;
+        }
+        for (_, table, routing) in self.routings() {
+            routing.check(self).context(table)?;
+        }
+        self.auth.as_ref().map_or(Ok(()), AuthConfig::check).context("auth")?;
+        ensure!(
+            !self.protocols.is_empty()
+                && self.protocols.iter().all(|it| Protocol::SERVED.contains(it)),
+            r#"`protocols` must list one or more of "1.0", "1.0-rest", "0.3" and "0.1""#
+        );
         for (name, experiment) in &self.experiments {
             check_name(name)
                 .and_then(|()| experiment.check(self))
@@ -220,8 +256,8 @@ impl Config {
         }
         if let Some(default) = &self.default {
             ensure!(
-                self.agents.contains_key(default),
-                "`default` names {default:?}, which is not an agent"
+                self.serves(default),
+                "`default` names {default:?}, which is not an agent or a group"
             );
         }
         for at in self.policy_uses() {
@@ -246,7 +282,7 @@ impl Config {
         }
         for host in &self.limits.fetch_hosts {
             ensure!(
-                host.parse::<std::net::IpAddr>().is_ok() || url::Host::parse(host).is_ok(),
+                host.parse::<std::net::IpAddr>().is_ok() || ::url::Host::parse(host).is_ok(),
                 "limits.fetch_hosts: {host:?} is not a host name or address; leave out the scheme, port and path"
             );
         }
@@ -280,23 +316,33 @@ impl Config {
         changed.into_iter().flatten().collect()
     }
 
+    fn serves(&self, name: &str) -> bool {
+        self.agents.contains_key(name) || self.groups.contains_key(name)
+    }
+
+    /// Each agent's and group's name, the key of its table, and its routing.
+    pub fn routings(&self) -> impl Iterator<Item = (&String, String, RoutingConfig)> {
+        let agents =
+            self.agents.iter().map(|(name, it)| (name, format!("agents.{name}"), it.routing()));
+        agents.chain(
+            self.groups.iter().map(|(name, it)| (name, format!("groups.{name}"), it.routing())),
+        )
+    }
+
     /// Every place where a policy runs.
     pub fn policy_uses(&self) -> Vec<PolicyUse> {
         let mut uses = Vec::new();
-        for (name, agent) in &self.agents {
-            let place = format!("agents.{name}");
-            let Uses { policy, fallback, shadow } = agent.policies(&place, &self.policies);
+        for (_, table, routing) in self.routings() {
+            let Uses { policy, fallback, shadow } = routing.policies(&table, &self.policies);
             uses.extend([Some(policy), fallback, shadow].into_iter().flatten());
         }
         for (name, experiment) in &self.experiments {
-            for (agent, arm) in experiment
-                .agents
-                .iter()
-                .flat_map(|it| experiment.arms.iter().map(move |arm| (it, arm)))
-            {
-                let Uses { policy, fallback, .. } =
-                    arm.applied_to(&self.agents[agent]).policies(&arm.place(name), &self.policies);
-                uses.extend([policy].into_iter().chain(fallback));
+            for (.., routing) in self.routings().filter(|(it, ..)| experiment.agents.contains(it)) {
+                for arm in &experiment.arms {
+                    let Uses { policy, fallback, .. } =
+                        arm.applied_to(&routing).policies(&arm.place(name), &self.policies);
+                    uses.extend([policy].into_iter().chain(fallback));
+                }
             }
         }
         uses

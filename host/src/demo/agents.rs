@@ -14,9 +14,11 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::a2a::call::Call;
-use crate::a2a::error::{self, excerpt};
+use crate::a2a::error::{self, RpcError, excerpt};
 use crate::a2a::media::Modality;
 use crate::a2a::part::{Content, Part};
+use crate::a2a::protocol::Method;
+use crate::a2a::sse;
 use crate::config::Limits;
 use crate::transcode::{audio, picture};
 
@@ -58,14 +60,12 @@ fn card(name: &str, address: SocketAddr) -> Value {
 }
 
 async fn answer(Path(name): Path<String>, body: Bytes) -> impl IntoResponse {
-    let (id, call) = Call::parse(body, usize::MAX);
+    let (envelope, call) = Call::parse(body, usize::MAX);
     let Ok(Call { message: Some(message), method, .. }) = call else {
-        let refusal = id.error(
-            error::UNSUPPORTED_OPERATION,
-            "UNSUPPORTED_OPERATION",
-            "the demo's agents keep no tasks",
-        );
-        return ([(CONTENT_TYPE, "application/json")], refusal);
+        let why = "the demo's agents keep no tasks".into();
+        let refusal =
+            RpcError::new(200, error::UNSUPPORTED_OPERATION, "UNSUPPORTED_OPERATION", why);
+        return ([(CONTENT_TYPE, "application/json")], envelope.error(refusal).1);
     };
     let new_id = || uuid::Uuid::new_v4().to_string();
     let context = message.context_id.clone().unwrap_or_else(new_id);
@@ -76,11 +76,9 @@ async fn answer(Path(name): Path<String>, body: Bytes) -> impl IntoResponse {
         _ => message.parts.iter().map(|part| json!({ "text": examine(part) })).collect(),
     });
     let reply = json!({ "messageId": new_id(), "contextId": context, "role": "ROLE_AGENT", "parts": findings });
-    let response = id.result(&json!({ "message": reply }));
+    let response = envelope.result(json!({ "message": reply }).into());
     match method {
-        "SendStreamingMessage" => {
-            ([(CONTENT_TYPE, "text/event-stream")], format!("data: {response}\n\n"))
-        }
+        Method::Stream => ([(CONTENT_TYPE, "text/event-stream")], sse::event(&response, false)),
         _ => ([(CONTENT_TYPE, "application/json")], response),
     }
 }

@@ -45,7 +45,7 @@ impl Gist {
                 Action::Transcode(with) => Some(with.clone()),
                 Action::Replace(text) if texts => Some(digest(text.as_bytes())),
                 Action::Rewrite(parts) if texts => {
-                    Some(digest(&Vec::from_iter(parts.iter().flat_map(Part::json))))
+                    Some(digest(&Vec::from_iter(parts.iter().flat_map(|part| part.written().1))))
                 }
                 _ => None,
             },

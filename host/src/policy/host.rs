@@ -54,6 +54,15 @@ impl host::Host for Guest {
         self.question.of_caller(name, Ask::Header, (!values.is_empty()).then(|| values.join(", ")))
     }
 
+    fn claim(&mut self, name: String) -> Result<Option<String>> {
+        let Some(caller) = self.question.caller.as_ref().filter(|it| it.name.starts_with("jwt:"))
+        else {
+            return Ok(None);
+        };
+        let found = caller.claims.get(&name).map(Value::to_string);
+        self.question.of_caller(name, Ask::Claim, found)
+    }
+
     fn card(&mut self, agent: u32) -> Result<Option<String>> {
         let card = self.question.candidates.get(agent as usize).and_then(|it| it.card.original());
         Ok(card.map(serde_json::to_string).transpose()?)

@@ -28,7 +28,7 @@ pub use gist::Gist;
 pub use history::{Change, Event, History};
 pub use interface::WIT;
 pub use plan::{Action, Decision, Plan, Refusal, RefusalKind};
-pub use question::{Ask, Candidate, Health, Load, Question, Surroundings};
+pub use question::{Ask, Caller, Candidate, Health, Load, Question, Surroundings};
 pub use recording::Recording;
 pub use run::{Failure, Run};
 pub use sandbox::Sandbox;

@@ -7,31 +7,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub use super::bindings::modalgate::policy::host::{Health, Load};
 use super::bindings::modalgate::policy::types;
 use super::component::Urgency;
 use crate::a2a::card::Card;
+use crate::a2a::credentials;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::part::{Content, Part};
-
-/// A header whose name holds one of these is taken for a credential, and hidden from policies.
-const CREDENTIAL_WORDS: [&str; 11] = [
-    "auth",
-    "cookie",
-    "key",
-    "token",
-    "secret",
-    "password",
-    "credential",
-    "signature",
-    "session",
-    "jwt",
-    "assertion",
-];
 
 const MAX_NOTES: usize = 64;
 const MAX_KEY_BYTES: usize = 128;
@@ -44,12 +30,21 @@ pub struct Question {
     /// For each part, the usual transcoder for its modality, if that takes it.
     pub transcoders: Vec<Option<String>>,
     pub priority: Option<f64>,
+    pub caller: Option<Arc<Caller>>,
     pub headers: Arc<HeaderMap>,
     /// None in a replay, where only what is in `answers` is known.
     pub surroundings: Option<Box<dyn Surroundings>>,
     /// Whether the content, metadata and headers are missing, as in a record made without capture.
     pub withheld: bool,
     pub answers: Mutex<BTreeMap<Ask, Value>>,
+}
+
+/// Someone whose credentials the proxy has verified.
+#[derive(Debug)]
+pub struct Caller {
+    /// `token:NAME` or `jwt:ISSUER#SUBJECT`.
+    pub name: String,
+    pub claims: Map<String, Value>,
 }
 
 /// An agent that the message may go to.
@@ -81,6 +76,7 @@ pub enum Ask {
     Metadata(String),
     PartMetadata(u32, String),
     Header(String),
+    Claim(String),
     Transcript(u32, String),
     Health(u32),
     Load(String),
@@ -96,6 +92,7 @@ impl Ask {
             Self::Metadata(key)
             | Self::PartMetadata(_, key)
             | Self::Header(key)
+            | Self::Claim(key)
             | Self::Transcript(_, key)
             | Self::Load(key)
             | Self::Takes(_, key) => key,
@@ -123,6 +120,7 @@ impl fmt::Display for Ask {
                 write!(formatter, "the metadata {:?} of part {part}", excerpt(key, 80))
             }
             Self::Header(name) => write!(formatter, "the header {:?}", excerpt(name, 80)),
+            Self::Claim(name) => write!(formatter, "the claim {:?}", excerpt(name, 80)),
             Self::Transcript(part, _) => write!(formatter, "the transcript of part {part}"),
             Self::Takes(part, _) => write!(formatter, "a transcoder for part {part}"),
             Self::Health(agent) => write!(formatter, "the health of agent {agent}"),
@@ -150,7 +148,7 @@ impl Question {
             parts: parts.iter().zip(&self.transcoders).map(describe).collect(),
             agents: self.candidates.iter().map(agent).collect(),
             priority: self.priority,
-            caller: None,
+            caller: self.caller.as_ref().map(|caller| caller.name.clone()),
             context_id: self.message.context_id.clone(),
             accepted_output_modes: self.message.accepted_output_modes.clone(),
         }
@@ -158,7 +156,7 @@ impl Question {
 
     /// `name` is in lower case.
     pub fn is_credential(&self, name: &str) -> bool {
-        CREDENTIAL_WORDS.iter().any(|word| name.contains(word))
+        credentials::in_header(name)
             || self
                 .candidates
                 .iter()

@@ -7,15 +7,16 @@ use std::sync::Arc;
 
 use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::gist::Gist;
-use super::question::{Ask, Candidate, Question};
+use super::question::{Ask, Caller, Candidate, Question};
 use crate::a2a::card::Card;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::part::Part;
+use crate::a2a::protocol::Protocol;
 
 const MAX_CAPTURED_BYTES: usize = 8 << 20;
 
@@ -30,6 +31,7 @@ pub struct Recording {
     /// Each one's name, and its card's digest.
     pub agents: Vec<(String, String)>,
     priority: Option<f64>,
+    caller: Option<String>,
     context_id: Option<String>,
     accepted_output_modes: Vec<String>,
     answers: Vec<(Ask, Value)>,
@@ -52,6 +54,8 @@ struct Described {
 #[derive(Debug, Serialize, Deserialize)]
 struct Captured {
     message: String,
+    protocol: Protocol,
+    claims: Map<String, Value>,
     headers: Vec<(String, String)>,
 }
 
@@ -89,7 +93,13 @@ impl Recording {
             let headers = headers.map(|(name, value)| {
                 (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())
             });
-            Captured { message: message.content(), headers: headers.collect() }
+            let claims = question.caller.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
+            Captured {
+                message: message.content(),
+                protocol: message.protocol,
+                claims,
+                headers: headers.collect(),
+            }
         });
         let answers = question.answers();
         let kept = answers
@@ -104,6 +114,7 @@ impl Recording {
                 .map(|it| (it.name.clone(), it.card.digest().to_owned()))
                 .collect(),
             priority: question.priority,
+            caller: question.caller.as_ref().map(|caller| caller.name.clone()),
             context_id: message.context_id.clone(),
             accepted_output_modes: message.accepted_output_modes.clone(),
             answers: kept.map(|(ask, answer)| (ask.clone(), answer.clone())).collect(),
@@ -124,7 +135,7 @@ impl Recording {
     /// The question again, or what it would take that was not kept. `cards` are by digest.
     pub fn question(&self, cards: &BTreeMap<String, Arc<Card>>) -> Result<Question, String> {
         let mut message = match &self.captured {
-            Some(captured) => Message::parse(&captured.message.clone().into())
+            Some(captured) => Message::parse(&captured.message.clone().into(), captured.protocol)
                 .map_err(|it| format!("a readable message ({it})"))?,
             None => {
                 let parts = self.parts.iter().map(|it| {
@@ -154,11 +165,13 @@ impl Recording {
                 ))
             },
         );
+        let claims = self.captured.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
         Ok(Question {
             message: message.into(),
             candidates: candidates.collect::<Result<_, String>>()?,
             transcoders: self.parts.iter().map(|part| part.transcoder.clone()).collect(),
             priority: self.priority,
+            caller: self.caller.clone().map(|name| Arc::new(Caller { name, claims })),
             headers: Arc::new(headers.collect()),
             surroundings: None,
             withheld: self.captured.is_none(),

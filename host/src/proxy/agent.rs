@@ -4,7 +4,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
-use http::{HeaderMap, HeaderValue, Method, Uri};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue};
 use hyper::body::Incoming;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -14,7 +15,9 @@ use super::body::{self, Pieces};
 use super::fault::{AgentProblem, Fault};
 use super::health::Vitals;
 use super::upstream::Upstream;
-use crate::a2a::card::{self, Card};
+use crate::a2a::card::{self, Card, Endpoint};
+use crate::a2a::error::excerpt;
+use crate::a2a::protocol::Protocol;
 use crate::a2a::{VERSION, VERSION_HEADER};
 use crate::config::AgentConfig;
 
@@ -26,7 +29,8 @@ pub struct Agent {
     pub name: String,
     pub config: AgentConfig,
     pub vitals: Arc<Vitals>,
-    headers: HeaderMap,
+    /// The agent's own credentials.
+    pub(super) headers: HeaderMap,
     upstream: Upstream,
     known: ArcSwap<Known>,
     /// Held during a fetch, so that requests which find no card share one.
@@ -39,7 +43,8 @@ pub struct Known {
     pub card: Option<Arc<Card>>,
     pub fetched_at: Option<SystemTime>,
     pub problem: Option<AgentProblem>,
-    pub endpoint: Url,
+    /// Best first.
+    pub endpoints: Vec<Endpoint>,
 }
 
 impl Agent {
@@ -58,7 +63,7 @@ impl Agent {
         let kept = before.and_then(|before| {
             let known = before.known();
             let original = known.card.as_ref()?.original()?.clone();
-            Some(Known::new(config, Card::from_value(original.into()).ok(), known.fetched_at))
+            Some(Known::new(config, Card::from_value(original).ok(), known.fetched_at))
         });
         let agent = Arc::new(Self {
             name: name.to_owned(),
@@ -84,55 +89,40 @@ impl Agent {
         if known.card.is_some() && tried { known } else { self.refresh(&known).await }
     }
 
-    pub async fn card(&self) -> Result<Arc<Card>, Fault> {
-        let known = self.discover().await;
-        known.card.clone().ok_or_else(|| self.lacks_card(&known))
-    }
-
-    pub fn lacks_card(&self, known: &Known) -> Fault {
-        self.fault(
-            known.problem.clone().unwrap_or_else(|| AgentProblem::Card("none was fetched".into())),
-        )
+    /// Why the agent cannot be called, or its card served.
+    pub(super) fn lacks_card(&self, known: &Known) -> Fault {
+        self.fault(known.problem.clone().unwrap_or_else(|| known.lacks_interface()))
     }
 
     pub fn fault(&self, problem: AgentProblem) -> Fault {
         Fault::Agent { agent: self.name.clone(), problem }
     }
 
-    /// Posts a call to the agent's endpoint, with the caller's `query` added to its own.
-    pub async fn call(
-        &self,
-        query: Option<&str>,
-        headers: HeaderMap,
-        body: Pieces,
-    ) -> Result<http::Response<Incoming>, AgentProblem> {
+    /// Where a call in the `caller`'s protocol goes.
+    pub(super) async fn endpoint(&self, caller: Protocol) -> Result<Endpoint, Fault> {
         let known = self.discover().await;
-        let url = match (query, known.endpoint.query()) {
-            (None, _) => known.endpoint.to_string(),
-            (Some(query), None) => format!("{}?{query}", known.endpoint),
-            (Some(query), Some(_)) => format!("{}&{query}", known.endpoint),
-        };
-        self.send(Method::POST, &url, headers, body).await
+        Endpoint::nearest(&known.endpoints, caller)
+            .cloned()
+            .ok_or_else(|| self.fault(known.lacks_interface()))
     }
 
-    async fn send(
+    pub(super) async fn send(
         &self,
-        method: Method,
-        url: &str,
+        verb: &str,
+        url: &Url,
         mut headers: HeaderMap,
-        body: Pieces,
+        body: Vec<Bytes>,
     ) -> Result<http::Response<Incoming>, AgentProblem> {
+        let request =
+            http::Request::builder().method(verb).uri(url.as_str()).body(Pieces::from(body));
+        let mut request = request.map_err(|error| AgentProblem::Unreachable(error.to_string()))?;
         headers.extend(self.headers.clone());
-        let mut request = http::Request::new(body);
-        *request.method_mut() = method;
-        *request.uri_mut() =
-            url.parse::<Uri>().map_err(|it| AgentProblem::Unreachable(it.to_string()))?;
         *request.headers_mut() = headers;
         self.upstream.send(request).await
     }
 
     /// Fetches the card, unless another fetch ended since `stale` was read.
-    async fn refresh(&self, stale: &Arc<Known>) -> Arc<Known> {
+    pub async fn refresh(&self, stale: &Arc<Known>) -> Arc<Known> {
         let _fetching = self.fetching.lock().await;
         let before = self.known();
         if !Arc::ptr_eq(&before, stale) {
@@ -154,39 +144,24 @@ impl Agent {
                         "cannot fetch the agent's card"
                     );
                 }
-                let (card, endpoint) = (before.card.clone(), before.endpoint.clone());
-                Known { card, endpoint, fetched_at: before.fetched_at, problem: Some(problem) }
+                let (card, endpoints) = (before.card.clone(), before.endpoints.clone());
+                Known { card, endpoints, fetched_at: before.fetched_at, problem: Some(problem) }
             }
         });
         self.known.store(known.clone());
         known
     }
 
-    /// A gateway puts the card under the agent's path; the specification puts it at the origin.
-    /// The flag marks places where the card may be another agent's.
-    fn card_urls(&self) -> Vec<(Url, bool)> {
-        let AgentConfig { url, card_url, .. } = &self.config;
-        if let Some(card_url) = card_url {
-            return vec![(Url::clone(card_url), false)];
-        }
-        let at_origin = card::PATHS
-            .iter()
-            .filter(|_| url.path() != "/")
-            .filter_map(|path| url.join(&format!("/{path}")).ok());
-        card::PATHS
-            .iter()
-            .map(|path| (url.under(path), false))
-            .chain(at_origin.map(|url| (url, true)))
-            .collect()
-    }
-
     async fn fetch_card(&self) -> Result<Card, AgentProblem> {
         let mut problems = Vec::new();
-        for (url, shared) in self.card_urls() {
+        let places = match &self.config.card_url {
+            Some(url) => vec![(Url::clone(url), false)],
+            None => card::places(&self.config.url),
+        };
+        for (url, shared) in places {
             let mut headers = HeaderMap::new();
             headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
-            let mut response =
-                self.send(Method::GET, url.as_str(), headers, Vec::new().into()).await?;
+            let mut response = self.send("GET", &url, headers, Vec::new()).await?;
             let card = match body::read(response.body_mut(), MAX_CARD_BYTES, CARD_TIMEOUT).await {
                 _ if !response.status().is_success() => Err(format!("HTTP {}", response.status())),
                 Ok(json) => Card::parse(&json),
@@ -207,13 +182,23 @@ impl Agent {
 
 impl Known {
     fn new(config: &AgentConfig, card: Option<Card>, fetched_at: Option<SystemTime>) -> Self {
-        let endpoint =
-            card.as_ref().map_or_else(|| Url::clone(&config.url), |it| it.endpoint(&config.url));
+        let endpoints =
+            card.as_ref().unwrap_or(&Card::default()).endpoints(&config.url, config.protocol);
         let card = match &config.input_modes {
             Some(modes) => Some(card.unwrap_or_default().with_input_modes(modes)),
             None => card,
         };
-        Self { card: card.map(Arc::new), fetched_at, problem: None, endpoint }
+        Self { card: card.map(Arc::new), fetched_at, problem: None, endpoints }
+    }
+
+    /// What the operator should know.
+    pub fn trouble(&self) -> Option<AgentProblem> {
+        self.problem.clone().or_else(|| self.endpoints.is_empty().then(|| self.lacks_interface()))
+    }
+
+    fn lacks_interface(&self) -> AgentProblem {
+        let offered = self.card.iter().flat_map(|card| card.interfaces()).map(|it| it.label);
+        AgentProblem::NoInterface(excerpt(&Vec::from_iter(offered).join(", "), 200))
     }
 }
 

@@ -17,7 +17,8 @@ use tokio::time::timeout;
 
 use super::Response;
 use super::fault::Fault;
-use super::headers::content_type;
+use super::headers;
+use crate::a2a::protocol::Protocol;
 use crate::config::Limits;
 
 /// How long the rest of a refused body is read and thrown away.
@@ -62,7 +63,10 @@ pub async fn read_request(
 ) -> Result<Bytes, Fault> {
     let fault = if headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
         Fault::NotPlainJson("a body with a Content-Encoding is not accepted; send it uncompressed")
-    } else if headers.contains_key(ORIGIN) && !content_type(headers).ends_with("json") {
+    } else if headers.contains_key(ORIGIN)
+        && !body.is_end_stream()
+        && !headers::content_type(headers).ends_with("json")
+    {
         // Any web page may post a form or plain text without the browser asking us first.
         Fault::NotPlainJson("a browser must send Content-Type: application/json")
     } else {
@@ -84,7 +88,11 @@ pub fn discard(headers: &HeaderMap, mut body: impl Body<Data = Bytes> + Send + U
     }
 }
 
-pub fn json(status: StatusCode, json: String) -> Response {
+pub fn content_type(protocol: Protocol) -> HeaderValue {
+    if protocol == Protocol::Rest { HeaderValue::from_static("application/a2a+json") } else { JSON }
+}
+
+pub fn json(status: StatusCode, json: impl Into<axum::body::Body>) -> Response {
     let mut response = Response::new(json.into());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, JSON);
@@ -104,7 +112,7 @@ impl From<Vec<Bytes>> for Pieces {
 }
 
 impl Pieces {
-    pub fn length(&self) -> u64 {
+    fn length(&self) -> u64 {
         self.0.as_slice().iter().map(|piece| piece.len() as u64).sum()
     }
 }

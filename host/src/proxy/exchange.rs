@@ -1,88 +1,159 @@
-//! One JSON-RPC call, from the caller's first byte to the agent's reply.
+//! One call, from the caller's first byte to the agent's reply.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use http::HeaderMap;
+use http::header::RETRY_AFTER;
 use hyper::body::Incoming;
-use tokio::time::timeout;
 
-use super::body::{self, Pieces};
-use super::fault::{AgentProblem, Fault};
+use super::answer::{Answer, Content};
+use super::fault::Fault;
+use super::leg::Leg;
+use super::ownership::{self, Deed};
 use super::record::Record;
-use super::relay::{self, Answer};
-use super::routing::Routed;
-use super::{Gateway, Response, Route, Snapshot, headers, routing, traffic};
-use crate::a2a;
-use crate::a2a::call::{Call, GET_EXTENDED_CARD};
-use crate::a2a::error::{RpcId, excerpt};
+use super::routing::{self, Routed};
+use super::visit::{Target, Visit};
+use super::witness::Witness;
+use super::{Gateway, Response, Snapshot, body, cards, headers, listing};
+use crate::a2a::call::Call;
+use crate::a2a::envelope::Envelope;
+use crate::a2a::protocol::Method;
+use crate::policy::Caller;
 
-/// The body is read even when there is no such `route`, so that the error repeats the call's id.
+/// A refusal is written in `envelope` until the call shows how it wants to be answered.
 pub async fn run(
     gateway: Arc<Gateway>,
     snapshot: Arc<Snapshot>,
-    route: Result<Arc<Route>, Fault>,
+    target: Result<Target, Fault>,
+    mut envelope: Envelope,
     request: http::Request<Incoming>,
     peer: SocketAddr,
 ) -> Response {
-    let (mut id, mut record) = (RpcId::default(), Record::new(gateway));
-    let answer = exchange(&snapshot, route, request, peer, &mut id, &mut record).await;
-    relay::respond(answer, id, record).await
+    let mut record = Record::new(gateway);
+    let answer = exchange(&snapshot, target, request, peer, &mut envelope, &mut record).await;
+    let answer = answer
+        .unwrap_or_else(|fault| Answer::own(envelope.protocol, Content::Unusable(fault, None)));
+    respond(answer, envelope, record).await
 }
 
 async fn exchange(
     snapshot: &Snapshot,
-    route: Result<Arc<Route>, Fault>,
+    target: Result<Target, Fault>,
     request: http::Request<Incoming>,
     peer: SocketAddr,
-    id: &mut RpcId,
+    envelope: &mut Envelope,
     record: &mut Record,
 ) -> Result<Answer, Fault> {
-    // Read the call and index it.
-    let limits = &snapshot.config.limits;
+    // Let the caller in, then read its call and index it.
     let (head, body) = request.into_parts();
-    let caller = Arc::new(head.headers);
-    let call;
-    (*id, call) = Call::parse(body::read_request(&caller, body, limits).await?, limits.parts);
-    let (route, call) = (route?, call?);
-    let agent = &route.agent;
-    check_version(&caller)?;
-    record.call(&route, &call);
+    let caller = match admit(snapshot, &target, &head.headers).await {
+        Ok(caller) => caller,
+        Err(fault) => {
+            body::discard(&head.headers, body);
+            return Err(fault);
+        }
+    };
+    let body = body::read_request(&head.headers, body, &snapshot.config.limits).await?;
+    // Even where nothing is served, the error repeats the call's id.
+    let Target { route, resource, path } = target.inspect_err(|_| {
+        if !body.is_empty() && !envelope.is_bare() {
+            *envelope = Call::parse(body.clone(), 0).0;
+        }
+    })?;
+    record.witness = Witness::new(snapshot, &route, &head, &path, &body);
+    let visit = Visit::new(snapshot, route, caller, head, peer);
+    let mut call = visit.read(resource, body, envelope)?;
+    record.call(&visit, &call);
+    visit.check_served(call.protocol)?;
+
+    // Find whose task it is about, and with that which agents it may go to.
+    let gateway = record.gateway.clone();
+    match call.method {
+        Method::List if visit.is_guarded() => {
+            return listing::answer(&visit, &call, envelope, record).await;
+        }
+        Method::ExtendedCard if visit.route.group.is_some() => {
+            return Err(Fault::Unsupported("a group has no extended card"));
+        }
+        _ => {}
+    }
+    let standing = ownership::look_up(&gateway.store, &visit, &call).await?;
+    (call.protocol, envelope.protocol) = (standing.protocol, standing.protocol);
+    record.decision.caller_protocol = Some(call.protocol);
 
     // A message gets its arm, is decided by that arm's policy, and transcoded where the plan says so.
-    let mut body = vec![call.body.clone()];
-    if let Some(message) = call.message.map(Arc::new) {
-        let routing = routing::assign(&route, &caller, record).await;
-        let routed = Routed::new(&route, routing, &message, &caller, record).await?;
+    let (mut agent, mut parts) = (standing.members[0].clone(), None);
+    if let Some(message) = &call.message {
+        let routing = routing::assign(&visit, record).await;
+        let routed = Routed::new(&visit, routing, &standing.members, message, record).await?;
         let plan = routed.decide(record).await?;
-        if let Some(parts) = routed.carry_out(&plan, record).await? {
-            body = message.with_parts(&call.body, parts);
-        }
-        record.open = Some(agent.vitals.open());
+        agent = routed.agent(&plan);
+        parts = routed.carry_out(&plan, record).await?;
     }
 
-    // Forward it. A plain reply is read whole within the deadline; a stream only has to open.
-    let (body, headers) = (Pieces::from(body), headers::for_agent(&caller, peer, record.id()));
-    record.bytes_forwarded = body.length();
-    let forward = async {
-        let response = agent.call(head.uri.query(), headers, body).await?;
-        relay::receive(response, agent, limits.reply).await
-    };
-    let patience = agent.config.timeout;
-    let answer = timeout(patience, forward).await.unwrap_or(Err(AgentProblem::Timeout(patience)));
-    let answer = answer.map_err(|problem| agent.fault(problem))?;
-    if call.method == GET_EXTENDED_CARD {
-        let served = answer.with_card(|card| traffic::served_card(snapshot, &route, &caller, card));
+    // Forward it, in the agent's protocol and under the agent's names for things.
+    let leg = Leg::new(&visit, &agent, call.protocol, record.id()).await?;
+    record.decision.member = visit.route.group.as_ref().map(|_| agent.name.clone());
+    record.decision.agent_protocol = Some(leg.protocol());
+    let ids = standing.ids_for(&call, &agent, leg.protocol());
+    let outgoing = leg.prepare(&call, envelope, &ids, parts)?;
+    if call.method.sends() {
+        standing.claim(&gateway.store, &visit, &call, &agent, &ids).await?;
+        let deed = Deed::new(&visit, &call, &agent, leg.protocol(), &ids);
+        record.sending(&agent, deed, &ids, outgoing.length());
+    }
+    let answer = leg.forward(&call, outgoing).await?;
+    if call.method == Method::ExtendedCard {
+        let served = answer.with_card(envelope, |card| cards::extended(&visit, &agent, card));
         return served.map_err(|problem| agent.fault(problem));
     }
     Ok(answer)
 }
 
-/// The specification reads a missing header as 0.3, but the method's name has already shown 1.0.
-fn check_version(caller: &HeaderMap) -> Result<(), Fault> {
-    let version = headers::text(caller, a2a::VERSION_HEADER).unwrap_or_default();
-    match version.split('.').take(2).collect::<Vec<_>>()[..] {
-        [""] | ["1"] | ["1", "0"] => Ok(()),
-        _ => Err(Fault::Version(excerpt(&version, 20))),
+async fn admit(
+    snapshot: &Snapshot,
+    target: &Result<Target, Fault>,
+    headers: &http::HeaderMap,
+) -> Result<Option<Arc<Caller>>, Fault> {
+    let caller = snapshot.authenticate(headers).await?;
+    match target {
+        Ok(Target { route, .. }) if route.members_for(caller.as_deref()).next().is_none() => {
+            Err(Fault::NotAllowed(route.name.clone()))
+        }
+        _ => Ok(caller),
     }
+}
+
+async fn respond(
+    Answer { head, content }: Answer,
+    envelope: Envelope,
+    mut record: Record,
+) -> Response {
+    let mut response = Response::default();
+    *response.status_mut() = head.status;
+    *response.headers_mut() = headers::end_to_end(&head.headers);
+    match content {
+        Content::Whole(bytes, reply) => {
+            record.observe(reply, bytes.len());
+            *response.body_mut() = bytes.into();
+        }
+        Content::Unusable(fault, reply) => {
+            reply.into_iter().for_each(|reply| record.observe(reply, 0));
+            record.fail(&fault);
+            response = fault.response(&envelope);
+            if let Some(pause) = head.headers.get(RETRY_AFTER) {
+                response.headers_mut().insert(RETRY_AFTER, pause.clone());
+            }
+        }
+        Content::Stream(stream) => {
+            record.save().await;
+            record.stamp(response.headers_mut());
+            *response.body_mut() = stream.into_body(envelope, record);
+            return response;
+        }
+    }
+    record.end();
+    record.save().await;
+    record.stamp(response.headers_mut());
+    response
 }

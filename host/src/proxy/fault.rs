@@ -2,12 +2,16 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use bytesize::ByteSize;
 use http::StatusCode;
-use http::header::{ALLOW, HeaderValue};
+use http::header::{ALLOW, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 
-use super::Response;
-use crate::a2a::error::{self as code, Invalid, RpcId};
+use super::{Response, body};
+use crate::a2a::envelope::Envelope;
+use crate::a2a::error::{self as code, Invalid, RpcError};
+use crate::a2a::json::Loss;
+use crate::a2a::protocol::Protocol;
 use crate::policy::{Failure, Refusal, RefusalKind};
 use crate::transcode;
 
@@ -27,8 +31,31 @@ pub enum Fault {
     Incomplete,
     #[error(transparent)]
     Invalid(#[from] Invalid),
-    #[error("A2A version {0:?} is not supported; send A2A-Version: 1.0")]
+    #[error("A2A version {0:?} is not supported for this method; send A2A-Version: 1.0")]
     Version(String),
+    #[error("{protocol} is switched off here; use {served}")]
+    SwitchedOff { protocol: Protocol, served: String },
+    #[error("{0}")]
+    Unsupported(&'static str),
+    #[error("the request cannot be translated for the agent: {0}")]
+    Untranslatable(Loss),
+    #[error("the agent's reply cannot be translated: {loss}")]
+    ReplyLost { loss: Loss, reply: Bytes },
+    #[error("send a token as Authorization: Bearer TOKEN")]
+    NoToken,
+    #[error("the token is refused: {0}")]
+    BadToken(&'static str),
+    #[error("tokens cannot be verified while the issuer's keys are unavailable")]
+    NoKeys,
+    #[error("this caller may not call {0}")]
+    NotAllowed(String),
+    /// The same for what does not exist and for what is another caller's.
+    #[error("{0} not found")]
+    NotFound(&'static str),
+    #[error(
+        "the store is unavailable, so the task or context cannot be looked up; try again later"
+    )]
+    Unverifiable,
     #[error("policy {policy} failed: {failure}")]
     Policy { policy: String, failure: Failure },
     #[error("policy {policy} refused the message: {}", refusal.message)]
@@ -47,12 +74,18 @@ pub enum AgentProblem {
     Timeout(Duration),
     #[error("broke off the connection: {0}")]
     BrokeOff(String),
-    #[error("answered HTTP {status} with {content}, not with a JSON-RPC response")]
-    NotJsonRpc { status: StatusCode, content: String },
+    #[error("answered HTTP {status} with {content}, not with an A2A response")]
+    NotA2a { status: StatusCode, content: String },
     #[error("sent a reply larger than the limit of {0} (limits.reply)")]
     TooLarge(ByteSize),
     #[error("has no usable card: {0}")]
     Card(String),
+    #[error(
+        "offers only {0}, which modalgate does not speak; set its `protocol` if it speaks more"
+    )]
+    NoInterface(String),
+    #[error("refused the proxy's credentials with HTTP 401; check its `token`")]
+    Credentials,
 }
 
 impl Fault {
@@ -71,6 +104,18 @@ impl Fault {
             Self::Incomplete => (408, code::INVALID_REQUEST, "INVALID_REQUEST"),
             Self::Invalid(invalid) => (200, invalid.code(), "INVALID_REQUEST"),
             Self::Version(_) => (200, code::VERSION_NOT_SUPPORTED, "VERSION_NOT_SUPPORTED"),
+            Self::SwitchedOff { .. } => (200, code::VERSION_NOT_SUPPORTED, "VERSION_NOT_SUPPORTED"),
+            Self::Unsupported(_) => (200, code::UNSUPPORTED_OPERATION, "UNSUPPORTED_OPERATION"),
+            Self::Untranslatable(loss) if loss.field.starts_with("params") => {
+                (200, code::INVALID_PARAMS, "UNTRANSLATABLE")
+            }
+            Self::Untranslatable(_) => (200, code::UNSUPPORTED_OPERATION, "UNTRANSLATABLE"),
+            Self::ReplyLost { .. } => (200, code::INVALID_AGENT_RESPONSE, "UNTRANSLATABLE"),
+            Self::NoToken | Self::BadToken(_) => (401, code::INVALID_REQUEST, "UNAUTHENTICATED"),
+            Self::NoKeys => (503, code::INTERNAL_ERROR, "KEYS_UNAVAILABLE"),
+            Self::NotAllowed(_) => (403, code::INVALID_REQUEST, "NOT_ALLOWED"),
+            Self::NotFound(_) => (200, code::TASK_NOT_FOUND, "TASK_NOT_FOUND"),
+            Self::Unverifiable => (503, code::INTERNAL_ERROR, "STORE_UNAVAILABLE"),
             Self::Policy { .. } => (200, code::INTERNAL_ERROR, "POLICY_FAILED"),
             Self::Refused { refusal, .. } => match refusal.kind {
                 RefusalKind::Content => (200, code::CONTENT_TYPE_NOT_SUPPORTED, "POLICY_REFUSED"),
@@ -89,9 +134,12 @@ impl Fault {
                 AgentProblem::Unreachable(_) | AgentProblem::BrokeOff(_) => {
                     (200, code::INTERNAL_ERROR, "AGENT_UNREACHABLE")
                 }
+                AgentProblem::Credentials => {
+                    (200, code::INTERNAL_ERROR, "AGENT_REFUSED_CREDENTIALS")
+                }
                 AgentProblem::Timeout(_) => (200, code::INTERNAL_ERROR, "AGENT_TIMEOUT"),
                 // Callers and their retry logic act on these statuses, so they are passed on.
-                AgentProblem::NotJsonRpc { status, .. }
+                AgentProblem::NotA2a { status, .. }
                     if matches!(status.as_u16(), 413 | 429 | 503) =>
                 {
                     (status.as_u16(), code::INVALID_AGENT_RESPONSE, "INVALID_AGENT_RESPONSE")
@@ -114,17 +162,34 @@ impl Fault {
         matches!(self.class().1, code::INTERNAL_ERROR | code::INVALID_AGENT_RESPONSE)
     }
 
-    pub fn json_rpc(&self, id: &RpcId) -> String {
-        let (_, code, reason) = self.class();
-        id.error(code, reason, &self.to_string())
+    pub fn lost(loss: Loss, reply: &Bytes) -> Self {
+        Self::ReplyLost { loss, reply: reply.clone() }
     }
 
-    pub fn response(&self, id: &RpcId) -> Response {
-        let mut response = super::body::json(self.status(), self.json_rpc(id));
-        if let Self::WrongVerb(allowed) = self {
-            response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
-        }
+    pub fn error(&self) -> RpcError {
+        let (status, code, reason) = self.class();
+        RpcError::new(status, code, reason, self.to_string())
+    }
+
+    pub fn response(&self, envelope: &Envelope) -> Response {
+        let (status, error) = envelope.error(self.error());
+        let mut response = body::json(StatusCode::from_u16(status).unwrap_or(self.status()), error);
+        response.headers_mut().insert(CONTENT_TYPE, body::content_type(envelope.protocol));
+        self.explain(&mut response);
         response
+    }
+
+    /// Adds the header that goes with its status.
+    pub fn explain(&self, response: &mut Response) {
+        let (name, value) = match self {
+            Self::WrongVerb(allowed) => (ALLOW, *allowed),
+            Self::NoToken => (WWW_AUTHENTICATE, r#"Bearer realm="modalgate""#),
+            Self::BadToken(_) => {
+                (WWW_AUTHENTICATE, r#"Bearer realm="modalgate", error="invalid_token""#)
+            }
+            _ => return,
+        };
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
 }
 

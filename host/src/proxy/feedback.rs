@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::fault::Fault;
-use super::{Gateway, Response, body};
+use super::{Gateway, Response, body, visit};
 use crate::a2a::error::excerpt;
 use crate::config::Limits;
 use crate::experiment::metric;
@@ -29,11 +29,19 @@ struct Body {
 }
 
 pub async fn handle(gateway: &Gateway, request: http::Request<Incoming>) -> Response {
-    let response = match record(gateway, request).await {
-        Ok(experiments) => {
-            body::json(StatusCode::OK, json!({ "experiments": experiments }).to_string())
+    let refusal = |status, error: String| body::json(status, json!({ "error": error }).to_string());
+    let response = match gateway.snapshot().authenticate(request.headers()).await {
+        Ok(caller) => match record(gateway, visit::caller_key(caller.as_deref()), request).await {
+            Ok(experiments) => {
+                body::json(StatusCode::OK, json!({ "experiments": experiments }).to_string())
+            }
+            Err((status, error)) => refusal(status, error),
+        },
+        Err(fault) => {
+            let mut response = refusal(fault.status(), fault.to_string());
+            fault.explain(&mut response);
+            response
         }
-        Err((status, error)) => body::json(status, json!({ "error": error }).to_string()),
     };
     gateway.metrics.feedback(response.status());
     response
@@ -42,6 +50,7 @@ pub async fn handle(gateway: &Gateway, request: http::Request<Incoming>) -> Resp
 /// Gives the number of experiments that the feedback counts in, once it is durable.
 async fn record(
     gateway: &Gateway,
+    caller: String,
     request: http::Request<Incoming>,
 ) -> Result<u64, (StatusCode, String)> {
     let (head, body) = request.into_parts();
@@ -60,7 +69,8 @@ async fn record(
         }
         _ => (fault.status(), fault.to_string()),
     })?;
-    let (key, feedback) = parse(&json).map_err(|problem| (StatusCode::BAD_REQUEST, problem))?;
+    let (key, feedback) =
+        parse(&json, caller).map_err(|problem| (StatusCode::BAD_REQUEST, problem))?;
     let id = excerpt(&feedback.about.1, 80);
     match gateway.store.committer.commit(Write::Feedback(feedback)).await {
         Ok(0) => Err((
@@ -76,7 +86,7 @@ async fn record(
     }
 }
 
-fn parse(json: &[u8]) -> Result<(&'static str, Feedback), String> {
+fn parse(json: &[u8], caller: String) -> Result<(&'static str, Feedback), String> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
     if !json.trim_ascii_start().starts_with(b"{") {
         return Err("feedback must be one JSON object".into());
@@ -110,5 +120,5 @@ fn parse(json: &[u8]) -> Result<(&'static str, Feedback), String> {
         .or(body.value.as_bool().map(f64::from))
         .filter(|it| it.abs() <= MAX_VALUE);
     let value = value.ok_or("`value` must be true, false or a number from -1e15 to 1e15")?;
-    Ok((key, Feedback { about, metric: metric.to_owned(), value }))
+    Ok((key, Feedback { about, caller, metric: metric.to_owned(), value }))
 }

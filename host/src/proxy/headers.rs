@@ -4,9 +4,11 @@ use std::borrow::Cow;
 use std::net::SocketAddr;
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use super::body::JSON;
-use crate::a2a::{self, media};
+use crate::a2a::protocol::Protocol;
+use crate::a2a::{self, credentials, media};
 
 pub const PRIORITY: HeaderName = HeaderName::from_static("modalgate-priority");
 pub const UNIT: HeaderName = HeaderName::from_static("modalgate-unit");
@@ -14,6 +16,8 @@ pub const ARM: HeaderName = HeaderName::from_static("modalgate-arm");
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("modalgate-request-id");
 pub const POLICY: HeaderName = HeaderName::from_static("modalgate-policy");
 pub const ACTIONS: HeaderName = HeaderName::from_static("modalgate-actions");
+pub const AGENT: HeaderName = HeaderName::from_static("modalgate-agent");
+const CALLER: HeaderName = HeaderName::from_static("modalgate-caller");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 
 /// These describe one connection, or a body that the proxy may change.
@@ -42,7 +46,7 @@ pub fn end_to_end(headers: &HeaderMap) -> HeaderMap {
     for (name, value) in headers {
         let text = name.as_str();
         if !NOT_RELAYED.contains(&text)
-            && !text.starts_with("modalgate-")
+            && !is_ours(text)
             && !listed.iter().any(|listed| listed.eq_ignore_ascii_case(text))
         {
             kept.append(name, value.clone());
@@ -51,11 +55,15 @@ pub fn end_to_end(headers: &HeaderMap) -> HeaderMap {
     kept
 }
 
+/// Some servers read an underscore in a header's name as a hyphen.
+fn is_ours(name: &str) -> bool {
+    name.strip_prefix("modalgate").is_some_and(|rest| rest.starts_with(['-', '_']))
+}
+
 pub fn for_agent(caller: &HeaderMap, peer: SocketAddr, request_id: &str) -> HeaderMap {
     let mut headers = end_to_end(caller);
     // The agent must decode the body as the policy saw it, whatever charset the caller named.
     headers.insert(header::CONTENT_TYPE, JSON);
-    headers.insert(a2a::VERSION_HEADER, HeaderValue::from_static(a2a::VERSION));
     // The reply is read on its way back, so it must not be compressed.
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let earlier = caller.get_all(FORWARDED_FOR).iter().filter_map(|value| value.to_str().ok());
@@ -67,6 +75,38 @@ pub fn for_agent(caller: &HeaderMap, peer: SocketAddr, request_id: &str) -> Head
     );
     set(&mut headers, REQUEST_ID, request_id);
     headers
+}
+
+/// Makes the headers of a request in protocol `from` those of one in `to`.
+pub fn restate(headers: &mut HeaderMap, from: Protocol, to: Protocol) {
+    match to.version() {
+        Some(version) => set(headers, HeaderName::from_static(a2a::VERSION_HEADER), version),
+        None => _ = headers.remove(a2a::VERSION_HEADER),
+    }
+    if !from.is_like(to) {
+        rename_extensions(headers, from, to);
+        set(headers, header::ACCEPT, "application/json, application/a2a+json, text/event-stream");
+    }
+}
+
+pub fn rename_extensions(headers: &mut HeaderMap, from: Protocol, to: Protocol) {
+    if let header::Entry::Occupied(entry) = headers.entry(from.extensions_header()) {
+        let values = Vec::from_iter(entry.remove_entry_mult().1);
+        headers.remove(to.extensions_header());
+        values.into_iter().for_each(|value| _ = headers.append(to.extensions_header(), value));
+    }
+}
+
+/// Puts a verified caller's name in place of its credentials. `key_headers` are from the card.
+pub fn vouch(headers: &mut HeaderMap, caller: &str, key_headers: &[String]) {
+    let is_credential = |name: &&HeaderName| {
+        credentials::in_field(name.as_str()) || key_headers.iter().any(|key| key == name.as_str())
+    };
+    for name in Vec::from_iter(headers.keys().filter(is_credential).cloned()) {
+        headers.remove(name);
+    }
+    const ESCAPED: &percent_encoding::AsciiSet = &CONTROLS.add(b' ').add(b'%');
+    set(headers, CALLER, &utf8_percent_encode(caller, ESCAPED).to_string());
 }
 
 /// Sets a header to text that the proxy made from names, digests and valid header values.

@@ -18,6 +18,7 @@ type Durations<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>
 pub struct Metrics {
     calls: Family<Labels<3>, Counter>,
     call_seconds: Durations<1>,
+    protocols: Family<Labels<3>, Counter>,
     parts: Family<Labels<3>, Counter>,
     decisions: Family<Labels<2>, Counter>,
     decision_seconds: Durations<1>,
@@ -32,6 +33,7 @@ impl Metrics {
             || Histogram::new(exponential_buckets(0.001, 2.0, 20));
         Self {
             calls: Family::default(),
+            protocols: Family::default(),
             call_seconds: Family::new_with_constructor(from_a_millisecond),
             parts: Family::default(),
             decisions: Family::default(),
@@ -45,7 +47,12 @@ impl Metrics {
     }
 
     pub fn register(&self, registry: &mut Registry) {
-        registry.register("calls", "JSON-RPC calls", self.calls.clone());
+        registry.register("calls", "A2A calls", self.calls.clone());
+        registry.register(
+            "protocol_calls",
+            "Calls, by the caller's and the agent's protocol",
+            self.protocols.clone(),
+        );
         registry.register(
             "call_duration_seconds",
             "Time until the caller had its answer",
@@ -83,6 +90,13 @@ impl Metrics {
         self.calls
             .get_or_create(&[agent(), ("method", call.method.into()), ("outcome", outcome)])
             .inc();
+        if let Some(caller) = call.caller_protocol {
+            let upstream =
+                ("agent_protocol", call.agent_protocol.map_or("", |it| it.name()).into());
+            self.protocols
+                .get_or_create(&[agent(), ("caller_protocol", caller.name().into()), upstream])
+                .inc();
+        }
         self.call_seconds.get_or_create(&[agent()]).observe(call.latency_ms / 1000.0);
         for (modality, action) in
             call.parts.iter().filter_map(|part| Some((part.modality, part.action?)))

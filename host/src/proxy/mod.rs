@@ -3,34 +3,43 @@
 //! Depends on every folder but `admin`, `cli` and `demo`.
 
 mod agent;
+mod answer;
 mod assignment;
+mod auth;
 mod body;
+mod cards;
 mod exchange;
 mod fault;
 mod feedback;
 mod headers;
 mod health;
+mod leg;
 pub mod listener;
+mod listing;
 mod metrics;
+mod ownership;
 mod phase;
 mod pushed;
 mod record;
-mod relay;
 mod reload;
 mod routing;
 mod shadow;
 mod snapshot;
+mod stream;
 mod surroundings;
 mod traffic;
 mod transcoding;
 mod upkeep;
 mod upstream;
+mod visit;
+mod witness;
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use tokio::sync::Notify;
 
+pub use agent::Agent;
 pub use body::discard;
 pub use reload::{Loaded, Reloader};
 pub use snapshot::{Route, Snapshot};

@@ -3,14 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use http::HeaderMap;
 
+use super::agent::Agent;
 use super::assignment::Assignment;
 use super::fault::Fault;
 use super::health::Open;
+use super::ownership::Deed;
 use super::shadow::Shadowing;
-use super::{Gateway, Route, headers};
-use crate::a2a::call::Call;
+use super::visit::Visit;
+use super::witness::Witness;
+use super::{Gateway, headers};
+use crate::a2a::call::{Call, Ids};
 use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
 use crate::a2a::reply::Reply;
@@ -24,9 +29,15 @@ pub struct Record {
     pub assignment: Option<Assignment>,
     pub shadow: Option<Shadowing>,
     /// Held while the agent works on a message.
-    pub open: Option<Open>,
+    open: Option<Open>,
+    pub witness: Option<Box<Witness>>,
+    deed: Option<Deed>,
+    /// As the store names it.
+    caller: String,
+    /// Whether the caller goes on using its own ids, whatever the agent calls them.
+    keeps_ids: bool,
     pub transcoding: Duration,
-    pub bytes_forwarded: u64,
+    bytes_forwarded: u64,
     bytes_received: usize,
     bytes_replied: usize,
     started: Instant,
@@ -51,6 +62,10 @@ impl Record {
             assignment: None,
             shadow: None,
             open: None,
+            witness: None,
+            deed: None,
+            caller: String::new(),
+            keeps_ids: false,
             transcoding: Duration::ZERO,
             bytes_forwarded: 0,
             bytes_received: 0,
@@ -69,13 +84,31 @@ impl Record {
         &self.decision.request_id
     }
 
-    pub fn call(&mut self, route: &Route, call: &Call) {
-        (self.decision.agent, self.decision.method) = (route.agent.name.clone(), call.method);
-        (self.follows_tasks, self.bytes_received) = (route.trial.is_some(), call.body.len());
-        if let Some(message) = &call.message {
-            self.decision.parts = message.parts.iter().map(describe).collect();
-            self.decision.context_id = message.context_id.as_deref().map(store::key);
-            self.decision.task_id = message.task_id.as_deref().map(store::key);
+    pub fn call(&mut self, visit: &Visit<'_>, call: &Call) {
+        let decision = &mut self.decision;
+        (decision.agent, decision.method) = (visit.route.name.clone(), call.method.name());
+        decision.caller = visit.caller.as_ref().map(|caller| excerpt(&caller.name, 400));
+        decision.caller_protocol = Some(call.protocol);
+        decision.parts = call.message.iter().flat_map(|it| &it.parts).map(describe).collect();
+        (self.follows_tasks, self.bytes_received) = (visit.route.trial.is_some(), call.body.len());
+        self.caller = visit.caller_key();
+        self.note_ids(&call.ids);
+        self.keeps_ids = call.protocol.is_01() || call.method.is_shared();
+    }
+
+    /// Notes that a message is about to go to `agent`, under these ids.
+    pub fn sending(&mut self, agent: &Agent, deed: Option<Deed>, ids: &Ids, bytes: u64) {
+        (self.open, self.deed, self.bytes_forwarded) = (Some(agent.vitals.open()), deed, bytes);
+        self.note_ids(ids);
+    }
+
+    /// Records and feedback go by the ids that the caller knows.
+    fn note_ids(&mut self, ids: &Ids) {
+        let Decision { task_id, context_id, .. } = &mut self.decision;
+        for (noted, id) in [(task_id, &ids.task), (context_id, &ids.context)] {
+            if id.is_some() && (noted.is_none() || !self.keeps_ids) {
+                *noted = id.as_deref().map(store::key);
+            }
         }
     }
 
@@ -95,17 +128,15 @@ impl Record {
         if reply.is_error || reply.state.is_some() {
             self.latency = reply.is_settled().then(|| self.started.elapsed());
         }
+        let is_news = self.reply.ids.task.is_none() || self.reply.ids.context.is_none();
         self.reply.absorb(reply);
         if self.reply.is_settled()
             && let Some(mut open) = self.open.take()
         {
             open.failed = self.has_failed();
         }
-        if let Some(context) = &self.reply.context_id {
-            self.decision.context_id = Some(store::key(context));
-        }
-        if let Some(task) = &self.reply.task_id {
-            self.decision.task_id = Some(store::key(task));
+        if is_news {
+            self.note_ids(&self.reply.ids.clone());
         }
     }
 
@@ -116,6 +147,13 @@ impl Record {
             tracing::warn!(id, agent, reason, error, "call failed");
         } else {
             tracing::debug!(id, agent, reason, error, "call refused");
+        }
+        match (fault, self.witness.take()) {
+            (Fault::Untranslatable(_), Some(it)) => it.save(self.id(), error.clone(), None),
+            (Fault::ReplyLost { reply, .. }, Some(it)) => {
+                it.save(self.id(), error.clone(), Some(reply.clone()))
+            }
+            _ => {}
         }
         self.decision.error = Some(Failure { reason, message: error });
         self.observe(Reply { is_error: true, ..Reply::default() }, 0);
@@ -128,11 +166,14 @@ impl Record {
     }
 
     /// Makes durable what the caller is about to learn, so that its next message and its feedback
-    /// find it at any replica. Costs nothing outside an experiment, or when there is no news.
+    /// find it at any replica. Costs nothing when there is no news that a later call needs.
     pub async fn save(&mut self) {
-        if let Some(write) = self.news() {
-            self.gateway.store.committer.commit_if_up(write).await;
-        }
+        let writes = [self.owners(), self.news()].into_iter().flatten();
+        join_all(writes.map(|write| self.gateway.store.committer.commit_if_up(write))).await;
+    }
+
+    fn owners(&mut self) -> Option<Write> {
+        self.deed.as_mut()?.news(&self.reply.ids)
     }
 
     fn news(&mut self) -> Option<Write> {
@@ -154,6 +195,7 @@ impl Record {
             request: request_id.clone(),
             at: self.at,
             agent: agent.clone(),
+            caller: self.caller.clone(),
             context: context_id.clone(),
             task: task_id.clone(),
             design: assignment.design.clone(),
@@ -199,6 +241,9 @@ impl Record {
         if let Some(policy) = &self.decision.policy {
             headers::set(reply, headers::POLICY, policy);
         }
+        if let Some(member) = &self.decision.member {
+            headers::set(reply, headers::AGENT, member);
+        }
         let actions: Vec<&str> =
             self.decision.parts.iter().filter_map(|part| part.action).collect();
         if !actions.is_empty() {
@@ -218,10 +263,10 @@ impl Drop for Record {
     fn drop(&mut self) {
         // A stream that is one message has given its answer, though nothing in it says so.
         let is_answered =
-            self.reply.state.is_none() && self.reply.task_id.is_none() && self.bytes_replied > 0;
+            self.reply.state.is_none() && self.reply.ids.task.is_none() && self.bytes_replied > 0;
         self.abandoned = self.latency.is_none() && !is_answered;
         self.end();
-        if let Some(write) = self.news() {
+        for write in [self.owners(), self.news()].into_iter().flatten() {
             self.gateway.store.committer.defer(write);
         }
 

@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use bytes::Bytes;
-use http::HeaderMap;
+use futures_util::future::join_all;
 use tokio::runtime::Handle;
 
+use super::agent::Agent;
 use super::fault::Fault;
 use super::record::Record;
 use super::snapshot::{Installed, Route, Routing};
 use super::surroundings::Live;
 use super::transcoding::Transcoding;
+use super::visit::Visit;
 use super::{headers, shadow};
 use crate::a2a::message::Message;
+use crate::a2a::splice::Written;
 use crate::config;
 use crate::policy::{
     Action, Candidate, Decision, Failure, Gist, Plan, Question, Recording, Urgency,
@@ -22,11 +24,13 @@ use crate::policy::{
 pub type Answer = Result<Decision, Failure>;
 
 /// The routing of the message's arm, or the agent's own outside an experiment.
-pub async fn assign<'a>(route: &'a Route, caller: &HeaderMap, record: &mut Record) -> &'a Routing {
-    let Some(trial) = &route.trial else { return &route.routing };
+pub async fn assign<'a>(visit: &'a Visit<'_>, record: &mut Record) -> &'a Routing {
+    let Some(trial) = &visit.route.trial else { return &visit.route.routing };
     let gateway = &record.gateway;
-    let assignment =
-        gateway.assigner.assign(&gateway.store, &trial.design, &record.decision, caller).await;
+    let assignment = gateway
+        .assigner
+        .assign(&gateway.store, &trial.design, &record.decision, &visit.headers)
+        .await;
     &trial.arms[record.assignment.insert(assignment).index]
 }
 
@@ -34,22 +38,28 @@ pub async fn assign<'a>(route: &'a Route, caller: &HeaderMap, record: &mut Recor
 pub struct Routed<'a> {
     route: &'a Route,
     routing: &'a Routing,
+    /// One for each of the question's candidates.
+    agents: Vec<Arc<Agent>>,
     question: Arc<Question>,
     transcoding: Arc<Transcoding>,
 }
 
 impl<'a> Routed<'a> {
+    /// Those of `members` whose cards are known are the candidates.
     pub async fn new(
-        route: &'a Route,
+        visit: &'a Visit<'_>,
         routing: &'a Routing,
+        members: &[Arc<Agent>],
         message: &Arc<Message>,
-        caller: &Arc<HeaderMap>,
         record: &Record,
     ) -> Result<Self, Fault> {
-        let agent = &route.agent;
+        let (route, caller) = (&*visit.route, &visit.headers);
+        let priority = message.priority(headers::text(caller, headers::PRIORITY).as_deref())?;
+        let (agents, candidates) = candidates(members).await?;
         let mut question = Question {
-            priority: message.priority(headers::text(caller, headers::PRIORITY).as_deref())?,
-            candidates: vec![Candidate { name: agent.name.clone(), card: agent.card().await? }],
+            priority,
+            candidates,
+            caller: visit.caller.clone(),
             transcoders: routing.transcoders.usual_names(&message.parts),
             message: message.clone(),
             headers: caller.clone(),
@@ -57,27 +67,36 @@ impl<'a> Routed<'a> {
             withheld: false,
             answers: Default::default(),
         };
-        let credentials = caller.iter().filter(|(name, _)| question.is_credential(name.as_str()));
+        // A JWT changes from call to call, so a verified caller goes by its name.
+        let credentials = caller
+            .iter()
+            .filter(|(name, _)| visit.caller.is_none() && question.is_credential(name.as_str()));
+        let name = visit.caller.as_ref().map_or("", |caller| &caller.name);
         let arm = record.assignment.as_ref().map_or("", |assignment| assignment.arm());
-        let scope = credentials.map(|(_, value)| value.as_bytes()).chain([arm.as_bytes()]);
+        let scope =
+            credentials.map(|(_, value)| value.as_bytes()).chain([name, arm].map(str::as_bytes));
         let transcoding = Arc::new(Transcoding {
             gateway: record.gateway.clone(),
             message: message.clone(),
             transcoders: routing.transcoders.clone(),
             scope: scope.collect::<Vec<_>>().join(&b'\n'),
         });
-        let vitals = vec![agent.vitals.clone()];
+        let vitals = agents.iter().map(|agent| agent.vitals.clone()).collect();
         question.surroundings = Some(Box::new(Live {
             transcoding: transcoding.clone(),
             vitals,
             runtime: Handle::current(),
         }));
-        Ok(Self { route, routing, question: question.into(), transcoding })
+        Ok(Self { route, routing, agents, question: question.into(), transcoding })
+    }
+
+    pub fn agent(&self, plan: &Plan) -> Arc<Agent> {
+        self.agents[plan.agent].clone()
     }
 
     /// A refusal is an answer, so only a failure leads to the fallback.
     pub async fn decide(&self, record: &mut Record) -> Result<Plan, Fault> {
-        let (question, capture) = (&self.question, self.route.agent.config.capture);
+        let (question, capture) = (&self.question, self.route.config.capture);
         if capture {
             question.note_surroundings();
         }
@@ -117,12 +136,12 @@ impl<'a> Routed<'a> {
         answer
     }
 
-    /// The parts to forward, as JSON, or none when the plan changes nothing.
+    /// The parts to forward, or none when the plan changes nothing.
     pub async fn carry_out(
         &self,
         plan: &Plan,
         record: &mut Record,
-    ) -> Result<Option<Vec<Bytes>>, Fault> {
+    ) -> Result<Option<Vec<Written>>, Fault> {
         if plan.actions.iter().all(|action| matches!(action, Action::Native)) {
             return Ok(None);
         }
@@ -130,5 +149,23 @@ impl<'a> Routed<'a> {
         let parts = self.transcoding.carry_out(plan).await;
         record.transcoding += started.elapsed();
         parts.map(Some)
+    }
+}
+
+/// A member with no card holds up a message only if no other can take it.
+async fn candidates(members: &[Arc<Agent>]) -> Result<(Vec<Arc<Agent>>, Vec<Candidate>), Fault> {
+    let is_ready = members.iter().any(|member| member.known().card.is_some());
+    let known = join_all(members.iter().map(async |member| match member.known() {
+        known if is_ready && known.problem.is_some() => known,
+        _ => member.discover().await,
+    }));
+    let known = known.await;
+    let usable = members.iter().zip(&known).filter_map(|(member, known)| {
+        let card = known.card.clone().filter(|_| !known.endpoints.is_empty())?;
+        Some((member.clone(), Candidate { name: member.name.clone(), card }))
+    });
+    match usable.unzip::<_, _, Vec<_>, _>() {
+        (agents, _) if agents.is_empty() => Err(members[0].lacks_card(&known[0])),
+        usable => Ok(usable),
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::agent::Agent;
+use super::auth::Authenticator;
 use super::phase;
 use super::upstream::Upstream;
-use crate::config::{AgentConfig, Config, PolicyUse, Uses};
+use crate::config::{Config, GroupConfig, PolicyUse, RoutingConfig, Uses};
 use crate::experiment::Design;
 use crate::policy::{History, Policy, PolicySet};
 use crate::transcode::{Choice, Transcoders};
@@ -21,6 +22,9 @@ pub struct Snapshot {
     pub policies: PolicySet,
     /// The pushes and rollbacks that `policies` reflect.
     pub history: Arc<History>,
+    pub authenticator: Option<Arc<Authenticator>>,
+    pub agents: BTreeMap<String, Arc<Agent>>,
+    /// One for each agent and each group.
     pub routes: BTreeMap<String, Arc<Route>>,
     /// By experiment, the phase that is running.
     pub designs: BTreeMap<String, Arc<Design>>,
@@ -29,7 +33,11 @@ pub struct Snapshot {
 
 /// All that is served under `/agents/NAME`.
 pub struct Route {
-    pub agent: Arc<Agent>,
+    pub name: String,
+    /// Never empty. Outside a group, the agent itself.
+    pub members: Vec<Arc<Agent>>,
+    pub group: Option<GroupConfig>,
+    pub config: RoutingConfig,
     pub routing: Routing,
     pub shadow: Option<Installed>,
     pub trial: Option<Trial>,
@@ -74,7 +82,7 @@ impl Snapshot {
             let version = policies.get(&at.policy).and_then(|status| status.serving.clone());
             Installed { version: version.expect("every policy in use has a version"), at }
         };
-        let routing = |table: &str, agent: &AgentConfig| {
+        let routing = |table: &str, agent: &RoutingConfig| {
             let Uses { policy, fallback, .. } = agent.policies(table, &config.policies);
             let transcoders = transcoders.choose(agent.transcoders.clone());
             Routing { policy: install(policy), fallback: fallback.map(install), transcoders }
@@ -82,15 +90,15 @@ impl Snapshot {
 
         let (mut designs, mut trials) = (BTreeMap::new(), BTreeMap::new());
         for (name, experiment) in &config.experiments {
-            let arms = |agent: &AgentConfig| {
+            let arms = |agent: &RoutingConfig| {
                 experiment
                     .arms
                     .iter()
                     .map(|arm| routing(&arm.place(name), &arm.applied_to(agent)))
                     .collect()
             };
-            let agents = config.agents.iter().filter(|(name, _)| experiment.agents.contains(name));
-            let routings: Vec<_> = agents.map(|(name, agent)| (name, arms(agent))).collect();
+            let agents = config.routings().filter(|(name, ..)| experiment.agents.contains(name));
+            let routings: Vec<_> = agents.map(|(name, _, agent)| (name, arms(&agent))).collect();
             let design = Arc::new(phase::design(name, experiment, &routings));
             trials.extend(
                 routings
@@ -100,25 +108,38 @@ impl Snapshot {
             designs.insert(name.clone(), design);
         }
 
-        let mut routes = BTreeMap::new();
+        let mut agents = BTreeMap::new();
         for (name, agent) in &config.agents {
-            let table = format!("agents.{name}");
-            let before =
-                before.and_then(|before| before.routes.get(name)).map(|route| &route.agent);
-            let route = Route {
-                agent: Agent::start(name, agent, upstream, before)?,
-                routing: routing(&table, agent),
-                shadow: agent.policies(&table, &config.policies).shadow.map(install),
-                trial: trials.remove(name),
-            };
-            routes.insert(name.clone(), Arc::new(route));
+            let before = before.and_then(|before| before.agents.get(name));
+            agents.insert(name.clone(), Agent::start(name, agent, upstream, before)?);
         }
+        let routes = config.routings().map(|(name, table, own)| {
+            let group = config.groups.get(name).cloned();
+            let members = group.as_ref().map_or(std::slice::from_ref(name), |group| &group.agents);
+            let route = Route {
+                name: name.clone(),
+                members: members.iter().map(|member| agents[member].clone()).collect(),
+                group,
+                routing: routing(&table, &own),
+                shadow: own.policies(&table, &config.policies).shadow.map(install),
+                trial: trials.remove(name),
+                config: own,
+            };
+            (name.clone(), Arc::new(route))
+        });
+        let routes = routes.collect();
+        let authenticator = config.auth.as_ref().map(|auth| {
+            Authenticator::new(auth, upstream, before.and_then(|it| it.authenticator.as_deref()))
+                .into()
+        });
         Ok(Self {
             config,
             config_error: None,
             pending: None,
             policies,
             history,
+            authenticator,
+            agents,
             routes,
             designs,
             transcoders,

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Gateway;
@@ -11,7 +10,7 @@ use super::fault::Fault;
 use crate::a2a::error::excerpt;
 use crate::a2a::message::Message;
 use crate::a2a::part::Part;
-use crate::a2a::splice::Provenance;
+use crate::a2a::splice::{Provenance, Written};
 use crate::policy::{Action, Plan};
 use crate::transcode::{self, Choice, Transcript};
 
@@ -28,15 +27,15 @@ pub struct Transcoding {
 }
 
 impl Transcoding {
-    /// The parts to forward, as JSON.
-    pub async fn carry_out(&self, plan: &Plan) -> Result<Vec<Bytes>, Fault> {
+    /// The parts to forward.
+    pub async fn carry_out(&self, plan: &Plan) -> Result<Vec<Written>, Fault> {
         let steps = stream::iter(0..plan.actions.len()).map(|index| async move {
             let part = &self.message.parts[index];
             let parts = match &plan.actions[index] {
-                Action::Native => vec![part.json()],
+                Action::Native => vec![part.written()],
                 Action::Transcode(with) => vec![self.text_part(index, with).await?],
                 Action::Replace(text) => vec![part.as_text(text, None)],
-                Action::Rewrite(parts) => parts.iter().map(Part::json).collect(),
+                Action::Rewrite(parts) => parts.iter().map(Part::written).collect(),
                 Action::Omit => Vec::new(),
             };
             Ok::<_, Fault>((index, parts))
@@ -60,7 +59,7 @@ impl Transcoding {
         transcript
     }
 
-    async fn text_part(&self, index: usize, with: &str) -> Result<Bytes, Fault> {
+    async fn text_part(&self, index: usize, with: &str) -> Result<Written, Fault> {
         let part = &self.message.parts[index];
         let transcript = self.transcript(index, with).await.map_err(|error| {
             let name = part.filename.as_ref().map(|name| format!("{:?}, ", excerpt(name, 120)));

@@ -14,6 +14,7 @@ pub struct Binding {
     pub request: String,
     pub at: i64,
     pub agent: String,
+    pub caller: String,
     pub context: Option<String>,
     pub task: Option<String>,
     pub design: Arc<Design>,
@@ -46,6 +47,8 @@ impl Id {
 #[derive(Debug)]
 pub struct Feedback {
     pub about: (Id, String),
+    /// Unless it is empty, only this caller's requests count.
+    pub caller: String,
     pub metric: String,
     pub value: f64,
 }
@@ -72,8 +75,7 @@ impl Store {
 
 /// A request may be written again as its stream goes on, but only once in a call.
 pub(super) async fn write(connection: &mut AnyConnection, bindings: &[&Binding]) -> Result<()> {
-    let into =
-        "bindings (request, at, agent, context, task, experiment, phase, arm, unit, enrolment)";
+    let into = "bindings (request, at, agent, context, task, experiment, phase, arm, unit, enrolment, caller)";
     let update = "(request) DO UPDATE SET context = excluded.context, task = excluded.task";
     rows::insert(connection, into, update, bindings, |query, it| {
         let query =
@@ -84,6 +86,7 @@ pub(super) async fn write(connection: &mut AnyConnection, bindings: &[&Binding])
             .bind(&it.arm)
             .bind(&it.unit)
             .bind(it.enrolment.name())
+            .bind(&it.caller)
     })
     .await?;
 
@@ -111,16 +114,18 @@ impl Feedback {
              SELECT experiment, phase, $2, $3, request, $4, $5 FROM (
                  SELECT experiment, phase, request,
                      ROW_NUMBER() OVER (PARTITION BY experiment ORDER BY at DESC) AS recency
-                 FROM bindings WHERE {column} = $1 AND experiment IS NOT NULL
+                 FROM bindings WHERE {column} = $1 AND experiment IS NOT NULL AND ($6 = '' OR caller = $6)
              ) AS requests WHERE recency = 1
              ON CONFLICT (experiment, phase, subject, metric)
              DO UPDATE SET request = excluded.request, value = excluded.value, at = excluded.at"
         );
-        let query = sqlx::query(AssertSqlSafe(sql)).bind(&id).bind(format!("{column}:{id}"));
+        let subject = serde_json::json!([column, id, self.caller]).to_string();
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(&id).bind(subject);
         Ok(query
             .bind(&self.metric)
             .bind(self.value)
             .bind(now())
+            .bind(&self.caller)
             .execute(connection)
             .await?
             .rows_affected())
@@ -132,7 +137,7 @@ impl TaskState {
         let sql = "UPDATE outcomes SET state = $1, failed = CASE WHEN $1 = 'failed' THEN 1 ELSE failed END
             WHERE request = (SELECT request FROM bindings WHERE task = $2 AND agent = $3 ORDER BY at DESC LIMIT 1)
             AND state IS DISTINCT FROM $1";
-        let query = sqlx::query(sql).bind(self.state).bind(key(&self.task)).bind(&self.agent);
+        let query = sqlx::query(sql).bind(self.state).bind(&self.task).bind(&self.agent);
         Ok(query.execute(connection).await?.rows_affected())
     }
 }

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use super::bindings::{self, Binding, Feedback, TaskState};
 use super::database::{Database, Error, Result, promptly};
 use super::experiments;
+use super::owners::{self, Owner};
 use crate::experiment::Design;
 
 const QUEUE: usize = 65_536;
@@ -27,6 +28,9 @@ pub enum Write {
     Binding(Box<Binding>, bool),
     Feedback(Feedback),
     TaskState(TaskState),
+    /// Held while the store is down, since their callers could never reach those tasks again.
+    Owners(Vec<Owner>),
+    Claim(Owner),
     Nothing,
 }
 
@@ -141,7 +145,7 @@ fn phase_of(design: &Design) -> (String, String) {
 }
 
 async fn run(database: Arc<Database>, mut queue: mpsc::Receiver<Job>, state: Arc<State>) {
-    let (mut jobs, mut failing) = (Vec::new(), false);
+    let (mut jobs, mut held, mut failing) = (Vec::new(), Vec::new(), false);
     loop {
         let has_news = failing || !state.losses().is_empty();
         tokio::select! {
@@ -149,10 +153,10 @@ async fn run(database: Arc<Database>, mut queue: mpsc::Receiver<Job>, state: Arc
             () = tokio::time::sleep(PROBE), if has_news => {}
         }
         let losses = state.losses().clone();
-        let mut written = promptly(write(&database, &jobs, &losses)).await;
+        let mut written = promptly(write(&database, &jobs, &held, &losses)).await;
         if written.is_err() && !failing {
             // Once more, for a deadlock between replicas or a connection that has just been cut.
-            written = promptly(write(&database, &jobs, &losses)).await;
+            written = promptly(write(&database, &jobs, &held, &losses)).await;
         }
         match &written {
             Ok(_) if failing => tracing::info!("the store takes writes again"),
@@ -163,9 +167,18 @@ async fn run(database: Arc<Database>, mut queue: mpsc::Receiver<Job>, state: Arc
         state.down.store(failing, Ordering::Relaxed);
         match failing {
             true => jobs.iter().for_each(|(write, _)| state.lose_write(write)),
-            false => state.told(&losses),
+            false => {
+                state.told(&losses);
+                held = Vec::new();
+            }
         }
-        for (index, (_, done)) in jobs.drain(..).enumerate() {
+        for (index, (write, done)) in jobs.drain(..).enumerate() {
+            if let Write::Owners(owners) = write
+                && failing
+                && held.len() < QUEUE
+            {
+                held.extend(owners);
+            }
             let _ = done.map(|done| {
                 done.send(written.as_ref().map(|rows| rows[index]).map_err(Error::clone))
             });
@@ -173,7 +186,12 @@ async fn run(database: Arc<Database>, mut queue: mpsc::Receiver<Job>, state: Arc
     }
 }
 
-async fn write(database: &Database, jobs: &[Job], losses: &Losses) -> Result<Vec<u64>> {
+async fn write(
+    database: &Database,
+    jobs: &[Job],
+    held: &[Owner],
+    losses: &Losses,
+) -> Result<Vec<u64>> {
     let mut phases = losses.clone();
     let mut latest = HashMap::new();
     for (write, _) in jobs {
@@ -189,12 +207,17 @@ async fn write(database: &Database, jobs: &[Job], losses: &Losses) -> Result<Vec
     }
     // Bindings first, since feedback in the same batch may be about them.
     bindings::write(&mut transaction, &latest.into_values().collect::<Vec<_>>()).await?;
+    let new = jobs
+        .iter()
+        .flat_map(|(write, _)| if let Write::Owners(new) = write { &new[..] } else { &[] });
+    owners::write(&mut transaction, held.iter().chain(new)).await?;
     let mut rows = Vec::with_capacity(jobs.len());
     for (write, _) in jobs {
         rows.push(match write {
             Write::Feedback(feedback) => feedback.write(&mut transaction).await?,
             Write::TaskState(state) => state.write(&mut transaction).await?,
-            Write::Binding(..) | Write::Nothing => 0,
+            Write::Claim(owner) => owner.claim(&mut transaction).await?,
+            Write::Binding(..) | Write::Owners(_) | Write::Nothing => 0,
         });
     }
     transaction.commit().await?;

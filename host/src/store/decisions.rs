@@ -10,6 +10,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
 use super::database::{Database, Result, promptly};
 use super::{Store, recordings, rows};
+use crate::a2a::protocol::Protocol;
 use crate::policy::Recording;
 
 const QUEUE: usize = 65_536;
@@ -28,8 +29,15 @@ pub struct Decision {
     pub request_id: String,
     /// Milliseconds since 1970.
     pub at_ms: i64,
+    /// The agent or the group that was called.
     pub agent: String,
+    /// The agent that a group gave the message to.
+    pub member: Option<String>,
+    pub caller: Option<String>,
+    /// By its name in 1.0.
     pub method: &'static str,
+    pub caller_protocol: Option<Protocol>,
+    pub agent_protocol: Option<Protocol>,
     pub experiment: Option<String>,
     pub arm: Option<String>,
     pub priority: Option<f64>,

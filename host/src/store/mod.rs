@@ -1,6 +1,6 @@
 //! The store that replicas share, in SQLite or PostgreSQL, with the same SQL for both.
 //!
-//! Depends on `config`, `experiment` and `policy`. Nothing here may hold up routing for long: every wait on
+//! Depends on `a2a`, `config`, `experiment` and `policy`. Nothing here may hold up routing for long: every wait on
 //! the request path is bounded, and skipped while the store is known to be down.
 
 mod bindings;
@@ -8,7 +8,9 @@ mod commit;
 mod database;
 mod decisions;
 mod experiments;
+mod owners;
 mod policies;
+mod probes;
 mod recordings;
 mod results;
 mod retention;
@@ -23,6 +25,7 @@ pub use bindings::{Binding, Feedback, Id, TaskState};
 pub use commit::Write;
 pub use database::{Error, Purpose};
 pub use decisions::{Decision, Failure, PartDecision, Shadow, ShadowReport};
+pub use owners::{Listing, Owned, Owner};
 pub use recordings::{Recorded, Recordings};
 
 use crate::config::StoreLocation;
@@ -61,7 +64,7 @@ pub fn now() -> i64 {
 /// An id of someone else's choosing, made fit for an index. PostgreSQL refuses a NUL or a long
 /// key, and that would fail every record in the same transaction.
 pub fn key(id: &str) -> String {
-    match id.len() > 200 || id.contains('\0') {
+    match id.len() > 200 || id.contains('\0') || id.starts_with("sha256:") {
         true => format!("sha256:{}", hex::encode(Sha256::digest(id))),
         false => id.to_owned(),
     }

@@ -71,6 +71,17 @@ impl Store {
                 .execute(self.database.writes().await?)
                 .await?;
         }
+        let old = format!("SELECT id, kind, agent FROM owners WHERE used < $1 LIMIT {CHUNK}");
+        loop {
+            let query = sqlx::query(AssertSqlSafe(format!(
+                "DELETE FROM owners WHERE (id, kind, agent) IN ({old})"
+            )));
+            if query.bind(cutoff).execute(self.database.writes().await?).await?.rows_affected()
+                < CHUNK
+            {
+                break;
+            }
+        }
         let sql = "DELETE FROM cards WHERE last_request < COALESCE((SELECT MIN(request) FROM decisions), $1)";
         sqlx::query(sql).bind(&oldest_kept).execute(self.database.writes().await?).await?;
         Ok(())

@@ -1,12 +1,27 @@
 // What the admin API answers, as far as the dashboard reads it.
 
-export interface Agent {
+export interface Route {
   name: string;
-  url: string;
   policy: string;
   fallback: string | null;
   shadow: string | null;
   experiment: string | null;
+}
+
+export interface Group extends Route {
+  agents: string[];
+}
+
+export interface Probe {
+  agent: string;
+  at_ms: number;
+  lapsed: boolean;
+  report: { ok: boolean; checks: { name: string; outcome: string; detail: string }[] };
+}
+
+export interface Agent extends Route {
+  url: string;
+  protocols: string[];
   input_modes: string[] | null;
   output_modes: string[] | null;
   card_error: string | null;
@@ -34,6 +49,8 @@ export interface Decision {
   request_id: string;
   at_ms: number;
   agent: string;
+  member: string | null;
+  caller: string | null;
   arm: string | null;
   policy: string | null;
   fell_back: string | null;

@@ -57,6 +57,7 @@ const SECTIONS = {
   Experiments: experiments,
   Shadows: () => api("shadows").then(status.shadows),
   Agents: () => api("agents").then(status.agents),
+  Probes: () => api("probes").then(status.probes),
   Policies: () => api("policies").then(status.policies),
   Decisions: () => api("decisions?limit=25").then(status.decisions),
 };

@@ -1,6 +1,6 @@
-// Agents, policies, shadows and recent decisions.
+// Agents, probes, policies, shadows and recent decisions.
 
-/** @import { Agent, Decision, Part, Policy, Shadow } from "./api.js" */
+/** @import { Agent, Decision, Group, Part, Policy, Probe, Route, Shadow } from "./api.js" */
 
 import { bytes, el, figure, note, table, time } from "./dom.js";
 
@@ -9,19 +9,50 @@ function chips(modes) {
   return (modes ?? []).map((mode) => el("span.chip", mode));
 }
 
-/** @param {{ agents: Agent[] }} answer */
-export function agents({ agents }) {
+/** @param {Route} route */
+function routedBy({ experiment, policy, fallback, shadow }) {
+  return [
+    experiment ? `experiment ${experiment}` : el("code", policy),
+    note(!experiment && fallback && `fallback ${fallback}`),
+    note(shadow && `shadow ${shadow}`),
+  ];
+}
+
+/** @param {{ agents: Agent[], groups: Group[] }} answer */
+export function agents({ agents, groups }) {
   const rows = agents.map((agent) => [
     [el("strong", agent.name), note(agent.url), note(agent.card_error, "bad")],
+    chips(agent.protocols),
     chips(agent.input_modes),
     chips(agent.output_modes),
-    [
-      agent.experiment ? `experiment ${agent.experiment}` : el("code", agent.policy),
-      note(!agent.experiment && agent.fallback && `fallback ${agent.fallback}`),
-      note(agent.shadow && `shadow ${agent.shadow}`),
-    ],
+    routedBy(agent),
   ]);
-  return [table(["Agent", "Accepts", "Gives", "Routed by"], rows)];
+  const groupRows = groups.map((it) => [el("strong", it.name), chips(it.agents), routedBy(it)]);
+  return [
+    table(["Agent", "Speaks", "Accepts", "Gives", "Routed by"], rows),
+    groups.length > 0 ? table(["Group", "Members", "Routed by"], groupRows) : null,
+  ];
+}
+
+/** @param {Probe} probe */
+function findings({ lapsed, report }) {
+  if (lapsed) return [note("lapsed: the card has changed since", "warning")];
+  const passed = report.checks.filter((check) => check.outcome === "pass");
+  const others = report.checks.filter((check) => check.outcome !== "pass");
+  return [
+    `${passed.length} of ${report.checks.length} checks passed`,
+    ...others.map(({ name, outcome, detail }) =>
+      outcome === "fail"
+        ? note(`${name} failed: ${detail}`, "bad")
+        : note(`${name} skipped: ${detail}`),
+    ),
+  ];
+}
+
+/** @param {{ probes: Probe[] }} answer */
+export function probes({ probes }) {
+  const rows = probes.map((it) => [el("strong", it.agent), time(it.at_ms), findings(it)]);
+  return rows.length > 0 ? [table(["Agent", "Probed", "Result"], rows)] : [];
 }
 
 /** @param {{ policies: Policy[], config_error: string | null }} answer */
@@ -79,7 +110,11 @@ function part({ action, transcoder, media_type, filename, size }) {
 export function decisions({ decisions }) {
   const rows = decisions.map((it) => [
     [time(it.at_ms), note(it.request_id)],
-    [it.agent, note(it.arm && `arm ${it.arm}`)],
+    [
+      it.member ? `${it.agent} → ${it.member}` : it.agent,
+      note(it.caller),
+      note(it.arm && `arm ${it.arm}`),
+    ],
     [
       el("code", it.policy),
       note(it.reason),

@@ -57,7 +57,11 @@ pub struct Build {
 pub fn build(options: Build) -> Result<()> {
     let (project, sandbox) = (Project::open(&options.dir)?, authoring::sandbox()?);
     let output = match options.output {
-        Some(folder) if folder.is_dir() => folder.join(format!("{}.wasm", project.name)),
+        Some(folder)
+            if folder.is_dir() || folder.as_os_str().as_encoded_bytes().ends_with(b"/") =>
+        {
+            folder.join(format!("{}.wasm", project.name))
+        }
         output => output.unwrap_or_else(|| project.component()),
     };
     loop {

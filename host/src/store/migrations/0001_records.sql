@@ -27,12 +27,29 @@ CREATE TABLE bindings (
     phase TEXT,
     arm TEXT,
     unit TEXT,
-    enrolment TEXT
+    enrolment TEXT,
+    -- Empty without [auth], here and in `owners`.
+    caller TEXT NOT NULL
 );
 CREATE INDEX bindings_by_context ON bindings (context, at);
 CREATE INDEX bindings_by_task ON bindings (task, at);
 CREATE INDEX bindings_by_unit ON bindings (unit, at);
 CREATE INDEX bindings_by_phase ON bindings (experiment, phase, at);
+
+-- Whose a task or a context is and which agent has it, and what 0.1 callers call them.
+CREATE TABLE owners (
+    id TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    context TEXT,
+    -- The task and the context as the agent knows them, as JSON.
+    ids TEXT NOT NULL,
+    used BIGINT NOT NULL,
+    PRIMARY KEY (id, kind, agent)
+);
+CREATE INDEX owners_by_caller ON owners (caller, kind, used);
+CREATE INDEX owners_by_use ON owners (used);
 
 CREATE TABLE outcomes (
     request TEXT PRIMARY KEY,
@@ -48,7 +65,7 @@ CREATE TABLE outcomes (
     profile TEXT NOT NULL
 );
 
--- `subject` is the id that the feedback named, with its kind, so that a repeat replaces it.
+-- `subject` is the id that the feedback named, with its kind and caller, so that a repeat replaces it.
 CREATE TABLE feedback (
     experiment TEXT NOT NULL,
     phase TEXT NOT NULL,
@@ -100,4 +117,13 @@ CREATE TABLE components (
 CREATE TABLE policy_events (
     position BIGINT PRIMARY KEY,
     event TEXT NOT NULL
+);
+
+-- `card` is the digest of the card that was probed.
+CREATE TABLE probes (
+    agent TEXT NOT NULL,
+    card TEXT NOT NULL,
+    at BIGINT NOT NULL,
+    report TEXT NOT NULL,
+    PRIMARY KEY (agent, card)
 );

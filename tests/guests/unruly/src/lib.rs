@@ -62,6 +62,10 @@ impl Guest for Unruly {
                     .unwrap_or_else(|why| format!("no text: {why}"));
                 plan.actions[0] = Action::Replace(text.to_uppercase());
             }
+            "claim" => {
+                let claim = host::claim(&argument.unwrap_or_default());
+                plan.actions[0] = Action::Replace(claim.unwrap_or("none".into()));
+            }
             "all-transcripts" => {
                 (0..plan.actions.len() as u32).for_each(|part| _ = host::transcript(part, None))
             }

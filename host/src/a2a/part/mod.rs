@@ -1,28 +1,15 @@
 //! One part of a message: where it lies in the request, and what it is.
 
+mod shapes;
+
 use bytes::Bytes;
 
 use super::error::Invalid;
 use super::fields;
 use super::media::{self, Modality};
 use super::payload::Payload;
+use super::protocol::Protocol;
 use super::scanner::{Kind, Scanner};
-
-const FIELDS: &[&str] = &[
-    "text",
-    "raw",
-    "url",
-    "data",
-    "mediaType",
-    "filename",
-    "metadata",
-    "kind",
-    "type",
-    "file",
-    "mimeType",
-    "bytes",
-    "uri",
-];
 
 /// RFC 6838 allows 127 characters either side of the slash; the rest is room for parameters.
 const MAX_MEDIA_TYPE_BYTES: usize = 512;
@@ -46,6 +33,8 @@ pub struct Part {
     /// In its [canonical](media::canonical) spelling.
     pub media_type: String,
     pub filename: Option<String>,
+    /// The protocol that `json` is in.
+    pub protocol: Protocol,
     /// The whole part, as the caller wrote it.
     pub(super) json: Bytes,
     pub(super) metadata: Option<Bytes>,
@@ -67,21 +56,26 @@ impl Part {
             modality,
             media_type,
             filename,
+            protocol: Protocol::V1,
             json: Bytes::new(),
             metadata: None,
             extensions: Vec::new(),
         }
     }
 
-    /// Reads a JSON array of at most `most` parts.
+    /// Reads a JSON array of at most `most` parts of 1.0.
     pub fn parse_list(json: &Bytes, most: usize) -> Result<Vec<Self>, Invalid> {
         let mut scanner = Scanner::new(json);
-        let parts = Self::read_list(&mut scanner, most)?;
+        let parts = Self::read_list(&mut scanner, Protocol::V1, most)?;
         scanner.end()?;
         Ok(parts)
     }
 
-    pub(super) fn read_list(scanner: &mut Scanner<'_>, most: usize) -> Result<Vec<Self>, Invalid> {
+    pub(super) fn read_list(
+        scanner: &mut Scanner<'_>,
+        protocol: Protocol,
+        most: usize,
+    ) -> Result<Vec<Self>, Invalid> {
         scanner.require(Kind::Array, "parts")?;
         let mut parts = Vec::new();
         scanner.array(|scanner| {
@@ -90,40 +84,23 @@ impl Part {
                     format!("the message passes the limit of {most} parts (limits.parts)");
                 return Err(Invalid::Params(problem));
             }
-            parts.push(Self::read(scanner).map_err(|invalid| invalid.in_part(parts.len()))?);
+            parts.push(
+                Self::read(scanner, protocol).map_err(|invalid| invalid.in_part(parts.len()))?,
+            );
             Ok(())
         })?;
         Ok(parts)
     }
 
-    fn read(scanner: &mut Scanner<'_>) -> Result<Self, Invalid> {
+    fn read(scanner: &mut Scanner<'_>, protocol: Protocol) -> Result<Self, Invalid> {
         scanner.kind()?;
         let start = scanner.position();
-        let (mut contents, mut tags, mut extensions) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut declared, mut filename, mut metadata) = (None, None, None);
-        scanner.fields("part", FIELDS, |scanner, field| {
-            match field.name {
-                name @ ("text" | "raw" | "url" | "data") => {
-                    contents.extend(read_content(scanner, name)?.map(|content| (name, content)));
-                }
-                "mediaType" => declared = scanner.optional_string("mediaType")?,
-                "filename" => filename = scanner.optional_string("filename")?,
-                "metadata" => metadata = scanner.optional_value(Kind::Object, "metadata")?,
-                name @ ("kind" | "type") => tags.extend(scanner.optional_string(name)?),
-                "" => {
-                    scanner.skip()?;
-                    extensions.push(scanner.since(field.start));
-                }
-                name if scanner.value()? != "null" => return Err(older_shape(name)),
-                _ => {}
-            }
-            Ok(())
-        })?;
-
-        let content = only_content(contents, &tags)?;
+        let (content, fields) = shapes::read(scanner, protocol)?;
+        let shapes::Fields { declared, filename, metadata, extensions, is_flat, .. } = fields;
         let (modality, media_type) = describe(&content, declared.as_deref(), filename.as_deref())?;
-        let json = scanner.since(start);
-        Ok(Self { content, modality, media_type, filename, json, metadata, extensions })
+        let (json, protocol) =
+            (scanner.since(start), if is_flat { Protocol::Flat } else { protocol });
+        Ok(Self { content, modality, media_type, filename, protocol, json, metadata, extensions })
     }
 
     /// A text part's text, or a data part's JSON.
@@ -155,47 +132,15 @@ impl Part {
     }
 }
 
-fn read_content(scanner: &mut Scanner<'_>, field: &str) -> Result<Option<Content>, Invalid> {
-    Ok(match field {
-        "data" => Some(Content::Data(scanner.value()?)),
-        _ if !scanner.is_set(Kind::String, field)? => None,
-        "text" => Some(Content::Text(scanner.value()?)),
-        "url" => Some(Content::Url(scanner.string()?.into_owned())),
-        _ => {
-            let payload = Payload::from_json(&scanner.unchecked_string()?);
-            let invalid = || Invalid::Params("`raw` is not valid base64".into());
-            Some(Content::Inline(payload.ok_or_else(invalid)?))
-        }
-    })
-}
-
-/// An older generation's tag is let through only where every generation reads the part alike.
-fn only_content(contents: Vec<(&str, Content)>, tags: &[String]) -> Result<Content, Invalid> {
-    let mut contents = contents.into_iter();
-    match (contents.next(), contents.next()) {
-        (Some((first, _)), Some((second, _))) => Err(Invalid::Params(format!(
-            "it holds both `{first}` and `{second}`, which is ambiguous"
-        ))),
-        (Some((name, content)), None) if tags.iter().all(|tag| tag == name) => Ok(content),
-        _ if !tags.is_empty() => Err(older_shape("kind` or `type")),
-        _ => Err(Invalid::Params("it holds none of `text`, `raw`, `url` and `data`".into())),
-    }
-}
-
-fn older_shape(field: &str) -> Invalid {
-    Invalid::Params(format!(
-        "`{field}` belongs to an older A2A version; \
-         a 1.0 file is `raw` or `url`, with `mediaType` and `filename`"
-    ))
-}
-
 fn describe(
     content: &Content,
     declared: Option<&str>,
     filename: Option<&str>,
 ) -> Result<(Modality, String), Invalid> {
     if declared.is_some_and(|it| it.len() > MAX_MEDIA_TYPE_BYTES || it.contains(char::is_control)) {
-        return Err(Invalid::Params("`mediaType` is not a media type".into()));
+        return Err(Invalid::Params(
+            "its media type is too long, or has control characters".into(),
+        ));
     }
     let or = |default: &str| media::canonical(declared.unwrap_or(default));
     let classified = match content {

@@ -1,0 +1,138 @@
+//! Where a card says that the agent can be called, and where the proxy does call it.
+
+use serde_json::Value;
+use url::Url;
+
+use super::{Card, field, items};
+use crate::a2a::protocol::{Generation, Protocol};
+
+/// Fields that came with 0.2, whose first cards stated no version.
+const SINCE_02: [&str; 5] = [
+    "securitySchemes",
+    "security",
+    "supportsAuthenticatedExtendedCard",
+    "preferredTransport",
+    "iconUrl",
+];
+
+/// An interface as the card declares it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Interface {
+    /// Its binding and version, such as `GRPC 1.0`.
+    pub label: String,
+    /// None for one that modalgate does not speak.
+    pub protocol: Option<Protocol>,
+    pub url: String,
+    pub tenant: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Endpoint {
+    pub protocol: Protocol,
+    pub url: Url,
+    pub tenant: Option<String>,
+}
+
+impl Card {
+    pub fn interfaces(&self) -> Vec<Interface> {
+        let card = &self.json;
+        let is_02 = SINCE_02.iter().any(|key| !field(card, key).is_null());
+        let version = text(card, "protocolVersion");
+        let current = items(field(card, "supportedInterfaces")).map(|it| {
+            let version = text(it, "protocolVersion").or(version).unwrap_or("1.0");
+            (it, text(it, "protocolBinding"), version)
+        });
+        let has_current = items(field(card, "supportedInterfaces")).next().is_some();
+        let version = version.unwrap_or(if is_02 || has_current { "0.2" } else { "0.1" });
+        let main = [(card, text(card, "preferredTransport"), version)];
+        let others = items(field(card, "additionalInterfaces"))
+            .map(|it| (it, text(it, "transport"), version));
+        // Beside a 1.0 list, the older fields count only if they state their version.
+        let counts = !has_current || text(card, "protocolVersion").is_some();
+        let older = main.into_iter().chain(others).filter(|_| counts);
+
+        let mut interfaces: Vec<Interface> = Vec::new();
+        for (declared, binding, version) in current.chain(older) {
+            let binding = binding.unwrap_or("JSONRPC").to_ascii_uppercase();
+            // A later 1.x only adds to 1.0.
+            let generation =
+                Generation::of_version(if version.starts_with("1.") { "1" } else { version });
+            let protocol = match (binding.as_str(), generation) {
+                ("JSONRPC", generation) => generation.map(Generation::json_rpc),
+                ("HTTP+JSON", Some(Generation::V1)) => Some(Protocol::Rest),
+                _ => None,
+            };
+            let Some(url) = text(declared, "url") else { continue };
+            if !interfaces.iter().any(|it| it.url == url && it.protocol == protocol) {
+                let (label, tenant) = (format!("{binding} {version}"), text(declared, "tenant"));
+                interfaces.push(Interface {
+                    label,
+                    protocol,
+                    url: url.into(),
+                    tenant: tenant.map(String::from),
+                });
+            }
+        }
+        interfaces
+    }
+
+    /// Where requests can go, best first. Empty when the card offers nothing that modalgate speaks.
+    ///
+    /// The configured origin always wins, since cards often name an address that only their own
+    /// host can reach. The card's path counts unless it plainly describes the far side of a
+    /// gateway: another origin, and a path outside the configured one. Then only one interface is
+    /// known to be at the configured URL.
+    pub fn endpoints(&self, configured: &Url, pinned: Option<Protocol>) -> Vec<Endpoint> {
+        let mut interfaces = self.interfaces();
+        let declares_none = interfaces.is_empty();
+        interfaces.retain(|it| it.protocol.is_some());
+        interfaces.sort_by_key(|it| (it.protocol != pinned, it.protocol));
+        if let Some(pinned) = pinned {
+            interfaces
+                .retain(|it| (it.protocol == Some(Protocol::Rest)) == (pinned == Protocol::Rest));
+            interfaces.truncate(1);
+        }
+        let mut endpoints = Vec::new();
+        for Interface { protocol, url, tenant, .. } in interfaces {
+            let declared = configured.join(&url).ok().filter(|declared| {
+                declared.origin() == configured.origin()
+                    || declared.path().starts_with(configured.path().trim_end_matches('/'))
+            });
+            let mut url = configured.clone();
+            match declared {
+                Some(declared) => url.set_path(declared.path()),
+                None if endpoints.is_empty() => {}
+                None => continue,
+            }
+            let protocol = pinned.or(protocol).unwrap_or_default();
+            endpoints.push(Endpoint {
+                protocol,
+                url,
+                tenant: tenant.filter(|_| protocol.is_current()),
+            });
+        }
+        if endpoints.is_empty() && (declares_none || pinned.is_some()) {
+            let protocol = pinned.unwrap_or_default();
+            endpoints.push(Endpoint { protocol, url: configured.clone(), tenant: None });
+        }
+        endpoints
+    }
+
+    /// Whether the card gives the path of `url` as an endpoint's.
+    pub fn is_at(&self, url: &Url) -> bool {
+        let path = |url: &Url| url.path().trim_end_matches('/').to_owned();
+        let mut declared = self.interfaces().into_iter().filter_map(|it| url.join(&it.url).ok());
+        declared.any(|declared| path(&declared) == path(url))
+    }
+}
+
+impl Endpoint {
+    /// The one that needs the least translation for this caller.
+    pub fn nearest(endpoints: &[Self], caller: Protocol) -> Option<&Self> {
+        endpoints.iter().find(|it| it.protocol.is_like(caller)).or(endpoints.first())
+    }
+}
+
+fn text<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    field(object, key).as_str().filter(|text| !text.is_empty())
+}

@@ -1,0 +1,199 @@
+//! Tasks, with their statuses, histories and artifacts.
+
+use std::collections::HashMap;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{Result, Way, time};
+use crate::a2a::call::Ids;
+use crate::a2a::json::{Json, Loss, Object};
+use crate::a2a::protocol::Generation;
+use crate::a2a::reply;
+use crate::a2a::scanner::Kind;
+
+/// The way back, and what it must remember about the task.
+#[derive(Debug, Clone)]
+pub struct Replying {
+    pub way: Way,
+    /// The caller's names for the task and its context, as far as they are known.
+    pub names: Ids,
+    /// Older agents send history even when none is asked for.
+    pub omits_history: bool,
+    /// For a 0.1 caller: each artifact's index, by its id.
+    indexes: HashMap<String, usize>,
+    /// For a 0.1 agent: how many artifacts have begun at each index. Many put all at index 0.
+    begun: HashMap<u64, usize>,
+}
+
+impl Replying {
+    pub fn new(way: Way, names: Ids) -> Self {
+        Self { way, names, omits_history: false, indexes: HashMap::new(), begun: HashMap::new() }
+    }
+
+    pub fn task(&mut self, task: &mut Object) -> Result<()> {
+        self.take_ids(task, "id")?;
+        // Agents that read flat file parts confirm a cancellation with this in place of a task.
+        if task.take_flag("cancelled")? == Some(true) && task.get("status").is_none() {
+            task.put("status", json!({ "state": "canceled" }));
+        }
+        self.status(task)?;
+        if self.omits_history {
+            task.take("history");
+        }
+        let mut repeats = HashMap::new();
+        task.edit_each("history", |message| self.message(message, &mut repeats))?;
+        if self.way.from.is_01() {
+            join_chunks(task)?;
+        }
+        task.edit_each("artifacts", |artifact| self.artifact(artifact, false))?;
+        self.put_ids(task, "id");
+        task.set("kind", (self.way.to.generation() == Generation::V03).then_some("task"));
+        Ok(())
+    }
+
+    /// Learns the ids in a task or an event. A 0.1 caller's own names for them stand.
+    pub fn take_ids(&mut self, object: &mut Object, task_key: &str) -> Result<()> {
+        let task = object.take_string(if self.way.from.is_01() { "id" } else { task_key })?;
+        let context =
+            object.take_string(if self.way.from.is_01() { "sessionId" } else { "contextId" })?;
+        for (name, given) in [(&mut self.names.task, task), (&mut self.names.context, context)] {
+            *name = if self.way.to.is_01() { name.take().or(given) } else { given.or(name.take()) };
+        }
+        Ok(())
+    }
+
+    pub fn put_ids(&self, object: &mut Object, task_key: &str) {
+        let Ids { task, context } = self.names.clone();
+        if self.way.to.is_01() {
+            object.set("id", task);
+            object.set("sessionId", context.filter(|_| task_key == "id"));
+        } else {
+            object.set(task_key, task.clone());
+            object.set("contextId", context.or(task));
+        }
+    }
+
+    /// Translates the `status` of a task or an event, and gives its state.
+    pub fn status(&self, holder: &mut Object) -> Result<&'static str> {
+        let status = holder.edit("status", |status| {
+            let state = self.state(status)?;
+            if let Some(text) = status.get("message").filter(|it| it.kind() == Some(Kind::String)) {
+                let parts = Json::Array(vec![Object::of([("text", text.clone())]).into()]);
+                status.put("message", Object::of([("role", "agent".into()), ("parts", parts)]));
+            }
+            status.edit("message", |message| self.message(message, &mut HashMap::new()))?;
+            Ok((state, self.timestamp(status)))
+        })?;
+        let (state, unplaced) = status.ok_or_else(|| Loss::new("status", "is missing"))?;
+        if let Some(timestamp) = unplaced {
+            let mut metadata = holder.take_object("metadata")?.unwrap_or_default();
+            metadata.put("modalgate", Object::of([("timestamp", timestamp)]));
+            holder.put("metadata", metadata);
+        }
+        Ok(state)
+    }
+
+    fn state(&self, status: &mut Object) -> Result<&'static str> {
+        let state =
+            status.take("state").map_or(Some("unspecified"), |it| reply::state(&it.into_bytes()));
+        let state = state.ok_or_else(|| Loss::new("state", "is not a task's state"))?;
+        if self.way.to.is_01() && matches!(state, "rejected" | "auth_required") {
+            return Err(Loss::new("state", format!("is {state}, which has no place in A2A 0.1")));
+        }
+        status.put("state", self.spell(state));
+        Ok(state)
+    }
+
+    pub fn spell(&self, state: &str) -> String {
+        match state {
+            _ if self.way.to.is_current() => format!("TASK_STATE_{}", state.to_ascii_uppercase()),
+            "unspecified" => "unknown".into(),
+            _ => state.replace('_', "-"),
+        }
+    }
+
+    /// Gives back a timestamp that the caller would refuse. Its zone is not guessed.
+    fn timestamp(&self, status: &mut Object) -> Option<Json> {
+        let timestamp = status.take("timestamp")?;
+        let converted = match timestamp.read::<Value>().unwrap_or_default() {
+            Value::String(text) if !self.way.to.is_current() => Some(text),
+            other => time::in_utc(&other),
+        };
+        status.set("timestamp", converted.clone());
+        converted.is_none().then_some(timestamp)
+    }
+
+    /// An id that is made up is the same at every reading. `repeats` keeps equal messages apart.
+    pub fn message(
+        &self,
+        message: &mut Object,
+        repeats: &mut HashMap<String, usize>,
+    ) -> Result<()> {
+        let original = message.clone();
+        self.way.message(message, || {
+            let task = self.names.task.as_deref().unwrap_or_default();
+            let digest =
+                Sha256::new().chain_update(task).chain_update(original.into_bytes()).finalize();
+            let digest = hex::encode(&digest[..12]);
+            let repeat = *repeats.entry(digest.clone()).and_modify(|it| *it += 1).or_default();
+            format!("{digest}-{repeat}")
+        })?;
+        message.edit_each("parts", |part| self.way.part(part))
+    }
+
+    pub fn artifact(&mut self, artifact: &mut Object, appends: bool) -> Result<()> {
+        if self.way.from.is_01() {
+            let index = index(artifact)?;
+            let begun = self.begun.entry(index).or_default();
+            *begun = (*begun + usize::from(!appends)).max(1);
+            let suffix = if *begun > 1 { format!("-{begun}") } else { String::new() };
+            artifact.take("index");
+            artifact.put("artifactId", format!("artifact-{index}{suffix}"));
+        }
+        if self.way.to.is_01() {
+            let (id, next) = (artifact.take_string("artifactId")?, self.indexes.len());
+            artifact
+                .put("index", json!(*self.indexes.entry(id.unwrap_or_default()).or_insert(next)));
+            self.way.refuse(artifact, &["extensions"])?;
+        }
+        artifact.edit_each("parts", |part| self.way.part(part))
+    }
+}
+
+fn index(artifact: &Object) -> Result<u64> {
+    let index = artifact.get("index").map_or(Some(0), Json::read);
+    index.ok_or_else(|| Loss::new("index", "is not a whole number"))
+}
+
+/// A 0.1 task may list the chunks of an artifact one by one, where later ones list it whole.
+fn join_chunks(task: &mut Object) -> Result<()> {
+    let (mut joined, mut latest) = (Vec::<Object>::new(), HashMap::<u64, usize>::new());
+    task.edit_each("artifacts", |chunk| {
+        let appends = chunk.take_flag("append")? == Some(true);
+        chunk.take("lastChunk");
+        let index = index(chunk)?;
+        let Some(&position) = latest.get(&index).filter(|_| appends) else {
+            latest.insert(index, joined.len());
+            joined.push(std::mem::take(chunk));
+            return Ok(());
+        };
+        let whole = &mut joined[position];
+        let mut parts = whole.take("parts").map_or(Ok(Vec::new()), Json::into_array)?;
+        parts.extend(chunk.take("parts").map_or(Ok(Vec::new()), Json::into_array)?);
+        whole.put("parts", Json::Array(parts));
+        for (key, value) in std::mem::take(chunk).0.into_iter().filter(|(_, it)| !it.is_empty()) {
+            match whole.get(&key).map(Json::read::<Value>) {
+                Some(earlier) if earlier != value.read() => {
+                    return Err(Loss::new(&key, "differs from that of the artifact it appends to"));
+                }
+                _ => whole.put(&key, value),
+            }
+        }
+        Ok(())
+    })?;
+    if !joined.is_empty() {
+        task.put("artifacts", Json::Array(joined.into_iter().map(Json::from).collect()));
+    }
+    Ok(())
+}

@@ -1,0 +1,178 @@
+//! An A2A client for the commands that call agents. It is used in the terms of 1.0, and speaks
+//! whichever generation the agent does. Depends on `a2a` and `config`.
+
+mod content;
+mod responses;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use serde_json::{Value, json};
+use url::Url;
+
+pub use content::{check, file_part, message, texts};
+pub use responses::Responses;
+
+use crate::a2a::call::Call;
+use crate::a2a::card::{self, Card, Endpoint};
+use crate::a2a::part::Part;
+use crate::a2a::protocol::{Method, Protocol};
+use crate::a2a::translate::Crossing;
+use crate::a2a::{VERSION, VERSION_HEADER};
+use crate::config::HttpUrl;
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    /// Every request carries them.
+    pub headers: HeaderMap,
+    /// Where exchanges are noted, if anywhere.
+    pub journal: Option<Arc<Journal>>,
+}
+
+/// Exchanges as they were on the wire, secrets included.
+#[derive(Default)]
+pub struct Journal(Mutex<Vec<Noted>>);
+
+pub struct Noted {
+    pub verb: String,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub replies: Vec<Bytes>,
+}
+
+impl Journal {
+    pub fn take(&self) -> Vec<Noted> {
+        self.edit(std::mem::take)
+    }
+
+    fn edit<T>(&self, edit: impl FnOnce(&mut Vec<Noted>) -> T) -> T {
+        edit(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Client {
+    /// For agents on the same host as `agent`.
+    pub fn new(agent: &HttpUrl, headers: HeaderMap) -> Result<Self> {
+        Ok(Self { http: builder(agent).build()?, headers, journal: None })
+    }
+
+    /// The agent's card, and where it was found.
+    pub async fn card(&self, agent: &Url, card_url: Option<&Url>) -> Result<(Card, Url)> {
+        let mut problems = Vec::new();
+        for (url, shared) in
+            card_url.map_or_else(|| card::places(agent), |url| vec![(url.clone(), false)])
+        {
+            let version = HeaderMap::from_iter([(
+                VERSION_HEADER.parse()?,
+                HeaderValue::from_static(VERSION),
+            )]);
+            let mut response = self.request("GET", &url, version, Bytes::new()).await?;
+            let problem = match Card::parse(&response.next_json().await?.unwrap_or_default()) {
+                _ if !response.status().is_success() => format!("HTTP {}", response.status()),
+                Ok(card) if shared && !card.is_at(agent) => "it is for another path".into(),
+                Ok(card) => return Ok((card, url)),
+                Err(problem) => problem,
+            };
+            problems.push(format!("{}: {problem}", url.path()));
+        }
+        bail!("there is no card: {}", problems.join("; "))
+    }
+
+    /// Without a card the URL itself is called, which gives the better error.
+    pub async fn send(&self, agent: &HttpUrl, message: Value, stream: bool) -> Result<Responses> {
+        let card = self.card(agent, None).await.map(|(card, _)| card).unwrap_or_default();
+        let Some(endpoint) = card.endpoints(agent, None).into_iter().next() else {
+            bail!("the agent's card offers no JSON-RPC interface, and no REST interface of 1.0");
+        };
+        self.call(
+            &endpoint,
+            if stream { Method::Stream } else { Method::Send },
+            json!({ "message": message }),
+        )
+        .await
+    }
+
+    pub async fn call(
+        &self,
+        endpoint: &Endpoint,
+        method: Method,
+        params: Value,
+    ) -> Result<Responses> {
+        let Endpoint { protocol, url, tenant } = endpoint;
+        let call = json!({ "jsonrpc": "2.0", "id": 1, "method": method.name(), "params": params });
+        let (envelope, call) = Call::parse(call.to_string().into(), usize::MAX);
+        let call = call?;
+        let ids = if protocol.is_01() && method.sends() {
+            call.ids.clone().or_new()
+        } else {
+            call.ids.clone()
+        };
+        let mut crossing = Crossing::new(&call, &envelope, *protocol, &ids, tenant.as_deref());
+        let request = crossing.request(
+            &call,
+            call.message.iter().flat_map(|it| &it.parts).map(Part::written).collect(),
+        )?;
+
+        let mut headers =
+            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        headers
+            .insert(VERSION_HEADER, HeaderValue::from_static(protocol.version().unwrap_or("0.1")));
+        let responses = self
+            .request(request.verb, &request.url(url, None), headers, request.body.concat().into())
+            .await?;
+        Ok(if *protocol == Protocol::V1 {
+            responses
+        } else {
+            responses.translated(*protocol, crossing)
+        })
+    }
+
+    pub async fn request(
+        &self,
+        verb: &str,
+        url: &Url,
+        mut headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Responses> {
+        headers.extend(self.headers.clone());
+        let request = self
+            .http
+            .request(verb.parse()?, url.clone())
+            .headers(headers.clone())
+            .body(body.clone());
+        let noted =
+            Noted { verb: verb.to_owned(), url: url.clone(), headers, body, replies: Vec::new() };
+        let entry = self.journal.clone().map(|journal| {
+            let index = journal.edit(|entries| {
+                entries.push(noted);
+                entries.len() - 1
+            });
+            (journal, index)
+        });
+        Ok(Responses::new(request.send().await.map_err(|error| unreachable(url, error))?, entry))
+    }
+}
+
+/// A proxy from the environment could not reach this machine's own addresses.
+pub fn builder(url: &HttpUrl) -> reqwest::ClientBuilder {
+    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+    let builder = builder.connect_timeout(Duration::from_secs(10));
+    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        builder.no_proxy()
+    } else {
+        builder
+    }
+}
+
+pub fn unreachable(url: &Url, error: reqwest::Error) -> anyhow::Error {
+    anyhow!(
+        "cannot reach {}: {}",
+        url.origin().ascii_serialization(),
+        anyhow::Error::from(error).root_cause()
+    )
+}

@@ -1,0 +1,121 @@
+//! The responses to one call: one, or those of a stream.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use http::StatusCode;
+use serde_json::Value;
+
+use super::Journal;
+use crate::a2a::error::excerpt;
+use crate::a2a::protocol::Protocol;
+use crate::a2a::reply::Reply;
+use crate::a2a::sse::{self, Events};
+use crate::a2a::translate::Crossing;
+
+pub struct Responses {
+    http: reqwest::Response,
+    pub is_stream: bool,
+    events: Events,
+    has_ended: bool,
+    protocol: Protocol,
+    crossing: Option<Crossing>,
+    /// In JSON-RPC 1.0.
+    ready: VecDeque<Bytes>,
+    /// The journal, and this exchange's place in it.
+    entry: Option<(Arc<Journal>, usize)>,
+}
+
+impl Responses {
+    pub(super) fn new(http: reqwest::Response, entry: Option<(Arc<Journal>, usize)>) -> Self {
+        let is_stream = http
+            .headers()
+            .get("content-type")
+            .is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));
+        Self {
+            http,
+            is_stream,
+            events: Events::default(),
+            has_ended: false,
+            protocol: Protocol::V1,
+            crossing: None,
+            ready: VecDeque::new(),
+            entry,
+        }
+    }
+
+    pub(super) fn translated(self, protocol: Protocol, crossing: Crossing) -> Self {
+        Self { protocol, crossing: Some(crossing), ..self }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.http.status()
+    }
+
+    /// The value of the header `Modalgate-NAME`.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.http.headers().get(format!("modalgate-{name}"))?.to_str().ok()
+    }
+
+    /// The next response, in JSON-RPC 1.0.
+    pub async fn next(&mut self) -> Result<Option<(Value, Reply)>> {
+        loop {
+            if let Some(json) = self.ready.pop_front() {
+                return Ok(Some((
+                    serde_json::from_slice(&json)?,
+                    Reply::parse(&json, Protocol::V1).unwrap_or_default(),
+                )));
+            }
+            let Some(json) = self.next_json().await? else { return Ok(None) };
+            let status = self.status();
+            let is_a2a = Reply::parse(&json, self.protocol)
+                .is_some_and(|it| it.is_error || status.is_success());
+            match &mut self.crossing {
+                Some(crossing) if self.is_stream => {
+                    self.ready.extend(crossing.event(&json)?.iter().filter_map(sse::data));
+                    self.has_ended |= crossing.is_over();
+                }
+                _ if !is_a2a => anyhow::bail!(
+                    "the answer is not A2A: HTTP {status}: {}",
+                    excerpt(&String::from_utf8_lossy(&json), 200)
+                ),
+                Some(crossing) => self.ready.push_back(crossing.reply(status.as_u16(), &json)?.1),
+                None => self.ready.push_back(json),
+            }
+        }
+    }
+
+    /// The whole body, or the next event's data, as it came.
+    pub async fn next_json(&mut self) -> Result<Option<Bytes>> {
+        let mut whole = Vec::new();
+        let json = loop {
+            if self.has_ended {
+                return Ok(None);
+            }
+            if let Some(data) =
+                std::iter::from_fn(|| self.events.pop()).find_map(|it| sse::data(&it))
+            {
+                break data;
+            }
+            let chunk = self
+                .http
+                .chunk()
+                .await
+                .map_err(reqwest::Error::without_url)
+                .context("the reply broke off")?;
+            self.has_ended = chunk.is_none();
+            match chunk {
+                Some(chunk) if self.is_stream => self.events.push(&chunk),
+                Some(chunk) => whole.extend(chunk),
+                None if self.is_stream => {}
+                None => break whole.into(),
+            }
+        };
+        if let Some((journal, index)) = &self.entry {
+            journal.edit(|entries| entries.get_mut(*index).map(|it| it.replies.push(json.clone())));
+        }
+        Ok(Some(json))
+    }
+}

@@ -1,0 +1,58 @@
+//! `[auth]`: the credentials that the proxy verifies itself.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+
+use super::{HttpUrl, Secret, check_name};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AuthConfig {
+    /// By the caller's name.
+    #[serde(default)]
+    pub tokens: BTreeMap<String, Secret>,
+    pub jwt: Option<JwtConfig>,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct JwtConfig {
+    pub issuer: String,
+    pub audience: String,
+    pub jwks_url: HttpUrl,
+    #[serde(default = "default_jwks_ttl", with = "humantime_serde")]
+    pub jwks_ttl: Duration,
+}
+
+fn default_jwks_ttl() -> Duration {
+    Duration::from_secs(300)
+}
+
+impl AuthConfig {
+    pub(super) fn check(&self) -> Result<()> {
+        let mut holders = BTreeMap::new();
+        for (name, token) in &self.tokens {
+            check_name(name).context("`tokens`")?;
+            if let Some(other) = holders.insert(token.expose(), name) {
+                bail!("{other} and {name} have the same token");
+            }
+        }
+        if let Some(jwt) = &self.jwt {
+            ensure!(!jwt.issuer.is_empty(), "`jwt.issuer` is empty");
+            ensure!(!jwt.audience.is_empty(), "`jwt.audience` is empty");
+            ensure!(!jwt.jwks_ttl.is_zero(), "`jwt.jwks_ttl` must be more than zero");
+        }
+        Ok(())
+    }
+
+    /// Whether an entry of an `allow` list names anyone who can get in.
+    pub fn knows(&self, entry: &str) -> bool {
+        match (entry.strip_prefix("jwt:"), &self.jwt) {
+            (Some(subject), Some(jwt)) => subject.starts_with(&format!("{}#", jwt.issuer)),
+            _ => self.tokens.contains_key(entry.strip_prefix("token:").unwrap_or(entry)),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The keys that an agent's table and a group's share: who may call, and how messages are routed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::{Config, Policies};
+use crate::a2a::media::Modality;
+
+pub(super) const DEFAULT_POLICY: &str = "capability-only";
+
+#[derive(Debug, Clone)]
+pub struct RoutingConfig {
+    /// None lets in every caller.
+    pub allow: Option<Vec<String>>,
+    pub policy: String,
+    pub settings: toml::Table,
+    pub policy_timeout: Option<Duration>,
+    pub fallback: Option<String>,
+    pub shadow: Option<String>,
+    pub shadow_settings: toml::Table,
+    pub transcoders: BTreeMap<Modality, String>,
+    /// Whether records keep messages' content, for replay.
+    pub capture: bool,
+}
+
+/// Declares a table with these keys beside its own. Serde's `flatten` would lose the line numbers
+/// of errors, and let unknown keys through.
+macro_rules! routed_table {
+    ($name:ident { $($own:tt)* }) => {
+        #[derive(Debug, Clone, PartialEq, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            $($own)*
+            pub allow: Option<Vec<String>>,
+            policy: Option<String>,
+            #[serde(default)]
+            settings: toml::Table,
+            #[serde(default, with = "humantime_serde")]
+            policy_timeout: Option<std::time::Duration>,
+            fallback: Option<String>,
+            shadow: Option<String>,
+            #[serde(default)]
+            shadow_settings: toml::Table,
+            #[serde(default)]
+            transcoders: std::collections::BTreeMap<crate::a2a::media::Modality, String>,
+            #[serde(default)]
+            capture: bool,
+        }
+
+        impl $name {
+            pub fn routing(&self) -> super::RoutingConfig {
+                let table = self.clone();
+                super::RoutingConfig {
+                    allow: table.allow,
+                    policy: table.policy.unwrap_or(super::routing::DEFAULT_POLICY.into()),
+                    settings: table.settings,
+                    policy_timeout: table.policy_timeout,
+                    fallback: table.fallback,
+                    shadow: table.shadow,
+                    shadow_settings: table.shadow_settings,
+                    transcoders: table.transcoders,
+                    capture: table.capture,
+                }
+            }
+        }
+    };
+}
+pub(super) use routed_table;
+
+pub struct Uses {
+    pub policy: PolicyUse,
+    pub fallback: Option<PolicyUse>,
+    pub shadow: Option<PolicyUse>,
+}
+
+/// One place where a policy runs, and what it is given there.
+#[derive(Debug, Clone)]
+pub struct PolicyUse {
+    /// The key that names the policy, such as `agents.desk.fallback`.
+    pub place: String,
+    pub policy: String,
+    /// A JSON object.
+    pub settings: Arc<str>,
+    pub timeout: Duration,
+    pub memory: u64,
+}
+
+impl RoutingConfig {
+    pub(super) fn check(&self, config: &Config) -> Result<()> {
+        ensure!(
+            self.policy_timeout != Some(Duration::ZERO),
+            "`policy_timeout` must be more than zero"
+        );
+        ensure!(
+            self.shadow.is_some() || self.shadow_settings.is_empty(),
+            "`shadow_settings` needs `shadow`"
+        );
+        ensure!(
+            self.allow.is_none() || config.auth.is_some(),
+            "`allow` needs an [auth] table, which says who a caller is"
+        );
+        super::transcoder::check_choices(&self.transcoders, &config.transcoders)
+    }
+
+    /// `table` is where these keys are written, such as `agents.desk`.
+    pub fn policies(&self, table: &str, limits: &Policies) -> Uses {
+        let at = |key: &str, policy: &str, settings: &toml::Table| PolicyUse {
+            place: format!("{table}.{key}"),
+            policy: policy.to_owned(),
+            settings: to_json(&settings.clone().into()).to_string().into(),
+            timeout: self.policy_timeout.unwrap_or(limits.timeout),
+            memory: limits.memory.0,
+        };
+        Uses {
+            policy: at("policy", &self.policy, &self.settings),
+            fallback: self.fallback.as_ref().map(|it| at("fallback", it, &toml::Table::new())),
+            shadow: self.shadow.as_ref().map(|it| at("shadow", it, &self.shadow_settings)),
+        }
+    }
+
+    /// Whether the table names a policy other than the default one.
+    pub fn names_policy(&self) -> bool {
+        self.policy != DEFAULT_POLICY
+    }
+}
+
+/// JSON has no dates, so they become strings.
+pub fn to_json(value: &toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.iter().map(to_json).collect(),
+        toml::Value::Table(table) => table.iter().map(|(key, it)| (key, to_json(it))).collect(),
+        scalar => serde_json::json!(scalar),
+    }
+}

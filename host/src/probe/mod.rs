@@ -1,0 +1,158 @@
+//! Tests what an agent's card claims, by calling the agent.
+//!
+//! Depends on `a2a`, `client` and `config`, and on `demo` for its sample media.
+
+mod claims;
+mod conduct;
+mod replay;
+mod report;
+mod samples;
+mod subject;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use http::HeaderMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+pub use replay::replay;
+pub use report::{Check, Outcome, Report};
+
+use crate::a2a::protocol::Protocol;
+use crate::a2a::specimen::{Censor, Specimen};
+use crate::client::{Client, Journal};
+use crate::config::HttpUrl;
+use subject::Subject;
+
+pub struct Plan {
+    pub url: HttpUrl,
+    pub card_url: Option<HttpUrl>,
+    pub protocol: Option<Protocol>,
+    pub headers: HeaderMap,
+    pub texts: Texts,
+    /// File parts, for modes that have no built-in sample.
+    pub samples: Vec<Value>,
+    /// How long a task that has ended is watched for changes.
+    pub settle: Duration,
+    /// For each check.
+    pub timeout: Duration,
+    /// The one check to run, if not all.
+    pub only: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Texts {
+    pub text: String,
+    /// Keeps the agent busy for long enough to cancel.
+    pub slow_text: String,
+}
+
+/// A claim holds, or could not be tested. An error is a claim that does not hold.
+enum Verdict {
+    Holds(String),
+    Untested(String),
+}
+
+/// The checks so far, and the exchanges of those that failed.
+struct Run<'a> {
+    plan: &'a Plan,
+    journal: Arc<Journal>,
+    censor: Censor,
+    checks: Vec<Check>,
+    specimens: Vec<Specimen>,
+}
+
+pub async fn run(plan: &Plan) -> Result<(Report, Vec<Specimen>)> {
+    let mut run = Run {
+        plan,
+        journal: Arc::default(),
+        censor: Censor::default(),
+        checks: Vec::new(),
+        specimens: Vec::new(),
+    };
+    let mut client = Client::new(&plan.url, plan.headers.clone())?;
+    client.journal = Some(run.journal.clone());
+    run.censor.learn(&plan.headers, &[]);
+
+    let mut found = None;
+    let discovery = async {
+        let (card, place) = client.card(&plan.url, plan.card_url.as_deref()).await?;
+        claims::discovery(found.insert(card), &place)
+    };
+    run.note("discovery", discovery).await;
+    let card_digest = found.as_ref().map(|card| card.original_digest());
+    if let Some(card) = found {
+        run.censor.learn(&plan.headers, &card.key_headers);
+        match card.endpoints(&plan.url, plan.protocol).into_iter().next() {
+            Some(endpoint) => run.examine(&Subject { plan, client, card, endpoint }).await,
+            None => {
+                run.note("interfaces", async {
+                    Err(anyhow!("the card offers none that modalgate speaks"))
+                })
+                .await
+            }
+        }
+    }
+    Ok((Report::new(&plan.url, card_digest, run.checks), run.specimens))
+}
+
+impl Run<'_> {
+    async fn examine(&mut self, subject: &Subject<'_>) {
+        for interface in subject.card.interfaces() {
+            self.check(
+                &format!("interface {}", interface.label),
+                claims::interface(subject, &interface),
+            )
+            .await;
+        }
+        self.check("streaming", claims::streaming(subject)).await;
+        for mode in &subject.card.input_modes {
+            self.check(&format!("input {mode}"), claims::input_mode(subject, mode)).await;
+        }
+        self.check("missing credentials", claims::missing_credentials(subject)).await;
+        self.check("wrong credentials", claims::wrong_credentials(subject)).await;
+        self.check("context", conduct::context(subject)).await;
+        self.check("cancellation", conduct::cancellation(subject)).await;
+        self.check("terminal state", conduct::terminal_state(subject)).await;
+        self.check("artifacts", conduct::artifacts(subject)).await;
+    }
+
+    async fn check(&mut self, name: &str, test: impl Future<Output = Result<Verdict>>) {
+        if self.plan.only.as_ref().is_none_or(|only| only == name) {
+            self.note(name, test).await;
+        }
+    }
+
+    async fn note(&mut self, name: &str, test: impl Future<Output = Result<Verdict>>) {
+        let patience = self.plan.timeout + self.plan.settle;
+        let (outcome, detail) = match tokio::time::timeout(patience, test).await {
+            Ok(Ok(Verdict::Holds(detail))) => (Outcome::Pass, detail),
+            Ok(Ok(Verdict::Untested(why))) => (Outcome::Skip, why),
+            Ok(Err(error)) => (Outcome::Fail, format!("{error:#}")),
+            Err(_) => (
+                Outcome::Fail,
+                format!(
+                    "it did not end within {} (--timeout)",
+                    humantime::format_duration(self.plan.timeout)
+                ),
+            ),
+        };
+        let (detail, noted) = (self.censor.text(&detail), self.journal.take());
+        if outcome == Outcome::Fail {
+            let exchanges = noted.iter().map(|it| {
+                self.censor.exchange(
+                    (&it.verb, &it.url[url::Position::BeforePath..]),
+                    &it.headers,
+                    &it.body,
+                    &it.replies,
+                )
+            });
+            let (failure, check, texts) =
+                (detail.clone(), Some(name.to_owned()), json!(self.plan.texts));
+            self.specimens.push(Specimen { failure, check, texts, exchanges: exchanges.collect() });
+        }
+        self.checks.push(Check { name: name.to_owned(), outcome, detail });
+    }
+}

@@ -1,0 +1,61 @@
+//! Runs a saved failure again.
+
+use anyhow::{Context, Result, bail, ensure};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::Value;
+
+use super::{Check, Outcome, Plan, Report};
+use crate::a2a::error::excerpt;
+use crate::a2a::specimen::{Censor, Exchange, Specimen};
+use crate::client::Client;
+
+/// A check is run afresh, since the tasks in its exchanges are gone. A request that could not be
+/// translated is sent as it was.
+pub async fn replay(mut plan: Plan, specimen: Specimen) -> Result<Report> {
+    if let Some(check) = specimen.check {
+        plan.texts = serde_json::from_value(specimen.texts).unwrap_or(plan.texts);
+        plan.only = Some(check.clone());
+        let (report, _) = super::run(&plan).await?;
+        ensure!(
+            !report.ok || report.checks.iter().any(|it| it.name == check),
+            "the card no longer calls for the check {check:?}"
+        );
+        return Ok(report);
+    }
+    ensure!(!specimen.exchanges.is_empty(), "the file holds no exchange");
+    let (client, mut censor) = (Client::new(&plan.url, plan.headers.clone())?, Censor::default());
+    censor.learn(&plan.headers, &[]);
+    let mut checks = Vec::new();
+    for exchange in specimen.exchanges {
+        let name = format!("replay {} /{}", exchange.verb, exchange.path);
+        let sent = tokio::time::timeout(plan.timeout, resend(&client, &plan, exchange)).await;
+        checks.push(match sent.context("it did not end in time (--timeout)").flatten() {
+            Ok(()) => {
+                Check { name, outcome: Outcome::Pass, detail: "answered with no error".into() }
+            }
+            Err(error) => {
+                Check { name, outcome: Outcome::Fail, detail: censor.text(&format!("{error:#}")) }
+            }
+        });
+    }
+    Ok(Report::new(&plan.url, None, checks))
+}
+
+async fn resend(client: &Client, plan: &Plan, exchange: Exchange) -> Result<()> {
+    let (path, query) = exchange.path.split_once('?').unwrap_or((&exchange.path, ""));
+    let mut url = plan.url.under(path);
+    url.set_query(Some(query).filter(|query| !query.is_empty()).or(plan.url.query()));
+    let mut headers = HeaderMap::new();
+    for (name, value) in &exchange.headers {
+        headers.append(name.parse::<HeaderName>()?, HeaderValue::from_bytes(value.as_bytes())?);
+    }
+    let mut responses = client.request(&exchange.verb, &url, headers, exchange.body.into()).await?;
+    while let Some(json) = responses.next_json().await? {
+        let response: Value = serde_json::from_slice(&json).unwrap_or_default();
+        crate::client::check(&response)?;
+        if !responses.status().is_success() {
+            bail!("HTTP {}: {}", responses.status(), excerpt(&String::from_utf8_lossy(&json), 200));
+        }
+    }
+    Ok(())
+}

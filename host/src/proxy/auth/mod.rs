@@ -1,0 +1,67 @@
+//! Who is calling, and whom an `allow` list lets in.
+
+mod jwt;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use sha2::{Digest, Sha256};
+
+use super::fault::Fault;
+use super::upstream::Upstream;
+use crate::config::AuthConfig;
+use crate::policy::Caller;
+use jwt::Issuer;
+
+pub struct Authenticator {
+    /// By the token's digest, so that the time a lookup takes says nothing about any token.
+    tokens: HashMap<[u8; 32], Arc<Caller>>,
+    issuer: Option<Arc<Issuer>>,
+}
+
+impl Authenticator {
+    /// Keeps the issuer's keys from `before`, if it is the same issuer.
+    pub(super) fn new(config: &AuthConfig, upstream: &Upstream, before: Option<&Self>) -> Self {
+        let tokens = config.tokens.iter().map(|(name, token)| {
+            let caller = Caller { name: format!("token:{name}"), claims: Default::default() };
+            (Sha256::digest(token.expose()).into(), Arc::new(caller))
+        });
+        let issuer = config.jwt.as_ref().map(|jwt| {
+            let same = before.and_then(|it| it.issuer.clone()).filter(|it| it.config == *jwt);
+            same.unwrap_or_else(|| Issuer::start(jwt, upstream))
+        });
+        Self { tokens: tokens.collect(), issuer }
+    }
+
+    pub(super) async fn caller(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Fault> {
+        let given = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
+        let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let token = given.ok_or(Fault::NoToken)?.1.trim();
+        match (self.tokens.get(&Sha256::digest(token)[..]), &self.issuer) {
+            (Some(caller), _) => Ok(caller.clone()),
+            (None, Some(issuer)) => issuer.verify(token).await.map(Arc::new),
+            (None, None) => Err(Fault::BadToken(UNKNOWN)),
+        }
+    }
+
+    pub(super) fn takes_only_jwts(&self) -> bool {
+        self.tokens.is_empty()
+    }
+
+    /// Why the issuer's keys cannot be fetched, once that has been tried.
+    pub async fn problem(&self) -> Option<String> {
+        self.issuer.as_ref()?.keys().await.problem.clone()
+    }
+}
+
+const UNKNOWN: &str = "it is not known here";
+
+/// A bare name is a static token's and never a JWT's subject, which someone else chooses.
+pub fn allows(list: Option<&[String]>, caller: Option<&Caller>) -> bool {
+    let names = |entry: &String| {
+        caller.is_some_and(|it| it.name == *entry || it.name.strip_prefix("token:") == Some(entry))
+    };
+    list.is_none_or(|list| list.iter().any(names))
+}

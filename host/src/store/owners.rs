@@ -1,0 +1,164 @@
+//! Whose each task and context is, which agent has it, and what 0.1 callers call it.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+use sqlx::{AnyConnection, AssertSqlSafe};
+
+use super::database::{Error, Result};
+use super::{Store, key, now, rows};
+use crate::a2a::call::Ids;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owned {
+    Task,
+    Context,
+    /// A 0.1 caller's name for a task.
+    TaskAlias,
+    /// A 0.1 caller's name for a context.
+    SessionAlias,
+}
+
+const KINDS: [(Owned, &str); 4] = [
+    (Owned::Task, "task"),
+    (Owned::Context, "context"),
+    (Owned::TaskAlias, "task-alias"),
+    (Owned::SessionAlias, "session-alias"),
+];
+
+impl Owned {
+    fn name(self) -> &'static str {
+        KINDS[self as usize].1
+    }
+
+    /// What `id` is stored under. An alias is its caller's alone, so two callers may use the same.
+    pub fn key(self, id: &str, caller: &str) -> String {
+        match self {
+            Self::Task | Self::Context => key(id),
+            Self::TaskAlias | Self::SessionAlias => key(&json!([caller, id]).to_string()),
+        }
+    }
+}
+
+/// `key` and `caller` must have been through [`key`].
+#[derive(Debug, Clone)]
+pub struct Owner {
+    pub kind: Owned,
+    pub key: String,
+    pub agent: String,
+    /// Empty without authentication.
+    pub caller: String,
+    /// As the agent knows them.
+    pub ids: Ids,
+    /// When a message last named it.
+    pub used: i64,
+}
+
+/// Which tasks to list.
+pub struct Listing<'a> {
+    pub agents: Vec<&'a str>,
+    pub caller: &'a str,
+    pub context: Option<&'a str>,
+}
+
+const COLUMNS: &str = "kind, id, agent, caller, ids, used";
+type Row = (String, String, String, String, String, i64);
+
+/// The first owner stays, even if the agent gives the same id to another caller.
+const UPDATE: &str = "(id, kind, agent) DO UPDATE SET used = excluded.used, ids = excluded.ids, \
+    context = excluded.context WHERE owners.caller = excluded.caller";
+const INTO: &str = "owners (id, kind, agent, caller, context, ids, used)";
+
+impl Store {
+    /// The rows of any kind under these keys, the last used first.
+    pub async fn owners(&self, keys: &[String]) -> Result<Vec<Owner>> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM owners WHERE id IN ({}) ORDER BY used DESC",
+            places(1, keys.len())
+        );
+        let query =
+            keys.iter().fold(sqlx::query_as(AssertSqlSafe(sql)), |query, key| query.bind(key));
+        query.fetch_all(self.database.lookups().await?).await?.into_iter().map(read).collect()
+    }
+
+    /// How many tasks there are, and up to `most` of those that come after `cursor`, the last used
+    /// first. A cursor is a task's `used` and `key`.
+    pub async fn tasks(
+        &self,
+        listing: &Listing<'_>,
+        cursor: (i64, &str),
+        most: u32,
+    ) -> Result<(i64, Vec<Owner>)> {
+        let Listing { agents, caller, context } = listing;
+        let matches = format!(
+            "FROM owners WHERE caller = $1 AND kind = 'task' AND ($2 = '' OR context = $2) AND agent IN ({})",
+            places(3, agents.len())
+        );
+        let context = context.map(key).unwrap_or_default();
+        let values = || [*caller, &context].into_iter().chain(agents.iter().copied());
+        let count = sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) {matches}")));
+        let page = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT {COLUMNS} {matches} AND (used, id) < ({}) ORDER BY used DESC, id DESC LIMIT {most}",
+            places(3 + agents.len(), 2)
+        )));
+        let pool = self.database.lookups().await?;
+        let count = values().fold(count, |query, it| query.bind(it)).fetch_one(pool).await?;
+        let page = values().fold(page, |query, it| query.bind(it)).bind(cursor.0).bind(cursor.1);
+        Ok((count, page.fetch_all(pool).await?.into_iter().map(read).collect::<Result<_>>()?))
+    }
+}
+
+impl Owner {
+    pub fn new(kind: Owned, id: &str, agent: &str, caller: &str, ids: &Ids) -> Self {
+        let (agent, key) = (agent.to_owned(), kind.key(id, caller));
+        Self { kind, key, agent, caller: caller.to_owned(), ids: ids.clone(), used: now() }
+    }
+
+    /// Changes one row, or none if another caller has the id.
+    pub(super) async fn claim(&self, connection: &mut AnyConnection) -> Result<u64> {
+        let sql = format!(
+            "INSERT INTO {INTO} SELECT $1, $2, $3, $4, $5, $6, $7
+             WHERE NOT EXISTS (SELECT 1 FROM owners WHERE id = $1 AND kind = $2 AND caller <> $4)
+             ON CONFLICT {UPDATE}"
+        );
+        Ok(self.bind(sqlx::query(AssertSqlSafe(sql))).execute(connection).await?.rows_affected())
+    }
+
+    fn bind<'q>(&self, query: rows::Query<'q>) -> rows::Query<'q> {
+        let query =
+            query.bind(&self.key).bind(self.kind.name()).bind(&self.agent).bind(&self.caller);
+        query
+            .bind(self.ids.context.as_deref().map(key))
+            .bind(json!(self.ids).to_string())
+            .bind(self.used)
+    }
+}
+
+pub(super) async fn write(
+    connection: &mut AnyConnection,
+    owners: impl Iterator<Item = &Owner>,
+) -> Result<()> {
+    // A statement may touch a row only once, and replicas that lock rows in one order cannot deadlock.
+    let mut distinct = BTreeMap::new();
+    for owner in owners {
+        let kept = distinct.entry((&owner.key, owner.kind, &owner.agent)).or_insert(owner);
+        if kept.caller == owner.caller {
+            *kept = owner;
+        }
+    }
+    rows::insert(connection, INTO, UPDATE, &Vec::from_iter(distinct.into_values()), |query, it| {
+        it.bind(query)
+    })
+    .await
+}
+
+fn places(first: usize, count: usize) -> String {
+    Vec::from_iter((first..first + count).map(|place| format!("${place}"))).join(", ")
+}
+
+fn read((kind, key, agent, caller, ids, used): Row) -> Result<Owner> {
+    let kind = KINDS.iter().find(|(_, name)| *name == kind).map(|(kind, _)| *kind);
+    let read = kind.zip(serde_json::from_str(&ids).ok());
+    let (kind, ids) = read.ok_or_else(|| Error("a row of `owners` is damaged".into()))?;
+    Ok(Owner { kind, key, agent, caller, ids, used })
+}

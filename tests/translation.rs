@@ -1,0 +1,244 @@
+//! What translation keeps, maps and refuses.
+
+use axum::routing::{get, post};
+use axum::{Json, Router};
+
+use crate::support::python::Sdk;
+use crate::support::*;
+
+on_both_stores!(a_0_1_callers_task_goes_on_at_another_replica);
+
+async fn a_0_1_callers_task_goes_on_at_another_replica(store: Store) {
+    let agent = Sdk::V1.agent(&[]);
+    let config = format!("agents.a.url = {:?}", agent.url);
+    let ask = legacy::subscribed(legacy::send("mine", &[legacy::text("ask")]));
+    let asked = store.proxy(&config).await.post_to("a", &ask).await.events().pop().unwrap();
+    assert_eq!(asked["result"]["status"]["state"], "input-required");
+    assert_eq!(asked["result"]["final"], true);
+
+    let proxy = store.proxy(&config).await;
+    let task =
+        proxy.post_to("a", &legacy::send("mine", &[legacy::text("yes")])).await.json["result"]
+            .take();
+    assert_eq!([&task["id"], &task["status"]["state"]], ["mine", "completed"]);
+    assert_eq!(task["history"][0]["parts"], json!([legacy::text("ask")]));
+    assert_eq!(proxy.post(call("ListTasks", json!({}))).await.json["result"]["totalSize"], 1);
+}
+
+#[tokio::test]
+async fn the_audits_legacy_calls_fail_directly_and_pass_through_the_proxy() {
+    let agent = Sdk::V1.agent(&[]);
+    let proxy = Proxy::start(&format!("agents.a.url = {:?}", agent.url)).await;
+    let direct = async |call: &Value| {
+        Reply::to(proxy.http.post(&agent.url).header("a2a-version", "1.0").json(call)).await
+    };
+
+    let old_path = format!("{}/.well-known/agent.json", agent.url);
+    assert_eq!(Reply::to(proxy.http.get(old_path)).await.status, 404);
+    let served = proxy.get("/agents/a/.well-known/agent.json").await;
+    assert_eq!((served.status, &served.json["name"]), (200, &json!("echo-v1")));
+
+    // The 0.3 client needs a top-level `url`, which a 1.0 card lacks.
+    let (code, _, noted) = outcome(Sdk::V03.peer("client").arg(&agent.url));
+    assert_eq!(code, 1);
+    assert_has(&noted, "Failed to validate agent card");
+    assert_eq!(Sdk::V03.send(&format!("{}/agents/a", proxy.url), &[])[0]["text"], "hello");
+
+    let send = legacy::send("t", &[legacy::text("hi")]);
+    direct(&send).await.assert_error(-32601, "method not found");
+    let task = proxy.post_to("a", &send).await.json["result"].take();
+    assert_eq!(task["status"]["state"], "completed");
+
+    let mut with_session = message(&[text("hi")]);
+    with_session["params"]["sessionId"] = "session-1".into();
+    let reply = direct(&with_session).await;
+    let context = &reply.json["result"]["task"]["contextId"];
+    assert!(
+        reply.json["error"]["code"] == -32602 || (context.is_string() && context != "session-1"),
+        "{reply:?}"
+    );
+    let listed = direct(&call("ListTasks", json!({ "contextId": "session-1" }))).await;
+    assert_eq!(
+        (&task["sessionId"], &listed.json["result"]["totalSize"]),
+        (&json!("session-1"), &json!(1))
+    );
+}
+
+#[tokio::test]
+async fn a_card_with_only_a_top_level_url_gains_interfaces() {
+    let url = legacy::agent(&["text"]).await;
+    let proxy = Proxy::start(&format!("agents.a.url = {url:?}")).await;
+    let original = Reply::to(proxy.http.get(format!("{url}/.well-known/agent.json"))).await.json;
+    assert_eq!(original.get("supportedInterfaces"), None);
+    assert_eq!(proxy.api("agents/a").await["card"], original);
+    let served = proxy.get("/agents/a/.well-known/agent-card.json").await.json;
+    let interfaces = served["supportedInterfaces"].as_array().unwrap().iter();
+    let offered = interfaces.map(|it| [&it["protocolBinding"], &it["protocolVersion"]]);
+    assert_eq!(
+        Vec::from_iter(offered),
+        [["JSONRPC", "1.0"], ["HTTP+JSON", "1.0"], ["JSONRPC", "0.3"]]
+    );
+}
+
+#[tokio::test]
+async fn a_call_in_the_agents_own_generation_is_untouched_both_ways() {
+    let sent = [
+        (
+            "0.3",
+            r#"{"params": {"message":{"parts":[{"text":"\u00e9","kind":"text"}],"new":1.10}}, "id":1, "method":"message/send","jsonrpc":"2.0"}"#,
+        ),
+        (
+            "0.1",
+            r#"{"params": {"message":{"parts":[{"text":"\u00e9","type":"text"}]},"id":"t","n":1e3}, "id":1, "method":"tasks/send","jsonrpc":"2.0"}"#,
+        ),
+    ];
+    for (protocol, body) in sent {
+        let answer = |body: &str| {
+            format!(
+                r#"{{"id":1, "result": {{"id":"t","n":1.10,"status":{{"state":"completed"}},"got":{body}}},"jsonrpc":"2.0"}}"#
+            )
+        };
+        let agent = serve_agent(
+            &[],
+            post(async move |body: String| ([("content-type", "application/json")], answer(&body))),
+        )
+        .await;
+        let proxy = Proxy::before(&agent, &format!("protocol = '{protocol}'")).await;
+        let reply = Reply::to(proxy.http.post(format!("{}/agents/a", proxy.url)).body(body)).await;
+        assert_eq!(reply.text, answer(body));
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_would_lose_something_is_refused_by_the_fields_name() {
+    let agent = Agent::accepting(&["*/*"]).await;
+    let config = ["0.3", "0.1"]
+        .map(|it| format!("agents.'{it}' = {{ url = '{}', protocol = '{it}' }}\n", agent.url));
+    let proxy = Proxy::start(&(config.concat() + &agent.config(""))).await;
+    let hello = message(&[text("hi")]);
+    let mut pushed = hello.clone();
+    pushed["params"]["configuration"] =
+        json!({ "taskPushNotificationConfig": { "url": "https://example.com" } });
+    let webhook =
+        json!({ "taskId": "t", "pushNotificationConfig": { "url": "https://example.com" } });
+    let large = json!({ "type": "data", "data": { "order": 9007199254740993u64 } });
+    let cases = [
+        ("0.3", message(&[json!({ "data": [1] })]), -32602, "parts[0].data"),
+        (
+            "0.3",
+            message(&[json!({ "text": "# hi", "mediaType": "text/markdown" })]),
+            -32602,
+            "parts[0].mediaType",
+        ),
+        ("0.3", pushed, -32602, "taskPushNotificationConfig"),
+        ("0.3", call("ListTasks", json!({})), -32004, "ListTasks"),
+        ("0.1", with(hello.clone(), "referenceTaskIds", json!(["t"])), -32602, "referenceTaskIds"),
+        ("0.1", at_once(hello), -32602, "returnImmediately"),
+        ("a", call("tasks/pushNotificationConfig/set", webhook), -32004, "push"),
+        ("a", legacy::send("t", &[large]), -32602, "order"),
+    ];
+    for (to, call, code, field) in cases {
+        let reply = proxy.post_to(to, &call).await;
+        reply.assert_error(code, field);
+        assert_has(&reply.text, "UNTRANSLATABLE");
+    }
+    assert!(agent.calls().is_empty());
+}
+
+#[tokio::test]
+async fn a_reply_that_cannot_be_translated_is_saved_without_secrets_and_can_be_run_again() {
+    let task = json!({ "id": "t", "contextId": "c", "status": { "state": "TASK_STATE_REJECTED" } });
+    let answer = Json(json!({ "jsonrpc": "2.0", "id": "call-1", "result": { "task": task } }));
+    let rejecting = serve_agent(&[], post(answer)).await;
+    let proxy = Proxy::start(&format!("failures = 'failed'\n{}", rejecting.config(""))).await;
+    let mut send = legacy::send("mine", &[legacy::text("hi")]);
+    send["params"]["metadata"] = json!({ "apiKey": "s3cret-in-body", "note": "s3cret-in-header" });
+    let url = format!("{}/agents/a", proxy.url);
+    let reply = Reply::to(proxy.http.post(&url).bearer_auth("s3cret-in-header").json(&send)).await;
+    reply.assert_error(-32603, "status.state");
+
+    let file = proxy.path(&format!("failed/a-{}.json", reply.request_id()));
+    let saved = eventually("it is saved", async || {
+        std::fs::read_to_string(&file).ok().filter(|it| it.parse::<Value>().is_ok())
+    })
+    .await;
+    assert!(saved.contains("TASK_STATE_REJECTED") && !saved.contains("s3cret"), "{saved}");
+    let replay = ["probe", &url, "--replay", file.to_str().unwrap()];
+    let (code, printed, _) = proxy.command(&replay).await;
+    assert_eq!(code, 1);
+    assert_has(&printed, "status.state");
+    proxy.reconfigure(&Agent::text_only().await.config("")).await;
+    assert_eq!(proxy.command(&replay).await.0, 0);
+}
+
+#[tokio::test]
+async fn a_generation_that_is_switched_off_is_refused_and_leaves_the_card() {
+    let agent = Agent::text_only().await;
+    let proxy = Proxy::start(&format!("protocols = ['1.0']\n{}", agent.config(""))).await;
+    let reply = proxy.post_to("a", &legacy::send("t", &[legacy::text("hi")])).await;
+    assert_has(&reply.text, "switched off");
+    proxy
+        .post_to("a", &call("tasks/get", json!({ "id": "t" })))
+        .await
+        .assert_error(-32009, "switched off");
+    assert_eq!(proxy.get("/agents/a/tasks/t").await.status, 400);
+    assert!(agent.calls().is_empty());
+    let card = proxy.get("/agents/a/.well-known/agent.json").await.json;
+    assert_eq!((card["supportedInterfaces"].as_array().unwrap().len(), card.get("url")), (1, None));
+    proxy.send(&[text("hi")]).await.received();
+}
+
+/// Gives back the parts that it got, in the manner of the paper's agents.
+async fn flat_agent(mode: &str) -> String {
+    let card = json!({ "name": mode, "url": "http://localhost:1", "version": "1", "defaultInputModes": [mode], "capabilities": { "streaming": true } });
+    let endpoint = post(async |Json(call): Json<Value>| {
+        let artifact = json!({ "index": 0, "parts": call["params"]["message"]["parts"] });
+        let status = json!({ "state": "completed", "message": null });
+        if call["method"] == "tasks/sendSubscribe" {
+            let events = [
+                json!({ "type": "artifact", "artifact": artifact }),
+                json!({ "type": "status", "status": status }),
+            ];
+            let events = events.map(|it| format!("data: {it}\n\n")).concat();
+            return ([("content-type", "text/event-stream")], events + "data: [DONE]\n\n");
+        }
+        let task = json!({ "id": call["params"]["id"], "sessionId": null, "status": status, "artifacts": [artifact] });
+        (
+            [("content-type", "application/json")],
+            json!({ "jsonrpc": "2.0", "id": call["id"], "result": task }).to_string(),
+        )
+    });
+    serve(Router::new().route("/.well-known/agent-card.json", get(Json(card))).route("/", endpoint))
+        .await
+}
+
+#[tokio::test]
+async fn it_stands_in_for_the_papers_router() {
+    let mut config =
+        String::from("default = 'router'\ngroups.router.agents = ['text', 'voice', 'image']\n");
+    for mode in ["text", "voice", "image"] {
+        config += &format!(
+            "agents.{mode} = {{ url = '{}', protocol = '0.1-flat' }}\n",
+            flat_agent(mode).await
+        );
+    }
+    let proxy = Proxy::start(&config).await;
+    let picture = file("image/png", &media::screenshot());
+    let flat = json!({ "type": "file", "mimeType": "image/png", "data": picture["raw"] });
+    let note = json!({ "type": "file", "mimeType": "text/csv", "name": "a.csv", "data": "YSxi" });
+    let send = call(
+        "tasks/send",
+        json!({ "id": "t", "message": { "role": "user", "parts": [flat, note] } }),
+    );
+    let reply = Reply::to(proxy.http.post(&proxy.url).json(&send)).await;
+    assert_eq!([reply.header("modalgate-agent"), reply.actions()], ["image", "native,transcode"]);
+    let parts = &reply.json["result"]["artifacts"][0]["parts"];
+    assert_eq!([&parts[0], &parts[1]["type"]], [&flat, &json!("text")]);
+    assert_has(parts[1]["text"].as_str().unwrap(), "a,b");
+
+    let events =
+        proxy.post_to("router", &streamed(message(std::slice::from_ref(&picture)))).await.events();
+    let [opening, artifact, status] = &events[..] else { panic!("{events:?}") };
+    assert_eq!(artifact["result"]["artifactUpdate"]["artifact"]["parts"], json!([picture]));
+    assert_eq!(status["result"]["statusUpdate"]["taskId"], opening["result"]["task"]["id"]);
+}
