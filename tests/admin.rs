@@ -33,3 +33,9 @@ async fn a_token_guards_everything_but_the_probes() {
         assert_eq!(status(&proxy, probe, ("host", "10.0.0.7:9090")).await, 200);
     }
 }
+
+#[tokio::test]
+async fn a_malformed_query_gets_an_error_in_json() {
+    let proxy = Proxy::before(&Agent::text_only().await, "").await;
+    assert_has(proxy.api("decisions?limit=many").await["error"].as_str().unwrap(), "limit");
+}

@@ -45,6 +45,13 @@ fn a_failed_build_shows_the_compilers_message_and_keeps_the_last_component() {
     assert_has(&project.policy(&["test"]).2, "the source has changed");
 }
 
+#[test]
+fn an_output_that_ends_in_a_slash_is_a_folder_to_make() {
+    let project = Project::new("mine", "c");
+    assert_eq!(project.policy(&["build", "-o", "new/"]).0, 0);
+    assert!(project.folder.join("new/mine.wasm").is_file());
+}
+
 #[tokio::test]
 async fn watch_rebuilds_on_save_and_outlives_a_mistake() {
     let project = Project::new("mine", "c");

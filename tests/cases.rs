@@ -60,6 +60,7 @@ fn a_mistake_in_the_cases_is_named() {
     let cases = [
         ("parts = [{ text = 'a' }]", "has no `expect`"),
         ("expect.actions = ['native']", "has no `parts`"),
+        ("expect = { invalid_settings = false, reason = 'x' }", "have no `reason`"),
         ("parts = [{ txt = 'a' }]", "line 2: unknown field `txt`"),
         ("parts = [{ text = 'a' }]\nexpect.actions = ['nativ']", "is not an action"),
         ("parts = [{ file = 'gone.wav' }]\nexpect.actions = ['native']", "cannot read gone.wav"),

@@ -110,6 +110,8 @@ async fn a_pushed_version_wins_over_the_folder_until_it_is_rolled_back() {
     assert_eq!(proxy.deciding().await, label("mine", &files[1]));
     assert_has(&proxy.command(&["policy", "rollback", "mine"]).await.1, "from the folder");
     assert_eq!(proxy.deciding().await, label("mine", &files[2]));
+    let to_itself = ["policy", "rollback", "mine", "--to", &sha256(&files[2])[..12]];
+    assert_eq!(proxy.command(&to_itself).await.0, 0);
 }
 
 #[tokio::test]

@@ -1,8 +1,9 @@
 """Masks card numbers and e-mail addresses, typed or spoken. It has no settings.
 
 Every file travels as its masked text, and one that cannot be read is refused. Any run of 13 or more
-digits counts as a card number. Metadata and file names are not examined, and a transcript that
-mishears "at" can let an address through, so treat this as one layer of protection.
+digits counts as a card number. A data part that is masked loses its own metadata. Other metadata and
+file names are not examined, and a transcript that mishears "at" or a digit can let an address or a
+number through, so treat this as one layer of protection.
 """
 
 import json
