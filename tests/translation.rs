@@ -228,10 +228,13 @@ async fn it_stands_in_for_the_papers_router() {
     let note = json!({ "type": "file", "mimeType": "text/csv", "name": "a.csv", "data": "YSxi" });
     let send = call(
         "tasks/send",
-        json!({ "id": "t", "message": { "role": "user", "parts": [flat, note] } }),
+        json!({ "id": "t", "message": { "role": "user", "parts": [flat, note, flat] } }),
     );
     let reply = Reply::to(proxy.http.post(&proxy.url).json(&send)).await;
-    assert_eq!([reply.header("modalgate-agent"), reply.actions()], ["image", "native,transcode"]);
+    assert_eq!(
+        [reply.header("modalgate-agent"), reply.actions()],
+        ["image", "native,transcode,native"]
+    );
     let parts = &reply.json["result"]["artifacts"][0]["parts"];
     assert_eq!([&parts[0], &parts[1]["type"]], [&flat, &json!("text")]);
     assert_has(parts[1]["text"].as_str().unwrap(), "a,b");

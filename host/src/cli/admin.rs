@@ -15,7 +15,8 @@ const TOKEN_VARIABLE: &str = "MODALGATE_ADMIN_TOKEN";
 pub struct Admin {
     /// The host's admin address. Its token, if it has one, is read from MODALGATE_ADMIN_TOKEN
     #[arg(
-        long = "admin",
+        id = "admin",
+        long,
         global = true,
         value_name = "URL",
         env = "MODALGATE_ADMIN",

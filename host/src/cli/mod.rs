@@ -120,3 +120,23 @@ fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     runtime.shutdown_background();
     result
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    /// Clap checks this only in debug builds, and otherwise gives one argument the other's value.
+    #[test]
+    fn no_two_arguments_of_a_command_share_an_id() {
+        let mut commands = vec![super::Cli::command()];
+        while let Some(command) = commands.pop() {
+            let mut ids = std::collections::HashSet::new();
+            for argument in command.get_arguments() {
+                assert!(ids.insert(argument.get_id()), "{command}: {}", argument.get_id());
+            }
+            let global = Vec::from_iter(command.get_arguments().filter(|it| it.is_global_set()));
+            let inner = command.get_subcommands().cloned();
+            commands.extend(inner.map(|it| it.args(global.iter().copied())));
+        }
+    }
+}

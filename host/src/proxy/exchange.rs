@@ -79,6 +79,7 @@ async fn exchange(
     }
     let standing = ownership::look_up(&gateway.store, &visit, &call).await?;
     (call.protocol, envelope.protocol) = (standing.protocol, standing.protocol);
+    call.ids.context = call.ids.context.or_else(|| standing.session());
     record.decision.caller_protocol = Some(call.protocol);
 
     // A message gets its arm, is decided by that arm's policy, and transcoded where the plan says so.

@@ -169,6 +169,11 @@ impl<'a> Rows<'a> {
 }
 
 impl Standing {
+    /// What a 0.1 caller calls its task's context, if the agent calls it something else.
+    pub fn session(&self) -> Option<String> {
+        self.task.as_ref()?.session.clone()
+    }
+
     /// The call's ids as `agent` is to get them, in protocol `to`.
     pub fn ids_for(&self, call: &Call, agent: &Agent, to: Protocol) -> Ids {
         let (mut given, renames) = (call.ids.clone(), call.protocol.is_01() && !to.is_01());
@@ -262,10 +267,11 @@ impl Deed {
             (Owned::TaskAlias, ids.task.as_ref().and(aliases.task.as_ref())),
             (Owned::SessionAlias, ids.context.as_ref().and(aliases.context.as_ref())),
         ];
-        let owners = named
-            .into_iter()
-            .filter_map(|(kind, id)| Some(Owner::new(kind, id?, &self.agent, &self.caller, &ids)));
-        let owners = Vec::from_iter(owners);
+        let session = aliases.context.clone().filter(|name| Some(name) != ids.context.as_ref());
+        let owners = Vec::from_iter(named.into_iter().filter_map(|(kind, id)| {
+            let session = session.clone().filter(|_| kind == Owned::TaskAlias);
+            Some(Owner { session, ..Owner::new(kind, id?, &self.agent, &self.caller, &ids) })
+        }));
         (!owners.is_empty()).then_some(Write::Owners(owners))
     }
 }

@@ -50,6 +50,8 @@ pub struct Owner {
     pub caller: String,
     /// As the agent knows them.
     pub ids: Ids,
+    /// In a [`Owned::TaskAlias`], what the caller calls the task's context, if not what the agent does.
+    pub session: Option<String>,
     /// When a message last named it.
     pub used: i64,
 }
@@ -61,13 +63,13 @@ pub struct Listing<'a> {
     pub context: Option<&'a str>,
 }
 
-const COLUMNS: &str = "kind, id, agent, caller, ids, used";
-type Row = (String, String, String, String, String, i64);
+const COLUMNS: &str = "kind, id, agent, caller, ids, session, used";
+type Row = (String, String, String, String, String, String, i64);
 
 /// The first owner stays, even if the agent gives the same id to another caller.
 const UPDATE: &str = "(id, kind, agent) DO UPDATE SET used = excluded.used, ids = excluded.ids, \
-    context = excluded.context WHERE owners.caller = excluded.caller";
-const INTO: &str = "owners (id, kind, agent, caller, context, ids, used)";
+    session = excluded.session, context = excluded.context WHERE owners.caller = excluded.caller";
+const INTO: &str = "owners (id, kind, agent, caller, context, ids, session, used)";
 
 impl Store {
     /// The rows of any kind under these keys, the last used first.
@@ -111,13 +113,21 @@ impl Store {
 impl Owner {
     pub fn new(kind: Owned, id: &str, agent: &str, caller: &str, ids: &Ids) -> Self {
         let (agent, key) = (agent.to_owned(), kind.key(id, caller));
-        Self { kind, key, agent, caller: caller.to_owned(), ids: ids.clone(), used: now() }
+        Self {
+            kind,
+            key,
+            agent,
+            caller: caller.to_owned(),
+            ids: ids.clone(),
+            session: None,
+            used: now(),
+        }
     }
 
     /// Changes one row, or none if another caller has the id.
     pub(super) async fn claim(&self, connection: &mut AnyConnection) -> Result<u64> {
         let sql = format!(
-            "INSERT INTO {INTO} SELECT $1, $2, $3, $4, $5, $6, $7
+            "INSERT INTO {INTO} SELECT $1, $2, $3, $4, $5, $6, $7, $8
              WHERE NOT EXISTS (SELECT 1 FROM owners WHERE id = $1 AND kind = $2 AND caller <> $4)
              ON CONFLICT {UPDATE}"
         );
@@ -130,6 +140,7 @@ impl Owner {
         query
             .bind(self.ids.context.as_deref().map(key))
             .bind(json!(self.ids).to_string())
+            .bind(json!(self.session).to_string())
             .bind(self.used)
     }
 }
@@ -156,9 +167,10 @@ fn places(first: usize, count: usize) -> String {
     Vec::from_iter((first..first + count).map(|place| format!("${place}"))).join(", ")
 }
 
-fn read((kind, key, agent, caller, ids, used): Row) -> Result<Owner> {
+fn read((kind, key, agent, caller, ids, session, used): Row) -> Result<Owner> {
     let kind = KINDS.iter().find(|(_, name)| *name == kind).map(|(kind, _)| *kind);
-    let read = kind.zip(serde_json::from_str(&ids).ok());
-    let (kind, ids) = read.ok_or_else(|| Error("a row of `owners` is damaged".into()))?;
-    Ok(Owner { kind, key, agent, caller, ids, used })
+    let read = kind.zip(serde_json::from_str(&ids).ok()).zip(serde_json::from_str(&session).ok());
+    let ((kind, ids), session) =
+        read.ok_or_else(|| Error("a row of `owners` is damaged".into()))?;
+    Ok(Owner { kind, key, agent, caller, ids, session, used })
 }

@@ -45,6 +45,8 @@ CREATE TABLE owners (
     context TEXT,
     -- The task and the context as the agent knows them, as JSON.
     ids TEXT NOT NULL,
+    -- In a 0.1 caller's name for a task, its name for the context, as JSON.
+    session TEXT NOT NULL,
     used BIGINT NOT NULL,
     PRIMARY KEY (id, kind, agent)
 );
