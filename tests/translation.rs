@@ -49,14 +49,10 @@ async fn the_audits_legacy_calls_fail_directly_and_pass_through_the_proxy() {
     let task = proxy.post_to("a", &send).await.json["result"].take();
     assert_eq!(task["status"]["state"], "completed");
 
+    // The audit's agent refused `sessionId`. This release of the SDK drops it, which loses the session.
     let mut with_session = message(&[text("hi")]);
     with_session["params"]["sessionId"] = "session-1".into();
-    let reply = direct(&with_session).await;
-    let context = &reply.json["result"]["task"]["contextId"];
-    assert!(
-        reply.json["error"]["code"] == -32602 || (context.is_string() && context != "session-1"),
-        "{reply:?}"
-    );
+    assert_ne!(direct(&with_session).await.task()["contextId"], "session-1");
     let listed = direct(&call("ListTasks", json!({ "contextId": "session-1" }))).await;
     assert_eq!(
         (&task["sessionId"], &listed.json["result"]["totalSize"]),
