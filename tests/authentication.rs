@@ -66,7 +66,8 @@ async fn the_agent_gets_its_own_token_and_the_callers_goes_nowhere() {
     let request = request
         .header("modalgate-caller", "token:root")
         .header("cookie", "s3cret-cookie")
-        .header("x-api-key", "s3cret-key");
+        .header("x-api-key", "s3cret-key")
+        .header("x-jwt-assertion", "s3cret-jwt");
     let reply = Reply::to(request.json(&order("report", None, &[text("hi")]))).await;
     reply.received();
     hello(&proxy, "s3cret-wrong").await;
@@ -99,6 +100,9 @@ async fn the_agent_gets_its_own_token_and_the_callers_goes_nowhere() {
     proxy.write("alice", "rotated\r\n");
     until("the old token is refused", async || hello(&proxy, ALICE).await.status == 401).await;
     hello(&proxy, "rotated").await.received();
+    proxy.write("alice", "");
+    until("the token is revoked", async || hello(&proxy, "rotated").await.status == 401).await;
+    assert_eq!(hello(&proxy, "").await.status, 401);
 }
 
 #[tokio::test]

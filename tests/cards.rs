@@ -153,7 +153,7 @@ async fn a_card_at_a_custom_path_is_read_whatever_is_null_or_empty_in_it() {
         "capabilities": null,
         "defaultInputModes": null,
         "signatures": [],
-        "skills": [{ "id": "s", "name": "s", "tags": null, "inputModes": [] }],
+        "skills": [{ "id": "s", "name": "s", "tags": null, "inputModes": [], "examples": [null] }],
     });
     let (_, url) = Published::serve(Some(card.clone()), "/meta/card").await;
     let proxy =
@@ -185,5 +185,17 @@ async fn behind_tls_every_url_in_the_card_is_the_one_that_the_caller_used() {
     );
     assert!(!served.text.contains("GRPC") && !served.text.contains("agent.invalid"));
     assert_ne!(served.header("etag"), proxy.get(CARD).await.header("etag"));
+    proxy.send(&[text("hi")]).await.received();
+}
+
+#[tokio::test]
+async fn an_endpoint_overrules_the_path_of_a_gateway_in_the_card() {
+    let mut card = card(&["text"]);
+    card["supportedInterfaces"][0]["url"] = "https://gateway.invalid/team/desk".into();
+    let (_, url) = Published::serve(Some(card), "/.well-known/agent-card.json").await;
+    let config = format!("[agents.a]\nurl = {url:?}\n");
+    let proxy = Proxy::start(&config).await;
+    proxy.send(&[text("hi")]).await.assert_error(-32006, "set its `endpoint`");
+    proxy.reconfigure(&format!("{config}endpoint = '{url}/rpc'")).await;
     proxy.send(&[text("hi")]).await.received();
 }

@@ -100,3 +100,48 @@ async fn a_task_is_not_guessed_at_while_the_store_is_down() {
     );
     assert!(agent.calls().is_empty());
 }
+
+#[tokio::test]
+async fn a_task_id_that_two_members_use_is_told_apart_by_its_context_or_refused() {
+    let [desk, pictures] = [Agent::numbering(&[]).await, Agent::numbering(&["image/*"]).await];
+    let config = format!(
+        "agents.desk.url = {:?}\nagents.pictures.url = {:?}\ngroups.a.agents = ['desk', 'pictures']",
+        desk.url, pictures.url
+    );
+    let proxy = Proxy::start(&config).await;
+    let first = proxy.send(&[text("hi")]).await.task();
+    proxy.send(&[file("image/png", &media::screenshot())]).await.received();
+    proxy
+        .post(call("CancelTask", json!({ "id": "1" })))
+        .await
+        .assert_error(-32602, "several members");
+    let answer = with(
+        with(message(&[text("yes")]), "taskId", "1".into()),
+        "contextId",
+        first["contextId"].clone(),
+    );
+    assert_eq!(proxy.post(answer).await.header("modalgate-agent"), "desk");
+}
+
+#[tokio::test]
+async fn the_merged_card_keeps_what_each_member_demands() {
+    let mut config = String::from("groups.a.agents = ['open', 'strict']\n");
+    let schemes = [
+        json!({ "type": "http", "scheme": "basic" }),
+        json!({ "type": "http", "scheme": "bearer" }),
+    ];
+    for (name, scheme) in ["open", "strict"].into_iter().zip(schemes) {
+        let mut card = card(&[]);
+        (card["securitySchemes"], card["security"]) =
+            (json!({ "auth": scheme }), json!([{ "auth": [] }]));
+        card["capabilities"]["extensions"] =
+            json!([{ "uri": "urn:x", "required": name == "strict" }]);
+        let routes = axum::Router::new()
+            .route("/.well-known/agent.json", axum::routing::get(axum::Json(card)));
+        config += &format!("agents.{name}.url = {:?}\n", serve(routes).await);
+    }
+    let card = Proxy::start(&config).await.get("/agents/a/.well-known/agent.json").await.json;
+    assert_eq!(card["security"], json!([{ "auth": [] }, { "strict.auth": [] }]));
+    assert_eq!(card["securitySchemes"]["strict.auth"]["scheme"], "bearer");
+    assert_eq!(card["capabilities"]["extensions"], json!([{ "uri": "urn:x", "required": true }]));
+}

@@ -4,7 +4,10 @@ use crate::support::experiment::split;
 use crate::support::python::Sdk;
 use crate::support::*;
 
-on_both_stores!(another_callers_task_looks_like_none_at_any_replica);
+on_both_stores!(
+    another_callers_task_looks_like_none_at_any_replica,
+    an_id_that_the_agent_gives_to_two_callers_is_neithers
+);
 
 /// Every way to name a task, in every generation.
 fn calls_on(task: &Value) -> Vec<Value> {
@@ -63,6 +66,30 @@ async fn another_callers_task_looks_like_none_at_any_replica(store: Store) {
         proxy.post_as(ALICE, &answer).await.task()["status"]["state"],
         "TASK_STATE_COMPLETED"
     );
+}
+
+async fn an_id_that_the_agent_gives_to_two_callers_is_neithers(store: Store) {
+    let proxy = Proxy::guarded(&store.config(&Agent::numbering(&[]).await.config(""))).await;
+    let get = call("GetTask", json!({ "id": "1" }));
+    proxy.post_as(ALICE, &message(&[text("hi")])).await.received();
+    assert!(proxy.post_as(ALICE, &get).await.json["result"].is_object());
+    proxy.post_as(BOB, &message(&[text("hi")])).await.received();
+    for token in [ALICE, BOB] {
+        proxy.post_as(token, &get).await.assert_error(-32001, "not found");
+    }
+}
+
+#[tokio::test]
+async fn a_0_1_agents_task_that_the_proxy_never_saw_cannot_be_taken_over() {
+    let url = legacy::agent(&["text"]).await;
+    let proxy = Proxy::guarded(&format!("agents.a.url = {url:?}")).await;
+    let [old, new] = ["old", "new"].map(|id| legacy::send(id, &[legacy::text("hi")]));
+    Reply::to(proxy.http.post(&url).json(&old)).await;
+    proxy.post_as(BOB, &old).await.assert_error(-32001, "not found");
+    for _turn in 0..2 {
+        assert_eq!(proxy.post_as(BOB, &new).await.json["result"]["id"], "new");
+    }
+    proxy.post_as(ALICE, &new).await.assert_error(-32001, "not found");
 }
 
 #[tokio::test]

@@ -1,5 +1,8 @@
 //! `modalgate probe`, against correct agents and against one that breaks each claim in turn.
 
+use axum::extract::RawQuery;
+use axum::http::{HeaderMap, StatusCode};
+
 use crate::support::browser::Browser;
 use crate::support::flawed::{Flaw, Flawed, TOKEN};
 use crate::support::python::Sdk;
@@ -92,5 +95,34 @@ async fn a_saved_result_shows_on_the_dashboard_until_the_card_changes() {
     browser.wait_for("<b>no</b>").await;
     agent.lock().unwrap().flaw = Some(Flaw::DeadInterface);
     browser.wait_for("lapsed").await;
+    probe(&closed_port().1, &["--save=a", "--admin", &proxy.admin]).await;
+    browser.wait_for("discovery failed").await;
     assert_eq!(browser.errors().await, json!([]));
+}
+
+#[tokio::test]
+async fn a_key_in_the_query_is_tested_and_no_echo_of_a_secret_is_shown() {
+    let card = axum::routing::get(async |headers: HeaderMap| {
+        let mut card = card(&[]);
+        card["supportedInterfaces"][0]["url"] =
+            format!("http://{}/", headers["host"].to_str().unwrap()).into();
+        card["securitySchemes"] =
+            json!({ "key": { "type": "apiKey", "in": "query", "name": "code" } });
+        card["security"] = json!([{ "key": [] }]);
+        axum::Json(card)
+    });
+    // Its error repeats the query, and then the token across the place where an excerpt ends.
+    let endpoint = axum::routing::post(async |RawQuery(query): RawQuery| match query.as_deref() {
+        Some(query @ "code=s3cret%2Fcode") => {
+            (StatusCode::INTERNAL_SERVER_ERROR, format!("{query:190}{TOKEN}"))
+        }
+        _ => (StatusCode::UNAUTHORIZED, String::new()),
+    });
+    let url =
+        serve(axum::Router::new().route("/.well-known/agent.json", card).route("/", endpoint))
+            .await;
+    let (_, report) = probe(&format!("{url}/?code=s3cret%2Fcode"), &[]).await;
+    assert_eq!(named(&report, "pass"), ["discovery", "missing credentials", "wrong credentials"]);
+    assert_has(&report["checks"][1].to_string(), "HTTP 500");
+    assert!(!report.to_string().contains("s3cret"), "{report:#}");
 }

@@ -184,6 +184,70 @@ async fn a_generation_that_is_switched_off_is_refused_and_leaves_the_card() {
     proxy.send(&[text("hi")]).await.received();
 }
 
+#[tokio::test]
+async fn a_0_1_agents_artifacts_keep_their_ids_across_turns() {
+    let proxy = Proxy::start(&format!("agents.a.url = {:?}", legacy::agent(&["text"]).await)).await;
+    let id = proxy.send(&[text("one")]).await.task()["id"].take();
+    let events =
+        proxy.post(streamed(with(message(&[text("two")]), "taskId", id.clone()))).await.events();
+    let second =
+        events.iter().find_map(|it| it.pointer("/result/artifactUpdate/artifact")).unwrap();
+    let task = proxy.post(call("GetTask", json!({ "id": id }))).await.json["result"].take();
+    assert_eq!(&task["artifacts"][1], second);
+    assert_ne!(task["artifacts"][0]["artifactId"], second["artifactId"]);
+}
+
+#[tokio::test]
+async fn a_0_1_callers_artifacts_keep_their_indexes_across_turns() {
+    let endpoint = post(async |Json(call): Json<Value>| {
+        let artifacts = ["A", "B"].map(|id| json!({ "artifactId": id, "parts": [text(id)] }));
+        let task = json!({ "id": "t", "status": { "state": "TASK_STATE_INPUT_REQUIRED" }, "artifacts": artifacts });
+        // ProtoJSON leaves out the parts of an empty last chunk.
+        let chunk = json!({ "taskId": "t", "artifact": { "artifactId": "B" }, "append": true });
+        let respond =
+            |result| json!({ "jsonrpc": "2.0", "id": call["id"], "result": result }).to_string();
+        match call["method"].as_str().unwrap() {
+            "SendMessage" => {
+                ([("content-type", "application/json")], respond(json!({ "task": task })))
+            }
+            "GetTask" => ([("content-type", "application/json")], respond(task)),
+            _ => (
+                [("content-type", "text/event-stream")],
+                format!("data: {}\n\n", respond(json!({ "artifactUpdate": chunk }))),
+            ),
+        }
+    });
+    let proxy = Proxy::before(&serve_agent(&[], endpoint).await, "").await;
+    let send = legacy::send("mine", &[legacy::text("hi")]);
+    proxy.post_to("a", &send).await;
+    let events = proxy.post_to("a", &legacy::subscribed(send)).await.events();
+    assert_eq!(events[0]["result"]["artifact"], json!({ "index": 1, "parts": [], "append": true }));
+}
+
+#[tokio::test]
+async fn a_0_1_callers_task_that_got_a_message_goes_on_in_its_context() {
+    let endpoint = post(async |Json(call): Json<Value>| {
+        let given = text(call["params"]["message"]["contextId"].as_str().unwrap_or("none"));
+        let message =
+            json!({ "messageId": "m", "role": "ROLE_AGENT", "contextId": "c", "parts": [given] });
+        Json(json!({ "jsonrpc": "2.0", "id": call["id"], "result": { "message": message } }))
+    });
+    let proxy = Proxy::before(&serve_agent(&[], endpoint).await, "").await;
+    let mut send = legacy::send("mine", &[legacy::text("hi")]);
+    send["params"]["sessionId"].take();
+    for expected in ["none", "c"] {
+        let status = proxy.post_to("a", &send).await.json["result"]["status"].take();
+        assert_eq!(
+            [&status["state"], &status["message"]["parts"][0]["text"]],
+            ["completed", expected]
+        );
+    }
+    proxy
+        .post_to("a", &call("tasks/get", json!({ "id": "mine" })))
+        .await
+        .assert_error(-32001, "not found");
+}
+
 /// Gives back the parts that it got, in the manner of the paper's agents.
 async fn flat_agent(mode: &str) -> String {
     let card = json!({ "name": mode, "url": "http://localhost:1", "version": "1", "defaultInputModes": [mode], "capabilities": { "streaming": true } });
@@ -240,4 +304,14 @@ async fn it_stands_in_for_the_papers_router() {
     let [opening, artifact, status] = &events[..] else { panic!("{events:?}") };
     assert_eq!(artifact["result"]["artifactUpdate"]["artifact"]["parts"], json!([picture]));
     assert_eq!(status["result"]["statusUpdate"]["taskId"], opening["result"]["task"]["id"]);
+
+    let events = proxy
+        .post_to("router", &legacy::subscribed(legacy::send("u", &[legacy::text("hi")])))
+        .await
+        .events();
+    let [artifact, status] = &events[..] else { panic!("{events:?}") };
+    assert_eq!(
+        (&artifact["result"]["id"], &status["result"]["final"]),
+        (&json!("u"), &json!(true))
+    );
 }

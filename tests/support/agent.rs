@@ -70,6 +70,14 @@ impl Agent {
         Self { calls, ..serve_agent(modes, endpoint).await }
     }
 
+    /// Gives every new task the id `1`, as an agent that counts would after each restart.
+    pub async fn numbering(modes: &[&str]) -> Self {
+        let endpoint = post(async |Json(call): Json<Value>| {
+            Self::answer(&super::with(call, "taskId", "1".into()))
+        });
+        serve_agent(modes, endpoint).await
+    }
+
     pub async fn text_only() -> Self {
         Self::accepting(&["text/plain"]).await
     }

@@ -77,6 +77,10 @@ fn answer(tasks: &mut HashMap<String, Value>, call: &Value) -> Response {
     let [working, completed] = ["working", "completed"].map(|state| json!({ "state": state }));
     let artifact = json!({ "index": 0, "parts": [{ "type": "data", "data": { "parts": parts } }] });
     let mut task = json!({ "id": id, "sessionId": params["sessionId"], "status": completed, "artifacts": [artifact] });
+    if let Some(earlier) = tasks.get(id) {
+        task["artifacts"] =
+            earlier["artifacts"].as_array().unwrap().iter().chain([&artifact]).cloned().collect();
+    }
     tasks.insert(id.into(), task.clone());
     if method == "tasks/sendSubscribe" {
         let events = [

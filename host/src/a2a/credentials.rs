@@ -37,9 +37,21 @@ pub fn in_field(key: &str) -> bool {
     !key.ends_with("pagetoken") && IN_FIELDS.iter().any(|word| key.contains(word))
 }
 
-pub fn removed_from_query(query: &str) -> String {
+/// Narrower than [`in_header`], since an agent may need such headers as `Idempotency-Key`.
+pub fn is_withheld(name: &str) -> bool {
+    in_field(name)
+        || ["auth", "jwt", "assertion", "subscription-key"].iter().any(|word| name.contains(word))
+}
+
+/// `named` are the keys that only a card marks as credentials, in lower case.
+pub fn in_query(key: &str, named: &[String]) -> bool {
+    let key = key.to_lowercase();
+    in_header(&key) || named.contains(&key)
+}
+
+pub fn removed_from_query(query: &str, named: &[String]) -> String {
     let is_harmless = |pair: &&str| {
-        url::form_urlencoded::parse(pair.as_bytes()).all(|(key, _)| !in_header(&key.to_lowercase()))
+        url::form_urlencoded::parse(pair.as_bytes()).all(|(key, _)| !in_query(&key, named))
     };
     query.split('&').filter(is_harmless).collect::<Vec<_>>().join("&")
 }

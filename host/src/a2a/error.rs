@@ -113,6 +113,12 @@ impl RpcError {
         match error.code {
             -32006 | -32009 if protocol.is_01() => error.recoded(UNSUPPORTED_OPERATION),
             -32007 | -32008 if protocol.is_01() => error.recoded(INVALID_REQUEST),
+            // Flat agents have one code for every error.
+            INTERNAL_ERROR
+                if protocol == Protocol::Flat && error.message.starts_with("Task not found") =>
+            {
+                error.recoded(TASK_NOT_FOUND)
+            }
             _ => error,
         }
     }

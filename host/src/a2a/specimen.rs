@@ -47,17 +47,31 @@ pub struct Censor {
 }
 
 impl Censor {
-    /// Learns the credentials among `headers`. `named` are those that only a card marks as such.
-    pub fn learn(&mut self, headers: &HeaderMap, named: &[String]) {
+    /// Learns the credentials of a request. `named` are those that only a card marks as such.
+    pub fn learn(&mut self, headers: &HeaderMap, query: Option<&str>, named: &[String]) {
+        for (key, value) in url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+            if credentials::in_query(&key, named) && !key.eq_ignore_ascii_case("pageToken") {
+                self.learn_secret(&value);
+            }
+        }
         for (name, value) in headers {
             let name = name.to_string();
             if value.is_sensitive() || credentials::in_header(&name) || named.contains(&name) {
                 let value = String::from_utf8_lossy(value.as_bytes());
-                let words = value.split([' ', ';', '=']).filter(|it| it.len() >= SHORTEST_SECRET);
-                let is_scheme = |word: &&str| word.eq_ignore_ascii_case("bearer");
-                self.secrets.extend(words.filter(|word| !is_scheme(word)).map(String::from));
+                let words =
+                    value.split([' ', ';', '=']).filter(|it| !it.eq_ignore_ascii_case("bearer"));
+                words.for_each(|word| self.learn_secret(word));
                 self.headers.push(name);
             }
+        }
+    }
+
+    /// An agent that repeats a secret may escape it, as in a query or as some writers of JSON do.
+    fn learn_secret(&mut self, secret: &str) {
+        if secret.len() >= SHORTEST_SECRET {
+            let in_query = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+            let in_json = [secret.replace('/', r"\/"), secret.replace('+', r"\u002B")];
+            self.secrets.extend([secret.to_owned(), in_query].into_iter().chain(in_json));
         }
     }
 
@@ -87,7 +101,17 @@ impl Censor {
     }
 
     pub fn text(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, REMOVED))
+        self.secrets.iter().fold(text.to_owned(), |text, secret| {
+            let text = text.replace(secret, REMOVED);
+            // An excerpt may end inside a secret.
+            let Some((excerpt, rest)) = text.rsplit_once('…') else { return text };
+            let mut starts =
+                (SHORTEST_SECRET..secret.len()).rev().filter_map(|end| secret.get(..end));
+            match starts.find_map(|start| excerpt.strip_suffix(start)) {
+                Some(before) => format!("{before}{REMOVED}…{rest}"),
+                None => text,
+            }
+        })
     }
 
     fn body(&self, body: &Bytes) -> String {

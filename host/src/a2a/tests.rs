@@ -157,6 +157,8 @@ fn the_endpoint_keeps_the_configured_origin() {
         ("http://a:1", "http://0.0.0.0:8000/rpc", "http://a:1/rpc"),
         ("http://a:1/x", "http://a:1/y", "http://a:1/y"),
         ("http://a:1/x", "https://public/x/", "http://a:1/x/"),
+        ("http://a:1/x", "https://public/xy", "http://a:1/x"),
+        ("http://a:1", "http://a:1/rpc?agent=7", "http://a:1/rpc?agent=7"),
         ("http://gateway/team/a", "http://inner:8000/", "http://gateway/team/a"),
     ];
     for (configured, declared, expected) in cases {

@@ -105,6 +105,12 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
     if let Some(authenticator) = &snapshot.authenticator {
         warnings.extend(authenticator.problem().await);
     }
+    if let Some(auth) = &snapshot.config.auth
+        && auth.jwt.is_none()
+        && auth.live_tokens().next().is_none()
+    {
+        warnings.push("[auth] has no token and no `jwt`, so nobody can call".into());
+    }
     for route in snapshot.routes.values() {
         warnings.extend(hidden_policies(snapshot, route));
         let is_known =

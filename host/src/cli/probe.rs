@@ -115,7 +115,7 @@ fn print(report: &Report) {
             Outcome::Fail => "FAIL",
             Outcome::Skip => "skip",
         };
-        vec![check.name.clone(), outcome.into(), check.detail.clone()]
+        vec![check.name.replace(char::is_control, " "), outcome.into(), check.detail.clone()]
     });
     say(table(&["CHECK", "RESULT", "DETAIL"], rows));
     let [passed, failed, skipped] =

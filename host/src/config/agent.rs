@@ -16,6 +16,8 @@ use crate::a2a::protocol::Protocol;
 routed_table!(AgentConfig {
     pub url: HttpUrl,
     pub card_url: Option<HttpUrl>,
+    /// Where calls go, whatever path the card names.
+    pub endpoint: Option<HttpUrl>,
     /// In place of what the card says.
     pub protocol: Option<Protocol>,
     /// Whether the agent refuses a context that it did not name itself.

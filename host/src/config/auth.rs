@@ -32,11 +32,17 @@ fn default_jwks_ttl() -> Duration {
 }
 
 impl AuthConfig {
+    /// By the caller's name, without those whose file has been emptied.
+    pub fn live_tokens(&self) -> impl Iterator<Item = (&String, &str)> {
+        let tokens = self.tokens.iter().map(|(name, token)| (name, token.expose()));
+        tokens.filter(|(_, token)| !token.is_empty())
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let mut holders = BTreeMap::new();
-        for (name, token) in &self.tokens {
-            check_name(name).context("`tokens`")?;
-            if let Some(other) = holders.insert(token.expose(), name) {
+        self.tokens.keys().try_for_each(|name| check_name(name)).context("`tokens`")?;
+        for (name, token) in self.live_tokens() {
+            if let Some(other) = holders.insert(token, name) {
                 bail!("{other} and {name} have the same token");
             }
         }

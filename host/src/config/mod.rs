@@ -207,11 +207,16 @@ impl Config {
         self.policies.cache = base.join(&self.policies.cache);
         self.failures = self.failures.as_ref().map(|folder| base.join(folder));
         transcoder::resolve(&mut self.transcoders, base)?;
-        self.secrets().try_for_each(|secret| secret.resolve(base))?;
+        self.own_secrets().try_for_each(|secret| secret.resolve(base))?;
+        self.callers_tokens().try_for_each(|secret| secret.resolve_revocable(base))?;
         self.store.resolve(base)
     }
 
-    fn secrets(&self) -> impl Iterator<Item = &Secret> {
+    fn callers_tokens(&self) -> impl Iterator<Item = &Secret> {
+        self.auth.iter().flat_map(|auth| auth.tokens.values())
+    }
+
+    fn own_secrets(&self) -> impl Iterator<Item = &Secret> {
         let of_agents = self.agents.values().flat_map(AgentConfig::secrets);
         let of_transcoders = self.transcoders.values().flat_map(|transcoder| &transcoder.token);
         self.admin
@@ -219,13 +224,12 @@ impl Config {
             .iter()
             .chain(self.store.url.secret())
             .chain(of_agents)
-            .chain(self.auth.iter().flat_map(|auth| auth.tokens.values()))
             .chain(of_transcoders)
     }
 
     /// The files that secrets were read from, to be watched for rotation.
     pub fn secret_files(&self) -> impl Iterator<Item = &Path> {
-        self.secrets().filter_map(Secret::file)
+        self.own_secrets().chain(self.callers_tokens()).filter_map(Secret::file)
     }
 
     fn check(&self) -> Result<()> {

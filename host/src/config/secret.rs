@@ -29,6 +29,13 @@ pub struct Secret {
 
 impl Secret {
     pub(super) fn resolve(&self, base: &Path) -> Result<()> {
+        self.resolve_revocable(base)?;
+        ensure!(!self.expose().is_empty(), "{self:?} is empty");
+        Ok(())
+    }
+
+    /// A file may be empty, which is how a secret is withdrawn with no change of configuration.
+    pub(super) fn resolve_revocable(&self, base: &Path) -> Result<()> {
         let (value, file) = match &self.place {
             Place::Env { env } => {
                 (std::env::var(env).with_context(|| format!("cannot read {self:?}"))?, None)
@@ -40,7 +47,7 @@ impl Secret {
             }
         };
         let value = value.trim_start_matches('\u{feff}').trim();
-        ensure!(!value.is_empty(), "{self:?} is empty");
+        ensure!(!value.is_empty() || file.is_some(), "{self:?} is empty");
         ensure!(!value.contains(char::is_control), "{self:?} has more than one line");
         self.read.get_or_init(|| (value.to_owned(), file));
         Ok(())

@@ -1,7 +1,7 @@
 //! Checks of what the card says in so many words.
 
 use anyhow::{Context, Result, bail, ensure};
-use http::header::{AUTHORIZATION, HeaderMap, HeaderName};
+use http::header::{AUTHORIZATION, HeaderName};
 use serde_json::json;
 use url::Url;
 
@@ -24,12 +24,14 @@ pub async fn interface(subject: &Subject<'_>, interface: &Interface) -> Result<V
     let Some(protocol) = interface.protocol else {
         return Ok(Untested("modalgate does not speak it".into()));
     };
-    let url: Url =
+    let mut url: Url =
         interface.url.parse().with_context(|| format!("{:?} is not a URL", interface.url))?;
     let (mut subject, shown) = (subject.clone(), url[..url::Position::AfterPath].to_owned());
     let is_elsewhere = url.origin() != subject.plan.url.origin();
     if is_elsewhere {
         subject.client.headers.clear();
+    } else if let Some(query) = subject.plan.url.query() {
+        url.set_query(Some(query));
     }
     let protocol =
         subject.plan.protocol.filter(|pinned| pinned.is_like(protocol)).unwrap_or(protocol);
@@ -83,7 +85,7 @@ pub async fn input_mode(subject: &Subject<'_>, mode: &str) -> Result<Verdict> {
 }
 
 pub async fn missing_credentials(subject: &Subject<'_>) -> Result<Verdict> {
-    match (refusal(subject, HeaderMap::new()).await?, subject.card.demands_credentials()) {
+    match (refusal(subject, None).await?, subject.card.demands_credentials()) {
         (Some(status), true) => Ok(Holds(format!("refused with HTTP {status}"))),
         (Some(status), false) => {
             bail!("the card demands none, but the agent answered HTTP {status}")
@@ -98,28 +100,31 @@ pub async fn wrong_credentials(subject: &Subject<'_>) -> Result<Verdict> {
         return Ok(Untested("the card demands none".into()));
     }
     let wrong = uuid::Uuid::new_v4().simple().to_string();
-    let keys = subject.card.key_headers.iter().filter_map(|name| name.parse::<HeaderName>().ok());
-    let mut headers = HeaderMap::from_iter([(AUTHORIZATION, format!("Bearer {wrong}").parse()?)]);
-    for name in keys {
-        headers.insert(name, wrong.parse()?);
-    }
-    let status = refusal(subject, headers).await?.context("the agent took a made-up token")?;
+    let status = refusal(subject, Some(&wrong)).await?.context("the agent took a made-up token")?;
     Ok(Holds(format!("refused with HTTP {status}")))
 }
 
-/// Sends a message with these credentials in place of the user's. None if it was taken.
-async fn refusal(subject: &Subject<'_>, instead: HeaderMap) -> Result<Option<u16>> {
+/// Sends a message with this secret, or none, in place of the user's. None if it was taken.
+async fn refusal(subject: &Subject<'_>, instead: Option<&str>) -> Result<Option<u16>> {
     let mut stranger = subject.clone();
     let is_credential = |name: &str| {
         credentials::in_header(name) || subject.card.key_headers.iter().any(|key| key == name)
     };
     let others = subject.client.headers.iter().filter(|(name, _)| !is_credential(name.as_str()));
     stranger.client.headers = others.map(|(name, value)| (name.clone(), value.clone())).collect();
-    stranger.client.headers.extend(instead);
-    stranger
-        .endpoint
-        .url
-        .set_query(subject.endpoint.url.query().map(credentials::removed_from_query).as_deref());
+    let (keys, url) = (&subject.card.key_headers, &subject.endpoint.url);
+    let query = url.query().map(|query| credentials::removed_from_query(query, keys));
+    stranger.endpoint.url.set_query(query.as_deref());
+    if let Some(secret) = instead {
+        let headers = &mut stranger.client.headers;
+        headers.insert(AUTHORIZATION, format!("Bearer {secret}").parse()?);
+        for name in keys.iter().filter_map(|name| name.parse::<HeaderName>().ok()) {
+            headers.insert(name, secret.parse()?);
+        }
+        for (key, _) in url.query_pairs().filter(|(key, _)| credentials::in_query(key, keys)) {
+            stranger.endpoint.url.query_pairs_mut().append_pair(&key, secret);
+        }
+    }
     match stranger.ask(Method::Send, json!({ "message": subject.greeting() })).await {
         Ok(said) => said
             .result()

@@ -20,6 +20,7 @@ use serde_json::{Value, json};
 pub use replay::replay;
 pub use report::{Check, Outcome, Report};
 
+use crate::a2a::error::excerpt;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::specimen::{Censor, Specimen};
 use crate::client::{Client, Journal};
@@ -74,7 +75,7 @@ pub async fn run(plan: &Plan) -> Result<(Report, Vec<Specimen>)> {
     };
     let mut client = Client::new(&plan.url, plan.headers.clone())?;
     client.journal = Some(run.journal.clone());
-    run.censor.learn(&plan.headers, &[]);
+    run.censor.learn(&plan.headers, plan.url.query(), &[]);
 
     let mut found = None;
     let discovery = async {
@@ -84,7 +85,7 @@ pub async fn run(plan: &Plan) -> Result<(Report, Vec<Specimen>)> {
     run.note("discovery", discovery).await;
     let card_digest = found.as_ref().map(|card| card.original_digest());
     if let Some(card) = found {
-        run.censor.learn(&plan.headers, &card.key_headers);
+        run.censor.learn(&plan.headers, plan.url.query(), &card.key_headers);
         match card.endpoints(&plan.url, plan.protocol).into_iter().next() {
             Some(endpoint) => run.examine(&Subject { plan, client, card, endpoint }).await,
             None => {
@@ -139,7 +140,7 @@ impl Run<'_> {
                 ),
             ),
         };
-        let (detail, noted) = (self.censor.text(&detail), self.journal.take());
+        let (detail, noted) = (excerpt(&self.censor.text(&detail), 1000), self.journal.take());
         if outcome == Outcome::Fail {
             let exchanges = noted.iter().map(|it| {
                 self.censor.exchange(

@@ -24,7 +24,7 @@ pub async fn replay(mut plan: Plan, specimen: Specimen) -> Result<Report> {
     }
     ensure!(!specimen.exchanges.is_empty(), "the file holds no exchange");
     let (client, mut censor) = (Client::new(&plan.url, plan.headers.clone())?, Censor::default());
-    censor.learn(&plan.headers, &[]);
+    censor.learn(&plan.headers, plan.url.query(), &[]);
     let mut checks = Vec::new();
     for exchange in specimen.exchanges {
         let name = format!("replay {} /{}", exchange.verb, exchange.path);

@@ -182,8 +182,12 @@ impl Agent {
 
 impl Known {
     fn new(config: &AgentConfig, card: Option<Card>, fetched_at: Option<SystemTime>) -> Self {
-        let endpoints =
+        let mut endpoints =
             card.as_ref().unwrap_or(&Card::default()).endpoints(&config.url, config.protocol);
+        if let Some(url) = &config.endpoint {
+            endpoints.truncate(1);
+            endpoints.iter_mut().for_each(|endpoint| endpoint.url.clone_from(url));
+        }
         let card = match &config.input_modes {
             Some(modes) => Some(card.unwrap_or_default().with_input_modes(modes)),
             None => card,

@@ -83,6 +83,9 @@ impl Answer {
                 Content::Whole(bytes, Reply { is_error: true, ..Reply::default() })
             }
             Some(reply) if !status.is_redirection() => Content::Whole(bytes, reply),
+            _ if matches!(status, StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) => {
+                Content::Unusable(agent.fault(AgentProblem::NoEndpoint(status)), None)
+            }
             _ => {
                 let content = match content_type.as_str() {
                     _ if bytes.is_empty() => "an empty body".into(),

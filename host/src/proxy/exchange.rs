@@ -99,6 +99,11 @@ async fn exchange(
     let ids = standing.ids_for(&call, &agent, leg.protocol());
     let outgoing = leg.prepare(&call, envelope, &ids, parts)?;
     if call.method.sends() {
+        // In 0.1 one call both makes a task and continues it, whoever it was made for.
+        let names_task = visit.caller.is_some() && call.protocol.is_01() && leg.protocol().is_01();
+        if names_task && !standing.has_task() && leg.has_task(&call, envelope, &ids).await? {
+            return Err(Fault::NotFound("task"));
+        }
         standing.claim(&gateway.store, &visit, &call, &agent, &ids).await?;
         let deed = Deed::new(&visit, &call, &agent, leg.protocol(), &ids);
         record.sending(&agent, deed, &ids, outgoing.length());

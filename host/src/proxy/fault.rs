@@ -76,6 +76,8 @@ pub enum AgentProblem {
     BrokeOff(String),
     #[error("answered HTTP {status} with {content}, not with an A2A response")]
     NotA2a { status: StatusCode, content: String },
+    #[error("answered HTTP {0} where it should take calls; check its `url`, or set its `endpoint`")]
+    NoEndpoint(StatusCode),
     #[error("sent a reply larger than the limit of {0} (limits.reply)")]
     TooLarge(ByteSize),
     #[error("has no usable card: {0}")]

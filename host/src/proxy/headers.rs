@@ -100,7 +100,8 @@ pub fn rename_extensions(headers: &mut HeaderMap, from: Protocol, to: Protocol) 
 /// Puts a verified caller's name in place of its credentials. `key_headers` are from the card.
 pub fn vouch(headers: &mut HeaderMap, caller: &str, key_headers: &[String]) {
     let is_credential = |name: &&HeaderName| {
-        credentials::in_field(name.as_str()) || key_headers.iter().any(|key| key == name.as_str())
+        credentials::is_withheld(name.as_str())
+            || key_headers.iter().any(|key| key == name.as_str())
     };
     for name in Vec::from_iter(headers.keys().filter(is_credential).cloned()) {
         headers.remove(name);

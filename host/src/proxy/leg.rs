@@ -17,7 +17,7 @@ use crate::a2a::credentials;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::part::Part;
 use crate::a2a::protocol::{Method, Protocol};
-use crate::a2a::reply::is_terminal;
+use crate::a2a::reply::{Reply, is_terminal};
 use crate::a2a::rest::{self, Request};
 use crate::a2a::splice::Written;
 use crate::a2a::translate::{self, Crossing};
@@ -63,7 +63,7 @@ impl<'a> Leg<'a> {
         if let Some(caller) = &visit.caller {
             let card = agent.known().card.clone().unwrap_or_default();
             headers::vouch(&mut headers, &caller.name, &card.key_headers);
-            query = query.map(|query| credentials::removed_from_query(&query));
+            query = query.map(|query| credentials::removed_from_query(&query, &card.key_headers));
         }
         Ok(Self { visit, agent, endpoint, headers, query })
     }
@@ -83,7 +83,9 @@ impl<'a> Leg<'a> {
         let Endpoint { protocol: to, tenant, .. } = &self.endpoint;
         let own_parts =
             || call.message.iter().flat_map(|it| &it.parts).map(Part::written).collect();
-        let is_like = call.protocol.is_like(*to);
+        // The streams, states and cancellations of a flat agent are not those of 0.1.
+        let is_odd = *to == Protocol::Flat && (call.method.streams() || call.method.is_shared());
+        let is_like = call.protocol.is_like(*to) && !is_odd;
         // In REST, all but a message is rebuilt, since its path and query have been read as params.
         if !is_like || tenant.is_some() || (*to == Protocol::Rest && !call.method.sends()) {
             let mut crossing = Crossing::new(call, envelope, *to, ids, tenant.as_deref());
@@ -108,20 +110,39 @@ impl<'a> Leg<'a> {
         Ok(Outgoing { request, crossing: None })
     }
 
+    /// Whether the agent has the task in `ids`.
+    pub async fn has_task(
+        &self,
+        call: &Call,
+        envelope: &Envelope,
+        ids: &Ids,
+    ) -> Result<bool, Fault> {
+        let request = Crossing::new(call, envelope, self.protocol(), ids, None).get();
+        match self.in_time(self.send(request.map_err(Fault::Untranslatable)?)).await?.content {
+            Content::Whole(_, reply) => Ok(reply.state.is_some_and(|it| it != "unspecified")),
+            Content::Unusable(fault, _) => Err(fault),
+            Content::Stream(_) => Ok(true),
+        }
+    }
+
     /// A plain reply is read whole within the agent's deadline; a stream only has to open.
     pub async fn forward(
         &self,
         call: &Call,
         Outgoing { request, crossing }: Outgoing,
     ) -> Result<Answer, Fault> {
-        let forward = async {
-            match crossing {
-                Some(crossing) => self.cross(call, request, crossing).await,
-                None => self.send(request).await,
-            }
-        };
+        match crossing {
+            Some(crossing) => self.in_time(self.cross(call, request, crossing)).await,
+            None => self.in_time(self.send(request)).await,
+        }
+    }
+
+    async fn in_time(
+        &self,
+        answer: impl Future<Output = Result<Answer, Fault>>,
+    ) -> Result<Answer, Fault> {
         let patience = self.agent.config.timeout;
-        timeout(patience, forward)
+        timeout(patience, answer)
             .await
             .unwrap_or_else(|_| Err(self.agent.fault(AgentProblem::Timeout(patience))))
     }
@@ -150,6 +171,11 @@ impl<'a> Leg<'a> {
                 }
                 _ => return Ok(answer.translated(crossing, call, self.protocol(), opening)),
             }
+        } else if crossing.needs_recall(call)
+            && let Content::Whole(task, Reply { is_error: false, .. }) =
+                self.send(get(&crossing)?).await?.content
+        {
+            crossing.recall(&task).map_err(|loss| Fault::lost(loss, &task))?;
         }
         let (mut answer, mut pause) = (self.send(request).await?, FIRST_POLL);
         // A 0.1 agent cannot be told to wait, and may answer while it is still at work.

@@ -66,15 +66,16 @@ pub async fn look_up(store: &Store, visit: &Visit<'_>, call: &Call) -> Result<St
     };
 
     let Ids { task, context } = &call.ids;
-    let (alias, own) =
-        (rows.mine(Owned::TaskAlias, task, None), rows.mine(Owned::Task, task, None));
+    let (alias, own) = (rows.mine(Owned::TaskAlias, task, None), rows.my_task(&call.ids)?);
     if ambiguous && (alias.is_some() || (agent_is_01 && own.is_none())) {
         standing.protocol = Protocol::V01;
     }
     let is_01 = standing.protocol.is_01();
     standing.task = if is_01 { alias.or(own) } else { own };
     let creates = is_01 && call.method.sends();
-    if guarded && task.is_some() && standing.task.is_none() && !creates {
+    // A 0.1 caller's task that was answered with a message is none to the agent.
+    let is_unknown = standing.task.as_ref().map_or(guarded, |row| row.ids.task.is_none());
+    if task.is_some() && is_unknown && !creates {
         return Err(Fault::NotFound("task"));
     }
 
@@ -155,6 +156,22 @@ impl<'a> Rows<'a> {
         rows.find(|row| agent.is_none_or(|agent| row.agent == agent)).cloned()
     }
 
+    /// Members that number their tasks may each have one with this id.
+    fn my_task(&self, ids: &Ids) -> Result<Option<Owner>, Invalid> {
+        let rows = self.about(Owned::Task, ids.task.as_deref());
+        let mut rows = Vec::from_iter(rows.filter(|row| self.is_mine(row) && self.is_here(row)));
+        if rows.len() > 1 && ids.context.is_some() {
+            rows.retain(|row| row.ids.context == ids.context);
+        }
+        match rows[..] {
+            [_, _, ..] => Err(Invalid::Params(
+                "several members have a task with this id; call the member under its own name"
+                    .into(),
+            )),
+            _ => Ok(rows.pop().cloned()),
+        }
+    }
+
     /// At any agent, since two names in the configuration may lead to the same one.
     fn others(&self, kind: Owned, id: &Option<String>) -> impl Iterator<Item = &Owner> {
         self.about(kind, id.as_deref()).filter(|row| !self.is_mine(row))
@@ -169,6 +186,10 @@ impl<'a> Rows<'a> {
 }
 
 impl Standing {
+    pub fn has_task(&self) -> bool {
+        self.task.is_some()
+    }
+
     /// What a 0.1 caller calls its task's context, if the agent calls it something else.
     pub fn session(&self) -> Option<String> {
         self.task.as_ref()?.session.clone()
@@ -185,7 +206,7 @@ impl Standing {
         let known = Ids { task: self.task.as_ref().and_then(|row| row.ids.task.clone()), context };
         let ids = known.or(&given);
         match (&self.task, to.is_01() && !call.protocol.is_01()) {
-            (Some(task), true) => ids.or(&task.ids),
+            (Some(task), to_01) if to_01 || renames => ids.or(&task.ids),
             (None, true) if call.method.sends() => ids.or_new(),
             _ => ids,
         }
@@ -261,10 +282,11 @@ impl Deed {
             return None;
         }
         let aliases = self.aliases.clone().map(|names| names.or(&ids)).unwrap_or_default();
+        let is_answered = ids.task.is_some() || revealed.context.is_some();
         let named = [
             (Owned::Task, ids.task.as_ref().filter(|_| self.is_owned)),
             (Owned::Context, ids.context.as_ref().filter(|_| self.is_owned)),
-            (Owned::TaskAlias, ids.task.as_ref().and(aliases.task.as_ref())),
+            (Owned::TaskAlias, aliases.task.as_ref().filter(|_| is_answered)),
             (Owned::SessionAlias, ids.context.as_ref().and(aliases.context.as_ref())),
         ];
         let session = aliases.context.clone().filter(|name| Some(name) != ids.context.as_ref());

@@ -35,9 +35,12 @@ impl Witness {
     ) -> Option<Box<Self>> {
         let (folder, mut censor) = (snapshot.config.failures.clone()?, Censor::default());
         for agent in &route.members {
-            censor
-                .learn(&head.headers, &agent.known().card.clone().unwrap_or_default().key_headers);
-            censor.learn(&agent.headers, &[]);
+            censor.learn(
+                &head.headers,
+                head.uri.query(),
+                &agent.known().card.clone().unwrap_or_default().key_headers,
+            );
+            censor.learn(&agent.headers, agent.config.url.query(), &[]);
         }
         Some(Box::new(Self {
             folder,

@@ -66,9 +66,13 @@ pub struct Listing<'a> {
 const COLUMNS: &str = "kind, id, agent, caller, ids, session, used";
 type Row = (String, String, String, String, String, String, i64);
 
-/// The first owner stays, even if the agent gives the same id to another caller.
+/// The caller of an id that an agent has given to two. It may hold either's content, so it is neither's.
+const NOBODY: &str = "-";
+
+/// Its `'-'` is [`NOBODY`].
 const UPDATE: &str = "(id, kind, agent) DO UPDATE SET used = excluded.used, ids = excluded.ids, \
-    session = excluded.session, context = excluded.context WHERE owners.caller = excluded.caller";
+    session = excluded.session, context = excluded.context, \
+    caller = CASE owners.caller WHEN excluded.caller THEN owners.caller ELSE '-' END";
 const INTO: &str = "owners (id, kind, agent, caller, context, ids, session, used)";
 
 impl Store {
@@ -129,7 +133,7 @@ impl Owner {
         let sql = format!(
             "INSERT INTO {INTO} SELECT $1, $2, $3, $4, $5, $6, $7, $8
              WHERE NOT EXISTS (SELECT 1 FROM owners WHERE id = $1 AND kind = $2 AND caller <> $4)
-             ON CONFLICT {UPDATE}"
+             ON CONFLICT {UPDATE} WHERE owners.caller = excluded.caller"
         );
         Ok(self.bind(sqlx::query(AssertSqlSafe(sql))).execute(connection).await?.rows_affected())
     }
@@ -150,13 +154,15 @@ pub(super) async fn write(
     owners: impl Iterator<Item = &Owner>,
 ) -> Result<()> {
     // A statement may touch a row only once, and replicas that lock rows in one order cannot deadlock.
-    let mut distinct = BTreeMap::new();
+    let mut distinct = BTreeMap::<_, Owner>::new();
     for owner in owners {
-        let kept = distinct.entry((&owner.key, owner.kind, &owner.agent)).or_insert(owner);
-        if kept.caller == owner.caller {
-            *kept = owner;
+        let (key, mut owner) = ((&owner.key, owner.kind, &owner.agent), owner.clone());
+        if distinct.get(&key).is_some_and(|earlier| earlier.caller != owner.caller) {
+            owner.caller = NOBODY.into();
         }
+        distinct.insert(key, owner);
     }
+
     rows::insert(connection, INTO, UPDATE, &Vec::from_iter(distinct.into_values()), |query, it| {
         it.bind(query)
     })

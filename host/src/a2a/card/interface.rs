@@ -95,12 +95,16 @@ impl Card {
         let mut endpoints = Vec::new();
         for Interface { protocol, url, tenant, .. } in interfaces {
             let declared = configured.join(&url).ok().filter(|declared| {
+                let under = declared.path().strip_prefix(configured.path().trim_end_matches('/'));
                 declared.origin() == configured.origin()
-                    || declared.path().starts_with(configured.path().trim_end_matches('/'))
+                    || under.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             });
             let mut url = configured.clone();
             match declared {
-                Some(declared) => url.set_path(declared.path()),
+                Some(declared) => {
+                    url.set_path(declared.path());
+                    url.set_query(configured.query().or(declared.query()));
+                }
                 None if endpoints.is_empty() => {}
                 None => continue,
             }

@@ -8,8 +8,16 @@ impl Card {
     /// `members` are names with [presentable](Card::presentable) cards. The group takes and gives
     /// what any member does, and has a capability only if all have it.
     pub fn merged(name: &str, description: Option<&str>, mut members: Vec<(&str, Value)>) -> Value {
-        let mut skills: Vec<Value> = Vec::new();
+        let (mut skills, mut schemes) = (Vec::<Value>::new(), Map::new());
         for (member, card) in &mut members {
+            for (name, scheme) in card["securitySchemes"].as_object().cloned().unwrap_or_default() {
+                if *schemes.entry(&name).or_insert(scheme.clone()) != scheme {
+                    let own = format!("{member}.{name}");
+                    security::rename(card, &name, &own);
+                    served::skills(card).for_each(|skill| security::rename(skill, &name, &own));
+                    schemes.insert(own, scheme);
+                }
+            }
             let defaults = [
                 ("inputModes", card["defaultInputModes"].clone()),
                 ("outputModes", card["defaultOutputModes"].clone()),
@@ -32,8 +40,11 @@ impl Card {
         let union = |pointer: &str, key: fn(&Value) -> &Value| {
             let mut union: Vec<&Value> = Vec::new();
             for item in cards().filter_map(|card| card.pointer(pointer)).flat_map(items) {
-                if union.iter().all(|known| key(known) != key(item)) {
-                    union.push(item);
+                match union.iter_mut().find(|known| key(known) == key(item)) {
+                    // An extension is required if any member requires it.
+                    Some(known) if item["required"] == true => *known = item,
+                    Some(_) => {}
+                    None => union.push(item),
                 }
             }
             json!(union)
@@ -54,10 +65,7 @@ impl Card {
             "defaultOutputModes": union("/defaultOutputModes", |it| it),
             "skills": skills,
         });
-        let schemes =
-            cards().rev().filter_map(|card| card["securitySchemes"].as_object()).flatten();
-        let schemes: Map<_, _> =
-            schemes.map(|(name, scheme)| (name.clone(), scheme.clone())).collect();
+
         if !schemes.is_empty() {
             card["securitySchemes"] = schemes.into();
             card["security"] = union("/security", |it| it);

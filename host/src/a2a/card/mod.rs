@@ -43,7 +43,7 @@ pub struct Card {
     /// The default modes and those of every skill, canonical.
     pub input_modes: Vec<String>,
     pub output_modes: Vec<String>,
-    /// In lower case, the headers in which the agent expects an API key.
+    /// In lower case, the headers and query parameters in which the agent expects an API key.
     pub key_headers: Vec<String>,
     #[serde(skip)]
     digest: OnceLock<String>,

@@ -91,6 +91,19 @@ fn restate_scheme(scheme: &mut Value) {
     *scheme = older.into();
 }
 
+/// Calls a scheme by another name in the [restated](restate) requirements of a card or a skill.
+pub fn rename(holder: &mut Value, name: &str, to: &str) {
+    let Some(fields) = holder.as_object_mut() else { return };
+    fields.shift_remove("securityRequirements");
+    let ways = fields.get_mut("security").and_then(Value::as_array_mut).into_iter().flatten();
+    for way in ways.filter_map(Value::as_object_mut) {
+        if let Some(scopes) = way.shift_remove(name) {
+            way.insert(to.into(), scopes);
+        }
+    }
+    restate_requirements(holder);
+}
+
 /// For a card, or one of its skills.
 pub fn restate_requirements(holder: &mut Value) {
     let each_scheme = |schemes: &Value, scopes: fn(&Value) -> Value| -> Value {

@@ -174,7 +174,9 @@ fn without_nulls(json: Value) -> Value {
             let set = fields.into_iter().filter(|(_, value)| !value.is_null());
             set.map(|(key, value)| (key, without_nulls(value))).collect()
         }
-        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        Value::Array(items) => {
+            items.into_iter().filter(|it| !it.is_null()).map(without_nulls).collect()
+        }
         other => other,
     }
 }
@@ -184,10 +186,17 @@ fn redirect(json: &mut Value, is_agents: &impl Fn(&str) -> bool, proxy: &str) {
     match json {
         Value::String(text) if is_agents(text) => *text = proxy.to_owned(),
         Value::Array(items) => items.iter_mut().for_each(|item| redirect(item, is_agents, proxy)),
-        Value::Object(fields) => fields
-            .iter_mut()
-            .filter(|(key, _)| *key != "uri" && *key != "securitySchemes")
-            .for_each(|(_, value)| redirect(value, is_agents, proxy)),
+        Value::Object(fields) => {
+            for (key, value) in fields.iter_mut().filter(|(key, _)| *key != "securitySchemes") {
+                if key != "extensions" {
+                    redirect(value, is_agents, proxy);
+                    continue;
+                }
+                let extensions = value.as_array_mut().into_iter().flatten();
+                let params = extensions.filter_map(|extension| extension.get_mut("params"));
+                params.for_each(|params| redirect(params, is_agents, proxy));
+            }
+        }
         _ => {}
     }
 }

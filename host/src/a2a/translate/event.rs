@@ -74,7 +74,8 @@ impl Replying {
             Event::Artifact => self.artifact_update(&mut object)?,
         }
         let is_update = matches!(event, Event::Status | Event::Artifact);
-        let needs_task = self.way.to.is_current() || self.way.from.is_01();
+        let needs_task =
+            self.way.to.is_current() || (self.way.from.is_01() && !self.way.to.is_01());
         if !std::mem::replace(&mut progress.has_opened, true) && is_update && needs_task {
             let state = self.spell(if state == "submitted" { state } else { "working" });
             let mut task = Object::of([("status", json!({ "state": state }).into())]);

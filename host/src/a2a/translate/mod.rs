@@ -100,6 +100,21 @@ impl Crossing {
         way.checked(result).map(Json::from)
     }
 
+    /// Whether a stream's artifacts must be numbered on from those of the task's earlier turns.
+    pub fn needs_recall(&self, call: &Call) -> bool {
+        let is_known = call.ids.task.is_some() && self.ids.task.is_some();
+        self.method.streams() && is_known && self.agent.is_01() != self.caller.protocol.is_01()
+    }
+
+    /// Learns the task's artifacts from the agent's reply to [`Self::get`].
+    pub fn recall(&mut self, reply: &Bytes) -> Result<()> {
+        match envelope::open(self.agent, 200, reply)? {
+            Ok(task) => self.replying.recall(task.into_object()?),
+            // The call itself will bring the error, if it stands.
+            Err(_) => Ok(()),
+        }
+    }
+
     /// The caller's events for one of the agent's.
     pub fn event(&mut self, data: &Bytes) -> Result<Vec<Bytes>> {
         self.events(data, false)

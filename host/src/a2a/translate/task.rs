@@ -46,10 +46,22 @@ impl Replying {
         if self.way.from.is_01() {
             join_chunks(task)?;
         }
+        self.begun.clear();
         task.edit_each("artifacts", |artifact| self.artifact(artifact, false))?;
         self.put_ids(task, "id");
         task.set("kind", (self.way.to.generation() == Generation::V03).then_some("task"));
         Ok(())
+    }
+
+    /// Numbers later artifacts on from those that the task already has.
+    pub fn recall(&mut self, mut task: Object) -> Result<()> {
+        if self.way.from.is_01() {
+            join_chunks(&mut task)?;
+        }
+        task.edit_each("artifacts", |artifact| {
+            artifact.take("parts");
+            self.artifact(artifact, false)
+        })
     }
 
     /// Learns the ids in a task or an event. A 0.1 caller's own names for them stand.
@@ -139,7 +151,7 @@ impl Replying {
             let repeat = *repeats.entry(digest.clone()).and_modify(|it| *it += 1).or_default();
             format!("{digest}-{repeat}")
         })?;
-        message.edit_each("parts", |part| self.way.part(part))
+        self.parts(message)
     }
 
     pub fn artifact(&mut self, artifact: &mut Object, appends: bool) -> Result<()> {
@@ -157,7 +169,15 @@ impl Replying {
                 .put("index", json!(*self.indexes.entry(id.unwrap_or_default()).or_insert(next)));
             self.way.refuse(artifact, &["extensions"])?;
         }
-        artifact.edit_each("parts", |part| self.way.part(part))
+        self.parts(artifact)
+    }
+
+    /// 1.0 leaves an empty list out, and older callers require it.
+    fn parts(&self, holder: &mut Object) -> Result<()> {
+        if !self.way.to.is_current() && holder.get("parts").is_none() {
+            holder.put("parts", Json::Array(Vec::new()));
+        }
+        holder.edit_each("parts", |part| self.way.part(part))
     }
 }
 

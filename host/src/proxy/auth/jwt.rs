@@ -70,7 +70,7 @@ impl Issuer {
         let keys = self.refresh(Some(arrived)).await;
         match self.check(token, &header, &keys) {
             Some(verdict) => verdict.map_err(Fault::BadToken),
-            None if keys.set.is_empty() => Err(Fault::NoKeys),
+            None if keys.set.is_empty() && keys.problem.is_some() => Err(Fault::NoKeys),
             None => Err(Fault::BadToken("none of the issuer's keys signed it")),
         }
     }

@@ -24,9 +24,9 @@ pub struct Authenticator {
 impl Authenticator {
     /// Keeps the issuer's keys from `before`, if it is the same issuer.
     pub(super) fn new(config: &AuthConfig, upstream: &Upstream, before: Option<&Self>) -> Self {
-        let tokens = config.tokens.iter().map(|(name, token)| {
+        let tokens = config.live_tokens().map(|(name, token)| {
             let caller = Caller { name: format!("token:{name}"), claims: Default::default() };
-            (Sha256::digest(token.expose()).into(), Arc::new(caller))
+            (Sha256::digest(token).into(), Arc::new(caller))
         });
         let issuer = config.jwt.as_ref().map(|jwt| {
             let same = before.and_then(|it| it.issuer.clone()).filter(|it| it.config == *jwt);
