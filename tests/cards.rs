@@ -199,3 +199,18 @@ async fn an_endpoint_overrules_the_path_of_a_gateway_in_the_card() {
     proxy.reconfigure(&format!("{config}endpoint = '{url}/rpc'")).await;
     proxy.send(&[text("hi")]).await.received();
 }
+
+#[tokio::test]
+async fn a_call_to_an_agent_with_no_card_tries_for_it_once() {
+    let (published, url) = Published::serve(None, "/card").await;
+    let config = format!("[agents.a]\nurl = '{url}/rpc'\ncard_url = '{url}/card'");
+    let proxy = Proxy::start(&config).await;
+    proxy.get(CARD).await;
+    let before = published.fetches();
+    for _ in 0..10 {
+        proxy.send(&[text("hi")]).await.assert_error(-32006, "no usable card");
+        assert!(proxy.post(call("GetTask", json!({ "id": "t" }))).await.json["result"].is_object());
+    }
+    // Retries in the background add one every 5 s; two tries a call would make 40.
+    assert!(published.fetches() - before < 35);
+}

@@ -38,17 +38,16 @@ pub async fn save(
     if card_digest(&agent) != report.card_digest {
         agent.refresh(&agent.known()).await;
     }
+    let digest = card_digest(&agent).ok_or_else(|| {
+        Problem(StatusCode::CONFLICT, format!("the proxy has no card of agent {name}"))
+    })?;
     // A probe that found no card has failed the one that the proxy knows.
-    let is_its = |digest: &String| report.card_digest.as_ref().is_none_or(|seen| seen == digest);
-    let Some(digest) = card_digest(&agent).filter(is_its) else {
-        let why = match card_digest(&agent) {
-            None => format!("the proxy has no card of agent {name}"),
-            Some(_) => format!(
-                "the probe did not see the card of agent {name}; probe the agent's own URL, not the proxy's"
-            ),
-        };
+    if report.card_digest.as_ref().is_some_and(|seen| *seen != digest) {
+        let why = format!(
+            "the probe did not see the card of agent {name}; probe the agent's own URL, not the proxy's"
+        );
         return Err(Problem(StatusCode::CONFLICT, why));
-    };
+    }
     gateway.store.save_probe(&name, &digest, &json!(report).to_string()).await?;
     Ok(Json(json!({ "agent": name, "card_digest": digest })))
 }

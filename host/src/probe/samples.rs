@@ -26,13 +26,12 @@ pub fn for_mode(mode: &str, plan: &Plan) -> Result<Option<(String, Value)>> {
     }
     let mut files = plan.samples.clone();
     files.extend([SPEECH, PICTURE].map(|(name, content)| file_part(name, content)));
-    let picture = image::load_from_memory(PICTURE.1)?.into_rgb8();
     for format in [ImageFormat::Jpeg, ImageFormat::WebP, ImageFormat::Gif]
         .into_iter()
         .filter(|it| it.to_mime_type() == mode)
     {
         let mut encoded = Cursor::new(Vec::new());
-        picture.write_to(&mut encoded, format)?;
+        image::load_from_memory(PICTURE.1)?.into_rgb8().write_to(&mut encoded, format)?;
         files.push(file_part(
             &format!("screenshot.{}", format.extensions_str()[0]),
             encoded.get_ref(),

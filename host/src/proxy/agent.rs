@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
+use futures_util::future::join_all;
 use http::{HeaderMap, HeaderValue};
 use hyper::body::Incoming;
 use tokio::sync::Mutex;
@@ -98,9 +99,9 @@ impl Agent {
         Fault::Agent { agent: self.name.clone(), problem }
     }
 
-    /// Where a call in the `caller`'s protocol goes.
-    pub(super) async fn endpoint(&self, caller: Protocol) -> Result<Endpoint, Fault> {
-        let known = self.discover().await;
+    /// Where a call in the `caller`'s protocol goes, by what has been [discovered](Self::discover).
+    pub(super) fn endpoint(&self, caller: Protocol) -> Result<Endpoint, Fault> {
+        let known = self.known();
         Endpoint::nearest(&known.endpoints, caller)
             .cloned()
             .ok_or_else(|| self.fault(known.lacks_interface()))
@@ -178,6 +179,13 @@ impl Agent {
         let or_modes = if self.config.input_modes.is_some() { "" } else { " or `input_modes`" };
         Err(AgentProblem::Card(format!("{}; set its `card_url`{or_modes}", problems.join("; "))))
     }
+}
+
+/// A member with no card holds up a call only if no other can take it.
+pub async fn discover_members(members: &[Arc<Agent>]) {
+    let is_ready = members.iter().any(|member| member.known().card.is_some());
+    let awaited = members.iter().filter(|member| !is_ready || member.known().problem.is_none());
+    join_all(awaited.map(|member| member.discover())).await;
 }
 
 impl Known {

@@ -86,14 +86,14 @@ async fn exchange(
     let (mut agent, mut parts) = (standing.members[0].clone(), None);
     if let Some(message) = &call.message {
         let routing = routing::assign(&visit, record).await;
-        let routed = Routed::new(&visit, routing, &standing.members, message, record).await?;
+        let routed = Routed::new(&visit, routing, &standing.members, message, record)?;
         let plan = routed.decide(record).await?;
         agent = routed.agent(&plan);
         parts = routed.carry_out(&plan, record).await?;
     }
 
     // Forward it, in the agent's protocol and under the agent's names for things.
-    let leg = Leg::new(&visit, &agent, call.protocol, record.id()).await?;
+    let leg = Leg::new(&visit, &agent, call.protocol, record.id())?;
     record.decision.member = visit.route.group.as_ref().map(|_| agent.name.clone());
     record.decision.agent_protocol = Some(leg.protocol());
     let ids = standing.ids_for(&call, &agent, leg.protocol());

@@ -47,13 +47,13 @@ impl Outgoing {
 }
 
 impl<'a> Leg<'a> {
-    pub async fn new(
+    pub fn new(
         visit: &'a Visit<'a>,
         agent: &'a Arc<Agent>,
         from: Protocol,
         request_id: &str,
     ) -> Result<Self, Fault> {
-        let endpoint = agent.endpoint(from).await?;
+        let endpoint = agent.endpoint(from)?;
         let mut headers = headers::for_agent(&visit.headers, visit.peer, request_id);
         headers::restate(&mut headers, from, endpoint.protocol);
         let mut query = visit.query.clone();

@@ -100,7 +100,8 @@ async fn get(
         Protocol::Rest => Call::of_params(Method::Get, params.to_string().into(), 0)?,
         _ => envelope.call(Method::Get, params.into())?,
     };
-    let leg = Leg::new(visit, agent, call.protocol, request_id).await?;
+    agent.discover().await;
+    let leg = Leg::new(visit, agent, call.protocol, request_id)?;
     let answer = leg.forward(&call, leg.prepare(&call, envelope, &row.ids, None)?).await?;
     let opened = match &answer.content {
         Content::Whole(bytes, reply) => {

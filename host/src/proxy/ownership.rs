@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::agent::Agent;
+use super::agent::{Agent, discover_members};
 use super::fault::Fault;
 use super::visit::Visit;
 use crate::a2a::call::{Call, Ids};
@@ -37,6 +37,7 @@ struct Rows<'a> {
     rows: Vec<Owner>,
 }
 
+/// It also discovers the members that it gives, so that a call waits for a card only once.
 pub async fn look_up(store: &Store, visit: &Visit<'_>, call: &Call) -> Result<Standing, Fault> {
     let (guarded, ambiguous) = (visit.is_guarded(), visit.is_ambiguous(call));
     let mut standing = Standing {
@@ -53,8 +54,10 @@ pub async fn look_up(store: &Store, visit: &Visit<'_>, call: &Call) -> Result<St
         ))
         .into());
     }
-    let agent_is_01 =
-        !guarded && visit.route.members[0].endpoint(call.protocol).await?.protocol.is_01();
+    if !guarded {
+        standing.members[0].discover().await;
+    }
+    let agent_is_01 = !guarded && standing.members[0].endpoint(call.protocol)?.protocol.is_01();
     let crosses_01 = agent_is_01 != call.protocol.is_01();
     if !guarded && !crosses_01 && !ambiguous {
         return Ok(standing);
@@ -93,6 +96,9 @@ pub async fn look_up(store: &Store, visit: &Visit<'_>, call: &Call) -> Result<St
     }
     if let Some(owner) = standing.task.as_ref().or(standing.context.as_ref()) {
         standing.members.retain(|member| member.name == owner.agent);
+    }
+    if guarded {
+        discover_members(&standing.members).await;
     }
     match standing.members.is_empty() {
         true => Err(Fault::NotAllowed(visit.route.name.clone())),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures_util::future::join_all;
 use tokio::runtime::Handle;
 
 use super::agent::Agent;
@@ -46,7 +45,7 @@ pub struct Routed<'a> {
 
 impl<'a> Routed<'a> {
     /// Those of `members` whose cards are known are the candidates.
-    pub async fn new(
+    pub fn new(
         visit: &'a Visit<'_>,
         routing: &'a Routing,
         members: &[Arc<Agent>],
@@ -55,7 +54,7 @@ impl<'a> Routed<'a> {
     ) -> Result<Self, Fault> {
         let (route, caller) = (&*visit.route, &visit.headers);
         let priority = message.priority(headers::text(caller, headers::PRIORITY).as_deref())?;
-        let (agents, candidates) = candidates(members).await?;
+        let (agents, candidates) = candidates(members)?;
         let mut question = Question {
             priority,
             candidates,
@@ -152,14 +151,8 @@ impl<'a> Routed<'a> {
     }
 }
 
-/// A member with no card holds up a message only if no other can take it.
-async fn candidates(members: &[Arc<Agent>]) -> Result<(Vec<Arc<Agent>>, Vec<Candidate>), Fault> {
-    let is_ready = members.iter().any(|member| member.known().card.is_some());
-    let known = join_all(members.iter().map(async |member| match member.known() {
-        known if is_ready && known.problem.is_some() => known,
-        _ => member.discover().await,
-    }));
-    let known = known.await;
+fn candidates(members: &[Arc<Agent>]) -> Result<(Vec<Arc<Agent>>, Vec<Candidate>), Fault> {
+    let known = Vec::from_iter(members.iter().map(|member| member.known()));
     let usable = members.iter().zip(&known).filter_map(|(member, known)| {
         let card = known.card.clone().filter(|_| !known.endpoints.is_empty())?;
         Some((member.clone(), Candidate { name: member.name.clone(), card }))

@@ -1,12 +1,13 @@
 //! Saves exchanges that could not be translated, for `probe --replay`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::HeaderMap;
 use http::request::Parts;
 
-use super::{Route, Snapshot, headers};
+use super::{Agent, Route, Snapshot, headers};
 use crate::a2a::specimen::{Censor, Specimen};
 
 /// Callers decide how many exchanges fail and how large they are.
@@ -17,9 +18,10 @@ const MAX_BYTES: usize = 8 << 20;
 pub struct Witness {
     folder: PathBuf,
     agent: String,
-    censor: Censor,
+    members: Vec<Arc<Agent>>,
     verb: String,
     path: String,
+    query: Option<String>,
     headers: HeaderMap,
     body: Bytes,
 }
@@ -33,24 +35,26 @@ impl Witness {
         path: &str,
         body: &Bytes,
     ) -> Option<Box<Self>> {
-        let (folder, mut censor) = (snapshot.config.failures.clone()?, Censor::default());
-        for agent in &route.members {
-            censor.learn(
-                &head.headers,
-                head.uri.query(),
-                &agent.known().card.clone().unwrap_or_default().key_headers,
-            );
-            censor.learn(&agent.headers, agent.config.url.query(), &[]);
-        }
         Some(Box::new(Self {
-            folder,
+            folder: snapshot.config.failures.clone()?,
             agent: route.name.clone(),
-            censor,
+            members: route.members.clone(),
             verb: head.method.to_string(),
-            path: format!("{path}?{}", head.uri.query().unwrap_or_default()),
-            headers: headers::end_to_end(&head.headers),
+            path: path.to_owned(),
+            query: head.uri.query().map(String::from),
+            headers: head.headers.clone(),
             body: body.clone(),
         }))
+    }
+
+    fn censor(&self) -> Censor {
+        let mut censor = Censor::default();
+        for agent in &self.members {
+            let card = agent.known().card.clone().unwrap_or_default();
+            censor.learn(&self.headers, self.query.as_deref(), &card.key_headers);
+            censor.learn(&agent.headers, agent.config.url.query(), &[]);
+        }
+        censor
     }
 
     pub fn save(self, request_id: &str, failure: String, reply: Option<Bytes>) {
@@ -63,10 +67,11 @@ impl Witness {
             {
                 return Ok(());
             }
-            let exchange =
-                self.censor.exchange((&self.verb, &self.path), &self.headers, &self.body, &replies);
+            let (censor, headers) = (self.censor(), headers::end_to_end(&self.headers));
+            let path = format!("{}?{}", self.path, self.query.unwrap_or_default());
+            let exchange = censor.exchange((&self.verb, &path), &headers, &self.body, &replies);
             let specimen = Specimen {
-                failure: self.censor.text(&failure),
+                failure: censor.text(&failure),
                 exchanges: vec![exchange],
                 ..Specimen::default()
             };

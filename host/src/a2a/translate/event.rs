@@ -45,7 +45,7 @@ impl Replying {
     /// The result of a call that is not streamed.
     pub fn answer(&mut self, result: Object) -> Result<Object> {
         match self.unwrap(result, true)? {
-            (Event::Task, mut task) => self.task(&mut task).map(|()| self.wrap(Event::Task, task)),
+            (Event::Task, mut task) => self.task(&mut task).map(|_| self.wrap(Event::Task, task)),
             (Event::Message, message) => {
                 let (event, object) = self.lone_message(message)?;
                 Ok(self.wrap(event, object))
@@ -64,11 +64,11 @@ impl Replying {
         let mut events = Vec::new();
         let mut state = "working";
         match event {
-            Event::Message => (event, object) = self.lone_message(object)?,
+            Event::Message => ((event, object), state) = (self.lone_message(object)?, "completed"),
             Event::Task => {
                 // No event of 0.1 carries history; `tasks/get` gives it.
                 self.omits_history |= self.way.to.is_01();
-                self.task(&mut object)?;
+                state = self.task(&mut object)?;
             }
             Event::Status => state = self.status_update(&mut object, progress)?,
             Event::Artifact => self.artifact_update(&mut object)?,
@@ -83,7 +83,7 @@ impl Replying {
             events.push(self.wrap(Event::Task, task));
         }
         match event {
-            Event::Task => events.extend(self.task_events(object, progress)?),
+            Event::Task => events.extend(self.task_events(object, state, progress)?),
             _ => events.push(self.wrap(event, object)),
         }
         Ok(events)
@@ -104,14 +104,16 @@ impl Replying {
     }
 
     /// A task that is waiting for input may be about to go on, so only the stream's end makes it final.
-    fn task_events(&self, mut task: Object, progress: &mut Progress) -> Result<Vec<Object>> {
+    fn task_events(
+        &self,
+        mut task: Object,
+        state: &str,
+        progress: &mut Progress,
+    ) -> Result<Vec<Object>> {
         let mut update = Object::default();
         self.put_ids(&mut update, "taskId");
         let about = update.clone();
         update.set("status", task.get("status").cloned());
-        let state = update.clone().take_object("status")?.and_then(|mut it| it.take("state"));
-        let state =
-            state.and_then(|it| crate::a2a::reply::state(&it.into_bytes())).unwrap_or("working");
         if !self.way.to.is_01() {
             self.mark(&mut update, state, false, progress);
             return Ok(vec![self.wrap(Event::Task, task)]);

@@ -93,7 +93,7 @@ impl Crossing {
         }
         let mut result = result.into_object()?;
         match self.method {
-            Method::Get | Method::Cancel => self.replying.task(&mut result)?,
+            Method::Get | Method::Cancel => _ = self.replying.task(&mut result)?,
             Method::ExtendedCard => return Ok(result.into()),
             _ => result = self.replying.answer(result)?,
         }

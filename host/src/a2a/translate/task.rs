@@ -31,13 +31,14 @@ impl Replying {
         Self { way, names, omits_history: false, indexes: HashMap::new(), begun: HashMap::new() }
     }
 
-    pub fn task(&mut self, task: &mut Object) -> Result<()> {
+    /// Translates a task, and gives its state.
+    pub fn task(&mut self, task: &mut Object) -> Result<&'static str> {
         self.take_ids(task, "id")?;
         // Agents that read flat file parts confirm a cancellation with this in place of a task.
         if task.take_flag("cancelled")? == Some(true) && task.get("status").is_none() {
             task.put("status", json!({ "state": "canceled" }));
         }
-        self.status(task)?;
+        let state = self.status(task)?;
         if self.omits_history {
             task.take("history");
         }
@@ -50,7 +51,7 @@ impl Replying {
         task.edit_each("artifacts", |artifact| self.artifact(artifact, false))?;
         self.put_ids(task, "id");
         task.set("kind", (self.way.to.generation() == Generation::V03).then_some("task"));
-        Ok(())
+        Ok(state)
     }
 
     /// Numbers later artifacts on from those that the task already has.
