@@ -40,8 +40,7 @@ async fn a_text_agent_gets_the_words_and_a_capable_one_the_bytes() {
 async fn a_task_is_listed_subscribed_to_and_cancelled_through_the_proxy() {
     let agent = Sdk::V1.agent(&[]);
     let proxy = Proxy::start(&format!("agents.a.url = {:?}", agent.url)).await;
-    let mut slow = message(&[text("wait:600")]);
-    slow["params"]["configuration"] = json!({ "returnImmediately": true });
+    let slow = at_once(message(&[text("wait:600")]));
     let id = proxy.post(slow).await.json["result"]["task"]["id"].take();
 
     assert_eq!(proxy.post(call("ListTasks", json!({}))).await.json["result"]["tasks"][0]["id"], id);

@@ -7,8 +7,10 @@ use super::envelope::Envelope;
 use super::error::{Invalid, excerpt};
 use super::message::Message;
 use super::params::Params;
+use super::part::Part;
 use super::protocol::{Method, Protocol};
 use super::scanner::{Kind, Scanner};
+use super::splice::Written;
 
 /// A task and its context, which 0.1 calls a session.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -63,6 +65,11 @@ impl Call {
         (envelope, read.and_then(|()| request.into_call(&body, most_parts)))
     }
 
+    /// Its message's parts, as the caller wrote them.
+    pub fn parts(&self) -> Vec<Written> {
+        self.message.iter().flat_map(|it| &it.parts).map(Part::written).collect()
+    }
+
     /// A REST call, which is no more than its params.
     pub fn of_params(method: Method, params: Bytes, most_parts: usize) -> Result<Self, Invalid> {
         let params = without_mark(params);
@@ -73,7 +80,8 @@ impl Call {
     }
 }
 
-pub(super) fn without_mark(json: Bytes) -> Bytes {
+/// Without the byte-order mark that some editors write.
+pub fn without_mark(json: Bytes) -> Bytes {
     if json.starts_with("\u{feff}".as_bytes()) { json.slice(3..) } else { json }
 }
 

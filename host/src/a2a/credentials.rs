@@ -1,4 +1,6 @@
-//! Tells credentials by their names.
+//! Tells credentials by their names, and reads a bearer token.
+
+use http::header::{AUTHORIZATION, HeaderMap};
 
 /// Generous, since a header that is hidden in error costs little.
 const IN_HEADERS: [&str; 11] = [
@@ -27,6 +29,11 @@ const IN_FIELDS: [&str; 9] = [
     "credential",
 ];
 
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
 /// `name` is in lower case.
 pub fn in_header(name: &str) -> bool {
     IN_HEADERS.iter().any(|word| name.contains(word))
@@ -43,15 +50,15 @@ pub fn is_withheld(name: &str) -> bool {
         || ["auth", "jwt", "assertion", "subscription-key"].iter().any(|word| name.contains(word))
 }
 
-/// `named` are the keys that only a card marks as credentials, in lower case.
-pub fn in_query(key: &str, named: &[String]) -> bool {
+/// For a header or a query parameter. `named` are the keys that only a card marks as credentials, in lower case.
+pub fn in_request(key: &str, named: &[String]) -> bool {
     let key = key.to_lowercase();
     in_header(&key) || named.contains(&key)
 }
 
 pub fn removed_from_query(query: &str, named: &[String]) -> String {
     let is_harmless = |pair: &&str| {
-        url::form_urlencoded::parse(pair.as_bytes()).all(|(key, _)| !in_query(&key, named))
+        url::form_urlencoded::parse(pair.as_bytes()).all(|(key, _)| !in_request(&key, named))
     };
     query.split('&').filter(is_harmless).collect::<Vec<_>>().join("&")
 }

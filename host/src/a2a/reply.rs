@@ -99,8 +99,7 @@ impl Reply {
     /// Adds what a later event of the same stream says. The first ids stand.
     pub fn absorb(&mut self, later: Self) {
         self.is_error |= later.is_error;
-        self.ids.task = self.ids.task.take().or(later.ids.task);
-        self.ids.context = self.ids.context.take().or(later.ids.context);
+        self.ids = std::mem::take(&mut self.ids).or(&later.ids);
         self.state = later.state.or(self.state);
     }
 }

@@ -50,13 +50,13 @@ impl Censor {
     /// Learns the credentials of a request. `named` are those that only a card marks as such.
     pub fn learn(&mut self, headers: &HeaderMap, query: Option<&str>, named: &[String]) {
         for (key, value) in url::form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
-            if credentials::in_query(&key, named) && !key.eq_ignore_ascii_case("pageToken") {
+            if credentials::in_request(&key, named) && !key.eq_ignore_ascii_case("pageToken") {
                 self.learn_secret(&value);
             }
         }
         for (name, value) in headers {
             let name = name.to_string();
-            if value.is_sensitive() || credentials::in_header(&name) || named.contains(&name) {
+            if value.is_sensitive() || credentials::in_request(&name, named) {
                 let value = String::from_utf8_lossy(value.as_bytes());
                 let words =
                     value.split([' ', ';', '=']).filter(|it| !it.eq_ignore_ascii_case("bearer"));

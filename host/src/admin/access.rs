@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::header::{HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
@@ -12,6 +12,7 @@ use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
 
 use super::Problem;
+use crate::a2a::credentials;
 use crate::proxy::{self, Gateway};
 
 pub async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
@@ -41,11 +42,7 @@ pub async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: 
 
 /// Digests are compared, so that the time taken says nothing about the token.
 fn presents(headers: &HeaderMap, token: &str) -> bool {
-    let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    given.is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case("bearer")
-            && Sha256::digest(given.trim()) == Sha256::digest(token)
-    })
+    credentials::bearer(headers).is_some_and(|given| Sha256::digest(given) == Sha256::digest(token))
 }
 
 fn is_cross_origin(headers: &HeaderMap) -> bool {

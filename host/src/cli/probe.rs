@@ -11,6 +11,7 @@ use serde_json::json;
 use super::admin::Admin;
 use super::credentials::Credentials;
 use super::output::{say, say_json, table};
+use crate::a2a::call::without_mark;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::specimen::Specimen;
 use crate::client;
@@ -80,9 +81,7 @@ pub async fn run(options: Options) -> Result<()> {
     };
     let (report, specimens) = match &options.replay {
         Some(file) => {
-            let json = read(file)?;
-            let specimen =
-                serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&json));
+            let specimen = serde_json::from_slice(&without_mark(read(file)?.into()));
             let specimen =
                 specimen.with_context(|| format!("{} is not a saved failure", file.display()))?;
             (probe::replay(plan, specimen).await?, Vec::new())

@@ -18,7 +18,6 @@ pub use responses::Responses;
 
 use crate::a2a::call::Call;
 use crate::a2a::card::{self, Card, Endpoint};
-use crate::a2a::part::Part;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::translate::Crossing;
 use crate::a2a::{VERSION, VERSION_HEADER};
@@ -64,9 +63,7 @@ impl Client {
     /// The agent's card, and where it was found.
     pub async fn card(&self, agent: &Url, card_url: Option<&Url>) -> Result<(Card, Url)> {
         let mut problems = Vec::new();
-        for (url, shared) in
-            card_url.map_or_else(|| card::places(agent), |url| vec![(url.clone(), false)])
-        {
+        for (url, shared) in card::places(agent, card_url) {
             let version = HeaderMap::from_iter([(
                 VERSION_HEADER.parse()?,
                 HeaderValue::from_static(VERSION),
@@ -113,10 +110,7 @@ impl Client {
             call.ids.clone()
         };
         let mut crossing = Crossing::new(&call, &envelope, *protocol, &ids, tenant.as_deref());
-        let request = crossing.request(
-            &call,
-            call.message.iter().flat_map(|it| &it.parts).map(Part::written).collect(),
-        )?;
+        let request = crossing.request(&call, call.parts())?;
 
         let mut headers =
             HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);

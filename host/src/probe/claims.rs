@@ -107,12 +107,13 @@ pub async fn wrong_credentials(subject: &Subject<'_>) -> Result<Verdict> {
 /// Sends a message with this secret, or none, in place of the user's. None if it was taken.
 async fn refusal(subject: &Subject<'_>, instead: Option<&str>) -> Result<Option<u16>> {
     let mut stranger = subject.clone();
-    let is_credential = |name: &str| {
-        credentials::in_header(name) || subject.card.key_headers.iter().any(|key| key == name)
-    };
-    let others = subject.client.headers.iter().filter(|(name, _)| !is_credential(name.as_str()));
-    stranger.client.headers = others.map(|(name, value)| (name.clone(), value.clone())).collect();
     let (keys, url) = (&subject.card.key_headers, &subject.endpoint.url);
+    let others = subject
+        .client
+        .headers
+        .iter()
+        .filter(|(name, _)| !credentials::in_request(name.as_str(), keys));
+    stranger.client.headers = others.map(|(name, value)| (name.clone(), value.clone())).collect();
     let query = url.query().map(|query| credentials::removed_from_query(query, keys));
     stranger.endpoint.url.set_query(query.as_deref());
     if let Some(secret) = instead {
@@ -121,7 +122,7 @@ async fn refusal(subject: &Subject<'_>, instead: Option<&str>) -> Result<Option<
         for name in keys.iter().filter_map(|name| name.parse::<HeaderName>().ok()) {
             headers.insert(name, secret.parse()?);
         }
-        for (key, _) in url.query_pairs().filter(|(key, _)| credentials::in_query(key, keys)) {
+        for (key, _) in url.query_pairs().filter(|(key, _)| credentials::in_request(key, keys)) {
             stranger.endpoint.url.query_pairs_mut().append_pair(&key, secret);
         }
     }

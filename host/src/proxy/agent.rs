@@ -155,11 +155,7 @@ impl Agent {
 
     async fn fetch_card(&self) -> Result<Card, AgentProblem> {
         let mut problems = Vec::new();
-        let places = match &self.config.card_url {
-            Some(url) => vec![(Url::clone(url), false)],
-            None => card::places(&self.config.url),
-        };
-        for (url, shared) in places {
+        for (url, shared) in card::places(&self.config.url, self.config.card_url.as_deref()) {
             let mut headers = HeaderMap::new();
             headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
             let mut response = self.send("GET", &url, headers, Vec::new()).await?;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::fault::Fault;
 use super::{Gateway, Response, body, visit};
+use crate::a2a::call::without_mark;
 use crate::a2a::error::excerpt;
 use crate::config::Limits;
 use crate::experiment::metric;
@@ -70,7 +71,7 @@ async fn record(
         _ => (fault.status(), fault.to_string()),
     })?;
     let (key, feedback) =
-        parse(&json, caller).map_err(|problem| (StatusCode::BAD_REQUEST, problem))?;
+        parse(&without_mark(json), caller).map_err(|problem| (StatusCode::BAD_REQUEST, problem))?;
     let id = excerpt(&feedback.about.1, 80);
     match gateway.store.committer.commit(Write::Feedback(feedback)).await {
         Ok(0) => Err((
@@ -87,7 +88,6 @@ async fn record(
 }
 
 fn parse(json: &[u8], caller: String) -> Result<(&'static str, Feedback), String> {
-    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
     if !json.trim_ascii_start().starts_with(b"{") {
         return Err("feedback must be one JSON object".into());
     }

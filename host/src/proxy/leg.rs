@@ -15,7 +15,6 @@ use crate::a2a::call::{Call, Ids};
 use crate::a2a::card::Endpoint;
 use crate::a2a::credentials;
 use crate::a2a::envelope::Envelope;
-use crate::a2a::part::Part;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::reply::{Reply, is_terminal};
 use crate::a2a::rest::{self, Request};
@@ -81,8 +80,7 @@ impl<'a> Leg<'a> {
         parts: Option<Vec<Written>>,
     ) -> Result<Outgoing, Fault> {
         let Endpoint { protocol: to, tenant, .. } = &self.endpoint;
-        let own_parts =
-            || call.message.iter().flat_map(|it| &it.parts).map(Part::written).collect();
+        let own_parts = || call.parts();
         // The streams, states and cancellations of a flat agent are not those of 0.1.
         let is_odd = *to == Protocol::Flat && (call.method.streams() || call.method.is_shared());
         let is_like = call.protocol.is_like(*to) && !is_odd;

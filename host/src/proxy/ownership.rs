@@ -155,17 +155,19 @@ impl<'a> Rows<'a> {
         self.visit.route.members.iter().any(|member| member.name == row.agent)
     }
 
+    /// The caller's own, at any member.
+    fn all_mine(&self, kind: Owned, id: &Option<String>) -> impl Iterator<Item = &Owner> {
+        self.about(kind, id.as_deref()).filter(|row| self.is_mine(row) && self.is_here(row))
+    }
+
     /// The caller's own, at `agent` or else at any member.
     fn mine(&self, kind: Owned, id: &Option<String>, agent: Option<&str>) -> Option<Owner> {
-        let mut rows =
-            self.about(kind, id.as_deref()).filter(|row| self.is_mine(row) && self.is_here(row));
-        rows.find(|row| agent.is_none_or(|agent| row.agent == agent)).cloned()
+        self.all_mine(kind, id).find(|row| agent.is_none_or(|agent| row.agent == agent)).cloned()
     }
 
     /// Members that number their tasks may each have one with this id.
     fn my_task(&self, ids: &Ids) -> Result<Option<Owner>, Invalid> {
-        let rows = self.about(Owned::Task, ids.task.as_deref());
-        let mut rows = Vec::from_iter(rows.filter(|row| self.is_mine(row) && self.is_here(row)));
+        let mut rows = Vec::from_iter(self.all_mine(Owned::Task, &ids.task));
         if rows.len() > 1 && ids.context.is_some() {
             rows.retain(|row| row.ids.context == ids.context);
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Crossing, Result, sse, time};
 use crate::a2a::call::Call;
-use crate::a2a::part::{Content, Part};
+use crate::a2a::part::Content;
 use crate::a2a::protocol::Method;
 use crate::a2a::protocol::Protocol::{self, Flat, V01, V1, V03};
 
@@ -205,8 +205,7 @@ fn crossing(call: &Value, caller: Protocol, agent: Protocol) -> (Call, Crossing)
 
 fn request(params: &Value, from: Protocol, to: Protocol) -> Result<Value> {
     let (call, mut crossing) = crossing(&call(from, Method::Send, params), from, to);
-    let parts = call.message.iter().flat_map(|it| &it.parts).map(Part::written).collect();
-    let request = crossing.request(&call, parts)?;
+    let request = crossing.request(&call, call.parts())?;
     Ok(serde_json::from_slice::<Value>(&request.body.concat()).unwrap()["params"].take())
 }
 

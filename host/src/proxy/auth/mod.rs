@@ -6,11 +6,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use http::HeaderMap;
-use http::header::AUTHORIZATION;
 use sha2::{Digest, Sha256};
 
 use super::fault::Fault;
 use super::upstream::Upstream;
+use crate::a2a::credentials;
 use crate::config::AuthConfig;
 use crate::policy::Caller;
 use jwt::Issuer;
@@ -36,9 +36,7 @@ impl Authenticator {
     }
 
     pub(super) async fn caller(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Fault> {
-        let given = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
-        let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let token = given.ok_or(Fault::NoToken)?.1.trim();
+        let token = credentials::bearer(headers).ok_or(Fault::NoToken)?;
         match (self.tokens.get(&Sha256::digest(token)[..]), &self.issuer) {
             (Some(caller), _) => Ok(caller.clone()),
             (None, Some(issuer)) => issuer.verify(token).await.map(Arc::new),
