@@ -7,6 +7,7 @@ mod cli;
 mod client;
 mod config;
 mod demo;
+mod eval;
 mod experiment;
 mod policy;
 mod probe;

@@ -1,6 +1,6 @@
 //! An experiment named `x` on agent `a`, and the calls that take part in it.
 
-use super::{Agent, Proxy, Reply, Value, data, message, modalgate, outcome};
+use super::{Agent, Proxy, Reply, Value, data, message};
 
 /// Arm `text` turns a data part into text, and arm `native` does not.
 pub fn split(agent: &Agent, text: u32, native: u32) -> String {
@@ -36,9 +36,7 @@ impl Proxy {
 
     /// Runs a command that talks to this proxy's admin API.
     pub async fn command(&self, arguments: &[&str]) -> (i32, String, String) {
-        let mut command = modalgate();
-        command.current_dir(self.path("")).args(arguments).args(["--admin", &self.admin]);
-        tokio::task::spawn_blocking(move || outcome(&mut command)).await.unwrap()
+        self.run(&[arguments, &["--admin", &self.admin]].concat()).await
     }
 }
 

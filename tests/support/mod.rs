@@ -5,6 +5,7 @@ pub mod browser;
 mod callers;
 pub mod experiment;
 pub mod flawed;
+mod folder;
 pub mod guests;
 pub mod issuer;
 pub mod legacy;
@@ -12,6 +13,7 @@ pub mod media;
 mod project;
 mod proxy;
 pub mod python;
+pub mod specialist;
 mod store;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +25,7 @@ pub use serde_json::{Value, json};
 
 pub use agent::{Agent, card, closed_port, serve, serve_agent};
 pub use callers::{ALICE, BOB};
+pub use folder::Folder;
 pub use project::Project;
 pub use proxy::{Proxy, Reply, modalgate};
 pub use store::Store;

@@ -1,7 +1,7 @@
 //! A `modalgate serve` process in a folder of its own.
 
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
@@ -9,6 +9,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::folder::{run_in, write};
 use super::{Agent, assert_has, eventually, message, run, until};
 
 pub fn modalgate() -> Command {
@@ -104,6 +105,11 @@ impl Proxy {
         write(self.folder.path(), name, content.as_ref());
     }
 
+    /// Runs a command in its folder.
+    pub async fn run(&self, arguments: &[&str]) -> (i32, String, String) {
+        run_in(self.folder.path(), arguments).await
+    }
+
     /// Replaces the configuration, and waits until it is in force.
     pub async fn reconfigure(&self, config: &str) {
         let reloads =
@@ -193,12 +199,6 @@ impl Drop for Proxy {
             );
         }
     }
-}
-
-fn write(folder: &Path, name: &str, content: &[u8]) {
-    let path = folder.join(name);
-    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-    std::fs::write(path, content).unwrap();
 }
 
 impl Reply {

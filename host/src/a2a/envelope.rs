@@ -21,6 +21,11 @@ impl Envelope {
         Self { protocol, id: None }
     }
 
+    /// For a call that the proxy makes by itself.
+    pub fn own() -> Self {
+        Self { protocol: Protocol::V1, id: Some(Bytes::from_static(b"1")) }
+    }
+
     pub fn is_bare(&self) -> bool {
         self.protocol == Protocol::Rest
     }

@@ -21,6 +21,10 @@ pub enum Modality {
 }
 
 impl Modality {
+    /// All but text.
+    pub const TRANSCODABLE: [Self; 5] =
+        [Self::Audio, Self::Image, Self::Video, Self::File, Self::Data];
+
     /// The modality of a file with this canonical media type.
     pub fn of_file(media_type: &str) -> Self {
         match media_type.split_once('/') {

@@ -10,7 +10,7 @@ use super::fields;
 use super::part::Part;
 use super::protocol::Protocol;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Message {
     pub protocol: Protocol,
     pub parts: Vec<Part>,
@@ -26,6 +26,12 @@ impl Message {
     /// A message with these parts and no metadata.
     pub fn of_parts(parts: Vec<Part>) -> Self {
         Self { parts, ..Self::default() }
+    }
+
+    /// This message's parts, with the metadata and the context of the one that led to it.
+    pub fn on_behalf_of(&self, outer: &Self) -> Self {
+        let (metadata, context_id) = (outer.metadata.clone(), outer.context_id.clone());
+        Self { metadata, context_id, ..self.clone() }
     }
 
     /// A value of the message's metadata, else of the request's, as JSON.
@@ -71,7 +77,7 @@ impl Message {
     }
 }
 
-fn parse_priority(text: &str) -> Option<f64> {
+pub fn parse_priority(text: &str) -> Option<f64> {
     match text.trim().to_ascii_lowercase().as_str() {
         "low" => Some(0.25),
         "normal" | "medium" => Some(0.5),

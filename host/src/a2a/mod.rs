@@ -18,6 +18,7 @@ pub mod payload;
 pub mod protocol;
 pub mod reply;
 pub mod rest;
+pub mod said;
 mod scanner;
 pub mod specimen;
 pub mod splice;

@@ -16,8 +16,13 @@ pub struct Provenance<'a> {
     pub source_media_type: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filename: Option<&'a str>,
-    pub sha256: &'a str,
+    /// None for a part that went to a specialist by its URL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<&'a str>,
     pub transcoder: &'a str,
+    /// The specialist whose answer this is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<&'a str>,
 }
 
 /// A part's JSON, in the protocol that it was written in.

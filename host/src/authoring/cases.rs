@@ -303,10 +303,10 @@ struct Staged {
 
 impl Surroundings for Staged {
     /// A name other than the built-in ones is taken on trust, as there is no configuration.
-    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<(), String> {
+    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<Option<String>, String> {
         match name {
-            Some(name) if self.transcoders.named(name).is_none() => Ok(()),
-            _ => self.transcoders.find(part, name).map(drop),
+            Some(name) if self.transcoders.named(name).is_none() => Ok(None),
+            _ => self.transcoders.find(part, name).map(|_| None),
         }
     }
 

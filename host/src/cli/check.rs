@@ -1,5 +1,6 @@
 //! `modalgate check`: everything that `serve` would refuse, and what it would only warn of.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -159,13 +160,17 @@ fn hidden_policies(snapshot: &Snapshot, route: &Route) -> Vec<String> {
     };
     let members =
         route.group.iter().flat_map(|group| &group.agents).map(|it| &*snapshot.routes[it]);
-    let hidden = members.chain([route]).filter(is_hidden);
-    hidden
-        .map(|it| {
-            format!(
-                "{} names policy {}, but {by} runs others in its place",
-                it.name, it.config.policy
-            )
-        })
-        .collect()
+    let specialists = running.iter().flat_map(|arm| arm.transcoders.specialists());
+    let consulted =
+        BTreeSet::from_iter(specialists.map(|(_, name)| name)).into_iter().flat_map(|name| {
+            let members = snapshot.routes[name].members.iter().map(|it| it.name.as_str());
+            BTreeSet::from_iter(members.chain([name])).into_iter().map(|it| &*snapshot.routes[it])
+        });
+    let consulting = format!("a consultation for {}", route.name);
+    let places =
+        members.chain([route]).map(|it| (it, &by)).chain(consulted.map(|it| (it, &consulting)));
+    let warning = |(it, by): (&Route, &String)| {
+        format!("{} names policy {}, but {by} runs others in its place", it.name, it.config.policy)
+    };
+    places.filter(|(it, _)| is_hidden(it)).map(warning).collect()
 }

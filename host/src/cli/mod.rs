@@ -4,6 +4,7 @@ mod admin;
 mod check;
 mod credentials;
 mod demo;
+mod eval;
 mod experiment;
 mod logging;
 mod models;
@@ -47,6 +48,9 @@ enum Command {
     Policy(policy::Command),
     /// Report on, stop or resume an experiment
     Experiment(experiment::Options),
+    /// Run the same tasks through several policies, and compare the results
+    #[command(subcommand)]
+    Eval(eval::Command),
     /// Manage the embedded transcoders' models
     #[command(subcommand)]
     Models(models::Command),
@@ -101,6 +105,7 @@ pub fn run() -> ExitCode {
         Command::Probe(options) => block_on(probe::run(*options)),
         Command::Policy(command) => block_on(policy::run(command)),
         Command::Experiment(options) => block_on(experiment::run(options)),
+        Command::Eval(command) => block_on(eval::run(command)),
         Command::Models(command) => block_on(models::run(command)),
         Command::ExtractPdf { most_bytes } => document::pdf_child(most_bytes),
     };

@@ -59,6 +59,12 @@ fn default_weight() -> f64 {
 }
 
 impl ArmConfig {
+    /// Without `settings`, it has those that the agent gives the same policy.
+    pub fn of_policy(name: String, policy: String, settings: Option<toml::Table>) -> Self {
+        let (weight, policy) = (default_weight(), Some(policy));
+        Self { name, weight, policy, settings, fallback: None, transcoders: BTreeMap::new() }
+    }
+
     /// An agent's or a group's routing as it is in this arm. Settings and a fallback are chosen for one
     /// policy, so they do not carry over to another.
     pub fn applied_to(&self, agent: &RoutingConfig) -> RoutingConfig {
@@ -83,6 +89,18 @@ impl ArmConfig {
 }
 
 impl ExperimentConfig {
+    pub fn of_arms(agent: String, arms: Vec<ArmConfig>) -> Self {
+        Self {
+            agents: vec![agent],
+            arms,
+            metric: default_metric(),
+            lower_is_better: None,
+            alpha: default_alpha(),
+            planned_units: default_planned_units(),
+            guardrail: false,
+        }
+    }
+
     pub fn lower_is_better(&self) -> bool {
         self.lower_is_better.unwrap_or(metric::BUILT_IN.contains(&self.metric.as_str()))
     }

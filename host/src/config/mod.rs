@@ -26,13 +26,13 @@ use serde::de::DeserializeOwned;
 pub use self::url::HttpUrl;
 pub use agent::AgentConfig;
 pub use auth::{AuthConfig, JwtConfig};
-pub use experiment::ExperimentConfig;
+pub use experiment::{ArmConfig, ExperimentConfig};
 pub use group::GroupConfig;
-pub use names::{check_digest, check_name, unpinned};
+pub use names::{check_digest, check_name, check_policy, unpinned};
 pub use routing::{PolicyUse, RoutingConfig, Uses, to_json};
 pub use secret::Secret;
 pub use store::{StoreConfig, StoreLocation};
-pub use transcoder::{TranscoderConfig, TranscoderKind};
+pub use transcoder::{TranscoderConfig, TranscoderKind, embedded};
 
 use crate::a2a::protocol::Protocol;
 
@@ -247,6 +247,14 @@ impl Config {
         for (_, table, routing) in self.routings() {
             routing.check(self).context(table)?;
         }
+        for (name, agent) in
+            self.transcoders.iter().filter_map(|(name, it)| Some((name, it.agent.as_ref()?)))
+        {
+            ensure!(
+                self.serves(agent),
+                "transcoders.{name}: there is no [agents.{agent}] or [groups.{agent}]"
+            );
+        }
         self.auth.as_ref().map_or(Ok(()), AuthConfig::check).context("auth")?;
         ensure!(
             !self.protocols.is_empty()
@@ -265,7 +273,7 @@ impl Config {
             );
         }
         for at in self.policy_uses() {
-            names::check_policy(&at.policy).context(at.place)?;
+            check_policy(&at.policy).context(at.place)?;
         }
         self.check_admin()?;
         let Limits { body, reply, parts, audio, image_pixels, fetch_timeout, read_timeout, .. } =
@@ -320,7 +328,7 @@ impl Config {
         changed.into_iter().flatten().collect()
     }
 
-    fn serves(&self, name: &str) -> bool {
+    pub fn serves(&self, name: &str) -> bool {
         self.agents.contains_key(name) || self.groups.contains_key(name)
     }
 

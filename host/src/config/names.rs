@@ -26,7 +26,7 @@ pub fn unpinned(policy: &str) -> (&str, Option<&str>) {
     policy.split_once('@').map_or((policy, None), |(name, digest)| (name, Some(digest)))
 }
 
-pub(super) fn check_policy(policy: &str) -> Result<()> {
+pub fn check_policy(policy: &str) -> Result<()> {
     let (name, digest) = unpinned(policy);
     check_name(name).and(digest.map_or(Ok(()), check_digest))
 }

@@ -27,6 +27,7 @@ pub enum TranscoderKind {
     Document,
     Json,
     OpenAi,
+    Agent,
 }
 
 impl TranscoderKind {
@@ -37,6 +38,7 @@ impl TranscoderKind {
             Self::Document => &[Modality::File],
             Self::Json => &[Modality::Data],
             Self::OpenAi => &[Modality::Audio, Modality::Video, Modality::Image],
+            Self::Agent => &Modality::TRANSCODABLE,
         }
     }
 }
@@ -48,6 +50,10 @@ pub struct TranscoderConfig {
     /// A name on the hub or at the server, or the absolute path of a folder.
     pub model: Option<String>,
     pub language: Option<String>,
+    /// Whether Whisper tries a short clip in a window of less than 30 s.
+    pub short_windows: Option<bool>,
+    /// The agent or group that is consulted.
+    pub agent: Option<String>,
     pub url: Option<HttpUrl>,
     pub token: Option<Secret>,
     pub prompt: Option<String>,
@@ -64,11 +70,13 @@ impl TranscoderConfig {
     }
 
     fn resolve(&mut self, base: &Path) -> Result<()> {
-        use TranscoderKind::{Caption, Ocr, OpenAi, Whisper};
-        let kind = self
-            .kind
-            .context("`kind` is missing; it is whisper, caption, ocr, document, json or openai")?;
-        let keys: [(&str, bool, &[TranscoderKind]); 6] = [
+        use TranscoderKind::{Agent, Caption, Ocr, OpenAi, Whisper};
+        let kind = self.kind.context(
+            "`kind` is missing; it is whisper, caption, ocr, document, json, openai or agent",
+        )?;
+        let keys: [(&str, bool, &[TranscoderKind]); 8] = [
+            ("short_windows", self.short_windows.is_some(), &[Whisper]),
+            ("agent", self.agent.is_some(), &[Agent]),
             ("model", self.model.is_some(), &[Whisper, Caption, OpenAi]),
             ("language", self.language.is_some(), &[Whisper, Caption, Ocr, OpenAi]),
             ("url", self.url.is_some(), &[OpenAi]),
@@ -85,6 +93,7 @@ impl TranscoderConfig {
         }
         ensure!(self.concurrency != Some(0), "`concurrency` must be more than zero");
         ensure!(self.timeout != Some(Duration::ZERO), "`timeout` must be more than zero");
+        ensure!(kind != Agent || self.agent.is_some(), r#"kind "agent" needs `agent`"#);
         if kind == OpenAi {
             ensure!(
                 self.url.is_some() && self.model.is_some(),
@@ -102,19 +111,29 @@ impl TranscoderConfig {
     }
 }
 
+/// Where a specialist takes a built-in transcoder's name, that one goes by this: a consultation
+/// may still need it.
+pub fn embedded(name: &str) -> String {
+    format!("embedded-{name}")
+}
+
 pub(super) fn resolve(
     transcoders: &mut BTreeMap<String, TranscoderConfig>,
     base: &Path,
 ) -> Result<()> {
     for (name, kind) in BUILT_IN {
-        transcoders.entry(name.into()).or_default().kind.get_or_insert(kind);
+        let chosen = *transcoders.entry(name.into()).or_default().kind.get_or_insert(kind);
+        if chosen == TranscoderKind::Agent {
+            transcoders.entry(embedded(name)).or_default().kind.get_or_insert(kind);
+        }
     }
     for (name, transcoder) in transcoders.iter_mut() {
         let checked = super::check_name(name).and_then(|()| transcoder.resolve(base));
         checked.with_context(|| format!("transcoders.{name}"))?;
     }
-    let usual = [Modality::Audio, Modality::Image, Modality::Video, Modality::File, Modality::Data];
-    let usual = usual.into_iter().filter(|modality| transcoders.contains_key(modality.name()));
+    let usual = Modality::TRANSCODABLE
+        .into_iter()
+        .filter(|modality| transcoders.contains_key(modality.name()));
     check_choices(&usual.map(|modality| (modality, modality.to_string())).collect(), transcoders)
 }
 

@@ -56,8 +56,9 @@ pub struct Candidate {
 
 /// What lies outside the message. None is for what cannot be known here.
 pub trait Surroundings: Send + Sync {
-    /// Says why the named transcoder, or else the usual one, cannot take the part.
-    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<(), String>;
+    /// Says why the named transcoder, or else the usual one, cannot take the part. Gives
+    /// another name where a transcoder stands in for the named one.
+    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<Option<String>, String>;
     fn health(&self, agent: usize) -> Option<Health>;
     fn load(&self, transcoder: &str) -> Option<Load>;
     fn transcript(
@@ -171,15 +172,18 @@ impl Question {
     pub(super) fn transcoder(&self, index: u32, name: Option<String>) -> Result<String, String> {
         let part = self.part(index).ok_or_else(|| format!("there is no part {index}"))?;
         let ask = name.clone().map(|name| Ask::Takes(index, name));
-        let refusal = match &self.surroundings {
-            Some(surroundings) => surroundings.check_transcoder(part, name.as_deref()).err(),
-            None => ask.as_ref().and_then(|ask| Some(self.answers().get(ask)?.as_str()?.into())),
+        let checked = match &self.surroundings {
+            Some(surroundings) => surroundings.check_transcoder(part, name.as_deref()),
+            None => {
+                let noted =
+                    ask.as_ref().and_then(|ask| Some(self.answers().get(ask)?.as_str()?.into()));
+                noted.map_or(Ok(None), Err)
+            }
         };
-        if let Some(why) = refusal {
+        let stand_in = checked.inspect_err(|why| {
             ask.into_iter().for_each(|ask| self.note(ask, why.as_str().into()));
-            return Err(why);
-        }
-        let name = name.or_else(|| self.transcoders[index as usize].clone());
+        })?;
+        let name = stand_in.or(name).or_else(|| self.transcoders[index as usize].clone());
         name.filter(|_| part.modality != Modality::Text)
             .ok_or_else(|| format!("no transcoder takes {}", part.media_type))
     }

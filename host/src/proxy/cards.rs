@@ -12,6 +12,7 @@ use super::fault::Fault;
 use super::visit::Visit;
 use super::{Response, Route, Snapshot, body, headers};
 use crate::a2a::card::{Card, Front};
+use crate::a2a::media::Modality;
 
 /// A group's card leaves out members that have none to give.
 pub async fn serve(
@@ -48,16 +49,30 @@ pub async fn serve(
     Ok(response)
 }
 
-pub fn extended(visit: &Visit<'_>, agent: &Agent, card: &Card) -> Value {
-    let url = public_url(visit.snapshot, &visit.route, &visit.headers);
-    completed(visit.snapshot, &visit.route, &url, card.presentable(&agent.config.url, &url))
+pub fn extended(visit: &Visit, agent: &Agent, card: &Card) -> Value {
+    let url = public_url(&visit.snapshot, &visit.route, &visit.headers);
+    completed(&visit.snapshot, &visit.route, &url, card.presentable(&agent.config.url, &url))
 }
 
 fn completed(snapshot: &Snapshot, route: &Route, url: &str, card: Value) -> Value {
+    let transcoders = &route.routing.transcoders;
+    let consulted = transcoders.specialists().flat_map(|(modality, specialist)| {
+        let cards =
+            snapshot.routes[specialist].members.iter().filter_map(|it| it.known().card.clone());
+        let modes = cards.flat_map(|card| card.input_modes.clone());
+        modes.filter(move |mode| mode.contains('/') && Modality::of_file(mode) == modality)
+    });
+    let consulted = Vec::from_iter(consulted);
+    let mut transcodable = transcoders.media_types();
+    for mode in &consulted {
+        if !transcodable.contains(&mode.as_str()) {
+            transcodable.push(mode);
+        }
+    }
     let front = Front {
         url,
         protocols: &snapshot.config.protocols,
-        transcodable: &route.routing.transcoders.media_types(),
+        transcodable: &transcodable,
         bearer: snapshot.authenticator.as_ref().map(|it| it.takes_only_jwts()),
     };
     front.serve(card)

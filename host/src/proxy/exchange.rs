@@ -30,14 +30,14 @@ pub async fn run(
     peer: SocketAddr,
 ) -> Response {
     let mut record = Record::new(gateway);
-    let answer = exchange(&snapshot, target, request, peer, &mut envelope, &mut record).await;
+    let answer = exchange(snapshot, target, request, peer, &mut envelope, &mut record).await;
     let answer = answer
         .unwrap_or_else(|fault| Answer::own(envelope.protocol, Content::Unusable(fault, None)));
     respond(answer, envelope, record).await
 }
 
 async fn exchange(
-    snapshot: &Snapshot,
+    snapshot: Arc<Snapshot>,
     target: Result<Target, Fault>,
     request: http::Request<Incoming>,
     peer: SocketAddr,
@@ -46,7 +46,7 @@ async fn exchange(
 ) -> Result<Answer, Fault> {
     // Let the caller in, then read its call and index it.
     let (head, body) = request.into_parts();
-    let caller = match admit(snapshot, &target, &head.headers).await {
+    let caller = match admit(&snapshot, &target, &head.headers).await {
         Ok(caller) => caller,
         Err(fault) => {
             body::discard(&head.headers, body);
@@ -60,7 +60,7 @@ async fn exchange(
             *envelope = Call::parse(body.clone(), 0).0;
         }
     })?;
-    record.witness = Witness::new(snapshot, &route, &head, &path, &body);
+    record.witness = Witness::new(&snapshot, &route, &head, &path, &body);
     let visit = Visit::new(snapshot, route, caller, head, peer);
     let mut call = visit.read(resource, body, envelope)?;
     record.call(&visit, &call);
@@ -85,8 +85,8 @@ async fn exchange(
     // A message gets its arm, is decided by that arm's policy, and transcoded where the plan says so.
     let (mut agent, mut parts) = (standing.members[0].clone(), None);
     if let Some(message) = &call.message {
-        let routing = routing::assign(&visit, record).await;
-        let routed = Routed::new(&visit, routing, &standing.members, message, record)?;
+        let course = routing::assign(&visit, record).await;
+        let routed = Routed::new(&visit, course, &standing.members, message, record)?;
         let plan = routed.decide(record).await?;
         agent = routed.agent(&plan);
         parts = routed.carry_out(&plan, record).await?;
@@ -94,8 +94,7 @@ async fn exchange(
 
     // Forward it, in the agent's protocol and under the agent's names for things.
     let leg = Leg::new(&visit, &agent, call.protocol, record.id())?;
-    record.decision.member = visit.route.group.as_ref().map(|_| agent.name.clone());
-    record.decision.agent_protocol = Some(leg.protocol());
+    record.going(&leg);
     let ids = standing.ids_for(&call, &agent, leg.protocol());
     let outgoing = leg.prepare(&call, envelope, &ids, parts)?;
     if call.method.sends() {
@@ -106,7 +105,7 @@ async fn exchange(
         }
         standing.claim(&gateway.store, &visit, &call, &agent, &ids).await?;
         let deed = Deed::new(&visit, &call, &agent, leg.protocol(), &ids);
-        record.sending(&agent, deed, &ids, outgoing.length());
+        record.sending(&leg, deed, &ids, outgoing.length());
     }
     let answer = leg.forward(&call, outgoing).await?;
     if call.method == Method::ExtendedCard {
@@ -123,7 +122,9 @@ async fn admit(
 ) -> Result<Option<Arc<Caller>>, Fault> {
     let caller = snapshot.authenticate(headers).await?;
     match target {
-        Ok(Target { route, .. }) if route.members_for(caller.as_deref()).next().is_none() => {
+        Ok(Target { route, .. })
+            if !route.members.iter().any(|it| route.lets_in(it, caller.as_deref())) =>
+        {
             Err(Fault::NotAllowed(route.name.clone()))
         }
         _ => Ok(caller),

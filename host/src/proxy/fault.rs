@@ -1,5 +1,6 @@
 //! Everything that can end a request early, and the one place where it becomes a response.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -62,6 +63,11 @@ pub enum Fault {
     Refused { policy: String, refusal: Refusal },
     #[error("{part} was not transcoded by {transcoder}: {error}")]
     Transcode { part: String, transcoder: String, error: transcode::Error },
+    #[error("specialist {specialist} gave no answer for {part}: {cause}")]
+    Consultation { part: String, specialist: String, cause: Arc<Fault> },
+    /// A specialist's queue was full, or its deadline passed.
+    #[error(transparent)]
+    Unasked(transcode::Error),
     #[error("agent {agent} {problem}")]
     Agent { agent: String, problem: AgentProblem },
 }
@@ -86,8 +92,13 @@ pub enum AgentProblem {
         "offers only {0}, which modalgate does not speak; set its `protocol` if it speaks more"
     )]
     NoInterface(String),
-    #[error("refused the proxy's credentials with HTTP 401; check its `token`")]
-    Credentials,
+    #[error("refused the proxy's credentials with HTTP {}; check its `token`", .0.as_u16())]
+    Credentials(StatusCode),
+    #[error("sent a reply in which {0}")]
+    Malformed(Loss),
+    /// Its `words` may quote the message, so the caller gets them and the records do not.
+    #[error("{how}")]
+    Unanswered { how: String, words: String },
 }
 
 impl Fault {
@@ -132,11 +143,21 @@ impl Fault {
                 Transcode::Failed(_) => (200, code::INTERNAL_ERROR, "TRANSCODER_FAILED"),
                 Transcode::Busy => (503, code::INTERNAL_ERROR, "TRANSCODER_BUSY"),
             },
+            Self::Unasked(Transcode::Busy) => (503, code::INTERNAL_ERROR, "TRANSCODER_BUSY"),
+            Self::Unasked(_) => (200, code::INTERNAL_ERROR, "SPECIALIST_FAILED"),
+            Self::Consultation { cause, .. } => match (&**cause, cause.class()) {
+                (Self::Agent { .. }, (status @ (429 | 503), ..)) => {
+                    (status, code::INTERNAL_ERROR, "SPECIALIST_FAILED")
+                }
+                (Self::Agent { .. }, _) => (200, code::INTERNAL_ERROR, "SPECIALIST_FAILED"),
+                (_, class) => class,
+            },
             Self::Agent { problem, .. } => match problem {
                 AgentProblem::Unreachable(_) | AgentProblem::BrokeOff(_) => {
                     (200, code::INTERNAL_ERROR, "AGENT_UNREACHABLE")
                 }
-                AgentProblem::Credentials => {
+                AgentProblem::Unanswered { .. } => (200, code::INTERNAL_ERROR, "AGENT_ERROR"),
+                AgentProblem::Credentials(_) => {
                     (200, code::INTERNAL_ERROR, "AGENT_REFUSED_CREDENTIALS")
                 }
                 AgentProblem::Timeout(_) => (200, code::INTERNAL_ERROR, "AGENT_TIMEOUT"),
@@ -170,7 +191,25 @@ impl Fault {
 
     pub fn error(&self) -> RpcError {
         let (status, code, reason) = self.class();
-        RpcError::new(status, code, reason, self.to_string())
+        let message = match self.agents_problem() {
+            Some(AgentProblem::Unanswered { words, .. }) if !words.is_empty() => {
+                format!("{self}: {words}")
+            }
+            _ => self.to_string(),
+        };
+        RpcError::new(status, code, reason, message)
+    }
+
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self.agents_problem(), Some(AgentProblem::Unreachable(_)))
+    }
+
+    fn agents_problem(&self) -> Option<&AgentProblem> {
+        match self {
+            Self::Agent { problem, .. } => Some(problem),
+            Self::Consultation { cause, .. } => cause.agents_problem(),
+            _ => None,
+        }
     }
 
     pub fn response(&self, envelope: &Envelope) -> Response {

@@ -60,19 +60,16 @@ fn is_ours(name: &str) -> bool {
     name.strip_prefix("modalgate").is_some_and(|rest| rest.starts_with(['-', '_']))
 }
 
-pub fn for_agent(caller: &HeaderMap, peer: SocketAddr, request_id: &str) -> HeaderMap {
+pub fn for_agent(caller: &HeaderMap, peer: Option<SocketAddr>, request_id: &str) -> HeaderMap {
     let mut headers = end_to_end(caller);
     // The agent must decode the body as the policy saw it, whatever charset the caller named.
     headers.insert(header::CONTENT_TYPE, JSON);
     // The reply is read on its way back, so it must not be compressed.
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let earlier = caller.get_all(FORWARDED_FOR).iter().filter_map(|value| value.to_str().ok());
-    let peer = peer.ip().to_string();
-    set(
-        &mut headers,
-        FORWARDED_FOR,
-        &earlier.chain([peer.as_str()]).collect::<Vec<_>>().join(", "),
-    );
+    if let Some(peer) = peer.map(|peer| peer.ip().to_string()) {
+        let earlier = caller.get_all(FORWARDED_FOR).iter().filter_map(|value| value.to_str().ok());
+        set(&mut headers, FORWARDED_FOR, &Vec::from_iter(earlier.chain([&*peer])).join(", "));
+    }
     set(&mut headers, REQUEST_ID, request_id);
     headers
 }

@@ -21,13 +21,14 @@ use crate::a2a::rest::{self, Request};
 use crate::a2a::splice::Written;
 use crate::a2a::translate::{self, Crossing};
 
-/// How often a 0.1 agent is asked about a task that its caller waits for: soon at first.
-const FIRST_POLL: Duration = Duration::from_millis(50);
-const LONGEST_POLL: Duration = Duration::from_secs(1);
+/// The pauses between questions about a task that is being waited for: short at first.
+pub fn pauses() -> impl Iterator<Item = Duration> {
+    std::iter::successors(Some(50), |pause| Some(1000.min(pause * 2))).map(Duration::from_millis)
+}
 
 pub struct Leg<'a> {
-    visit: &'a Visit<'a>,
-    agent: &'a Arc<Agent>,
+    pub visit: &'a Visit,
+    pub agent: &'a Arc<Agent>,
     endpoint: Endpoint,
     headers: HeaderMap,
     query: Option<String>,
@@ -47,7 +48,7 @@ impl Outgoing {
 
 impl<'a> Leg<'a> {
     pub fn new(
-        visit: &'a Visit<'a>,
+        visit: &'a Visit,
         agent: &'a Arc<Agent>,
         from: Protocol,
         request_id: &str,
@@ -175,13 +176,16 @@ impl<'a> Leg<'a> {
         {
             crossing.recall(&task).map_err(|loss| Fault::lost(loss, &task))?;
         }
-        let (mut answer, mut pause) = (self.send(request).await?, FIRST_POLL);
+        let mut answer = self.send(request).await?;
         // A 0.1 agent cannot be told to wait, and may answer while it is still at work.
         let is_active =
             |answer: &Answer| matches!(&answer.content, Content::Whole(_, it) if it.is_active());
-        while crossing.waits() && self.protocol().is_01() && is_active(&answer) {
+        for pause in pauses() {
+            if !(crossing.waits() && self.protocol().is_01() && is_active(&answer)) {
+                break;
+            }
             sleep(pause).await;
-            (answer, pause) = (self.send(get(&crossing)?).await?, LONGEST_POLL.min(pause * 2));
+            answer = self.send(get(&crossing)?).await?;
         }
         Ok(answer.translated(crossing, call, self.protocol(), opening))
     }
@@ -193,7 +197,7 @@ impl<'a> Leg<'a> {
                 self.agent.send(request.verb, &url, self.headers.clone(), request.body).await?;
             // The caller's credentials were good, and it cannot mend the proxy's.
             if response.status() == StatusCode::UNAUTHORIZED && self.visit.caller.is_some() {
-                return Err(AgentProblem::Credentials);
+                return Err(AgentProblem::Credentials(response.status()));
             }
             Answer::receive(
                 response,

@@ -32,7 +32,7 @@ enum Found {
 }
 
 pub async fn answer(
-    visit: &Visit<'_>,
+    visit: &Visit,
     call: &Call,
     envelope: &Envelope,
     record: &Record,
@@ -87,7 +87,7 @@ pub async fn answer(
 }
 
 async fn get(
-    visit: &Visit<'_>,
+    visit: &Visit,
     row: &Owner,
     wanted: &Wanted,
     envelope: &Envelope,

@@ -1,6 +1,6 @@
 //! A request's way from the caller to the agent and back. [`exchange`] shows all of it.
 //!
-//! Depends on every folder but `admin`, `cli` and `demo`.
+//! Depends on every folder but `admin`, `cli`, `demo` and `eval`.
 
 mod agent;
 mod answer;
@@ -8,6 +8,10 @@ mod assignment;
 mod auth;
 mod body;
 mod cards;
+mod commission;
+mod consultation;
+mod errand;
+mod evaluation;
 mod exchange;
 mod fault;
 mod feedback;
@@ -41,6 +45,7 @@ use tokio::sync::Notify;
 
 pub use agent::Agent;
 pub use body::discard;
+pub use evaluation::{Contender, Tried};
 pub use reload::{Loaded, Reloader};
 pub use snapshot::{Route, Snapshot};
 pub use traffic::handle;
@@ -68,9 +73,8 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Reads the store's stops. A store that is down is logged, and tried again later.
-    pub async fn start(snapshot: Snapshot, store: Arc<Store>, pushed: Arc<Pushed>) -> Arc<Self> {
-        let gateway = Arc::new(Self {
+    fn new(snapshot: Snapshot, store: Arc<Store>, pushed: Arc<Pushed>) -> Arc<Self> {
+        Arc::new(Self {
             store,
             pushed,
             replaced: Notify::new(),
@@ -78,7 +82,12 @@ impl Gateway {
             reloaded: Notify::new(),
             assigner: Assigner::new(),
             metrics: Metrics::new(),
-        });
+        })
+    }
+
+    /// Reads the store's stops. A store that is down is logged, and tried again later.
+    pub async fn start(snapshot: Snapshot, store: Arc<Store>, pushed: Arc<Pushed>) -> Arc<Self> {
+        let gateway = Self::new(snapshot, store, pushed);
         let _ = gateway.assigner.read_stops(&gateway.store).await;
         upkeep::start(&gateway);
         gateway

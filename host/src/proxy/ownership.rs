@@ -32,13 +32,13 @@ pub struct Standing {
 
 /// The rows that the store has for a call's ids.
 struct Rows<'a> {
-    visit: &'a Visit<'a>,
+    visit: &'a Visit,
     caller: String,
     rows: Vec<Owner>,
 }
 
 /// It also discovers the members that it gives, so that a call waits for a card only once.
-pub async fn look_up(store: &Store, visit: &Visit<'_>, call: &Call) -> Result<Standing, Fault> {
+pub async fn look_up(store: &Store, visit: &Visit, call: &Call) -> Result<Standing, Fault> {
     let (guarded, ambiguous) = (visit.is_guarded(), visit.is_ambiguous(call));
     let mut standing = Standing {
         protocol: call.protocol,
@@ -107,11 +107,11 @@ pub async fn look_up(store: &Store, visit: &Visit<'_>, call: &Call) -> Result<St
 }
 
 impl<'a> Rows<'a> {
-    fn none(visit: &'a Visit<'a>) -> Self {
+    fn none(visit: &'a Visit) -> Self {
         Self { visit, caller: visit.caller_key(), rows: Vec::new() }
     }
 
-    async fn fetch(store: &Store, visit: &'a Visit<'a>, call: &Call) -> Result<Self, Fault> {
+    async fn fetch(store: &Store, visit: &'a Visit, call: &Call) -> Result<Self, Fault> {
         let (mut found, mut keys) = (Self::none(visit), Vec::new());
         let Ids { task, context } = &call.ids;
         let wanted = [
@@ -224,7 +224,7 @@ impl Standing {
     pub async fn claim(
         &self,
         store: &Store,
-        visit: &Visit<'_>,
+        visit: &Visit,
         call: &Call,
         agent: &Agent,
         ids: &Ids,
@@ -266,7 +266,7 @@ pub struct Deed {
 impl Deed {
     /// None if no later call will ask.
     pub fn new(
-        visit: &Visit<'_>,
+        visit: &Visit,
         call: &Call,
         agent: &Agent,
         to: Protocol,

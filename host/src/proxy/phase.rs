@@ -1,6 +1,7 @@
 //! Names an experiment's phase after everything that decides what its units experience.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -8,6 +9,7 @@ use sha2::{Digest, Sha256};
 use super::snapshot::Routing;
 use crate::config::ExperimentConfig;
 use crate::experiment::{Arm, Design};
+use crate::transcode::Choice;
 
 /// `routings` holds each agent's name, in order, with its routing in each arm.
 ///
@@ -15,7 +17,7 @@ use crate::experiment::{Arm, Design};
 pub fn design(
     name: &str,
     config: &ExperimentConfig,
-    routings: &[(&String, Vec<Routing>)],
+    routings: &[(&String, Vec<Arc<Routing>>)],
 ) -> Design {
     let in_arm = |index: usize| routings.iter().map(move |(agent, arms)| (*agent, &arms[index]));
     let facts = config.arms.iter().enumerate().map(|(index, arm)| {
@@ -47,12 +49,20 @@ pub fn design(
     }
 }
 
-fn facts(Routing { policy, fallback, transcoders }: &Routing) -> Value {
-    // A model's folder may lie elsewhere on each replica, so only its last name counts.
-    let transcoders = transcoders.settings().map(|(modality, it)| {
-        let model = it.model.as_ref().and_then(|model| model.rsplit('/').next());
-        (modality.name(), json!([it.kind(), model, it.language, it.prompt]))
-    });
+pub fn facts(Routing { policy, fallback, transcoders }: &Routing) -> Value {
     let fallback = fallback.as_ref().map(|fallback| &fallback.version.sha256);
-    json!([policy.version.sha256, policy.at.settings, fallback, transcoders.collect::<Value>()])
+    json!([policy.version.sha256, policy.at.settings, fallback, transcoders_facts(transcoders)])
+}
+
+fn transcoders_facts(choice: &Choice) -> Value {
+    let facts = choice.settings().map(|(modality, it)| {
+        // A model's folder may lie elsewhere on each replica, so only its last name counts.
+        let model = it.model.as_ref().and_then(|model| model.rsplit('/').next());
+        let facts = match &it.agent {
+            Some(agent) => json!([it.kind(), agent, transcoders_facts(&choice.within(agent))]),
+            None => json!([it.kind(), model, it.language, it.prompt, it.short_windows]),
+        };
+        (modality.name(), facts)
+    });
+    facts.collect()
 }

@@ -1,15 +1,15 @@
 //! What became of one call: gathered along its way, and written down when it ends, however it ends.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use http::HeaderMap;
 
-use super::agent::Agent;
 use super::assignment::Assignment;
 use super::fault::Fault;
 use super::health::Open;
+use super::leg::Leg;
 use super::ownership::Deed;
 use super::shadow::Shadowing;
 use super::visit::Visit;
@@ -18,10 +18,42 @@ use super::{Gateway, headers};
 use crate::a2a::call::{Call, Ids};
 use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
+use crate::a2a::protocol::Method;
 use crate::a2a::reply::Reply;
 use crate::experiment::Outcome;
 use crate::policy::{Action, Plan};
 use crate::store::{self, Binding, Decision, Failure, PartDecision, TaskState, Write};
+
+/// The decisions of records that have ended.
+#[derive(Default)]
+pub struct Collected(Mutex<Vec<Decision>>);
+
+impl Collected {
+    pub fn take(&self) -> Vec<Decision> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn add(&self, decision: Decision) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(decision);
+    }
+}
+
+/// Opens records that will stand within another.
+pub struct Consultations {
+    request_id: String,
+    collected: Arc<Collected>,
+}
+
+impl Consultations {
+    pub fn open(&self, gateway: Arc<Gateway>, part: usize, specialist: &str) -> Record {
+        let mut record = Record::unlogged(gateway, self.collected.clone());
+        let Decision { request_id, agent, method, .. } = &mut record.decision;
+        (*request_id, *agent, *method) =
+            (self.request_id.clone(), specialist.into(), Method::Send.name());
+        record.decision.part = Some(part);
+        record
+    }
+}
 
 pub struct Record {
     pub gateway: Arc<Gateway>,
@@ -37,9 +69,9 @@ pub struct Record {
     /// Whether the caller goes on using its own ids, whatever the agent calls them.
     keeps_ids: bool,
     pub transcoding: Duration,
-    bytes_forwarded: u64,
-    bytes_received: usize,
-    bytes_replied: usize,
+    /// Where the decision goes, if not to the log.
+    collector: Option<Arc<Collected>>,
+    consulted: Arc<Collected>,
     started: Instant,
     /// In microseconds since 1970.
     at: i64,
@@ -67,9 +99,8 @@ impl Record {
             caller: String::new(),
             keeps_ids: false,
             transcoding: Duration::ZERO,
-            bytes_forwarded: 0,
-            bytes_received: 0,
-            bytes_replied: 0,
+            collector: None,
+            consulted: Arc::default(),
             started: Instant::now(),
             at,
             follows_tasks: false,
@@ -80,26 +111,56 @@ impl Record {
         }
     }
 
+    /// For a message of the proxy's own, whose decision goes to `collector`.
+    pub fn unlogged(gateway: Arc<Gateway>, collector: Arc<Collected>) -> Self {
+        let mut record = Self::new(gateway);
+        record.collector = Some(collector);
+        record
+    }
+
+    pub fn consultations(&self) -> Consultations {
+        Consultations { request_id: self.id().to_owned(), collected: self.consulted.clone() }
+    }
+
+    /// What the agent has said of its task so far.
+    pub fn reply(&self) -> &Reply {
+        &self.reply
+    }
+
     pub fn id(&self) -> &str {
         &self.decision.request_id
     }
 
-    pub fn call(&mut self, visit: &Visit<'_>, call: &Call) {
+    pub fn call(&mut self, visit: &Visit, call: &Call) {
         let decision = &mut self.decision;
         (decision.agent, decision.method) = (visit.route.name.clone(), call.method.name());
         decision.caller = visit.caller.as_ref().map(|caller| excerpt(&caller.name, 400));
         decision.caller_protocol = Some(call.protocol);
         decision.parts = call.message.iter().flat_map(|it| &it.parts).map(describe).collect();
-        (self.follows_tasks, self.bytes_received) = (visit.route.trial.is_some(), call.body.len());
+        decision.bytes.received = call.body.len() as u64;
+        self.follows_tasks = visit.route.trial.is_some() && self.collector.is_none();
         self.caller = visit.caller_key();
         self.note_ids(&call.ids);
         self.keeps_ids = call.protocol.is_01() || call.method.is_shared();
     }
 
-    /// Notes that a message is about to go to `agent`, under these ids.
-    pub fn sending(&mut self, agent: &Agent, deed: Option<Deed>, ids: &Ids, bytes: u64) {
-        (self.open, self.deed, self.bytes_forwarded) = (Some(agent.vitals.open()), deed, bytes);
+    /// Notes which agent the call is for.
+    pub fn going(&mut self, leg: &Leg<'_>) {
+        self.decision.member = leg.visit.route.group.as_ref().map(|_| leg.agent.name.clone());
+        self.decision.agent_protocol = Some(leg.protocol());
+    }
+
+    /// Notes that a message is about to go, under these ids.
+    pub fn sending(&mut self, leg: &Leg<'_>, deed: Option<Deed>, ids: &Ids, bytes: u64) {
+        (self.open, self.deed) = (Some(leg.agent.vitals.open()), deed);
+        self.decision.bytes.forwarded = bytes;
+        self.take_consultations();
         self.note_ids(ids);
+    }
+
+    fn take_consultations(&mut self) {
+        self.decision.consultations.append(&mut self.consulted.take());
+        self.decision.consultations.sort_by_key(|it| it.part);
     }
 
     /// Records and feedback go by the ids that the caller knows.
@@ -124,7 +185,7 @@ impl Record {
 
     /// Notes a reply, or one event of it.
     pub fn observe(&mut self, reply: Reply, bytes: usize) {
-        self.bytes_replied += bytes;
+        self.decision.bytes.replied += bytes as u64;
         if reply.is_error || reply.state.is_some() {
             self.latency = reply.is_settled().then(|| self.started.elapsed());
         }
@@ -143,7 +204,8 @@ impl Record {
     pub fn fail(&mut self, fault: &Fault) {
         let (id, agent, reason, error) =
             (self.id(), &self.decision.agent, fault.reason(), fault.to_string());
-        if fault.is_ours() {
+        // A consultation's failure is logged with the call that it fails.
+        if fault.is_ours() && self.collector.is_none() {
             tracing::warn!(id, agent, reason, error, "call failed");
         } else {
             tracing::debug!(id, agent, reason, error, "call refused");
@@ -155,6 +217,7 @@ impl Record {
             }
             _ => {}
         }
+        self.take_consultations();
         self.decision.error = Some(Failure { reason, message: error });
         self.observe(Reply { is_error: true, ..Reply::default() }, 0);
     }
@@ -214,11 +277,9 @@ impl Record {
     }
 
     fn outcome(&self, latency: Duration) -> Outcome {
-        let routed = self
-            .decision
-            .parts
-            .iter()
-            .filter_map(|part| Some(format!("{}:{}", part.modality, part.action?)));
+        let (bytes, forwarded) = (&self.decision.bytes, self.decision.bytes_forwarded());
+        let routed =
+            self.decision.profile().map(|(modality, action)| format!("{modality}:{action}"));
         Outcome {
             failed: self.has_failed(),
             abandoned: self.abandoned,
@@ -226,11 +287,7 @@ impl Record {
             state: self.reply.state.map(String::from),
             latency_us: latency.as_micros() as i64,
             transcoding_us: self.transcoding.as_micros() as i64,
-            bytes: [
-                self.bytes_received as i64,
-                self.bytes_forwarded as i64,
-                self.bytes_replied as i64,
-            ],
+            bytes: [bytes.received, forwarded, bytes.replied].map(|it| it as i64),
             profile: routed.collect::<Vec<_>>().join(" "),
         }
     }
@@ -262,10 +319,12 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         // A stream that is one message has given its answer, though nothing in it says so.
-        let is_answered =
-            self.reply.state.is_none() && self.reply.ids.task.is_none() && self.bytes_replied > 0;
+        let is_answered = self.reply.state.is_none()
+            && self.reply.ids.task.is_none()
+            && self.decision.bytes.replied > 0;
         self.abandoned = self.latency.is_none() && !is_answered;
         self.end();
+        self.take_consultations();
         for write in [self.owners(), self.news()].into_iter().flatten() {
             self.gateway.store.committer.defer(write);
         }
@@ -280,6 +339,9 @@ impl Drop for Record {
         }
         // What the agent's own errors say may quote the message, so it is not kept.
         let ending = match (self.abandoned, self.reply.is_error) {
+            (true, _) if decision.part.is_some() => {
+                Some(("ABANDONED", "the call ended before the specialist's answer"))
+            }
             (true, _) => Some(("CALLER_LEFT", "the caller left before the answer")),
             (_, true) => Some(("AGENT_ERROR", "the agent answered with an error")),
             _ => None,
@@ -290,6 +352,9 @@ impl Drop for Record {
         let Decision { request_id: id, agent, method, policy, state, latency_ms, .. } = &decision;
         tracing::debug!(id, agent, method, policy, state, latency_ms, "call ended");
         self.gateway.metrics.call_ended(&decision);
+        if let Some(collector) = &self.collector {
+            return collector.add(decision);
+        }
         match self.shadow.take() {
             Some(shadow) => shadow.log_when_decided(decision, self.gateway.clone()),
             None if decision.parts.is_empty() => {}

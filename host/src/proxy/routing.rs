@@ -12,7 +12,7 @@ use super::snapshot::{Installed, Route, Routing};
 use super::surroundings::Live;
 use super::transcoding::Transcoding;
 use super::visit::Visit;
-use super::{headers, shadow};
+use super::{Gateway, headers, shadow};
 use crate::a2a::message::Message;
 use crate::a2a::splice::Written;
 use crate::config;
@@ -22,21 +22,35 @@ use crate::policy::{
 
 pub type Answer = Result<Decision, Failure>;
 
-/// The routing of the message's arm, or the agent's own outside an experiment.
-pub async fn assign<'a>(visit: &'a Visit<'_>, record: &mut Record) -> &'a Routing {
-    let Some(trial) = &visit.route.trial else { return &visit.route.routing };
-    let gateway = &record.gateway;
-    let assignment = gateway
-        .assigner
-        .assign(&gateway.store, &trial.design, &record.decision, &visit.headers)
-        .await;
-    &trial.arms[record.assignment.insert(assignment).index]
+/// How one message is routed.
+#[derive(Clone)]
+pub struct Course {
+    pub routing: Arc<Routing>,
+    /// Only messages with the same one share cached transcripts.
+    pub scope: String,
+    /// Whether the route's shadow and capture apply, as they do to a caller's own message.
+    pub is_watched: bool,
+}
+
+/// The course of the message's arm, or the agent's own outside an experiment.
+pub async fn assign(visit: &Visit, record: &mut Record) -> Course {
+    let Some(trial) = &visit.route.trial else {
+        return Course {
+            routing: visit.route.routing.clone(),
+            scope: String::new(),
+            is_watched: true,
+        };
+    };
+    let Gateway { assigner, store, .. } = &*record.gateway;
+    let assignment = assigner.assign(store, &trial.design, &record.decision, &visit.headers).await;
+    let assignment = record.assignment.insert(assignment);
+    let (routing, scope) = (trial.arms[assignment.index].clone(), assignment.arm().to_owned());
+    Course { routing, scope, is_watched: true }
 }
 
 /// A message that is ready to be decided.
 pub struct Routed<'a> {
     route: &'a Route,
-    routing: &'a Routing,
     /// One for each of the question's candidates.
     agents: Vec<Arc<Agent>>,
     question: Arc<Question>,
@@ -46,11 +60,11 @@ pub struct Routed<'a> {
 impl<'a> Routed<'a> {
     /// Those of `members` whose cards are known are the candidates.
     pub fn new(
-        visit: &'a Visit<'_>,
-        routing: &'a Routing,
+        visit: &'a Visit,
+        course: Course,
         members: &[Arc<Agent>],
         message: &Arc<Message>,
-        record: &Record,
+        record: &mut Record,
     ) -> Result<Self, Fault> {
         let (route, caller) = (&*visit.route, &visit.headers);
         let priority = message.priority(headers::text(caller, headers::PRIORITY).as_deref())?;
@@ -59,26 +73,20 @@ impl<'a> Routed<'a> {
             priority,
             candidates,
             caller: visit.caller.clone(),
-            transcoders: routing.transcoders.usual_names(&message.parts),
+            transcoders: course.routing.transcoders.usual_names(&message.parts),
             message: message.clone(),
             headers: caller.clone(),
             surroundings: None,
             withheld: false,
             answers: Default::default(),
         };
-        // A JWT changes from call to call, so a verified caller goes by its name.
-        let credentials = caller
-            .iter()
-            .filter(|(name, _)| visit.caller.is_none() && question.is_credential(name.as_str()));
-        let name = visit.caller.as_ref().map_or("", |caller| &caller.name);
-        let arm = record.assignment.as_ref().map_or("", |assignment| assignment.arm());
-        let scope =
-            credentials.map(|(_, value)| value.as_bytes()).chain([name, arm].map(str::as_bytes));
         let transcoding = Arc::new(Transcoding {
             gateway: record.gateway.clone(),
+            visit: visit.clone(),
+            course,
             message: message.clone(),
-            transcoders: routing.transcoders.clone(),
-            scope: scope.collect::<Vec<_>>().join(&b'\n'),
+            consultations: record.consultations(),
+            consulted: Default::default(),
         });
         let vitals = agents.iter().map(|agent| agent.vitals.clone()).collect();
         question.surroundings = Some(Box::new(Live {
@@ -86,7 +94,7 @@ impl<'a> Routed<'a> {
             vitals,
             runtime: Handle::current(),
         }));
-        Ok(Self { route, routing, agents, question: question.into(), transcoding })
+        Ok(Self { route, agents, question: question.into(), transcoding })
     }
 
     pub fn agent(&self, plan: &Plan) -> Arc<Agent> {
@@ -95,24 +103,26 @@ impl<'a> Routed<'a> {
 
     /// A refusal is an answer, so only a failure leads to the fallback.
     pub async fn decide(&self, record: &mut Record) -> Result<Plan, Fault> {
-        let (question, capture) = (&self.question, self.route.config.capture);
+        let Course { routing, is_watched, .. } = &self.transcoding.course;
+        let (question, capture) = (&self.question, *is_watched && self.route.config.capture);
         if capture {
             question.note_surroundings();
         }
         record.decision.priority = question.priority;
-        let mut deciding = &self.routing.policy;
+        let mut deciding = &routing.policy;
         let mut answer = self.ask(deciding, record).await;
-        if let (Err(failure), Some(fallback)) = (&answer, &self.routing.fallback) {
+        if let (Err(failure), Some(fallback)) = (&answer, &routing.fallback) {
             record.decision.fell_back =
                 Some(format!("{} failed: {failure}", deciding.version.label));
             deciding = fallback;
             answer = self.ask(deciding, record).await;
         }
         let (settings, gist) =
-            (self.routing.policy.at.settings.clone(), Gist::of(question, &answer, capture));
+            (routing.policy.at.settings.clone(), Gist::of(question, &answer, capture));
         record.decision.recording = Recording::of(question, settings, gist, capture);
         record.decision.policy = Some(deciding.version.label.clone());
-        record.shadow = self.route.shadow.as_ref().map(|it| shadow::start(it, question, &answer));
+        let shadow = self.route.shadow.as_ref().filter(|_| *is_watched);
+        record.shadow = shadow.map(|it| shadow::start(it, question, &answer));
         let policy = || deciding.version.label.clone();
         match answer {
             Ok(Decision::Forward(plan)) => {
@@ -148,6 +158,10 @@ impl<'a> Routed<'a> {
         let parts = self.transcoding.carry_out(plan).await;
         record.transcoding += started.elapsed();
         parts.map(Some)
+    }
+
+    pub async fn rehearse(&self, plan: &Plan) -> Result<(), Fault> {
+        self.transcoding.rehearse(plan).await
     }
 }
 

@@ -38,7 +38,7 @@ pub struct Route {
     pub members: Vec<Arc<Agent>>,
     pub group: Option<GroupConfig>,
     pub config: RoutingConfig,
-    pub routing: Routing,
+    pub routing: Arc<Routing>,
     pub shadow: Option<Installed>,
     pub trial: Option<Trial>,
 }
@@ -47,10 +47,11 @@ pub struct Route {
 pub struct Trial {
     pub design: Arc<Design>,
     /// One for each of the design's arms, in place of the agent's own.
-    pub arms: Vec<Routing>,
+    pub arms: Vec<Arc<Routing>>,
 }
 
 /// How messages are decided and transcoded.
+#[derive(Clone)]
 pub struct Routing {
     pub policy: Installed,
     pub fallback: Option<Installed>,
@@ -85,7 +86,11 @@ impl Snapshot {
         let routing = |table: &str, agent: &RoutingConfig| {
             let Uses { policy, fallback, .. } = agent.policies(table, &config.policies);
             let transcoders = transcoders.choose(agent.transcoders.clone());
-            Routing { policy: install(policy), fallback: fallback.map(install), transcoders }
+            Arc::new(Routing {
+                policy: install(policy),
+                fallback: fallback.map(install),
+                transcoders,
+            })
         };
 
         let (mut designs, mut trials) = (BTreeMap::new(), BTreeMap::new());

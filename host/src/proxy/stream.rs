@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use super::agent::Agent;
 use super::fault::{AgentProblem, Fault, cause};
 use super::record::Record;
+use crate::a2a::call::Ids;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::reply::Reply;
@@ -51,7 +52,11 @@ impl Stream {
         Body::from_stream(futures_util::stream::unfold(
             state,
             |(mut stream, envelope, mut record)| async move {
-                let event = stream.next(&envelope, &mut record).await;
+                // Only whole events have gone out, so the caller can still be told of a fault.
+                let event = stream.next(&mut record).await.unwrap_or_else(|fault| {
+                    record.fail(&fault);
+                    Some(sse::event(&envelope.error(fault.error()).1, true))
+                });
                 if event.is_none() {
                     record.end();
                 }
@@ -61,20 +66,31 @@ impl Stream {
         ))
     }
 
-    async fn next(&mut self, envelope: &Envelope, record: &mut Record) -> Option<Bytes> {
-        while self.ready.is_empty() {
-            let mut source = self.source.take()?;
-            match self.read(&mut source, record).await {
-                Ok(true) => self.source = Some(source),
-                Ok(false) => self.ready.extend(self.crossing.as_mut().and_then(Crossing::closing)),
-                // Only whole events have gone out, so the caller can still be told why.
-                Err(fault) => {
-                    record.fail(&fault);
-                    return Some(sse::event(&envelope.error(fault.error()).1, true));
-                }
+    /// The next event, in the caller's protocol. After a fault there is none.
+    pub async fn next(&mut self, record: &mut Record) -> Result<Option<Bytes>, Fault> {
+        while self.ready.is_empty()
+            && let Some(mut source) = self.source.take()
+        {
+            match self.read(&mut source, record).await? {
+                true => self.source = Some(source),
+                false => self.ready.extend(self.crossing.as_mut().and_then(Crossing::closing)),
             }
         }
-        self.ready.pop_front()
+        Ok(self.ready.pop_front())
+    }
+
+    /// The ids in the agent's first event, which stays to be read.
+    pub async fn peek_ids(&mut self) -> Result<Ids, Fault> {
+        let Some(source) = &mut self.source else { return Ok(Ids::default()) };
+        source.peeked = source.next().await.map_err(|problem| source.agent.fault(problem))?;
+        let reply =
+            source.peeked.as_ref().and_then(|it| Reply::parse(&sse::data(it)?, source.protocol));
+        Ok(reply.unwrap_or_default().ids)
+    }
+
+    /// The events that have been read and not yet taken.
+    pub fn into_ready(self) -> impl Iterator<Item = Bytes> {
+        self.ready.into_iter()
     }
 
     /// Takes in one of the agent's events, and says whether more may come.
@@ -111,18 +127,19 @@ pub struct Source {
     protocol: Protocol,
     body: Incoming,
     events: Events,
+    peeked: Option<Bytes>,
     /// The limit on one event.
     most: ByteSize,
 }
 
 impl Source {
     pub fn new(agent: Arc<Agent>, protocol: Protocol, body: Incoming, most: ByteSize) -> Self {
-        Self { agent, protocol, body, events: Events::default(), most }
+        Self { agent, protocol, body, events: Events::default(), peeked: None, most }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, AgentProblem> {
         loop {
-            if let Some(event) = self.events.pop() {
+            if let Some(event) = self.peeked.take().or_else(|| self.events.pop()) {
                 return Ok(Some(event));
             }
             if self.events.pending() as u64 > self.most.0 {

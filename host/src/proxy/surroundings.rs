@@ -6,6 +6,7 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::fault::Fault;
 use super::health::Vitals;
 use super::transcoding::Transcoding;
 use crate::a2a::part::Part;
@@ -20,8 +21,9 @@ pub struct Live {
 }
 
 impl Surroundings for Live {
-    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<(), String> {
-        self.transcoding.transcoders.find(part, name).map(drop)
+    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<Option<String>, String> {
+        let found = self.transcoding.transcoders().find(part, name)?;
+        Ok(name.filter(|name| *name != found.name).map(|_| found.name.clone()))
     }
 
     fn health(&self, agent: usize) -> Option<Health> {
@@ -30,11 +32,12 @@ impl Surroundings for Live {
 
     fn load(&self, transcoder: &str) -> Option<Load> {
         let [running, waiting, queue] =
-            self.transcoding.transcoders.named(transcoder)?.load().map(|it| it as u32);
+            self.transcoding.transcoders().named(transcoder)?.load().map(|it| it as u32);
         Some(Load { running, waiting, queue })
     }
 
-    /// A shadow never queues for a transcoder, where it would stand in front of live parts.
+    /// A shadow never queues for a transcoder, where it would stand in front of live parts, and
+    /// never sends a specialist a message.
     fn transcript(
         &self,
         part: usize,
@@ -42,13 +45,23 @@ impl Surroundings for Live {
         urgency: Urgency,
     ) -> BoxFuture<'_, Option<Result<String, String>>> {
         let (transcoding, with) = (self.transcoding.clone(), transcoder.to_owned());
-        let work = AbortOnDropHandle::new(self.runtime.spawn(async move {
-            if urgency == Urgency::Shadow && !transcoding.transcoders.named(&with)?.has_room() {
+        let work = async move {
+            let transcoder = transcoding.transcoders().named(&with)?;
+            if urgency == Urgency::Shadow
+                && (!transcoder.has_room() || transcoder.specialist().is_some())
+            {
                 return None;
             }
-            let transcript = transcoding.transcript(part, &with).await;
-            Some(transcript.map(|it| it.text.to_string()).map_err(|error| error.to_string()))
-        }));
+            Some(match transcoding.transcript(part, &with).await {
+                Ok(transcript) => Ok(transcript.text.to_string()),
+                Err(Fault::Transcode { error, .. }) => Err(error.to_string()),
+                Err(fault) => Err(fault.to_string()),
+            })
+        };
+        if urgency == Urgency::Live {
+            return Box::pin(work);
+        }
+        let work = AbortOnDropHandle::new(self.runtime.spawn(work));
         Box::pin(async { work.await.ok().flatten() })
     }
 }

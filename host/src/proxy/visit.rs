@@ -28,14 +28,16 @@ pub struct Target {
     pub path: String,
 }
 
-pub struct Visit<'a> {
-    pub snapshot: &'a Snapshot,
+#[derive(Clone)]
+pub struct Visit {
+    pub snapshot: Arc<Snapshot>,
     pub route: Arc<Route>,
     /// None unless the proxy authenticates.
     pub caller: Option<Arc<Caller>>,
     pub headers: Arc<HeaderMap>,
     pub query: Option<String>,
-    pub peer: SocketAddr,
+    /// None in an evaluation, where the operator is the caller and may reach every agent.
+    pub peer: Option<SocketAddr>,
 }
 
 impl Snapshot {
@@ -52,27 +54,34 @@ impl Snapshot {
 
 impl Route {
     /// A member's own `allow` list applies in a group too.
-    pub(super) fn members_for(&self, caller: Option<&Caller>) -> impl Iterator<Item = &Arc<Agent>> {
-        let allows = move |list: &Option<Vec<String>>| auth::allows(list.as_deref(), caller);
-        self.members.iter().filter(move |it| allows(&self.config.allow) && allows(&it.config.allow))
+    pub(super) fn lets_in(&self, member: &Agent, caller: Option<&Caller>) -> bool {
+        [&self.config.allow, &member.config.allow]
+            .iter()
+            .all(|it| auth::allows(it.as_deref(), caller))
     }
 }
 
-impl<'a> Visit<'a> {
+impl Visit {
     pub fn new(
-        snapshot: &'a Snapshot,
+        snapshot: Arc<Snapshot>,
         route: Arc<Route>,
         caller: Option<Arc<Caller>>,
         head: Parts,
         peer: SocketAddr,
     ) -> Self {
         let query = head.uri.query().map(String::from);
-        Self { snapshot, route, caller, headers: head.headers.into(), query, peer }
+        Self { snapshot, route, caller, headers: head.headers.into(), query, peer: Some(peer) }
+    }
+
+    /// The operator's own, from within the process.
+    pub fn own(snapshot: Arc<Snapshot>, route: Arc<Route>, headers: Arc<HeaderMap>) -> Self {
+        Self { snapshot, route, caller: None, headers, query: None, peer: None }
     }
 
     /// The agents that this caller may reach here.
     pub fn members(&self) -> impl Iterator<Item = &Arc<Agent>> {
-        self.route.members_for(self.caller.as_deref())
+        let Self { route, caller, peer, .. } = self;
+        route.members.iter().filter(|it| peer.is_none() || route.lets_in(it, caller.as_deref()))
     }
 
     /// The caller as the store names it.

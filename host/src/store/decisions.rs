@@ -53,10 +53,45 @@ pub struct Decision {
     pub error: Option<Failure>,
     pub latency_ms: f64,
     pub transcoding_ms: f64,
+    pub bytes: ByteCounts,
     pub shadow: Option<Shadow>,
+    /// What was decided for each specialist that was consulted, by part.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub consultations: Vec<Decision>,
+    /// In a consultation, the part of the outer message that it was about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<usize>,
     /// Kept apart from the rest, since under capture it does hold content.
     #[serde(skip)]
     pub recording: Option<Recording>,
+}
+
+impl Decision {
+    /// Each part's modality and action. For one that went to a specialist, it is how it got there.
+    pub fn profile(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        self.parts.iter().enumerate().filter_map(|(index, part)| {
+            let consultation = self
+                .consultations
+                .iter()
+                .find(|it| it.part == Some(index) && part.action == Some("transcode"));
+            let inner =
+                consultation.and_then(|it| it.parts.iter().find(|it| it.modality != "text"));
+            Some((part.modality, inner.unwrap_or(part).action?))
+        })
+    }
+
+    /// To the agent and to specialists.
+    pub fn bytes_forwarded(&self) -> u64 {
+        self.consultations.iter().chain([self]).map(|it| it.bytes.forwarded).sum()
+    }
+}
+
+/// The sizes of the bodies from the caller, to the agent and from the agent.
+#[derive(Debug, Default, Serialize)]
+pub struct ByteCounts {
+    pub received: u64,
+    pub forwarded: u64,
+    pub replied: u64,
 }
 
 #[derive(Debug, Serialize)]

@@ -10,10 +10,12 @@ use super::{Error, Transcoder, Transcript};
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Modality;
 use crate::a2a::part::Part;
-use crate::config::{Config, Limits, TranscoderConfig};
+use crate::config::{self, Config, Limits, TranscoderConfig};
 
 pub struct Transcoders {
     by_name: BTreeMap<String, Arc<Transcoder>>,
+    /// Each agent's and group's own choice, for when it is consulted.
+    tables: BTreeMap<String, BTreeMap<Modality, String>>,
     fetcher: Fetcher,
     limits: Limits,
 }
@@ -34,7 +36,9 @@ impl Transcoders {
             by_name.insert(name.clone(), transcoder);
         }
         let limits = config.limits.clone();
-        Ok(Arc::new(Self { by_name, fetcher: Fetcher::new(&limits), limits }))
+        let tables =
+            config.routings().map(|(name, _, it)| (name.clone(), it.transcoders)).collect();
+        Ok(Arc::new(Self { by_name, tables, fetcher: Fetcher::new(&limits), limits }))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Transcoder>> {
@@ -43,7 +47,7 @@ impl Transcoders {
 
     /// A modality that `names` leaves out gets the transcoder named after it.
     pub fn choose(self: &Arc<Self>, names: BTreeMap<Modality, String>) -> Choice {
-        Choice { all: self.clone(), names: names.into() }
+        Choice { all: self.clone(), names: names.into(), is_nested: false }
     }
 }
 
@@ -51,11 +55,39 @@ impl Transcoders {
 pub struct Choice {
     all: Arc<Transcoders>,
     names: Arc<BTreeMap<Modality, String>>,
+    /// Within a consultation, no specialist is consulted.
+    is_nested: bool,
 }
 
 impl Choice {
     fn usual(&self, modality: Modality) -> Option<&Arc<Transcoder>> {
-        self.all.by_name.get(self.names.get(&modality).map_or(modality.name(), String::as_str))
+        let name = self.names.get(&modality).map_or(modality.name(), String::as_str);
+        self.named(name).filter(|it| self.allows(it))
+    }
+
+    fn allows(&self, transcoder: &Transcoder) -> bool {
+        !self.is_nested || transcoder.specialist().is_none()
+    }
+
+    /// The choice for a message to `specialist`: its own, else this one's, else the built-in one,
+    /// passing over any that is a specialist too.
+    pub fn within(&self, specialist: &str) -> Self {
+        let pick = |modality: Modality| {
+            let chosen = [self.all.tables.get(specialist), Some(&*self.names)];
+            let chosen = chosen.into_iter().flatten().filter_map(|it| it.get(&modality).cloned());
+            let mut names = chosen.chain([modality.to_string(), config::embedded(modality.name())]);
+            let name = names.find(|it| self.named(it).is_some_and(|it| it.specialist().is_none()));
+            Some((modality, name?))
+        };
+        let names = BTreeMap::from_iter(Modality::TRANSCODABLE.into_iter().filter_map(pick));
+        Self { all: self.all.clone(), names: names.into(), is_nested: true }
+    }
+
+    /// For each modality that usually goes to a specialist, that specialist.
+    pub fn specialists(&self) -> impl Iterator<Item = (Modality, &str)> {
+        Modality::TRANSCODABLE
+            .into_iter()
+            .filter_map(|it| Some((it, self.usual(it)?.specialist()?)))
     }
 
     /// For each part, the name of its usual transcoder, if that takes it.
@@ -69,16 +101,17 @@ impl Choice {
         self.all.by_name.get(name)
     }
 
-    /// The named transcoder, or else the usual one, if it takes the part.
+    /// The named transcoder, or else the usual one, if it takes the part. Within a consultation,
+    /// a specialist's name stands for the usual one.
     pub fn find(&self, part: &Part, name: Option<&str>) -> Result<Arc<Transcoder>, String> {
         let transcoder =
             match name {
                 Some(name) => Some(self.all.by_name.get(name).ok_or_else(|| {
                     format!("there is no transcoder named {:?}", excerpt(name, 80))
                 })?),
-                None => self.usual(part.modality),
+                None => None,
             };
-        match transcoder {
+        match transcoder.filter(|it| self.allows(it)).or_else(|| self.usual(part.modality)) {
             Some(transcoder) if transcoder.takes(part) => Ok(transcoder.clone()),
             Some(other) => {
                 Err(format!("transcoder {} does not take {}", other.name, part.media_type))
@@ -89,18 +122,21 @@ impl Choice {
 
     /// The settings of each modality's usual transcoder.
     pub fn settings(&self) -> impl Iterator<Item = (Modality, &TranscoderConfig)> {
-        let modalities =
-            [Modality::Audio, Modality::Image, Modality::Video, Modality::File, Modality::Data];
-        modalities
+        Modality::TRANSCODABLE
             .into_iter()
             .filter_map(|modality| Some((modality, &self.usual(modality)?.config)))
     }
 
-    /// The media types that the usual transcoders take, for the served card.
+    /// The media types that the usual transcoders take, for the served card. A specialist takes
+    /// at least what can be transcoded for it.
     pub fn media_types(&self) -> Vec<&'static str> {
         let files = [Modality::Audio, Modality::Image, Modality::Video, Modality::File];
         let of = |modality| {
-            let taken = self.usual(modality).into_iter().flat_map(|it| it.media_types());
+            let usual = match self.usual(modality).and_then(|it| it.specialist()) {
+                Some(specialist) => self.within(specialist).usual(modality).cloned(),
+                None => self.usual(modality).cloned(),
+            };
+            let taken = Vec::from_iter(usual.iter().flat_map(|it| it.media_types())).into_iter();
             taken.filter(move |media_type| Modality::of_file(media_type) == modality)
         };
         files.into_iter().flat_map(of).collect()

@@ -12,6 +12,7 @@ mod hub;
 mod ocr;
 mod openai;
 pub mod picture;
+mod transformer;
 mod whisper;
 mod work;
 
@@ -20,7 +21,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub use choice::{Choice, Transcoders};
 pub use hub::ModelFiles;
@@ -60,10 +61,11 @@ impl From<anyhow::Error> for Error {
     }
 }
 
+#[derive(Clone)]
 pub struct Transcript {
     pub text: Arc<str>,
-    /// Of the part's decoded content, in hex.
-    pub sha256: String,
+    /// Of the part's decoded content, in hex, unless that was never at hand.
+    pub sha256: Option<String>,
 }
 
 pub struct Transcoder {
@@ -85,6 +87,8 @@ enum Backend {
     Document,
     Json,
     OpenAi(Box<openai::OpenAi>),
+    /// The proxy consults it, since that takes a policy.
+    Specialist,
 }
 
 impl Transcoder {
@@ -99,6 +103,7 @@ impl Transcoder {
             TranscoderKind::OpenAi => {
                 (Backend::OpenAi(openai::OpenAi::new(config)?.into()), 32, 120)
             }
+            TranscoderKind::Agent => (Backend::Specialist, 32, 300),
         };
         let concurrency = usize::from(config.concurrency.unwrap_or(concurrency));
         Ok(Self {
@@ -136,6 +141,34 @@ impl Transcoder {
         }
     }
 
+    /// The agent or group that it consults, if any.
+    pub fn specialist(&self) -> Option<&str> {
+        self.config.agent.as_deref()
+    }
+
+    /// Loads its model now, if it has one, and not when the first part comes.
+    pub async fn warm_up(&self) -> Result<(), Error> {
+        match &self.backend {
+            Backend::Whisper(whisper) => Ok(whisper.load().await?),
+            Backend::Caption(caption) => Ok(caption.load().await?),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives `work` a place in the queue, and the deadline.
+    pub async fn admit<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
+        let _place = self.admitted.try_acquire().map_err(|_| Error::Busy)?;
+        tokio::time::timeout(self.timeout, work).await.map_err(|_| {
+            let (timeout, name) = (humantime::format_duration(self.timeout), &self.name);
+            Error::Failed(format!("it timed out after {timeout} (transcoders.{name}.timeout)"))
+        })
+    }
+
+    /// Waits until fewer than `concurrency` parts are being worked on.
+    pub async fn turn(&self) -> OwnedSemaphorePermit {
+        self.workers.turn().await
+    }
+
     /// The media types that it takes, as a card lists them.
     fn media_types(&self) -> impl Iterator<Item = &'static str> {
         let lists: [&[&str]; 2] = match self.backend {
@@ -143,6 +176,7 @@ impl Transcoder {
             Backend::Caption(_) | Backend::Ocr => [&picture::MEDIA_TYPES, &[]],
             Backend::Document => [&document::MEDIA_TYPES, &[]],
             Backend::Json => [&["application/json"], &[]],
+            Backend::Specialist => [&[], &[]],
             Backend::OpenAi(_) => [&audio::MEDIA_TYPES, &picture::MEDIA_TYPES],
         };
         lists.into_iter().flatten().copied()
@@ -150,6 +184,7 @@ impl Transcoder {
 
     fn takes(&self, part: &Part) -> bool {
         match (&self.backend, part.modality) {
+            (Backend::Specialist, modality) => modality != Modality::Text,
             (Backend::Json, modality) => modality == Modality::Data,
             (_, Modality::Text | Modality::Data) => false,
             (Backend::Document, _) => document::takes(&part.media_type),
@@ -164,7 +199,6 @@ impl Transcoder {
         fetcher: &Fetcher,
         limits: &Limits,
     ) -> Result<Transcript, Error> {
-        let _place = self.admitted.try_acquire().map_err(|_| Error::Busy)?;
         let work = async {
             let (content, digest) = read(part, fetcher).await?;
             let convert = self.convert(part, content, limits);
@@ -172,15 +206,9 @@ impl Transcoder {
                 .cache
                 .get_or_make([&digest, part.media_type.as_bytes(), scope], convert)
                 .await?;
-            Ok(Transcript { text, sha256: hex::encode(digest) })
+            Ok(Transcript { text, sha256: Some(hex::encode(digest)) })
         };
-        tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
-            let timeout = humantime::format_duration(self.timeout);
-            Err(Error::Failed(format!(
-                "it timed out after {timeout} (transcoders.{}.timeout)",
-                self.name
-            )))
-        })
+        self.admit(work).await?
     }
 
     async fn convert(&self, part: &Part, content: Bytes, limits: &Limits) -> Result<String, Error> {
@@ -194,6 +222,9 @@ impl Transcoder {
             Backend::Document => {
                 document::read(content, &part.media_type, limits.body, workers).await
             }
+            Backend::Specialist => {
+                Err(Error::Failed("a specialist cannot be consulted here".into()))
+            }
             Backend::Json => Ok(String::from_utf8_lossy(&content).into_owned()),
             Backend::OpenAi(server) => {
                 let _turn = workers.turn().await;
@@ -203,21 +234,31 @@ impl Transcoder {
     }
 }
 
+/// In hex, the SHA-256 of a part's content, if the message holds that.
+pub async fn digest(part: &Part) -> Option<String> {
+    read_own(part).await.ok().map(|(_, digest)| hex::encode(digest))
+}
+
 /// A part's content and its SHA-256.
 async fn read(part: &Part, fetcher: &Fetcher) -> Result<(Bytes, [u8; 32]), Error> {
-    let hashed = |content: Bytes| {
-        let digest = Sha256::digest(&content).into();
-        Ok((content, digest))
-    };
+    let Content::Url(url) = &part.content else { return read_own(part).await };
+    let content = fetcher.fetch(url, &part.media_type).await?;
+    work::decode(move |_| Ok(hashed(content))).await
+}
+
+async fn read_own(part: &Part) -> Result<(Bytes, [u8; 32]), Error> {
     match part.content.clone() {
-        Content::Text(json) | Content::Data(json) => hashed(json),
-        Content::Withheld(_) => Err(Error::Unreadable("its content was not kept".into())),
+        Content::Text(json) | Content::Data(json) => Ok(hashed(json)),
         Content::Inline(payload) => {
-            work::decode(move |_| hashed(payload.read(0, usize::MAX).into())).await
+            work::decode(move |_| Ok(hashed(payload.read(0, usize::MAX).into()))).await
         }
-        Content::Url(url) => {
-            let content = fetcher.fetch(&url, &part.media_type).await?;
-            work::decode(move |_| hashed(content)).await
+        Content::Withheld(_) | Content::Url(_) => {
+            Err(Error::Unreadable("its content was not kept".into()))
         }
     }
+}
+
+fn hashed(content: Bytes) -> (Bytes, [u8; 32]) {
+    let digest = Sha256::digest(&content).into();
+    (content, digest)
 }

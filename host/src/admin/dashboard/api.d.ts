@@ -60,6 +60,7 @@ export interface Decision {
   error: { message: string } | null;
   latency_ms: number;
   shadow: { difference: string | null } | null;
+  consultations?: Decision[];
 }
 
 export interface Shadow {

@@ -106,6 +106,16 @@ function part({ action, transcoder, media_type, filename, size }) {
   );
 }
 
+/** @param {Decision} decision */
+function consultation({ agent, member, parts, latency_ms, error }) {
+  return el(
+    "div.consultation",
+    note(`consulted ${member ?? agent} in ${figure(latency_ms)} ms`),
+    ...parts.map(part),
+    note(error?.message ?? null, "bad"),
+  );
+}
+
 /** @param {{ decisions: Decision[] }} answer */
 export function decisions({ decisions }) {
   const rows = decisions.map((it) => [
@@ -121,7 +131,7 @@ export function decisions({ decisions }) {
       note(it.fell_back, "bad"),
       note(it.shadow?.difference ? `shadow: ${it.shadow.difference}` : null),
     ],
-    it.parts.map(part),
+    [...it.parts.map(part), ...(it.consultations ?? []).map(consultation)],
     [`${figure(it.latency_ms)} ms`, note(it.state), note(it.error?.message ?? null, "bad")],
   ]);
   return [

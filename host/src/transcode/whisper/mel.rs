@@ -4,12 +4,10 @@ use std::f32::consts::TAU;
 
 use realfft::RealFftPlanner;
 
-use super::windows::WINDOW;
 use crate::transcode::audio::SAMPLE_RATE;
 
 const FFT_SIZE: usize = 400;
 const HOP: usize = 160;
-pub const FRAMES: usize = WINDOW / HOP;
 
 /// The floor of the power in a band, as a power of ten.
 const FLOOR: f32 = -10.0;
@@ -38,15 +36,16 @@ impl Filters {
         Self((0..bands).map(filter).collect())
     }
 
-    /// Band by band, [`FRAMES`] values each. A clip shorter than a window is followed by silence.
-    pub fn spectrogram(&self, samples: &[f32]) -> Vec<f32> {
+    /// Frame by frame, a value for each band. Silence follows the clip, up to `length` samples.
+    pub fn spectrogram(&self, samples: &[f32], length: usize) -> Vec<f32> {
+        let (bands, frames) = (self.0.len(), length / HOP);
         let fft = RealFftPlanner::<f32>::new().plan_fft_forward(FFT_SIZE);
         let (mut frame, mut spectrum) = (fft.make_input_vec(), fft.make_output_vec());
         let hann = |at: usize| 0.5 - 0.5 * (TAU * at as f32 / FFT_SIZE as f32).cos();
         let taper: Vec<f32> = (0..FFT_SIZE).map(hann).collect();
 
-        let mut levels = vec![FLOOR; self.0.len() * FRAMES];
-        for index in 0..FRAMES.min((samples.len() + FFT_SIZE) / HOP) {
+        let mut levels = vec![FLOOR; bands * frames];
+        for index in 0..frames.min((samples.len() + FFT_SIZE) / HOP) {
             for (offset, value) in frame.iter_mut().enumerate() {
                 // Frames are centred, and the clip is mirrored before its start.
                 let at = (index * HOP + offset).abs_diff(FFT_SIZE / 2);
@@ -57,7 +56,7 @@ impl Filters {
             for (band, weights) in self.0.iter().enumerate() {
                 let sum: f32 =
                     weights.iter().zip(&power).map(|(weight, power)| weight * power).sum();
-                levels[band * FRAMES + index] = sum.log10().max(FLOOR);
+                levels[index * bands + band] = sum.log10().max(FLOOR);
             }
         }
         let quietest = levels.iter().copied().fold(FLOOR, f32::max) - 8.0;

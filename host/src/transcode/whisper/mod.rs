@@ -2,6 +2,7 @@
 
 mod mel;
 mod model;
+mod network;
 mod windows;
 
 use std::time::Duration;
@@ -12,23 +13,28 @@ use super::hub::{Lazy, ModelFiles};
 use super::work::{self, Workers};
 use super::{Error, NO_SPEECH, audio};
 use crate::config::TranscoderConfig;
-use model::Model;
+use model::{Hearing, Model};
 
 const DEFAULT_MODEL: &str = "openai/whisper-base";
 
 pub struct Whisper {
     model: Lazy<Model>,
-    language: Option<String>,
+    hearing: Hearing,
 }
 
 impl Whisper {
     pub fn new(config: &TranscoderConfig) -> Self {
         let model = Lazy::new(config.model.as_deref().unwrap_or(DEFAULT_MODEL), Model::load);
-        Self { model, language: config.language.clone() }
+        let short_windows = config.short_windows.unwrap_or(true);
+        Self { model, hearing: Hearing { language: config.language.clone(), short_windows } }
     }
 
     pub fn files(&self) -> &ModelFiles {
         &self.model.files
+    }
+
+    pub async fn load(&self) -> anyhow::Result<()> {
+        self.model.get().await.map(drop)
     }
 
     pub async fn transcribe(
@@ -45,11 +51,11 @@ impl Whisper {
         if windows.is_empty() {
             return Ok(NO_SPEECH.into());
         }
-        let (model, language) = (self.model.get().await?, self.language.clone());
+        let (model, hearing) = (self.model.get().await?, self.hearing.clone());
         let transcribe = move |wanted: &work::Wanted| {
             let (samples, mut said) = (decode()?, Vec::new());
             for window in windows {
-                said.extend(model.transcribe(&samples[window], language.as_deref(), wanted)?);
+                said.extend(model.transcribe(&samples[window], &hearing, wanted)?);
             }
             Ok(if said.is_empty() { NO_SPEECH.into() } else { said.join(" ") })
         };

@@ -1,13 +1,15 @@
 //! Runs Whisper on one window: is there speech, in which language, and what is said.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
 use candle_core::{D, Device, IndexOp, Tensor};
 
-use candle_transformers::models::whisper::{self, Config};
 use tokenizers::Tokenizer;
 
-use super::mel::{FRAMES, Filters};
-use super::windows;
+use super::mel::Filters;
+use super::network::{Config, Network};
+use super::windows::{self, WINDOW};
 use crate::transcode::hub::Local;
 use crate::transcode::work::Wanted;
 
@@ -15,12 +17,20 @@ use crate::transcode::work::Wanted;
 const MULTILINGUAL_VOCABULARY: usize = 51_865;
 
 pub struct Model {
-    network: whisper::model::Whisper,
+    network: Network,
+    config: Config,
     tokenizer: Tokenizer,
     filters: Filters,
     /// Added to the logits: minus infinity for the tokens that are never part of a transcript.
     banned: Tensor,
     tokens: Tokens,
+}
+
+#[derive(Clone)]
+pub struct Hearing {
+    /// Without one, the model picks it.
+    pub language: Option<String>,
+    pub short_windows: bool,
 }
 
 struct Tokens {
@@ -34,9 +44,14 @@ struct Tokens {
 
 struct Attempt {
     text: String,
-    mean_log_probability: f64,
+    /// The mean log probability of its tokens.
+    confidence: f64,
+    /// The probability that nobody speaks.
+    no_speech: f64,
     ended: bool,
     stuck: bool,
+    /// Whether any four tokens come twice.
+    repeats: bool,
 }
 
 impl Model {
@@ -47,76 +62,82 @@ impl Model {
             tokenizer.token_to_id(name).with_context(|| format!("it has no token {name}"))
         };
         let tokens = Tokens {
-            start: id(whisper::SOT_TOKEN)?,
-            end: id(whisper::EOT_TOKEN)?,
-            transcribe: id(whisper::TRANSCRIBE_TOKEN)?,
-            translate: id(whisper::TRANSLATE_TOKEN)?,
-            no_speech: id(whisper::NO_SPEECH_TOKENS[0]).or(id(whisper::NO_SPEECH_TOKENS[1]))?,
-            no_timestamps: id(whisper::NO_TIMESTAMPS_TOKEN)?,
+            start: id("<|startoftranscript|>")?,
+            end: id("<|endoftext|>")?,
+            transcribe: id("<|transcribe|>")?,
+            translate: id("<|translate|>")?,
+            no_speech: id("<|nocaptions|>").or(id("<|nospeech|>"))?,
+            no_timestamps: id("<|notimestamps|>")?,
         };
         let is_banned = |token: u32| token > tokens.end || config.suppress_tokens.contains(&token);
         let bias = |token| if is_banned(token) { f32::NEG_INFINITY } else { 0.0 };
         Ok(Self {
             banned: Tensor::from_iter((0..config.vocab_size as u32).map(bias), &Device::Cpu)?,
             filters: Filters::new(config.num_mel_bins),
-            network: whisper::model::Whisper::load(&files.weights()?, config)?,
+            network: Network::load(&files.weights()?, &config)?,
+            config,
             tokenizer,
             tokens,
         })
     }
 
-    /// The stretches of speech in a window. Without a `language`, the model picks one.
+    /// The stretches of speech in a window.
     pub fn transcribe(
         &self,
         samples: &[f32],
-        language: Option<&str>,
+        hearing: &Hearing,
         wanted: &Wanted,
     ) -> Result<Vec<String>> {
-        match self.attempt(samples, language, wanted)? {
-            None => Ok(Vec::new()),
-            Some(Attempt { text, ended: true, .. }) => Ok(vec![text]),
+        let language = hearing.language.as_deref();
+        let short = windows::shortened(samples).filter(|_| hearing.short_windows);
+        let short = short.map(|it| self.attempt(samples, it, language, wanted));
+        let attempt = match short.transpose()?.filter(Attempt::is_sure) {
+            Some(attempt) => attempt,
+            None => self.attempt(samples, WINDOW, language, wanted)?,
+        };
+        match attempt {
+            attempt if attempt.is_invented() => Ok(Vec::new()),
+            Attempt { text, ended: true, .. } => Ok(vec![text]),
             // Out of tokens: the speech is very fast, or the model is repeating itself.
-            Some(_) => {
+            _ => {
                 let (first, second) =
                     windows::halves(samples).context("the model cannot follow this audio")?;
                 Ok([
-                    self.transcribe(first, language, wanted)?,
-                    self.transcribe(second, language, wanted)?,
+                    self.transcribe(first, hearing, wanted)?,
+                    self.transcribe(second, hearing, wanted)?,
                 ]
                 .concat())
             }
         }
     }
 
-    /// Gives none when nobody speaks.
+    /// The model hears `length` samples: the clip, and then silence.
     fn attempt(
         &self,
         samples: &[f32],
+        length: usize,
         language: Option<&str>,
         wanted: &Wanted,
-    ) -> Result<Option<Attempt>> {
+    ) -> Result<Attempt> {
         wanted.check()?;
-        // The clone shares the weights and has its own attention cache.
-        let mut network = self.network.clone();
-        let shape = (1, network.config.num_mel_bins, FRAMES);
-        let spectrogram = Tensor::from_vec(self.filters.spectrogram(samples), shape, &Device::Cpu)?;
-        let heard = network.encoder.forward(&spectrogram, true)?;
-        let mut next = |tokens: &[u32]| -> Result<Tensor> {
+        let (levels, bands) = (self.filters.spectrogram(samples, length), self.config.num_mel_bins);
+        let mut decoding =
+            self.network.hear(Tensor::from_vec(levels, ((), bands), &Device::Cpu)?)?;
+        let mut next = |tokens: &[u32]| {
             wanted.check()?;
-            let input = Tensor::new(tokens, &Device::Cpu)?.unsqueeze(0)?;
-            let hidden = network.decoder.forward(&input, &heard, false)?;
-            Ok(network.decoder.final_linear(&hidden.i((.., tokens.len() - 1..))?)?.flatten_all()?)
+            Ok(self.network.next(&mut decoding, tokens)?)
         };
 
         let opening = candle_nn::ops::softmax_last_dim(&next(&[self.tokens.start])?)?;
         let no_speech = f64::from(opening.i(self.tokens.no_speech as usize)?.to_scalar::<f32>()?);
-        let attempt = self.decode(self.prompt(&opening, language)?, &mut next)?;
-        Ok(Some(attempt).filter(|attempt| !is_invented(no_speech, attempt)))
+        let attempt = self.decode(self.prompt(&opening, language)?, no_speech, &mut next)?;
+        tracing::debug!(length, no_speech, confidence = attempt.confidence, "window decoded");
+        Ok(attempt)
     }
 
     fn prompt(&self, opening: &Tensor, language: Option<&str>) -> Result<Vec<u32>> {
         let Tokens { start, transcribe, translate, no_timestamps, .. } = self.tokens;
-        if self.network.config.vocab_size < MULTILINGUAL_VOCABULARY {
+        if self.config.vocab_size < MULTILINGUAL_VOCABULARY {
             return Ok(vec![start, no_timestamps]);
         }
         let language = match language {
@@ -139,6 +160,7 @@ impl Model {
     fn decode(
         &self,
         mut tokens: Vec<u32>,
+        no_speech: f64,
 
         next: &mut impl FnMut(&[u32]) -> Result<Tensor>,
     ) -> Result<Attempt> {
@@ -147,7 +169,7 @@ impl Model {
         let (mut log_probability, mut ended) = (0.0, false);
         while !ended
             && !is_stuck(&tokens)
-            && tokens.len() < self.network.config.max_target_positions / 2 + prompt
+            && tokens.len() < self.config.max_target_positions / 2 + prompt
         {
             let logits = (next(&tokens)? + &self.banned)?;
             let token = logits.argmax(0)?.to_scalar::<u32>()?;
@@ -158,23 +180,33 @@ impl Model {
         }
         let text =
             self.tokenizer.decode(&tokens[prompt..], true).map_err(anyhow::Error::from_boxed)?;
-        let mean_log_probability = log_probability / (tokens.len() - prompt) as f64;
+        let mut runs = HashSet::new();
+        let confidence = log_probability / (tokens.len() - prompt) as f64;
         Ok(Attempt {
             text: text.trim().to_owned(),
-            mean_log_probability,
+            confidence,
+            no_speech,
             ended,
             stuck: is_stuck(&tokens),
+            repeats: !tokens.windows(4).all(|run| runs.insert(run)),
         })
     }
 }
 
-/// Whisper answers noise with a stock word, such as "you", that it is unsure of, or with a loop.
-/// Real speech that it doubts still decodes with confidence.
-fn is_invented(no_speech: f64, attempt: &Attempt) -> bool {
-    tracing::debug!(no_speech, confidence = attempt.mean_log_probability, "window decoded");
-    !attempt.text.contains(char::is_alphanumeric)
-        || (no_speech > whisper::NO_SPEECH_THRESHOLD
-            && (attempt.mean_log_probability < -0.5 || attempt.stuck))
+impl Attempt {
+    /// Whisper answers noise with a stock word, such as "you", that it is unsure of, or with a loop.
+    /// Real speech that it doubts still decodes with confidence.
+    fn is_invented(&self) -> bool {
+        !self.text.contains(char::is_alphanumeric)
+            || (self.no_speech > 0.6 && (self.confidence < -0.5 || self.stuck))
+    }
+
+    /// Whisper was trained on full windows, so what it makes of a shorter one is held to more.
+    /// Its usual mistake there is to say the same thing again.
+    fn is_sure(&self) -> bool {
+        let is_sound = self.ended && !self.repeats && !self.is_invented();
+        is_sound && self.no_speech < 0.3 && self.confidence > -0.35
+    }
 }
 
 /// Whether the last 40 tokens are a few repeated over and over.

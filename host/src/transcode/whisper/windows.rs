@@ -7,7 +7,12 @@ use crate::transcode::audio::{SAMPLE_RATE, loudness};
 pub const WINDOW: usize = 30 * SAMPLE_RATE;
 
 /// A cut falls on the quietest moment after this much of a window, so that no word is halved.
-const SHORTEST_WINDOW: usize = 20 * SAMPLE_RATE;
+const EARLIEST_CUT: usize = 20 * SAMPLE_RATE;
+
+/// In a window of less than 30 s, the silence that tells Whisper that the speech has ended, and
+/// the least length of the whole.
+const TAIL: usize = 3 * SAMPLE_RATE;
+const SHORTEST_HEARING: usize = 10 * SAMPLE_RATE;
 
 const MOMENT: usize = SAMPLE_RATE / 5;
 
@@ -23,11 +28,17 @@ pub fn audible(samples: &[f32]) -> Vec<Range<usize>> {
         done = if samples.len() - start <= WINDOW {
             samples.len()
         } else {
-            start + quietest(&samples[start..], SHORTEST_WINDOW..WINDOW - MOMENT)
+            start + quietest(&samples[start..], EARLIEST_CUT..WINDOW - MOMENT)
         };
         windows.push(start..done);
     }
     windows
+}
+
+/// The length of a shorter window that the clip may be tried in, if that would save much.
+pub fn shortened(samples: &[f32]) -> Option<usize> {
+    let length = (samples.len() + TAIL).next_multiple_of(SAMPLE_RATE).max(SHORTEST_HEARING);
+    (length <= WINDOW * 2 / 3).then_some(length)
 }
 
 /// Cuts a window in two near its middle, unless it is too short for that.

@@ -1,9 +1,10 @@
 //! Describes an image with an embedded BLIP model, and adds the text in it when tesseract is there.
 
+mod network;
+
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use candle_core::{DType, Device, IndexOp, Module, Tensor};
-use candle_transformers::models::blip::{BlipForConditionalGeneration, Config};
+use candle_core::{DType, Device, Tensor};
 use image::{DynamicImage, RgbImage, imageops::FilterType};
 use tokenizers::Tokenizer;
 
@@ -11,6 +12,7 @@ use super::hub::{Lazy, Local, ModelFiles};
 use super::work::{self, Wanted, Workers};
 use super::{Error, ocr, picture};
 use crate::config::TranscoderConfig;
+use network::Network;
 
 const DEFAULT_MODEL: &str = "Salesforce/blip-image-captioning-large";
 
@@ -35,6 +37,10 @@ impl Caption {
 
     pub fn files(&self) -> &ModelFiles {
         &self.0.files
+    }
+
+    pub async fn load(&self) -> anyhow::Result<()> {
+        self.0.get().await.map(drop)
     }
 
     pub async fn describe(
@@ -64,39 +70,35 @@ impl Caption {
 }
 
 struct Model {
-    network: BlipForConditionalGeneration,
+    network: Network,
     tokenizer: Tokenizer,
 }
 
 impl Model {
     fn load(files: &Local) -> Result<Self> {
-        let config: Config = files.config()?;
-        let network = BlipForConditionalGeneration::new(&config, files.weights()?)?;
+        let config = files.config()?;
+        let network = Network::load(&files.weights()?, &config)?;
         Ok(Self { network, tokenizer: files.tokenizer()? })
     }
 
     fn caption(&self, image: RgbImage, wanted: &Wanted) -> Result<String> {
-        let by_channel = |values: [f32; 3]| Tensor::from_slice(&values, (3, 1, 1), &Device::Cpu);
+        let by_channel = |values: [f32; 3]| Tensor::from_slice(&values, 3, &Device::Cpu);
         let pixels =
             Tensor::from_vec(image.into_raw(), (SIDE as usize, SIDE as usize, 3), &Device::Cpu)?;
-        let pixels = (pixels.permute((2, 0, 1))?.to_dtype(DType::F32)? / 255.0)?;
+        let pixels = (pixels.to_dtype(DType::F32)? / 255.0)?;
         let pixels =
             pixels.broadcast_sub(&by_channel(MEAN)?)?.broadcast_div(&by_channel(DEVIATION)?)?;
-        // The clone shares the weights and has its own attention cache.
-        let mut network = self.network.clone();
-        let seen = network.vision_model().forward(&pixels.unsqueeze(0)?)?;
+        let mut decoding = self.network.see(&pixels)?;
 
         let end = self.tokenizer.token_to_id("[SEP]").context("it has no token [SEP]")?;
         let prompt = self.tokenizer.encode(PROMPT, false).map_err(anyhow::Error::from_boxed)?;
         let mut tokens = [&[START_TOKEN], prompt.get_ids()].concat();
-        let mut fed = 0;
+
         while tokens.len() < MAX_TOKENS && tokens.last() != Some(&end) {
             wanted.check()?;
-            let input = Tensor::new(&tokens[fed..], &Device::Cpu)?.unsqueeze(0)?;
-            let logits =
-                network.text_decoder().forward(&input, &seen)?.i((0, tokens.len() - fed - 1))?;
-            fed = tokens.len();
-            tokens.push(logits.argmax(0)?.to_scalar()?);
+            let read = decoding.position;
+            let next = self.network.next(&mut decoding, tokens[read])?;
+            tokens.extend((read + 1 == tokens.len()).then_some(next));
         }
         self.tokenizer.decode(&tokens[1..], true).map_err(anyhow::Error::from_boxed)
     }

@@ -1,0 +1,1 @@
+"""A voice, a vision and a text agent, for modalgate to orchestrate."""

@@ -1,0 +1,1 @@
+"""Makes support cases with speech and pictures, whose right actions are known by construction."""

@@ -1,0 +1,98 @@
+//! `modalgate eval run`.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::arms::Choice;
+use super::report::show_curve;
+use crate::cli::{ConfigOptions, logging};
+use crate::eval::{self, Arm, Grading, Ledger, Matching, Pairing, Resume, Task};
+use crate::proxy::{Contender, Reloader};
+use crate::store::Purpose;
+
+#[derive(Args)]
+pub struct Options {
+    /// A JSON Lines file with a task on each line
+    tasks: PathBuf,
+    #[command(flatten)]
+    choice: Choice,
+    #[command(flatten)]
+    config: ConfigOptions,
+    /// The folder for the results. A run resumes from what is there
+    #[arg(long, short, value_name = "DIR", default_value = "results")]
+    out: PathBuf,
+    /// What must equal the expected answer
+    #[arg(long = "match", value_enum, default_value_t)]
+    matching: Matching,
+    /// For answers that are JSON, the value to grade, such as decision.action
+    #[arg(long, value_name = "PATH")]
+    field: Option<String>,
+    /// Run only the first N tasks
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZero<usize>>,
+    /// How many tasks run at once. More than one can add to latencies
+    #[arg(long, short, value_name = "N", default_value = "1")]
+    jobs: NonZero<usize>,
+    /// Also run again the tasks that ended in an error
+    #[arg(long)]
+    retry_errors: bool,
+    /// Discard these policies' earlier results
+    #[arg(long, conflicts_with = "retry_errors")]
+    restart: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    logging::start("warn", logging::Format::Text);
+    let Options { out, matching, field, .. } = options;
+    let source = options.config.source()?;
+    let config = source.load()?;
+    let tasks = Task::read_all(&options.tasks, &config.limits)?;
+    let chosen = options.choice.resolve(&config, &tasks)?;
+    let loaded = Reloader::load_changed(source, Purpose::Check, chosen.change()).await?;
+    if let Some(error) = &loaded.store_error {
+        tracing::warn!(error, "running with the folder's and the bundled policies alone");
+    }
+    let contenders = Contender::all(loaded, &chosen.route).await?;
+
+    let grading = Grading { matching, field };
+    let resume = match (options.restart, options.retry_errors) {
+        (true, _) => Resume::Restart,
+        (_, true) => Resume::RetryErrors,
+        _ => Resume::Keep,
+    };
+    std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
+    let mut arms = Vec::new();
+    for (contender, (arm, threshold)) in contenders.into_iter().zip(chosen.arms) {
+        let setup = Sha256::digest(json!([contender.facts(), grading]).to_string());
+        let file = out.join(format!("{}.jsonl", arm.name));
+        let ledger = Ledger::open(file, hex::encode(&setup[..6]), &tasks, resume)?;
+        arms.push(Arm { contender, ledger, threshold });
+    }
+
+    let tasks = &tasks[..options.limit.map_or(tasks.len(), NonZero::get).min(tasks.len())];
+    let pace = (options.jobs.get(), config.limits.body);
+    eval::run(tasks, &arms, &grading, pace, &progress_bar()).await?;
+
+    let files = Vec::from_iter(arms.iter().map(|arm| arm.ledger.path.clone()));
+    let page = arms.iter().any(|arm| arm.threshold.is_some()).then(|| out.join("curve.html"));
+    show_curve(&files, Pairing::LeaveOut, options.json, page.as_deref())?;
+    eprintln!("The results are in {}", out.display());
+    Ok(())
+}
+
+fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len}, {eta} left  {wide_msg}");
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    bar.enable_steady_tick(Duration::from_millis(500));
+    bar.with_finish(ProgressFinish::AndClear)
+}

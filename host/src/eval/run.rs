@@ -1,0 +1,151 @@
+//! Sends every task through every arm, so that neither order nor warmth favours one.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, bail};
+use bytesize::ByteSize;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
+
+use super::grading::Grading;
+use super::ledger::Ledger;
+use super::outcome::{Details, Outcome, Profile};
+use super::task::Task;
+use crate::a2a::error::excerpt;
+use crate::proxy::{Contender, Tried};
+
+/// How much of an answer a results file keeps.
+const ANSWER_BYTES: usize = 4096;
+
+pub struct Arm {
+    pub contender: Contender,
+    pub ledger: Ledger,
+    /// In a sweep.
+    pub threshold: Option<f64>,
+}
+
+/// Works on `jobs` tasks at a time. One task's arms follow each other, so that they meet the same load.
+pub async fn run(
+    tasks: &[Task],
+    arms: &[Arm],
+    grading: &Grading,
+    (jobs, largest_file): (usize, ByteSize),
+    progress: &ProgressBar,
+) -> Result<()> {
+    let lacking = |task| arms.iter().filter(move |arm| !arm.ledger.has(task));
+    let pending =
+        Vec::from_iter(tasks.iter().enumerate().filter(|(_, it)| lacking(it).next().is_some()));
+    let total = (tasks.len() * arms.len()) as u64;
+    progress.set_length(total);
+    progress
+        .set_position(total - pending.iter().flat_map(|(_, task)| lacking(task)).count() as u64);
+
+    progress.set_message("loading models");
+    let mut kinds = HashSet::new();
+    for (_, task) in &pending {
+        let (message, priority) = (task.message(largest_file)?, task.priority_header());
+        if kinds.insert((media_types(&message), priority.clone())) {
+            for arm in arms {
+                arm.contender.rehearse(&message, priority.as_ref()).await;
+            }
+        }
+    }
+
+    progress.reset_eta();
+    let run_task = async |(number, task): (usize, &Task)| {
+        let (message, priority) = (task.message(largest_file)?, task.priority_header());
+        progress.set_message(excerpt(&task.id, 40).escape_debug().to_string());
+        let turns = order(place_in_category(tasks, number), arms.len()).map(|index| &arms[index]);
+        for arm in turns.filter(|arm| !arm.ledger.has(task)) {
+            let tried = arm.contender.send(&message, priority.as_ref()).await;
+            if let (true, Err(problem)) = (tried.is_down, &tried.answer) {
+                bail!("{problem}; the same command resumes the run");
+            }
+            arm.ledger.add(&outcome(task, arm, grading, tried))?;
+            progress.inc(1);
+        }
+        Ok(())
+    };
+    stream::iter(pending).map(run_task).buffer_unordered(jobs).try_collect().await
+}
+
+fn media_types(message: &Value) -> Vec<String> {
+    let parts = message["parts"].as_array().into_iter().flatten();
+    parts.map(|part| part["mediaType"].to_string()).collect()
+}
+
+/// The task's place were the file sorted by category. Where categories take turns in the file, its
+/// line number would put one arm first in the whole of a category.
+fn place_in_category(tasks: &[Task], number: usize) -> usize {
+    let own = (&tasks[number].category, number);
+    tasks.iter().enumerate().filter(|(at, task)| (&task.category, *at) < own).count()
+}
+
+/// A row of a Williams square. Over successive tasks, each arm goes at each place equally often,
+/// and follows each other arm equally often, so an agent's own cache serves them all alike.
+fn order(task: usize, arms: usize) -> impl Iterator<Item = usize> {
+    let is_mirrored = arms % 2 == 1 && (task / arms) % 2 == 1;
+    (0..arms).map(move |place| {
+        let place = if is_mirrored { arms - 1 - place } else { place };
+        let offset = if place % 2 == 1 { place.div_ceil(2) } else { arms - place / 2 };
+        (task + offset) % arms
+    })
+}
+
+fn outcome(
+    task: &Task,
+    arm: &Arm,
+    grading: &Grading,
+    Tried { answer, decision, .. }: Tried,
+) -> Outcome {
+    let mut profile = Profile::new();
+    for (modality, action) in decision.profile() {
+        *profile.entry(modality.into()).or_default().entry(action.into()).or_default() += 1;
+    }
+    let reason = decision.error.as_ref().map(|error| error.reason);
+    Outcome {
+        id: task.id.clone(),
+        category: task.category.clone(),
+        correct: answer.as_ref().is_ok_and(|answer| grading.accepts(answer, &task.answers())),
+        latency_s: decision.latency_ms / 1000.0,
+        details: Details {
+            answer: json!(answer.as_ref().ok().map(|answer| excerpt(answer, ANSWER_BYTES))),
+            expected: json!(task.answers()),
+            error: json!(
+                answer.err().map(|message| json!({ "reason": reason, "message": message }))
+            ),
+            transcoding_s: Some(decision.transcoding_ms / 1000.0),
+            bytes: Some(decision.bytes_forwarded()),
+            profile: Some(profile),
+            policy: arm.contender.policy().into(),
+            threshold: arm.threshold,
+            task: task.digest.as_str().into(),
+            setup: arm.ledger.setup.as_str().into(),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    #[test]
+    fn each_arm_takes_each_place_and_follows_each_other_equally_often() {
+        for arms in 2..=7 {
+            let (mut places, mut pairs) = (BTreeMap::new(), BTreeMap::new());
+            for task in 0..2 * arms {
+                let order = Vec::from_iter(super::order(task, arms));
+                order
+                    .iter()
+                    .enumerate()
+                    .for_each(|(at, &arm)| *places.entry((at, arm)).or_insert(0) += 1);
+                order
+                    .windows(2)
+                    .for_each(|pair| *pairs.entry((pair[0], pair[1])).or_insert(0) += 1);
+            }
+            assert_eq!((places.len(), pairs.len()), (arms * arms, arms * (arms - 1)));
+            assert!(places.values().chain(pairs.values()).all(|count| *count == 2));
+        }
+    }
+}
