@@ -118,3 +118,30 @@ async fn serve_needs_no_file_when_agents_are_named() {
     .await;
     proxy.send(&[text("hi")]).await.received();
 }
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let complete = |line: &str| {
+        let script = r#"source <("$0" completions bash); COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+            _modalgate modalgate "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}""#;
+        let mut bash = std::process::Command::new("bash");
+        String::from_utf8(run(bash
+            .args(["-c", script])
+            .arg(modalgate().get_program())
+            .args(line.split(' '))))
+        .unwrap()
+    };
+    assert_eq!(complete("modalgate e"), "experiment eval\n");
+    assert_eq!(complete("modalgate eval run --sw"), "--sweep\n");
+}
+
+#[test]
+fn the_kubernetes_examples_configuration_is_valid() {
+    let file = in_repository("examples/kubernetes/modalgate.toml");
+    let (store, (_port, agent)) = (Store::sqlite(), closed_port());
+    let mut command = modalgate();
+    command.env("MODALGATE_ADMIN_TOKEN", "t").env("DATABASE_URL", &store.url);
+    let printed =
+        run(command.args(["check", "--agent", &format!("desk={agent}"), "--config"]).arg(file));
+    assert_has(&String::from_utf8(printed).unwrap(), "The configuration is valid");
+}

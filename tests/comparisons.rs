@@ -119,6 +119,11 @@ async fn bad_lines_and_repeated_or_unmatched_ids_are_named() {
         let refusal = folder.refusal(&format!("eval compare a.jsonl {other}.jsonl")).await;
         causes.iter().for_each(|cause| assert_has(&refusal, cause));
     }
+    folder.write("plain.jsonl", folder.read("a.jsonl").replace(r#""category": "c","#, ""));
+    assert_eq!(
+        folder.json("eval compare plain.jsonl a.jsonl").await["categories"][0]["category"],
+        "c"
+    );
     let common = folder.json("eval compare a.jsonl b.jsonl --common").await;
     assert_eq!((&common["tasks"], &common["latency_t"]), (&json!(1), &Value::Null));
     assert_has(&common["warnings"].to_string(), "lacks");

@@ -170,6 +170,14 @@ async fn a_specialist_that_gives_no_answer_is_named_and_its_words_stay_out_of_th
             json!({ "error": { "code": -32005, "message": "the secret" } }),
             "error -32005: the secret",
         ),
+        (
+            json!({ "result": { "task": {
+                "status": { "state": "TASK_STATE_COMPLETED" },
+                "artifacts": [{ "parts": [table()] }],
+                "history": [{ "role": "ROLE_AGENT", "parts": [text("Working on it")] }],
+            } } }),
+            "no text or data",
+        ),
         (saying(" "), "no text or data"),
         (json!({ "result": { "message": { "parts": 7 } } }), "`message.parts` is malformed"),
         (json!({}), "not with an A2A response"),

@@ -61,6 +61,12 @@ async fn no_task_or_policy_gains_from_anothers_transcript() {
     ]);
     folder.printed(RUN).await;
     assert_eq!(*heard.lock().unwrap(), ["0", "1", "2", "3"]);
+
+    // A transcoder that is down would count against only the policies that use it.
+    let (_port, url) = closed_port();
+    folder.write("modalgate.toml", config.replace(&server, &url));
+    assert_has(&folder.refusal(RUN).await, "transcoders");
+    assert_has(&folder.refusal(&format!("{RUN} --restart")).await, "cannot reach the server");
 }
 
 #[tokio::test]
@@ -80,6 +86,14 @@ async fn a_run_resumes_but_never_mixes_different_runs() {
     assert_eq!((heard.lock().unwrap().len(), folder.read(FILES[0])), (9, before));
     folder.printed(&format!("{RUN} --restart")).await;
     assert_eq!(folder.lines(FILES[1])[0]["answer"], "0 c,d");
+
+    let other =
+        folder.json("eval run set/tasks.jsonl -p text-bottleneck --restart --field x").await;
+    assert_eq!(other["points"][0]["errors"], 4);
+    assert_has(
+        &folder.printed(&format!("eval compare {}", FILES.join(" "))).await,
+        "graded with different",
+    );
 }
 
 #[tokio::test]
@@ -99,6 +113,7 @@ async fn an_error_counts_as_wrong_until_it_is_retried_and_an_agent_that_is_down_
     folder
         .write("modalgate.toml", format!("[agents.a]\nurl = {url:?}\ninput_modes = ['text/csv']"));
     assert_has(&folder.refusal(&format!("{RUN} --retry-errors")).await, "agent a is unreachable");
+    assert_eq!(FILES.map(|it| folder.lines(it).len()), [4, 4]);
 
     let (agent, heard) = repeating(&["text/csv"]).await;
     let summary = folder.json(&format!("{RUN} --retry-errors --agent a={}", agent.url)).await;

@@ -1,7 +1,5 @@
 //! The official SDK's client and agent, with the proxy between them.
 
-use std::process::Command;
-
 use crate::support::media::{self, SCREENSHOT, SHOWN, SPEECH, SPOKEN};
 use crate::support::python::Sdk;
 use crate::support::*;
@@ -50,26 +48,4 @@ async fn a_task_is_listed_subscribed_to_and_cancelled_through_the_proxy() {
     assert_eq!(cancelled.json["result"]["status"]["state"], "TASK_STATE_CANCELED");
     assert_has(&subscription.text().await.unwrap(), "TASK_STATE_CANCELED");
     proxy.post(call("GetTask", json!({ "id": "other" }))).await.assert_error(-32001, "not found");
-}
-
-#[tokio::test]
-async fn an_https_agent_is_reached_only_when_its_authority_is_trusted() {
-    let folder = tempfile::tempdir().unwrap();
-    let openssl = |arguments: &str| {
-        let request = "req -x509 -newkey rsa:2048 -nodes -days 1".split(' ');
-        run(Command::new("openssl").current_dir(&folder).args(request).args(arguments.split(' ')))
-    };
-    openssl("-subj /CN=authority -keyout ca.key -out ca.pem");
-    openssl(
-        "-subj /CN=agent -CA ca.pem -CAkey ca.key -keyout key.pem -out cert.pem \
-         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false",
-    );
-    let [cert, key, authority] = ["cert.pem", "key.pem", "ca.pem"].map(|it| folder.path().join(it));
-    let agent = Sdk::V1.agent(&["--tls", cert.to_str().unwrap(), key.to_str().unwrap()]);
-    let config = format!("agents.a.url = {:?}", agent.url);
-
-    Proxy::start(&config).await.send(&[text("hi")]).await.assert_error(-32603, "certificate");
-    std::fs::write(folder.path().join("modalgate.toml"), config).unwrap();
-    let trusting = Proxy::launch(folder.into(), modalgate().env("SSL_CERT_FILE", authority)).await;
-    assert_eq!(trusting.send(&[text("hi")]).await.received(), &[text("hi")]);
 }

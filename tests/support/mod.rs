@@ -3,6 +3,7 @@
 mod agent;
 pub mod browser;
 mod callers;
+pub mod certificates;
 pub mod experiment;
 pub mod flawed;
 mod folder;

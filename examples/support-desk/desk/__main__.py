@@ -18,14 +18,16 @@ PIPELINES = ["capability-only", "text-bottleneck"]
 def parse() -> tuple[argparse.Namespace, list[str]]:
     parser = argparse.ArgumentParser("run", description=__doc__, epilog="Other options go to modalgate.")
     parser.allow_abbrev = False
-    parser.add_argument("job", nargs="?", choices=["serve", "eval"], default="serve", help="serve by default")
+    parser.add_argument("job", choices=["serve", "eval"], help="serve, if it is left out")
     parser.add_argument("--reasoner", choices=["model", "rules"], default="model", help="how the text agent decides")
     parser.add_argument("--models", type=Path, default=FOLDER / "models.toml", help="the agents' models")
     parser.add_argument("--tasks", type=Path, default=FOLDER / "tasks", help="the folder for the generated tasks")
     parser.add_argument("--seed", type=int, default=1, help="for the tasks, if their folder has none yet")
     parser.add_argument("--out", type=Path, help="the folder for results; results/REASONER by default")
     parser.add_argument("--port", type=int, default=8101, help="the first of three ports, or 0 for any")
-    return parser.parse_known_args()
+    # Said outright, or the value of one of modalgate's options would be taken for the job.
+    given = sys.argv[1:]
+    return parser.parse_known_args(given if given and not given[0].startswith("-") else ["serve", *given])
 
 
 def modalgate(*arguments: str | Path) -> None:

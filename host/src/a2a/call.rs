@@ -61,7 +61,9 @@ impl Call {
                 other => other,
             });
         let protocol = request.method().map_or(Protocol::V1, |(_, protocol)| protocol);
-        let envelope = Envelope { protocol, id: request.id.take() };
+        // Copied, or a stream's envelope would keep the whole request in memory.
+        let envelope =
+            Envelope { protocol, id: request.id.take().map(|id| Bytes::copy_from_slice(&id)) };
         (envelope, read.and_then(|()| request.into_call(&body, most_parts)))
     }
 

@@ -27,7 +27,7 @@ impl Scanner<'_> {
         let mut seen = 0u32;
         self.object(|scanner, key| {
             let exact = known.iter().position(|name| *name == key.name);
-            let similar = || known.iter().position(|name| folded(name).eq(folded(&key.name)));
+            let similar = || known.iter().position(|name| is_like(name, &key.name));
             let Some(index) = exact.or_else(similar) else {
                 return field(scanner, Field { name: "", start: key.start });
             };
@@ -92,6 +92,13 @@ pub(super) fn member(object: &Bytes, key: &str) -> Option<Bytes> {
         Ok::<(), SyntaxError>(())
     });
     read.ok().and(found).filter(|value| value != "null")
+}
+
+fn is_like(name: &str, key: &str) -> bool {
+    fn letters(text: &str) -> impl Iterator<Item = u8> {
+        text.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase())
+    }
+    if key.is_ascii() { letters(name).eq(letters(key)) } else { folded(name).eq(folded(key)) }
 }
 
 /// Upper case first, so that `ſ` meets `s` as it does in Go.

@@ -83,6 +83,22 @@ impl Json {
         }
     }
 
+    /// With no white space, and no escapes that it can do without. Numbers stay as they were written.
+    pub fn compact(self) -> Result<Self, Loss> {
+        Ok(match self.kind() {
+            Some(Kind::Object) => {
+                let members =
+                    self.into_object()?.0.into_iter().map(|(key, it)| Ok((key, it.compact()?)));
+                Object(members.collect::<Result<_, Loss>>()?).into()
+            }
+            Some(Kind::Array) => Self::Array(
+                self.into_array()?.into_iter().map(Self::compact).collect::<Result<_, _>>()?,
+            ),
+            Some(Kind::String) => self.read::<String>().map_or(self, Self::from),
+            _ => self,
+        })
+    }
+
     pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_slice(&self.clone().into_bytes()).ok()
     }

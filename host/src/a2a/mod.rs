@@ -30,4 +30,6 @@ pub const VERSION: &str = "1.0";
 pub const VERSION_HEADER: &str = "a2a-version";
 
 #[cfg(test)]
+mod invariants;
+#[cfg(test)]
 mod tests;

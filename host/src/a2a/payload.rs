@@ -5,6 +5,8 @@ use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use bytes::Bytes;
 
+use super::scanner::{Scanner, SyntaxError};
+
 const DECODER: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
     GeneralPurposeConfig::new()
@@ -17,23 +19,29 @@ const DECODER: GeneralPurpose = GeneralPurpose::new(
 pub struct Payload(Bytes);
 
 impl Payload {
-    /// Takes a JSON string, quotes included. The usual one is borrowed; one with escapes or line
-    /// breaks is copied.
+    /// Reads the next JSON string. The usual one is checked as it is skipped, in one pass, and borrowed.
+    pub(super) fn scan(scanner: &mut Scanner<'_>) -> Result<Option<Self>, SyntaxError> {
+        match scanner.plain_string(plain_length) {
+            Some(text) => Ok(Self::unpadded(text)),
+            None => scanner.unchecked_string().map(|quoted| Self::from_json(&quoted)),
+        }
+    }
+
+    /// Takes a JSON string, quotes included. One with escapes or line breaks is copied.
     pub(super) fn from_json(quoted: &Bytes) -> Option<Self> {
+        let checked =
+            |text: Bytes| Self::unpadded(Some(text).filter(|it| plain_length(it) == it.len())?);
         let inner = quoted.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-        Self::from_digits(quoted.slice_ref(inner)).or_else(|| {
+        checked(quoted.slice_ref(inner)).or_else(|| {
             let mut text = serde_json::from_slice::<String>(quoted).ok()?.into_bytes();
             text.retain(|byte| !byte.is_ascii_whitespace());
-            Self::from_digits(text.into())
+            checked(text.into())
         })
     }
 
-    fn from_digits(mut digits: Bytes) -> Option<Self> {
-        let padding = digits.iter().rev().take(2).take_while(|&&byte| byte == b'=').count();
-        digits.truncate(digits.len() - padding);
-        // No early exit and no table, so that this compiles to vector instructions.
-        let valid = digits.iter().fold(true, |valid, &byte| valid & is_digit(byte));
-        (valid && digits.len() % 4 != 1).then_some(Self(digits))
+    fn unpadded(mut digits: Bytes) -> Option<Self> {
+        digits.truncate(digits.len() - padding(digits.iter().rev()));
+        (digits.len() % 4 != 1).then_some(Self(digits))
     }
 
     /// As a JSON string in the padded standard alphabet, which every agent can decode.
@@ -70,6 +78,41 @@ impl Payload {
     }
 }
 
+/// The length of the digits, and then the padding, with which `text` starts.
+fn plain_length(text: &[u8]) -> usize {
+    let vectored = digit_blocks(text);
+    let digits = vectored + text[vectored..].iter().take_while(|&&byte| is_digit(byte)).count();
+    digits + padding(text[digits..].iter())
+}
+
+fn padding<'a>(bytes: impl Iterator<Item = &'a u8>) -> usize {
+    bytes.take(2).take_while(|&&byte| byte == b'=').count()
+}
+
+/// The length of the blocks of nothing but digits with which `text` starts.
+fn digit_blocks(text: &[u8]) -> usize {
+    #[inline(always)]
+    fn count(text: &[u8]) -> usize {
+        // No early exit within a block and no table, so that this compiles to vector instructions.
+        let is_digits =
+            |block: &&[u8; 512]| block.iter().fold(true, |all, &byte| all & is_digit(byte));
+        text.as_chunks().0.iter().take_while(is_digits).count() * 512
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn count_wide(text: &[u8]) -> usize {
+            count(text)
+        }
+        #[expect(unsafe_code, reason = "the baseline's vectors are half as wide")]
+        // SAFETY: the processor has AVX2.
+        return unsafe { count_wide(text) };
+    }
+    count(text)
+}
+
+#[inline(always)]
 fn is_digit(byte: u8) -> bool {
     let letter = (byte | 0x20).wrapping_sub(b'a') < 26;
     let slash_or_number = byte.wrapping_sub(b'/') < 11;

@@ -8,6 +8,8 @@ pub struct Said {
     artifacts: Vec<(Option<String>, String)>,
     /// The agent's latest message, on its own or in a task.
     message: String,
+    /// Whether a later status has had no message, which makes that one a note on progress.
+    is_overtaken: bool,
 }
 
 impl Said {
@@ -41,7 +43,9 @@ impl Said {
     }
 
     fn hear_status(&mut self, holder: &mut Object) -> Result<(), Loss> {
-        holder.edit("status", |it| it.edit("message", |it| self.hear_message(it))).map(drop)
+        let heard = holder.edit("status", |it| it.edit("message", |it| self.hear_message(it)))?;
+        self.is_overtaken = heard.flatten().is_none();
+        Ok(())
     }
 
     fn hear_message(&mut self, message: &mut Object) -> Result<(), Loss> {
@@ -62,7 +66,8 @@ impl Said {
     pub fn answer(&self) -> String {
         let texts = self.artifacts.iter().map(|(_, text)| text.as_str());
         let texts = Vec::from_iter(texts.filter(|text| !text.trim().is_empty()));
-        if texts.is_empty() { self.message.clone() } else { texts.join("\n") }
+        let is_message = texts.is_empty() && (self.artifacts.is_empty() || !self.is_overtaken);
+        if is_message { self.message.clone() } else { texts.join("\n") }
     }
 
     /// Where an agent says why it failed, or what it needs.
@@ -75,7 +80,8 @@ impl Said {
 fn text(holder: &mut Object) -> Result<String, Loss> {
     let mut lines = Vec::new();
     holder.edit_each("parts", |part| {
-        let data = part.take("data").map(|json| String::from_utf8_lossy(&json.into_bytes()).into());
+        let data = part.take("data").map(Json::compact).transpose()?;
+        let data = data.map(|json| String::from_utf8_lossy(&json.into_bytes()).into());
         part.take_string("text").map(|text| lines.extend(text.or(data)))
     })?;
     Ok(lines.join("\n"))

@@ -109,6 +109,17 @@ impl<'a> Scanner<'a> {
         self.skip_string(false).map(|span| self.source.slice(span))
     }
 
+    /// The next string without its quotes, if it is just the plain characters that `length` finds
+    /// at its start. Otherwise it stays unread.
+    pub fn plain_string(&mut self, length: impl FnOnce(&[u8]) -> usize) -> Option<Bytes> {
+        self.peek().filter(|byte| *byte == b'"')?;
+        let start = self.position + 1;
+        let end = start + length(&self.source[start..]);
+        self.source.get(end).filter(|byte| **byte == b'"')?;
+        self.position = end + 1;
+        Some(self.source.slice(start..end))
+    }
+
     /// The next value, as it was written.
     pub fn value(&mut self) -> Result<Bytes, SyntaxError> {
         self.peek();
@@ -238,8 +249,12 @@ impl<'a> Scanner<'a> {
     }
 
     fn peek(&mut self) -> Option<u8> {
-        while self.eat(b" \t\r\n") {}
-        self.source.get(self.position).copied()
+        loop {
+            match self.source.get(self.position) {
+                Some(b' ' | b'\t' | b'\r' | b'\n') => self.position += 1,
+                other => return other.copied(),
+            }
+        }
     }
 
     fn expect(&mut self, byte: u8, problem: &'static str) -> Result<(), SyntaxError> {

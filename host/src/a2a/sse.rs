@@ -2,6 +2,8 @@
 
 use bytes::{Bytes, BytesMut};
 
+const LARGE_EVENT: usize = 64 * 1024;
+
 #[derive(Debug, Default)]
 pub struct Events {
     buffer: BytesMut,
@@ -50,7 +52,12 @@ impl Events {
             self.after_cr = rest[length] == b'\r' && !crlf;
             self.searched += length + 1 + usize::from(crlf);
             if !std::mem::take(&mut self.in_line) && length == 0 {
-                return Some(self.buffer.split_to(std::mem::take(&mut self.searched)).freeze());
+                let event = self.buffer.split_to(std::mem::take(&mut self.searched)).freeze();
+                if event.len() > LARGE_EVENT {
+                    // Or the stream would keep that much room for as long as it stays open.
+                    self.buffer = BytesMut::from(&self.buffer[..]);
+                }
+                return Some(event);
             }
         }
     }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::call::Call;
 use super::card::Card;
+use super::invariants;
 use super::media::{self, Modality};
 use super::payload::Payload;
 use super::protocol::Protocol;
@@ -186,5 +187,33 @@ fn a_reply_gives_its_own_ids_and_state() {
         .unwrap();
         let read = (reply.ids.task.as_deref(), reply.ids.context.as_deref(), reply.state);
         assert_eq!(read, (Some("t"), Some("c"), Some("input_required")));
+    }
+}
+
+#[test]
+fn the_fuzzers_seeds_and_findings_keep_the_invariants() {
+    let seeds = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds");
+    for (target, check) in
+        [("request", invariants::request as fn(&[u8])), ("stream", invariants::stream)]
+    {
+        let files = Vec::from_iter(std::fs::read_dir(seeds.join(target)).unwrap().flatten());
+        assert!(!files.is_empty());
+        for file in files {
+            println!("{}", file.path().display());
+            check(&std::fs::read(file.path()).unwrap());
+        }
+    }
+}
+
+#[test]
+fn a_long_payload_is_checked_at_every_place() {
+    let read =
+        |text: &[u8]| Payload::scan(&mut Scanner::new(&[b"\"", text, b"\""].concat().into()));
+    let digits = b"Az09+/-_".repeat(200);
+    assert_eq!(read(&digits).unwrap().unwrap().size(), 1200);
+    for (at, stray) in (0..digits.len() - 2).zip(b"=.:@[`{*,\x7f\x80\0".iter().cycle()) {
+        let mut text = digits.clone();
+        text[at] = *stray;
+        assert_eq!(read(&text), Ok(None), "{stray} at {at}");
     }
 }

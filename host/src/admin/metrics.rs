@@ -10,7 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
-use crate::proxy::Gateway;
+use crate::proxy::{self, Gateway};
 
 pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     let (snapshot, store) = (gateway.snapshot(), &gateway.store);
@@ -52,6 +52,9 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
         "Messages missing from the decision log",
         ConstCounter::new(store.decisions.lost()),
     );
+
+    let buffered = ConstGauge::new(proxy::buffered_bytes() as i64);
+    registry.register("buffered_bytes", "Bytes of large bodies that are held", buffered);
 
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)

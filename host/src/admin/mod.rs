@@ -1,6 +1,6 @@
-//! The admin listener: probes, metrics, the API and the dashboard.
+//! The admin listener: health checks, metrics, the API and the dashboard.
 //!
-//! Reads from `proxy` and the folders below it.
+//! Depends on `a2a`, `config`, `experiment`, `policy`, `probe`, `proxy` and `store`.
 
 mod access;
 mod dashboard;

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{Answer, Problem, Query};
 use crate::config::{self, Config, PolicyUse};
 use crate::policy::{Build, Change, Event, MAX_COMPONENT_BYTES, Origin, Policy};
-use crate::proxy::{Gateway, Snapshot};
+use crate::proxy::{self, Gateway, ReadError, Snapshot};
 use crate::store;
 
 /// The version is compiled by then, so this is only ever reached if the store fails just after.
@@ -36,15 +36,19 @@ pub async fn push(
     State(gateway): State<Arc<Gateway>>,
     Path(name): Path<String>,
     Query(Push { stage }): Query<Push>,
-    body: Body,
+    mut body: Body,
 ) -> Answer<Value> {
     config::check_name(&name)
         .map_err(|error| Problem(StatusCode::BAD_REQUEST, error.to_string()))?;
-    let bytes = axum::body::to_bytes(body, MAX_COMPONENT_BYTES).await.map_err(|_| {
-        Problem(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "the upload broke off, or is larger than 256 MiB".into(),
-        )
+    let patience = gateway.snapshot().config.limits.read_timeout;
+    let bytes = proxy::read_body(&mut body, MAX_COMPONENT_BYTES as u64, patience).await;
+    let bytes = bytes.map_err(|error| match error {
+        ReadError::TooLarge => {
+            Problem(StatusCode::PAYLOAD_TOO_LARGE, "the upload is larger than 256 MiB".into())
+        }
+        _ => {
+            Problem(StatusCode::REQUEST_TIMEOUT, "the upload came too slowly, or broke off".into())
+        }
     })?;
     let build = tokio::task::block_in_place(|| gateway.pushed.build_upload(&name, bytes.clone()));
     let policy = compiled(&build)?;

@@ -8,8 +8,9 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::admin::Admin;
+use super::host::Host;
 use super::output::say;
-use super::serve::{Addresses, Host};
+use super::serve::Addresses;
 use super::{experiment, logging};
 use crate::client::{self, Client};
 use crate::config::{HttpUrl, Source};
@@ -42,7 +43,7 @@ pub async fn run(options: Options) -> Result<()> {
         agents: Vec::new(),
     })
     .await?;
-    let [proxy, admin] = [host.traffic, host.admin].map(|address| format!("http://{address}"));
+    let [proxy, admin] = [host.traffic.clone(), host.admin.clone()];
     let tour = Tour {
         client: Client::new(&url(&proxy)?, Default::default())?,
         api: Admin { url: url(&admin)? },

@@ -6,6 +6,7 @@ mod credentials;
 mod demo;
 mod eval;
 mod experiment;
+mod host;
 mod logging;
 mod models;
 mod output;
@@ -13,12 +14,13 @@ mod policy;
 mod probe;
 mod send;
 mod serve;
+mod telemetry;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::{self, HttpUrl, Source};
 use crate::transcode::document;
@@ -54,6 +56,8 @@ enum Command {
     /// Manage the embedded transcoders' models
     #[command(subcommand)]
     Models(models::Command),
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
     #[command(name = document::PDF_COMMAND, hide = true)]
     ExtractPdf { most_bytes: usize },
 }
@@ -107,6 +111,7 @@ pub fn run() -> ExitCode {
         Command::Experiment(options) => block_on(experiment::run(options)),
         Command::Eval(command) => block_on(eval::run(command)),
         Command::Models(command) => block_on(models::run(command)),
+        Command::Completions { shell } => completions(shell),
         Command::ExtractPdf { most_bytes } => document::pdf_child(most_bytes),
     };
     match result {
@@ -116,6 +121,18 @@ pub fn run() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // The generator offers hidden commands too.
+    let all = Cli::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command =
+        clap::Command::new("modalgate").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "modalgate", &mut script);
+    output::say(String::from_utf8(script)?);
+    Ok(())
 }
 
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {

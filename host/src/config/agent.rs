@@ -9,7 +9,7 @@ use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use super::routing::routed_table;
 use super::secret::Setting;
-use super::{HttpUrl, Secret};
+use super::{Authority, HttpUrl, Secret};
 use crate::a2a::media;
 use crate::a2a::protocol::Protocol;
 
@@ -18,6 +18,8 @@ routed_table!(AgentConfig {
     pub card_url: Option<HttpUrl>,
     /// Where calls go, whatever path the card names.
     pub endpoint: Option<HttpUrl>,
+    /// The only authority that is trusted for its certificate.
+    pub ca: Option<Authority>,
     /// In place of what the card says.
     pub protocol: Option<Protocol>,
     /// Whether the agent refuses a context that it did not name itself.

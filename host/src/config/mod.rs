@@ -6,10 +6,12 @@ mod agent;
 mod auth;
 mod experiment;
 mod group;
+mod limits;
 mod names;
 mod routing;
 mod secret;
 mod store;
+mod tls;
 mod transcoder;
 mod url;
 
@@ -28,10 +30,12 @@ pub use agent::AgentConfig;
 pub use auth::{AuthConfig, JwtConfig};
 pub use experiment::{ArmConfig, ExperimentConfig};
 pub use group::GroupConfig;
+pub use limits::{Limits, Shutdown};
 pub use names::{check_digest, check_name, check_policy, unpinned};
 pub use routing::{PolicyUse, RoutingConfig, Uses, to_json};
 pub use secret::Secret;
 pub use store::{StoreConfig, StoreLocation};
+pub use tls::{Authority, TlsConfig};
 pub use transcoder::{TranscoderConfig, TranscoderKind, embedded};
 
 use crate::a2a::protocol::Protocol;
@@ -51,6 +55,7 @@ pub struct Source {
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: SocketAddr,
+    pub tls: Option<TlsConfig>,
     pub public_url: Option<HttpUrl>,
     pub default: Option<String>,
     /// Those that callers may use.
@@ -66,12 +71,14 @@ pub struct Config {
     pub experiments: BTreeMap<String, ExperimentConfig>,
     pub store: StoreConfig,
     pub limits: Limits,
+    pub shutdown: Shutdown,
 }
 
 impl Default for Config {
     fn default() -> Self {
         Self {
             listen: ([127, 0, 0, 1], 8080).into(),
+            tls: None,
             public_url: None,
             default: None,
             protocols: Protocol::SERVED.into(),
@@ -85,6 +92,7 @@ impl Default for Config {
             experiments: BTreeMap::new(),
             store: StoreConfig::default(),
             limits: Limits::default(),
+            shutdown: Shutdown::default(),
         }
     }
 }
@@ -93,12 +101,13 @@ impl Default for Config {
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {
     pub listen: SocketAddr,
+    pub tls: Option<TlsConfig>,
     pub token: Option<Secret>,
 }
 
 impl Default for Admin {
     fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 9090).into(), token: None }
+        Self { listen: ([127, 0, 0, 1], 9090).into(), tls: None, token: None }
     }
 }
 
@@ -119,37 +128,6 @@ impl Default for Policies {
             cache: ".modalgate/cache".into(),
             timeout: Duration::from_millis(100),
             memory: ByteSize::mib(128),
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub body: ByteSize,
-    pub reply: ByteSize,
-    pub parts: usize,
-    #[serde(with = "humantime_serde")]
-    pub audio: Duration,
-    pub image_pixels: u64,
-    pub fetch_hosts: Vec<String>,
-    #[serde(with = "humantime_serde")]
-    pub fetch_timeout: Duration,
-    #[serde(with = "humantime_serde")]
-    pub read_timeout: Duration,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            body: ByteSize::mib(32),
-            reply: ByteSize::mib(128),
-            parts: 1024,
-            audio: Duration::from_secs(600),
-            image_pixels: 64_000_000,
-            fetch_hosts: Vec::new(),
-            fetch_timeout: Duration::from_secs(30),
-            read_timeout: Duration::from_secs(30),
         }
     }
 }
@@ -207,6 +185,13 @@ impl Config {
         self.policies.cache = base.join(&self.policies.cache);
         self.failures = self.failures.as_ref().map(|folder| base.join(folder));
         transcoder::resolve(&mut self.transcoders, base)?;
+        for (key, tls) in [("tls", &mut self.tls), ("admin.tls", &mut self.admin.tls)] {
+            tls.iter_mut().try_for_each(|tls| tls.resolve(base)).context(key)?;
+        }
+        for (name, agent) in &mut self.agents {
+            let read = agent.ca.iter_mut().try_for_each(|authority| authority.resolve(base));
+            read.with_context(|| format!("agents.{name}.ca"))?;
+        }
         self.own_secrets().try_for_each(|secret| secret.resolve(base))?;
         self.callers_tokens().try_for_each(|secret| secret.resolve_revocable(base))?;
         self.store.resolve(base)
@@ -227,9 +212,12 @@ impl Config {
             .chain(of_transcoders)
     }
 
-    /// The files that secrets were read from, to be watched for rotation.
-    pub fn secret_files(&self) -> impl Iterator<Item = &Path> {
-        self.own_secrets().chain(self.callers_tokens()).filter_map(Secret::file)
+    /// The files that secrets and certificates were read from, to be watched for rotation.
+    pub fn watched_files(&self) -> impl Iterator<Item = &Path> {
+        let listeners = self.tls.iter().chain(&self.admin.tls).flat_map(TlsConfig::files);
+        let authorities = self.agents.values().flat_map(|it| &it.ca).map(|it| it.file.as_path());
+        let secrets = self.own_secrets().chain(self.callers_tokens()).filter_map(Secret::file);
+        secrets.chain(listeners).chain(authorities)
     }
 
     fn check(&self) -> Result<()> {
@@ -276,29 +264,9 @@ impl Config {
             check_policy(&at.policy).context(at.place)?;
         }
         self.check_admin()?;
-        let Limits { body, reply, parts, audio, image_pixels, fetch_timeout, read_timeout, .. } =
-            &self.limits;
-        let zeroes = [
-            ("policies.timeout", self.policies.timeout.is_zero()),
-            ("policies.memory", self.policies.memory.0 == 0),
-            ("limits.body", body.0 == 0),
-            ("limits.reply", reply.0 == 0),
-            ("limits.parts", *parts == 0),
-            ("limits.audio", audio.is_zero()),
-            ("limits.image_pixels", *image_pixels == 0),
-            ("limits.fetch_timeout", fetch_timeout.is_zero()),
-            ("limits.read_timeout", read_timeout.is_zero()),
-        ];
-        for (key, is_zero) in zeroes {
-            ensure!(!is_zero, "{key} must be more than zero");
-        }
-        for host in &self.limits.fetch_hosts {
-            ensure!(
-                host.parse::<std::net::IpAddr>().is_ok() || ::url::Host::parse(host).is_ok(),
-                "limits.fetch_hosts: {host:?} is not a host name or address; leave out the scheme, port and path"
-            );
-        }
-        Ok(())
+        ensure!(!self.policies.timeout.is_zero(), "policies.timeout must be more than zero");
+        ensure!(self.policies.memory.0 > 0, "policies.memory must be more than zero");
+        self.limits.check()
     }
 
     pub fn check_admin(&self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! What the demo is made of: built-in agents, sample media, and a folder to run the proxy from.
 //!
-//! It uses the proxy only as an operator would, through files and HTTP.
+//! It uses the proxy only as an operator would, through files and HTTP. Depends on `a2a`, `client`,
+//! `config`, `policy` and `transcode`.
 
 mod agents;
 mod caller;

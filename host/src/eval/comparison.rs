@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use serde::Serialize;
 
-use super::lines::{quoted, some_of};
+use super::lines::{self, quoted, some_of};
 use super::outcome::{Outcome, Results};
 use super::stats;
 use super::summary::{Grid, Summary, percent, points, seconds};
@@ -48,13 +48,20 @@ impl Pairing {
                 all[0].file
             );
         }
-        Ok(gaps.into_iter().map(|gap| format!("Left out, since {gap}.")).collect())
+        let gradings =
+            all.iter().map(|it| &it.outcomes[0].details.grading).filter(|it| !it.is_null());
+        let is_mixed = BTreeSet::from_iter(gradings.map(|it| it.to_string())).len() > 1;
+        let mixed =
+            is_mixed.then(|| "The files were graded with different --match or --field.".into());
+        Ok(gaps.into_iter().map(|gap| format!("Left out, since {gap}.")).chain(mixed).collect())
     }
 }
 
 fn is_same_task(a: &Outcome, b: &Outcome) -> bool {
     let is_ours = |it: &Outcome| it.details.setup.is_string();
-    a.category == b.category && (a.details.task == b.details.task || !is_ours(a) || !is_ours(b))
+    let lacks_category = [a, b].iter().any(|it| it.category == lines::no_category());
+    (a.category == b.category || lacks_category)
+        && (a.details.task == b.details.task || !is_ours(a) || !is_ours(b))
 }
 
 /// Every difference is A minus B, and every accuracy a fraction.
@@ -229,7 +236,10 @@ impl Comparison {
 
 fn categories(pairs: &[(&Outcome, &Outcome)]) -> Vec<Category> {
     let mut grouped = BTreeMap::<&str, (Vec<_>, Vec<_>)>::new();
-    pairs.iter().for_each(|&(a, b)| grouped.entry(&a.category).or_default().extend([(a, b)]));
+    for &(a, b) in pairs {
+        let category = if a.category == lines::no_category() { &b.category } else { &a.category };
+        grouped.entry(category).or_default().extend([(a, b)]);
+    }
     let category = |(name, (a, b))| {
         let (a, b) = (Summary::of(name, a), Summary::of(name, b));
         Category {

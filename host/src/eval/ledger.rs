@@ -1,5 +1,6 @@
 //! A results file that is being written. Each line is added whole, so that a run can resume.
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Write;
@@ -21,42 +22,31 @@ pub enum Resume {
 
 pub struct Ledger {
     pub path: PathBuf,
-    /// Locked against a second run.
-    file: File,
     /// The digest of all that the results depend on, but for their tasks.
     pub(super) setup: String,
     done: HashSet<String>,
+    /// The file, locked against a second run, and what it holds.
+    written: RefCell<(File, Vec<Outcome>)>,
 }
 
 impl Ledger {
     pub fn open(path: PathBuf, setup: String, tasks: &[Task], resume: Resume) -> Result<Self> {
-        let mut file = locked(&path)?;
+        let file = locked(&path)?;
         let mut kept = Vec::new();
         if resume != Resume::Restart {
-            let text = lines::read_text(&path)?;
-            let outcomes = Outcome::parse_all(&path, without_torn_line(&text))?;
-            check_same_run(&outcomes, &setup, tasks).with_context(|| {
+            kept = Outcome::parse_all(&path, without_torn_line(&lines::read_text(&path)?))?;
+            check_same_run(&kept, &setup, tasks).with_context(|| {
                 format!(
                     "cannot resume {}; give another --out, or --restart to discard it",
                     path.display()
                 )
             })?;
-            kept.extend(
-                outcomes.into_iter().filter(|it| resume == Resume::Keep || !it.has_failed()),
-            );
         }
-        // Replaced in one step, so that no interruption loses what was there.
-        let mut rewrite = || {
-            let mut fresh =
-                tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("")))?;
-            fresh.as_file().set_permissions(file.metadata()?.permissions())?;
-            fresh.as_file().lock()?;
-            fresh.write_all(kept.iter().map(line).collect::<String>().as_bytes())?;
-            file = fresh.persist(&path)?;
-            anyhow::Ok(())
-        };
-        rewrite().with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { path, file, setup, done: kept.into_iter().map(|it| it.id).collect() })
+        let done = kept.iter().filter(|it| resume == Resume::Keep || !it.has_failed());
+        let done = done.map(|it| it.id.clone()).collect();
+        let file = rewritten(&path, &file, &kept)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { path, setup, done, written: (file, kept).into() })
     }
 
     /// Whether an earlier run has done the task.
@@ -64,10 +54,27 @@ impl Ledger {
         self.done.contains(&task.id)
     }
 
-    pub(super) fn add(&self, outcome: &Outcome) -> Result<()> {
-        let written = (&self.file).write_all(line(outcome).as_bytes());
+    /// An error's line stays until it is replaced here. Without it, the accuracy would rise.
+    pub(super) fn add(&self, outcome: Outcome) -> Result<()> {
+        let (file, outcomes) = &mut *self.written.borrow_mut();
+        let written = match outcomes.iter().position(|it| it.id == outcome.id) {
+            Some(index) => {
+                outcomes[index] = outcome;
+                rewritten(&self.path, file, outcomes).map(|fresh| *file = fresh)
+            }
+            None => file.write_all(line(outcomes.push_mut(outcome)).as_bytes()),
+        };
         written.with_context(|| format!("cannot write {}", self.path.display()))
     }
+}
+
+/// Replaces the file in one step, so that no interruption loses what was there.
+fn rewritten(path: &Path, old: &File, outcomes: &[Outcome]) -> std::io::Result<File> {
+    let mut fresh = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new("")))?;
+    fresh.as_file().set_permissions(old.metadata()?.permissions())?;
+    fresh.as_file().lock()?;
+    fresh.write_all(outcomes.iter().map(line).collect::<String>().as_bytes())?;
+    Ok(fresh.persist(path)?)
 }
 
 fn locked(path: &Path) -> Result<File> {

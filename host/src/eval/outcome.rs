@@ -39,6 +39,7 @@ pub struct Details {
     pub bytes: Option<u64>,
     #[serde(deserialize_with = "if_fitting")]
     pub profile: Option<Profile>,
+    pub grading: Value,
     pub policy: Value,
     /// In a sweep.
     #[serde(deserialize_with = "if_fitting", skip_serializing_if = "Option::is_none")]

@@ -47,7 +47,7 @@ pub async fn run(
         let (message, priority) = (task.message(largest_file)?, task.priority_header());
         if kinds.insert((media_types(&message), priority.clone())) {
             for arm in arms {
-                arm.contender.rehearse(&message, priority.as_ref()).await;
+                arm.contender.rehearse(&message, priority.as_ref()).await?;
             }
         }
     }
@@ -62,7 +62,7 @@ pub async fn run(
             if let (true, Err(problem)) = (tried.is_down, &tried.answer) {
                 bail!("{problem}; the same command resumes the run");
             }
-            arm.ledger.add(&outcome(task, arm, grading, tried))?;
+            arm.ledger.add(outcome(task, arm, grading, tried))?;
             progress.inc(1);
         }
         Ok(())
@@ -103,18 +103,26 @@ fn outcome(
     for (modality, action) in decision.profile() {
         *profile.entry(modality.into()).or_default().entry(action.into()).or_default() += 1;
     }
-    let reason = decision.error.as_ref().map(|error| error.reason);
+    let graded = answer.as_ref().ok().map(|answer| grading.accepts(answer, &task.answers()));
+    let error = match (&answer, graded) {
+        (Err(message), _) => {
+            json!({ "reason": decision.error.as_ref().map(|it| it.reason), "message": message })
+        }
+        (_, Some(None)) => {
+            json!({ "reason": "NO_SUCH_FIELD", "message": "the answer has no JSON with that --field" })
+        }
+        _ => Value::Null,
+    };
     Outcome {
         id: task.id.clone(),
         category: task.category.clone(),
-        correct: answer.as_ref().is_ok_and(|answer| grading.accepts(answer, &task.answers())),
+        correct: graded == Some(Some(true)),
         latency_s: decision.latency_ms / 1000.0,
         details: Details {
             answer: json!(answer.as_ref().ok().map(|answer| excerpt(answer, ANSWER_BYTES))),
             expected: json!(task.answers()),
-            error: json!(
-                answer.err().map(|message| json!({ "reason": reason, "message": message }))
-            ),
+            error,
+            grading: json!(grading),
             transcoding_s: Some(decision.transcoding_ms / 1000.0),
             bytes: Some(decision.bytes_forwarded()),
             profile: Some(profile),

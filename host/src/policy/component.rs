@@ -29,6 +29,9 @@ const TRAP_GRACE: Duration = Duration::from_millis(30);
 /// The first instance also maps the component's memory image, so `validate` gets longer.
 const LEAST_VALIDATE_TIMEOUT: Duration = Duration::from_millis(400);
 
+/// How long a decision waits for an instance, before it is refused as overload.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
 /// Keeps a deadline within what a clock can hold.
 const FOR_EVER: Duration = Duration::from_secs(1 << 30);
 
@@ -46,7 +49,7 @@ pub struct Policy {
     sandbox: Arc<Sandbox>,
     component: PolicyPre<Guest>,
     /// This policy's share of the pool.
-    instances: Semaphore,
+    instances: Arc<Semaphore>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -81,7 +84,7 @@ impl Policy {
             sha256,
             origin,
             loaded_at: SystemTime::now(),
-            instances: Semaphore::new(sandbox.instances_per_policy as usize),
+            instances: Semaphore::new(sandbox.instances_per_policy as usize).into(),
             sandbox: sandbox.clone(),
         })
     }
@@ -124,7 +127,7 @@ impl Policy {
                 guest.modalgate_policy_router().call_validate(&mut store, &settings).await?;
             Ok((verdict.map_err(|why| excerpt(&why, 1024)), store.data().memory_used))
         };
-        self.call(Arc::default(), &at, validate).await
+        self.call(Arc::default(), &at, LONGEST_WAIT * 10, validate).await
     }
 
     /// Decides one message in a fresh instance, and checks the plan.
@@ -147,7 +150,7 @@ impl Policy {
                     .await?;
                 Ok((answer, store.data().memory_used))
             };
-            let mut run = self.call(question.clone(), at, route).await;
+            let mut run = self.call(question.clone(), at, LONGEST_WAIT, route).await;
             if let Err(Failure::Unanswered(ask @ Ask::Transcript(part, transcoder))) = &run.result
                 && let Some(surroundings) = &question.surroundings
             {
@@ -173,14 +176,22 @@ impl Policy {
         self: &Arc<Self>,
         question: Arc<Question>,
         at: &PolicyUse,
+        patience: Duration,
         function: impl FnOnce(Store<Guest>, bindings::Policy) -> F + Send + 'static,
     ) -> Run<T> {
+        let places = async {
+            let share = self.instances.clone().acquire_owned().await;
+            (share, self.sandbox.instances.clone().acquire_owned().await)
+        };
+        let Ok(places) = tokio::time::timeout(patience, places).await else {
+            return Run::unstarted(Failure::Busy(self.sandbox.instances_per_policy));
+        };
         let deadline = Instant::now() + at.timeout.min(FOR_EVER);
         let output = Output::default();
         let (policy, guest) = (self.clone(), Guest::new(question, output.clone(), at.memory));
         let call = self.sandbox.run(async move {
-            let _share = policy.instances.acquire().await?;
-            let _instance = policy.sandbox.instances.acquire().await?;
+            // Held with the instance, which may outlast a caller who has left.
+            let _places = places;
             let _ticking = policy.sandbox.ticker.keep_ticking();
             let mut store = policy.store(guest, deadline);
             let instance = policy.component.instantiate_async(&mut store).await?;

@@ -17,7 +17,8 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 pub struct Guest {
     pub question: Arc<Question>,
     pub output: Output,
-    wasi: WasiCtx,
+    /// Made when the guest first calls WASI, which many never do.
+    wasi: Option<Box<WasiCtx>>,
     handles: ResourceTable,
     memory_limit: u64,
     /// Summed over the guest's memories; a limit on each would let four pass it four times.
@@ -26,23 +27,21 @@ pub struct Guest {
 
 impl Guest {
     pub fn new(question: Arc<Question>, output: Output, memory_limit: u64) -> Self {
-        let wasi = WasiCtx::builder()
-            .stdout(output.clone())
-            .stderr(output.clone())
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .max_random_size(MAX_RANDOM_BYTES)
-            .build();
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
-        Self { question, output, wasi, handles, memory_limit, memory_used: 0 }
+        Self { question, output, wasi: None, handles, memory_limit, memory_used: 0 }
     }
 }
 
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.handles }
+        let wasi = self.wasi.get_or_insert_with(|| {
+            let mut wasi = WasiCtx::builder();
+            wasi.stdout(self.output.clone()).stderr(self.output.clone());
+            wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+            wasi.max_random_size(MAX_RANDOM_BYTES).build().into()
+        });
+        WasiCtxView { ctx: wasi, table: &mut self.handles }
     }
 }
 

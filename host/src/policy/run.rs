@@ -18,6 +18,8 @@ pub(super) const MAX_TRANSCRIPTS: usize = 64;
 pub enum Failure {
     #[error("it ran past its deadline of {}", humantime::format_duration(*.0))]
     Deadline(Duration),
+    #[error("all {0} of its instances are in use; try again later")]
+    Busy(u32),
     #[error("it ran out of stack")]
     Stack,
     #[error("it trapped: {0}")]
@@ -60,9 +62,18 @@ impl<T> Run<T> {
         }
     }
 
+    pub(super) fn unstarted(failure: Failure) -> Self {
+        let (result, written) = (Err(failure), Written::default());
+        Self { result, backtrace: None, memory: 0, waited: Duration::ZERO, written }
+    }
+
     pub(super) fn and_then<U>(self, check: impl FnOnce(T) -> Result<U, Failure>) -> Run<U> {
         let Self { result, backtrace, memory, waited, written } = self;
         Run { result: result.and_then(check), backtrace, memory, waited, written }
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.result.is_ok() && self.written.printed.is_empty() && self.written.logged.is_empty()
     }
 
     /// What the guest printed, then what it logged.
@@ -80,7 +91,10 @@ impl<T> Run<T> {
     /// The guest's words go in fields, which are escaped, so that they cannot forge a log line.
     pub fn logged(self, policy: &str) -> Result<T, Failure> {
         let Self { result, backtrace, written, .. } = self;
-        let failure = result.as_ref().err().filter(|it| !matches!(it, Failure::Unanswered(_)));
+        let failure = result
+            .as_ref()
+            .err()
+            .filter(|it| !matches!(it, Failure::Unanswered(_) | Failure::Busy(_)));
         // A guest that failed may have flooded, and its last lines tell the most.
         let skipped = failure.map_or(0, |_| written.logged.len().saturating_sub(10));
         for (level, text) in &written.logged[skipped..] {

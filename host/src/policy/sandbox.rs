@@ -30,7 +30,7 @@ pub struct Sandbox {
     pub(super) engine: Engine,
     pub(super) ticker: Ticker,
     /// The pool's free instances.
-    pub(super) instances: Semaphore,
+    pub(super) instances: Arc<Semaphore>,
     pub(super) instances_per_policy: u32,
     linker: Linker<Guest>,
     pub(super) slow_lane: Handle,
@@ -61,7 +61,7 @@ impl Sandbox {
             .build()?;
         Ok(Arc::new(Self {
             ticker: Ticker::start(&engine)?,
-            instances: Semaphore::new(instances as usize),
+            instances: Semaphore::new(instances as usize).into(),
             instances_per_policy,
             engine,
             linker,

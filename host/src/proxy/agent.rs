@@ -12,10 +12,10 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use url::Url;
 
-use super::body::{self, Pieces};
+use super::body;
 use super::fault::{AgentProblem, Fault};
 use super::health::Vitals;
-use super::upstream::Upstream;
+use super::upstream::{Pieces, Upstream};
 use crate::a2a::card::{self, Card, Endpoint};
 use crate::a2a::error::excerpt;
 use crate::a2a::protocol::Protocol;
@@ -71,7 +71,10 @@ impl Agent {
             config: config.clone(),
             vitals: before.map(|before| before.vitals.clone()).unwrap_or_default(),
             headers: config.headers()?,
-            upstream: upstream.clone(),
+            upstream: match &config.ca {
+                Some(authority) => Upstream::new(Some(authority))?,
+                None => upstream.clone(),
+            },
             known: ArcSwap::from_pointee(kept.unwrap_or_else(|| Known::new(config, None, None))),
             fetching: Mutex::new(()),
         });

@@ -12,9 +12,9 @@ use serde_json::Value;
 
 use super::agent::Agent;
 use super::body::{self, ReadError};
-use super::fault::{AgentProblem, Fault, cause};
-use super::headers;
+use super::fault::{AgentProblem, Fault};
 use super::stream::{Source, Stream};
+use super::{headers, response};
 use crate::a2a::VERSION_HEADER;
 use crate::a2a::call::Call;
 use crate::a2a::card::Card;
@@ -43,7 +43,7 @@ impl Answer {
     /// One that the proxy gives itself.
     pub fn own(protocol: Protocol, content: Content) -> Self {
         let mut head = http::Response::new(()).into_parts().0;
-        head.headers.insert(CONTENT_TYPE, body::content_type(protocol));
+        head.headers.insert(CONTENT_TYPE, response::content_type(protocol));
         Self { head, content }
     }
 
@@ -62,9 +62,9 @@ impl Answer {
         let bytes =
             body::read(&mut body, most.0, agent.config.timeout).await.map_err(
                 |error| match error {
-                    ReadError::TooLarge => AgentProblem::TooLarge(most),
+                    ReadError::TooLarge | ReadError::NoRoom => AgentProblem::TooLarge(most),
                     ReadError::Stalled => AgentProblem::Timeout(agent.config.timeout),
-                    ReadError::Broken(error) => AgentProblem::BrokeOff(cause(error)),
+                    ReadError::Broken(cause) => AgentProblem::BrokeOff(cause),
                 },
             )?;
         let reply = match protocol {
@@ -127,7 +127,7 @@ impl Answer {
                 match crossing.reply(head.status.as_u16(), &bytes) {
                     Ok((status, translated)) => {
                         head.status = StatusCode::from_u16(status).unwrap_or(head.status);
-                        head.headers.insert(CONTENT_TYPE, body::content_type(call.protocol));
+                        head.headers.insert(CONTENT_TYPE, response::content_type(call.protocol));
                         Content::Whole(translated, reply)
                     }
                     Err(loss) => Content::Unusable(Fault::lost(loss, &bytes), Some(reply)),

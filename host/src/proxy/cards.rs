@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::agent::Agent;
 use super::fault::Fault;
 use super::visit::Visit;
-use super::{Response, Route, Snapshot, body, headers};
+use super::{Response, Route, Snapshot, headers, response};
 use crate::a2a::card::{Card, Front};
 use crate::a2a::media::Modality;
 
@@ -36,8 +36,10 @@ pub async fn serve(
     let json = completed(snapshot, route, &url, card).to_string();
     let tag = format!("\"{}\"", hex::encode(&Sha256::digest(&json)[..12]));
     let mut response = match headers::text(caller, IF_NONE_MATCH) {
-        Some(tags) if tags.contains(&tag) => body::json(StatusCode::NOT_MODIFIED, String::new()),
-        _ => body::json(StatusCode::OK, json),
+        Some(tags) if tags.contains(&tag) => {
+            response::json(StatusCode::NOT_MODIFIED, String::new())
+        }
+        _ => response::json(StatusCode::OK, json),
     };
     let freshness = route.members.iter().map(|member| member.config.card_ttl).min();
     headers::set(response.headers_mut(), ETAG, &tag);
@@ -87,7 +89,7 @@ fn public_url(snapshot: &Snapshot, route: &Route, caller: &HeaderMap) -> String 
     let host = caller.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let host = host.map_or_else(|| snapshot.config.listen.to_string(), |host| host.to_string());
     // Each proxy in a chain adds its own, and the first is the caller's.
-    let secure =
-        headers::text(caller, "x-forwarded-proto").is_some_and(|it| it.starts_with("https"));
+    let forwarded = headers::text(caller, "x-forwarded-proto");
+    let secure = forwarded.map_or(snapshot.config.tls.is_some(), |it| it.starts_with("https"));
     format!("{}://{host}/{path}", if secure { "https" } else { "http" })
 }

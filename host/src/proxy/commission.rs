@@ -100,8 +100,8 @@ impl Commission {
         record: &mut Record,
     ) -> Result<Answer, Fault> {
         let line = self.line.clone();
-        let leg = line.leg()?;
-        record.going(&leg);
+        let mut leg = line.leg()?;
+        let span = record.going(&mut leg).clone();
         if leg.protocol().is_01() {
             (self.ids, self.is_open) = (Ids::default().or_new(), true);
         } else if line.agent.known().card.as_ref().is_some_and(|it| it.claims("streaming")) {
@@ -110,7 +110,9 @@ impl Commission {
             record.sending(&leg, None, &self.ids, outgoing.length());
             let line = line.clone();
             let opened = self.opening.insert(Box::pin(async move {
-                let mut answer = line.leg()?.forward(&call, outgoing).await?;
+                let mut leg = line.leg()?;
+                leg.trace(&span);
+                let mut answer = leg.forward(&call, outgoing).await?;
                 let ids = match &mut answer.content {
                     Content::Stream(stream) => stream.peek_ids().await?,
                     _ => Ids::default(),

@@ -9,6 +9,7 @@ use super::fault::Fault;
 use super::record::Record;
 use super::routing::Course;
 use super::snapshot::Routing;
+use super::trace::Span;
 use super::transcoding::Transcoding;
 use super::visit::Visit;
 use crate::a2a::call::Call;
@@ -17,6 +18,7 @@ use crate::a2a::json::{Json, Object};
 use crate::a2a::media::Modality;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::translate;
+use crate::store::Decision;
 use crate::transcode::{self, Transcoder, Transcript};
 
 /// The caller's other headers, its credentials above all, were meant for the agent that it called.
@@ -29,8 +31,16 @@ impl Transcoding {
         index: usize,
         with: &Transcoder,
         specialist: &str,
+        span: &Span,
     ) -> Result<Transcript, Fault> {
-        let mut record = self.consultations.open(self.gateway.clone(), index, specialist);
+        let mut record = Record::unlogged(
+            self.gateway.clone(),
+            self.decisions.clone(),
+            span.child("consultation"),
+        );
+        let Decision { request_id, agent, method, part, .. } = &mut record.decision;
+        (*request_id, *agent) = (self.request_id.clone(), specialist.into());
+        (*method, *part) = (Method::Send.name(), Some(index));
         let answer = with.admit(async {
             let errand = self.errand(index, specialist)?;
             let _turn = with.turn().await;
@@ -51,7 +61,7 @@ impl Transcoding {
         index: usize,
         specialist: &str,
     ) -> Result<(), Fault> {
-        let mut record = Record::unlogged(self.gateway.clone(), Arc::default());
+        let mut record = Record::unlogged(self.gateway.clone(), Arc::default(), Span::default());
         self.errand(index, specialist)?.rehearse(&mut record).await
     }
 

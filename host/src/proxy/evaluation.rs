@@ -7,11 +7,13 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
 use super::agent::discover_members;
+use super::collected::Collected;
 use super::errand::Errand;
 use super::fault::Fault;
-use super::record::{Collected, Record};
+use super::record::Record;
 use super::routing::Course;
 use super::snapshot::Routing;
+use super::trace::Span;
 use super::visit::Visit;
 use super::{Gateway, Loaded, Route, headers, phase};
 use crate::a2a::envelope::Envelope;
@@ -30,7 +32,7 @@ pub struct Tried {
     /// The agent's answer, or an error's message as a caller would get it.
     pub answer: Result<String, String>,
     pub decision: Decision,
-    /// Whether an agent could not even be connected to, which says nothing of the policy.
+    /// Whether a server could not even be connected to, which says nothing of the policy.
     pub is_down: bool,
 }
 
@@ -62,21 +64,28 @@ impl Contender {
 
     /// The agent's name, the policy's version, its settings and its transcoders.
     pub fn facts(&self) -> Value {
-        json!([self.route.name, phase::facts(&self.routing)])
+        let own = &self.routing.transcoders;
+        let nested =
+            Vec::from_iter(own.specialists().map(|(_, specialist)| own.within(specialist)));
+        let settings = nested.iter().chain([own]).flat_map(|choice| choice.settings());
+        let servers =
+            settings.map(|(_, it)| json!([it.url.as_ref().map(|url| url.as_str()), it.model]));
+        json!([self.route.name, phase::facts(&self.routing), servers.collect::<Value>()])
     }
 
-    /// Loads the models that the message would need. A failure is left for [`Self::send`] to meet.
-    pub async fn rehearse(&self, message: &Value, priority: Option<&HeaderValue>) {
-        let mut record = Record::unlogged(self.gateway.clone(), Arc::default());
-        if let Ok(errand) = self.errand(message, priority) {
-            errand.rehearse(&mut record).await.ok();
+    /// Loads the models that the message would need. Any other failure is left for [`Self::send`] to meet.
+    pub async fn rehearse(&self, message: &Value, priority: Option<&HeaderValue>) -> Result<()> {
+        let mut record = Record::unlogged(self.gateway.clone(), Arc::default(), Span::default());
+        match async { self.errand(message, priority)?.rehearse(&mut record).await }.await {
+            Err(unloaded @ Fault::Transcode { .. }) => Err(unloaded.into()),
+            _ => Ok(()),
         }
     }
 
     pub async fn send(&self, message: &Value, priority: Option<&HeaderValue>) -> Tried {
         // Reading the message is the caller's work, and is not timed.
         let (errand, collected) = (self.errand(message, priority), Arc::<Collected>::default());
-        let mut record = Record::unlogged(self.gateway.clone(), collected.clone());
+        let mut record = Record::unlogged(self.gateway.clone(), collected.clone(), Span::default());
         let answer = async { errand?.run(&mut record).await }.await;
         match &answer {
             Ok(_) => record.end(),

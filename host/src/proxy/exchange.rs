@@ -12,6 +12,7 @@ use super::leg::Leg;
 use super::ownership::{self, Deed};
 use super::record::Record;
 use super::routing::{self, Routed};
+use super::trace::Span;
 use super::visit::{Target, Visit};
 use super::witness::Witness;
 use super::{Gateway, Response, Snapshot, body, cards, headers, listing};
@@ -29,7 +30,7 @@ pub async fn run(
     request: http::Request<Incoming>,
     peer: SocketAddr,
 ) -> Response {
-    let mut record = Record::new(gateway);
+    let mut record = Record::new(gateway, Span::of_call(request.headers()));
     let answer = exchange(snapshot, target, request, peer, &mut envelope, &mut record).await;
     let answer = answer
         .unwrap_or_else(|fault| Answer::own(envelope.protocol, Content::Unusable(fault, None)));
@@ -53,7 +54,8 @@ async fn exchange(
             return Err(fault);
         }
     };
-    let body = body::read_request(&head.headers, body, &snapshot.config.limits).await?;
+    let limits = &snapshot.config.limits;
+    let body = body::read_request(&head.headers, body, limits.body, limits).await?;
     // Even where nothing is served, the error repeats the call's id.
     let Target { route, resource, path } = target.inspect_err(|_| {
         if !body.is_empty() && !envelope.is_bare() {
@@ -93,8 +95,8 @@ async fn exchange(
     }
 
     // Forward it, in the agent's protocol and under the agent's names for things.
-    let leg = Leg::new(&visit, &agent, call.protocol, record.id())?;
-    record.going(&leg);
+    let mut leg = Leg::new(&visit, &agent, call.protocol, record.id())?;
+    record.going(&mut leg);
     let ids = standing.ids_for(&call, &agent, leg.protocol());
     let outgoing = leg.prepare(&call, envelope, &ids, parts)?;
     if call.method.sends() {

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use http::StatusCode;
 use http::header::{ALLOW, CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE};
 
-use super::{Response, body};
+use super::{Response, response};
 use crate::a2a::envelope::Envelope;
 use crate::a2a::error::{self as code, Invalid, RpcError};
 use crate::a2a::json::Loss;
@@ -28,7 +28,11 @@ pub enum Fault {
     NotPlainJson(&'static str),
     #[error("the request is larger than the limit of {0} (limits.body)")]
     TooLarge(ByteSize),
-    #[error("the request's body stalled or broke off")]
+    #[error("the proxy holds its limit of {0} in bodies (limits.buffered); try again later")]
+    NoRoom(ByteSize),
+    #[error("the proxy has its limit of {0} connections (limits.connections); try again later")]
+    Crowded(usize),
+    #[error("the request's body came too slowly, or broke off")]
     Incomplete,
     #[error(transparent)]
     Invalid(#[from] Invalid),
@@ -114,6 +118,7 @@ impl Fault {
             Self::WrongVerb(_) => (405, code::INVALID_REQUEST, "INVALID_REQUEST"),
             Self::NotPlainJson(_) => (415, code::INVALID_REQUEST, "INVALID_REQUEST"),
             Self::TooLarge(_) => (413, code::INVALID_REQUEST, "REQUEST_TOO_LARGE"),
+            Self::NoRoom(_) | Self::Crowded(_) => (503, code::INTERNAL_ERROR, "OVERLOADED"),
             Self::Incomplete => (408, code::INVALID_REQUEST, "INVALID_REQUEST"),
             Self::Invalid(invalid) => (200, invalid.code(), "INVALID_REQUEST"),
             Self::Version(_) => (200, code::VERSION_NOT_SUPPORTED, "VERSION_NOT_SUPPORTED"),
@@ -129,7 +134,10 @@ impl Fault {
             Self::NotAllowed(_) => (403, code::INVALID_REQUEST, "NOT_ALLOWED"),
             Self::NotFound(_) => (200, code::TASK_NOT_FOUND, "TASK_NOT_FOUND"),
             Self::Unverifiable => (503, code::INTERNAL_ERROR, "STORE_UNAVAILABLE"),
-            Self::Policy { .. } => (200, code::INTERNAL_ERROR, "POLICY_FAILED"),
+            Self::Policy { failure: busy @ Failure::Busy(_), .. } => {
+                (503, code::INTERNAL_ERROR, policy_reason(busy))
+            }
+            Self::Policy { failure, .. } => (200, code::INTERNAL_ERROR, policy_reason(failure)),
             Self::Refused { refusal, .. } => match refusal.kind {
                 RefusalKind::Content => (200, code::CONTENT_TYPE_NOT_SUPPORTED, "POLICY_REFUSED"),
                 RefusalKind::Forbidden => (403, code::INVALID_REQUEST, "POLICY_REFUSED"),
@@ -140,7 +148,9 @@ impl Fault {
                     (200, code::CONTENT_TYPE_NOT_SUPPORTED, "PART_UNREADABLE")
                 }
                 Transcode::Fetch(_) => (200, code::INVALID_PARAMS, "PART_NOT_FETCHED"),
-                Transcode::Failed(_) => (200, code::INTERNAL_ERROR, "TRANSCODER_FAILED"),
+                Transcode::Failed(_) | Transcode::Unreachable(_) => {
+                    (200, code::INTERNAL_ERROR, "TRANSCODER_FAILED")
+                }
                 Transcode::Busy => (503, code::INTERNAL_ERROR, "TRANSCODER_BUSY"),
             },
             Self::Unasked(Transcode::Busy) => (503, code::INTERNAL_ERROR, "TRANSCODER_BUSY"),
@@ -200,8 +210,14 @@ impl Fault {
         RpcError::new(status, code, reason, message)
     }
 
+    /// Whether an agent or a transcoder's server could not even be connected to.
     pub fn is_unreachable(&self) -> bool {
-        matches!(self.agents_problem(), Some(AgentProblem::Unreachable(_)))
+        match self {
+            Self::Consultation { cause, .. } => cause.is_unreachable(),
+            Self::Agent { problem, .. } => matches!(problem, AgentProblem::Unreachable(_)),
+            Self::Transcode { error, .. } => matches!(error, transcode::Error::Unreachable(_)),
+            _ => false,
+        }
     }
 
     fn agents_problem(&self) -> Option<&AgentProblem> {
@@ -214,8 +230,9 @@ impl Fault {
 
     pub fn response(&self, envelope: &Envelope) -> Response {
         let (status, error) = envelope.error(self.error());
-        let mut response = body::json(StatusCode::from_u16(status).unwrap_or(self.status()), error);
-        response.headers_mut().insert(CONTENT_TYPE, body::content_type(envelope.protocol));
+        let mut response =
+            response::json(StatusCode::from_u16(status).unwrap_or(self.status()), error);
+        response.headers_mut().insert(CONTENT_TYPE, response::content_type(envelope.protocol));
         self.explain(&mut response);
         response
     }
@@ -232,6 +249,10 @@ impl Fault {
         };
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
+}
+
+pub fn policy_reason(failure: &Failure) -> &'static str {
+    if matches!(failure, Failure::Busy(_)) { "POLICY_BUSY" } else { "POLICY_FAILED" }
 }
 
 /// The innermost cause, which is the one that says what happened.

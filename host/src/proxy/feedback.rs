@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::fault::Fault;
-use super::{Gateway, Response, body, visit};
+use super::{Gateway, Response, body, response, visit};
 use crate::a2a::call::without_mark;
 use crate::a2a::error::excerpt;
-use crate::config::Limits;
+
 use crate::experiment::metric;
 use crate::store::{Feedback, Id, Write};
 
@@ -30,11 +30,16 @@ struct Body {
 }
 
 pub async fn handle(gateway: &Gateway, request: http::Request<Incoming>) -> Response {
-    let refusal = |status, error: String| body::json(status, json!({ "error": error }).to_string());
-    let response = match gateway.snapshot().authenticate(request.headers()).await {
+    let refusal =
+        |status, error: String| response::json(status, json!({ "error": error }).to_string());
+    let caller = match gateway.snapshot().authenticate(request.headers()).await {
+        Ok(_) if request.method() != Method::POST => Err(Fault::WrongVerb("POST")),
+        caller => caller,
+    };
+    let response = match caller {
         Ok(caller) => match record(gateway, visit::caller_key(caller.as_deref()), request).await {
             Ok(experiments) => {
-                body::json(StatusCode::OK, json!({ "experiments": experiments }).to_string())
+                response::json(StatusCode::OK, json!({ "experiments": experiments }).to_string())
             }
             Err((status, error)) => refusal(status, error),
         },
@@ -55,15 +60,8 @@ async fn record(
     request: http::Request<Incoming>,
 ) -> Result<u64, (StatusCode, String)> {
     let (head, body) = request.into_parts();
-    let limits = Limits {
-        body: MAX_BODY,
-        read_timeout: gateway.snapshot().config.limits.read_timeout,
-        ..Limits::default()
-    };
-    let json = match head.method {
-        Method::POST => body::read_request(&head.headers, body, &limits).await,
-        _ => Err(Fault::WrongVerb("POST")),
-    };
+    let config = gateway.snapshot().config.clone();
+    let json = body::read_request(&head.headers, body, MAX_BODY, &config.limits).await;
     let json = json.map_err(|fault| match fault {
         Fault::TooLarge(most) => {
             (fault.status(), format!("feedback is larger than the limit of {most}"))

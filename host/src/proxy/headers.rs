@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
-use super::body::JSON;
+use super::response::JSON;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::{self, credentials, media};
 

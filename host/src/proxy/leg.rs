@@ -10,6 +10,7 @@ use super::agent::Agent;
 use super::answer::{Answer, Content};
 use super::fault::{AgentProblem, Fault};
 use super::headers;
+use super::trace::Span;
 use super::visit::Visit;
 use crate::a2a::call::{Call, Ids};
 use crate::a2a::card::Endpoint;
@@ -66,6 +67,10 @@ impl<'a> Leg<'a> {
             query = query.map(|query| credentials::removed_from_query(&query, &card.key_headers));
         }
         Ok(Self { visit, agent, endpoint, headers, query })
+    }
+
+    pub fn trace(&mut self, span: &Span) {
+        span.inject(&mut self.headers);
     }
 
     pub fn protocol(&self) -> Protocol {

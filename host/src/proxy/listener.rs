@@ -2,33 +2,65 @@
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
-use tokio::net::TcpListener;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use rustls::ServerConfig;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::Response;
+use super::impatient::Impatient;
+use super::workers::Workers;
 
 /// Also how long a connection may idle. Longer than the 60 s of common load balancers, so that
 /// they are the side that closes.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(75);
 
+/// For a TLS handshake, and for the whole of a connection that is only to be refused.
+const BRIEF: Duration = Duration::from_secs(10);
+
+/// Connections over the limit that are being told so. Any more are closed without a word.
+const REFUSALS: usize = 256;
+
+/// Connections that wait to be accepted. The usual 128 would drop some of a burst.
+const BACKLOG: u32 = 4096;
+
+/// What applies to a connection, as the configuration stands when it opens.
+pub struct Terms {
+    pub tls: Option<Arc<ServerConfig>>,
+    pub write_timeout: Duration,
+    pub most_connections: usize,
+}
+
+pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// `handle` is also told whether the connection is over the limit, and is to be refused.
 pub async fn serve<F>(
     listener: TcpListener,
+    workers: Workers,
     shutdown: CancellationToken,
-    handle: impl Fn(http::Request<Incoming>, SocketAddr) -> F + Clone + Send + 'static,
+    terms: impl Fn() -> Terms,
+    handle: impl Fn(http::Request<Incoming>, SocketAddr, bool) -> F + Clone + Send + 'static,
 ) where
     F: Future<Output = Response> + Send + 'static,
 {
-    let connections = GracefulShutdown::new();
-    let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    let (connections, refusals) = (GracefulShutdown::new(), Arc::new(Semaphore::new(REFUSALS)));
     while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
-        let (stream, peer) = match accepted {
+        let (stream, peer) = match accepted.and_then(|(it, peer)| Ok((it.into_std()?, peer))) {
             Ok(accepted) => accepted,
             Err(error) => {
                 // Usually no file descriptors are left, and trying again at once would spin.
@@ -37,14 +69,50 @@ pub async fn serve<F>(
                 continue;
             }
         };
-        let _ = stream.set_nodelay(true);
-        let handle = handle.clone();
-        let service = hyper::service::service_fn(move |request| {
-            let response = handle(request, peer);
-            async move { Ok::<_, Infallible>(response.await) }
-        });
-        tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service)));
+        let (terms, watcher, handle) = (terms(), connections.watcher(), handle.clone());
+        let refusing = REFUSALS - refusals.available_permits();
+        let is_over = workers.tasks().saturating_sub(refusing) >= terms.most_connections;
+        let connection =
+            open(stream, terms, watcher, move |request| handle(request, peer, is_over));
+        if !is_over {
+            workers.spawn(connection);
+        } else if let Ok(place) = refusals.clone().try_acquire_owned() {
+            workers.spawn(async move { drop((timeout(BRIEF, connection).await, place)) });
+        }
     }
     drop(listener);
     connections.shutdown().await;
+}
+
+async fn open<F: Future<Output = Response> + Send + 'static>(
+    stream: std::net::TcpStream,
+    terms: Terms,
+    watcher: Watcher,
+    handle: impl Fn(http::Request<Incoming>) -> F + Send + 'static,
+) {
+    let Ok(stream) = TcpStream::from_std(stream) else { return };
+    let _ = stream.set_nodelay(true);
+    let stream = Impatient::new(stream, terms.write_timeout);
+    // Boxed, so that a connection takes only the memory of the kind that it is.
+    match terms.tls {
+        None => Box::pin(converse(stream, watcher, handle)).await,
+        Some(tls) => match Box::pin(timeout(BRIEF, TlsAcceptor::from(tls).accept(stream))).await {
+            Ok(Ok(stream)) => Box::pin(converse(Box::new(stream), watcher, handle)).await,
+            Ok(Err(error)) => tracing::debug!(%error, "TLS handshake failed"),
+            Err(_) => tracing::debug!("TLS handshake timed out"),
+        },
+    }
+}
+
+async fn converse<F: Future<Output = Response> + Send + 'static>(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    watcher: Watcher,
+    handle: impl Fn(http::Request<Incoming>) -> F + Send + 'static,
+) {
+    let service = hyper::service::service_fn(move |request| {
+        Box::pin(futures_util::FutureExt::map(handle(request), Ok::<_, Infallible>))
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    let _ = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await;
 }

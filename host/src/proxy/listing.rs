@@ -3,6 +3,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
@@ -55,10 +56,13 @@ pub async fn answer(
     let known = record.gateway.store.tasks(&listing, (cursor.0, &cursor.1), MAX_SCANNED + 1).await;
     let (total, rows) = known.map_err(|_| Fault::Unverifiable)?;
 
+    let listed = visit.members().filter(|member| rows.iter().any(|row| row.agent == member.name));
+    join_all(listed.map(|member| member.discover())).await;
+
     let (mut tasks, mut scanned) = (Vec::new(), 0);
     let found = stream::iter(0..rows.len().min(MAX_SCANNED as usize));
     let mut found = found
-        .map(|index| get(visit, &rows[index], &wanted, envelope, record.id()))
+        .map(|index| get(visit, &rows[index], &wanted, envelope, record))
         .buffered(AT_ONCE.min(wanted.page_size));
     while tasks.len() < wanted.page_size
         && let Some(found) = found.next().await
@@ -91,7 +95,7 @@ async fn get(
     row: &Owner,
     wanted: &Wanted,
     envelope: &Envelope,
-    request_id: &str,
+    record: &Record,
 ) -> Result<Found, Fault> {
     let agent =
         visit.members().find(|member| member.name == row.agent).ok_or(Fault::Unverifiable)?;
@@ -100,8 +104,8 @@ async fn get(
         Protocol::Rest => Call::of_params(Method::Get, params.to_string().into(), 0)?,
         _ => envelope.call(Method::Get, params.into())?,
     };
-    agent.discover().await;
-    let leg = Leg::new(visit, agent, call.protocol, request_id)?;
+    let mut leg = Leg::new(visit, agent, call.protocol, record.id())?;
+    leg.trace(&record.span);
     let answer = leg.forward(&call, leg.prepare(&call, envelope, &row.ids, None)?).await?;
     let opened = match &answer.content {
         Content::Whole(bytes, reply) => {

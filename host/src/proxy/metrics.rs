@@ -1,5 +1,6 @@
 //! The counters behind `/metrics`. Every label is a configured name or one of a fixed set.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use http::StatusCode;
@@ -12,7 +13,7 @@ use super::routing::Answer;
 use crate::policy;
 use crate::store::Decision;
 
-type Labels<const N: usize> = [(&'static str, String); N];
+type Labels<const N: usize> = [(&'static str, Cow<'static, str>); N];
 type Durations<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 
 pub struct Metrics {
@@ -84,9 +85,11 @@ impl Metrics {
 
     /// The agent and the method are empty for a call that was refused before they were known.
     pub(super) fn call_ended(&self, call: &Decision) {
-        let agent = || ("agent", call.agent.clone());
-        let outcome =
-            call.error.as_ref().map_or("ok".into(), |error| error.reason.to_ascii_lowercase());
+        let agent = || ("agent", Cow::from(call.agent.clone()));
+        let outcome = call
+            .error
+            .as_ref()
+            .map_or("ok".into(), |error| error.reason.to_ascii_lowercase().into());
         self.calls
             .get_or_create(&[agent(), ("method", call.method.into()), ("outcome", outcome)])
             .inc();
@@ -106,7 +109,9 @@ impl Metrics {
                 .inc();
         }
         if let Some((experiment, arm)) = call.experiment.clone().zip(call.arm.clone()) {
-            self.arm_messages.get_or_create(&[("experiment", experiment), ("arm", arm)]).inc();
+            self.arm_messages
+                .get_or_create(&[("experiment", experiment.into()), ("arm", arm.into())])
+                .inc();
         }
     }
 
@@ -116,19 +121,23 @@ impl Metrics {
             Ok(policy::Decision::Reject(_)) => "reject",
             Err(_) => "failure",
         };
-        self.decisions.get_or_create(&[("policy", name.into()), ("result", result.into())]).inc();
-        self.decision_seconds.get_or_create(&[("policy", name.into())]).observe(took.as_secs_f64());
+        self.decisions
+            .get_or_create(&[("policy", name.to_owned().into()), ("result", result.into())])
+            .inc();
+        self.decision_seconds
+            .get_or_create(&[("policy", name.to_owned().into())])
+            .observe(took.as_secs_f64());
     }
 
     pub(super) fn transcoded(&self, name: &str, succeeded: bool, took: Duration) {
         let labels = [
-            ("transcoder", name.into()),
+            ("transcoder", name.to_owned().into()),
             ("result", if succeeded { "ok" } else { "error" }.into()),
         ];
         self.transcode_seconds.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
     pub(super) fn feedback(&self, status: StatusCode) {
-        self.feedback.get_or_create(&[("status", status.as_str().into())]).inc();
+        self.feedback.get_or_create(&[("status", status.as_str().to_owned().into())]).inc();
     }
 }

@@ -1,13 +1,15 @@
 //! A request's way from the caller to the agent and back. [`exchange`] shows all of it.
 //!
-//! Depends on every folder but `admin`, `cli`, `demo` and `eval`.
+//! Depends on `a2a`, `config`, `experiment`, `policy`, `store` and `transcode`.
 
 mod agent;
 mod answer;
 mod assignment;
 mod auth;
 mod body;
+mod buffer;
 mod cards;
+mod collected;
 mod commission;
 mod consultation;
 mod errand;
@@ -17,6 +19,7 @@ mod fault;
 mod feedback;
 mod headers;
 mod health;
+mod impatient;
 mod leg;
 pub mod listener;
 mod listing;
@@ -26,17 +29,20 @@ mod phase;
 mod pushed;
 mod record;
 mod reload;
+mod response;
 mod routing;
 mod shadow;
 mod snapshot;
 mod stream;
 mod surroundings;
+mod trace;
 mod traffic;
 mod transcoding;
 mod upkeep;
 mod upstream;
 mod visit;
 mod witness;
+mod workers;
 
 use std::sync::Arc;
 
@@ -44,12 +50,15 @@ use arc_swap::ArcSwap;
 use tokio::sync::Notify;
 
 pub use agent::Agent;
-pub use body::discard;
+pub use body::{ReadError, discard, read as read_body};
+pub use buffer::held as buffered_bytes;
 pub use evaluation::{Contender, Tried};
 pub use reload::{Loaded, Reloader};
 pub use snapshot::{Route, Snapshot};
-pub use traffic::handle;
+pub use trace::TRACER;
+pub use traffic::{handle, turn_away};
 pub use upkeep::STOP_POLL;
+pub use workers::{Threads, Workers};
 
 use crate::store::Store;
 use assignment::Assigner;

@@ -1,59 +1,30 @@
 //! What became of one call: gathered along its way, and written down when it ends, however it ends.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use http::HeaderMap;
 
 use super::assignment::Assignment;
+use super::collected::Collected;
 use super::fault::Fault;
 use super::health::Open;
 use super::leg::Leg;
 use super::ownership::Deed;
 use super::shadow::Shadowing;
+use super::trace::Span;
 use super::visit::Visit;
 use super::witness::Witness;
 use super::{Gateway, headers};
 use crate::a2a::call::{Call, Ids};
 use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
-use crate::a2a::protocol::Method;
+
 use crate::a2a::reply::Reply;
 use crate::experiment::Outcome;
 use crate::policy::{Action, Plan};
 use crate::store::{self, Binding, Decision, Failure, PartDecision, TaskState, Write};
-
-/// The decisions of records that have ended.
-#[derive(Default)]
-pub struct Collected(Mutex<Vec<Decision>>);
-
-impl Collected {
-    pub fn take(&self) -> Vec<Decision> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    fn add(&self, decision: Decision) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(decision);
-    }
-}
-
-/// Opens records that will stand within another.
-pub struct Consultations {
-    request_id: String,
-    collected: Arc<Collected>,
-}
-
-impl Consultations {
-    pub fn open(&self, gateway: Arc<Gateway>, part: usize, specialist: &str) -> Record {
-        let mut record = Record::unlogged(gateway, self.collected.clone());
-        let Decision { request_id, agent, method, .. } = &mut record.decision;
-        (*request_id, *agent, *method) =
-            (self.request_id.clone(), specialist.into(), Method::Send.name());
-        record.decision.part = Some(part);
-        record
-    }
-}
 
 pub struct Record {
     pub gateway: Arc<Gateway>,
@@ -71,7 +42,10 @@ pub struct Record {
     pub transcoding: Duration,
     /// Where the decision goes, if not to the log.
     collector: Option<Arc<Collected>>,
-    consulted: Arc<Collected>,
+    /// The decisions of its consultations.
+    pub consulted: Arc<Collected>,
+    pub span: Span,
+    agents_span: Span,
     started: Instant,
     /// In microseconds since 1970.
     at: i64,
@@ -86,7 +60,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(gateway: Arc<Gateway>) -> Self {
+    pub fn new(gateway: Arc<Gateway>, span: Span) -> Self {
         let (request_id, at) = (uuid::Uuid::now_v7().to_string(), store::now());
         Self {
             gateway,
@@ -101,6 +75,8 @@ impl Record {
             transcoding: Duration::ZERO,
             collector: None,
             consulted: Arc::default(),
+            span,
+            agents_span: Span::default(),
             started: Instant::now(),
             at,
             follows_tasks: false,
@@ -112,14 +88,10 @@ impl Record {
     }
 
     /// For a message of the proxy's own, whose decision goes to `collector`.
-    pub fn unlogged(gateway: Arc<Gateway>, collector: Arc<Collected>) -> Self {
-        let mut record = Self::new(gateway);
+    pub fn unlogged(gateway: Arc<Gateway>, collector: Arc<Collected>, span: Span) -> Self {
+        let mut record = Self::new(gateway, span);
         record.collector = Some(collector);
         record
-    }
-
-    pub fn consultations(&self) -> Consultations {
-        Consultations { request_id: self.id().to_owned(), collected: self.consulted.clone() }
     }
 
     /// What the agent has said of its task so far.
@@ -145,9 +117,14 @@ impl Record {
     }
 
     /// Notes which agent the call is for.
-    pub fn going(&mut self, leg: &Leg<'_>) {
+    pub fn going(&mut self, leg: &mut Leg<'_>) -> &Span {
         self.decision.member = leg.visit.route.group.as_ref().map(|_| leg.agent.name.clone());
         self.decision.agent_protocol = Some(leg.protocol());
+        self.agents_span = self.span.outgoing("agent");
+        self.agents_span.set("modalgate.agent", &leg.agent.name);
+        self.agents_span.set("modalgate.protocol", leg.protocol().name());
+        leg.trace(&self.agents_span);
+        &self.agents_span
     }
 
     /// Notes that a message is about to go, under these ids.
@@ -231,8 +208,11 @@ impl Record {
     /// Makes durable what the caller is about to learn, so that its next message and its feedback
     /// find it at any replica. Costs nothing when there is no news that a later call needs.
     pub async fn save(&mut self) {
-        let writes = [self.owners(), self.news()].into_iter().flatten();
-        join_all(writes.map(|write| self.gateway.store.committer.commit_if_up(write))).await;
+        let writes = Vec::from_iter([self.owners(), self.news()].into_iter().flatten());
+        if !writes.is_empty() {
+            let committer = &self.gateway.store.committer;
+            join_all(writes.into_iter().map(|write| committer.commit_if_up(write))).await;
+        }
     }
 
     fn owners(&mut self) -> Option<Write> {
@@ -352,6 +332,8 @@ impl Drop for Record {
         let Decision { request_id: id, agent, method, policy, state, latency_ms, .. } = &decision;
         tracing::debug!(id, agent, method, policy, state, latency_ms, "call ended");
         self.gateway.metrics.call_ended(&decision);
+        self.agents_span.end(decision.error.as_ref().map(|error| error.reason));
+        self.span.end_call(&decision);
         if let Some(collector) = &self.collector {
             return collector.add(decision);
         }

@@ -80,7 +80,7 @@ impl Reloader {
             let mut reloader = Self {
                 source,
                 runtime,
-                upstream: Upstream::new()?,
+                upstream: Upstream::new(None)?,
                 catalog: Catalog::new(sandbox, watcher.hints())?,
                 pushed: pushed.clone(),
                 watcher,
@@ -201,7 +201,7 @@ impl Reloader {
     fn config_paths(&self, serving: &Config) -> impl Iterator<Item = PathBuf> + use<> {
         let configs = [serving].into_iter().chain(self.newest.as_deref().ok());
         let secrets: Vec<PathBuf> =
-            configs.flat_map(Config::secret_files).map(PathBuf::from).collect();
+            configs.flat_map(Config::watched_files).map(PathBuf::from).collect();
         config_file(&self.source).into_iter().chain(secrets)
     }
 

@@ -6,7 +6,7 @@ use std::time::Instant;
 use tokio::runtime::Handle;
 
 use super::agent::Agent;
-use super::fault::Fault;
+use super::fault::{Fault, policy_reason};
 use super::record::Record;
 use super::snapshot::{Installed, Route, Routing};
 use super::surroundings::Live;
@@ -64,7 +64,7 @@ impl<'a> Routed<'a> {
         course: Course,
         members: &[Arc<Agent>],
         message: &Arc<Message>,
-        record: &mut Record,
+        record: &Record,
     ) -> Result<Self, Fault> {
         let (route, caller) = (&*visit.route, &visit.headers);
         let priority = message.priority(headers::text(caller, headers::PRIORITY).as_deref())?;
@@ -85,7 +85,9 @@ impl<'a> Routed<'a> {
             visit: visit.clone(),
             course,
             message: message.clone(),
-            consultations: record.consultations(),
+            request_id: record.id().to_owned(),
+            span: record.span.clone(),
+            decisions: record.consulted.clone(),
             consulted: Default::default(),
         });
         let vitals = agents.iter().map(|agent| agent.vitals.clone()).collect();
@@ -135,12 +137,17 @@ impl<'a> Routed<'a> {
     }
 
     async fn ask(&self, Installed { version, at }: &Installed, record: &mut Record) -> Answer {
-        let started = Instant::now();
+        let (span, started) = (record.span.child("policy"), Instant::now());
+        span.set("modalgate.policy", &version.label);
         let run = version.route(&self.question, at, Urgency::Live).await;
         let took = started.elapsed().saturating_sub(run.waited);
         record.transcoding += run.waited;
-        let answer = tracing::error_span!("request", id = record.id())
-            .in_scope(|| run.logged(&version.label));
+        // Most runs have nothing to log, and a span is not free.
+        let logging =
+            (!run.is_quiet()).then(|| tracing::error_span!("request", id = record.id()).entered());
+        let answer = run.logged(&version.label);
+        drop(logging);
+        span.end(answer.as_ref().err().map(policy_reason));
         record.gateway.metrics.decided(config::unpinned(&at.policy).0, &answer, took);
         answer
     }
@@ -155,7 +162,8 @@ impl<'a> Routed<'a> {
             return Ok(None);
         }
         let started = Instant::now();
-        let parts = self.transcoding.carry_out(plan).await;
+        // Boxed, so that the many messages that need none of it do not carry its state.
+        let parts = Box::pin(self.transcoding.carry_out(plan)).await;
         record.transcoding += started.elapsed();
         parts.map(Some)
     }

@@ -31,7 +31,7 @@ pub fn start(shadow: &Installed, question: &Arc<Question>, live: &Answer) -> Sha
             let (_place, _turn) = (place, RUNNING.acquire().await);
             let answer =
                 version.route(&question, &at, Urgency::Shadow).await.logged(&version.label);
-            if matches!(answer, Err(Failure::Unanswered(_))) {
+            if matches!(answer, Err(Failure::Unanswered(_) | Failure::Busy(_))) {
                 return None;
             }
             let changes =
@@ -48,13 +48,30 @@ pub fn start(shadow: &Installed, question: &Arc<Question>, live: &Answer) -> Sha
 
 impl Shadowing {
     pub fn log_when_decided(self, mut decision: store::Decision, gateway: Arc<Gateway>) {
+        decision.shadow = Some(Shadow { policy: self.policy, difference: None });
+        let mut entry = Entry(decision, gateway);
         tokio::spawn(async move {
-            let difference = match self.difference {
-                Some(difference) => difference.await.ok().flatten(),
-                None => None,
-            };
-            decision.shadow = Some(Shadow { policy: self.policy, difference });
-            gateway.store.decisions.append(decision);
+            if let Some(difference) = self.difference {
+                entry.note(difference.await.ok().flatten());
+            }
+            drop(entry);
         });
+    }
+}
+
+/// Logged when it is dropped, so that a shutdown loses only the shadow's part of it.
+struct Entry(store::Decision, Arc<Gateway>);
+
+impl Entry {
+    fn note(&mut self, difference: Option<String>) {
+        if let Some(shadow) = &mut self.0.shadow {
+            shadow.difference = difference;
+        }
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.1.store.decisions.append(std::mem::take(&mut self.0));
     }
 }

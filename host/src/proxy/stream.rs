@@ -13,6 +13,7 @@ use hyper::body::Incoming;
 use tokio::time::timeout;
 
 use super::agent::Agent;
+use super::buffer::Share;
 use super::fault::{AgentProblem, Fault, cause};
 use super::record::Record;
 use crate::a2a::call::Ids;
@@ -127,6 +128,8 @@ pub struct Source {
     protocol: Protocol,
     body: Incoming,
     events: Events,
+    /// For the event that is being gathered, or is on its way to the caller.
+    share: Share,
     peeked: Option<Bytes>,
     /// The limit on one event.
     most: ByteSize,
@@ -134,11 +137,20 @@ pub struct Source {
 
 impl Source {
     pub fn new(agent: Arc<Agent>, protocol: Protocol, body: Incoming, most: ByteSize) -> Self {
-        Self { agent, protocol, body, events: Events::default(), peeked: None, most }
+        Self {
+            agent,
+            protocol,
+            body,
+            events: Events::default(),
+            share: Share::default(),
+            peeked: None,
+            most,
+        }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, AgentProblem> {
         loop {
+            self.share.resize(self.events.pending());
             if let Some(event) = self.peeked.take().or_else(|| self.events.pop()) {
                 return Ok(Some(event));
             }

@@ -3,12 +3,15 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use http::header::{CONNECTION, HeaderValue};
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 
 use super::fault::Fault;
+use super::record::Record;
+use super::trace::Span;
 use super::visit::Target;
-use super::{Gateway, Response, cards, exchange, feedback};
+use super::{Gateway, Response, body, cards, exchange, feedback};
 use crate::a2a::card;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::error::excerpt;
@@ -63,4 +66,15 @@ pub async fn handle(
     let target =
         route.and_then(|route| Ok(Target { route, resource: resource?, path: path.to_owned() }));
     exchange::run(gateway, snapshot, target, envelope, request, peer).await
+}
+
+/// Answers a request on a connection that is over the limit.
+pub fn turn_away(gateway: Arc<Gateway>, request: http::Request<Incoming>) -> Response {
+    let (head, body) = request.into_parts();
+    body::discard(&head.headers, body);
+    let fault = Fault::Crowded(gateway.snapshot().config.limits.connections);
+    Record::new(gateway, Span::default()).fail(&fault);
+    let mut response = fault.response(&Envelope::default());
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    response
 }

@@ -8,9 +8,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::Gateway;
+use super::collected::Collected;
 use super::fault::Fault;
-use super::record::Consultations;
 use super::routing::Course;
+use super::trace::Span;
 use super::visit::Visit;
 use crate::a2a::credentials;
 use crate::a2a::error::excerpt;
@@ -30,7 +31,10 @@ pub struct Transcoding {
     pub visit: Visit,
     pub course: Course,
     pub message: Arc<Message>,
-    pub consultations: Consultations,
+    pub request_id: String,
+    pub span: Span,
+    /// Takes the decisions of its consultations.
+    pub decisions: Arc<Collected>,
     /// By part and transcoder, so that a specialist whom the policy asked is not asked again.
     pub consulted: Mutex<BTreeMap<(usize, String), Consulted>>,
 }
@@ -75,21 +79,28 @@ impl Transcoding {
     }
 
     pub async fn transcript(&self, index: usize, with: &str) -> Result<Transcript, Fault> {
-        let (transcoder, started) = (self.find(index, with)?, Instant::now());
-        let observe = |is_ok| self.gateway.metrics.transcoded(with, is_ok, started.elapsed());
+        let transcoder = self.find(index, with)?;
+        let (span, started) = (self.span.child("transcoder"), Instant::now());
+        span.set("modalgate.transcoder", with);
+        span.set("modalgate.modality", self.message.parts[index].modality.name());
+        let observe = |transcript: &Result<Transcript, Fault>| {
+            self.gateway.metrics.transcoded(with, transcript.is_ok(), started.elapsed());
+            span.end(transcript.as_ref().err().map(Fault::reason));
+        };
         let Some(specialist) = transcoder.specialist() else {
             let part = &self.message.parts[index];
             let transcript = self.transcoders().transcode(&transcoder, part, &self.scope()).await;
-            observe(transcript.is_ok());
-            return transcript.map_err(|error| self.fault(index, with, error));
+            let transcript = transcript.map_err(|error| self.fault(index, with, error));
+            observe(&transcript);
+            return transcript;
         };
         let consulted = {
             let mut consulted = self.consulted.lock().unwrap_or_else(PoisonError::into_inner);
             consulted.entry((index, with.to_owned())).or_default().clone()
         };
         let consult = async || {
-            let answer = self.consult(index, &transcoder, specialist).await;
-            observe(answer.is_ok());
+            let answer = self.consult(index, &transcoder, specialist, &span).await;
+            observe(&answer);
             answer.map_err(Arc::new)
         };
         consulted.get_or_init(consult).await.clone().map_err(|cause| Fault::Consultation {

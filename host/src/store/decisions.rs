@@ -189,7 +189,7 @@ impl DecisionLog {
 
     pub(super) async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
-        if self.entries.try_send(Entry::Flush(done)).is_ok() {
+        if self.entries.send(Entry::Flush(done)).await.is_ok() {
             self.hurry.notify_one();
             let _ = flushed.await;
         }

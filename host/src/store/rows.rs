@@ -1,11 +1,15 @@
 //! Inserts many rows with few statements.
 
+use std::fmt::Write;
+
 use sqlx::any::AnyArguments;
 use sqlx::{Any, AnyConnection, AssertSqlSafe};
 
 use super::database::Result;
 
 pub type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;
+
+const MOST_ROWS: usize = 256;
 
 /// `into` is `table (column, …)`, and `bind` gives one row's values in that order.
 pub async fn insert<T>(
@@ -15,17 +19,25 @@ pub async fn insert<T>(
     mut rows: &[T],
     bind: impl for<'q> Fn(Query<'q>, &T) -> Query<'q>,
 ) -> Result<()> {
-    let columns = into.split(',').count();
+    let (columns, is_sqlite) = (into.split(',').count(), connection.backend_name() == "SQLite");
     while !rows.is_empty() {
         // Powers of two, so that few distinct statements need preparing.
         let chunk;
-        (chunk, rows) = rows.split_at(1 << rows.len().min(64).ilog2());
-        let places: Vec<String> =
-            (1..=chunk.len() * columns).map(|place| format!("${place}")).collect();
-        let values: Vec<String> = places.chunks(columns).map(|row| row.join(",")).collect();
-        let sql =
-            format!("INSERT INTO {into} VALUES ({}) ON CONFLICT {on_conflict}", values.join("),("));
-        chunk.iter().fold(sqlx::query(AssertSqlSafe(sql)), &bind).execute(&mut *connection).await?;
+        (chunk, rows) = rows.split_at(1 << rows.len().min(MOST_ROWS).ilog2());
+        let mut sql = format!("INSERT INTO {into} VALUES (");
+        for place in 0..chunk.len() * columns {
+            sql += match place {
+                0 => "",
+                _ if place % columns == 0 => "),(",
+                _ => ",",
+            };
+            // SQLite finds a numbered place by searching all of them.
+            let written =
+                if is_sqlite { sql.write_char('?') } else { write!(sql, "${}", place + 1) };
+            written.expect("a string takes any text");
+        }
+        let query = sqlx::query(AssertSqlSafe(format!("{sql}) ON CONFLICT {on_conflict}")));
+        chunk.iter().fold(query, &bind).execute(&mut *connection).await?;
     }
     Ok(())
 }

@@ -9,7 +9,7 @@ use tokio::process::Command;
 use unicode_normalization::UnicodeNormalization;
 
 use super::Error;
-use super::work::{self, Workers};
+use super::work::{self, Turns};
 
 const PDF: &str = "application/pdf";
 
@@ -40,7 +40,7 @@ pub(super) async fn read(
     file: Bytes,
     media_type: &str,
     most: ByteSize,
-    workers: &Workers,
+    turns: &Turns,
 ) -> Result<String, Error> {
     if media_type != PDF {
         return work::decode(move |_| text(&file)).await;
@@ -54,7 +54,7 @@ pub(super) async fn read(
     };
     let mut command = Command::new(program.context("cannot find modalgate's own binary")?);
     command.args([PDF_COMMAND, &most.0.to_string()]).env_clear();
-    let _turn = workers.turn().await;
+    let _turn = turns.turn().await;
     let output = work::pipe(&mut command, &file).await?;
     match output.status.code() {
         Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),

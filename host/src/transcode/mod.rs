@@ -32,7 +32,7 @@ use crate::a2a::part::{Content, Part};
 use crate::config::{Limits, TranscoderConfig, TranscoderKind};
 use cache::Cache;
 use fetch::Fetcher;
-use work::Workers;
+use work::Turns;
 
 /// What the agent is told of a clip in which nobody speaks.
 const NO_SPEECH: &str = "(The audio contains no speech.)";
@@ -51,6 +51,8 @@ pub enum Error {
     /// The transcoder is at fault.
     #[error("{0}")]
     Failed(String),
+    #[error("cannot reach the server: {0}")]
+    Unreachable(String),
     #[error("its queue is full")]
     Busy,
 }
@@ -76,7 +78,7 @@ pub struct Transcoder {
     /// Room for the parts being worked on and those that wait.
     admitted: Semaphore,
     concurrency: usize,
-    workers: Workers,
+    turns: Turns,
     cache: Cache,
 }
 
@@ -115,7 +117,7 @@ impl Transcoder {
                 concurrency + usize::from(config.queue.unwrap_or(DEFAULT_QUEUE)),
             ),
             concurrency,
-            workers: Workers::new(concurrency),
+            turns: Turns::new(concurrency),
             cache: Cache::default(),
         })
     }
@@ -166,7 +168,7 @@ impl Transcoder {
 
     /// Waits until fewer than `concurrency` parts are being worked on.
     pub async fn turn(&self) -> OwnedSemaphorePermit {
-        self.workers.turn().await
+        self.turns.turn().await
     }
 
     /// The media types that it takes, as a card lists them.
@@ -212,22 +214,22 @@ impl Transcoder {
     }
 
     async fn convert(&self, part: &Part, content: Bytes, limits: &Limits) -> Result<String, Error> {
-        let (workers, language) = (&self.workers, self.config.language.as_deref());
+        let (turns, language) = (&self.turns, self.config.language.as_deref());
         match &self.backend {
-            Backend::Whisper(whisper) => whisper.transcribe(content, limits.audio, workers).await,
+            Backend::Whisper(whisper) => whisper.transcribe(content, limits.audio, turns).await,
             Backend::Caption(caption) => {
-                caption.describe(content, limits.image_pixels, language, workers).await
+                caption.describe(content, limits.image_pixels, language, turns).await
             }
-            Backend::Ocr => ocr::transcode(content, limits.image_pixels, language, workers).await,
+            Backend::Ocr => ocr::transcode(content, limits.image_pixels, language, turns).await,
             Backend::Document => {
-                document::read(content, &part.media_type, limits.body, workers).await
+                document::read(content, &part.media_type, limits.body, turns).await
             }
             Backend::Specialist => {
                 Err(Error::Failed("a specialist cannot be consulted here".into()))
             }
             Backend::Json => Ok(String::from_utf8_lossy(&content).into_owned()),
             Backend::OpenAi(server) => {
-                let _turn = workers.turn().await;
+                let _turn = turns.turn().await;
                 server.transcode(content, &part.media_type, limits).await
             }
         }

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use image::{DynamicImage, RgbImage, imageops::FilterType};
 use tokio::process::Command;
 
-use super::work::{self, Workers};
+use super::work::{self, Turns};
 use super::{Error, picture};
 
 const PROGRAM: &str = "tesseract";
@@ -25,10 +25,10 @@ pub async fn transcode(
     file: Bytes,
     most_pixels: u64,
     language: Option<&str>,
-    workers: &Workers,
+    turns: &Turns,
 ) -> Result<String, Error> {
     picture::open(&file, most_pixels)?;
-    let text = read(file, most_pixels, language, workers).await?;
+    let text = read(file, most_pixels, language, turns).await?;
     Ok(text.unwrap_or_else(|| "(The image contains no readable text.)".into()))
 }
 
@@ -36,9 +36,9 @@ pub async fn read(
     file: Bytes,
     most_pixels: u64,
     language: Option<&str>,
-    workers: &Workers,
+    turns: &Turns,
 ) -> Result<Option<String>, Error> {
-    let _turn = workers.turn().await;
+    let _turn = turns.turn().await;
     let page = work::decode(move |_| Ok(page(picture::decode(&file, most_pixels)?))).await?;
     Ok(tesseract(&page, language).await?)
 }

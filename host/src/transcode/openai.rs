@@ -127,10 +127,10 @@ impl OpenAi {
                 Some(token) => request()?.bearer_auth(token.expose()),
                 None => request()?,
             };
-            let response = request
-                .send()
-                .await
-                .map_err(|error| anyhow!("cannot reach the server: {}", cause(error)))?;
+            let response = request.send().await.map_err(|error| match error.is_connect() {
+                true => Error::Unreachable(cause(error).to_string()),
+                false => anyhow!("the server broke off: {}", cause(error)).into(),
+            })?;
             attempts += 1;
             match pause_before_retry(&response, attempts) {
                 Some(pause)

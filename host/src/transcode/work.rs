@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Error;
 
-pub struct Workers(Arc<Semaphore>);
+pub struct Turns(Arc<Semaphore>);
 
 /// Long loops ask this whether their result is still wanted.
 pub struct Wanted(CancellationToken);
@@ -24,7 +24,7 @@ impl Wanted {
     }
 }
 
-impl Workers {
+impl Turns {
     pub fn new(count: usize) -> Self {
         Self(Arc::new(Semaphore::new(count)))
     }
@@ -50,14 +50,13 @@ impl Workers {
     }
 }
 
-/// Decoding has workers apart from the models', so that a corrupt file is refused at once however
+/// Decoding has turns apart from the models', so that a corrupt file is refused at once however
 /// long their queues are.
 pub async fn decode<T: Send + 'static>(
     work: impl FnOnce(&Wanted) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    static DECODERS: LazyLock<Workers> = LazyLock::new(|| {
-        Workers::new(std::thread::available_parallelism().map_or(1, NonZero::get))
-    });
+    static DECODERS: LazyLock<Turns> =
+        LazyLock::new(|| Turns::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
     DECODERS.run(work).await
 }
 

@@ -83,7 +83,9 @@ pub fn read(scanner: &mut Scanner<'_>, protocol: Protocol) -> Result<(Content, F
                 "it holds both `{first}` and `{second}`, which is ambiguous"
             )));
         }
-        (Some(("data", Content::Data(json))), _) if is_file => (inline(&json, "data")?, true),
+        (Some(("data", Content::Data(json))), _) if is_file => {
+            (inline(Payload::from_json(&json), "data")?, true)
+        }
         (Some(("uri", content)), _) if is_file => (content, true),
         (Some(_), _) if part.is_flat => {
             return Err(Invalid::Params("`mimeType` and `uri` belong inside `file`".into()));
@@ -136,16 +138,16 @@ impl Fields {
             _ if !scanner.is_set(Kind::String, name)? => return Ok(()),
             "text" => Content::Text(scanner.value()?),
             "url" | "uri" | "file.uri" => Content::Url(scanner.string()?.into_owned()),
-            _ => inline(&scanner.unchecked_string()?, name)?,
+            _ => inline(Payload::scan(scanner)?, name)?,
         };
         self.contents.push((name, content));
         Ok(())
     }
 }
 
-fn inline(quoted: &Bytes, name: &str) -> Result<Content, Invalid> {
+fn inline(payload: Option<Payload>, name: &str) -> Result<Content, Invalid> {
     let invalid = || Invalid::Params(format!("`{name}` is not valid base64"));
-    Payload::from_json(quoted).map(Content::Inline).ok_or_else(invalid)
+    payload.map(Content::Inline).ok_or_else(invalid)
 }
 
 fn foreign(field: &str, protocol: Protocol) -> Invalid {

@@ -76,6 +76,11 @@ impl Choice {
 }
 
 impl Chosen {
+    /// An error names an arm's policy by its key in the configuration, which nobody has written.
+    pub fn reworded(error: anyhow::Error) -> anyhow::Error {
+        anyhow::anyhow!(format!("{error:#}").replace("experiments.eval.arms.", "the evaluation's "))
+    }
+
     /// The arms become the only experiment, which gives them the checks and the inheritance of any other.
     pub fn change(&self) -> impl FnOnce(Config) -> Result<Config> + use<> {
         let arms = self.arms.iter().map(|(arm, _)| arm.clone()).collect();
@@ -130,5 +135,5 @@ fn parse_policy(policy: &str) -> Result<String> {
 
 fn parse_threshold(text: &str) -> Result<f64> {
     crate::a2a::message::parse_priority(text)
-        .context("give a number, or low, normal, high or urgent")
+        .context("give numbers, and put the tasks file before --sweep")
 }

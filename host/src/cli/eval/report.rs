@@ -85,6 +85,8 @@ pub fn show_curve(
 }
 
 fn drawn(Grid { header, rows }: Grid) -> String {
+    let rows =
+        rows.iter().map(|row| row.iter().map(|cell| cell.replace(['\n', '\t'], " ")).collect());
     table(&Vec::from_iter(header.iter().map(String::as_str)), rows)
 }
 

@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::arms::Choice;
+use super::arms::{Choice, Chosen};
 use super::report::show_curve;
 use crate::cli::{ConfigOptions, logging};
 use crate::eval::{self, Arm, Grading, Ledger, Matching, Pairing, Resume, Task};
@@ -58,7 +58,8 @@ pub async fn run(options: Options) -> Result<()> {
     let config = source.load()?;
     let tasks = Task::read_all(&options.tasks, &config.limits)?;
     let chosen = options.choice.resolve(&config, &tasks)?;
-    let loaded = Reloader::load_changed(source, Purpose::Check, chosen.change()).await?;
+    let loaded = Reloader::load_changed(source, Purpose::Check, chosen.change()).await;
+    let loaded = loaded.map_err(Chosen::reworded)?;
     if let Some(error) = &loaded.store_error {
         tracing::warn!(error, "running with the folder's and the bundled policies alone");
     }

@@ -14,9 +14,9 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::config::JwtConfig;
 use crate::policy::Caller;
-use crate::proxy::body::{self, Pieces};
+use crate::proxy::body;
 use crate::proxy::fault::Fault;
-use crate::proxy::upstream::Upstream;
+use crate::proxy::upstream::{Pieces, Upstream};
 
 /// For clocks that differ.
 const LEEWAY_SECONDS: u64 = 5;

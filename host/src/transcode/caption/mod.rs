@@ -9,7 +9,7 @@ use image::{DynamicImage, RgbImage, imageops::FilterType};
 use tokenizers::Tokenizer;
 
 use super::hub::{Lazy, Local, ModelFiles};
-use super::work::{self, Wanted, Workers};
+use super::work::{self, Turns, Wanted};
 use super::{Error, ocr, picture};
 use crate::config::TranscoderConfig;
 use network::Network;
@@ -48,7 +48,7 @@ impl Caption {
         file: Bytes,
         most_pixels: u64,
         language: Option<&str>,
-        workers: &Workers,
+        turns: &Turns,
     ) -> Result<String, Error> {
         let original = file.clone();
         let small = work::decode(move |_| {
@@ -58,10 +58,10 @@ impl Caption {
         .await?;
         let model = self.0.get().await?;
         let text = match ocr::is_installed() {
-            true => ocr::read(file, most_pixels, language, workers).await?,
+            true => ocr::read(file, most_pixels, language, turns).await?,
             false => None,
         };
-        let caption = workers.run(move |wanted| Ok(model.caption(small, wanted)?)).await?;
+        let caption = turns.run(move |wanted| Ok(model.caption(small, wanted)?)).await?;
         Ok(match text {
             Some(text) => format!("Image: {caption}\nText in the image:\n{text}"),
             None => format!("Image: {caption}"),

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::hub::{Lazy, ModelFiles};
-use super::work::{self, Workers};
+use super::work::{self, Turns};
 use super::{Error, NO_SPEECH, audio};
 use crate::config::TranscoderConfig;
 use model::{Hearing, Model};
@@ -41,7 +41,7 @@ impl Whisper {
         &self,
         clip: Bytes,
         longest: Duration,
-        workers: &Workers,
+        turns: &Turns,
     ) -> Result<String, Error> {
         // Decoded once to refuse a bad clip at once, and again on its turn: a queue of decoded clips
         // could take a thousand times the memory.
@@ -59,6 +59,6 @@ impl Whisper {
             }
             Ok(if said.is_empty() { NO_SPEECH.into() } else { said.join(" ") })
         };
-        workers.run(transcribe).await
+        turns.run(transcribe).await
     }
 }

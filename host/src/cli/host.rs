@@ -1,0 +1,170 @@
+//! A running proxy: its listeners, and its way to a clean stop.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::future::{Either, ready};
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{error, info, warn};
+
+use crate::admin;
+use crate::config::{Config, Source, TlsConfig};
+use crate::policy::Hint;
+use crate::proxy::listener::{self, Terms};
+use crate::proxy::{self, Gateway, Loaded, Reloader, Threads, Workers};
+use crate::store::Purpose;
+
+const FLUSH: Duration = Duration::from_secs(4);
+
+pub struct Host {
+    /// The listeners' base URLs.
+    pub traffic: String,
+    pub admin: String,
+    gateway: Arc<Gateway>,
+    hints: Sender<Hint>,
+    unready: CancellationToken,
+    closed: CancellationToken,
+    drained: JoinHandle<()>,
+    threads: Threads,
+    hangup: Signal,
+    stops: [Signal; 2],
+}
+
+impl Host {
+    pub async fn start(source: Source) -> Result<Self> {
+        // Claimed first. During a long first compilation a SIGHUP would otherwise end the process,
+        // and a container's first process would not hear a SIGTERM.
+        let hangup = signal(SignalKind::hangup())?;
+        let mut stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let _ = rlimit::increase_nofile_limit(u64::MAX);
+        let Loaded { snapshot, reloader, store, pushed, store_error } = tokio::select! {
+            loaded = Reloader::load(source, Purpose::Serve) => loaded?,
+            () = either(&mut stops) => anyhow::bail!("stopped before it had started"),
+        };
+        if let Some(error) = store_error {
+            error!(error, "starting with the folder's and the bundled policies alone");
+        }
+        let Config { listen, tls, admin, .. } = &*snapshot.config;
+        let (traffic_listener, traffic) = bind(*listen, tls, "listen")?;
+        let (admin_listener, admin) = bind(admin.listen, &admin.tls, "admin.listen")?;
+
+        let gateway = Gateway::start(snapshot, store, pushed).await;
+        let hints = reloader.spawn(gateway.clone())?;
+        let (unready, closed) = (CancellationToken::new(), CancellationToken::new());
+        tokio::spawn(serve_admin(admin_listener, gateway.clone(), unready.clone()));
+        let (workers, threads) = Workers::start()?;
+        let drained =
+            tokio::spawn(serve_traffic(traffic_listener, workers, gateway.clone(), closed.clone()));
+
+        info!(traffic, admin, "listening");
+        Ok(Self {
+            traffic,
+            admin,
+            gateway,
+            hints,
+            unready,
+            closed,
+            drained,
+            threads,
+            hangup,
+            stops,
+        })
+    }
+
+    /// Serves until SIGTERM or Ctrl-C, then drains. A second signal cuts the drain short.
+    pub async fn until_signalled(mut self) {
+        loop {
+            tokio::select! {
+                _ = self.hangup.recv() => drop(self.hints.send(Hint::Reload)),
+                () = either(&mut self.stops) => break,
+            }
+        }
+        info!("draining");
+        self.unready.cancel();
+        let shutdown = self.gateway.snapshot().config.shutdown;
+        let drain = async {
+            sleep(shutdown.delay).await;
+            self.closed.cancel();
+            if timeout(shutdown.drain, self.drained).await.is_err() {
+                warn!("closing the calls that are still open");
+            }
+        };
+        tokio::select! {
+            () = drain => {}
+            () = either(&mut self.stops) => {}
+        }
+        let flush = async {
+            self.threads.stop().await;
+            self.gateway.store.flush().await;
+        };
+        if timeout(FLUSH, flush).await.is_err() {
+            warn!("the last records may not have reached the store");
+        }
+    }
+}
+
+async fn either([first, second]: &mut [Signal; 2]) {
+    tokio::select! {
+        _ = first.recv() => {}
+        _ = second.recv() => {}
+    }
+}
+
+async fn serve_traffic(
+    listener: TcpListener,
+    workers: Workers,
+    gateway: Arc<Gateway>,
+    closed: CancellationToken,
+) {
+    let terms = || {
+        let Config { tls, limits, .. } = &*gateway.snapshot().config;
+        Terms {
+            tls: tls.as_ref().map(TlsConfig::server),
+            write_timeout: limits.write_timeout,
+            most_connections: limits.connections,
+        }
+    };
+    let shared = gateway.clone();
+    let handle = move |request, peer, is_over| match is_over {
+        true => Either::Left(ready(proxy::turn_away(shared.clone(), request))),
+        false => Either::Right(proxy::handle(shared.clone(), request, peer)),
+    };
+    listener::serve(listener, workers, closed, terms, handle).await;
+}
+
+/// It answers probes until the process ends, however busy the traffic's threads are.
+async fn serve_admin(listener: TcpListener, gateway: Arc<Gateway>, unready: CancellationToken) {
+    let terms = || {
+        let Config { admin, limits, .. } = &*gateway.snapshot().config;
+        Terms {
+            tls: admin.tls.as_ref().map(TlsConfig::server),
+            write_timeout: limits.write_timeout,
+            most_connections: usize::MAX,
+        }
+    };
+    let api = TowerToHyperService::new(admin::router(gateway.clone(), unready));
+    let handle = move |request, _, _| {
+        let response = api.call(request);
+        async move { response.await.unwrap_or_else(|never| match never {}) }
+    };
+    listener::serve(listener, Workers::here(), CancellationToken::new(), terms, handle).await;
+}
+
+fn bind(address: SocketAddr, tls: &Option<TlsConfig>, key: &str) -> Result<(TcpListener, String)> {
+    let flag = key.replace('.', "-");
+    let listener = listener::bind(address).with_context(|| {
+        format!("cannot listen on {address}; choose another address with `{key}` or --{flag}")
+    })?;
+    let url =
+        format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
+    Ok((listener, url))
+}
