@@ -1,0 +1,20 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo install --locked --path . --root /out
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates tesseract-ocr \
+    && rm -rf /var/lib/apt/lists/* \
+    && install --directory --owner 65532 --group 65532 /data
+COPY --from=build /out/bin/modalgate /usr/local/bin/
+
+# For downloaded models, a SQLite store and compiled policies.
+WORKDIR /data
+VOLUME /data
+USER 65532:65532
+ENV HF_HOME=/data/models MODALGATE_LOG_FORMAT=json
+EXPOSE 8080
+ENTRYPOINT ["modalgate"]
+CMD ["serve", "--listen=0.0.0.0:8080"]
