@@ -41,6 +41,14 @@ def transcoders(proxy: Proxy) -> None:
         row(name, f"{first:.1f} s", f"{statistics.median(later):.1f} s")
 
 
+def bundled(binary: str) -> None:
+    heading("Bundled policy", "A decision")
+    for name in ["capability-only", "priority-threshold", "text-bottleneck"]:
+        command = [binary, "policy", "bench", name, "--cases", str(ROOT / "bench/cases.toml"), "--json"]
+        cases = json.loads(subprocess.check_output(command))["cases"]
+        row(name, f"{statistics.median(case['median_us'] for case in cases):.0f} µs")
+
+
 def languages(binary: str, proxy: Proxy) -> None:
     def policy(*arguments: str) -> bytes:
         command = [binary, "policy", *arguments]
@@ -69,6 +77,7 @@ def main() -> None:
     with text_only_agent() as agent, serve(binary, agent + "policy = 'live'", {"policies/live.wasm": BUNDLED}) as proxy:
         reloads(proxy)
         transcoders(proxy)
+        bundled(binary)
         languages(binary, proxy)
 
 

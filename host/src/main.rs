@@ -15,10 +15,6 @@ mod proxy;
 mod store;
 mod transcode;
 
-/// It reuses the pages of large bodies and tensors, where the system's maps them afresh each time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
     cli::run()
 }

@@ -9,6 +9,9 @@ use wasmtime::Engine;
 
 const TICK: Duration = Duration::from_millis(1);
 
+/// The pause after a tick that found no guest running. Each tick interrupts a thread that serves traffic.
+const IDLE_TICK: Duration = Duration::from_millis(3);
+
 /// Ticking on for a while spares steady traffic a wake-up call for every decision.
 const TICKS_PER_WAKE: u32 = 50;
 
@@ -30,7 +33,11 @@ impl Ticker {
                     thread::park();
                 }
                 for _ in 0..TICKS_PER_WAKE {
-                    thread::sleep(TICK);
+                    thread::sleep(if guests.load(Ordering::SeqCst) == 0 {
+                        IDLE_TICK
+                    } else {
+                        TICK
+                    });
                     let Some(engine) = engine.upgrade() else { return };
                     engine.increment_epoch();
                 }

@@ -90,7 +90,7 @@ impl Agent {
     pub async fn discover(&self) -> Arc<Known> {
         let known = self.known();
         let tried = known.fetched_at.is_some() || known.problem.is_some();
-        if known.card.is_some() && tried { known } else { self.refresh(&known).await }
+        if known.card.is_some() && tried { known } else { Box::pin(self.refresh(&known)).await }
     }
 
     /// Why the agent cannot be called, or its card served.
@@ -120,7 +120,9 @@ impl Agent {
         let request =
             http::Request::builder().method(verb).uri(url.as_str()).body(Pieces::from(body));
         let mut request = request.map_err(|error| AgentProblem::Unreachable(error.to_string()))?;
-        headers.extend(self.headers.clone());
+        if !self.headers.is_empty() {
+            headers.extend(self.headers.clone());
+        }
         *request.headers_mut() = headers;
         self.upstream.send(request).await
     }

@@ -70,10 +70,10 @@ async fn read_within(
             continue;
         };
         length += chunk.len() as u64;
+        check(length, chunk.len() as u64)?;
         if whole.is_none() && length == declared && length <= buffer::SMALL {
             return Ok(chunk);
         }
-        check(length, chunk.len() as u64)?;
         whole.get_or_insert_with(|| Buffer::expecting(declared as usize)).push(&chunk);
         if length == declared {
             break;

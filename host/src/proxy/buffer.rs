@@ -1,6 +1,7 @@
-//! The memory that holds bodies, counted across the process.
+//! The memory that holds large bodies: counted across the process, and used again.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 
@@ -8,10 +9,27 @@ use bytes::Bytes;
 /// large ones fill the limit. The limit on connections bounds these.
 pub const SMALL: u64 = 64 * 1024;
 
+/// Fresh pages cost more than copying a body into them, so this much is kept for later bodies.
+const SPARE_BYTES: usize = 64 << 20;
+
 static HELD: AtomicU64 = AtomicU64::new(0);
+static SPARE: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 pub fn held() -> u64 {
     HELD.load(Ordering::Relaxed)
+}
+
+/// Gives the system back what is not in use.
+pub fn release() {
+    drop(std::mem::take(&mut *spare()));
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "glibc keeps freed pages until it is asked")]
+    // SAFETY: it touches only memory that is free.
+    let _ = unsafe { libc::malloc_trim(0) };
+}
+
+fn spare() -> MutexGuard<'static, Vec<Vec<u8>>> {
+    SPARE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Some of the bytes that are held.
@@ -34,8 +52,8 @@ impl Drop for Share {
     }
 }
 
-/// A body that is being gathered. It counts by what has arrived, so a length that is only declared
-/// takes no room from others, and until the last slice of it is gone.
+/// A body. It counts by what has arrived, so a length that is only declared takes no room from
+/// others, and until the last slice of it is gone.
 pub struct Buffer {
     bytes: Vec<u8>,
     declared: usize,
@@ -44,7 +62,13 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn expecting(declared: usize) -> Self {
-        Self { bytes: Vec::new(), declared, share: Share::default() }
+        let reused = (declared as u64 > SMALL).then(|| {
+            let mut spare = spare();
+            let fitting =
+                spare.iter().rposition(|it| (declared..declared * 2).contains(&it.capacity()));
+            fitting.map(|index| spare.remove(index))
+        });
+        Self { bytes: reused.flatten().unwrap_or_default(), declared, share: Share::default() }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
@@ -65,5 +89,21 @@ impl Buffer {
 impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
+    }
+}
+
+impl Drop for Buffer {
+    /// The newest are kept, since later bodies are likeliest to be of their size.
+    fn drop(&mut self) {
+        if self.bytes.capacity() as u64 <= SMALL {
+            return;
+        }
+        self.bytes.clear();
+        let mut spare = spare();
+        spare.push(std::mem::take(&mut self.bytes));
+        let mut bytes: usize = spare.iter().map(Vec::capacity).sum();
+        while bytes > SPARE_BYTES {
+            bytes -= spare.remove(0).capacity();
+        }
     }
 }

@@ -42,7 +42,8 @@ impl Line {
     async fn about_task(&self, method: Method, ids: &Ids) -> Result<Answer, Fault> {
         let (envelope, leg) = (Envelope::own(), self.leg()?);
         let call = envelope.call(method, json!({ "id": ids.task }).into())?;
-        leg.forward(&call, leg.prepare(&call, &envelope, ids, None)?).await
+        let outgoing = leg.prepare(&call, &envelope, ids, None)?;
+        leg.forward(&call, outgoing).await
     }
 }
 

@@ -1,4 +1,6 @@
 //! One call, from the caller's first byte to the agent's reply.
+//!
+//! Steps that most calls skip are boxed, here and below, since a call's state is as large as its largest step's.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -72,7 +74,7 @@ async fn exchange(
     let gateway = record.gateway.clone();
     match call.method {
         Method::List if visit.is_guarded() => {
-            return listing::answer(&visit, &call, envelope, record).await;
+            return Box::pin(listing::answer(&visit, &call, envelope, record)).await;
         }
         Method::ExtendedCard if visit.route.group.is_some() => {
             return Err(Fault::Unsupported("a group has no extended card"));
@@ -102,7 +104,10 @@ async fn exchange(
     if call.method.sends() {
         // In 0.1 one call both makes a task and continues it, whoever it was made for.
         let names_task = visit.caller.is_some() && call.protocol.is_01() && leg.protocol().is_01();
-        if names_task && !standing.has_task() && leg.has_task(&call, envelope, &ids).await? {
+        if names_task
+            && !standing.has_task()
+            && Box::pin(leg.has_task(&call, envelope, &ids)).await?
+        {
             return Err(Fault::NotFound("task"));
         }
         standing.claim(&gateway.store, &visit, &call, &agent, &ids).await?;

@@ -1,5 +1,6 @@
 //! A call's way from the proxy to one agent: as it came, or translated.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,7 +39,7 @@ pub struct Leg<'a> {
 /// A request that is ready to go, and what translates its reply if that needs it.
 pub struct Outgoing {
     request: Request,
-    crossing: Option<Crossing>,
+    crossing: Option<Box<Crossing>>,
 }
 
 impl Outgoing {
@@ -96,7 +97,7 @@ impl<'a> Leg<'a> {
             let request = crossing
                 .request(call, parts.unwrap_or_else(own_parts))
                 .map_err(Fault::Untranslatable)?;
-            return Ok(Outgoing { request, crossing: (!is_like).then_some(crossing) });
+            return Ok(Outgoing { request, crossing: (!is_like).then(|| crossing.into()) });
         }
         let body = match (&call.message, parts.or_else(|| (*to == Protocol::Flat).then(own_parts)))
         {
@@ -131,13 +132,16 @@ impl<'a> Leg<'a> {
 
     /// A plain reply is read whole within the agent's deadline; a stream only has to open.
     pub async fn forward(
-        &self,
+        mut self,
         call: &Call,
         Outgoing { request, crossing }: Outgoing,
     ) -> Result<Answer, Fault> {
         match crossing {
-            Some(crossing) => self.in_time(self.cross(call, request, crossing)).await,
-            None => self.in_time(self.send(request)).await,
+            Some(crossing) => self.in_time(Box::pin(self.cross(call, request, *crossing))).await,
+            None => {
+                let headers = std::mem::take(&mut self.headers);
+                self.in_time(pin!(self.send_with(headers, request))).await
+            }
         }
     }
 
@@ -196,10 +200,13 @@ impl<'a> Leg<'a> {
     }
 
     async fn send(&self, request: Request) -> Result<Answer, Fault> {
+        self.send_with(self.headers.clone(), request).await
+    }
+
+    async fn send_with(&self, headers: HeaderMap, request: Request) -> Result<Answer, Fault> {
         let url = request.url(&self.endpoint.url, self.query.as_deref());
         let receive = async {
-            let response =
-                self.agent.send(request.verb, &url, self.headers.clone(), request.body).await?;
+            let response = self.agent.send(request.verb, &url, headers, request.body).await?;
             // The caller's credentials were good, and it cannot mend the proxy's.
             if response.status() == StatusCode::UNAUTHORIZED && self.visit.caller.is_some() {
                 return Err(AgentProblem::Credentials(response.status()));

@@ -106,7 +106,8 @@ async fn get(
     };
     let mut leg = Leg::new(visit, agent, call.protocol, record.id())?;
     leg.trace(&record.span);
-    let answer = leg.forward(&call, leg.prepare(&call, envelope, &row.ids, None)?).await?;
+    let outgoing = leg.prepare(&call, envelope, &row.ids, None)?;
+    let answer = leg.forward(&call, outgoing).await?;
     let opened = match &answer.content {
         Content::Whole(bytes, reply) => {
             envelope::open(call.protocol, answer.head.status.as_u16(), bytes)

@@ -45,6 +45,7 @@ mod witness;
 mod workers;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use arc_swap::ArcSwap;
 use tokio::sync::Notify;
@@ -75,6 +76,8 @@ pub struct Gateway {
     reloaded: Notify,
     /// Told at every new snapshot.
     replaced: Notify,
+    /// Whether a request has come since upkeep last looked.
+    is_in_use: AtomicBool,
     pub store: Arc<Store>,
     pub pushed: Arc<Pushed>,
     pub assigner: Assigner,
@@ -87,6 +90,7 @@ impl Gateway {
             store,
             pushed,
             replaced: Notify::new(),
+            is_in_use: AtomicBool::new(false),
             snapshot: ArcSwap::from_pointee(snapshot),
             reloaded: Notify::new(),
             assigner: Assigner::new(),

@@ -62,7 +62,7 @@ pub async fn look_up(store: &Store, visit: &Visit, call: &Call) -> Result<Standi
     if !guarded && !crosses_01 && !ambiguous {
         return Ok(standing);
     }
-    let rows = match Rows::fetch(store, visit, call).await {
+    let rows = match Box::pin(Rows::fetch(store, visit, call)).await {
         // Without them the agent can still answer a later caller, as it knows the same ids.
         Err(Fault::Unverifiable) if !guarded && !call.protocol.is_01() => Rows::none(visit),
         rows => rows?,
@@ -241,7 +241,9 @@ impl Standing {
                 continue;
             };
             let owner = Owner::new(kind, id, &agent.name, &visit.caller_key(), ids);
-            match timeout(LOOKUP_TIMEOUT, store.committer.commit(Write::Claim(owner))).await {
+            match Box::pin(timeout(LOOKUP_TIMEOUT, store.committer.commit(Write::Claim(owner))))
+                .await
+            {
                 Ok(Ok(0)) => return Err(Fault::NotFound(what)),
                 Ok(Ok(_)) => {}
                 Ok(Err(_)) | Err(_) => return Err(Fault::Unverifiable),
@@ -260,6 +262,7 @@ pub struct Deed {
     /// A 0.1 caller's names.
     aliases: Option<Ids>,
     sent: Ids,
+    /// What the agent had revealed when the store last heard.
     saved: Option<Ids>,
 }
 
@@ -285,8 +288,12 @@ impl Deed {
 
     /// The write for the ids that the agent has `revealed`, unless they are saved.
     pub fn news(&mut self, revealed: &Ids) -> Option<Write> {
+        if self.saved.as_ref() == Some(revealed) {
+            return None;
+        }
         let ids = revealed.clone().or(&self.sent);
-        if self.saved.replace(ids.clone()).as_ref() == Some(&ids) {
+        let before = self.saved.replace(revealed.clone());
+        if before.is_some_and(|before| before.or(&self.sent) == ids) {
             return None;
         }
         let aliases = self.aliases.clone().map(|names| names.or(&ids)).unwrap_or_default();

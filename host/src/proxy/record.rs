@@ -211,7 +211,7 @@ impl Record {
         let writes = Vec::from_iter([self.owners(), self.news()].into_iter().flatten());
         if !writes.is_empty() {
             let committer = &self.gateway.store.committer;
-            join_all(writes.into_iter().map(|write| committer.commit_if_up(write))).await;
+            Box::pin(join_all(writes.into_iter().map(|write| committer.commit_if_up(write)))).await;
         }
     }
 

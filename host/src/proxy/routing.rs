@@ -42,7 +42,8 @@ pub async fn assign(visit: &Visit, record: &mut Record) -> Course {
         };
     };
     let Gateway { assigner, store, .. } = &*record.gateway;
-    let assignment = assigner.assign(store, &trial.design, &record.decision, &visit.headers).await;
+    let assignment =
+        Box::pin(assigner.assign(store, &trial.design, &record.decision, &visit.headers)).await;
     let assignment = record.assignment.insert(assignment);
     let (routing, scope) = (trial.arms[assignment.index].clone(), assignment.arm().to_owned());
     Course { routing, scope, is_watched: true }

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use http::header::{CONNECTION, HeaderValue};
 use http::{Method, StatusCode};
@@ -23,9 +24,10 @@ pub async fn handle(
     request: http::Request<Incoming>,
     peer: SocketAddr,
 ) -> Response {
+    gateway.is_in_use.store(true, Ordering::Relaxed);
     let (snapshot, path, verb) = (gateway.snapshot(), request.uri().path(), request.method());
     let (name, path) = match path.strip_prefix("/agents/") {
-        _ if path == "/feedback" => return feedback::handle(&gateway, request).await,
+        _ if path == "/feedback" => return Box::pin(feedback::handle(&gateway, request)).await,
         Some(path) => {
             path.split_once('/').map_or((Some(path), ""), |(name, rest)| (Some(name), rest))
         }
@@ -40,7 +42,7 @@ pub async fn handle(
     if card::PATHS.contains(&path) {
         let served = match (route, verb) {
             (Ok(route), &Method::GET | &Method::HEAD) => {
-                cards::serve(&snapshot, &route, request.headers()).await
+                Box::pin(cards::serve(&snapshot, &route, request.headers())).await
             }
             (route, _) => route.and(Err(Fault::WrongVerb("GET"))),
         };

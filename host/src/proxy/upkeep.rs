@@ -1,11 +1,13 @@
-//! What each replica does in the background: follow stops and pushes, watch guardrails, expire records.
+//! What each replica does in the background: follow stops and pushes, watch guardrails, expire records
+//! and release memory.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
 
-use super::Gateway;
+use super::{Gateway, buffer};
 use crate::experiment::guardrail;
 use crate::store;
 
@@ -18,11 +20,24 @@ const GUARDRAIL_REST: u32 = 20;
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(600);
 
+/// How long the proxy must go without a request for its spare memory to be released.
+const QUIET: Duration = Duration::from_secs(4);
+
 pub(super) fn start(gateway: &Arc<Gateway>) {
     tokio::spawn(gateway.pushed.clone().follow());
     tokio::spawn(follow_stops(gateway.clone()));
     tokio::spawn(watch_guardrails(gateway.clone()));
     tokio::spawn(expire(gateway.clone()));
+    tokio::spawn(release_memory(gateway.clone()));
+}
+
+async fn release_memory(gateway: Arc<Gateway>) {
+    loop {
+        if !gateway.is_in_use.swap(false, Ordering::Relaxed) {
+            buffer::release();
+        }
+        sleep(QUIET).await;
+    }
 }
 
 /// Sleeps for as long as there is no experiment.

@@ -46,7 +46,7 @@ impl Snapshot {
         headers: &HeaderMap,
     ) -> Result<Option<Arc<Caller>>, Fault> {
         match &self.authenticator {
-            Some(authenticator) => authenticator.caller(headers).await.map(Some),
+            Some(authenticator) => Box::pin(authenticator.caller(headers)).await.map(Some),
             None => Ok(None),
         }
     }

@@ -6,8 +6,10 @@
 mod bindings;
 mod commit;
 mod database;
+mod decision;
 mod decisions;
 mod experiments;
+mod log;
 mod owners;
 mod policies;
 mod probes;
@@ -24,14 +26,15 @@ use sha2::{Digest, Sha256};
 pub use bindings::{Binding, Feedback, Id, TaskState};
 pub use commit::Write;
 pub use database::{Error, Purpose};
-pub use decisions::{Decision, Failure, PartDecision, Shadow, ShadowReport};
+pub use decision::{Decision, Failure, PartDecision, Shadow};
+pub use decisions::ShadowReport;
 pub use owners::{Listing, Owned, Owner};
 pub use recordings::{Recorded, Recordings};
 
 use crate::config::StoreLocation;
 use commit::Committer;
 use database::Database;
-use decisions::DecisionLog;
+use log::DecisionLog;
 
 pub struct Store {
     database: Arc<Database>,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::AnyConnection;
 
 use super::database::Result;
-use super::{Decision, Store, key};
+use super::{Store, key};
 use crate::a2a::card::Card;
 use crate::policy::Recording;
 
@@ -77,17 +77,16 @@ impl Store {
     }
 }
 
+/// `named` has each card with the id of a request that names it.
 pub(super) async fn write_cards(
     connection: &mut AnyConnection,
-    decisions: &[Decision],
+    named: Vec<(&Card, &String)>,
 ) -> Result<()> {
     // In order of digest, so that two replicas cannot deadlock on the rows.
     let mut cards = BTreeMap::new();
-    for decision in decisions {
-        for card in decision.recording.iter().flat_map(|it| &it.cards) {
-            let (_, last) = cards.entry(card.digest()).or_insert((card, &decision.request_id));
-            *last = (*last).max(&decision.request_id);
-        }
+    for (card, request) in named {
+        let (_, last) = cards.entry(card.digest()).or_insert((card, request));
+        *last = (*last).max(request);
     }
     for (digest, (card, last)) in cards {
         let sql = "UPDATE cards SET last_request = CASE WHEN last_request < $2 THEN $2 ELSE last_request END WHERE digest = $1";

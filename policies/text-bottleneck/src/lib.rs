@@ -2,6 +2,7 @@
 
 use exports::modalgate::policy::router::{Decision, Guest, Request};
 use modalgate::policy::types::{Action, Modality, Plan, Refusal, RefusalKind};
+use policy_heap as _;
 
 wit_bindgen::generate!({ path: "../../wit", world: "policy" });
 export!(TextBottleneck);
