@@ -85,3 +85,12 @@ async fn an_https_agent_is_reached_only_when_its_authority_is_trusted() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn an_agent_that_never_shakes_hands_is_unreachable() {
+    let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config =
+        format!("[agents.a]\nurl = 'https://{}'\ninput_modes = []", silent.local_addr().unwrap());
+    let reply = Proxy::start(&config).await.send(&[text("hi")]).await;
+    reply.assert_error(-32603, "agent a is unreachable: no connection within 5s");
+}

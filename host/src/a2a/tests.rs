@@ -191,7 +191,7 @@ fn a_reply_gives_its_own_ids_and_state() {
 }
 
 #[test]
-fn the_fuzzers_seeds_and_findings_keep_the_invariants() {
+fn the_fuzzers_seeds_keep_the_invariants() {
     let seeds = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/seeds");
     for (target, check) in
         [("request", invariants::request as fn(&[u8])), ("stream", invariants::stream)]

@@ -175,6 +175,10 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
         let message = quoted.map_or(message.into(), |((start, _), (_, end))| {
             format!("{start}: a string, expected{end}")
         });
+        let counts = ["usize", "u64", "u16", "u8"].map(|it| format!("expected {it}"));
+        let message = counts.iter().fold(message, |message: String, it| {
+            message.replace(it, "expected a whole number within its range")
+        });
         anyhow::anyhow!("line {}: {message}", before.matches('\n').count() + 1)
     })
 }

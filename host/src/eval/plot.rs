@@ -125,10 +125,12 @@ pub fn curve(Curve { points, .. }: &Curve) -> Markup {
     let frame = Frame(latency, Axis { title: "Accuracy, in percent", step: 20.0, end: 100.0 });
     let place =
         |it: &Point| (frame.x(it.summary.mean_latency_s), frame.y(it.summary.accuracy * 100.0));
+    let mut by_latency = Vec::from_iter(points);
+    by_latency.sort_by(|a, b| a.summary.mean_latency_s.total_cmp(&b.summary.mean_latency_s));
     let swept = points.iter().filter(|it| it.threshold.is_some()).map(place);
     frame.around("Accuracy against latency, with 95% intervals", html! {
         polyline points=(Vec::from_iter(swept.map(|(x, y)| format!("{x},{y}"))).join(" ")) {}
-        @for (index, point) in points.iter().enumerate() {
+        @for (index, point) in by_latency.into_iter().enumerate() {
             @let ((x, y), [low, high]) = (place(point), [point.ci_low, point.ci_high].map(|it| frame.y(it * 100.0)));
             line.level x1=(x) x2=(x) y1=(low) y2=(high) {}
             circle.(if point.threshold.is_some() { "a" } else { "b" }) cx=(x) cy=(y) r="5" {}

@@ -28,6 +28,12 @@ pub fn release() {
     let _ = unsafe { libc::malloc_trim(0) };
 }
 
+fn take_spare(bytes: usize) -> Option<Vec<u8>> {
+    let mut spare = (bytes as u64 > SMALL).then(spare)?;
+    let fitting = spare.iter().rposition(|it| (bytes..bytes * 2).contains(&it.capacity()))?;
+    Some(spare.remove(fitting))
+}
+
 fn spare() -> MutexGuard<'static, Vec<Vec<u8>>> {
     SPARE.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -62,20 +68,21 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn expecting(declared: usize) -> Self {
-        let reused = (declared as u64 > SMALL).then(|| {
-            let mut spare = spare();
-            let fitting =
-                spare.iter().rposition(|it| (declared..declared * 2).contains(&it.capacity()));
-            fitting.map(|index| spare.remove(index))
-        });
-        Self { bytes: reused.flatten().unwrap_or_default(), declared, share: Share::default() }
+        Self { bytes: Vec::new(), declared, share: Share::default() }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
         let length = self.bytes.len() + chunk.len();
         if length > self.bytes.capacity() && length <= self.declared {
             // Seldom, since growing copies; but not on the sender's word alone.
-            self.bytes.reserve_exact(self.declared.min(length * 128) - self.bytes.len());
+            let wanted = self.declared.min(length * 128);
+            match take_spare(wanted) {
+                Some(spare) => {
+                    let earlier = std::mem::replace(&mut self.bytes, spare);
+                    self.bytes.extend_from_slice(&earlier);
+                }
+                None => self.bytes.reserve_exact(wanted - self.bytes.len()),
+            }
         }
         self.bytes.extend_from_slice(chunk);
         self.share.resize(length);

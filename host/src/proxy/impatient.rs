@@ -18,6 +18,9 @@ pub struct Impatient {
 
 impl Impatient {
     pub fn new(stream: TcpStream, patience: Duration) -> Self {
+        // Otherwise a write finds room only once megabytes have drained, and a slow reader looks gone.
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 * 1024);
         Self { stream, patience, stalled: None }
     }
 }

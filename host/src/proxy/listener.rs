@@ -72,8 +72,9 @@ pub async fn serve<F>(
         let (terms, watcher, handle) = (terms(), connections.watcher(), handle.clone());
         let refusing = REFUSALS - refusals.available_permits();
         let is_over = workers.tasks().saturating_sub(refusing) >= terms.most_connections;
-        let connection =
-            open(stream, terms, watcher, move |request| handle(request, peer, is_over));
+        let connection = open(stream, terms, (watcher, shutdown.clone()), move |request| {
+            handle(request, peer, is_over)
+        });
         if !is_over {
             workers.spawn(connection);
         } else if let Ok(place) = refusals.clone().try_acquire_owned() {
@@ -87,20 +88,19 @@ pub async fn serve<F>(
 async fn open<F: Future<Output = Response> + Send + 'static>(
     stream: std::net::TcpStream,
     terms: Terms,
-    watcher: Watcher,
+    (watcher, shutdown): (Watcher, CancellationToken),
     handle: impl Fn(http::Request<Incoming>) -> F + Send + 'static,
 ) {
     let Ok(stream) = TcpStream::from_std(stream) else { return };
     let _ = stream.set_nodelay(true);
     let stream = Impatient::new(stream, terms.write_timeout);
     // Boxed, so that a connection takes only the memory of the kind that it is.
-    match terms.tls {
-        None => Box::pin(converse(stream, watcher, handle)).await,
-        Some(tls) => match Box::pin(timeout(BRIEF, TlsAcceptor::from(tls).accept(stream))).await {
-            Ok(Ok(stream)) => Box::pin(converse(Box::new(stream), watcher, handle)).await,
-            Ok(Err(error)) => tracing::debug!(%error, "TLS handshake failed"),
-            Err(_) => tracing::debug!("TLS handshake timed out"),
-        },
+    let Some(tls) = terms.tls else { return Box::pin(converse(stream, watcher, handle)).await };
+    let handshake = shutdown.run_until_cancelled(TlsAcceptor::from(tls).accept(stream));
+    match Box::pin(timeout(BRIEF, handshake)).await {
+        Ok(Some(Ok(stream))) => Box::pin(converse(Box::new(stream), watcher, handle)).await,
+        Ok(Some(Err(error))) => tracing::debug!(%error, "TLS handshake failed"),
+        Ok(None) | Err(_) => tracing::debug!("TLS handshake timed out"),
     }
 }
 

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::Uri;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
@@ -15,11 +17,13 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs;
+use tower_service::Service;
 
 use super::fault::{AgentProblem, cause};
 use super::workers;
 use crate::config::Authority;
 
+/// With the TLS handshake, if there is one.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Uvicorn and Node close an idle connection after 5 s. A message written as that happens would
@@ -27,7 +31,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Clone)]
-pub struct Upstream(Arc<[Client<HttpsConnector<HttpConnector>, Pieces>]>);
+pub struct Upstream(Arc<[Client<Connector, Pieces>]>);
 
 impl Upstream {
     /// It trusts the system's authorities, unless it is given one to trust alone.
@@ -43,13 +47,16 @@ impl Upstream {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
+        // Shared out among a name's addresses, so that a dead one leaves time for the next.
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         tcp.set_keepalive(Some(Duration::from_secs(60)));
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
         let connector = connector.https_or_http().enable_http1().wrap_connector(tcp);
         let mut client = Client::builder(TokioExecutor::new());
         client.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT);
-        Ok(Self((0..=*workers::COUNT).map(|_| client.build(connector.clone())).collect()))
+        Ok(Self(
+            (0..=*workers::COUNT).map(|_| client.build(Connector(connector.clone()))).collect(),
+        ))
     }
 
     /// Dropping the future, or the response's body, closes the connection. A request goes on another
@@ -63,6 +70,28 @@ impl Upstream {
                 true => AgentProblem::Unreachable(cause(error)),
                 false => AgentProblem::BrokeOff(cause(error)),
             }
+        })
+    }
+}
+
+type Https = HttpsConnector<HttpConnector>;
+
+#[derive(Clone)]
+struct Connector(Https);
+
+impl Service<Uri> for Connector {
+    type Response = <Https as Service<Uri>>::Response;
+    type Error = <Https as Service<Uri>>::Error;
+    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, context: &mut task::Context<'_>) -> Poll<Result<(), Self::Error>> {
+        self.0.poll_ready(context)
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, self.0.call(uri));
+        Box::pin(async {
+            connected.await.map_err(|_| format!("no connection within {CONNECT_TIMEOUT:?}"))?
         })
     }
 }
