@@ -58,12 +58,15 @@ def serve(binary: str, config: str, files: dict[str, bytes] | None = None) -> It
         command = [binary, "serve", "--listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", "--log-format=json"]
         with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE) as process:
             assert process.stderr
+            reader = threading.Thread(target=process.stderr.readlines)
             try:
                 listening = next(line for line in map(json.loads, process.stderr) if "traffic" in line)
-                threading.Thread(target=process.stderr.readlines, daemon=True).start()
+                reader.start()
                 yield Proxy(listening["traffic"], listening["admin"], folder, process.pid)
             finally:
                 process.terminate()
+                if reader.is_alive():
+                    reader.join()
 
 
 class Echo(BaseHTTPRequestHandler):

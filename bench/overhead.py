@@ -89,6 +89,12 @@ def processor_seconds(processes: list[int]) -> float:
     return sum(int(it[11]) + int(it[12]) for it in fields) / os.sysconf("SC_CLK_TCK")
 
 
+def machine_ticks() -> tuple[int, int]:
+    """Those that a hypervisor gave to other machines, and all of them."""
+    ticks = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
+    return ticks[7], sum(ticks)
+
+
 def cost(url: str, processes: list[int], body: bytes, seconds: int) -> float:
     """In microseconds a request."""
     before = processor_seconds(processes)
@@ -157,6 +163,7 @@ def main() -> None:
             row(name, f"{theirs:,.0f} µs", f"{own:,.0f} µs", f"{own / theirs:.2f} ×")
             check_sound(ours)
 
+        before = machine_ticks()
         heading("Message", "nginx", "modalgate", "Ratio")
         for name, body in MESSAGES.items():
             compare(name, proxy, "small", body)
@@ -168,6 +175,9 @@ def main() -> None:
         for name, base in [("Direct", agent), ("nginx", plain), ("modalgate", f"{proxy.url}/agents")]:
             times = wrk(f"{base}/small", MESSAGES["330 kB"], options.seconds * options.rounds, 1, 5)
             row(name, times["requests"], f"{times['p50_us']} µs", f"{times['p99_us']} µs")
+
+        stolen, ticks = (now - then for now, then in zip(machine_ticks(), before, strict=True))
+        print(f"\nThe hypervisor took {stolen / ticks:.1%} of the machine's time during those.")
 
         heading("State", "Resident memory")
         idle(proxy, "after those loads")

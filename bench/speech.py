@@ -56,7 +56,7 @@ def judge(proxy: Proxy, clips: list[Clip]) -> str:
         _, heard = proxy.send({"raw": base64.b64encode(content).decode(), "mediaType": "audio/wav"})
         times.append(time.perf_counter() - started)
         errors += word_errors(words(said), words(heard))
-    return f"{errors} errors, {statistics.median(times):.2f} s"
+    return f"{errors} errors, {statistics.mean(times):.2f} s"
 
 
 def main() -> None:
