@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from random import Random
 from urllib.parse import urlsplit
@@ -72,11 +73,11 @@ def nginx(agent_port: int) -> Iterator[tuple[str, list[int]]]:
             yield f"http://127.0.0.1:{port}", list(map(int, workers.split()))
 
 
-def wrk(url: str, body: bytes, seconds: int, connections: int = 16, pause_ms: int = 0) -> dict[str, int]:
+def wrk(url: str, body: bytes, seconds: int) -> dict[str, int]:
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(body)
-        options = ["-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(HERE / "post.lua")]
-        printed = subprocess.check_output(["wrk", *options, url, "--", file.name, str(pause_ms)])
+        options = ["-t1", "-c16", f"-d{seconds}s", "-s", str(HERE / "post.lua")]
+        printed = subprocess.check_output(["wrk", *options, url, "--", file.name])
     result: dict[str, int] = json.loads(printed.splitlines()[-1])
     if result["errors"]:
         raise SystemExit(f"{url}: {result}")
@@ -101,6 +102,23 @@ def cost(url: str, processes: list[int], body: bytes, seconds: int) -> float:
     requests = wrk(url, body, seconds)["requests"]
     time.sleep(0.5)  # For the last records to be written.
     return (processor_seconds(processes) - before) / requests * 1e6
+
+
+def light_load(bases: dict[str, str]) -> None:
+    """One request at a time, to each in turn, so that all meet the same noise."""
+    urls = {name: urlsplit(f"{base}/small") for name, base in bases.items()}
+    connections = {name: HTTPConnection(url.netloc) for name, url in urls.items()}
+    times: dict[str, list[float]] = {name: [] for name in bases}
+    for _ in range(2000):
+        for name, connection in connections.items():
+            time.sleep(0.002)
+            started = time.perf_counter()
+            connection.request("POST", urls[name].path, MESSAGES["330 kB"])
+            assert b"COMPLETED" in connection.getresponse().read()
+            times[name].append((time.perf_counter() - started) * 1e6)
+    heading("330 kB at light load", "Median", "99th percentile")
+    for name, taken in times.items():
+        row(name, f"{statistics.median(taken):,.0f} µs", f"{statistics.quantiles(taken, n=100)[98]:,.0f} µs")
 
 
 def status(pid: int, key: str) -> list[int]:
@@ -171,10 +189,7 @@ def main() -> None:
         with serve(options.binary, EXPERIMENT + CONFIG.format(agent=agent)) as experimenting:
             compare("1 kB of text, in an experiment", experimenting, "small", MESSAGES["1 kB of text"])
 
-        heading("330 kB at light load", "Requests", "Median", "99th percentile")
-        for name, base in [("Direct", agent), ("nginx", plain), ("modalgate", f"{proxy.url}/agents")]:
-            times = wrk(f"{base}/small", MESSAGES["330 kB"], options.seconds * options.rounds, 1, 5)
-            row(name, times["requests"], f"{times['p50_us']} µs", f"{times['p99_us']} µs")
+        light_load({"Direct": agent, "nginx": plain, "modalgate": f"{proxy.url}/agents"})
 
         stolen, ticks = (now - then for now, then in zip(machine_ticks(), before, strict=True))
         print(f"\nThe hypervisor took {stolen / ticks:.1%} of the machine's time during those.")
