@@ -34,8 +34,9 @@ pub async fn run(
     progress: &ProgressBar,
 ) -> Result<()> {
     let lacking = |task| arms.iter().filter(move |arm| !arm.ledger.has(task));
-    let pending =
-        Vec::from_iter(tasks.iter().enumerate().filter(|(_, it)| lacking(it).next().is_some()));
+    let pending = Vec::from_iter(
+        places(tasks).into_iter().zip(tasks).filter(|(_, it)| lacking(it).next().is_some()),
+    );
     let total = (tasks.len() * arms.len()) as u64;
     progress.set_length(total);
     progress
@@ -44,8 +45,9 @@ pub async fn run(
     progress.set_message("loading models");
     let mut kinds = HashSet::new();
     for (_, task) in &pending {
-        let (message, priority) = (task.message(largest_file)?, task.priority_header());
-        if kinds.insert((media_types(&message), priority.clone())) {
+        let priority = task.priority_header();
+        if kinds.insert((&task.media_types, priority.clone())) {
+            let message = task.message(largest_file)?;
             for arm in arms {
                 arm.contender.rehearse(&message, priority.as_ref()).await?;
             }
@@ -53,10 +55,10 @@ pub async fn run(
     }
 
     progress.reset_eta();
-    let run_task = async |(number, task): (usize, &Task)| {
+    let run_task = async |(place, task): (usize, &Task)| {
         let (message, priority) = (task.message(largest_file)?, task.priority_header());
         progress.set_message(excerpt(&task.id, 40).escape_debug().to_string());
-        let turns = order(place_in_category(tasks, number), arms.len()).map(|index| &arms[index]);
+        let turns = order(place, arms.len()).map(|index| &arms[index]);
         for arm in turns.filter(|arm| !arm.ledger.has(task)) {
             let tried = arm.contender.send(&message, priority.as_ref()).await;
             if let (true, Err(problem)) = (tried.is_down, &tried.answer) {
@@ -70,16 +72,14 @@ pub async fn run(
     stream::iter(pending).map(run_task).buffer_unordered(jobs).try_collect().await
 }
 
-fn media_types(message: &Value) -> Vec<String> {
-    let parts = message["parts"].as_array().into_iter().flatten();
-    parts.map(|part| part["mediaType"].to_string()).collect()
-}
-
-/// The task's place were the file sorted by category. Where categories take turns in the file, its
+/// Each task's place were the file sorted by category. Where categories take turns in the file, its
 /// line number would put one arm first in the whole of a category.
-fn place_in_category(tasks: &[Task], number: usize) -> usize {
-    let own = (&tasks[number].category, number);
-    tasks.iter().enumerate().filter(|(at, task)| (&task.category, *at) < own).count()
+fn places(tasks: &[Task]) -> Vec<usize> {
+    let mut sorted = Vec::from_iter(0..tasks.len());
+    sorted.sort_by_key(|&number| &tasks[number].category);
+    let mut places = vec![0; tasks.len()];
+    sorted.into_iter().enumerate().for_each(|(place, number)| places[number] = place);
+    places
 }
 
 /// A row of a Williams square. Over successive tasks, each arm goes at each place equally often,

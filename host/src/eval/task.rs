@@ -35,6 +35,9 @@ pub struct Task {
     /// Of all that bears on the outcome, files included.
     #[serde(skip)]
     pub digest: String,
+    /// Each part's, where it has one, as JSON.
+    #[serde(skip)]
+    pub(super) media_types: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -90,6 +93,8 @@ impl Task {
             limits.body
         );
         Part::parse_list(&parts.into(), limits.parts)?;
+        let parts = message["parts"].as_array().into_iter().flatten();
+        self.media_types = parts.map(|part| part["mediaType"].to_string()).collect();
         let facts = json!([message, answers, self.priority(), self.category]);
         self.digest = hex::encode(&Sha256::digest(facts.to_string())[..6]);
         Ok(())

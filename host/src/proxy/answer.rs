@@ -159,6 +159,6 @@ impl Answer {
     }
 }
 
-fn is_about_credentials(status: StatusCode) -> bool {
+pub fn is_about_credentials(status: StatusCode) -> bool {
     matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
 }

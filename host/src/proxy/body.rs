@@ -91,32 +91,42 @@ pub async fn read_request(
     most: ByteSize,
     limits: &Limits,
 ) -> Result<Bytes, Fault> {
+    if let Err(fault) = check_plain_json(headers, &body) {
+        discard(headers, body);
+        return Err(fault);
+    }
     let declared = body.size_hint().exact();
-    let fault = if headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
-        Fault::NotPlainJson("a body with a Content-Encoding is not accepted; send it uncompressed")
-    } else if headers.contains_key(ORIGIN)
-        && !body.is_end_stream()
-        && !headers::content_type(headers).ends_with("json")
+    let fault = match read_within(&mut body, most.0, limits.buffered().0, limits.read_timeout).await
     {
-        // Any web page may post a form or plain text without the browser asking us first.
-        Fault::NotPlainJson("a browser must send Content-Type: application/json")
-    } else {
-        match read_within(&mut body, most.0, limits.buffered().0, limits.read_timeout).await {
-            Ok(bytes) => return Ok(bytes),
-            Err(ReadError::TooLarge) => Fault::TooLarge(most),
-            Err(ReadError::NoRoom) => Fault::NoRoom(limits.buffered()),
-            Err(ReadError::Stalled | ReadError::Broken(_)) => return Err(Fault::Incomplete),
-        }
+        Ok(bytes) => return Ok(bytes),
+        Err(ReadError::TooLarge) => Fault::TooLarge(most),
+        Err(ReadError::NoRoom) => Fault::NoRoom(limits.buffered()),
+        Err(ReadError::Stalled | ReadError::Broken(_)) => return Err(Fault::Incomplete),
     };
     // A caller that waits to be asked for its body has been asked, once any of it has been read.
-    let is_begun =
-        body.size_hint().exact() != declared || (declared.is_none() && fault.status() != 415);
+    let is_begun = declared.is_none() || body.size_hint().exact() != declared;
     if is_begun {
         drain(body)
     } else {
         discard(headers, body)
     }
     Err(fault)
+}
+
+fn check_plain_json(headers: &HeaderMap, body: &Incoming) -> Result<(), Fault> {
+    if headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
+        Err(Fault::NotPlainJson(
+            "a body with a Content-Encoding is not accepted; send it uncompressed",
+        ))
+    } else if headers.contains_key(ORIGIN)
+        && !body.is_end_stream()
+        && !headers::content_type(headers).ends_with("json")
+    {
+        // Any web page may post a form or plain text without the browser asking us first.
+        Err(Fault::NotPlainJson("a browser must send Content-Type: application/json"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Reads the rest of a refused body and throws it away. Most clients write all of it before they

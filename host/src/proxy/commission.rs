@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::agent::Agent;
-use super::answer::{Answer, Content};
+use super::answer::{Answer, Content, is_about_credentials};
 use super::fault::{AgentProblem, Fault};
 use super::leg::{Leg, pauses};
 use super::record::Record;
@@ -156,7 +156,7 @@ impl Commission {
         let mut events = sse::Events::default();
         match answer.content {
             Content::Unusable(fault, _) => return Err(fault),
-            Content::Whole(..) if matches!(status.as_u16(), 401 | 403) => {
+            Content::Whole(..) if is_about_credentials(status) => {
                 return Err(self.fault(AgentProblem::Credentials(status)));
             }
             Content::Whole(bytes, reply) => {

@@ -1,7 +1,5 @@
 //! Asks a specialist about one part, and takes its answer for that part's text.
 
-use std::sync::Arc;
-
 use http::HeaderMap;
 
 use super::errand::Errand;
@@ -49,25 +47,13 @@ impl Transcoding {
             Ok(Transcript { text: answer?.into(), sha256 })
         });
         let answer = answer.await.unwrap_or_else(|error| Err(Fault::Unasked(error)));
-        match &answer {
-            Ok(_) => record.end(),
-            Err(fault) => record.fail(fault),
-        }
+        record.conclude(&answer);
         answer
-    }
-
-    pub(super) async fn rehearse_consulting(
-        &self,
-        index: usize,
-        specialist: &str,
-    ) -> Result<(), Fault> {
-        let mut record = Record::unlogged(self.gateway.clone(), Arc::default(), Span::default());
-        self.errand(index, specialist)?.rehearse(&mut record).await
     }
 
     /// The specialist gets the part and the message's text. The policy also sees the message's
     /// metadata and headers, so that it decides as it did for the message.
-    fn errand(&self, index: usize, specialist: &str) -> Result<Errand, Fault> {
+    pub(super) fn errand(&self, index: usize, specialist: &str) -> Result<Errand, Fault> {
         let Course { routing, scope, .. } = &self.course;
         let routing = Routing {
             transcoders: routing.transcoders.within(specialist),

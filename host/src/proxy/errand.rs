@@ -6,11 +6,13 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 
+use super::Gateway;
 use super::agent::discover_members;
 use super::commission::{Commission, Line};
 use super::fault::Fault;
 use super::record::Record;
 use super::routing::{Course, Routed};
+use super::trace::Span;
 use super::visit::Visit;
 use crate::a2a::call::Call;
 use crate::a2a::message::Message;
@@ -42,8 +44,9 @@ impl Errand {
     }
 
     /// Has the policy decide, and loads the models that its plan needs. It sends nothing.
-    pub fn rehearse(self, record: &mut Record) -> BoxFuture<'_, Result<(), Fault>> {
+    pub fn rehearse(self, gateway: Arc<Gateway>) -> BoxFuture<'static, Result<(), Fault>> {
         Box::pin(async move {
+            let record = &mut Record::unlogged(gateway, Arc::default(), Span::default());
             let routed = self.route(record).await?;
             routed.rehearse(&routed.decide(record).await?).await
         })

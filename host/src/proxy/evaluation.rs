@@ -75,8 +75,7 @@ impl Contender {
 
     /// Loads the models that the message would need. Any other failure is left for [`Self::send`] to meet.
     pub async fn rehearse(&self, message: &Value, priority: Option<&HeaderValue>) -> Result<()> {
-        let mut record = Record::unlogged(self.gateway.clone(), Arc::default(), Span::default());
-        match async { self.errand(message, priority)?.rehearse(&mut record).await }.await {
+        match async { self.errand(message, priority)?.rehearse(self.gateway.clone()).await }.await {
             Err(unloaded @ Fault::Transcode { .. }) => Err(unloaded.into()),
             _ => Ok(()),
         }
@@ -87,10 +86,7 @@ impl Contender {
         let (errand, collected) = (self.errand(message, priority), Arc::<Collected>::default());
         let mut record = Record::unlogged(self.gateway.clone(), collected.clone(), Span::default());
         let answer = async { errand?.run(&mut record).await }.await;
-        match &answer {
-            Ok(_) => record.end(),
-            Err(fault) => record.fail(fault),
-        }
+        record.conclude(&answer);
         drop(record);
         Tried {
             is_down: answer.as_ref().is_err_and(Fault::is_unreachable),

@@ -199,6 +199,14 @@ impl Record {
         self.observe(Reply { is_error: true, ..Reply::default() }, 0);
     }
 
+    /// Notes how a message of the proxy's own has ended.
+    pub fn conclude<T>(&mut self, answer: &Result<T, Fault>) {
+        match answer {
+            Ok(_) => self.end(),
+            Err(fault) => self.fail(fault),
+        }
+    }
+
     /// Notes that the caller is about to have all of its answer.
     pub fn end(&mut self) {
         self.open = None;

@@ -52,21 +52,21 @@ pub struct Loaded {
 impl Reloader {
     /// Loads the configuration and compiles every policy.
     pub async fn load(source: Source, purpose: Purpose) -> Result<Loaded> {
-        Self::load_changed(source, purpose, Ok).await
+        Self::load_changed(source, purpose, std::convert::identity).await
     }
 
     /// As [`Self::load`], with a `change` to the configuration that lasts until the next reload.
     pub async fn load_changed(
         source: Source,
         purpose: Purpose,
-        change: impl FnOnce(Config) -> Result<Config> + Send + 'static,
+        change: impl FnOnce(Config) -> Config + Send + 'static,
     ) -> Result<Loaded> {
         let runtime = Handle::current();
         tokio::task::spawn_blocking(move || {
             let mut watcher = Watcher::new();
             // Watched before it is read, so that no edit falls between the two.
             watcher.watch(config_file(&source).into_iter().collect(), Default::default());
-            let config = Arc::new(change(source.load()?)?);
+            let config = Arc::new(change(source.load()?));
             let sandbox =
                 Sandbox::new((purpose == Purpose::Serve).then_some(&config.policies.cache))?;
             let store = Arc::new(Store::open(&config.store.location, purpose)?);

@@ -69,7 +69,9 @@ impl Transcoding {
             let Action::Transcode(with) = action else { continue };
             let transcoder = self.find(index, with)?;
             match transcoder.specialist() {
-                Some(specialist) => self.rehearse_consulting(index, specialist).await?,
+                Some(specialist) => {
+                    self.errand(index, specialist)?.rehearse(self.gateway.clone()).await?
+                }
                 None => {
                     transcoder.warm_up().await.map_err(|error| self.fault(index, with, error))?
                 }
@@ -131,13 +133,12 @@ impl Transcoding {
     /// has sent, and let one arm's work shorten another's latency.
     fn scope(&self) -> Vec<u8> {
         let Visit { caller, headers, .. } = &self.visit;
-        let cards = Vec::from_iter(self.visit.members().filter_map(|it| it.known().card.clone()));
-        let is_key =
-            |name: &str| cards.iter().any(|it| it.key_headers.iter().any(|key| key == name));
+        let cards = self.visit.members().filter_map(|it| it.known().card.clone());
+        let keys = Vec::from_iter(cards.flat_map(|card| card.key_headers.clone()));
         // A JWT changes from call to call, so a verified caller goes by its name.
-        let credentials = headers.iter().filter(|(name, _)| {
-            caller.is_none() && (credentials::in_header(name.as_str()) || is_key(name.as_str()))
-        });
+        let credentials = headers
+            .iter()
+            .filter(|(name, _)| caller.is_none() && credentials::in_request(name.as_str(), &keys));
         let name = caller.as_ref().map_or("", |caller| &caller.name);
         let fields = [name, &self.course.scope].map(str::as_bytes);
         Vec::from_iter(credentials.map(|(_, value)| value.as_bytes()).chain(fields)).join(&b'\n')

@@ -82,11 +82,11 @@ impl Chosen {
     }
 
     /// The arms become the only experiment, which gives them the checks and the inheritance of any other.
-    pub fn change(&self) -> impl FnOnce(Config) -> Result<Config> + use<> {
+    pub fn change(&self) -> impl FnOnce(Config) -> Config + use<> {
         let arms = self.arms.iter().map(|(arm, _)| arm.clone()).collect();
         let experiments =
             [("eval".into(), ExperimentConfig::of_arms(self.route.clone(), arms))].into();
-        |config| Ok(Config { experiments, ..config })
+        |config| Config { experiments, ..config }
     }
 }
 
