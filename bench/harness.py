@@ -17,19 +17,32 @@ from typing import TypeVar
 T = TypeVar("T")
 
 ROOT = Path(__file__).parent.parent
-SAMPLES = ROOT / "host/src/demo/samples"
+SAMPLES = ROOT / "host/src/client/samples"
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def absolute(path: str) -> str:
+    return str(Path(path).resolve())
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("binary", type=lambda path: str(Path(path).resolve()), help="an optimised build of modalgate")
+    parser.add_argument("binary", type=absolute, help="an optimised build of modalgate")
     return parser
 
 
 def call(parts: list[dict[str, str]], method: str = "SendMessage") -> bytes:
     message = {"messageId": "m", "role": "ROLE_USER", "parts": parts}
     return json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": {"message": message}}).encode()
+
+
+@contextmanager
+def running(*command: str, folder: Path | None = None) -> Iterator["subprocess.Popen[bytes]"]:
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
 
 
 @dataclass

@@ -1,4 +1,6 @@
 //! modalgate: a reverse proxy for A2A agents, routed by WebAssembly policies.
+//!
+//! To follow a message from socket to socket, start at `proxy/pipeline.rs`.
 
 mod a2a;
 mod admin;
@@ -6,14 +8,22 @@ mod authoring;
 mod cli;
 mod client;
 mod config;
+#[cfg(feature = "models")]
 mod demo;
 mod eval;
 mod experiment;
+mod gateway;
+mod net;
 mod policy;
 mod probe;
 mod proxy;
 mod store;
+mod telemetry;
 mod transcode;
+mod upstream;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     cli::run()

@@ -1,38 +1,17 @@
 //! A request in any protocol, indexed in one pass.
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
 use super::error::{Invalid, excerpt};
+use super::ids::Ids;
+use super::json::{Json, Object};
 use super::message::Message;
 use super::params::Params;
 use super::part::Part;
-use super::protocol::{Method, Protocol};
+use super::protocol::{Generation, Method, Protocol};
 use super::scanner::{Kind, Scanner};
 use super::splice::Written;
-
-/// A task and its context, which 0.1 calls a session.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Ids {
-    pub task: Option<String>,
-    pub context: Option<String>,
-}
-
-impl Ids {
-    pub fn or(self, other: &Self) -> Self {
-        Self {
-            task: self.task.or_else(|| other.task.clone()),
-            context: self.context.or_else(|| other.context.clone()),
-        }
-    }
-
-    /// What a message gets on its way to a 0.1 agent, which names nothing itself.
-    pub fn or_new(self) -> Self {
-        let new = || Some(uuid::Uuid::new_v4().to_string());
-        self.or(&Self { task: new(), context: new() })
-    }
-}
 
 #[derive(Debug)]
 pub struct Call {
@@ -78,7 +57,58 @@ impl Call {
         let mut scanner = Scanner::new(&params);
         let read = Params::read(&mut scanner, Protocol::Rest, most_parts)?;
         scanner.end()?;
-        read.into_call(Protocol::Rest, method, params.clone())
+        Self::new(read, Protocol::Rest, method, params.clone())
+    }
+
+    /// A JSON-RPC call of 1.0 that the proxy makes by itself, to be answered in `envelope`.
+    pub fn compose(envelope: &Envelope, method: Method, params: Json) -> Result<Self, Invalid> {
+        let mut request = Object::of([("jsonrpc", "2.0".into()), ("method", method.name().into())]);
+        request.set("id", envelope.id.clone());
+        request.put("params", params);
+        Self::parse(request.into_bytes(), usize::MAX).1
+    }
+
+    fn new(
+        mut params: Params,
+        protocol: Protocol,
+        method: Method,
+        body: Bytes,
+    ) -> Result<Self, Invalid> {
+        match (method.sends(), params.has_message) {
+            (true, false) => return Err(Invalid::Params("`params.message` is missing".into())),
+            (false, true) => {
+                return Err(Invalid::Params(format!("{} takes no message", method.name())));
+            }
+            _ => {}
+        }
+        // Where the task and the context are named, and a field that is at home here too.
+        let (task, context, own) = match (method, protocol.generation()) {
+            (Method::Send | Method::Stream, Generation::V01) => {
+                ("id", "sessionId", "pushNotification")
+            }
+            (Method::Send | Method::Stream, _) => ("message.taskId", "message.contextId", ""),
+            (Method::List, _) => ("", "contextId", ""),
+            (Method::ExtendedCard, _) => ("", "", ""),
+            (_, Generation::V1) if method.is_push() => ("taskId", "", "id"),
+            (Method::SetPush, Generation::V03) => ("taskId", "", ""),
+            _ => ("id", "", "sessionId"),
+        };
+        let ids = Ids { task: params.take(task)?, context: params.take(context)? };
+        let is_optional = matches!(task, "" | "message.taskId");
+        if ids.task.is_none() && !is_optional && !method.sends() {
+            return Err(Invalid::Params(format!("`params.{task}` is missing")));
+        }
+        params.message.context_id = ids.context.clone();
+        Ok(Self {
+            protocol,
+            method,
+            body,
+            params: params.json.unwrap_or(Bytes::from_static(b"{}")),
+            message: params.has_message.then(|| params.message.into()),
+            ids,
+            references: params.references,
+            stray: params.found.iter().map(|(name, _)| *name).find(|name| *name != own),
+        })
     }
 }
 
@@ -144,6 +174,6 @@ impl<'a> Request<'a> {
             Method::parse(&name).ok_or_else(|| Invalid::Method(excerpt(&name, 80)))?;
         let late = || self.early.map(|mut it| Params::read(&mut it, protocol, most_parts));
         let params = self.params.or_else(late).transpose()?.unwrap_or_default();
-        params.into_call(protocol, method, body.clone())
+        Call::new(params, protocol, method, body.clone())
     }
 }

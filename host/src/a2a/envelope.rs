@@ -3,10 +3,9 @@
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::call::Call;
-use super::error::{Invalid, RpcError};
-use super::json::{Json, Loss, Object};
-use super::protocol::{Method, Protocol};
+use super::error::RpcError;
+use super::json::{Json, Object, TranslateError};
+use super::protocol::Protocol;
 
 /// How one caller is answered.
 #[derive(Debug, Clone, Default)]
@@ -28,14 +27,6 @@ impl Envelope {
 
     pub fn is_bare(&self) -> bool {
         self.protocol == Protocol::Rest
-    }
-
-    /// A JSON-RPC call of 1.0 that is answered in this envelope.
-    pub fn call(&self, method: Method, params: Json) -> Result<Call, Invalid> {
-        let mut request = Object::of([("jsonrpc", "2.0".into()), ("method", method.name().into())]);
-        request.set("id", self.id.clone());
-        request.put("params", params);
-        Call::parse(request.into_bytes(), usize::MAX).1
     }
 
     pub fn result(&self, result: Json) -> Bytes {
@@ -66,11 +57,11 @@ pub fn open(
     protocol: Protocol,
     status: u16,
     reply: &Bytes,
-) -> Result<Result<Json, RpcError>, Loss> {
+) -> Result<Result<Json, RpcError>, TranslateError> {
     if reply.is_empty() {
         return Ok(Ok(Object::default().into()));
     }
-    let mut reply = Object::parse(reply).map_err(|loss| loss.within("the reply"))?;
+    let mut reply = Object::parse(reply).map_err(|error| error.within("the reply"))?;
     if let Some(error) = reply.take("error") {
         return Ok(Err(RpcError::read(protocol, status, error.read().unwrap_or_default())));
     }

@@ -6,7 +6,7 @@
 use bytes::Bytes;
 
 use super::error::{Invalid, excerpt};
-use super::scanner::{Kind, Scanner, SyntaxError};
+use super::scanner::{Kind, Scanner};
 
 /// A member of an object. `name` is empty when it is none of the known fields.
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ impl Scanner<'_> {
         let mut seen = 0u32;
         self.object(|scanner, key| {
             let exact = known.iter().position(|name| *name == key.name);
-            let similar = || known.iter().position(|name| is_like(name, &key.name));
+            let similar = || position_like(known, &key.name);
             let Some(index) = exact.or_else(similar) else {
                 return field(scanner, Field { name: "", start: key.start });
             };
@@ -85,20 +85,25 @@ pub(super) fn member(object: &Bytes, key: &str) -> Option<Bytes> {
     // The last of repeated keys counts, as it does in every SDK.
     let mut found = None;
     let read = Scanner::trusting(object).object(|scanner, member| {
-        let value = scanner.value()?;
-        if member.name == key {
-            found = Some(value);
+        if member.name != key {
+            return scanner.skip();
         }
-        Ok::<(), SyntaxError>(())
+        found = Some(scanner.value()?);
+        Ok(())
     });
     read.ok().and(found).filter(|value| value != "null")
 }
 
-fn is_like(name: &str, key: &str) -> bool {
+/// The field that some reader would take `key` for.
+fn position_like(known: &[&str], key: &str) -> Option<usize> {
     fn letters(text: &str) -> impl Iterator<Item = u8> {
         text.bytes().filter(|&byte| byte != b'_').map(|byte| byte.to_ascii_lowercase())
     }
-    if key.is_ascii() { letters(name).eq(letters(key)) } else { folded(name).eq(folded(key)) }
+    if !key.is_ascii() {
+        return known.iter().position(|name| folded(name).eq(folded(key)));
+    }
+    let first = letters(key).next();
+    known.iter().position(|name| name.bytes().next() == first && letters(name).eq(letters(key)))
 }
 
 /// Upper case first, so that `ſ` meets `s` as it does in Go.

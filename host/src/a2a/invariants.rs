@@ -3,16 +3,17 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use crate::a2a::call::{Call, Ids};
-use crate::a2a::envelope::{self, Envelope};
-use crate::a2a::message::Message;
-use crate::a2a::part::{Content, Part};
-use crate::a2a::protocol::{Method, Protocol};
-use crate::a2a::reply::Reply;
-use crate::a2a::said::Said;
-use crate::a2a::splice::Provenance;
-use crate::a2a::sse::{self, Events};
-use crate::a2a::translate::{self, Crossing};
+use super::accumulator::ReplyAccumulator;
+use super::call::Call;
+use super::envelope::{self, Envelope};
+use super::ids::Ids;
+use super::message::Message;
+use super::part::{Content, Part};
+use super::protocol::{Method, Protocol};
+use super::reply::Reply;
+use super::splice::Provenance;
+use super::sse::{self, Events};
+use super::translate::{self, Translator};
 
 const AGENTS: [Protocol; 5] =
     [Protocol::V1, Protocol::Rest, Protocol::V03, Protocol::V01, Protocol::Flat];
@@ -27,7 +28,7 @@ pub fn request(input: &[u8]) {
     for agent in AGENTS.into_iter().filter(|agent| !agent.is_like(call.protocol)) {
         let ids = if agent.is_01() { call.ids.clone().or(&names()) } else { call.ids.clone() };
         let Ok(request) =
-            Crossing::new(&call, &envelope, agent, &ids, None).request(&call, call.parts())
+            Translator::new(&call, &envelope, agent, &ids, None).request(&call, call.parts())
         else {
             continue;
         };
@@ -74,20 +75,21 @@ pub fn stream(input: &[u8]) {
 
     let message =
         json!({ "message": { "messageId": "m", "role": "ROLE_USER", "parts": [{ "text": "a" }] } });
-    let call = Envelope::own().call(Method::Stream, message.into()).expect("the call is valid");
+    let call =
+        Call::compose(&Envelope::own(), Method::Stream, message.into()).expect("the call is valid");
     let call = Call { protocol: caller, ids: names(), ..call };
-    let mut crossing = Crossing::new(&call, &Envelope::new(caller), agent, &names(), None);
-    let (mut said, mut is_sound) = (Said::default(), true);
+    let mut translator = Translator::new(&call, &Envelope::new(caller), agent, &names(), None);
+    let (mut accumulator, mut is_sound) = (ReplyAccumulator::default(), true);
     for data in data(&events) {
         assert!(Reply::parse(&data, agent).is_none() || data.trim_ascii().starts_with(b"{"));
         is_sound &= is_json(&data);
-        let Ok(translated) = crossing.event(&data) else { break };
-        for event in translated.into_iter().chain(crossing.clone().closing()) {
+        let Ok(translated) = translator.event(&data) else { break };
+        for event in translated.into_iter().chain(translator.clone().closing()) {
             assert_eq!(events_of(&event, usize::MAX).len(), 2, "it is one whole event");
             let json = sse::data(&event).expect("it has data");
             assert!(!is_sound || is_json(&json));
             if let Ok(Ok(result)) = envelope::open(caller, 200, &json) {
-                said.hear(result).ok();
+                accumulator.push(result).ok();
             }
         }
     }

@@ -9,16 +9,21 @@ use super::error::excerpt;
 use super::fields::snake_case;
 use super::scanner::{Kind, Scanner, SyntaxError};
 
+/// A member that is taken apart costs ten times the memory of a small one's text. These bound the
+/// protocol's own objects and lists; data and metadata are never taken apart.
+const MAX_MEMBERS: usize = 65_536;
+const MAX_ITEMS: usize = 1 << 20;
+
 /// A field that cannot be carried over, and why.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[error("`{field}` {problem}")]
-pub struct Loss {
+pub struct TranslateError {
     /// A path such as `message.parts[0].mediaType`.
     pub field: String,
     pub problem: String,
 }
 
-impl Loss {
+impl TranslateError {
     pub fn new(field: &str, problem: impl Into<String>) -> Self {
         Self { field: excerpt(field, 80), problem: problem.into() }
     }
@@ -30,7 +35,7 @@ impl Loss {
     }
 }
 
-impl From<SyntaxError> for Loss {
+impl From<SyntaxError> for TranslateError {
     fn from(error: SyntaxError) -> Self {
         Self::new("", format!("is malformed: {error}"))
     }
@@ -47,28 +52,43 @@ pub enum Json {
 pub struct Object(pub(super) Vec<(String, Json)>);
 
 impl Json {
-    pub fn into_object(self) -> Result<Object, Loss> {
+    pub fn into_object(self) -> Result<Object, TranslateError> {
         if let Self::Object(object) = self {
             return Ok(object);
         }
         let (json, mut members) = (self.into_bytes(), Vec::new());
         let mut scanner = Scanner::trusting(&json);
         if scanner.kind()? != Kind::Object {
-            return Err(Loss::new("", "is not an object"));
+            return Err(TranslateError::new("", "is not an object"));
         }
         scanner.object(|scanner, key| {
-            scanner.value().map(|value| members.push((key.name.into_owned(), value.into())))
+            if members.len() == MAX_MEMBERS {
+                return Err(TranslateError::new(
+                    "",
+                    format!("passes the limit of {MAX_MEMBERS} members"),
+                ));
+            }
+            members.push((key.name.into_owned(), scanner.value()?.into()));
+            Ok(())
         })?;
         Ok(Object(members))
     }
 
-    pub fn into_array(self) -> Result<Vec<Self>, Loss> {
+    pub fn into_array(self) -> Result<Vec<Self>, TranslateError> {
         if let Self::Array(items) = self {
             return Ok(items);
         }
         let (json, mut items) = (self.into_bytes(), Vec::new());
-        Scanner::trusting(&json)
-            .array(|scanner| scanner.value().map(|item| items.push(item.into())))?;
+        Scanner::trusting(&json).array(|scanner| {
+            if items.len() == MAX_ITEMS {
+                return Err(TranslateError::new(
+                    "",
+                    format!("passes the limit of {MAX_ITEMS} items"),
+                ));
+            }
+            items.push(scanner.value()?.into());
+            Ok(())
+        })?;
         Ok(items)
     }
 
@@ -84,19 +104,10 @@ impl Json {
     }
 
     /// With no white space, and no escapes that it can do without. Numbers stay as they were written.
-    pub fn compact(self) -> Result<Self, Loss> {
-        Ok(match self.kind() {
-            Some(Kind::Object) => {
-                let members =
-                    self.into_object()?.0.into_iter().map(|(key, it)| Ok((key, it.compact()?)));
-                Object(members.collect::<Result<_, Loss>>()?).into()
-            }
-            Some(Kind::Array) => Self::Array(
-                self.into_array()?.into_iter().map(Self::compact).collect::<Result<_, _>>()?,
-            ),
-            Some(Kind::String) => self.read::<String>().map_or(self, Self::from),
-            _ => self,
-        })
+    pub fn compact(self) -> Result<Self, TranslateError> {
+        let (json, mut compact) = (self.into_bytes(), Vec::new());
+        write_compact(&mut Scanner::trusting(&json), &mut compact)?;
+        Ok(Self::Written(compact.into()))
     }
 
     pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
@@ -152,13 +163,44 @@ impl Json {
     }
 }
 
+fn write_compact(scanner: &mut Scanner<'_>, out: &mut Vec<u8>) -> Result<(), SyntaxError> {
+    let start = out.len();
+    let separate = |out: &mut Vec<u8>| out.extend((out.len() > start + 1).then_some(b','));
+    match scanner.kind()? {
+        Kind::Object => {
+            out.push(b'{');
+            scanner.object(|scanner, key| {
+                separate(out);
+                Json::from(&*key.name).write(out);
+                out.push(b':');
+                write_compact(scanner, out)
+            })?;
+            out.push(b'}');
+        }
+        Kind::Array => {
+            out.push(b'[');
+            scanner.array(|scanner| {
+                separate(out);
+                write_compact(scanner, out)
+            })?;
+            out.push(b']');
+        }
+        kind => {
+            let value = Json::from(scanner.value()?);
+            let text = (kind == Kind::String).then(|| value.read::<String>()).flatten();
+            text.map_or(value, Json::from).write(out);
+        }
+    }
+    Ok(())
+}
+
 /// Keys are given in camel case, and match their snake-case spelling too. Null counts as absent.
 impl Object {
     pub fn of<const N: usize>(members: [(&str, Json); N]) -> Self {
         Self(members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
     }
 
-    pub fn parse(json: &Bytes) -> Result<Self, Loss> {
+    pub fn parse(json: &Bytes) -> Result<Self, TranslateError> {
         Json::from(json.clone()).into_object()
     }
 
@@ -175,19 +217,22 @@ impl Object {
     }
 
     /// As in ProtoJSON, an empty string is unset.
-    pub fn take_string(&mut self, key: &str) -> Result<Option<String>, Loss> {
+    pub fn take_string(&mut self, key: &str) -> Result<Option<String>, TranslateError> {
         let Some(value) = self.take(key) else { return Ok(None) };
-        let text: String = value.read().ok_or_else(|| Loss::new(key, "is not a string"))?;
+        let text: String =
+            value.read().ok_or_else(|| TranslateError::new(key, "is not a string"))?;
         Ok(Some(text).filter(|text| !text.is_empty()))
     }
 
-    pub fn take_flag(&mut self, key: &str) -> Result<Option<bool>, Loss> {
-        let read = |value: Json| value.read().ok_or_else(|| Loss::new(key, "is not true or false"));
+    pub fn take_flag(&mut self, key: &str) -> Result<Option<bool>, TranslateError> {
+        let read = |value: Json| {
+            value.read().ok_or_else(|| TranslateError::new(key, "is not true or false"))
+        };
         self.take(key).map(read).transpose()
     }
 
-    pub fn take_object(&mut self, key: &str) -> Result<Option<Self>, Loss> {
-        self.take(key).map(Json::into_object).transpose().map_err(|loss| loss.within(key))
+    pub fn take_object(&mut self, key: &str) -> Result<Option<Self>, TranslateError> {
+        self.take(key).map(Json::into_object).transpose().map_err(|error| error.within(key))
     }
 
     pub fn put(&mut self, key: &str, value: impl Into<Json>) {
@@ -204,10 +249,10 @@ impl Object {
     pub fn edit<T>(
         &mut self,
         key: &str,
-        edit: impl FnOnce(&mut Self) -> Result<T, Loss>,
-    ) -> Result<Option<T>, Loss> {
+        edit: impl FnOnce(&mut Self) -> Result<T, TranslateError>,
+    ) -> Result<Option<T>, TranslateError> {
         let Some(mut object) = self.take_object(key)? else { return Ok(None) };
-        let result = edit(&mut object).map_err(|loss| loss.within(key))?;
+        let result = edit(&mut object).map_err(|error| error.within(key))?;
         self.put(key, object);
         Ok(Some(result))
     }
@@ -216,15 +261,19 @@ impl Object {
     pub fn edit_each(
         &mut self,
         key: &str,
-        mut edit: impl FnMut(&mut Self) -> Result<(), Loss>,
-    ) -> Result<(), Loss> {
+        mut edit: impl FnMut(&mut Self) -> Result<(), TranslateError>,
+    ) -> Result<(), TranslateError> {
         let Some(items) = self.take(key) else { return Ok(()) };
-        let mut items = items.into_array().map_err(|loss| loss.within(key))?;
+        let mut items = items.into_array().map_err(|error| error.within(key))?;
         for (index, item) in items.iter_mut().enumerate() {
             let edited = std::mem::replace(item, Json::Array(Vec::new()))
                 .into_object()
                 .and_then(|mut object| edit(&mut object).map(|()| object));
-            *item = edited.map_err(|loss| loss.within(&format!("{key}[{index}]")))?.into();
+            // Written out at once, so that only one item is in pieces at a time.
+            *item = edited
+                .map_err(|error| error.within(&format!("{key}[{index}]")))?
+                .into_bytes()
+                .into();
         }
         self.put(key, Json::Array(items));
         Ok(())

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::error::Invalid;
-use super::json::{Json, Loss, Object};
+use super::json::{Json, Object, TranslateError};
 use super::reply;
 use super::translate::time;
 
@@ -24,10 +24,10 @@ pub struct Wanted {
 
 impl Wanted {
     pub fn read(params: &Bytes) -> Result<Self, Invalid> {
-        Object::parse(params).and_then(Self::of).map_err(|loss| Invalid::Params(loss.to_string()))
+        Object::parse(params).and_then(Self::of).map_err(|error| Invalid::Params(error.to_string()))
     }
 
-    fn of(mut params: Object) -> Result<Self, Loss> {
+    fn of(mut params: Object) -> Result<Self, TranslateError> {
         let sizes = 1..=MAX_PAGE_SIZE;
         let page_size = take(&mut params, "pageSize", "from 1 to 100", |it| {
             it.read().filter(|it| sizes.contains(it))
@@ -63,10 +63,10 @@ fn take<T>(
     key: &str,
     expected: &str,
     read: impl FnOnce(Json) -> Option<T>,
-) -> Result<Option<T>, Loss> {
+) -> Result<Option<T>, TranslateError> {
     params
         .take(key)
-        .map(|it| read(it).ok_or_else(|| Loss::new(key, format!("must be {expected}"))))
+        .map(|it| read(it).ok_or_else(|| TranslateError::new(key, format!("must be {expected}"))))
         .transpose()
 }
 

@@ -68,7 +68,8 @@ impl Message {
                 ))
             });
         }
-        let value = self.metadata("priority").and_then(|json| serde_json::from_slice(&json).ok());
+        let scalar = self.metadata("priority").filter(|json| !matches!(json[0], b'[' | b'{'));
+        let value = scalar.and_then(|json| serde_json::from_slice(&json).ok());
         Ok(match value {
             Some(Value::Number(number)) => number.as_f64(),
             Some(Value::String(text)) => parse_priority(&text),

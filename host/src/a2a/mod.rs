@@ -2,12 +2,15 @@
 //!
 //! It does no I/O and depends on no other folder.
 
+pub mod accumulator;
 pub mod call;
 pub mod card;
 pub mod credentials;
 pub mod envelope;
 pub mod error;
+pub mod failure_dump;
 mod fields;
+pub mod ids;
 pub mod json;
 pub mod listing;
 pub mod media;
@@ -18,9 +21,7 @@ pub mod payload;
 pub mod protocol;
 pub mod reply;
 pub mod rest;
-pub mod said;
-mod scanner;
-pub mod specimen;
+pub mod scanner;
 pub mod splice;
 pub mod sse;
 pub mod translate;

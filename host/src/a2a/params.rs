@@ -2,24 +2,26 @@
 
 use bytes::Bytes;
 
-use super::call::{Call, Ids};
 use super::error::Invalid;
 use super::message::Message;
 use super::part::Part;
-use super::protocol::{Generation, Method, Protocol};
+use super::protocol::Protocol;
 use super::scanner::{Kind, Scanner};
 
 /// Each may cost a lookup in the store.
 const MAX_REFERENCES: usize = 100;
 
+/// Each is copied for the policy and for the record.
+const MAX_OUTPUT_MODES: usize = 1024;
+
 #[derive(Default)]
 pub(super) struct Params {
-    json: Option<Bytes>,
-    message: Message,
-    has_message: bool,
-    references: Vec<String>,
+    pub json: Option<Bytes>,
+    pub message: Message,
+    pub has_message: bool,
+    pub references: Vec<String>,
     /// The fields that are set, of those whose meaning depends on the generation and the method.
-    found: Vec<(&'static str, Bytes)>,
+    pub found: Vec<(&'static str, Bytes)>,
 }
 
 impl Params {
@@ -71,7 +73,9 @@ impl Params {
                 }
                 "contextId" => self.note("message.contextId", scanner)?,
                 "taskId" => self.note("message.taskId", scanner)?,
-                "referenceTaskIds" => self.references.extend(strings(scanner, field.name)?),
+                "referenceTaskIds" => {
+                    self.references.extend(strings(scanner, field.name, MAX_REFERENCES)?)
+                }
                 "metadata" => {
                     self.message.metadata[0] = scanner.optional_value(Kind::Object, "metadata")?
                 }
@@ -112,8 +116,14 @@ impl Params {
     }
 
     fn read_modes(&mut self, scanner: &mut Scanner<'_>) -> Result<(), Invalid> {
-        self.message.accepted_output_modes = strings(scanner, "acceptedOutputModes")?;
-        Ok(())
+        self.message.accepted_output_modes =
+            strings(scanner, "acceptedOutputModes", MAX_OUTPUT_MODES)?;
+        match self.message.accepted_output_modes.len() {
+            ..=MAX_OUTPUT_MODES => Ok(()),
+            _ => Err(Invalid::Params(format!(
+                "`acceptedOutputModes` passes the limit of {MAX_OUTPUT_MODES} modes"
+            ))),
+        }
     }
 
     fn note(&mut self, name: &'static str, scanner: &mut Scanner<'_>) -> Result<(), Invalid> {
@@ -122,55 +132,12 @@ impl Params {
         Ok(())
     }
 
-    fn take(&mut self, name: &str) -> Result<Option<String>, Invalid> {
+    pub fn take(&mut self, name: &str) -> Result<Option<String>, Invalid> {
         let value = self.found.extract_if(.., |(found, _)| *found == name).next();
         value
             .map(|(_, json)| serde_json::from_slice(&json))
             .transpose()
             .map_err(|_| Invalid::Params(format!("`{name}` must be a JSON string")))
-    }
-
-    pub fn into_call(
-        mut self,
-        protocol: Protocol,
-        method: Method,
-        body: Bytes,
-    ) -> Result<Call, Invalid> {
-        match (method.sends(), self.has_message) {
-            (true, false) => return Err(Invalid::Params("`params.message` is missing".into())),
-            (false, true) => {
-                return Err(Invalid::Params(format!("{} takes no message", method.name())));
-            }
-            _ => {}
-        }
-        // Where the task and the context are named, and a field that is at home here too.
-        let (task, context, own) = match (method, protocol.generation()) {
-            (Method::Send | Method::Stream, Generation::V01) => {
-                ("id", "sessionId", "pushNotification")
-            }
-            (Method::Send | Method::Stream, _) => ("message.taskId", "message.contextId", ""),
-            (Method::List, _) => ("", "contextId", ""),
-            (Method::ExtendedCard, _) => ("", "", ""),
-            (_, Generation::V1) if method.is_push() => ("taskId", "", "id"),
-            (Method::SetPush, Generation::V03) => ("taskId", "", ""),
-            _ => ("id", "", "sessionId"),
-        };
-        let ids = Ids { task: self.take(task)?, context: self.take(context)? };
-        let is_optional = matches!(task, "" | "message.taskId");
-        if ids.task.is_none() && !is_optional && !method.sends() {
-            return Err(Invalid::Params(format!("`params.{task}` is missing")));
-        }
-        self.message.context_id = ids.context.clone();
-        Ok(Call {
-            protocol,
-            method,
-            body,
-            params: self.json.unwrap_or(Bytes::from_static(b"{}")),
-            message: self.has_message.then(|| self.message.into()),
-            ids,
-            references: self.references,
-            stray: self.found.iter().map(|(name, _)| *name).find(|name| *name != own),
-        })
     }
 }
 
@@ -184,8 +151,18 @@ impl Message {
     }
 }
 
-fn strings(scanner: &mut Scanner<'_>, name: &str) -> Result<Vec<String>, Invalid> {
-    let Some(list) = scanner.optional_value(Kind::Array, name)? else { return Ok(Vec::new()) };
-    serde_json::from_slice(&list)
-        .map_err(|_| Invalid::Params(format!("`{name}` must hold strings")))
+/// Of a list that is longer than `most`, it keeps only one more.
+fn strings(scanner: &mut Scanner<'_>, name: &str, most: usize) -> Result<Vec<String>, Invalid> {
+    let mut strings = Vec::new();
+    if scanner.is_set(Kind::Array, name)? {
+        scanner.array(|scanner| {
+            if scanner.kind()? != Kind::String {
+                return Err(Invalid::Params(format!("`{name}` must hold strings")));
+            }
+            let text = scanner.string()?;
+            strings.extend((strings.len() <= most).then(|| text.into_owned()));
+            Ok(())
+        })?;
+    }
+    Ok(strings)
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::call::Ids;
+use super::ids::Ids;
 use super::protocol::Protocol;
 use super::scanner::{Kind, Scanner, SyntaxError};
 
@@ -99,7 +99,8 @@ impl Reply {
     /// Adds what a later event of the same stream says. The first ids stand.
     pub fn absorb(&mut self, later: Self) {
         self.is_error |= later.is_error;
-        self.ids = std::mem::take(&mut self.ids).or(&later.ids);
+        self.ids.task = self.ids.task.take().or(later.ids.task);
+        self.ids.context = self.ids.context.take().or(later.ids.context);
         self.state = later.state.or(self.state);
     }
 }
@@ -123,9 +124,9 @@ pub fn state(json: &[u8]) -> Option<&'static str> {
         return STATES.get(number).copied();
     }
     let name = json.trim_matches('"').trim_start_matches("TASK_STATE_");
-    match name.to_ascii_lowercase().replace('-', "_").as_str() {
-        "unknown" => Some("unspecified"),
-        "cancelled" => Some("canceled"),
-        name => STATES.into_iter().find(|state| *state == name),
-    }
+    let plain = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
+    let is = |state: &str| name.len() == state.len() && name.bytes().map(plain).eq(state.bytes());
+    let spellings = STATES.into_iter().map(|it| (it, it));
+    let mut spellings = spellings.chain([("unknown", "unspecified"), ("cancelled", "canceled")]);
+    spellings.find(|(spelling, _)| is(spelling)).map(|(_, state)| state)
 }

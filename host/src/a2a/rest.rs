@@ -8,7 +8,7 @@ use url::{Url, form_urlencoded};
 use super::call::{Call, without_mark};
 use super::error::Invalid;
 use super::fields::folded;
-use super::json::{Json, Loss, Object};
+use super::json::{Json, Object, TranslateError};
 use super::protocol::Method;
 use super::scanner::Scanner;
 
@@ -118,7 +118,7 @@ impl Request {
         Self { segments: vec![route(method).1.into()], ..Self::json_rpc(body) }
     }
 
-    pub(super) fn rest(method: Method, mut params: Object) -> Result<Self, Loss> {
+    pub(super) fn rest(method: Method, mut params: Object) -> Result<Self, TranslateError> {
         let (verb, pattern) = route(method);
         let tenant = params.take_string("tenant")?.map(|it| segment("tenant", it));
         let mut segments = Vec::from_iter(tenant.transpose()?);
@@ -136,10 +136,15 @@ impl Request {
         let pair = |(key, value): (String, Json)| match value.read() {
             Some(Value::String(text)) => Ok((key, text)),
             Some(plain @ (Value::Number(_) | Value::Bool(_))) => Ok((key, plain.to_string())),
-            _ => Err(Loss::new(&key, "has no place in a query")),
+            _ => Err(TranslateError::new(&key, "has no place in a query")),
         };
         let query = params.0.into_iter().filter(|(_, value)| !value.is_empty()).map(pair);
         Ok(Self { verb, segments, query: query.collect::<Result<_, _>>()?, body: Vec::new() })
+    }
+
+    /// Whether it adds nothing to its endpoint's URL.
+    pub fn is_at_endpoint(&self) -> bool {
+        self.segments.is_empty() && self.query.is_empty()
     }
 
     /// Its URL under `endpoint`, with the caller's `query` added.
@@ -184,10 +189,14 @@ fn spelled(names: &[&'static str], key: &str) -> Option<&'static str> {
 }
 
 /// Servers decode a path before they route it, so no escape makes these safe.
-fn segment(name: &str, id: String) -> Result<String, Loss> {
+fn segment(name: &str, id: String) -> Result<String, TranslateError> {
     let is_unfit = matches!(id.as_str(), "" | "." | "..")
         || id.contains(|it: char| it == '/' || it == '\\' || it.is_control())
         || id.ends_with(":cancel")
         || id.ends_with(":subscribe");
-    if is_unfit { Err(Loss::new(name, "is empty, or cannot stand in a path")) } else { Ok(id) }
+    if is_unfit {
+        Err(TranslateError::new(name, "is empty, or cannot stand in a path"))
+    } else {
+        Ok(id)
+    }
 }

@@ -58,6 +58,10 @@ impl<'a> Scanner<'a> {
         self.source.slice(start..self.position)
     }
 
+    pub fn starts_with(&self, start: usize, text: &[u8]) -> bool {
+        self.source[start..].starts_with(text)
+    }
+
     /// The kind of the next value, which stays unread.
     pub fn kind(&mut self) -> Result<Kind, SyntaxError> {
         match self.peek() {
@@ -268,4 +272,23 @@ impl<'a> Scanner<'a> {
     fn error(&self, problem: &'static str) -> SyntaxError {
         SyntaxError { problem, offset: self.position }
     }
+}
+
+/// Whether `json` is large and mostly structure, which takes fifty times as long to read as text or
+/// base64 does. It looks at a few places, chosen at random so that no sender can avoid them.
+pub fn is_dense(json: &[u8]) -> bool {
+    const LARGE: usize = 256 << 10;
+    const SAMPLES: usize = 32;
+    const SAMPLE_BYTES: usize = 128;
+    /// About a millisecond's work.
+    const MOST_TOKENS: usize = 50_000;
+
+    if json.len() < LARGE {
+        return false;
+    }
+    let tokens = json.chunks_exact(json.len() / SAMPLES).map(|stretch| {
+        let sample = &stretch[fastrand::usize(..stretch.len() - SAMPLE_BYTES)..][..SAMPLE_BYTES];
+        sample.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{' | b'\\')).count()
+    });
+    tokens.sum::<usize>() * (json.len() / (SAMPLES * SAMPLE_BYTES)) > MOST_TOKENS
 }

@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use serde::Serialize;
-use serde_json::json;
 
 use super::message::Message;
 use super::part::Part;
@@ -37,30 +36,38 @@ impl Part {
 
     /// A text part to stand in this one's place. It keeps the metadata and any unknown fields.
     pub fn as_text(&self, text: &str, provenance: Option<&Provenance<'_>>) -> Written {
-        let metadata = match provenance {
-            Some(provenance) => Some(self.metadata_with(provenance)),
-            None => self.metadata.clone(),
-        };
-        let mut members = vec![member("text", json!(text).to_string().as_bytes())];
-        members.extend(metadata.map(|metadata| member("metadata", &metadata)));
-        members.extend(self.extensions.iter().cloned());
-        Written(Protocol::V1, object(&members))
+        let mut part = Vec::with_capacity(text.len() + 256);
+        part.extend(b"{\"text\":");
+        write_json(&text, &mut part);
+        match (provenance, &self.metadata) {
+            (Some(provenance), _) => self.write_metadata_with(provenance, &mut part),
+            (None, Some(metadata)) => {
+                part.extend(b",\"metadata\":");
+                part.extend_from_slice(metadata);
+            }
+            (None, None) => {}
+        }
+        self.write_extensions(&mut part);
+        part.push(b'}');
+        Written(Protocol::V1, part.into())
     }
 
-    fn metadata_with(&self, provenance: &Provenance<'_>) -> Bytes {
-        let mut members = Vec::new();
+    fn write_metadata_with(&self, provenance: &Provenance<'_>, out: &mut Vec<u8>) {
+        out.extend(b",\"metadata\":{");
         if let Some(metadata) = &self.metadata {
             let read = Scanner::trusting(metadata).object(|scanner, key| {
                 scanner.skip()?;
                 if key.name != "modalgate" {
-                    members.push(scanner.since(key.start));
+                    out.extend_from_slice(&metadata[key.start..scanner.position()]);
+                    out.push(b',');
                 }
                 Ok::<(), SyntaxError>(())
             });
             read.expect("the metadata was checked when the part was read");
         }
-        members.push(member("modalgate", json!(provenance).to_string().as_bytes()));
-        object(&members)
+        out.extend(b"\"modalgate\":");
+        write_json(provenance, out);
+        out.push(b'}');
     }
 }
 
@@ -80,10 +87,6 @@ impl Message {
     }
 }
 
-fn member(key: &str, value: &[u8]) -> Bytes {
-    [b"\"", key.as_bytes(), b"\":", value].concat().into()
-}
-
-fn object(members: &[Bytes]) -> Bytes {
-    [b"{", members.join(&b',').as_slice(), b"}"].concat().into()
+fn write_json(value: &impl Serialize, out: &mut Vec<u8>) {
+    serde_json::to_writer(out, value).expect("it is plain data");
 }

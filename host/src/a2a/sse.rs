@@ -71,16 +71,18 @@ impl Events {
 /// An event's `data` lines, joined. A comment has none.
 pub fn data(event: &Bytes) -> Option<Bytes> {
     let mut start = 0;
-    let mut lines = Vec::new();
-    for end in memchr::memchr2_iter(b'\r', b'\n', event).chain([event.len()]) {
-        lines.extend(event[start..end].strip_prefix(b"data:"));
-        start = end + 1;
+    let mut lines =
+        memchr::memchr2_iter(b'\r', b'\n', event).chain([event.len()]).filter_map(|end| {
+            event[std::mem::replace(&mut start, end + 1)..end].strip_prefix(b"data:")
+        });
+    let first = lines.next()?;
+    let Some(second) = lines.next() else { return Some(event.slice_ref(first)) };
+    let mut joined = first.to_vec();
+    for line in [second].into_iter().chain(lines) {
+        joined.push(b'\n');
+        joined.extend_from_slice(line);
     }
-    match lines.as_slice() {
-        [] => None,
-        [line] => Some(event.slice_ref(line)),
-        lines => Some(lines.join(&b'\n').into()),
-    }
+    Some(joined.into())
 }
 
 /// An event that holds `json`, whose line breaks can only be white space.

@@ -11,9 +11,9 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
 
-use super::Problem;
+use super::api::Problem;
 use crate::a2a::credentials;
-use crate::proxy::{self, Gateway};
+use crate::gateway::Gateway;
 
 pub async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
     let config = gateway.snapshot().config.clone();
@@ -36,7 +36,7 @@ pub async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: 
         _ => return next.run(request).await,
     };
     let (head, body) = request.into_parts();
-    proxy::discard(&head.headers, body);
+    crate::net::body::discard(&head.headers, body);
     refusal
 }
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Answer, Query};
-use crate::proxy::Gateway;
+use super::api::{Answer, Query};
+use crate::gateway::Gateway;
 use crate::store::Recordings;
 
 pub async fn shadows(State(gateway): State<Arc<Gateway>>) -> Answer<Value> {

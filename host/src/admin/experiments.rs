@@ -9,10 +9,10 @@ use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Answer, Problem, Query};
+use super::api::{Answer, Problem, Query};
 use crate::experiment::Design;
 use crate::experiment::report::Report;
-use crate::proxy::{Gateway, STOP_POLL};
+use crate::gateway::{Gateway, STOP_POLL};
 use crate::store::{self, ShadowReport};
 
 /// One phase's report, with what surrounds it.
@@ -43,7 +43,7 @@ pub struct Selection {
 /// Those that are configured, and those that only the store still knows.
 pub async fn list(State(gateway): State<Arc<Gateway>>) -> Answer<Value> {
     let (snapshot, phases) = (gateway.snapshot(), gateway.store.phases().await?);
-    let stops = gateway.assigner.read_stops(&gateway.store).await?;
+    let stops = gateway.stops.read(&gateway.store).await?;
     let names: BTreeSet<&String> =
         snapshot.designs.keys().chain(phases.iter().map(|it| &it.design.name)).collect();
     let describe = |name: &String| {
@@ -82,13 +82,7 @@ pub async fn report(
 
     let is_current =
         |design: &Design| running.as_ref().is_some_and(|now| now.phase == design.phase);
-    let stops = gateway
-        .assigner
-        .read_stops(store)
-        .await?
-        .get(&name)
-        .filter(|_| is_current(design))
-        .cloned();
+    let stops = gateway.stops.read(store).await?.get(&name).filter(|_| is_current(design)).cloned();
     let (tally, unrecorded) = (store.tally(design).await?, store.unrecorded(design, &stored));
     let report =
         tokio::task::block_in_place(|| tally.report(&stops.unwrap_or_default(), unrecorded));
@@ -106,7 +100,7 @@ pub async fn report(
 }
 
 pub async fn stop(State(gateway): State<Arc<Gateway>>, Path(name): Path<String>) -> Answer<Value> {
-    let stop = gateway.store.stop(&name, None, "an operator stopped it");
+    let stop = gateway.store.database.stop(&name, None, "an operator stopped it");
     switch(&gateway, &name, stop, true).await
 }
 
@@ -114,7 +108,7 @@ pub async fn resume(
     State(gateway): State<Arc<Gateway>>,
     Path(name): Path<String>,
 ) -> Answer<Value> {
-    switch(&gateway, &name, gateway.store.resume(&name), false).await
+    switch(&gateway, &name, gateway.store.database.resume(&name), false).await
 }
 
 async fn switch(
@@ -130,7 +124,7 @@ async fn switch(
             format!("{error}; weights in the configuration apply without it"),
         )
     })?;
-    gateway.assigner.read_stops(&gateway.store).await?;
+    gateway.stops.read(&gateway.store).await?;
     tracing::info!(experiment = name, stopped, "experiment switched by an operator");
     // Long enough for every replica to have followed by the time the operator is told.
     tokio::time::sleep(STOP_POLL * 2).await;

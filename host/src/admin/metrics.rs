@@ -10,7 +10,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
-use crate::proxy::{self, Gateway};
+use crate::gateway::Gateway;
+use crate::net::buffer;
+use crate::telemetry::log;
 
 pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     let (snapshot, store) = (gateway.snapshot(), &gateway.store);
@@ -31,7 +33,8 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
         "policy",
         policies.collect(),
     );
-    let cards = snapshot.agents.iter().map(|(name, agent)| (name, agent.known().problem.is_some()));
+    let cards =
+        snapshot.agents.iter().map(|(name, agent)| (name, agent.card_state().problem.is_some()));
     by("card_error", "1 while an agent's card cannot be fetched", "agent", cards.collect());
 
     let flag = |value: bool| ConstGauge::new(i64::from(value));
@@ -42,19 +45,28 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     );
     let is_down = store.committer.is_down() || store.decisions.is_failing();
     registry.register("store_error", "1 while writes to the store fail", flag(is_down));
-    registry.register(
-        "unrecorded_requests",
-        "Requests missing from experiments",
-        ConstCounter::new(store.committer.lost()),
-    );
-    registry.register(
-        "unrecorded_decisions",
-        "Messages missing from the decision log",
-        ConstCounter::new(store.decisions.lost()),
-    );
-
-    let buffered = ConstGauge::new(proxy::buffered_bytes() as i64);
-    registry.register("buffered_bytes", "Bytes of large bodies that are held", buffered);
+    let counters = [
+        ("unrecorded_requests", "Requests missing from experiments", store.committer.lost()),
+        ("unrecorded_decisions", "Messages missing from the decision log", store.decisions.lost()),
+        (
+            "uncaptured_messages",
+            "Decisions kept without their content",
+            store.decisions.uncaptured(),
+        ),
+        ("unrecorded_owners", "Owners that never reached the store", store.committer.lost_owners()),
+        ("delayed_replies", "Waits of large replies for room in memory", buffer::waits()),
+        ("dropped_log_lines", "Lines that the log could not take", log::dropped_lines()),
+    ];
+    for (name, help, count) in counters {
+        registry.register(name, help, ConstCounter::new(count));
+    }
+    let gauges = [
+        ("buffered_bytes", "Bytes of large bodies that are held", buffer::held()),
+        ("pending_owners", "Owners that wait for the store", store.committer.pending_owners()),
+    ];
+    for (name, help, value) in gauges {
+        registry.register(name, help, ConstGauge::new(value as i64));
+    }
 
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)

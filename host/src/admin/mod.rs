@@ -1,8 +1,7 @@
 //! The admin listener: health checks, metrics, the API and the dashboard.
-//!
-//! Depends on `a2a`, `config`, `experiment`, `policy`, `probe`, `proxy` and `store`.
 
 mod access;
+mod api;
 mod dashboard;
 mod decisions;
 mod experiments;
@@ -13,20 +12,15 @@ mod status;
 
 use std::sync::Arc;
 
-use axum::extract::{self, FromRequestParts};
 use axum::http::StatusCode;
-use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
-use axum::{Json, Router, middleware};
-use serde::de::DeserializeOwned;
-use serde_json::json;
+use axum::{Router, middleware};
 use tokio_util::sync::CancellationToken;
 
-pub use experiments::Experiment;
+use crate::gateway::Gateway;
+use api::Problem;
 
-use crate::proxy::Gateway;
-use crate::store;
+pub use experiments::Experiment;
 
 /// Readiness fails once `draining` is cancelled.
 pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
@@ -58,33 +52,4 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .with_state(gateway)
-}
-
-/// An API error: `{"error": MESSAGE}`.
-struct Problem(StatusCode, String);
-
-type Answer<T> = Result<Json<T>, Problem>;
-
-impl From<store::Error> for Problem {
-    fn from(error: store::Error) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
-    }
-}
-
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({ "error": self.1 }))).into_response()
-    }
-}
-
-/// A query string. A malformed one is refused like any other bad request.
-struct Query<T>(T);
-
-impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
-    type Rejection = Problem;
-
-    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let query = extract::Query::try_from_uri(&head.uri);
-        query.map(|it| Self(it.0)).map_err(|refusal| Problem(refusal.status(), refusal.body_text()))
-    }
 }

@@ -8,9 +8,10 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
-use super::{Answer, Problem};
+use super::api::{Answer, Problem};
+use crate::gateway::Gateway;
 use crate::probe::Report;
-use crate::proxy::{Agent, Gateway};
+use crate::upstream::Agent;
 
 /// For each agent, the result for its present card or else its latest.
 pub async fn list(State(gateway): State<Arc<Gateway>>) -> Answer<Value> {
@@ -36,7 +37,7 @@ pub async fn save(
         Problem(StatusCode::NOT_FOUND, format!("there is no agent named {name:?}"))
     })?;
     if card_digest(&agent) != report.card_digest {
-        agent.refresh(&agent.known()).await;
+        agent.refresh(&agent.card_state()).await;
     }
     let digest = card_digest(&agent).ok_or_else(|| {
         Problem(StatusCode::CONFLICT, format!("the proxy has no card of agent {name}"))
@@ -53,5 +54,5 @@ pub async fn save(
 }
 
 fn card_digest(agent: &Agent) -> Option<String> {
-    Some(agent.known().card.as_ref()?.original_digest())
+    Some(agent.card_state().card.as_ref()?.original_digest())
 }

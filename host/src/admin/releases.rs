@@ -10,10 +10,11 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Problem, Query};
+use super::api::{Answer, Problem, Query};
 use crate::config::{self, Config, PolicyUse};
+use crate::gateway::{Gateway, Snapshot};
+use crate::net::body::{self, ReadError, Room};
 use crate::policy::{Build, Change, Event, MAX_COMPONENT_BYTES, Origin, Policy};
-use crate::proxy::{self, Gateway, ReadError, Snapshot};
 use crate::store;
 
 /// The version is compiled by then, so this is only ever reached if the store fails just after.
@@ -41,7 +42,7 @@ pub async fn push(
     config::check_name(&name)
         .map_err(|error| Problem(StatusCode::BAD_REQUEST, error.to_string()))?;
     let patience = gateway.snapshot().config.limits.read_timeout;
-    let bytes = proxy::read_body(&mut body, MAX_COMPONENT_BYTES as u64, patience).await;
+    let bytes = body::read(&mut body, MAX_COMPONENT_BYTES as u64, Room::Unlimited, patience).await;
     let bytes = bytes.map_err(|error| match error {
         ReadError::TooLarge => {
             Problem(StatusCode::PAYLOAD_TOO_LARGE, "the upload is larger than 256 MiB".into())

@@ -9,9 +9,10 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
-use super::Problem;
+use super::api::Problem;
+use crate::gateway::{Gateway, Route, Snapshot};
 use crate::policy::Health;
-use crate::proxy::{Agent, Gateway, Route, Snapshot};
+use crate::upstream::Agent;
 
 /// Those that serve or should, and those that have only been staged.
 fn policy_names(snapshot: &Snapshot) -> BTreeSet<&String> {
@@ -82,13 +83,15 @@ fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
     })
 }
 
-fn describe_route(Route { name, members, group, routing, shadow, trial, .. }: &Route) -> Value {
+fn describe_route(
+    Route { name, members, group, policies, shadow, experiment, .. }: &Route,
+) -> Value {
     let routed = json!({
         "name": name,
-        "policy": routing.policy.version.label,
-        "fallback": routing.fallback.as_ref().map(|fallback| &fallback.version.label),
+        "policy": policies.policy.version.label,
+        "fallback": policies.fallback.as_ref().map(|fallback| &fallback.version.label),
         "shadow": shadow.as_ref().map(|shadow| &shadow.version.label),
-        "experiment": trial.as_ref().map(|trial| &trial.design.name),
+        "experiment": experiment.as_ref().map(|experiment| &experiment.design.name),
     });
     let own = group
         .as_ref()
@@ -102,8 +105,8 @@ fn describe_route(Route { name, members, group, routing, shadow, trial, .. }: &R
 }
 
 fn describe_agent(agent: &Agent) -> Value {
-    let known = agent.known();
-    let Health { messages, errors, median_ms, p95_ms, open } = agent.vitals.health();
+    let known = agent.card_state();
+    let Health { messages, errors, median_ms, p95_ms, open } = agent.stats.health();
     let url = known.endpoints.first().map_or(&*agent.config.url, |endpoint| &endpoint.url);
     let card = known.card.as_ref().filter(|card| card.original().is_some());
     json!({

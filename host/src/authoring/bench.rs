@@ -34,16 +34,16 @@ pub struct Timing {
 /// None for a case with no message. Transcripts are at hand after the first decision, which is
 /// not counted.
 pub async fn time(policy: &Arc<Policy>, case: &Case, budget: Duration) -> Result<Option<Timing>> {
-    let Some(question) = &case.question else { return Ok(None) };
+    let Some(input) = &case.input else { return Ok(None) };
     let failed = || format!("{} failed on {:?}", policy.label, case.name);
     let verdict = policy.judge(&case.at).await.result.with_context(failed)?;
     verdict.map_err(|why| anyhow!("it refuses the settings: {why}")).with_context(failed)?;
-    policy.route(question, &case.at, Urgency::Live).await.result.with_context(failed)?;
+    policy.route(input, &case.at, Urgency::Live).await.result.with_context(failed)?;
 
     let (mut times, mut memory_bytes, began) = (Vec::new(), 0, Instant::now());
     while times.is_empty() || began.elapsed() < budget {
         let started = Instant::now();
-        let run = policy.route(question, &case.at, Urgency::Live).await;
+        let run = policy.route(input, &case.at, Urgency::Live).await;
         times.push(started.elapsed());
         memory_bytes = run.memory.max(memory_bytes);
         run.result.with_context(failed)?;

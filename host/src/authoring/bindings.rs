@@ -8,7 +8,8 @@ use wit_bindgen_core::Files;
 use wit_bindgen_core::wit_parser::{Resolve, WorldId};
 use wit_component::{ComponentEncoder, StringEncoding};
 
-use super::{Language, Project};
+use super::language::Language;
+use super::project::Project;
 
 /// Writes `bindings/` from the project's own WIT, for the languages whose tools do not.
 pub fn write(project: &Project) -> Result<()> {

@@ -19,7 +19,7 @@ use crate::a2a::part::Part;
 use crate::a2a::protocol::Protocol;
 use crate::config::{self, Policies, PolicyUse, Source, to_json};
 use crate::policy::{
-    Ask, Caller, Candidate, Failure, Health, Load, Policy, Question, Run, Surroundings, Urgency,
+    Caller, Candidate, Failure, Health, HostEnv, HostQuery, Load, Policy, PolicyInput, Run, Urgency,
 };
 use crate::transcode::{Choice, Transcoders};
 
@@ -92,7 +92,7 @@ pub struct Case {
     pub name: String,
     pub(super) at: PolicyUse,
     /// None for a case that is only about the settings.
-    pub(super) question: Option<Arc<Question>>,
+    pub(super) input: Option<Arc<PolicyInput>>,
     expect: Expectation,
 }
 
@@ -121,10 +121,9 @@ pub fn parse(text: &str, folder: &Path, limits: &Policies) -> Result<Vec<Case>> 
     let transcoders = Transcoders::new(&Source::default().read()?, None)?.choose(BTreeMap::new());
     let prepare = |(number, written): (usize, Written)| {
         let name = written.name.clone().unwrap_or(format!("case {number}"));
-        let question =
-            written.question(folder, &transcoders).with_context(|| format!("{name:?}"))?;
-        let at = super::place(to_json(&written.settings.into()).to_string().into(), limits);
-        Ok(Case { name, at, question, expect: written.expect })
+        let input = written.input(folder, &transcoders).with_context(|| format!("{name:?}"))?;
+        let at = super::local::place(to_json(&written.settings.into()).to_string().into(), limits);
+        Ok(Case { name, at, input, expect: written.expect })
     };
     (1..).zip(cases).map(prepare).collect()
 }
@@ -132,10 +131,10 @@ pub fn parse(text: &str, folder: &Path, limits: &Policies) -> Result<Vec<Case>> 
 impl Case {
     pub async fn run(&self, policy: &Arc<Policy>) -> Outcome {
         let judged = policy.judge(&self.at).await;
-        match (&judged.result, &self.question) {
-            (Ok(Ok(())), Some(question)) => {
-                let run = policy.route(question, &self.at, Urgency::Live).await;
-                self.outcome(&run, |decision| expectation::describe(question, decision))
+        match (&judged.result, &self.input) {
+            (Ok(Ok(())), Some(input)) => {
+                let run = policy.route(input, &self.at, Urgency::Live).await;
+                self.outcome(&run, |decision| expectation::describe(input, decision))
             }
             _ => self.outcome(&judged, |verdict| json!({ "invalid_settings": verdict.is_err(), "reason": verdict.as_ref().err() })),
         }
@@ -145,7 +144,7 @@ impl Case {
         let answer = run.result.as_ref().map_or(Value::Null, describe);
         let differences = match &run.result {
             Ok(_) => self.expect.differences(&answer),
-            Err(Failure::Unanswered(ask @ Ask::Transcript(..))) => {
+            Err(Failure::Unanswered(ask @ HostQuery::Transcript(..))) => {
                 vec![format!("it asked for {ask}; give that part a `transcript`")]
             }
             Err(failure) => vec![failure.to_string()],
@@ -164,7 +163,7 @@ impl Case {
 }
 
 impl Written {
-    fn question(&self, folder: &Path, transcoders: &Choice) -> Result<Option<Arc<Question>>> {
+    fn input(&self, folder: &Path, transcoders: &Choice) -> Result<Option<Arc<PolicyInput>>> {
         self.expect.check(!self.parts.is_empty())?;
         if self.parts.is_empty() {
             return Ok(None);
@@ -220,7 +219,7 @@ impl Written {
             "`claims` need a `caller` such as \"jwt:ISSUER#SUBJECT\""
         );
         let claims = self.claims.iter().map(|(name, it)| (name.clone(), to_json(it))).collect();
-        Ok(Some(Arc::new(Question {
+        Ok(Some(Arc::new(PolicyInput {
             priority: message
                 .priority(priority)
                 .ok()
@@ -230,8 +229,8 @@ impl Written {
             candidates,
             headers: headers.into(),
             caller: self.caller.clone().map(|name| Arc::new(Caller { name, claims })),
-            surroundings: Some(Box::new(staged)),
-            ..Question::default()
+            env: Some(Arc::new(staged)),
+            ..PolicyInput::default()
         })))
     }
 }
@@ -301,7 +300,7 @@ struct Staged {
     load: BTreeMap<String, WrittenLoad>,
 }
 
-impl Surroundings for Staged {
+impl HostEnv for Staged {
     /// A name other than the built-in ones is taken on trust, as there is no configuration.
     fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<Option<String>, String> {
         match name {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::config::to_json;
-use crate::policy::{Action, Decision, Question, RefusalKind};
+use crate::policy::{Action, Decision, PolicyInput, RefusalKind};
 
 const ACTIONS: [&str; 5] = ["native", "transcode", "replace", "rewrite", "omit"];
 
@@ -30,7 +30,7 @@ enum Rejection {
 }
 
 /// A decision in the words of an expectation.
-pub fn describe(question: &Question, decision: &Decision) -> Value {
+pub fn describe(input: &PolicyInput, decision: &Decision) -> Value {
     let action = |action: &Action| match action {
         Action::Native | Action::Omit => json!(action.name()),
         Action::Transcode(text) | Action::Replace(text) => json!({ action.name(): text }),
@@ -43,7 +43,7 @@ pub fn describe(question: &Question, decision: &Decision) -> Value {
     };
     match decision {
         Decision::Forward(plan) => json!({
-            "agent": question.candidates[plan.agent].name,
+            "agent": input.candidates[plan.agent].name,
             "actions": plan.actions.iter().map(action).collect::<Value>(),
             "reason": plan.reason,
         }),

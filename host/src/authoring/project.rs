@@ -1,22 +1,14 @@
 //! A folder that holds one policy's source.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use super::language::{Language, SHARED};
-use super::{bindings, toolchains};
-use crate::config;
-use crate::policy::{Origin, Policy, Sandbox, WIT};
-
-const DECLARATIONS: &str = include_str!("../../../wit/policy.d.ts");
+use super::language::Language;
 
 /// What builds write, and what cannot change the component.
 const NOT_SOURCE: [&str; 10] = [
@@ -41,42 +33,6 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn create(folder: &Path, language: Language) -> Result<Self> {
-        let folder = fs::canonicalize(folder).or_else(|_| std::path::absolute(folder))?;
-        let project = Self::at(folder, language);
-        let Self { folder, name, .. } = &project;
-        config::check_name(name).context("the folder's name becomes the policy's")?;
-        let mut present = fs::read_dir(folder).into_iter().flatten().flatten();
-        ensure!(
-            present.all(|entry| entry.file_name() == ".git"),
-            "{} is not empty; name a new folder",
-            folder.display()
-        );
-
-        let template = language.template();
-        let is_crate_name = name.starts_with(|it: char| it.is_ascii_alphabetic());
-        let package = format!(
-            "{}{}",
-            if is_crate_name { "" } else { "policy-" },
-            name.replace('.', "-").to_lowercase()
-        );
-        let values = [
-            ("{{name}}", name.as_str()),
-            ("{{crate}}", &package),
-            ("{{source}}", template.source),
-            ("{{notes}}\n", template.notes),
-        ];
-        for (path, text) in SHARED.iter().chain(template.files) {
-            let text =
-                values.iter().fold(text.to_string(), |text, (key, value)| text.replace(key, value));
-            project.write(path.trim_end_matches(".tmpl"), text)?;
-        }
-        project.write(".gitignore", [template.generated, &["/*.wasm", ""]].concat().join("\n"))?;
-        project.write_interface()?;
-        bindings::write(&project)?;
-        Ok(project)
-    }
-
     pub fn open(folder: &Path) -> Result<Self> {
         let absolute = fs::canonicalize(folder)
             .with_context(|| format!("cannot open {}", folder.display()))?;
@@ -87,7 +43,7 @@ impl Project {
         Ok(Self::at(absolute, language))
     }
 
-    fn at(folder: PathBuf, language: Language) -> Self {
+    pub(super) fn at(folder: PathBuf, language: Language) -> Self {
         Self {
             name: folder.file_name().unwrap_or_default().to_string_lossy().into(),
             folder,
@@ -103,20 +59,6 @@ impl Project {
     /// Where the component goes by default.
     pub fn component(&self) -> PathBuf {
         self.folder.join(format!("{}.wasm", self.name))
-    }
-
-    /// `output` is replaced in one step, and only by a component that this host can run.
-    pub fn build(&self, sandbox: &Arc<Sandbox>, output: &Path) -> Result<(Policy, usize)> {
-        if !self.folder.join("wit/policy.wit").exists() {
-            self.write_interface()?;
-        }
-        bindings::write(self)?;
-        let component = toolchains::compile(self)?;
-        let policy = Policy::compile(sandbox, &super::name_of(output), &component, Origin::Folder)
-            .context("the component is not a policy")?;
-        replace(output, &component)
-            .with_context(|| format!("cannot write {}", output.display()))?;
-        Ok((policy, component.len()))
     }
 
     /// When each source file was last written.
@@ -145,13 +87,6 @@ impl Project {
         sources
     }
 
-    fn write_interface(&self) -> Result<()> {
-        if matches!(self.language, Language::Javascript | Language::Typescript) {
-            self.write("wit/policy.d.ts", DECLARATIONS)?;
-        }
-        self.write("wit/policy.wit", WIT)
-    }
-
     pub(super) fn write(&self, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
         let path = self.folder.join(path);
         let written = path
@@ -160,16 +95,4 @@ impl Project {
             .and_then(|()| fs::write(&path, content));
         written.with_context(|| format!("cannot write {}", path.display()))
     }
-}
-
-/// The temporary file is hidden, so a host that watches the folder sees only the whole component.
-fn replace(path: &Path, content: &[u8]) -> Result<()> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().context("it is not a file's path")?;
-    fs::create_dir_all(folder)?;
-    let mut file =
-        tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    file.write_all(content)?;
-    file.persist(path).map_err(|refused| refused.error)?;
-    Ok(())
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::a2a::media::Modality;
 use crate::config::{Policies, PolicyUse};
-use crate::policy::{Failure, Gist, Policy, Urgency};
+use crate::policy::{DecisionSummary, Failure, Policy, Urgency};
 use crate::store::{Recorded, Recordings};
 
 pub struct Replay {
@@ -72,8 +72,8 @@ impl Replay {
         for recorded @ Recorded { recording, .. } in &page.recordings {
             self.summary.messages += 1;
             let at = self.place(&recording.settings).await?;
-            let question = match recording.question(&page.cards) {
-                Ok(question) => Arc::new(question),
+            let input = match recording.input(&page.cards) {
+                Ok(input) => Arc::new(input),
                 Err(missing) => {
                     self.unknown(
                         recorded,
@@ -83,24 +83,24 @@ impl Replay {
                     continue;
                 }
             };
-            let answer = self.candidate.route(&question, &at, Urgency::Shadow).await.result;
+            let answer = self.candidate.route(&input, &at, Urgency::Shadow).await.result;
             let changes = match &answer {
-                Err(Failure::Unanswered(ask)) => {
+                Err(Failure::Unanswered(query)) => {
                     let part =
-                        ask.part().and_then(|index| question.message.parts.get(index as usize));
+                        query.part().and_then(|index| input.message.parts.get(index as usize));
                     self.unknown(
                         recorded,
                         part.map(|it| it.modality),
-                        format!("it asks for {ask}, which was not captured"),
+                        format!("it asks for {query}, which was not captured"),
                     );
                     continue;
                 }
-                Err(failure) if recording.decided != Gist::Failed => {
+                Err(failure) if recording.decided != DecisionSummary::Failed => {
                     [(None, format!("{} → failed: {failure}", recording.decided))].into()
                 }
                 _ => recording
                     .decided
-                    .changes(&Gist::of(&question, &answer, true), &question.message.parts),
+                    .changes(&DecisionSummary::of(&input, &answer, true), &input.message.parts),
             };
             *(if changes.is_empty() {
                 &mut self.summary.same
@@ -142,7 +142,7 @@ impl Replay {
     }
 
     async fn judge(&self, settings: Arc<str>) -> Result<PolicyUse, String> {
-        let at = super::place(settings, &self.limits);
+        let at = super::local::place(settings, &self.limits);
         let verdict = self
             .candidate
             .judge(&at)

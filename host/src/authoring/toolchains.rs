@@ -8,8 +8,10 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+use super::bindings;
+use super::language::Language;
+use super::project::Project;
 use super::tool::{CLANG, GO, NODE, PYTHON, RUST};
-use super::{Language, Project, bindings};
 
 pub fn compile(project: &Project) -> Result<Vec<u8>> {
     let scratch = tempfile::tempdir()?;

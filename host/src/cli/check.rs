@@ -8,12 +8,11 @@ use clap::Args;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::ConfigOptions;
+use super::config::ConfigOptions;
 use super::output::{say, say_json, table};
-use crate::config::{TranscoderKind, unpinned};
-use crate::proxy::{Reloader, Route, Snapshot};
+use crate::config::unpinned;
+use crate::gateway::{Reloader, Route, Snapshot};
 use crate::store::Purpose;
-use crate::transcode;
 
 #[derive(Args)]
 pub struct Options {
@@ -44,16 +43,16 @@ pub async fn run(options: Options) -> Result<()> {
         snapshot.routes.values().partition(|it| it.group.is_some());
     let members = |group: &Route| Vec::from_iter(group.members.iter().map(|it| it.name.clone()));
     let agents = agents.into_iter().map(|route| {
-        let known = route.members[0].known();
+        let known = route.members[0].card_state();
         let modes = known.card.as_ref().map(|card| card.input_modes.clone());
         let protocols = Vec::from_iter(
             known.endpoints.iter().filter(|_| modes.is_some()).map(|it| it.protocol.name()),
         );
-        (route.name.clone(), route.routing.policy.version.label.clone(), protocols, modes)
+        (route.name.clone(), route.policies.policy.version.label.clone(), protocols, modes)
     });
     let groups = groups
         .into_iter()
-        .map(|it| (it.name.clone(), it.routing.policy.version.label.clone(), members(it)));
+        .map(|it| (it.name.clone(), it.policies.policy.version.label.clone(), members(it)));
 
     if options.json {
         let agents = agents.map(|(name, policy, protocols, modes)| {
@@ -98,11 +97,11 @@ pub async fn run(options: Options) -> Result<()> {
 
 /// These are about this machine and this moment, so they do not fail the check.
 async fn warnings(snapshot: &Snapshot) -> Vec<String> {
-    let discovered = join_all(snapshot.agents.values().map(|agent| agent.discover())).await;
-    let problems = snapshot.agents.keys().zip(discovered);
-    let mut warnings = Vec::from_iter(
-        problems.filter_map(|(name, known)| Some(format!("agent {name} {}", known.trouble()?))),
-    );
+    join_all(snapshot.agents.values().map(|agent| agent.discover())).await;
+    let problems = snapshot.agents.iter().filter_map(|(name, agent)| {
+        Some(format!("agent {name} {}", agent.card_state().trouble()?))
+    });
+    let mut warnings = Vec::from_iter(problems);
     if let Some(authenticator) = &snapshot.authenticator {
         warnings.extend(authenticator.problem().await);
     }
@@ -124,38 +123,23 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
         }
     }
     for transcoder in snapshot.transcoders.iter() {
-        let name = &transcoder.name;
-        if let Some(model) = transcoder.model()
-            && !model.is_present().await
-        {
-            let model = &model.0;
-            warnings.push(format!(
-                "transcoder {name} has yet to get {model}; run `modalgate models pull {name}`"
-            ));
-        }
-        let kind = snapshot.config.transcoders[name].kind();
-        if matches!(kind, TranscoderKind::Caption | TranscoderKind::Ocr)
-            && !transcode::ocr_is_installed()
-        {
-            warnings.push(format!(
-                "transcoder {name} cannot read text in images until tesseract is installed"
-            ));
-        }
+        warnings.extend(transcoder.backend.warnings(&transcoder.name).await);
     }
     warnings
 }
 
 /// Policies that an agent or a group names, but that do not run for calls to `route`.
 fn hidden_policies(snapshot: &Snapshot, route: &Route) -> Vec<String> {
-    let running = route.trial.as_ref().map_or(std::slice::from_ref(&route.routing), |it| &it.arms);
+    let running =
+        route.experiment.as_ref().map_or(std::slice::from_ref(&route.policies), |it| &it.arms);
     let is_hidden = |it: &&Route| {
         it.config.names_policy()
             && running
                 .iter()
                 .any(|arm| unpinned(&arm.policy.at.policy).0 != unpinned(&it.config.policy).0)
     };
-    let by = match &route.trial {
-        Some(trial) => format!("experiment {}", trial.design.name),
+    let by = match &route.experiment {
+        Some(experiment) => format!("experiment {}", experiment.design.name),
         None => format!("group {}", route.name),
     };
     let members =

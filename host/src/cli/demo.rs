@@ -8,13 +8,14 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::admin::Admin;
+use super::experiment;
 use super::host::Host;
 use super::output::say;
 use super::serve::Addresses;
-use super::{experiment, logging};
 use crate::client::{self, Client};
 use crate::config::{HttpUrl, Source};
-use crate::demo::{self, Stage};
+use crate::demo::{self, DemoFolder};
+use crate::telemetry::log;
 
 #[derive(Args)]
 pub struct Options {
@@ -29,8 +30,8 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    logging::start("warn", logging::Format::Text);
-    let stage = Stage::set_up().await?;
+    log::start_queued("warn", log::Format::Text)?;
+    let stage = DemoFolder::set_up().await?;
     let Addresses { listen, admin_listen } = options.addresses;
     let (listen, admin_listen) = (
         listen.or_else(|| any_port_if_taken(8080)),
@@ -86,7 +87,7 @@ struct Tour {
 }
 
 impl Tour {
-    async fn run(&self, stage: &Stage) -> Result<()> {
+    async fn run(&self, stage: &DemoFolder) -> Result<()> {
         say(format!(
             "modalgate is at {}, in front of two agents that examine what they get:",
             self.proxy
@@ -102,9 +103,11 @@ impl Tour {
         let parts = |with_picture: bool| {
             let mut parts = vec![
                 json!({ "text": "Can you help?" }),
-                client::file_part(demo::SPEECH.0, demo::SPEECH.1),
+                client::file_part(client::samples::SPEECH.0, client::samples::SPEECH.1),
             ];
-            parts.extend(with_picture.then(|| client::file_part(demo::PICTURE.0, demo::PICTURE.1)));
+            parts.extend(with_picture.then(|| {
+                client::file_part(client::samples::PICTURE.0, client::samples::PICTURE.1)
+            }));
             parts
         };
 
@@ -150,7 +153,7 @@ impl Tour {
         Ok(())
     }
 
-    async fn swap(&self, stage: &Stage, policy: &str) -> Result<()> {
+    async fn swap(&self, stage: &DemoFolder, policy: &str) -> Result<()> {
         let digest =
             async || anyhow::Ok(self.api.get(&["policies", "live"]).await?["digest"].take());
         let (before, started) = (digest().await?, Instant::now());
@@ -205,7 +208,7 @@ impl Tour {
         say("  cp bundled/capability-only.wasm policies/live.wasm");
         say(format!(
             "  {program} send {proxy}/agents/studio --text Hello --file {}",
-            demo::SPEECH.0
+            client::samples::SPEECH.0
         ));
         say(format!("  {program} experiment report {} --admin {admin}", demo::EXPERIMENT));
         say("Edits to modalgate.toml in that folder apply as you save them.");

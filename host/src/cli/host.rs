@@ -16,18 +16,21 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
-use crate::admin;
 use crate::config::{Config, Source, TlsConfig};
+use crate::gateway::{Gateway, Loaded, Reloader, background};
+use crate::net::listener::{self, ConnectionSettings};
+use crate::net::workers::{Threads, Workers};
 use crate::policy::Hint;
-use crate::proxy::listener::{self, Terms};
-use crate::proxy::{self, Gateway, Loaded, Reloader, Threads, Workers};
 use crate::store::Purpose;
+use crate::{admin, proxy};
 
 const FLUSH: Duration = Duration::from_secs(4);
 
 pub struct Host {
     /// The listeners' base URLs.
+    #[cfg_attr(not(feature = "models"), expect(dead_code, reason = "only the demo asks"))]
     pub traffic: String,
+    #[cfg_attr(not(feature = "models"), expect(dead_code, reason = "only the demo asks"))]
     pub admin: String,
     gateway: Arc<Gateway>,
     hints: Sender<Hint>,
@@ -57,7 +60,8 @@ impl Host {
         let (traffic_listener, traffic) = bind(*listen, tls, "listen")?;
         let (admin_listener, admin) = bind(admin.listen, &admin.tls, "admin.listen")?;
 
-        let gateway = Gateway::start(snapshot, store, pushed).await;
+        let gateway = Gateway::new(snapshot, store, pushed);
+        background::start(&gateway).await;
         let hints = reloader.spawn(gateway.clone())?;
         let (unready, closed) = (CancellationToken::new(), CancellationToken::new());
         tokio::spawn(serve_admin(admin_listener, gateway.clone(), unready.clone()));
@@ -109,6 +113,7 @@ impl Host {
         if timeout(FLUSH, flush).await.is_err() {
             warn!("the last records may not have reached the store");
         }
+        self.gateway.store.log_unwritten();
     }
 }
 
@@ -125,9 +130,9 @@ async fn serve_traffic(
     gateway: Arc<Gateway>,
     closed: CancellationToken,
 ) {
-    let terms = || {
+    let settings = || {
         let Config { tls, limits, .. } = &*gateway.snapshot().config;
-        Terms {
+        ConnectionSettings {
             tls: tls.as_ref().map(TlsConfig::server),
             write_timeout: limits.write_timeout,
             most_connections: limits.connections,
@@ -138,14 +143,14 @@ async fn serve_traffic(
         true => Either::Left(ready(proxy::turn_away(shared.clone(), request))),
         false => Either::Right(proxy::handle(shared.clone(), request, peer)),
     };
-    listener::serve(listener, workers, closed, terms, handle).await;
+    listener::serve(listener, workers, closed, settings, handle).await;
 }
 
 /// It answers probes until the process ends, however busy the traffic's threads are.
 async fn serve_admin(listener: TcpListener, gateway: Arc<Gateway>, unready: CancellationToken) {
-    let terms = || {
+    let settings = || {
         let Config { admin, limits, .. } = &*gateway.snapshot().config;
-        Terms {
+        ConnectionSettings {
             tls: admin.tls.as_ref().map(TlsConfig::server),
             write_timeout: limits.write_timeout,
             most_connections: usize::MAX,
@@ -156,7 +161,7 @@ async fn serve_admin(listener: TcpListener, gateway: Arc<Gateway>, unready: Canc
         let response = api.call(request);
         async move { response.await.unwrap_or_else(|never| match never {}) }
     };
-    listener::serve(listener, Workers::here(), CancellationToken::new(), terms, handle).await;
+    listener::serve(listener, Workers::here(), CancellationToken::new(), settings, handle).await;
 }
 
 fn bind(address: SocketAddr, tls: &Option<TlsConfig>, key: &str) -> Result<(TcpListener, String)> {

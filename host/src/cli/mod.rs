@@ -2,28 +2,28 @@
 
 mod admin;
 mod check;
+mod config;
 mod credentials;
+#[cfg(feature = "models")]
 mod demo;
 mod eval;
 mod experiment;
 mod host;
-mod logging;
+#[cfg(feature = "models")]
 mod models;
 mod output;
 mod policy;
 mod probe;
 mod send;
 mod serve;
-mod telemetry;
 
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
 
-use crate::config::{self, HttpUrl, Source};
-use crate::transcode::document;
+use crate::telemetry::log;
 
 /// A reverse proxy for A2A agents, routed by hot-reloaded WebAssembly policies
 #[derive(Parser)]
@@ -38,6 +38,7 @@ enum Command {
     /// Run the proxy
     Serve(serve::Options),
     /// Run the proxy with built-in agents, and show what it does
+    #[cfg(feature = "models")]
     Demo(demo::Options),
     /// Validate a configuration and the policies that it uses
     Check(check::Options),
@@ -54,55 +55,26 @@ enum Command {
     #[command(subcommand)]
     Eval(eval::Command),
     /// Manage the embedded transcoders' models
+    #[cfg(feature = "models")]
     #[command(subcommand)]
     Models(models::Command),
+    #[cfg(not(feature = "models"))]
+    #[command(name = "demo", alias = "models", hide = true)]
+    NeedsModels {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Print the script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
-    #[command(name = document::PDF_COMMAND, hide = true)]
+    #[cfg(feature = "media")]
+    #[command(name = crate::transcode::pdf::COMMAND, hide = true)]
     ExtractPdf { most_bytes: usize },
-}
-
-#[derive(Args)]
-struct ConfigOptions {
-    /// The configuration file [default: modalgate.toml]
-    #[arg(long, short, value_name = "FILE", env = "MODALGATE_CONFIG")]
-    config: Option<PathBuf>,
-    /// An agent to serve, beside those in the file; may be repeated
-    #[arg(long = "agent", value_name = "NAME=URL", value_parser = parse_agent)]
-    agents: Vec<(String, HttpUrl)>,
-}
-
-impl ConfigOptions {
-    /// The default file counts only if it is there.
-    fn optional_source(self) -> Source {
-        let default = Some(Path::new(config::DEFAULT_FILE)).filter(|file| file.exists());
-        Source {
-            file: self.config.or(default.map(PathBuf::from)),
-            agents: self.agents,
-            ..Source::default()
-        }
-    }
-
-    fn source(self) -> Result<Source> {
-        let source = self.optional_source();
-        anyhow::ensure!(
-            source.file.is_some() || !source.agents.is_empty(),
-            "there is no {} here; give --config FILE, or --agent NAME=URL",
-            config::DEFAULT_FILE
-        );
-        Ok(source)
-    }
-}
-
-fn parse_agent(argument: &str) -> Result<(String, HttpUrl), String> {
-    let (name, url) = argument.split_once('=').ok_or("expected NAME=URL")?;
-    config::check_name(name).map_err(|error| error.to_string())?;
-    Ok((name.to_owned(), url.parse()?))
 }
 
 pub fn run() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Serve(options) => block_on(serve::run(options)),
+        #[cfg(feature = "models")]
         Command::Demo(options) => block_on(demo::run(options)),
         Command::Check(options) => block_on(check::run(options)),
         Command::Send(options) => block_on(send::run(options)),
@@ -110,10 +82,15 @@ pub fn run() -> ExitCode {
         Command::Policy(command) => block_on(policy::run(command)),
         Command::Experiment(options) => block_on(experiment::run(options)),
         Command::Eval(command) => block_on(eval::run(command)),
+        #[cfg(feature = "models")]
         Command::Models(command) => block_on(models::run(command)),
+        #[cfg(not(feature = "models"))]
+        Command::NeedsModels { .. } => Err(crate::transcode::Missing::Models.into()),
         Command::Completions { shell } => completions(shell),
-        Command::ExtractPdf { most_bytes } => document::pdf_child(most_bytes),
+        #[cfg(feature = "media")]
+        Command::ExtractPdf { most_bytes } => crate::transcode::pdf::child(most_bytes),
     };
+    log::flush();
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -137,7 +114,11 @@ fn completions(shell: clap_complete::Shell) -> Result<()> {
 
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(command);
+    let result = runtime.block_on(async {
+        // Handled, so that a write past `ulimit -f` fails as on a full disk, and ends nothing else.
+        let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+        command.await
+    });
     // A model that is still loading must not delay the exit.
     runtime.shutdown_background();
     result

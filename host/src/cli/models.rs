@@ -4,8 +4,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use serde_json::json;
 
+use super::config::ConfigOptions;
 use super::output::{say, say_json};
-use super::{ConfigOptions, logging};
+use crate::telemetry::log;
 use crate::transcode::Transcoders;
 
 #[derive(Subcommand)]
@@ -23,10 +24,10 @@ pub enum Command {
 }
 
 pub async fn run(Command::Pull { transcoders: names, config, json }: Command) -> Result<()> {
-    logging::start("info", logging::Format::Text);
+    log::start("info");
     let transcoders = Transcoders::new(&config.optional_source().read()?, None)?;
     let models: Vec<_> =
-        transcoders.iter().filter_map(|it| Some((&it.name, it.model()?))).collect();
+        transcoders.iter().filter_map(|it| Some((&it.name, it.backend.model()?))).collect();
     let known: Vec<&str> = models.iter().map(|(name, _)| name.as_str()).collect();
     for name in &names {
         ensure!(

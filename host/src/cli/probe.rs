@@ -12,8 +12,8 @@ use super::admin::Admin;
 use super::credentials::Credentials;
 use super::output::{say, say_json, table};
 use crate::a2a::call::without_mark;
+use crate::a2a::failure_dump::FailureDump;
 use crate::a2a::protocol::Protocol;
-use crate::a2a::specimen::Specimen;
 use crate::client;
 use crate::config::HttpUrl;
 use crate::probe::{self, Outcome, Plan, Report, Texts};
@@ -79,12 +79,12 @@ pub async fn run(options: Options) -> Result<()> {
         timeout: options.timeout,
         only: None,
     };
-    let (report, specimens) = match &options.replay {
+    let (report, dumps) = match &options.replay {
         Some(file) => {
-            let specimen = serde_json::from_slice(&without_mark(read(file)?.into()));
-            let specimen =
-                specimen.with_context(|| format!("{} is not a saved failure", file.display()))?;
-            (probe::replay(plan, specimen).await?, Vec::new())
+            let dump = serde_json::from_slice(&without_mark(read(file)?.into()));
+            let dump =
+                dump.with_context(|| format!("{} is not a saved failure", file.display()))?;
+            (probe::replay(plan, dump).await?, Vec::new())
         }
         None => probe::run(&plan).await?,
     };
@@ -95,7 +95,7 @@ pub async fn run(options: Options) -> Result<()> {
     }
 
     if let Some(folder) = &options.save_failures {
-        save_failures(folder, &specimens)
+        save_failures(folder, &dumps)
             .with_context(|| format!("cannot write to {}", folder.display()))?;
     }
     if let Some(agent) = &options.save {
@@ -122,19 +122,17 @@ fn print(report: &Report) {
     say(format!("\n{passed} passed, {failed} failed, {skipped} skipped"));
 }
 
-fn save_failures(folder: &Path, specimens: &[Specimen]) -> Result<()> {
+fn save_failures(folder: &Path, dumps: &[FailureDump]) -> Result<()> {
     std::fs::create_dir_all(folder)?;
-    for (number, specimen) in (1..).zip(specimens) {
+    for (number, dump) in (1..).zip(dumps) {
         // The card chose part of the check's name.
-        let words = specimen
-            .check
-            .iter()
-            .flat_map(|name| name.split(|it: char| !it.is_ascii_alphanumeric()));
+        let words =
+            dump.check.iter().flat_map(|name| name.split(|it: char| !it.is_ascii_alphanumeric()));
         let mut name =
             Vec::from_iter(words.filter(|word| !word.is_empty())).join("-").to_lowercase();
         name.truncate(60);
         let file = folder.join(format!("{number}-{name}.json"));
-        std::fs::write(&file, format!("{:#}\n", json!(specimen)))?;
+        std::fs::write(&file, format!("{:#}\n", json!(dump)))?;
         eprintln!("saved {}", file.display());
     }
     Ok(())

@@ -7,9 +7,10 @@ use anyhow::Result;
 use clap::Args;
 use tokio::task::spawn_blocking;
 
+use super::config::ConfigOptions;
 use super::host::Host;
-use super::{ConfigOptions, logging, telemetry};
 use crate::config::Source;
+use crate::telemetry::{log, otlp};
 
 const LAST_SPANS: Duration = Duration::from_secs(1);
 
@@ -20,7 +21,7 @@ pub struct Options {
     #[command(flatten)]
     addresses: Addresses,
     #[arg(long, value_enum, default_value_t, env = "MODALGATE_LOG_FORMAT")]
-    log_format: logging::Format,
+    log_format: log::Format,
 }
 
 #[derive(Args)]
@@ -34,8 +35,8 @@ pub struct Addresses {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    logging::start("info", options.log_format);
-    let spans = spawn_blocking(telemetry::start).await??;
+    log::start_queued("info", options.log_format)?;
+    let spans = spawn_blocking(otlp::start).await??;
     let Addresses { listen, admin_listen } = options.addresses;
     let host = Host::start(Source { listen, admin_listen, ..options.config.source()? }).await?;
     host.until_signalled().await;

@@ -1,10 +1,12 @@
 //! An A2A client for the commands that call agents. It is used in the terms of 1.0, and speaks
-//! whichever generation the agent does. Depends on `a2a` and `config`.
+//! whichever generation the agent does.
 
 mod content;
+mod journal;
 mod responses;
+pub mod samples;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
@@ -13,15 +15,17 @@ use http::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 use url::Url;
 
-pub use content::{check, file_part, message, texts};
-pub use responses::Responses;
-
 use crate::a2a::call::Call;
 use crate::a2a::card::{self, Card, Endpoint};
 use crate::a2a::protocol::{Method, Protocol};
-use crate::a2a::translate::Crossing;
+use crate::a2a::translate::Translator;
 use crate::a2a::{VERSION, VERSION_HEADER};
 use crate::config::HttpUrl;
+use journal::Noted;
+
+pub use content::{check, file_part, message, texts};
+pub use journal::Journal;
+pub use responses::Responses;
 
 #[derive(Clone)]
 pub struct Client {
@@ -30,28 +34,6 @@ pub struct Client {
     pub headers: HeaderMap,
     /// Where exchanges are noted, if anywhere.
     pub journal: Option<Arc<Journal>>,
-}
-
-/// Exchanges as they were on the wire, secrets included.
-#[derive(Default)]
-pub struct Journal(Mutex<Vec<Noted>>);
-
-pub struct Noted {
-    pub verb: String,
-    pub url: Url,
-    pub headers: HeaderMap,
-    pub body: Bytes,
-    pub replies: Vec<Bytes>,
-}
-
-impl Journal {
-    pub fn take(&self) -> Vec<Noted> {
-        self.edit(std::mem::take)
-    }
-
-    fn edit<T>(&self, edit: impl FnOnce(&mut Vec<Noted>) -> T) -> T {
-        edit(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
-    }
 }
 
 impl Client {
@@ -109,8 +91,8 @@ impl Client {
         } else {
             call.ids.clone()
         };
-        let mut crossing = Crossing::new(&call, &envelope, *protocol, &ids, tenant.as_deref());
-        let request = crossing.request(&call, call.parts())?;
+        let mut translator = Translator::new(&call, &envelope, *protocol, &ids, tenant.as_deref());
+        let request = translator.request(&call, call.parts())?;
 
         let mut headers =
             HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
@@ -122,7 +104,7 @@ impl Client {
         Ok(if *protocol == Protocol::V1 {
             responses
         } else {
-            responses.translated(*protocol, crossing)
+            responses.translated(*protocol, translator)
         })
     }
 

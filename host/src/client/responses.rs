@@ -8,12 +8,12 @@ use bytes::Bytes;
 use http::StatusCode;
 use serde_json::Value;
 
-use super::Journal;
+use super::journal::Journal;
 use crate::a2a::error::excerpt;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::reply::Reply;
 use crate::a2a::sse::{self, Events};
-use crate::a2a::translate::Crossing;
+use crate::a2a::translate::Translator;
 
 pub struct Responses {
     http: reqwest::Response,
@@ -21,7 +21,7 @@ pub struct Responses {
     events: Events,
     has_ended: bool,
     protocol: Protocol,
-    crossing: Option<Crossing>,
+    translator: Option<Translator>,
     /// In JSON-RPC 1.0.
     ready: VecDeque<Bytes>,
     /// The journal, and this exchange's place in it.
@@ -40,14 +40,14 @@ impl Responses {
             events: Events::default(),
             has_ended: false,
             protocol: Protocol::V1,
-            crossing: None,
+            translator: None,
             ready: VecDeque::new(),
             entry,
         }
     }
 
-    pub(super) fn translated(self, protocol: Protocol, crossing: Crossing) -> Self {
-        Self { protocol, crossing: Some(crossing), ..self }
+    pub(super) fn translated(self, protocol: Protocol, translator: Translator) -> Self {
+        Self { protocol, translator: Some(translator), ..self }
     }
 
     pub fn status(&self) -> StatusCode {
@@ -72,16 +72,18 @@ impl Responses {
             let status = self.status();
             let is_a2a = Reply::parse(&json, self.protocol)
                 .is_some_and(|it| it.is_error || status.is_success());
-            match &mut self.crossing {
-                Some(crossing) if self.is_stream => {
-                    self.ready.extend(crossing.event(&json)?.iter().filter_map(sse::data));
-                    self.has_ended |= crossing.is_over();
+            match &mut self.translator {
+                Some(translator) if self.is_stream => {
+                    self.ready.extend(translator.event(&json)?.iter().filter_map(sse::data));
+                    self.has_ended |= translator.is_over();
                 }
                 _ if !is_a2a => anyhow::bail!(
                     "the answer is not A2A: HTTP {status}: {}",
                     excerpt(&String::from_utf8_lossy(&json), 200)
                 ),
-                Some(crossing) => self.ready.push_back(crossing.reply(status.as_u16(), &json)?.1),
+                Some(translator) => {
+                    self.ready.push_back(translator.reply(status.as_u16(), &json)?.1)
+                }
                 None => self.ready.push_back(json),
             }
         }

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, ensure};
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use super::routing::routed_table;
-use super::secret::Setting;
-use super::{Authority, HttpUrl, Secret};
+use super::secret::{Secret, Setting};
+use super::tls::Authority;
+use super::url::HttpUrl;
 use crate::a2a::media;
 use crate::a2a::protocol::Protocol;
 

@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use super::{HttpUrl, Secret, check_name};
+use super::names::check_name;
+use super::secret::Secret;
+use super::url::HttpUrl;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,11 +1,11 @@
 //! `[experiments.NAME]`: arms that share the traffic of some agents.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::{Config, RoutingConfig, check_name, transcoder, unpinned};
+use super::names::unpinned;
+use super::routing::RoutingConfig;
 use crate::a2a::media::Modality;
 use crate::experiment::metric;
 
@@ -51,7 +51,7 @@ pub struct ArmConfig {
     settings: Option<toml::Table>,
     fallback: Option<String>,
     #[serde(default)]
-    transcoders: BTreeMap<Modality, String>,
+    pub(super) transcoders: BTreeMap<Modality, String>,
 }
 
 fn default_weight() -> f64 {
@@ -103,38 +103,5 @@ impl ExperimentConfig {
 
     pub fn lower_is_better(&self) -> bool {
         self.lower_is_better.unwrap_or(metric::BUILT_IN.contains(&self.metric.as_str()))
-    }
-
-    pub(super) fn check(&self, config: &Config) -> Result<()> {
-        ensure!(!self.agents.is_empty(), "`agents` is empty");
-        for agent in &self.agents {
-            ensure!(config.serves(agent), "there is no [agents.{agent}] or [groups.{agent}]");
-            let places =
-                config.experiments.values().flat_map(|it| &it.agents).filter(|it| *it == agent);
-            ensure!(
-                places.count() == 1,
-                "agent {agent} is listed twice; it can be in one experiment at most"
-            );
-        }
-        if !metric::BUILT_IN.contains(&self.metric.as_str()) {
-            metric::check_name(&self.metric).map_err(anyhow::Error::msg)?;
-        }
-        ensure!(self.alpha > 0.0 && self.alpha <= 0.5, "`alpha` must be above 0 and at most 0.5");
-        ensure!(self.planned_units > 0, "`planned_units` must be more than zero");
-        ensure!(self.arms.len() >= 2, "it needs at least two arms; the first is the control");
-        let mut names = BTreeSet::new();
-        for arm in &self.arms {
-            let name = &arm.name;
-            check_name(name)?;
-            ensure!(names.insert(name), "two arms are named {name}");
-            ensure!(
-                (0.0..=1e9).contains(&arm.weight),
-                "arm {name}: `weight` must be from 0 to 1e9"
-            );
-            transcoder::check_choices(&arm.transcoders, &config.transcoders)
-                .with_context(|| format!("arm {name}"))?;
-        }
-        ensure!(self.arms.iter().any(|arm| arm.weight > 0.0), "every arm has weight 0");
-        Ok(())
     }
 }

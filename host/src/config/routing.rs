@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::{Config, Policies};
+use super::policies::Policies;
 use crate::a2a::media::Modality;
 
 pub(super) const DEFAULT_POLICY: &str = "capability-only";
@@ -52,9 +51,9 @@ macro_rules! routed_table {
         }
 
         impl $name {
-            pub fn routing(&self) -> super::RoutingConfig {
+            pub fn routing(&self) -> super::routing::RoutingConfig {
                 let table = self.clone();
-                super::RoutingConfig {
+                super::routing::RoutingConfig {
                     allow: table.allow,
                     policy: table.policy.unwrap_or(super::routing::DEFAULT_POLICY.into()),
                     settings: table.settings,
@@ -90,22 +89,6 @@ pub struct PolicyUse {
 }
 
 impl RoutingConfig {
-    pub(super) fn check(&self, config: &Config) -> Result<()> {
-        ensure!(
-            self.policy_timeout != Some(Duration::ZERO),
-            "`policy_timeout` must be more than zero"
-        );
-        ensure!(
-            self.shadow.is_some() || self.shadow_settings.is_empty(),
-            "`shadow_settings` needs `shadow`"
-        );
-        ensure!(
-            self.allow.is_none() || config.auth.is_some(),
-            "`allow` needs an [auth] table, which says who a caller is"
-        );
-        super::transcoder::check_choices(&self.transcoders, &config.transcoders)
-    }
-
     /// `table` is where these keys are written, such as `agents.desk`.
     pub fn policies(&self, table: &str, limits: &Policies) -> Uses {
         let at = |key: &str, policy: &str, settings: &toml::Table| PolicyUse {

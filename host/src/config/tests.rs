@@ -1,3 +1,5 @@
+use anyhow::Result;
+
 use super::*;
 
 const AGENT: &str = "[agents.desk]\nurl = 'http://127.0.0.1:1'\n";

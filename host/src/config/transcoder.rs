@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{HttpUrl, Secret};
+use super::secret::Secret;
+use super::url::HttpUrl;
 use crate::a2a::media::Modality;
 
 /// The transcoders that exist without being configured, each named after its modality.
@@ -128,7 +129,7 @@ pub(super) fn resolve(
         }
     }
     for (name, transcoder) in transcoders.iter_mut() {
-        let checked = super::check_name(name).and_then(|()| transcoder.resolve(base));
+        let checked = super::names::check_name(name).and_then(|()| transcoder.resolve(base));
         checked.with_context(|| format!("transcoders.{name}"))?;
     }
     let usual = Modality::TRANSCODABLE

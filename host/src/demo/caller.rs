@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::SPEECH;
+use crate::client::samples::SPEECH;
 use crate::client::{self, Client};
 use crate::config::HttpUrl;
 

@@ -1,7 +1,6 @@
 //! What the demo is made of: built-in agents, sample media, and a folder to run the proxy from.
 //!
-//! It uses the proxy only as an operator would, through files and HTTP. Depends on `a2a`, `client`,
-//! `config`, `policy` and `transcode`.
+//! It uses the proxy only as an operator would, through files and HTTP.
 
 mod agents;
 mod caller;
@@ -11,20 +10,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-pub use caller::Caller;
-
+use crate::client::samples::{PICTURE, SPEECH};
 use crate::config::{self, Source};
 use crate::policy::BUNDLED;
 use crate::transcode::Transcoders;
 
+pub use caller::Caller;
+
 pub const EXPERIMENT: &str = "native-vs-text";
-pub const SPEECH: (&str, &[u8]) = ("speech.wav", include_bytes!("samples/speech.wav"));
-pub const PICTURE: (&str, &[u8]) = ("screenshot.png", include_bytes!("samples/screenshot.png"));
 
 /// The demo's folder, which is removed when the demo ends.
-pub struct Stage(TempDir);
+pub struct DemoFolder(TempDir);
 
-impl Stage {
+impl DemoFolder {
     /// Starts the agents, and writes a configuration for them.
     pub async fn set_up() -> Result<Self> {
         let stage = Self(
@@ -63,8 +61,9 @@ impl Stage {
     pub async fn get_models(&self) -> Result<bool> {
         let config = Source { file: Some(self.config_file()), ..Source::default() }.load()?;
         let transcoders = Transcoders::new(&config, None)?;
-        let model =
-            |name: &str| transcoders.iter().find(|it| it.name == name).and_then(|it| it.model());
+        let model = |name: &str| {
+            transcoders.iter().find(|it| it.name == name).and_then(|it| it.backend.model())
+        };
         let (speech, caption) =
             model("audio").zip(model("image")).context("the embedded transcoders are missing")?;
         speech.pull().await.with_context(|| format!("cannot get the speech model {}", speech.0))?;

@@ -1,6 +1,4 @@
 //! Paired evaluation: the same tasks through several policies, and what the results allow one to say.
-//!
-//! Depends on `a2a`, `client`, `config`, `experiment` and `proxy`.
 
 mod comparison;
 mod curve;

@@ -13,13 +13,13 @@ use super::ledger::Ledger;
 use super::outcome::{Details, Outcome, Profile};
 use super::task::Task;
 use crate::a2a::error::excerpt;
-use crate::proxy::{Contender, Tried};
+use crate::proxy::{EvalArm, EvalResult};
 
 /// How much of an answer a results file keeps.
 const ANSWER_BYTES: usize = 4096;
 
 pub struct Arm {
-    pub contender: Contender,
+    pub client: EvalArm,
     pub ledger: Ledger,
     /// In a sweep.
     pub threshold: Option<f64>,
@@ -49,7 +49,7 @@ pub async fn run(
         if kinds.insert((&task.media_types, priority.clone())) {
             let message = task.message(largest_file)?;
             for arm in arms {
-                arm.contender.rehearse(&message, priority.as_ref()).await?;
+                arm.client.warm_up(&message, priority.as_ref()).await?;
             }
         }
     }
@@ -60,7 +60,7 @@ pub async fn run(
         progress.set_message(excerpt(&task.id, 40).escape_debug().to_string());
         let turns = order(place, arms.len()).map(|index| &arms[index]);
         for arm in turns.filter(|arm| !arm.ledger.has(task)) {
-            let tried = arm.contender.send(&message, priority.as_ref()).await;
+            let tried = arm.client.send(&message, priority.as_ref()).await;
             if let (true, Err(problem)) = (tried.is_down, &tried.answer) {
                 bail!("{problem}; the same command resumes the run");
             }
@@ -97,7 +97,7 @@ fn outcome(
     task: &Task,
     arm: &Arm,
     grading: &Grading,
-    Tried { answer, decision, .. }: Tried,
+    EvalResult { answer, decision, .. }: EvalResult,
 ) -> Outcome {
     let mut profile = Profile::new();
     for (modality, action) in decision.profile() {
@@ -126,7 +126,7 @@ fn outcome(
             transcoding_s: Some(decision.transcoding_ms / 1000.0),
             bytes: Some(decision.bytes_forwarded()),
             profile: Some(profile),
-            policy: arm.contender.policy().into(),
+            policy: arm.client.policy().into(),
             threshold: arm.threshold,
             task: task.digest.as_str().into(),
             setup: arm.ledger.setup.as_str().into(),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::stats::Interval;
-use super::{Design, Moments};
+use super::design::Design;
+use super::stats::{Interval, Moments};
 
 /// Takes each arm's error rates by unit, and gives the arms to stop, each with the reason.
 pub fn breaches(design: &Design, error_rates: &BTreeMap<String, Moments>) -> Vec<(String, String)> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
-use super::Design;
+use super::design::Design;
 
 /// With fewer units in either arm, the normal approximation is not to be trusted.
 pub const LEAST_UNITS: u64 = 30;

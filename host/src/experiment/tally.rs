@@ -4,8 +4,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::design::{Design, Enrolment};
+use super::metric;
 use super::report::{ArmReport, Latency, Summary};
-use super::{Design, Enrolment, Moments, metric};
+use super::stats::Moments;
 
 /// Feedback can name any metric. Beyond this many, further ones are stored but not reported.
 const MAX_METRICS: usize = 64;

@@ -1,8 +1,11 @@
 //! What a report allows one to say, in a sentence, and the reasons to doubt it.
 
+use super::design::Enrolment;
+use super::metric;
+use super::report::figure;
 use super::report::{ArmReport, Report};
 use super::stats::{self, Interval, LEAST_UNITS};
-use super::{Enrolment, Tally, metric};
+use super::tally::Tally;
 
 const WARNING_P: f64 = 0.001;
 
@@ -98,13 +101,6 @@ fn beats(report: &Report, winner: &ArmReport, loser: &ArmReport, gain: Interval)
 fn describe(Interval { difference, low, high }: Interval, alpha: f64) -> String {
     let level = ((1.0 - alpha) * 1e6).round() / 1e4;
     format!("{} ({level}% interval {} to {})", figure(difference), figure(low), figure(high))
-}
-
-/// Three significant digits, or all those before the point.
-pub fn figure(value: f64) -> String {
-    let decimals =
-        if value == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0) };
-    format!("{:.*}", decimals as usize, value + 0.0)
 }
 
 impl Interval {

@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::{Hint, Policy};
+use super::component::Policy;
+use super::watch::Hint;
 
 /// Larger than any real component, and small enough to read whole.
 pub const MAX_COMPONENT_BYTES: usize = 256 << 20;

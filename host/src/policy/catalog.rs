@@ -10,9 +10,11 @@ use std::sync::mpsc::Sender;
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
+use super::build::{Build, read_component};
 use super::bundled::BUNDLED;
+use super::component::{Origin, Policy};
+use super::sandbox::Sandbox;
 use super::watch::{self, Hint, Listing, Stamp};
-use super::{Build, Origin, Policy, Sandbox, read_component};
 use crate::config::{self, PolicyUse};
 
 /// By name, or by `NAME@DIGEST` as the configuration pins it.
@@ -23,6 +25,8 @@ pub struct PolicyStatus {
     pub serving: Option<Arc<Policy>>,
     /// Why the newest version is not the one that serves.
     pub error: Option<String>,
+    /// Whether that error may pass by itself, as one of time does.
+    pub is_transient: bool,
     pub compiling: bool,
     pub used_by: Vec<String>,
     /// The folder's or the bundled version, while a pushed one is active.
@@ -34,8 +38,8 @@ pub struct PolicyStatus {
 pub enum Unusable {
     #[error("waiting for policy {0} to compile")]
     Compiling(String),
-    #[error("{0}")]
-    Refused(String),
+    #[error("{message}")]
+    Refused { message: String, is_transient: bool },
 }
 
 pub struct Catalog {
@@ -132,7 +136,8 @@ impl Catalog {
                     return Err(Unusable::Compiling(name.clone()));
                 }
                 if let (None, Some(error)) = (&status.serving, &status.error) {
-                    return Err(Unusable::Refused(format!("{} = {name:?}: {error}", at.place)));
+                    let message = format!("{} = {name:?}: {error}", at.place);
+                    return Err(Unusable::Refused { message, is_transient: status.is_transient });
                 }
             }
             set.insert(name.clone(), status);
@@ -153,15 +158,19 @@ async fn choose(
     match newest {
         Some(Ok(policy)) => match policy.validate(uses).await {
             Ok(()) => return PolicyStatus { serving: Some(policy), ..status },
-            Err(error) => status.error = Some(format!("{}: {error}", policy.label)),
+            Err(error) => {
+                status.error = Some(format!("{}: {error}", policy.label));
+                status.is_transient = error.is_transient;
+            }
         },
         Some(Err(error)) => status.error = Some(error),
         None => {}
     }
-    if let Some(current) = current
-        && current.validate(uses).await.is_ok()
-    {
-        status.serving = Some(current);
+    if let Some(current) = current {
+        match current.validate(uses).await {
+            Ok(()) => status.serving = Some(current),
+            Err(error) => status.is_transient |= error.is_transient,
+        }
     }
     status
 }

@@ -1,30 +1,27 @@
 //! One version of a policy, and calls into it.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
-use tokio::task::JoinHandle;
-use tokio::time::Instant;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use super::bindings::{self, PolicyPre};
 use super::guest::Guest;
+use super::input::PolicyInput;
 use super::interface::Interface;
 use super::output::Output;
 use super::plan::{self, Decision};
-use super::question::{Ask, Question};
+use super::query::HostQuery;
 use super::run::{Failure, MAX_TRANSCRIPTS, Run};
 use super::sandbox::Sandbox;
+use super::scheduler::{Abandoned, Job, Urgency};
 use crate::a2a::error::excerpt;
 use crate::config::PolicyUse;
-
-/// A running guest traps itself at its deadline, which gives a backtrace. One that is asleep
-/// cannot, and is abandoned this much later.
-const TRAP_GRACE: Duration = Duration::from_millis(30);
 
 /// The first instance also maps the component's memory image, so `validate` gets longer.
 const LEAST_VALIDATE_TIMEOUT: Duration = Duration::from_millis(400);
@@ -32,8 +29,8 @@ const LEAST_VALIDATE_TIMEOUT: Duration = Duration::from_millis(400);
 /// How long a decision waits for an instance, before it is refused as overload.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
-/// Keeps a deadline within what a clock can hold.
-const FOR_EVER: Duration = Duration::from_secs(1 << 30);
+/// As a shadow, a policy has these apart from its share of the pool.
+const SHADOW_INSTANCES: u32 = 2;
 
 /// The most that a guest may hand over in one call or one answer.
 const MAX_TRANSFER_BYTES: usize = 64 << 20;
@@ -50,6 +47,16 @@ pub struct Policy {
     component: PolicyPre<Guest>,
     /// This policy's share of the pool.
     instances: Arc<Semaphore>,
+    shadow_instances: Arc<Semaphore>,
+}
+
+/// Why a policy cannot run with some settings.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ValidationError {
+    message: String,
+    /// Whether it only lacked the time or an instance, and so may pass later.
+    pub is_transient: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -58,13 +65,6 @@ pub enum Origin {
     Bundled,
     Folder,
     Pushed,
-}
-
-/// Whether a caller is waiting for the decision.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Urgency {
-    Live,
-    Shadow,
 }
 
 impl Policy {
@@ -85,6 +85,7 @@ impl Policy {
             origin,
             loaded_at: SystemTime::now(),
             instances: Semaphore::new(sandbox.instances_per_policy as usize).into(),
+            shadow_instances: Semaphore::new(SHADOW_INSTANCES as usize).into(),
             sandbox: sandbox.clone(),
         })
     }
@@ -94,26 +95,18 @@ impl Policy {
         &self.sha256[..12]
     }
 
-    /// Runs work that nobody waits for on the threads of slow guests, away from all I/O.
-    pub fn spawn_aside<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> JoinHandle<T> {
-        self.sandbox.slow_lane.spawn(work)
-    }
-
     /// Checks that the policy can run with the settings of every one of these places.
-    pub async fn validate(self: &Arc<Self>, places: &[&PolicyUse]) -> Result<(), String> {
-        for at in places {
-            match self.judge(at).await.logged(&self.label) {
-                Ok(Ok(())) => {}
-                Ok(Err(why)) => {
-                    return Err(format!("it refuses the settings of {}: {why}", at.place));
-                }
-                Err(failure) => {
-                    return Err(format!("it failed on the settings of {}: {failure}", at.place));
-                }
-            }
+    pub async fn validate(self: &Arc<Self>, places: &[&PolicyUse]) -> Result<(), ValidationError> {
+        for at @ PolicyUse { place, .. } in places {
+            let (message, is_transient) = match self.judge(at).await.logged(&self.label) {
+                Ok(Ok(())) => continue,
+                Ok(Err(why)) => (format!("it refuses the settings of {place}: {why}"), false),
+                Err(failure) => (
+                    format!("it failed on the settings of {place}: {failure}"),
+                    matches!(failure, Failure::Deadline(_) | Failure::Busy(_)),
+                ),
+            };
+            return Err(ValidationError { message, is_transient });
         }
         Ok(())
     }
@@ -127,7 +120,8 @@ impl Policy {
                 guest.modalgate_policy_router().call_validate(&mut store, &settings).await?;
             Ok((verdict.map_err(|why| excerpt(&why, 1024)), store.data().memory_used))
         };
-        self.call(Arc::default(), &at, LONGEST_WAIT * 10, validate).await
+        // It takes none of the instances for decisions, which traffic may keep busy.
+        self.call(Arc::default(), &at, Urgency::Live, None, validate).await
     }
 
     /// Decides one message in a fresh instance, and checks the plan.
@@ -136,13 +130,17 @@ impl Policy {
     /// for one, and run again when the answer is there.
     pub async fn route(
         self: &Arc<Self>,
-        question: &Arc<Question>,
+        input: &Arc<PolicyInput>,
         at: &PolicyUse,
         urgency: Urgency,
     ) -> Run<Decision> {
         let (mut waited, mut transcripts) = (Duration::ZERO, 0);
         loop {
-            let (request, settings) = (question.request(), at.settings.clone());
+            let instance = match self.reserve_instance(urgency).await {
+                Ok(instance) => instance,
+                Err(busy) => return Run::unstarted(busy),
+            };
+            let (request, settings) = (input.request(), at.settings.clone());
             let route = |mut store: Store<Guest>, guest: bindings::Policy| async move {
                 let answer = guest
                     .modalgate_policy_router()
@@ -150,73 +148,85 @@ impl Policy {
                     .await?;
                 Ok((answer, store.data().memory_used))
             };
-            let mut run = self.call(question.clone(), at, LONGEST_WAIT, route).await;
-            if let Err(Failure::Unanswered(ask @ Ask::Transcript(part, transcoder))) = &run.result
-                && let Some(surroundings) = &question.surroundings
+            let mut run = self.call(input.clone(), at, urgency, Some(instance), route).await;
+            if let Err(Failure::Unanswered(query @ HostQuery::Transcript(part, transcoder))) =
+                &run.result
+                && let Some(env) = &input.env
             {
                 let started = Instant::now();
                 if transcripts == MAX_TRANSCRIPTS {
                     run.result = Err(Failure::Transcripts);
-                } else if let Some(text) =
-                    surroundings.transcript(*part as usize, transcoder, urgency).await
+                } else if let Some(text) = env.transcript(*part as usize, transcoder, urgency).await
                 {
-                    question.answers().insert(ask.clone(), json!(text));
+                    input.answers().insert(query.clone(), json!(text));
                     (waited, transcripts) = (waited + started.elapsed(), transcripts + 1);
                     continue;
                 }
             }
             run.waited = waited;
-            return run
-                .and_then(|answer| plan::check(answer, question).map_err(Failure::InvalidPlan));
+            return run.and_then(|answer| plan::check(answer, input).map_err(Failure::InvalidPlan));
         }
+    }
+
+    async fn reserve_instance(&self, urgency: Urgency) -> Result<OwnedSemaphorePermit, Failure> {
+        let (instances, count) = match urgency {
+            Urgency::Live => (&self.instances, self.sandbox.instances_per_policy),
+            Urgency::Shadow => (&self.shadow_instances, SHADOW_INSTANCES),
+        };
+        if let Ok(instance) = instances.clone().try_acquire_owned() {
+            return Ok(instance);
+        }
+        let waited =
+            Box::pin(tokio::time::timeout(LONGEST_WAIT, instances.clone().acquire_owned()));
+        let instance = waited.await.ok().and_then(Result::ok);
+        instance.ok_or_else(|| Failure::Busy(format!("all {count} of its instances are in use")))
     }
 
     /// `function` gives the guest's answer, and the size of its memory.
     async fn call<T: Send + 'static, F: Future<Output = wasmtime::Result<(T, u64)>> + Send>(
         self: &Arc<Self>,
-        question: Arc<Question>,
+        input: Arc<PolicyInput>,
         at: &PolicyUse,
-        patience: Duration,
+        urgency: Urgency,
+        reserved: Option<OwnedSemaphorePermit>,
         function: impl FnOnce(Store<Guest>, bindings::Policy) -> F + Send + 'static,
     ) -> Run<T> {
-        let places = async {
-            let share = self.instances.clone().acquire_owned().await;
-            (share, self.sandbox.instances.clone().acquire_owned().await)
-        };
-        let Ok(places) = tokio::time::timeout(patience, places).await else {
-            return Run::unstarted(Failure::Busy(self.sandbox.instances_per_policy));
-        };
-        let deadline = Instant::now() + at.timeout.min(FOR_EVER);
-        let output = Output::default();
-        let (policy, guest) = (self.clone(), Guest::new(question, output.clone(), at.memory));
-        let call = self.sandbox.run(async move {
+        let (output, is_expired) = (Output::default(), Arc::<AtomicBool>::default());
+        let store = self.store(Guest::new(input, output.clone(), at.memory), is_expired.clone());
+        let job = Job { policy: Arc::as_ptr(self).addr(), urgency, budget: at.timeout, is_expired };
+        let policy = self.clone();
+        let call = self.sandbox.scheduler.run(job, async move {
             // Held with the instance, which may outlast a caller who has left.
-            let _places = places;
-            let _ticking = policy.sandbox.ticker.keep_ticking();
-            let mut store = policy.store(guest, deadline);
+            let (_reserved, _ticking) = (reserved, policy.sandbox.ticker.keep_ticking());
+            let mut store = store;
             let instance = policy.component.instantiate_async(&mut store).await?;
             function(store, instance).await
         });
-        let called = tokio::time::timeout_at(deadline + TRAP_GRACE, call).await;
-        let called = called.unwrap_or_else(|_| Err(Trap::Interrupt.into()));
-        Run::new(called, output.take(), at.timeout)
+        match call.await {
+            Ok(called) => Run::new(called, output.take(), at.timeout),
+            Err(Abandoned::Asleep) => {
+                Run::new(Err(Trap::Interrupt.into()), output.take(), at.timeout)
+            }
+            Err(Abandoned::Starved) => {
+                Run::unstarted(Failure::Busy("live policies take all the time".into()))
+            }
+        }
     }
 
-    fn store(&self, guest: Guest, deadline: Instant) -> Store<Guest> {
+    fn store(&self, guest: Guest, is_expired: Arc<AtomicBool>) -> Store<Guest> {
         let mut store = Store::new(&self.sandbox.engine, guest);
         store.limiter(|guest| guest);
         store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
         store.set_epoch_deadline(1);
-        // The first tick is let pass. It may come at once, or after the whole process was paused,
-        // and neither is the guest's doing.
-        let mut first = true;
+        // The first tick may come at once, which is no reason to leave the caller's thread.
+        let mut is_first = true;
         store.epoch_deadline_callback(move |_| {
-            Ok(if std::mem::take(&mut first) {
-                UpdateDeadline::Continue(1)
-            } else if Instant::now() >= deadline {
+            Ok(if is_expired.load(Ordering::Relaxed) {
                 UpdateDeadline::Interrupt
+            } else if std::mem::take(&mut is_first) {
+                UpdateDeadline::Continue(1)
             } else {
-                UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))
+                UpdateDeadline::Yield(1)
             })
         });
         store

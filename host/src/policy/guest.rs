@@ -1,4 +1,4 @@
-//! A guest's whole world during one call: the question, WASI and its limits.
+//! A guest's whole world during one call: the input, WASI and its limits.
 
 use std::sync::Arc;
 
@@ -7,15 +7,21 @@ use wasmtime::component::ResourceTable;
 use wasmtime::{ResourceLimiter, Result, bail};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use super::input::PolicyInput;
 use super::output::Output;
-use super::question::Question;
+
+/// Sized for Python and JavaScript guests, which link many modules.
+pub const MEMORIES_PER_GUEST: u32 = 4;
+pub const TABLES_PER_GUEST: u32 = 16;
+pub const MODULES_PER_GUEST: u32 = 128;
+pub const TABLE_ELEMENTS: usize = 100_000;
 
 /// WASI handles and random bytes live in the host, outside the memory limit.
 const MAX_HANDLES: usize = 1024;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
 pub struct Guest {
-    pub question: Arc<Question>,
+    pub input: Arc<PolicyInput>,
     pub output: Output,
     /// Made when the guest first calls WASI, which many never do.
     wasi: Option<Box<WasiCtx>>,
@@ -26,10 +32,10 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(question: Arc<Question>, output: Output, memory_limit: u64) -> Self {
+    pub fn new(input: Arc<PolicyInput>, output: Output, memory_limit: u64) -> Self {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
-        Self { question, output, wasi: None, handles, memory_limit, memory_used: 0 }
+        Self { input, output, wasi: None, handles, memory_limit, memory_used: 0 }
     }
 }
 
@@ -58,8 +64,19 @@ impl ResourceLimiter for Guest {
         Ok(true)
     }
 
-    /// The pool's slots bound every table.
-    fn table_growing(&mut self, _: usize, _: usize, _: Option<usize>) -> Result<bool> {
-        Ok(true)
+    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+        Ok(desired <= TABLE_ELEMENTS)
+    }
+
+    fn instances(&self) -> usize {
+        MODULES_PER_GUEST as usize
+    }
+
+    fn tables(&self) -> usize {
+        TABLES_PER_GUEST as usize
+    }
+
+    fn memories(&self) -> usize {
+        MEMORIES_PER_GUEST as usize
     }
 }

@@ -1,4 +1,4 @@
-//! The host functions. One that has no answer at hand ends the instance with its [`Ask`].
+//! The host functions. One that has no answer at hand ends the instance with its [`HostQuery`].
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -8,7 +8,8 @@ use wasmtime::Result;
 
 use super::bindings::modalgate::policy::{host, types};
 use super::guest::Guest;
-use super::question::{Ask, Health, Load, Question, Surroundings};
+use super::input::{Health, HostEnv, Load, PolicyInput};
+use super::query::HostQuery;
 use crate::a2a::media::Modality;
 use crate::a2a::part::{Content, Part};
 
@@ -17,54 +18,60 @@ impl types::Host for Guest {}
 impl host::Host for Guest {
     fn text(&mut self, part: u32) -> Result<Option<String>> {
         let is_text = |it: &&Part| matches!(it.modality, Modality::Text | Modality::Data);
-        match self.question.part(part).filter(is_text) {
-            Some(Part { content: Content::Withheld(_), .. }) => Err(Ask::Content(part).into()),
+        match self.input.part(part).filter(is_text) {
+            Some(Part { content: Content::Withheld(_), .. }) => {
+                Err(HostQuery::Content(part).into())
+            }
             part => Ok(part.and_then(Part::text)),
         }
     }
 
     fn bytes(&mut self, part: u32, offset: u64, length: u32) -> Result<Vec<u8>> {
-        match (self.question.part(part).map(|part| &part.content), usize::try_from(offset)) {
+        match (self.input.part(part).map(|part| &part.content), usize::try_from(offset)) {
             (Some(Content::Inline(payload)), Ok(offset)) => {
                 Ok(payload.read(offset, length as usize))
             }
-            (Some(Content::Withheld(_)), _) => Err(Ask::Content(part).into()),
+            (Some(Content::Withheld(_)), _) => Err(HostQuery::Content(part).into()),
             _ => Ok(Vec::new()),
         }
     }
 
     fn metadata(&mut self, key: String) -> Result<Option<String>> {
-        let found = self.question.message.metadata(&key).map(text);
-        self.question.of_caller(key, Ask::Metadata, found)
+        let found = self.input.message.metadata(&key).map(text);
+        self.input.of_caller(key, HostQuery::Metadata, found)
     }
 
     fn part_metadata(&mut self, part: u32, key: String) -> Result<Option<String>> {
-        let found = self.question.part(part).and_then(|part| part.metadata(&key)).map(text);
-        self.question.of_caller(key, |key| Ask::PartMetadata(part, key), found)
+        let found = self.input.part(part).and_then(|part| part.metadata(&key)).map(text);
+        self.input.of_caller(key, |key| HostQuery::PartMetadata(part, key), found)
     }
 
     fn header(&mut self, name: String) -> Result<Option<String>> {
         let name = name.to_ascii_lowercase();
-        if self.question.is_credential(&name) {
+        if self.input.is_credential(&name) {
             return Ok(None);
         }
-        let values = self.question.headers.get_all(&name).into_iter();
+        let values = self.input.headers.get_all(&name).into_iter();
         let values: Vec<_> =
             values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
-        self.question.of_caller(name, Ask::Header, (!values.is_empty()).then(|| values.join(", ")))
+        self.input.of_caller(
+            name,
+            HostQuery::Header,
+            (!values.is_empty()).then(|| values.join(", ")),
+        )
     }
 
     fn claim(&mut self, name: String) -> Result<Option<String>> {
-        let Some(caller) = self.question.caller.as_ref().filter(|it| it.name.starts_with("jwt:"))
+        let Some(caller) = self.input.caller.as_ref().filter(|it| it.name.starts_with("jwt:"))
         else {
             return Ok(None);
         };
         let found = caller.claims.get(&name).map(Value::to_string);
-        self.question.of_caller(name, Ask::Claim, found)
+        self.input.of_caller(name, HostQuery::Claim, found)
     }
 
     fn card(&mut self, agent: u32) -> Result<Option<String>> {
-        let card = self.question.candidates.get(agent as usize).and_then(|it| it.card.original());
+        let card = self.input.candidates.get(agent as usize).and_then(|it| it.card.original());
         Ok(card.map(serde_json::to_string).transpose()?)
     }
 
@@ -77,46 +84,46 @@ impl host::Host for Guest {
         part: u32,
         transcoder: Option<String>,
     ) -> Result<Result<String, String>> {
-        match self.question.transcoder(part, transcoder) {
-            Ok(name) => self.question.answer(Ask::Transcript(part, name), |_| None),
+        match self.input.transcoder(part, transcoder) {
+            Ok(name) => self.input.answer(HostQuery::Transcript(part, name), |_| None),
             Err(why) => Ok(Err(why)),
         }
     }
 
     fn agent_health(&mut self, agent: u32) -> Result<Option<Health>> {
-        let offered = (agent as usize) < self.question.candidates.len();
-        offered.then(|| self.question.health(agent)).transpose()
+        let offered = (agent as usize) < self.input.candidates.len();
+        offered.then(|| self.input.health(agent)).transpose()
     }
 
     fn transcoder_load(&mut self, part: u32, transcoder: Option<String>) -> Result<Option<Load>> {
-        let name = self.question.transcoder(part, transcoder).ok();
-        name.map(|name| self.question.load(&name)).transpose()
+        let name = self.input.transcoder(part, transcoder).ok();
+        name.map(|name| self.input.load(&name)).transpose()
     }
 }
 
-impl Question {
+impl PolicyInput {
     pub(super) fn health(&self, agent: u32) -> Result<Health> {
-        self.answer(Ask::Health(agent), |it| it.health(agent as usize))
+        self.answer(HostQuery::Health(agent), |it| it.health(agent as usize))
     }
 
     pub(super) fn load(&self, transcoder: &str) -> Result<Load> {
-        self.answer(Ask::Load(transcoder.to_owned()), |it| it.load(transcoder))
+        self.answer(HostQuery::Load(transcoder.to_owned()), |it| it.load(transcoder))
     }
 
     /// The first answer stands, so that a second run and a replay see what the first run saw.
     fn answer<T: Serialize + DeserializeOwned>(
         &self,
-        ask: Ask,
-        find: impl FnOnce(&dyn Surroundings) -> Option<T>,
+        query: HostQuery,
+        find: impl FnOnce(&dyn HostEnv) -> Option<T>,
     ) -> Result<T> {
         let mut answers = self.answers();
-        if let Some(known) = answers.get(&ask) {
+        if let Some(known) = answers.get(&query) {
             return Ok(T::deserialize(known)?);
         }
-        let Some(found) = self.surroundings.as_deref().and_then(find) else {
-            return Err(ask.into());
+        let Some(found) = self.env.as_deref().and_then(find) else {
+            return Err(query.into());
         };
-        answers.insert(ask, json!(found));
+        answers.insert(query, json!(found));
         Ok(found)
     }
 
@@ -124,15 +131,15 @@ impl Question {
     fn of_caller(
         &self,
         key: String,
-        ask: impl FnOnce(String) -> Ask,
+        query: impl FnOnce(String) -> HostQuery,
         found: Option<String>,
     ) -> Result<Option<String>> {
-        let ask = ask(key);
-        if self.withheld && !self.answers().contains_key(&ask) {
-            return Err(ask.into());
+        let query = query(key);
+        if self.withheld && !self.answers().contains_key(&query) {
+            return Err(query.into());
         }
         if found.is_none() {
-            self.note(ask, Value::Null);
+            self.note(query, Value::Null);
         }
         Ok(found)
     }

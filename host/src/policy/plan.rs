@@ -1,13 +1,16 @@
 //! A policy's answer, checked before anything acts on it.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
-use serde_json::{Map, Value};
+use serde::de::IgnoredAny;
 
 use super::bindings::modalgate::policy::types;
-pub use super::bindings::modalgate::policy::types::{Refusal, RefusalKind};
-use super::question::Question;
+use super::input::PolicyInput;
 use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
+
+pub use super::bindings::modalgate::policy::types::{Refusal, RefusalKind};
 
 /// Reasons and refusals go into logs and records, so longer ones are cut.
 const MAX_REASON_BYTES: usize = 1024;
@@ -21,7 +24,7 @@ pub enum Decision {
 
 #[derive(Debug)]
 pub struct Plan {
-    /// An index into the question's candidates.
+    /// An index into the input's candidates.
     pub agent: usize,
     /// One for each part, in order.
     pub actions: Vec<Action>,
@@ -54,7 +57,7 @@ impl Action {
     }
 }
 
-pub(super) fn check(decision: types::Decision, question: &Question) -> Result<Decision, String> {
+pub(super) fn check(decision: types::Decision, input: &PolicyInput) -> Result<Decision, String> {
     let plan = match decision {
         types::Decision::Forward(plan) => plan,
         types::Decision::Reject(Refusal { kind, message }) => {
@@ -62,7 +65,7 @@ pub(super) fn check(decision: types::Decision, question: &Question) -> Result<De
             return Ok(Decision::Reject(Refusal { kind, message }));
         }
     };
-    let (parts, agents) = (&question.message.parts, question.candidates.len());
+    let (parts, agents) = (&input.message.parts, input.candidates.len());
     if plan.agent as usize >= agents {
         return Err(format!("it picks agent {} of {agents}", plan.agent));
     }
@@ -70,7 +73,7 @@ pub(super) fn check(decision: types::Decision, question: &Question) -> Result<De
         return Err(format!("it has {} actions for {} parts", plan.actions.len(), parts.len()));
     }
     if let Some(options) = &plan.options {
-        let options: Map<String, Value> =
+        let options: BTreeMap<String, IgnoredAny> =
             serde_json::from_str(options).map_err(|_| "its options are not a JSON object")?;
         if let Some(key) = options.keys().next() {
             return Err(format!("it has the unknown option {:?}", excerpt(key, 80)));
@@ -83,9 +86,7 @@ pub(super) fn check(decision: types::Decision, question: &Question) -> Result<De
             types::Action::Native => Ok(Action::Native),
             types::Action::Omit => Ok(Action::Omit),
             types::Action::Replace(text) => Ok(Action::Replace(text)),
-            types::Action::Transcode(name) => {
-                question.transcoder(index, name).map(Action::Transcode)
-            }
+            types::Action::Transcode(name) => input.transcoder(index, name).map(Action::Transcode),
             types::Action::Rewrite(json) => {
                 Part::parse_list(&Bytes::from(json), MAX_REWRITTEN_PARTS)
                     .map(Action::Rewrite)

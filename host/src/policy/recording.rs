@@ -9,8 +9,9 @@ use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::gist::Gist;
-use super::question::{Ask, Caller, Candidate, Question};
+use super::input::{Caller, Candidate, PolicyInput};
+use super::query::HostQuery;
+use super::summary::DecisionSummary;
 use crate::a2a::card::Card;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Modality;
@@ -26,7 +27,7 @@ const MAX_DESCRIPTION_BYTES: usize = 64 << 10;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recording {
     pub settings: Arc<str>,
-    pub decided: Gist,
+    pub decided: DecisionSummary,
     parts: Vec<Described>,
     /// Each one's name, and its card's digest.
     pub agents: Vec<(String, String)>,
@@ -34,7 +35,7 @@ pub struct Recording {
     caller: Option<String>,
     context_id: Option<String>,
     accepted_output_modes: Vec<String>,
-    answers: Vec<(Ask, Value)>,
+    answers: Vec<(HostQuery, Value)>,
     captured: Option<Captured>,
     /// The store keeps each card once, apart from the recordings.
     #[serde(skip)]
@@ -59,9 +60,9 @@ struct Captured {
     headers: Vec<(String, String)>,
 }
 
-impl Question {
+impl PolicyInput {
     /// Answers in advance what only this moment can tell, so that any policy can be replayed.
-    pub fn note_surroundings(&self) {
+    pub fn query_env(&self) {
         (0..self.candidates.len() as u32).for_each(|agent| _ = self.health(agent));
         self.transcoders.iter().flatten().for_each(|name| _ = self.load(name));
     }
@@ -69,12 +70,12 @@ impl Question {
 
 impl Recording {
     pub fn of(
-        question: &Question,
+        input: &PolicyInput,
         settings: Arc<str>,
-        decided: Gist,
+        decided: DecisionSummary,
         capture: bool,
     ) -> Option<Self> {
-        let Question { message, candidates, .. } = question;
+        let PolicyInput { message, candidates, .. } = input;
         let names = message.parts.iter().flat_map(|part| &part.filename);
         let chosen = names.chain(&message.context_id).chain(&message.accepted_output_modes);
         if chosen.map(|text| text.len() + 3).sum::<usize>() > MAX_DESCRIPTION_BYTES {
@@ -89,11 +90,11 @@ impl Recording {
         };
         let captured = (capture && message.content_length() <= MAX_CAPTURED_BYTES).then(|| {
             let headers =
-                question.headers.iter().filter(|(name, _)| !question.is_credential(name.as_str()));
+                input.headers.iter().filter(|(name, _)| !input.is_credential(name.as_str()));
             let headers = headers.map(|(name, value)| {
                 (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())
             });
-            let claims = question.caller.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
+            let claims = input.caller.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
             Captured {
                 message: message.content(),
                 protocol: message.protocol,
@@ -101,39 +102,41 @@ impl Recording {
                 headers: headers.collect(),
             }
         });
-        let answers = question.answers();
+        let answers = input.answers();
         let kept = answers
             .iter()
-            .filter(|(ask, _)| captured.is_some() || !matches!(ask, Ask::Transcript(..)));
+            .filter(|(query, _)| captured.is_some() || !matches!(query, HostQuery::Transcript(..)));
         Some(Self {
             settings,
             decided,
-            parts: message.parts.iter().zip(&question.transcoders).map(describe).collect(),
+            parts: message.parts.iter().zip(&input.transcoders).map(describe).collect(),
             agents: candidates
                 .iter()
                 .map(|it| (it.name.clone(), it.card.digest().to_owned()))
                 .collect(),
-            priority: question.priority,
-            caller: question.caller.as_ref().map(|caller| caller.name.clone()),
+            priority: input.priority,
+            caller: input.caller.as_ref().map(|caller| caller.name.clone()),
             context_id: message.context_id.clone(),
             accepted_output_modes: message.accepted_output_modes.clone(),
-            answers: kept.map(|(ask, answer)| (ask.clone(), answer.clone())).collect(),
+            answers: kept.map(|(query, answer)| (query.clone(), answer.clone())).collect(),
             captured,
             cards: candidates.iter().map(|it| it.card.clone()).collect(),
         })
     }
 
     pub fn captured_bytes(&self) -> usize {
-        self.captured.as_ref().map_or(0, |captured| captured.message.len())
+        let Some(captured) = &self.captured else { return 0 };
+        let transcripts = self.answers.iter().filter_map(|(_, answer)| answer["Ok"].as_str());
+        captured.message.len() + transcripts.map(str::len).sum::<usize>()
     }
 
     pub fn drop_content(&mut self) {
         self.captured = None;
-        self.answers.retain(|(ask, _)| !matches!(ask, Ask::Transcript(..)));
+        self.answers.retain(|(query, _)| !matches!(query, HostQuery::Transcript(..)));
     }
 
-    /// The question again, or what it would take that was not kept. `cards` are by digest.
-    pub fn question(&self, cards: &BTreeMap<String, Arc<Card>>) -> Result<Question, String> {
+    /// The input again, or what it would take that was not kept. `cards` are by digest.
+    pub fn input(&self, cards: &BTreeMap<String, Arc<Card>>) -> Result<PolicyInput, String> {
         let mut message = match &self.captured {
             Some(captured) => Message::parse(&captured.message.clone().into(), captured.protocol)
                 .map_err(|it| format!("a readable message ({it})"))?,
@@ -166,14 +169,14 @@ impl Recording {
             },
         );
         let claims = self.captured.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
-        Ok(Question {
+        Ok(PolicyInput {
             message: message.into(),
             candidates: candidates.collect::<Result<_, String>>()?,
             transcoders: self.parts.iter().map(|part| part.transcoder.clone()).collect(),
             priority: self.priority,
             caller: self.caller.clone().map(|name| Arc::new(Caller { name, claims })),
             headers: Arc::new(headers.collect()),
-            surroundings: None,
+            env: None,
             withheld: self.captured.is_none(),
             answers: BTreeMap::from_iter(self.answers.iter().cloned()).into(),
         })

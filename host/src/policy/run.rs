@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use tracing::{debug, error, info, warn};
-use wasmtime::{Trap, WasmBacktrace};
+use wasmtime::{PoolConcurrencyLimitError, Trap, WasmBacktrace};
 
 use super::bindings::modalgate::policy::host::Level;
 use super::output::Written;
-use super::question::Ask;
+use super::query::HostQuery;
 use crate::a2a::error::excerpt;
 
 /// Each one runs the policy again, so the work grows with the square of this.
@@ -18,8 +18,8 @@ pub(super) const MAX_TRANSCRIPTS: usize = 64;
 pub enum Failure {
     #[error("it ran past its deadline of {}", humantime::format_duration(*.0))]
     Deadline(Duration),
-    #[error("all {0} of its instances are in use; try again later")]
-    Busy(u32),
+    #[error("{0}; try again later")]
+    Busy(String),
     #[error("it ran out of stack")]
     Stack,
     #[error("it trapped: {0}")]
@@ -32,7 +32,7 @@ pub enum Failure {
     Transcripts,
     /// Never for a live policy, since the host can answer all that one asks.
     #[error("it asked for {0}, which is not known here")]
-    Unanswered(Ask),
+    Unanswered(HostQuery),
 }
 
 pub struct Run<T> {
@@ -120,11 +120,14 @@ impl<T> Run<T> {
 }
 
 fn failure(error: &wasmtime::Error, timeout: Duration) -> Failure {
-    match (error.downcast_ref::<Ask>(), error.downcast_ref::<Trap>()) {
-        (Some(ask), _) => Failure::Unanswered(ask.clone()),
+    match (error.downcast_ref::<HostQuery>(), error.downcast_ref::<Trap>()) {
+        (Some(query), _) => Failure::Unanswered(query.clone()),
         (_, Some(Trap::Interrupt)) => Failure::Deadline(timeout),
         (_, Some(Trap::StackOverflow)) => Failure::Stack,
         (_, Some(trap)) => Failure::Trap(*trap),
+        _ if error.is::<PoolConcurrencyLimitError>() => {
+            Failure::Busy("all policies' instances are in use".into())
+        }
         (None, None) => Failure::Stopped(excerpt(&error.root_cause().to_string(), 300)),
     }
 }

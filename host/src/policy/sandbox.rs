@@ -3,37 +3,31 @@
 use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
-use std::task::Poll;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use tokio::runtime::{self, Handle};
-use tokio::sync::Semaphore;
-use tokio_util::task::AbortOnDropHandle;
+use anyhow::{Result, anyhow, bail, ensure};
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Cache, CacheConfig, Enabled, Engine, PoolingAllocationConfig};
 
 use super::bindings::{self, PolicyPre};
-use super::guest::Guest;
+use super::guest::{
+    Guest, MEMORIES_PER_GUEST, MODULES_PER_GUEST, TABLE_ELEMENTS, TABLES_PER_GUEST,
+};
 use super::interface::{Interface, VERSION};
+use super::scheduler::Scheduler;
 use super::ticker::Ticker;
 
 /// How many policies can be stuck at their own limit of instances before the pool runs dry.
 const POLICIES_PER_POOL: u32 = 8;
 
-/// Sized for Python and JavaScript guests, which link many modules.
-const MEMORIES_PER_GUEST: u32 = 4;
-const TABLES_PER_GUEST: u32 = 16;
-const MODULES_PER_GUEST: u32 = 128;
-const TABLE_ELEMENTS: usize = 100_000;
+/// A component's memory image is a file to the system, and may be this large.
+const LARGEST_IMAGE: u64 = 1 << 30;
 
 pub struct Sandbox {
     pub(super) engine: Engine,
     pub(super) ticker: Ticker,
-    /// The pool's free instances.
-    pub(super) instances: Arc<Semaphore>,
+    pub(super) scheduler: Scheduler,
     pub(super) instances_per_policy: u32,
     linker: Linker<Guest>,
-    pub(super) slow_lane: Handle,
 }
 
 impl Sandbox {
@@ -41,32 +35,18 @@ impl Sandbox {
     pub fn new(cache: Option<&Path>) -> Result<Arc<Self>> {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let instances_per_policy = (cores as u32).clamp(16, 64);
-        let instances = instances_per_policy * POLICIES_PER_POOL;
-
-        let mut config = wasmtime::Config::new();
-        config.epoch_interruption(true).allocation_strategy(pool(instances));
-        config.cache(cache.and_then(open_cache));
-        let engine = Engine::new(&config)
-            .map_err(anyhow::Error::from)
-            .context("cannot reserve address space for policies; raise `ulimit -v` if it is set")?;
+        let engine = engine(cache, instances_per_policy * POLICIES_PER_POOL)?;
 
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         bindings::Policy::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
-
-        let slow_lane = runtime::Builder::new_multi_thread()
-            .worker_threads(cores.div_ceil(2))
-            .thread_name("policy-slow-lane")
-            .enable_time()
-            .build()?;
         Ok(Arc::new(Self {
             ticker: Ticker::start(&engine)?,
-            instances: Semaphore::new(instances as usize).into(),
+            // Half, so that looping policies leave the other half to traffic.
+            scheduler: Scheduler::start(cores.div_ceil(2))?,
             instances_per_policy,
             engine,
             linker,
-            // A process has one sandbox, and a runtime cannot be dropped from within another.
-            slow_lane: Box::leak(Box::new(slow_lane)).handle().clone(),
         }))
     }
 
@@ -92,20 +72,24 @@ impl Sandbox {
             .map_err(|error| anyhow!("it does not fit modalgate:policy@{VERSION}: {error:#}"))?;
         Ok((linked, interface))
     }
+}
 
-    /// Runs a guest on the caller's thread, where most finish in microseconds. One that yields
-    /// moves to threads of its own, so that a looping policy cannot hold up I/O.
-    pub(super) async fn run<T: Send + 'static>(
-        &self,
-        call: impl Future<Output = T> + Send + 'static,
-    ) -> T {
-        let mut call = Box::pin(call);
-        if let Poll::Ready(result) = futures_util::poll!(&mut call) {
-            return result;
-        }
-        let finished = AbortOnDropHandle::new(self.slow_lane.spawn(call)).await;
-        finished.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+fn engine(cache: Option<&Path>, instances: u32) -> Result<Engine> {
+    let mut config = wasmtime::Config::new();
+    config.epoch_interruption(true).cache(cache.and_then(open_cache));
+    if rlimit::Resource::FSIZE.get_soft().is_ok_and(|most| most < LARGEST_IMAGE) {
+        config.memory_init_cow(false);
     }
+    if let Ok(pooled) = Engine::new(config.clone().allocation_strategy(pool(instances))) {
+        return Ok(pooled);
+    }
+    tracing::warn!(
+        "policies will run more slowly, since their pool's address space cannot be reserved; \
+         lift `ulimit -v` if it is set"
+    );
+    // Each memory takes only its own size, and its bounds are checked in code.
+    config.memory_reservation(0).memory_reservation_for_growth(4 << 20).memory_guard_size(64 << 10);
+    Ok(Engine::new(&config)?)
 }
 
 fn pool(instances: u32) -> PoolingAllocationConfig {

@@ -5,13 +5,12 @@ use http::header::{AUTHORIZATION, HeaderName};
 use serde_json::json;
 use url::Url;
 
-use super::Verdict::{self, Holds, Untested};
+use super::plan::Verdict::{self, Holds, Untested};
 use super::samples;
 use super::subject::{Said, Subject, Unauthorized};
 use crate::a2a::card::{Card, Endpoint, Interface};
-use crate::a2a::credentials;
 use crate::a2a::protocol::Method;
-use crate::a2a::reply;
+use crate::a2a::{credentials, reply};
 use crate::client;
 
 pub fn discovery(card: &Card, place: &Url) -> Result<Verdict> {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::Verdict::{self, Holds, Untested};
+use super::plan::Verdict::{self, Holds, Untested};
 use super::subject::{Said, Subject};
 use crate::a2a::error::{TASK_NOT_CANCELABLE, UNSUPPORTED_OPERATION};
 use crate::a2a::protocol::Method;

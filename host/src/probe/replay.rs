@@ -4,29 +4,30 @@ use anyhow::{Context, Result, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use super::{Check, Outcome, Plan, Report};
+use super::plan::Plan;
+use super::report::{Check, Outcome, Report};
 use crate::a2a::error::excerpt;
-use crate::a2a::specimen::{Censor, Exchange, Specimen};
+use crate::a2a::failure_dump::{Censor, Exchange, FailureDump};
 use crate::client::Client;
 
 /// A check is run afresh, since the tasks in its exchanges are gone. A request that could not be
 /// translated is sent as it was.
-pub async fn replay(mut plan: Plan, specimen: Specimen) -> Result<Report> {
-    if let Some(check) = specimen.check {
-        plan.texts = serde_json::from_value(specimen.texts).unwrap_or(plan.texts);
+pub async fn replay(mut plan: Plan, dump: FailureDump) -> Result<Report> {
+    if let Some(check) = dump.check {
+        plan.texts = serde_json::from_value(dump.texts).unwrap_or(plan.texts);
         plan.only = Some(check.clone());
-        let (report, _) = super::run(&plan).await?;
+        let (report, _) = super::run::run(&plan).await?;
         ensure!(
             !report.ok || report.checks.iter().any(|it| it.name == check),
             "the card no longer calls for the check {check:?}"
         );
         return Ok(report);
     }
-    ensure!(!specimen.exchanges.is_empty(), "the file holds no exchange");
+    ensure!(!dump.exchanges.is_empty(), "the file holds no exchange");
     let (client, mut censor) = (Client::new(&plan.url, plan.headers.clone())?, Censor::default());
     censor.learn(&plan.headers, plan.url.query(), &[]);
     let mut checks = Vec::new();
-    for exchange in specimen.exchanges {
+    for exchange in dump.exchanges {
         let name = format!("replay {} /{}", exchange.verb, exchange.path);
         let sent = tokio::time::timeout(plan.timeout, resend(&client, &plan, exchange)).await;
         checks.push(match sent.context("it did not end in time (--timeout)").flatten() {

@@ -1,15 +1,12 @@
 //! A real part for each input mode.
 
-use std::io::Cursor;
-
 use anyhow::Result;
-use image::ImageFormat;
 use serde_json::{Value, json};
 
-use super::Plan;
+use super::plan::Plan;
 use crate::a2a::media::{self, Modality};
 use crate::client::file_part;
-use crate::demo::{PICTURE, SPEECH};
+use crate::client::samples::{PICTURE, SPEECH};
 
 pub fn is_text(mode: &str) -> bool {
     media::mode_accepts(mode, Modality::Text, "text/plain")
@@ -26,11 +23,12 @@ pub fn for_mode(mode: &str, plan: &Plan) -> Result<Option<(String, Value)>> {
     }
     let mut files = plan.samples.clone();
     files.extend([SPEECH, PICTURE].map(|(name, content)| file_part(name, content)));
-    for format in [ImageFormat::Jpeg, ImageFormat::WebP, ImageFormat::Gif]
+    #[cfg(feature = "media")]
+    for format in [image::ImageFormat::Jpeg, image::ImageFormat::WebP, image::ImageFormat::Gif]
         .into_iter()
         .filter(|it| it.to_mime_type() == mode)
     {
-        let mut encoded = Cursor::new(Vec::new());
+        let mut encoded = std::io::Cursor::new(Vec::new());
         image::load_from_memory(PICTURE.1)?.into_rgb8().write_to(&mut encoded, format)?;
         files.push(file_part(
             &format!("screenshot.{}", format.extensions_str()[0]),

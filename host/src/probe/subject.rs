@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::Plan;
+use super::plan::Plan;
 use crate::a2a::card::{Card, Endpoint};
 use crate::a2a::protocol::Method;
 use crate::a2a::reply::{self, Reply};

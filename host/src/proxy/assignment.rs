@@ -1,23 +1,19 @@
 //! Finds a message's unit and gives it its arm, the same one on every replica.
 
-use std::collections::BTreeMap;
-use std::num::NonZero;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
-use http::HeaderMap;
-use lru::LruCache;
+use tokio::time::timeout;
 
-use super::headers;
-use crate::experiment::{Design, Enrolment, Stops};
-use crate::store::{self, Binding, Decision, Id, Store};
+use super::context::{RequestContext, SelectedPolicy};
+use super::headers::UNIT;
+use crate::a2a::ids::Ids;
+use crate::experiment::{Design, Enrolment};
+use crate::gateway::{Gateway, PolicyConfig};
+use crate::net::headers;
+use crate::store::{self, Id};
 
-const REMEMBERED_IDS: NonZero<usize> = NonZero::new(100_000).expect("not zero");
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
-
-type Units = LruCache<(String, Id, String), String>;
 
 pub struct Assignment {
     pub design: Arc<Design>,
@@ -34,131 +30,66 @@ impl Assignment {
     }
 }
 
-pub struct Assigner {
-    /// By agent and id. A binding never changes its unit, so an entry cannot go stale.
-    units: Mutex<Units>,
-    /// None until the store has been read once.
-    stops: ArcSwapOption<BTreeMap<String, Stops>>,
-    /// Held while stops are read, so that an older reading cannot replace a newer one.
-    reading: tokio::sync::Mutex<()>,
-    unreadable: AtomicBool,
-    /// Counts bindings, so that the guardrail looks only when there is something new.
-    bindings: AtomicU64,
+/// `ids` are the message's, as the store keeps them.
+pub async fn select_policy(
+    context: &RequestContext,
+    ids: &Ids,
+) -> (SelectedPolicy, Option<Box<Assignment>>) {
+    let selected = |config: &Arc<PolicyConfig>, scope: &str| SelectedPolicy {
+        config: config.clone(),
+        cache_scope: scope.to_owned(),
+    };
+    match (&context.subrequest, &context.route.experiment) {
+        (Some(subrequest), _) => (subrequest.policy.clone(), None),
+        (None, None) => (selected(&context.route.policies, ""), None),
+        (None, Some(experiment)) => {
+            let assignment = Box::pin(assign(context, &experiment.design, ids)).await;
+            (
+                selected(&experiment.arms[assignment.index], assignment.arm()),
+                Some(assignment.into()),
+            )
+        }
+    }
 }
 
-impl Assigner {
-    pub fn new() -> Self {
-        // Resized, since `new` would take all its memory at once.
-        let mut units = LruCache::unbounded();
-        units.resize(REMEMBERED_IDS);
-        Self {
-            units: Mutex::new(units),
-            stops: ArcSwapOption::empty(),
-            reading: tokio::sync::Mutex::new(()),
-            unreadable: AtomicBool::new(false),
-            bindings: AtomicU64::new(0),
-        }
+async fn assign(context: &RequestContext, design: &Arc<Design>, ids: &Ids) -> Assignment {
+    let own_id = ids.context.as_deref().or(ids.task.as_deref()).unwrap_or(context.id.as_str());
+    let unit = match headers::text(&context.headers, UNIT).filter(|unit| !unit.is_empty()) {
+        Some(unit) => Some(store::key(&unit)),
+        None => bound_unit(context, ids).await.map(|it| it.unwrap_or_else(|| own_id.to_owned())),
+    };
+    let Gateway { stops, store, .. } = &*context.gateway;
+    let (unit, (index, enrolment)) = match stops.assign(design, unit.as_deref().unwrap_or(own_id)) {
+        Some(assigned) => (unit, assigned),
+        // Any arm but the control may have been stopped.
+        None => (None, (0, Enrolment::Diverted)),
+    };
+    if unit.is_none() {
+        store.committer.lose(design);
     }
+    Assignment { design: design.clone(), index, unit, enrolment }
+}
 
-    pub(super) async fn assign(
-        &self,
-        store: &Store,
-        design: &Arc<Design>,
-        message: &Decision,
-        caller: &HeaderMap,
-    ) -> Assignment {
-        let named = headers::text(caller, headers::UNIT).filter(|unit| !unit.is_empty());
-        let own = || {
-            message.context_id.as_ref().or(message.task_id.as_ref()).unwrap_or(&message.request_id)
-        };
-        let unit = match named {
-            Some(unit) => Some(store::key(&unit)),
-            None => self
-                .bound_unit(store, message)
-                .await
-                .map(|bound| bound.unwrap_or_else(|| own().clone())),
-        };
-        let (unit, (index, enrolment)) = match self.stops.load().as_deref() {
-            Some(stops) => {
-                let none = Stops::default();
-                let assigned = design.assign(
-                    unit.as_ref().unwrap_or_else(own),
-                    stops.get(&design.name).unwrap_or(&none),
-                );
-                (unit, assigned)
-            }
-            // Any arm but the control may have been stopped.
-            None => (None, (0, Enrolment::Diverted)),
-        };
-        if unit.is_none() {
-            store.committer.lose(design);
+/// The unit of an earlier message in the conversation. The outer none means that the store could
+/// not be asked.
+async fn bound_unit(context: &RequestContext, ids: &Ids) -> Option<Option<String>> {
+    let (Gateway { units, stops, store, .. }, agent) = (&*context.gateway, &context.route.name);
+    let ids = [(Id::Context, &ids.context), (Id::Task, &ids.task)];
+    for (kind, id) in ids.into_iter().filter_map(|(kind, id)| Some((kind, id.as_ref()?))) {
+        if let Some(unit) = units.get(agent, kind, id) {
+            return Some(Some(unit));
         }
-        Assignment { design: design.clone(), index, unit, enrolment }
-    }
-
-    /// The outer none means that the store could not be asked.
-    async fn bound_unit(&self, store: &Store, message: &Decision) -> Option<Option<String>> {
-        let ids = [(Id::Context, &message.context_id), (Id::Task, &message.task_id)];
-        for (kind, id) in ids.into_iter().filter_map(|(kind, id)| Some((kind, id.as_ref()?))) {
-            if let Some(unit) = self.units().get(&(message.agent.clone(), kind, id.clone())) {
-                return Some(Some(unit.clone()));
-            }
-            if self.is_unreadable() {
+        if stops.is_store_down() {
+            return None;
+        }
+        match Box::pin(timeout(LOOKUP_TIMEOUT, store.database.unit_of(agent, kind, id))).await {
+            Ok(Ok(None)) => {}
+            Ok(Ok(unit)) => return Some(unit),
+            Ok(Err(_)) | Err(_) => {
+                stops.note_store_down();
                 return None;
             }
-            match tokio::time::timeout(LOOKUP_TIMEOUT, store.unit_of(&message.agent, kind, id))
-                .await
-            {
-                Ok(Ok(None)) => {}
-                Ok(Ok(unit)) => return Some(unit),
-                Ok(Err(_)) | Err(_) => {
-                    self.unreadable.store(true, Ordering::Relaxed);
-                    return None;
-                }
-            }
-        }
-        Some(None)
-    }
-
-    pub(super) fn remember(&self, binding: &Binding) {
-        self.bindings.fetch_add(1, Ordering::Relaxed);
-        let mut units = self.units();
-        for (kind, id) in [(Id::Context, &binding.context), (Id::Task, &binding.task)] {
-            if let Some(id) = id {
-                units.get_or_insert((binding.agent.clone(), kind, id.clone()), || {
-                    binding.unit.clone()
-                });
-            }
         }
     }
-
-    pub(super) fn bindings(&self) -> u64 {
-        self.bindings.load(Ordering::Relaxed)
-    }
-
-    pub fn is_unreadable(&self) -> bool {
-        self.unreadable.load(Ordering::Relaxed)
-    }
-
-    /// Puts the store's stops in force here. While it is down, the last ones read stay.
-    pub async fn read_stops(
-        &self,
-        store: &Store,
-    ) -> Result<Arc<BTreeMap<String, Stops>>, store::Error> {
-        let _reading = self.reading.lock().await;
-        let stops = store.stops().await.map(Arc::new);
-        let was_unreadable = self.unreadable.swap(stops.is_err(), Ordering::Relaxed);
-        match &stops {
-            Ok(stops) => self.stops.store(Some(stops.clone())),
-            Err(error) if !was_unreadable => {
-                tracing::error!(%error, "cannot read experiments' stops")
-            }
-            Err(_) => {}
-        }
-        stops
-    }
-
-    fn units(&self) -> MutexGuard<'_, Units> {
-        self.units.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    Some(None)
 }

@@ -1,55 +1,60 @@
 //! A second policy decides beside the live one. Its answer is compared, recorded and not acted on.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
-use super::Gateway;
-use super::routing::Answer;
-use super::snapshot::Installed;
-use crate::policy::{Failure, Gist, Question, Urgency};
-use crate::store::{self, Shadow};
+use super::context::RequestContext;
+use crate::gateway::{BoundPolicy, Gateway};
+use crate::net::buffer;
+use crate::policy::{Decision, DecisionSummary, Failure, PolicyInput, Urgency};
+use crate::store::{DecisionRecord, Shadow};
 
-/// Each waiting shadow holds its message in memory. Beyond this many, shadows are skipped.
-static WAITING: Semaphore = Semaphore::const_new(256);
+/// The bytes of the messages that shadows keep in memory.
+static HELD: AtomicU64 = AtomicU64::new(0);
 
-/// So few run at once that even a looping shadow leaves the live policies their processors.
-static RUNNING: Semaphore = Semaphore::const_new(2);
+/// Shadows hold at most one part in this many of `limits.buffered`, so that they cost callers no room.
+const SHARE_OF_BUFFERED: u64 = 8;
 
-pub struct Shadowing {
+pub struct ShadowRun {
     policy: String,
     /// Either is none if it was skipped.
     difference: Option<JoinHandle<Option<String>>>,
 }
 
-pub fn start(shadow: &Installed, question: &Arc<Question>, live: &Answer) -> Shadowing {
-    let difference = WAITING.try_acquire().ok().map(|place| {
-        let Installed { version, at } = shadow.clone();
-        let (question, live) = (question.clone(), Gist::of(question, live, true));
-        shadow.version.spawn_aside(async move {
-            let (_place, _turn) = (place, RUNNING.acquire().await);
-            let answer =
-                version.route(&question, &at, Urgency::Shadow).await.logged(&version.label);
-            if matches!(answer, Err(Failure::Unanswered(_) | Failure::Busy(_))) {
-                return None;
-            }
-            let changes =
-                live.changes(&Gist::of(&question, &answer, true), &question.message.parts);
-            let changes = changes.into_iter().map(|(modality, change)| match modality {
-                Some(modality) => format!("{modality}: {change}"),
-                None => change,
-            });
-            Some(changes.collect::<Vec<_>>().join("; "))
-        })
-    });
-    Shadowing { policy: shadow.version.label.clone(), difference }
-}
+impl ShadowRun {
+    pub fn start(
+        context: &RequestContext,
+        shadow: &BoundPolicy,
+        input: &Arc<PolicyInput>,
+        live: &Result<Decision, Failure>,
+    ) -> Box<Self> {
+        let difference = Held::try_new(context).map(|held| {
+            let BoundPolicy { version, at, .. } = shadow.clone();
+            let (input, live) = (input.clone(), DecisionSummary::of(input, live, true));
+            tokio::spawn(async move {
+                let _held = held;
+                let decision =
+                    version.route(&input, &at, Urgency::Shadow).await.logged(&version.label);
+                if matches!(decision, Err(Failure::Unanswered(_) | Failure::Busy(_))) {
+                    return None;
+                }
+                let changes = live
+                    .changes(&DecisionSummary::of(&input, &decision, true), &input.message.parts);
+                let changes = changes.into_iter().map(|(modality, change)| match modality {
+                    Some(modality) => format!("{modality}: {change}"),
+                    None => change,
+                });
+                Some(changes.collect::<Vec<_>>().join("; "))
+            })
+        });
+        Box::new(Self { policy: shadow.version.label.clone(), difference })
+    }
 
-impl Shadowing {
-    pub fn log_when_decided(self, mut decision: store::Decision, gateway: Arc<Gateway>) {
-        decision.shadow = Some(Shadow { policy: self.policy, difference: None });
-        let mut entry = Entry(decision, gateway);
+    pub fn log_when_decided(self, mut record: DecisionRecord, gateway: Arc<Gateway>) {
+        record.shadow = Some(Shadow { policy: self.policy, difference: None });
+        let mut entry = Entry(record, gateway);
         tokio::spawn(async move {
             if let Some(difference) = self.difference {
                 entry.note(difference.await.ok().flatten());
@@ -59,8 +64,27 @@ impl Shadowing {
     }
 }
 
+/// One message's part of [`HELD`].
+struct Held(u64);
+
+impl Held {
+    /// A shadow is never skipped while no other holds anything, however large its message.
+    fn try_new(context: &RequestContext) -> Option<Self> {
+        let held = Self(buffer::SMALL.max(context.texts.request_bytes as u64));
+        let before = HELD.fetch_add(held.0, Ordering::Relaxed);
+        let room = context.snapshot.config.limits.buffered().0 / SHARE_OF_BUFFERED;
+        (before == 0 || before + held.0 <= room).then_some(held)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        HELD.fetch_sub(self.0, Ordering::Relaxed);
+    }
+}
+
 /// Logged when it is dropped, so that a shutdown loses only the shadow's part of it.
-struct Entry(store::Decision, Arc<Gateway>);
+struct Entry(DecisionRecord, Arc<Gateway>);
 
 impl Entry {
     fn note(&mut self, difference: Option<String>) {
@@ -72,6 +96,6 @@ impl Entry {
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        self.1.store.decisions.append(std::mem::take(&mut self.0));
+        self.1.store.decisions.append(&mut self.0);
     }
 }

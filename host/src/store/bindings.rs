@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use sqlx::{AnyConnection, AssertSqlSafe};
 
+use super::database::Database;
 use super::database::Result;
-use super::{Store, key, now, rows};
+use super::rows;
+use super::values::{key, now};
 use crate::experiment::{Design, Enrolment, Outcome};
 
 /// Ids of others' choosing must have been through [`key`].
@@ -61,7 +63,7 @@ pub struct TaskState {
     pub state: &'static str,
 }
 
-impl Store {
+impl Database {
     /// The unit of the first request that had this context or task.
     pub async fn unit_of(&self, agent: &str, kind: Id, id: &str) -> Result<Option<String>> {
         let column = kind.column();
@@ -69,7 +71,7 @@ impl Store {
             "SELECT unit FROM bindings WHERE {column} = $1 AND agent = $2 AND unit IS NOT NULL ORDER BY at LIMIT 1"
         );
         let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(id).bind(agent);
-        Ok(query.fetch_optional(self.database.lookups().await?).await?)
+        Ok(query.fetch_optional(self.lookups().await?).await?)
     }
 }
 

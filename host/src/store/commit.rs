@@ -1,7 +1,7 @@
 //! Group commit: whatever arrives while one transaction is being written goes into the next.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -14,7 +14,12 @@ use super::experiments;
 use super::owners::{self, Owner};
 use crate::experiment::Design;
 
-const QUEUE: usize = 65_536;
+/// Writes that find this much waiting are dropped.
+const QUEUE_BYTES: usize = 32 << 20;
+
+/// For the owners that wait for a store that is down.
+const HELD_BYTES: usize = 32 << 20;
+
 const BATCH: usize = 1024;
 
 /// How long a reply waits for its binding.
@@ -34,6 +39,17 @@ pub enum Write {
     Nothing,
 }
 
+impl Write {
+    /// Its memory. Only owners' ids have no limit on their length.
+    fn bytes(&self) -> usize {
+        1024 + self.owners().iter().map(Owner::bytes).sum::<usize>()
+    }
+
+    fn owners(&self) -> &[Owner] {
+        if let Self::Owners(owners) = self { owners } else { &[] }
+    }
+}
+
 /// The answer is the number of rows that the write changed.
 type Job = (Write, Option<oneshot::Sender<Result<u64>>>);
 
@@ -41,7 +57,7 @@ type Job = (Write, Option<oneshot::Sender<Result<u64>>>);
 type Losses = BTreeMap<(String, String), (Arc<Design>, u64)>;
 
 pub struct Committer {
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::UnboundedSender<Job>,
     state: Arc<State>,
 }
 
@@ -51,11 +67,17 @@ struct State {
     /// Held here until the store can be told.
     losses: Mutex<Losses>,
     lost: AtomicU64,
+    queued_bytes: AtomicUsize,
+    /// Those that are queued or held.
+    pending_owners: AtomicU64,
+    lost_owners: AtomicU64,
+    /// Whether that has been logged since the last write that succeeded.
+    is_losing_owners: AtomicBool,
 }
 
 impl Committer {
     pub(super) fn start(database: &Arc<Database>) -> Self {
-        let (jobs, queue) = mpsc::channel(QUEUE);
+        let (jobs, queue) = mpsc::unbounded_channel();
         let state = Arc::<State>::default();
         tokio::spawn(run(database.clone(), queue, state.clone()));
         Self { jobs, state }
@@ -104,14 +126,31 @@ impl Committer {
         self.state.lost.load(Ordering::Relaxed)
     }
 
+    /// Owners that have yet to be written.
+    pub fn pending_owners(&self) -> u64 {
+        self.state.pending_owners.load(Ordering::Relaxed)
+    }
+
+    /// Owners lost since the process started.
+    pub fn lost_owners(&self) -> u64 {
+        self.state.lost_owners.load(Ordering::Relaxed)
+    }
+
     /// Lost requests that the store has yet to be told of.
     pub(super) fn untold(&self, design: &Design) -> u64 {
         self.state.losses().get(&phase_of(design)).map_or(0, |(_, count)| *count)
     }
 
     fn enqueue(&self, job: Job) {
-        if let Err(refused) = self.jobs.try_send(job) {
-            self.state.lose_write(&refused.into_inner().0);
+        let (state, bytes) = (&self.state, job.0.bytes());
+        state.pending_owners.fetch_add(job.0.owners().len() as u64, Ordering::Relaxed);
+        if state.queued_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes > QUEUE_BYTES {
+            state.queued_bytes.fetch_sub(bytes, Ordering::Relaxed);
+            state.lose_write(&job.0);
+            state.lose_owners(job.0.owners().len());
+        } else {
+            // It fails only while the process exits.
+            let _ = self.jobs.send(job);
         }
     }
 }
@@ -132,6 +171,16 @@ impl State {
         }
     }
 
+    fn lose_owners(&self, count: usize) {
+        self.pending_owners.fetch_sub(count as u64, Ordering::Relaxed);
+        self.lost_owners.fetch_add(count as u64, Ordering::Relaxed);
+        if count > 0 && !self.is_losing_owners.swap(true, Ordering::Relaxed) {
+            tracing::error!(
+                "owners are being dropped, since too many wait for the store; their callers cannot reach those tasks again"
+            );
+        }
+    }
+
     fn told(&self, told: &Losses) {
         self.losses().retain(|phase, (_, count)| {
             *count -= told.get(phase).map_or(0, |(_, told)| *told);
@@ -144,8 +193,9 @@ fn phase_of(design: &Design) -> (String, String) {
     (design.name.clone(), design.phase.clone())
 }
 
-async fn run(database: Arc<Database>, mut queue: mpsc::Receiver<Job>, state: Arc<State>) {
+async fn run(database: Arc<Database>, mut queue: mpsc::UnboundedReceiver<Job>, state: Arc<State>) {
     let (mut jobs, mut held, mut failing) = (Vec::new(), Vec::new(), false);
+    let mut held_bytes = 0;
     loop {
         let has_news = failing || !state.losses().is_empty();
         tokio::select! {
@@ -169,15 +219,23 @@ async fn run(database: Arc<Database>, mut queue: mpsc::Receiver<Job>, state: Arc
             true => jobs.iter().for_each(|(write, _)| state.lose_write(write)),
             false => {
                 state.told(&losses);
-                held = Vec::new();
+                let owners =
+                    held.len() + jobs.iter().map(|(it, _)| it.owners().len()).sum::<usize>();
+                state.pending_owners.fetch_sub(owners as u64, Ordering::Relaxed);
+                state.is_losing_owners.store(false, Ordering::Relaxed);
+                (held, held_bytes) = (Vec::new(), 0);
             }
         }
         for (index, (write, done)) in jobs.drain(..).enumerate() {
-            if let Write::Owners(owners) = write
-                && failing
-                && held.len() < QUEUE
-            {
-                held.extend(owners);
+            state.queued_bytes.fetch_sub(write.bytes(), Ordering::Relaxed);
+            if failing && let Write::Owners(owners) = write {
+                let bytes = held_bytes + owners.iter().map(Owner::bytes).sum::<usize>();
+                if bytes <= HELD_BYTES {
+                    held_bytes = bytes;
+                    held.extend(owners);
+                } else {
+                    state.lose_owners(owners.len());
+                }
             }
             let _ = done.map(|done| {
                 done.send(written.as_ref().map(|rows| rows[index]).map_err(Error::clone))
@@ -207,9 +265,7 @@ async fn write(
     }
     // Bindings first, since feedback in the same batch may be about them.
     bindings::write(&mut transaction, &latest.into_values().collect::<Vec<_>>()).await?;
-    let new = jobs
-        .iter()
-        .flat_map(|(write, _)| if let Write::Owners(new) = write { &new[..] } else { &[] });
+    let new = jobs.iter().flat_map(|(write, _)| write.owners());
     owners::write(&mut transaction, held.iter().chain(new)).await?;
     let mut rows = Vec::with_capacity(jobs.len());
     for (write, _) in jobs {

@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Store;
 use super::database::Result;
+use super::handle::Store;
+use super::packing::Dictionary;
+
+type Row = (String, String, Option<String>, String, Option<Vec<u8>>);
 
 /// How one shadow compares with one live policy.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -34,14 +37,21 @@ impl Store {
         most: u32,
     ) -> Result<Vec<Box<RawValue>>> {
         self.decisions.flush().await;
-        let sql = "SELECT record FROM decisions WHERE request <= $1 AND ($2 = '' OR agent = $2) ORDER BY request DESC LIMIT $3";
+        let sql = "SELECT request, agent, policy, record, packed_record FROM decisions WHERE request <= $1 AND ($2 = '' OR agent = $2) ORDER BY request DESC LIMIT $3";
         // Request ids are hexadecimal, so all of them sort before "z".
-        let query = sqlx::query_scalar(sql)
-            .bind(super::key(from.unwrap_or("z")))
-            .bind(super::key(agent.unwrap_or("")));
-        let records: Vec<String> =
+        let query = sqlx::query_as(sql)
+            .bind(super::values::key(from.unwrap_or("z")))
+            .bind(super::values::key(agent.unwrap_or("")));
+        let rows: Vec<Row> =
             query.bind(i64::from(most)).fetch_all(self.database.reports().await?).await?;
-        Ok(records.into_iter().filter_map(|record| RawValue::from_string(record).ok()).collect())
+        let records =
+            rows.into_iter().filter_map(|(request, agent, policy, record, packed)| match packed {
+                Some(packed) => {
+                    Dictionary::of_record(&request, &agent, policy.as_deref()).unpack(&packed)
+                }
+                None => Some(record),
+            });
+        Ok(records.filter_map(|record| RawValue::from_string(record).ok()).collect())
     }
 
     /// The pairs that decided most recently come first.

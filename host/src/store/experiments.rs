@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 
 use sqlx::AnyConnection;
 
+use super::database::Database;
 use super::database::{Result, promptly};
-use super::{Store, now};
+use super::values::now;
 use crate::experiment::{Design, Stops};
 
-impl Store {
+impl Database {
     /// By experiment.
     pub async fn stops(&self) -> Result<BTreeMap<String, Stops>> {
         let query = sqlx::query_as("SELECT experiment, arm, reason FROM stops");
         let rows: Vec<(String, String, String)> =
-            promptly(async { Ok(query.fetch_all(self.database.lookups().await?).await?) }).await?;
+            promptly(async { Ok(query.fetch_all(self.lookups().await?).await?) }).await?;
         let mut stops = BTreeMap::<String, Stops>::new();
         for (experiment, arm, reason) in rows {
             let stops = stops.entry(experiment).or_default();
@@ -29,7 +30,7 @@ impl Store {
     pub async fn stop(&self, experiment: &str, arm: Option<&str>, reason: &str) -> Result<()> {
         let sql = "INSERT INTO stops (experiment, arm, reason) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
         let query = sqlx::query(sql).bind(experiment).bind(arm.unwrap_or_default()).bind(reason);
-        promptly(async { Ok(query.execute(self.database.writes().await?).await.map(drop)?) }).await
+        promptly(async { Ok(query.execute(self.writes().await?).await.map(drop)?) }).await
     }
 
     /// Lifts every stop. The guardrail starts afresh, or it would trip again on the same errors.
@@ -37,7 +38,7 @@ impl Store {
         let note = "INSERT INTO experiments (name, kept_until, resumed) VALUES ($1, $2, $2)
             ON CONFLICT (name) DO UPDATE SET resumed = excluded.resumed";
         promptly(async {
-            let mut transaction = self.database.writes().await?.begin().await?;
+            let mut transaction = self.writes().await?.begin().await?;
             sqlx::query(note).bind(experiment).bind(now()).execute(&mut *transaction).await?;
             sqlx::query("DELETE FROM stops WHERE experiment = $1")
                 .bind(experiment)

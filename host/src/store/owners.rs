@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
+use super::database::Database;
 use super::database::{Error, Result};
-use super::{Store, key, now, rows};
-use crate::a2a::call::Ids;
+use super::rows;
+use super::values::{key, now};
+use crate::a2a::ids::Ids;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owned {
@@ -75,7 +77,7 @@ const UPDATE: &str = "(id, kind, agent) DO UPDATE SET used = excluded.used, ids 
     caller = CASE owners.caller WHEN excluded.caller THEN owners.caller ELSE '-' END";
 const INTO: &str = "owners (id, kind, agent, caller, context, ids, session, used)";
 
-impl Store {
+impl Database {
     /// The rows of any kind under these keys, the last used first.
     pub async fn owners(&self, keys: &[String]) -> Result<Vec<Owner>> {
         let sql = format!(
@@ -84,7 +86,7 @@ impl Store {
         );
         let query =
             keys.iter().fold(sqlx::query_as(AssertSqlSafe(sql)), |query, key| query.bind(key));
-        query.fetch_all(self.database.lookups().await?).await?.into_iter().map(read).collect()
+        query.fetch_all(self.lookups().await?).await?.into_iter().map(read).collect()
     }
 
     /// How many tasks there are, and up to `most` of those that come after `cursor`, the last used
@@ -107,7 +109,7 @@ impl Store {
             "SELECT {COLUMNS} {matches} AND (used, id) < ({}) ORDER BY used DESC, id DESC LIMIT {most}",
             places(3 + agents.len(), 2)
         )));
-        let pool = self.database.lookups().await?;
+        let pool = self.lookups().await?;
         let count = values().fold(count, |query, it| query.bind(it)).fetch_one(pool).await?;
         let page = values().fold(page, |query, it| query.bind(it)).bind(cursor.0).bind(cursor.1);
         Ok((count, page.fetch_all(pool).await?.into_iter().map(read).collect::<Result<_>>()?))
@@ -126,6 +128,13 @@ impl Owner {
             session: None,
             used: now(),
         }
+    }
+
+    /// Its memory.
+    pub(super) fn bytes(&self) -> usize {
+        let ids = [&self.ids.task, &self.ids.context, &self.session].into_iter().flatten();
+        size_of::<Self>()
+            + ids.chain([&self.key, &self.agent, &self.caller]).map(String::len).sum::<usize>()
     }
 
     /// Changes one row, or none if another caller has the id.

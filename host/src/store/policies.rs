@@ -1,7 +1,7 @@
 //! Pushed components, and the history that says which of them are active.
 
-use super::Store;
 use super::database::{Error, Result, promptly};
+use super::handle::Store;
 use crate::policy::Event;
 
 impl Store {

@@ -1,7 +1,8 @@
 //! The results of `modalgate probe`, by agent and card.
 
 use super::database::Result;
-use super::{Store, now};
+use super::handle::Store;
+use super::values::now;
 
 pub struct SavedProbe {
     pub agent: String,

@@ -6,8 +6,8 @@ use futures_util::TryStreamExt;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::Store;
 use super::database::{Error, Result};
+use super::handle::Store;
 use crate::experiment::{Design, Enrolment, Moments, Outcome, Request, Tally};
 
 pub struct Phase {

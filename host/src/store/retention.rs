@@ -5,7 +5,8 @@ use std::time::Duration;
 use sqlx::AssertSqlSafe;
 
 use super::database::Result;
-use super::{Store, now};
+use super::handle::Store;
+use super::values::now;
 
 /// Rows are deleted a few at a time, so that other writes get their turn.
 const CHUNK: u64 = 2000;

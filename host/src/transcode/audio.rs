@@ -15,23 +15,10 @@ use symphonia::core::formats::{FormatReader, Track, TrackType};
 use symphonia::core::io::MediaSourceStream;
 use symphonia::core::packet::Packet;
 
-use super::Error;
+use super::error::Error;
 use crate::a2a::media;
 
 pub const SAMPLE_RATE: usize = 16_000;
-
-/// Of video, only the soundtrack is read.
-pub(super) const MEDIA_TYPES: [&str; 9] = [
-    "audio/wav",
-    "audio/mpeg",
-    "audio/flac",
-    "audio/ogg",
-    "audio/mp4",
-    "audio/aac",
-    "audio/webm",
-    "video/mp4",
-    "video/webm",
-];
 
 /// The longest Opus packet lasts 120 ms.
 const OPUS_PACKET_SAMPLES: usize = SAMPLE_RATE * 120 / 1000;

@@ -7,7 +7,7 @@ use lru::LruCache;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
-use super::Error;
+use super::error::Error;
 
 const ENTRIES: NonZero<usize> = NonZero::new(1024).expect("not zero");
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
+use super::error::Error;
 use super::fetch::Fetcher;
-use super::{Error, Transcoder, Transcript};
+use super::transcoder::{Transcoder, Transcript};
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Modality;
 use crate::a2a::part::Part;

@@ -1,72 +1,12 @@
-//! The text of PDF and text files.
+//! The text of a text file.
 
-use std::io::{Read, Write};
-
-use anyhow::{Context, ensure};
 use bytes::Bytes;
-use bytesize::ByteSize;
-use tokio::process::Command;
-use unicode_normalization::UnicodeNormalization;
 
-use super::Error;
-use super::work::{self, Turns};
+use super::error::Error;
+use super::work;
 
-const PDF: &str = "application/pdf";
-
-pub(super) const MEDIA_TYPES: [&str; 7] = [
-    PDF,
-    "text/plain",
-    "text/markdown",
-    "text/csv",
-    "text/html",
-    "application/xml",
-    "application/yaml",
-];
-
-/// The hidden command that runs [`pdf_child`].
-pub const PDF_COMMAND: &str = "extract-pdf";
-const PDF_MEMORY: u64 = 1 << 30;
-
-pub(super) fn takes(media_type: &str) -> bool {
-    let formats = ["json", "jsonl", "ndjson", "xml", "yaml", "toml", "javascript", "sql"];
-    let format =
-        media_type.strip_prefix("application/").and_then(|it| it.rsplit(['+', '-']).next());
-    media_type == PDF
-        || media_type.starts_with("text/")
-        || format.is_some_and(|it| formats.contains(&it))
-}
-
-pub(super) async fn read(
-    file: Bytes,
-    media_type: &str,
-    most: ByteSize,
-    turns: &Turns,
-) -> Result<String, Error> {
-    if media_type != PDF {
-        return work::decode(move |_| text(&file)).await;
-    }
-    // The PDF parser can loop, overflow its stack or inflate a bomb, so it gets a process of its
-    // own. On Linux this path still works after an upgrade has replaced the binary.
-    let program = if cfg!(target_os = "linux") {
-        Ok("/proc/self/exe".into())
-    } else {
-        std::env::current_exe()
-    };
-    let mut command = Command::new(program.context("cannot find modalgate's own binary")?);
-    command.args([PDF_COMMAND, &most.0.to_string()]).env_clear();
-    let _turn = turns.turn().await;
-    let output = work::pipe(&mut command, &file).await?;
-    match output.status.code() {
-        Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        Some(1) => {
-            let said = String::from_utf8_lossy(&output.stderr);
-            Err(Error::Unreadable(said.trim().trim_start_matches("error: ").to_owned()))
-        }
-        Some(_) => Err(Error::Unreadable("cannot read the PDF: it is corrupt".into())),
-        None => {
-            Err(Error::Unreadable("cannot read the PDF: it is corrupt, or needs over 1 GiB".into()))
-        }
-    }
+pub async fn read(file: Bytes) -> Result<String, Error> {
+    work::decode(move |_| text(&file)).await
 }
 
 /// A byte-order mark is honoured, so UTF-16 as Windows saves it is read too.
@@ -75,54 +15,4 @@ fn text(file: &[u8]) -> Result<String, Error> {
         (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
         _ => Err(Error::Unreadable("it is not UTF-8 text; save it as UTF-8".into())),
     }
-}
-
-/// Reads a PDF from standard input, and writes at most `most` bytes of text to standard output.
-pub fn pdf_child(most: usize) -> anyhow::Result<()> {
-    // Where the system refuses the limit, the parent's time-out still applies.
-    let _ = rlimit::Resource::DATA.set(PDF_MEMORY, PDF_MEMORY);
-    let mut file = Vec::new();
-    std::io::stdin().read_to_end(&mut file)?;
-    let pages = pages(&file).context("cannot read the PDF")?;
-    ensure!(
-        pages.iter().any(|page| !page.is_empty()),
-        "the PDF has no text; send a scan's pages as images"
-    );
-    let told = |(number, page): (u32, String)| match page.is_empty() {
-        true => format!("(Page {number} contains no readable text.)"),
-        false => page,
-    };
-    let raw = (1..).zip(pages).map(told).collect::<Vec<_>>().join("\n\n");
-    let mut text = String::new();
-    for letter in raw.chars() {
-        // Only ligatures are taken apart: normalising everything would turn m² into m2.
-        if ('\u{fb00}'..='\u{fb06}').contains(&letter) {
-            text.extend(letter.nfkc())
-        } else {
-            text.push(letter)
-        }
-    }
-
-    ensure!(
-        text.len() <= most,
-        "the PDF's text passes the limit of {} (limits.body)",
-        ByteSize(most as u64)
-    );
-    Ok(std::io::stdout().write_all(text.as_bytes())?)
-}
-
-/// The library's own helpers run pages together, or stop in silence at the first bad one.
-fn pages(file: &[u8]) -> anyhow::Result<Vec<String>> {
-    let mut document = pdf_extract::Document::load_mem(file)?;
-    if document.is_encrypted() {
-        document.decrypt("").context("it needs a password")?;
-    }
-    let page = |number: u32| {
-        let mut text = String::new();
-        let mut output = pdf_extract::PlainTextOutput::new(&mut text);
-        pdf_extract::output_doc_page(&document, &mut output, number)
-            .with_context(|| format!("page {number}"))?;
-        Ok(text.trim().to_owned())
-    };
-    document.get_pages().into_keys().map(page).collect()
 }

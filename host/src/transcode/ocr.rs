@@ -2,11 +2,13 @@
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
-use image::{DynamicImage, RgbImage, imageops::FilterType};
+use image::imageops::FilterType;
+use image::{DynamicImage, RgbImage};
 use tokio::process::Command;
 
+use super::error::Error;
+use super::picture;
 use super::work::{self, Turns};
-use super::{Error, picture};
 
 const PROGRAM: &str = "tesseract";
 

@@ -5,12 +5,14 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use base64::Engine;
 use bytes::Bytes;
+use bytesize::ByteSize;
 use reqwest::multipart::{Form, Part};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 
-use super::fetch::{cause, read_at_most};
-use super::{Error, NO_SPEECH, audio, picture, work};
+use super::error::Error;
+use super::fetch::{cause, download};
+use super::media_types::NO_SPEECH;
 use crate::a2a::error::excerpt;
 use crate::config::{HttpUrl, Limits, Secret, TranscoderConfig};
 
@@ -48,19 +50,14 @@ impl OpenAi {
         &self,
         file: Bytes,
         media_type: &str,
-        limits: &Limits,
+        #[cfg_attr(not(feature = "media"), expect(unused_variables))] limits: &Limits,
     ) -> Result<String, Error> {
         let is_image = media_type.starts_with("image/");
-        let (content, longest, most_pixels) = (file.clone(), limits.audio, limits.image_pixels);
-        let measured = work::decode(move |_| match is_image {
-            true => picture::open(&content, most_pixels).map(drop),
-            false => audio::decode(content, longest).map(drop),
-        });
-        // A file that cannot be measured is still sent, since the server may know its codec.
-        match measured.await {
-            Err(over @ Error::OverLimit(_)) => Err(over),
-            _ if is_image => self.describe(&file, media_type).await,
-            _ => self.transcribe(file, media_type).await,
+        #[cfg(feature = "media")]
+        check_limits(file.clone(), is_image, limits).await?;
+        match is_image {
+            true => self.describe(&file, media_type).await,
+            false => self.transcribe(file, media_type).await,
         }
     }
 
@@ -144,6 +141,20 @@ impl OpenAi {
     }
 }
 
+/// A file that cannot be measured is still sent, since the server may know its codec.
+#[cfg(feature = "media")]
+async fn check_limits(file: Bytes, is_image: bool, limits: &Limits) -> Result<(), Error> {
+    let (longest, most_pixels) = (limits.audio, limits.image_pixels);
+    let measured = super::work::decode(move |_| match is_image {
+        true => super::picture::open(&file, most_pixels).map(drop),
+        false => super::audio::decode(file, longest).map(drop),
+    });
+    match measured.await {
+        Err(over @ Error::OverLimit(_)) => Err(over),
+        _ => Ok(()),
+    }
+}
+
 fn pause_before_retry(response: &Response, attempts: u32) -> Option<Duration> {
     if response.status() != StatusCode::TOO_MANY_REQUESTS && !response.status().is_server_error() {
         return None;
@@ -155,8 +166,11 @@ fn pause_before_retry(response: &Response, attempts: u32) -> Option<Duration> {
 
 async fn answer(response: Response, attempts: u32, token: Option<&Secret>) -> Result<Value, Error> {
     let status = response.status();
-    let body = read_at_most(response, MAX_ANSWER_BYTES).await;
-    let body = body.map_err(|problem| anyhow!("cannot read the server's answer: {problem}"))?;
+    let body = download(response, ByteSize(MAX_ANSWER_BYTES), None).await;
+    let body = body.map_err(|error| match error {
+        Error::Fetch(problem) => anyhow!("cannot read the server's answer: {problem}").into(),
+        other => other,
+    })?;
     let json = serde_json::from_slice::<Value>(&body);
     if status.is_success() {
         return Ok(json.context("the server's answer is not JSON")?);

@@ -4,9 +4,7 @@ use std::io::Cursor;
 
 use image::{DynamicImage, ImageDecoder, ImageError, ImageReader, Rgb, RgbImage, Rgba};
 
-use super::Error;
-
-pub(super) const MEDIA_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/webp", "image/gif"];
+use super::error::Error;
 
 /// Reads no more than the header.
 pub fn open(file: &[u8], most_pixels: u64) -> Result<impl ImageDecoder, Error> {

@@ -1,16 +1,12 @@
 //! Runs heavy work off the I/O threads, a bounded amount at a time, and ends it when nobody waits.
 
 use std::num::NonZero;
-use std::process::{Output, Stdio};
 use std::sync::{Arc, LazyLock};
 
-use anyhow::Context;
-use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::Error;
+use super::error::Error;
 
 pub struct Turns(Arc<Semaphore>);
 
@@ -18,6 +14,7 @@ pub struct Turns(Arc<Semaphore>);
 pub struct Wanted(CancellationToken);
 
 impl Wanted {
+    #[cfg_attr(not(feature = "models"), expect(dead_code, reason = "only models loop for long"))]
     pub fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(!self.0.is_cancelled(), "the caller left");
         Ok(())
@@ -61,7 +58,16 @@ pub async fn decode<T: Send + 'static>(
 }
 
 /// Feeds `input` to a program and collects its output. Dropping the future kills it.
-pub async fn pipe(command: &mut Command, input: &[u8]) -> anyhow::Result<Output> {
+#[cfg(feature = "media")]
+pub async fn pipe(
+    command: &mut tokio::process::Command,
+    input: &[u8],
+) -> anyhow::Result<std::process::Output> {
+    use std::process::Stdio;
+
+    use anyhow::Context;
+    use tokio::io::AsyncWriteExt;
+
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let program = command.as_std().get_program().display().to_string();
     let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;

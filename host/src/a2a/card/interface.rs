@@ -3,7 +3,7 @@
 use serde_json::Value;
 use url::Url;
 
-use super::{Card, field, items};
+use super::model::{Card, field, items};
 use crate::a2a::protocol::{Generation, Protocol};
 
 /// Fields that came with 0.2, whose first cards stated no version.

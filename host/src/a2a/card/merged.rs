@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Card, items, security, served};
+use super::model::{Card, items};
+use super::{security, served};
 
 impl Card {
     /// `members` are names with [presentable](Card::presentable) cards. The group takes and gives

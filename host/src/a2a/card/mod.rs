@@ -1,132 +1,13 @@
 //! Agent cards of every generation: what one accepts and offers, and how the proxy presents it.
 
+mod discovery;
 mod interface;
 mod merged;
+mod model;
 mod security;
 mod served;
 
-use std::sync::OnceLock;
-
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
-use url::Url;
-
+pub use discovery::{PATHS, places};
 pub use interface::{Endpoint, Interface};
+pub use model::Card;
 pub use served::Front;
-
-use super::media::{self, Modality};
-
-/// The well-known paths of a card, the current one first.
-pub const PATHS: [&str; 2] = [".well-known/agent-card.json", ".well-known/agent.json"];
-
-/// Where the card of the agent at `url` may be. A gateway puts it under the agent's path, and the
-/// specification at the origin. The flag marks places where the card may be another agent's.
-pub fn places(url: &Url, card_url: Option<&Url>) -> Vec<(Url, bool)> {
-    if let Some(card_url) = card_url {
-        return vec![(card_url.clone(), false)];
-    }
-    let own = url.path().trim_end_matches('/');
-    let folders = [(own, false)].into_iter().chain((!own.is_empty()).then_some(("", true)));
-    let places = folders.flat_map(|(folder, shared)| {
-        PATHS.map(|path| {
-            let mut url = url.clone();
-            url.set_path(&format!("{folder}/{path}"));
-            (url, shared)
-        })
-    });
-    places.collect()
-}
-
-/// The store keeps cards in this shape, for replay.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Card {
-    /// An object, or null for an agent that has no card.
-    json: Value,
-    /// The default modes and those of every skill, canonical.
-    pub input_modes: Vec<String>,
-    pub output_modes: Vec<String>,
-    /// In lower case, the headers and query parameters in which the agent expects an API key.
-    pub key_headers: Vec<String>,
-    #[serde(skip)]
-    digest: OnceLock<String>,
-}
-
-impl Card {
-    pub fn parse(json: &[u8]) -> Result<Self, String> {
-        Self::from_value(
-            serde_json::from_slice(json).map_err(|error| format!("it is not JSON: {error}"))?,
-        )
-    }
-
-    pub fn from_value(card: Value) -> Result<Self, String> {
-        let modes = |default: &str, of_skill: &str| {
-            let skills = items(field(&card, "skills")).map(|skill| field(skill, of_skill));
-            let lists = [field(&card, default)].into_iter().chain(skills);
-            distinct_modes(lists.flat_map(items).filter_map(Value::as_str))
-        };
-        let input_modes = modes("defaultInputModes", "inputModes");
-        let output_modes = modes("defaultOutputModes", "outputModes");
-        let schemes = field(&card, "securitySchemes").as_object().into_iter().flat_map(Map::values);
-        let key_headers = schemes
-            .flat_map(|scheme| [&field(scheme, "apiKeySecurityScheme")["name"], &scheme["name"]])
-            .filter_map(|name| Some(name.as_str()?.to_ascii_lowercase()))
-            .collect();
-        if !card["name"].is_string() {
-            return Err("it is not an agent card: it has no `name`".into());
-        }
-        Ok(Self { json: card, input_modes, output_modes, key_headers, digest: OnceLock::new() })
-    }
-
-    /// Takes the operator's word over the card's.
-    pub fn with_input_modes(mut self, modes: &[String]) -> Self {
-        self.input_modes = distinct_modes(modes.iter().map(String::as_str));
-        self.digest.take();
-        self
-    }
-
-    /// Changes whenever the card, or the operator's word on it, does.
-    pub fn digest(&self) -> &str {
-        self.digest.get_or_init(|| hex::encode(&Sha256::digest(json!(self).to_string())[..12]))
-    }
-
-    /// The card as the agent gave it, unless it gave none.
-    pub fn original(&self) -> Option<&Value> {
-        Some(&self.json).filter(|json| json.is_object())
-    }
-
-    /// Changes only when the agent's own card does.
-    pub fn original_digest(&self) -> String {
-        let mut json = self.json.clone();
-        json.sort_all_objects();
-        hex::encode(&Sha256::digest(json.to_string())[..6])
-    }
-
-    pub fn claims(&self, capability: &str) -> bool {
-        *field(&self.json["capabilities"], capability) == true
-    }
-
-    pub fn accepts(&self, modality: Modality, media_type: &str) -> bool {
-        modality == Modality::Text
-            || self.input_modes.iter().any(|mode| media::mode_accepts(mode, modality, media_type))
-    }
-}
-
-/// A field by its camel-case name or, as ProtoJSON allows, its snake-case one.
-fn field<'a>(object: &'a Value, camel: &str) -> &'a Value {
-    object.get(camel).unwrap_or_else(|| &object[crate::a2a::fields::snake_case(camel)])
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn distinct_modes<'a>(modes: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut distinct = Vec::new();
-    for mode in modes.map(media::canonical) {
-        if !distinct.contains(&mode) {
-            distinct.push(mode);
-        }
-    }
-    distinct
-}

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Card, field, items};
+use super::model::{Card, field, items};
 
 /// Each kind of scheme's `type` before 1.0, and its key in 1.0.
 const KINDS: [(&str, &str); 5] = [

@@ -3,7 +3,8 @@
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::{Card, items, security};
+use super::model::{Card, items};
+use super::security;
 use crate::a2a::media::{self, Modality};
 use crate::a2a::protocol::Protocol;
 

@@ -1,5 +1,6 @@
 //! One part of a message: where it lies in the request, and what it is.
 
+mod content;
 mod shapes;
 
 use bytes::Bytes;
@@ -7,24 +8,13 @@ use bytes::Bytes;
 use super::error::Invalid;
 use super::fields;
 use super::media::{self, Modality};
-use super::payload::Payload;
 use super::protocol::Protocol;
 use super::scanner::{Kind, Scanner};
 
+pub use content::Content;
+
 /// RFC 6838 allows 127 characters either side of the slash; the rest is room for parameters.
 const MAX_MEDIA_TYPE_BYTES: usize = 512;
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Content {
-    /// A JSON string, quotes included.
-    Text(Bytes),
-    /// Any JSON value.
-    Data(Bytes),
-    Inline(Payload),
-    Url(String),
-    /// Only its size is known, as in a record that was made without capture.
-    Withheld(usize),
-}
 
 #[derive(Debug, Clone)]
 pub struct Part {
@@ -38,8 +28,9 @@ pub struct Part {
     /// The whole part, as the caller wrote it.
     pub(super) json: Bytes,
     pub(super) metadata: Option<Bytes>,
-    /// Members that A2A does not define, each as `"key":value`.
-    pub(super) extensions: Vec<Bytes>,
+    /// Whether it has members that A2A does not define. They are found again when they are needed,
+    /// since there may be millions.
+    has_extensions: bool,
 }
 
 impl Part {
@@ -59,7 +50,7 @@ impl Part {
             protocol: Protocol::V1,
             json: Bytes::new(),
             metadata: None,
-            extensions: Vec::new(),
+            has_extensions: false,
         }
     }
 
@@ -96,11 +87,27 @@ impl Part {
         scanner.kind()?;
         let start = scanner.position();
         let (content, fields) = shapes::read(scanner, protocol)?;
-        let shapes::Fields { declared, filename, metadata, extensions, is_flat, .. } = fields;
+        let shapes::Fields { declared, filename, metadata, has_extensions, is_flat, .. } = fields;
         let (modality, media_type) = describe(&content, declared.as_deref(), filename.as_deref())?;
         let (json, protocol) =
             (scanner.since(start), if is_flat { Protocol::Flat } else { protocol });
-        Ok(Self { content, modality, media_type, filename, protocol, json, metadata, extensions })
+        Ok(Self {
+            content,
+            modality,
+            media_type,
+            filename,
+            protocol,
+            json,
+            metadata,
+            has_extensions,
+        })
+    }
+
+    /// Adds to `out` each member that A2A does not define, after a comma.
+    pub(super) fn write_extensions(&self, out: &mut Vec<u8>) {
+        if self.has_extensions {
+            shapes::write_extensions(&self.json, self.protocol == Protocol::Flat, out);
+        }
     }
 
     /// A text part's text, or a data part's JSON.

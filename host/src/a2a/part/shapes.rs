@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::Content;
+use super::content::Content;
 use crate::a2a::error::{Invalid, excerpt};
 use crate::a2a::payload::Payload;
 use crate::a2a::protocol::Protocol;
@@ -25,12 +25,15 @@ const FIELDS: &[&str] = &[
     "uri",
 ];
 
+/// The key of a flat file part's name.
+const FLAT_NAME: &[u8] = b"\"name\"";
+
 #[derive(Default)]
 pub struct Fields {
     pub declared: Option<String>,
     pub filename: Option<String>,
     pub metadata: Option<Bytes>,
-    pub extensions: Vec<Bytes>,
+    pub has_extensions: bool,
     /// Whether a file's fields lie in the part itself, though it is a 0.1 part.
     pub is_flat: bool,
     /// Each with the name of its field.
@@ -46,10 +49,11 @@ pub fn read(scanner: &mut Scanner<'_>, protocol: Protocol) -> Result<(Content, F
             "metadata" => part.metadata = scanner.optional_value(Kind::Object, "metadata")?,
             name @ ("kind" | "type") => part.tags.extend(scanner.optional_string(name)?),
             "" => {
-                let (value, member) = (scanner.value()?, scanner.since(field.start));
-                match protocol.is_01() && member.starts_with(b"\"name\"") {
-                    true => flat_name = Some((value, member)),
-                    false => part.extensions.push(member),
+                if protocol.is_01() && scanner.starts_with(field.start, FLAT_NAME) {
+                    flat_name = Some(scanner.value()?);
+                } else {
+                    part.has_extensions = true;
+                    scanner.skip()?;
                 }
             }
             // Only in 1.0 can null be data.
@@ -106,12 +110,23 @@ pub fn read(scanner: &mut Scanner<'_>, protocol: Protocol) -> Result<(Content, F
     };
     part.is_flat = is_flat;
     match flat_name {
-        Some((name, _)) if is_flat => {
-            part.filename = Scanner::new(&name).optional_string("name")?
-        }
-        other => part.extensions.extend(other.map(|(_, member)| member)),
+        Some(name) if is_flat => part.filename = Scanner::new(&name).optional_string("name")?,
+        other => part.has_extensions |= other.is_some(),
     }
     Ok((content, part))
+}
+
+/// Adds to `out` each member of a part that A2A does not define, after a comma.
+pub fn write_extensions(part: &Bytes, is_flat: bool, out: &mut Vec<u8>) {
+    let read = Scanner::trusting(part).fields("part", FIELDS, |scanner, field| {
+        scanner.skip()?;
+        if field.name.is_empty() && !(is_flat && scanner.starts_with(field.start, FLAT_NAME)) {
+            out.push(b',');
+            out.extend_from_slice(&part[field.start..scanner.position()]);
+        }
+        Ok(())
+    });
+    read.expect("the part was checked when it was read");
 }
 
 impl Fields {

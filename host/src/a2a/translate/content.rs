@@ -1,13 +1,15 @@
 //! Parts and messages. A part goes by way of its 1.0 shape.
 
+use bytes::Bytes;
 use serde_json::Value;
 
-use super::{Result, Way};
-use crate::a2a::json::{Json, Loss, Object};
+use super::direction::{Direction, Result};
+use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::media;
 use crate::a2a::payload::Payload;
 use crate::a2a::protocol::{Generation, Protocol};
 use crate::a2a::scanner::Kind;
+use crate::a2a::splice::Written;
 
 /// A file's fields in 1.0, inside an older part's `file`, and in a flat part.
 const FILE_FIELDS: [[&str; 3]; 4] = [
@@ -17,7 +19,7 @@ const FILE_FIELDS: [[&str; 3]; 4] = [
     ["filename", "name", "name"],
 ];
 
-impl Way {
+impl Direction {
     pub(super) fn part(self, part: &mut Object) -> Result<()> {
         let tags = [part.take_string("kind")?, part.take_string("type")?];
         if !self.from.is_current() {
@@ -27,7 +29,9 @@ impl Way {
             let payload = Payload::from_json(&raw.into_bytes());
             part.put(
                 "raw",
-                payload.ok_or_else(|| Loss::new("", "has bytes that are not base64"))?.to_json(),
+                payload
+                    .ok_or_else(|| TranslateError::new("", "has bytes that are not base64"))?
+                    .to_json(),
             );
         }
         if self.to.is_current() { Ok(()) } else { self.lower(part) }
@@ -68,7 +72,12 @@ impl Way {
             let (tag, implied) = match (part.get("text"), part.get("data").and_then(Json::kind)) {
                 (Some(_), _) => ("text", "text/plain"),
                 (_, Some(Kind::Object)) => ("data", "application/json"),
-                _ => return Err(Loss::new("data", format!("must be an object in {}", self.to))),
+                _ => {
+                    return Err(TranslateError::new(
+                        "data",
+                        format!("must be an object in {}", self.to),
+                    ));
+                }
             };
             if part.take_string("mediaType")?.is_some_and(|it| media::canonical(&it) != implied) {
                 return Err(self.no_place("mediaType"));
@@ -86,7 +95,7 @@ impl Way {
             let [older, current] = match role.read::<Value>().unwrap_or_default() {
                 it if it == "user" || it == "ROLE_USER" || it == 1 => ["user", "ROLE_USER"],
                 it if it == "agent" || it == "ROLE_AGENT" || it == 2 => ["agent", "ROLE_AGENT"],
-                _ => return Err(Loss::new("role", "is neither the user nor the agent")),
+                _ => return Err(TranslateError::new("role", "is neither the user nor the agent")),
             };
             message.put("role", if self.to.is_current() { current } else { older });
         }
@@ -101,4 +110,19 @@ impl Way {
         message.put("messageId", own.unwrap_or_else(id));
         Ok(())
     }
+}
+
+/// The JSON of each part in protocol `to`. One that already reads rightly there is not touched.
+pub fn parts(parts: Vec<Written>, to: Protocol) -> Result<Vec<Bytes>> {
+    let translate = |(index, Written(from, json)): (usize, Written)| {
+        let direction = Direction { from, to };
+        if direction.keeps_shapes() || (from, to) == (Protocol::Flat, Protocol::V01) {
+            return Ok(json);
+        }
+        let part =
+            Object::parse(&json).and_then(|mut part| direction.part(&mut part).map(|()| part));
+        part.and_then(|part| direction.checked(part))
+            .map_err(|error| error.within(&format!("params.message.parts[{index}]")))
+    };
+    parts.into_iter().enumerate().map(translate).collect()
 }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
-use super::Result;
+use super::direction::Result;
 use super::task::Replying;
-use crate::a2a::json::{Json, Loss, Object};
+use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::Generation;
 use crate::a2a::reply::{is_settled, is_terminal};
 
@@ -50,7 +50,7 @@ impl Replying {
                 let (event, object) = self.lone_message(message)?;
                 Ok(self.wrap(event, object))
             }
-            _ => Err(Loss::new("", "is neither a task nor a message")),
+            _ => Err(TranslateError::new("", "is neither a task nor a message")),
         }
     }
 
@@ -67,15 +67,15 @@ impl Replying {
             Event::Message => ((event, object), state) = (self.lone_message(object)?, "completed"),
             Event::Task => {
                 // No event of 0.1 carries history; `tasks/get` gives it.
-                self.omits_history |= self.way.to.is_01();
+                self.omits_history |= self.direction.to.is_01();
                 state = self.task(&mut object)?;
             }
             Event::Status => state = self.status_update(&mut object, progress)?,
             Event::Artifact => self.artifact_update(&mut object)?,
         }
         let is_update = matches!(event, Event::Status | Event::Artifact);
-        let needs_task =
-            self.way.to.is_current() || (self.way.from.is_01() && !self.way.to.is_01());
+        let needs_task = self.direction.to.is_current()
+            || (self.direction.from.is_01() && !self.direction.to.is_01());
         if !std::mem::replace(&mut progress.has_opened, true) && is_update && needs_task {
             let state = self.spell(if state == "submitted" { state } else { "working" });
             let mut task = Object::of([("status", json!({ "state": state }).into())]);
@@ -93,7 +93,7 @@ impl Replying {
     fn lone_message(&mut self, mut message: Object) -> Result<(Event, Object)> {
         let mut ids = message.clone();
         self.message(&mut message, &mut HashMap::new())?;
-        if !self.way.to.is_01() {
+        if !self.direction.to.is_01() {
             return Ok((Event::Message, message));
         }
         let status = Object::of([("state", "completed".into()), ("message", message.into())]);
@@ -114,7 +114,7 @@ impl Replying {
         self.put_ids(&mut update, "taskId");
         let about = update.clone();
         update.set("status", task.get("status").cloned());
-        if !self.way.to.is_01() {
+        if !self.direction.to.is_01() {
             self.mark(&mut update, state, false, progress);
             return Ok(vec![self.wrap(Event::Task, task)]);
         }
@@ -147,7 +147,7 @@ impl Replying {
 
     /// Older callers go by `final`, where 1.0 just closes the stream.
     fn mark(&self, update: &mut Object, state: &str, is_final: bool, progress: &mut Progress) {
-        if !self.way.to.is_current() {
+        if !self.direction.to.is_current() {
             let mut last = update.clone();
             last.put("final", true);
             progress.owed =
@@ -160,13 +160,14 @@ impl Replying {
     /// 0.1 has `append` and `lastChunk` in the artifact, and the others beside it.
     fn artifact_update(&mut self, update: &mut Object) -> Result<()> {
         self.take_ids(update, "taskId")?;
-        let mut artifact =
-            update.take_object("artifact")?.ok_or_else(|| Loss::new("artifact", "is missing"))?;
-        let source = if self.way.from.is_01() { &mut artifact } else { &mut *update };
+        let mut artifact = update
+            .take_object("artifact")?
+            .ok_or_else(|| TranslateError::new("artifact", "is missing"))?;
+        let source = if self.direction.from.is_01() { &mut artifact } else { &mut *update };
         let (append, last) = (source.take_flag("append")?, source.take_flag("lastChunk")?);
         self.artifact(&mut artifact, append == Some(true))
-            .map_err(|loss| loss.within("artifact"))?;
-        let target = if self.way.to.is_01() { &mut artifact } else { &mut *update };
+            .map_err(|error| error.within("artifact"))?;
+        let target = if self.direction.to.is_01() { &mut artifact } else { &mut *update };
         target.set("append", append);
         target.set("lastChunk", last);
         update.put("artifact", artifact);
@@ -176,13 +177,13 @@ impl Replying {
 
     /// In 0.1 a task looks like a status update, so `is_task` says which is due.
     fn unwrap(&self, mut result: Object, is_task: bool) -> Result<(Event, Object)> {
-        if self.way.from.is_current() {
+        if self.direction.from.is_current() {
             for (event, key, _) in EVENTS {
                 if let Some(inner) = result.take_object(key)? {
                     return Ok((event, inner));
                 }
             }
-            return Err(Loss::new("", "holds no task, message or update"));
+            return Err(TranslateError::new("", "holds no task, message or update"));
         }
         result.take("type");
         let kind = result.take_string("kind")?;
@@ -190,9 +191,9 @@ impl Replying {
         let event = match EVENTS.iter().find(|it| Some(it.2) == kind.as_deref()) {
             Some((event, ..)) => *event,
             None if has("artifact") => Event::Artifact,
-            None if has("parts") && !self.way.from.is_01() => Event::Message,
+            None if has("parts") && !self.direction.from.is_01() => Event::Message,
             None if is_task || has("artifacts") || has("history") => Event::Task,
-            None if has("taskId") || self.way.from.is_01() => Event::Status,
+            None if has("taskId") || self.direction.from.is_01() => Event::Status,
             None => Event::Task,
         };
         Ok((event, result))
@@ -200,7 +201,7 @@ impl Replying {
 
     fn wrap(&self, event: Event, mut object: Object) -> Object {
         let (_, key, kind) = EVENTS[event as usize];
-        match self.way.to.generation() {
+        match self.direction.to.generation() {
             Generation::V1 => return Object::of([(key, object.into())]),
             Generation::V03 => object.put("kind", kind),
             Generation::V01 => {}

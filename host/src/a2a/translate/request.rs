@@ -2,26 +2,27 @@
 
 use bytes::Bytes;
 
-use super::{Crossing, Result, Way};
+use super::direction::{Direction, Result};
+use super::translator::Translator;
 use crate::a2a::call::Call;
-use crate::a2a::json::{Json, Loss, Object};
+use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::{Generation, Method, Protocol};
 use crate::a2a::rest::Request;
 use crate::a2a::splice::Written;
 
-impl Crossing {
+impl Translator {
     /// `parts` stand in place of the message's own.
     pub fn request(&mut self, call: &Call, parts: Vec<Written>) -> Result<Request> {
-        let way = Way { from: self.caller.protocol, to: self.agent };
-        let name = call.method.name_in(way.from).unwrap_or(call.method.name());
-        if call.method.is_push() && !way.keeps_shapes() {
-            return Err(way.misdelivered(name));
+        let direction = Direction { from: self.caller.protocol, to: self.agent };
+        let name = call.method.name_in(direction.from).unwrap_or(call.method.name());
+        if call.method.is_push() && !direction.keeps_shapes() {
+            return Err(direction.misdelivered(name));
         }
-        if call.method.name_in(way.to).is_none() {
-            return Err(way.no_place(name));
+        if call.method.name_in(direction.to).is_none() {
+            return Err(direction.no_place(name));
         }
-        let parts = super::parts(parts, way.to)?;
-        let params = self.params(way, call, parts).map_err(|loss| loss.within("params"))?;
+        let parts = super::parts(parts, direction.to)?;
+        let params = self.params(direction, call, parts).map_err(|error| error.within("params"))?;
         self.wrap(call.method, params)
     }
 
@@ -33,23 +34,26 @@ impl Crossing {
         self.wrap(Method::Get, params)
     }
 
-    fn params(&mut self, way: Way, call: &Call, parts: Vec<Bytes>) -> Result<Object> {
+    fn params(&mut self, direction: Direction, call: &Call, parts: Vec<Bytes>) -> Result<Object> {
         let mut params = Object::parse(&call.params)?;
-        if !way.keeps_shapes() {
+        if !direction.keeps_shapes() {
             if let Some(stray) = call.stray {
-                return Err(Loss::new(stray, format!("is not a field of {}", way.from)));
+                return Err(TranslateError::new(
+                    stray,
+                    format!("is not a field of {}", direction.from),
+                ));
             }
             match call.method {
-                Method::Send | Method::Stream => self.send(way, &mut params)?,
+                Method::Send | Method::Stream => self.send(direction, &mut params)?,
                 Method::ExtendedCard => {}
-                _ => self.about_task(way, &mut params)?,
+                _ => self.about_task(direction, &mut params)?,
             }
-            if !way.to.is_current() {
-                way.refuse(&mut params, &["tenant"])?;
+            if !direction.to.is_current() {
+                direction.refuse(&mut params, &["tenant"])?;
             }
             let none_wanted = self.history_length.as_ref().and_then(Json::read) == Some(0);
             self.replying.omits_history = none_wanted;
-            params = Object::parse(&way.checked(params)?)?;
+            params = Object::parse(&direction.checked(params)?)?;
         }
         params.edit("message", |message| {
             message.put("parts", Json::Array(parts.into_iter().map(Json::from).collect()));
@@ -58,29 +62,29 @@ impl Crossing {
         Ok(params)
     }
 
-    fn send(&mut self, way: Way, params: &mut Object) -> Result<()> {
+    fn send(&mut self, direction: Direction, params: &mut Object) -> Result<()> {
         let Self { ids, .. } = self;
         params.edit("message", |message| {
             message.take("parts");
             message.set("taskId", ids.task.clone());
             message.set("contextId", ids.context.clone());
-            way.message(message, || uuid::Uuid::new_v4().to_string())
+            direction.message(message, || uuid::Uuid::new_v4().to_string())
         })?;
-        params.set("id", ids.task.clone().filter(|_| way.to.is_01()));
-        params.set("sessionId", ids.context.clone().filter(|_| way.to.is_01()));
+        params.set("id", ids.task.clone().filter(|_| direction.to.is_01()));
+        params.set("sessionId", ids.context.clone().filter(|_| direction.to.is_01()));
 
         let mut options = params.take_object("configuration")?.unwrap_or_default();
-        if way.from.is_01() {
+        if direction.from.is_01() {
             if params.take("pushNotification").is_some() {
-                return Err(way.misdelivered("pushNotification"));
+                return Err(direction.misdelivered("pushNotification"));
             }
             for key in ["historyLength", "acceptedOutputModes"] {
                 options.set(key, params.take(key));
             }
         }
         self.history_length = options.take("historyLength");
-        self.configure(way, &mut options).map_err(|loss| loss.within("configuration"))?;
-        match way.to.is_01() {
+        self.configure(direction, &mut options).map_err(|error| error.within("configuration"))?;
+        match direction.to.is_01() {
             true => params.set("historyLength", self.history_length.clone()),
             false => {
                 options.set("historyLength", self.history_length.clone());
@@ -90,21 +94,21 @@ impl Crossing {
         Ok(())
     }
 
-    fn configure(&mut self, way: Way, options: &mut Object) -> Result<()> {
+    fn configure(&mut self, direction: Direction, options: &mut Object) -> Result<()> {
         for key in ["taskPushNotificationConfig", "pushNotificationConfig"] {
             if options.take(key).is_some() {
-                return Err(way.misdelivered(key));
+                return Err(direction.misdelivered(key));
             }
         }
         // Each generation ignores the other's switch, and waits unless it is told not to.
         let (blocking, at_once) =
             (options.take_flag("blocking")?, options.take_flag("returnImmediately")?);
-        let (switch, hurries) = match way.from.is_current() {
+        let (switch, hurries) = match direction.from.is_current() {
             true => ("returnImmediately", at_once == Some(true)),
             false => ("blocking", blocking == Some(false)),
         };
         self.waits = self.method == Method::Send && !hurries;
-        match way.to.generation() {
+        match direction.to.generation() {
             Generation::V1 => options.set("returnImmediately", hurries.then_some(true)),
             Generation::V03 => {
                 options.put("blocking", !hurries);
@@ -114,16 +118,16 @@ impl Crossing {
             }
             // A stream never waits, so there the switch says nothing.
             Generation::V01 if hurries && self.method == Method::Send => {
-                return Err(way.no_place(switch));
+                return Err(direction.no_place(switch));
             }
             Generation::V01 => {
-                return options.first_key().map_or(Ok(()), |key| Err(way.no_place(key)));
+                return options.first_key().map_or(Ok(()), |key| Err(direction.no_place(key)));
             }
         }
         Ok(())
     }
 
-    fn about_task(&mut self, way: Way, params: &mut Object) -> Result<()> {
+    fn about_task(&mut self, direction: Direction, params: &mut Object) -> Result<()> {
         params.set("id", self.ids.task.clone());
         params.take("sessionId");
         self.history_length = params.get("historyLength").cloned();
@@ -131,8 +135,8 @@ impl Crossing {
         if self.method == Method::Subscribe {
             params.take("historyLength");
         }
-        match way.to.is_current() && self.method != Method::Cancel {
-            true => way.refuse(params, &["metadata"]),
+        match direction.to.is_current() && self.method != Method::Cancel {
+            true => direction.refuse(params, &["metadata"]),
             false => Ok(()),
         }
     }
@@ -142,7 +146,7 @@ impl Crossing {
             params.put("tenant", tenant.as_str());
         }
         if self.agent == Protocol::Rest {
-            return Request::rest(method, params).map_err(|loss| loss.within("params"));
+            return Request::rest(method, params).map_err(|error| error.within("params"));
         }
         let id = self.caller.id.clone().unwrap_or(Bytes::from_static(b"1"));
         let mut request = Object::of([("jsonrpc", "2.0".into()), ("id", id.into())]);
@@ -152,11 +156,11 @@ impl Crossing {
     }
 }
 
-impl Way {
+impl Direction {
     /// The agent posts to a webhook itself, past the proxy.
-    fn misdelivered(self, field: &str) -> Loss {
+    fn misdelivered(self, field: &str) -> TranslateError {
         let Self { from, to } = self;
-        Loss::new(
+        TranslateError::new(
             field,
             format!("is about push notifications, which would arrive in {to}, not {from}"),
         )

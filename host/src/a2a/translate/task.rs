@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Result, Way, time};
-use crate::a2a::call::Ids;
-use crate::a2a::json::{Json, Loss, Object};
+use super::direction::{Direction, Result};
+use super::time;
+use crate::a2a::ids::Ids;
+use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::Generation;
 use crate::a2a::reply;
 use crate::a2a::scanner::Kind;
@@ -15,7 +16,7 @@ use crate::a2a::scanner::Kind;
 /// The way back, and what it must remember about the task.
 #[derive(Debug, Clone)]
 pub struct Replying {
-    pub way: Way,
+    pub direction: Direction,
     /// The caller's names for the task and its context, as far as they are known.
     pub names: Ids,
     /// Older agents send history even when none is asked for.
@@ -27,8 +28,14 @@ pub struct Replying {
 }
 
 impl Replying {
-    pub fn new(way: Way, names: Ids) -> Self {
-        Self { way, names, omits_history: false, indexes: HashMap::new(), begun: HashMap::new() }
+    pub fn new(direction: Direction, names: Ids) -> Self {
+        Self {
+            direction,
+            names,
+            omits_history: false,
+            indexes: HashMap::new(),
+            begun: HashMap::new(),
+        }
     }
 
     /// Translates a task, and gives its state.
@@ -44,19 +51,19 @@ impl Replying {
         }
         let mut repeats = HashMap::new();
         task.edit_each("history", |message| self.message(message, &mut repeats))?;
-        if self.way.from.is_01() {
+        if self.direction.from.is_01() {
             join_chunks(task)?;
         }
         self.begun.clear();
         task.edit_each("artifacts", |artifact| self.artifact(artifact, false))?;
         self.put_ids(task, "id");
-        task.set("kind", (self.way.to.generation() == Generation::V03).then_some("task"));
+        task.set("kind", (self.direction.to.generation() == Generation::V03).then_some("task"));
         Ok(state)
     }
 
     /// Numbers later artifacts on from those that the task already has.
     pub fn recall(&mut self, mut task: Object) -> Result<()> {
-        if self.way.from.is_01() {
+        if self.direction.from.is_01() {
             join_chunks(&mut task)?;
         }
         task.edit_each("artifacts", |artifact| {
@@ -67,18 +74,25 @@ impl Replying {
 
     /// Learns the ids in a task or an event. A 0.1 caller's own names for them stand.
     pub fn take_ids(&mut self, object: &mut Object, task_key: &str) -> Result<()> {
-        let task = object.take_string(if self.way.from.is_01() { "id" } else { task_key })?;
-        let context =
-            object.take_string(if self.way.from.is_01() { "sessionId" } else { "contextId" })?;
+        let task = object.take_string(if self.direction.from.is_01() { "id" } else { task_key })?;
+        let context = object.take_string(if self.direction.from.is_01() {
+            "sessionId"
+        } else {
+            "contextId"
+        })?;
         for (name, given) in [(&mut self.names.task, task), (&mut self.names.context, context)] {
-            *name = if self.way.to.is_01() { name.take().or(given) } else { given.or(name.take()) };
+            *name = if self.direction.to.is_01() {
+                name.take().or(given)
+            } else {
+                given.or(name.take())
+            };
         }
         Ok(())
     }
 
     pub fn put_ids(&self, object: &mut Object, task_key: &str) {
         let Ids { task, context } = self.names.clone();
-        if self.way.to.is_01() {
+        if self.direction.to.is_01() {
             object.set("id", task);
             object.set("sessionId", context.filter(|_| task_key == "id"));
         } else {
@@ -98,7 +112,8 @@ impl Replying {
             status.edit("message", |message| self.message(message, &mut HashMap::new()))?;
             Ok((state, self.timestamp(status)))
         })?;
-        let (state, unplaced) = status.ok_or_else(|| Loss::new("status", "is missing"))?;
+        let (state, unplaced) =
+            status.ok_or_else(|| TranslateError::new("status", "is missing"))?;
         if let Some(timestamp) = unplaced {
             let mut metadata = holder.take_object("metadata")?.unwrap_or_default();
             metadata.put("modalgate", Object::of([("timestamp", timestamp)]));
@@ -110,9 +125,12 @@ impl Replying {
     fn state(&self, status: &mut Object) -> Result<&'static str> {
         let state =
             status.take("state").map_or(Some("unspecified"), |it| reply::state(&it.into_bytes()));
-        let state = state.ok_or_else(|| Loss::new("state", "is not a task's state"))?;
-        if self.way.to.is_01() && matches!(state, "rejected" | "auth_required") {
-            return Err(Loss::new("state", format!("is {state}, which has no place in A2A 0.1")));
+        let state = state.ok_or_else(|| TranslateError::new("state", "is not a task's state"))?;
+        if self.direction.to.is_01() && matches!(state, "rejected" | "auth_required") {
+            return Err(TranslateError::new(
+                "state",
+                format!("is {state}, which has no place in A2A 0.1"),
+            ));
         }
         status.put("state", self.spell(state));
         Ok(state)
@@ -120,7 +138,9 @@ impl Replying {
 
     pub fn spell(&self, state: &str) -> String {
         match state {
-            _ if self.way.to.is_current() => format!("TASK_STATE_{}", state.to_ascii_uppercase()),
+            _ if self.direction.to.is_current() => {
+                format!("TASK_STATE_{}", state.to_ascii_uppercase())
+            }
             "unspecified" => "unknown".into(),
             _ => state.replace('_', "-"),
         }
@@ -130,7 +150,7 @@ impl Replying {
     fn timestamp(&self, status: &mut Object) -> Option<Json> {
         let timestamp = status.take("timestamp")?;
         let converted = match timestamp.read::<Value>().unwrap_or_default() {
-            Value::String(text) if !self.way.to.is_current() => Some(text),
+            Value::String(text) if !self.direction.to.is_current() => Some(text),
             other => time::in_utc(&other),
         };
         status.set("timestamp", converted.clone());
@@ -144,7 +164,7 @@ impl Replying {
         repeats: &mut HashMap<String, usize>,
     ) -> Result<()> {
         let original = message.clone();
-        self.way.message(message, || {
+        self.direction.message(message, || {
             let task = self.names.task.as_deref().unwrap_or_default();
             let digest =
                 Sha256::new().chain_update(task).chain_update(original.into_bytes()).finalize();
@@ -156,7 +176,7 @@ impl Replying {
     }
 
     pub fn artifact(&mut self, artifact: &mut Object, appends: bool) -> Result<()> {
-        if self.way.from.is_01() {
+        if self.direction.from.is_01() {
             let index = index(artifact)?;
             let begun = self.begun.entry(index).or_default();
             *begun = (*begun + usize::from(!appends)).max(1);
@@ -164,27 +184,27 @@ impl Replying {
             artifact.take("index");
             artifact.put("artifactId", format!("artifact-{index}{suffix}"));
         }
-        if self.way.to.is_01() {
+        if self.direction.to.is_01() {
             let (id, next) = (artifact.take_string("artifactId")?, self.indexes.len());
             artifact
                 .put("index", json!(*self.indexes.entry(id.unwrap_or_default()).or_insert(next)));
-            self.way.refuse(artifact, &["extensions"])?;
+            self.direction.refuse(artifact, &["extensions"])?;
         }
         self.parts(artifact)
     }
 
     /// 1.0 leaves an empty list out, and older callers require it.
     fn parts(&self, holder: &mut Object) -> Result<()> {
-        if !self.way.to.is_current() && holder.get("parts").is_none() {
+        if !self.direction.to.is_current() && holder.get("parts").is_none() {
             holder.put("parts", Json::Array(Vec::new()));
         }
-        holder.edit_each("parts", |part| self.way.part(part))
+        holder.edit_each("parts", |part| self.direction.part(part))
     }
 }
 
 fn index(artifact: &Object) -> Result<u64> {
     let index = artifact.get("index").map_or(Some(0), Json::read);
-    index.ok_or_else(|| Loss::new("index", "is not a whole number"))
+    index.ok_or_else(|| TranslateError::new("index", "is not a whole number"))
 }
 
 /// A 0.1 task may list the chunks of an artifact one by one, where later ones list it whole.
@@ -206,7 +226,10 @@ fn join_chunks(task: &mut Object) -> Result<()> {
         for (key, value) in std::mem::take(chunk).0.into_iter().filter(|(_, it)| !it.is_empty()) {
             match whole.get(&key).map(Json::read::<Value>) {
                 Some(earlier) if earlier != value.read() => {
-                    return Err(Loss::new(&key, "differs from that of the artifact it appends to"));
+                    return Err(TranslateError::new(
+                        &key,
+                        "differs from that of the artifact it appends to",
+                    ));
                 }
                 _ => whole.put(&key, value),
             }

@@ -3,11 +3,14 @@ use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Crossing, Result, sse, time};
+use super::direction::Result;
+use super::time;
+use super::translator::Translator;
 use crate::a2a::call::Call;
 use crate::a2a::part::Content;
 use crate::a2a::protocol::Method;
 use crate::a2a::protocol::Protocol::{self, Flat, V01, V1, V03};
+use crate::a2a::sse;
 
 const PAIRS: [(Protocol, Protocol); 8] =
     [(V1, V03), (V1, V01), (V1, Flat), (V03, V1), (V03, V01), (V03, Flat), (V01, V1), (V01, V03)];
@@ -195,23 +198,24 @@ fn call(protocol: Protocol, method: Method, params: &Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": 7, "method": method.name_in(protocol), "params": params })
 }
 
-fn crossing(call: &Value, caller: Protocol, agent: Protocol) -> (Call, Crossing) {
+fn translator(call: &Value, caller: Protocol, agent: Protocol) -> (Call, Translator) {
     let (mut envelope, parsed) = Call::parse(call.to_string().into(), 99);
     let parsed = parsed.unwrap_or_else(|invalid| panic!("{call}: {invalid}"));
     envelope.protocol = caller;
-    let crossing = Crossing::new(&parsed, &envelope, agent, &parsed.ids, None);
-    (parsed, crossing)
+    let translator = Translator::new(&parsed, &envelope, agent, &parsed.ids, None);
+    (parsed, translator)
 }
 
 fn request(params: &Value, from: Protocol, to: Protocol) -> Result<Value> {
-    let (call, mut crossing) = crossing(&call(from, Method::Send, params), from, to);
-    let request = crossing.request(&call, call.parts())?;
+    let (call, mut translator) = translator(&call(from, Method::Send, params), from, to);
+    let request = translator.request(&call, call.parts())?;
     Ok(serde_json::from_slice::<Value>(&request.body.concat()).unwrap()["params"].take())
 }
 
 fn task(task: &Value, from: Protocol, to: Protocol) -> Result<Value> {
-    let (_, mut crossing) = crossing(&call(to, Method::Get, &json!({ "id": "t" })), to, from);
-    let (_, reply) = crossing.reply(200, &json!({ "id": 7, "result": task }).to_string().into())?;
+    let (_, mut translator) = translator(&call(to, Method::Get, &json!({ "id": "t" })), to, from);
+    let (_, reply) =
+        translator.reply(200, &json!({ "id": 7, "result": task }).to_string().into())?;
     Ok(serde_json::from_slice::<Value>(&reply).unwrap()["result"].take())
 }
 
@@ -248,12 +252,12 @@ fn assert_lossless_or_refused(
                         "by way of {there}"
                     );
                 }
-                Err(loss) => {
-                    let key = loss.field.rsplit('.').next().unwrap();
-                    assert!(UNFIT.iter().any(|it| key.ends_with(it)), "{loss} in {original}");
+                Err(error) => {
+                    let key = error.field.rsplit('.').next().unwrap();
+                    assert!(UNFIT.iter().any(|it| key.ends_with(it)), "{error} in {original}");
                     assert!(
                         original.to_string().contains(&format!("\"{key}\"")),
-                        "{loss} in {original}"
+                        "{error} in {original}"
                     );
                     refused += 1;
                 }
@@ -281,7 +285,7 @@ fn the_part_index_agrees_with_a_full_parse_in_every_generation() {
             maker.of(["raw", "url", "mediaType", "filename"], OLDER_FILE, OLDER_FILE);
         for _ in 0..1000 {
             let params = maker.send();
-            let (call, _) = crossing(&call(protocol, Method::Send, &params), protocol, V1);
+            let (call, _) = translator(&call(protocol, Method::Send, &params), protocol, V1);
             let (indexed, parsed) =
                 (&call.message.unwrap().parts, params["message"]["parts"].as_array().unwrap());
             assert_eq!(indexed.len(), parsed.len());
@@ -304,14 +308,14 @@ fn the_part_index_agrees_with_a_full_parse_in_every_generation() {
 /// The caller's events for a whole stream of the agent's.
 fn stream(events: &[Value], from: Protocol, to: Protocol) -> Vec<Value> {
     let params = json!({ "message": { "parts": [{ "text": "hi" }] } });
-    let (_, mut crossing) = crossing(&call(to, Method::Stream, &params), to, from);
+    let (_, mut translator) = translator(&call(to, Method::Stream, &params), to, from);
     let mut written: Vec<Bytes> = Vec::new();
     for event in events {
         written.extend(
-            crossing.event(&json!({ "id": 7, "result": event }).to_string().into()).unwrap(),
+            translator.event(&json!({ "id": 7, "result": event }).to_string().into()).unwrap(),
         );
     }
-    written.extend(crossing.closing());
+    written.extend(translator.closing());
     let data = written.iter().filter_map(sse::data);
     data.map(|it| serde_json::from_slice::<Value>(&it).unwrap()["result"].take()).collect()
 }

@@ -12,10 +12,12 @@ use sha2::{Digest, Sha256};
 
 use super::arms::{Choice, Chosen};
 use super::report::show_curve;
-use crate::cli::{ConfigOptions, logging};
+use crate::cli::config::ConfigOptions;
 use crate::eval::{self, Arm, Grading, Ledger, Matching, Pairing, Resume, Task};
-use crate::proxy::{Contender, Reloader};
+use crate::gateway::Reloader;
+use crate::proxy::EvalArm;
 use crate::store::Purpose;
+use crate::telemetry::log;
 
 #[derive(Args)]
 pub struct Options {
@@ -52,7 +54,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    logging::start("warn", logging::Format::Text);
+    log::start("warn");
     let Options { out, matching, field, .. } = options;
     let source = options.config.source()?;
     let config = source.load()?;
@@ -63,7 +65,7 @@ pub async fn run(options: Options) -> Result<()> {
     if let Some(error) = &loaded.store_error {
         tracing::warn!(error, "running with the folder's and the bundled policies alone");
     }
-    let contenders = Contender::all(loaded, &chosen.route).await?;
+    let clients = EvalArm::all(loaded, &chosen.route).await?;
 
     let grading = Grading { matching, field };
     let resume = match (options.restart, options.retry_errors) {
@@ -73,11 +75,11 @@ pub async fn run(options: Options) -> Result<()> {
     };
     std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
     let mut arms = Vec::new();
-    for (contender, (arm, threshold)) in contenders.into_iter().zip(chosen.arms) {
-        let setup = Sha256::digest(json!([contender.facts(), grading]).to_string());
+    for (client, (arm, threshold)) in clients.into_iter().zip(chosen.arms) {
+        let setup = Sha256::digest(json!([client.facts(), grading]).to_string());
         let file = out.join(format!("{}.jsonl", arm.name));
         let ledger = Ledger::open(file, hex::encode(&setup[..6]), &tasks, resume)?;
-        arms.push(Arm { contender, ledger, threshold });
+        arms.push(Arm { client, ledger, threshold });
     }
 
     let tasks = &tasks[..options.limit.map_or(tasks.len(), NonZero::get).min(tasks.len())];

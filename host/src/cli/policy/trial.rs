@@ -9,8 +9,9 @@ use clap::Args;
 use serde_json::json;
 
 use super::component::{Component, Limits, Target};
+use crate::authoring;
+use crate::authoring::bench;
 use crate::authoring::cases::{self, Outcome};
-use crate::authoring::{self, bench};
 use crate::cli::output::{say, say_json, table};
 use crate::policy::Sandbox;
 

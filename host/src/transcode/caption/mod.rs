@@ -5,12 +5,14 @@ mod network;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use candle_core::{DType, Device, Tensor};
-use image::{DynamicImage, RgbImage, imageops::FilterType};
+use image::imageops::FilterType;
+use image::{DynamicImage, RgbImage};
 use tokenizers::Tokenizer;
 
+use super::error::Error;
 use super::hub::{Lazy, Local, ModelFiles};
 use super::work::{self, Turns, Wanted};
-use super::{Error, ocr, picture};
+use super::{ocr, picture};
 use crate::config::TranscoderConfig;
 use network::Network;
 

@@ -5,15 +5,16 @@ mod guard;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use bytesize::ByteSize;
 use reqwest::{Client, Response};
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::Error;
+use super::error::Error;
 use crate::a2a::media;
 use crate::config::Limits;
+use crate::net::body::{self, ReadError, Room};
 use guard::Guard;
 
 const MAX_REDIRECTS: usize = 5;
@@ -22,7 +23,8 @@ pub struct Fetcher {
     guard: Arc<Guard>,
     /// Made on first use, since it reads the system's certificates.
     client: OnceCell<Client>,
-    most_bytes: u64,
+    most_bytes: ByteSize,
+    buffered: ByteSize,
     timeout: Duration,
 }
 
@@ -32,28 +34,29 @@ impl Fetcher {
         Self {
             guard,
             client: OnceCell::new(),
-            most_bytes: limits.body.0,
+            most_bytes: limits.body,
+            buffered: limits.buffered(),
             timeout: limits.fetch_timeout,
         }
     }
 
     /// The content must be what the policy was told, which is `media_type`.
     pub async fn fetch(&self, url: &str, media_type: &str) -> Result<Bytes, Error> {
-        let content =
-            tokio::time::timeout(self.timeout, self.follow(url)).await.unwrap_or_else(|_| {
-                Err(format!(
-                    "it timed out after {} (limits.fetch_timeout)",
-                    humantime::format_duration(self.timeout)
-                ))
-            });
-        let content = content.map_err(Error::Fetch)?;
+        let fetch = async {
+            let response = self.follow(url).await.map_err(Error::Fetch)?;
+            download(response, self.most_bytes, Some(self.buffered)).await
+        };
+        let content = tokio::time::timeout(self.timeout, fetch).await.map_err(|_| {
+            let timeout = humantime::format_duration(self.timeout);
+            Error::Fetch(format!("it timed out after {timeout} (limits.fetch_timeout)"))
+        })??;
         let head = &content[..content.len().min(media::HEAD_BYTES)];
         media::classify(Some(media_type), None, head)
             .map_err(|it| Error::Unreadable(it.to_string()))?;
         Ok(content)
     }
 
-    async fn follow(&self, url: &str) -> Result<Bytes, String> {
+    async fn follow(&self, url: &str) -> Result<Response, String> {
         // A proxy from the environment would resolve names itself, out of the guard's sight.
         let build = || async {
             let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
@@ -69,9 +72,7 @@ impl Fetcher {
                 response.headers().get("location").and_then(|it| url.join(it.to_str().ok()?).ok());
             match (response.status(), location) {
                 (status, Some(location)) if status.is_redirection() => url = location,
-                (status, _) if status.is_success() => {
-                    return read_at_most(response, self.most_bytes).await;
-                }
+                (status, _) if status.is_success() => return Ok(response),
                 (status, _) => return Err(format!("the server answered HTTP {status}")),
             }
         }
@@ -79,19 +80,21 @@ impl Fetcher {
     }
 }
 
-pub async fn read_at_most(mut response: Response, most: u64) -> Result<Bytes, String> {
-    let too_large = || format!("it is larger than the limit of {}", ByteSize(most));
-    if response.content_length().is_some_and(|length| length > most) {
-        return Err(too_large());
-    }
-    let mut body = BytesMut::new();
-    while let Some(chunk) = response.chunk().await.map_err(cause)? {
-        if (body.len() + chunk.len()) as u64 > most {
-            return Err(too_large());
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body.freeze())
+/// A body of at most `most` bytes, which counts as buffered for as long as it is held. It is refused
+/// if it would take all bodies past `buffered`. The caller sets the deadline.
+pub async fn download(
+    response: Response,
+    most: ByteSize,
+    buffered: Option<ByteSize>,
+) -> Result<Bytes, Error> {
+    let room = buffered.map_or(Room::Unlimited, |limit| Room::Refuse(limit.0));
+    let read = body::read(&mut reqwest::Body::from(response), most.0, room, Duration::MAX).await;
+    read.map_err(|error| match error {
+        ReadError::TooLarge => Error::Fetch(format!("it is larger than the limit of {most}")),
+        ReadError::NoRoom => Error::NoRoom(buffered.unwrap_or_default()),
+        ReadError::Stalled => Error::Fetch("it stalled".into()),
+        ReadError::Broken(cause) => Error::Fetch(cause),
+    })
 }
 
 /// The innermost cause, without the URL, whose query may hold a signature.

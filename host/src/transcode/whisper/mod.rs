@@ -9,9 +9,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
+use super::audio;
+use super::error::Error;
 use super::hub::{Lazy, ModelFiles};
+use super::media_types::NO_SPEECH;
 use super::work::{self, Turns};
-use super::{Error, NO_SPEECH, audio};
 use crate::config::TranscoderConfig;
 use model::{Hearing, Model};
 

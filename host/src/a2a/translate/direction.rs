@@ -1,0 +1,70 @@
+//! One direction of a translation, and what cannot travel in it.
+
+use bytes::Bytes;
+
+use crate::a2a::json::{Object, TranslateError};
+use crate::a2a::protocol::Protocol;
+use crate::a2a::scanner::{Kind, Scanner};
+
+pub type Result<T> = std::result::Result<T, TranslateError>;
+
+/// One direction of a translation.
+#[derive(Debug, Clone, Copy)]
+pub struct Direction {
+    pub from: Protocol,
+    pub to: Protocol,
+}
+
+impl Direction {
+    pub fn keeps_shapes(self) -> bool {
+        self.from == self.to || (self.from.is_current() && self.to.is_current())
+    }
+
+    pub fn no_place(self, field: &str) -> TranslateError {
+        TranslateError::new(field, format!("has no place in {}", self.to))
+    }
+
+    /// Removes fields that the other side lacks, provided that they say nothing.
+    pub fn refuse(self, object: &mut Object, keys: &[&str]) -> Result<()> {
+        match keys.iter().find(|key| object.take(key).is_some_and(|value| !value.is_empty())) {
+            Some(key) => Err(self.no_place(key)),
+            None => Ok(()),
+        }
+    }
+
+    /// Writes an object out, unless it has an integer that 1.0 would round.
+    pub fn checked(self, object: Object) -> Result<Bytes> {
+        let json = object.into_bytes();
+        if self.to.is_current() && !self.from.is_current() {
+            check_integers(&mut Scanner::trusting(&json))?;
+        }
+        Ok(json)
+    }
+}
+
+fn check_integers(scanner: &mut Scanner<'_>) -> Result<()> {
+    let mut index = 0;
+    match scanner.kind()? {
+        Kind::Object => scanner.object(|scanner, key| {
+            check_integers(scanner).map_err(|error| error.within(&key.name))
+        }),
+        Kind::Array => scanner.array(|scanner| {
+            index += 1;
+            check_integers(scanner).map_err(|error| error.within(&format!("[{}]", index - 1)))
+        }),
+        Kind::Number => {
+            let number = scanner.value()?;
+            let digits = String::from_utf8_lossy(number.strip_prefix(b"-").unwrap_or(&number));
+            match digits.contains(['.', 'e', 'E'])
+                || digits.parse().is_ok_and(|it: u64| it <= 1 << 53)
+            {
+                true => Ok(()),
+                false => Err(TranslateError::new(
+                    "",
+                    "is an integer beyond 2^53, which A2A 1.0 would round",
+                )),
+            }
+        }
+        _ => Ok(scanner.skip()?),
+    }
+}

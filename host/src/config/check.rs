@@ -1,0 +1,142 @@
+//! The checks that look across tables. They need no policy or network.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::auth::AuthConfig;
+use super::experiment::ExperimentConfig;
+use super::group::GroupConfig;
+use super::names::{check_name, check_policy};
+use super::root::Config;
+use super::routing::RoutingConfig;
+use super::transcoder;
+use crate::a2a::protocol::Protocol;
+use crate::experiment::metric;
+
+impl Config {
+    pub(super) fn check(&self) -> Result<()> {
+        ensure!(!self.agents.is_empty(), "there is no agent; add [agents.NAME] with its `url`");
+        for (name, agent) in &self.agents {
+            check_name(name)
+                .and_then(|()| agent.check())
+                .with_context(|| format!("agents.{name}"))?;
+        }
+        for (name, group) in &self.groups {
+            check_name(name)
+                .and_then(|()| group.check(name, self))
+                .with_context(|| format!("groups.{name}"))?;
+        }
+        for (_, table, routing) in self.routings() {
+            routing.check(self).context(table)?;
+        }
+        for (name, agent) in
+            self.transcoders.iter().filter_map(|(name, it)| Some((name, it.agent.as_ref()?)))
+        {
+            ensure!(
+                self.serves(agent),
+                "transcoders.{name}: there is no [agents.{agent}] or [groups.{agent}]"
+            );
+        }
+        self.auth.as_ref().map_or(Ok(()), AuthConfig::check).context("auth")?;
+        ensure!(
+            !self.protocols.is_empty()
+                && self.protocols.iter().all(|it| Protocol::SERVED.contains(it)),
+            r#"`protocols` must list one or more of "1.0", "1.0-rest", "0.3" and "0.1""#
+        );
+        for (name, experiment) in &self.experiments {
+            check_name(name)
+                .and_then(|()| experiment.check(self))
+                .with_context(|| format!("experiments.{name}"))?;
+        }
+        if let Some(default) = &self.default {
+            ensure!(
+                self.serves(default),
+                "`default` names {default:?}, which is not an agent or a group"
+            );
+        }
+        for at in self.policy_uses() {
+            check_policy(&at.policy).context(at.place)?;
+        }
+        self.check_admin()?;
+        ensure!(!self.policies.timeout.is_zero(), "policies.timeout must be more than zero");
+        ensure!(self.policies.memory.0 > 0, "policies.memory must be more than zero");
+        self.limits.check()
+    }
+
+    pub fn check_admin(&self) -> Result<()> {
+        ensure!(
+            self.admin.listen.ip().is_loopback() || self.admin.token.is_some(),
+            "admin.listen is {}, which is not a loopback address, so admin.token is required",
+            self.admin.listen
+        );
+        Ok(())
+    }
+}
+
+impl RoutingConfig {
+    fn check(&self, config: &Config) -> Result<()> {
+        ensure!(
+            self.policy_timeout != Some(Duration::ZERO),
+            "`policy_timeout` must be more than zero"
+        );
+        ensure!(
+            self.shadow.is_some() || self.shadow_settings.is_empty(),
+            "`shadow_settings` needs `shadow`"
+        );
+        ensure!(
+            self.allow.is_none() || config.auth.is_some(),
+            "`allow` needs an [auth] table, which says who a caller is"
+        );
+        transcoder::check_choices(&self.transcoders, &config.transcoders)
+    }
+}
+
+impl GroupConfig {
+    fn check(&self, name: &str, config: &Config) -> Result<()> {
+        ensure!(!config.agents.contains_key(name), "an agent has the same name");
+        ensure!(!self.agents.is_empty(), "`agents` is empty");
+        for (index, member) in self.agents.iter().enumerate() {
+            ensure!(!config.groups.contains_key(member), "{member} is a group; members are agents");
+            ensure!(config.agents.contains_key(member), "there is no [agents.{member}]");
+            ensure!(!self.agents[..index].contains(member), "agent {member} is listed twice");
+        }
+        Ok(())
+    }
+}
+
+impl ExperimentConfig {
+    fn check(&self, config: &Config) -> Result<()> {
+        ensure!(!self.agents.is_empty(), "`agents` is empty");
+        for agent in &self.agents {
+            ensure!(config.serves(agent), "there is no [agents.{agent}] or [groups.{agent}]");
+            let places =
+                config.experiments.values().flat_map(|it| &it.agents).filter(|it| *it == agent);
+            ensure!(
+                places.count() == 1,
+                "agent {agent} is listed twice; it can be in one experiment at most"
+            );
+        }
+        if !metric::BUILT_IN.contains(&self.metric.as_str()) {
+            metric::check_name(&self.metric).map_err(anyhow::Error::msg)?;
+        }
+        ensure!(self.alpha > 0.0 && self.alpha <= 0.5, "`alpha` must be above 0 and at most 0.5");
+        ensure!(self.planned_units > 0, "`planned_units` must be more than zero");
+        ensure!(self.arms.len() >= 2, "it needs at least two arms; the first is the control");
+        let mut names = BTreeSet::new();
+        for arm in &self.arms {
+            let name = &arm.name;
+            check_name(name)?;
+            ensure!(names.insert(name), "two arms are named {name}");
+            ensure!(
+                (0.0..=1e9).contains(&arm.weight),
+                "arm {name}: `weight` must be from 0 to 1e9"
+            );
+            transcoder::check_choices(&arm.transcoders, &config.transcoders)
+                .with_context(|| format!("arm {name}"))?;
+        }
+        ensure!(self.arms.iter().any(|arm| arm.weight > 0.0), "every arm has weight 0");
+        Ok(())
+    }
+}

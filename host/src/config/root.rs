@@ -1,0 +1,174 @@
+//! The top level of the configuration.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::agent::AgentConfig;
+use super::auth::AuthConfig;
+use super::experiment::ExperimentConfig;
+use super::group::GroupConfig;
+use super::limits::{Limits, Shutdown};
+use super::policies::Policies;
+use super::routing::{PolicyUse, RoutingConfig, Uses};
+use super::secret::Secret;
+use super::store::StoreConfig;
+use super::tls::TlsConfig;
+use super::transcoder::{self, TranscoderConfig};
+use super::url::HttpUrl;
+use crate::a2a::protocol::Protocol;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: SocketAddr,
+    pub tls: Option<TlsConfig>,
+    pub public_url: Option<HttpUrl>,
+    pub default: Option<String>,
+    /// Those that callers may use.
+    pub protocols: Vec<Protocol>,
+    /// Where exchanges that could not be translated are saved.
+    pub failures: Option<PathBuf>,
+    pub admin: Admin,
+    pub auth: Option<AuthConfig>,
+    pub policies: Policies,
+    pub agents: BTreeMap<String, AgentConfig>,
+    pub groups: BTreeMap<String, GroupConfig>,
+    pub transcoders: BTreeMap<String, TranscoderConfig>,
+    pub experiments: BTreeMap<String, ExperimentConfig>,
+    pub store: StoreConfig,
+    pub limits: Limits,
+    pub shutdown: Shutdown,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: ([127, 0, 0, 1], 8080).into(),
+            tls: None,
+            public_url: None,
+            default: None,
+            protocols: Protocol::SERVED.into(),
+            failures: None,
+            admin: Admin::default(),
+            auth: None,
+            policies: Policies::default(),
+            agents: BTreeMap::new(),
+            groups: BTreeMap::new(),
+            transcoders: BTreeMap::new(),
+            experiments: BTreeMap::new(),
+            store: StoreConfig::default(),
+            limits: Limits::default(),
+            shutdown: Shutdown::default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Admin {
+    pub listen: SocketAddr,
+    pub tls: Option<TlsConfig>,
+    pub token: Option<Secret>,
+}
+
+impl Default for Admin {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 9090).into(), tls: None, token: None }
+    }
+}
+
+impl Config {
+    pub(super) fn resolve(&mut self, base: &Path) -> Result<()> {
+        self.policies.dir = base.join(&self.policies.dir);
+        self.policies.cache = base.join(&self.policies.cache);
+        self.failures = self.failures.as_ref().map(|folder| base.join(folder));
+        transcoder::resolve(&mut self.transcoders, base)?;
+        for (key, tls) in [("tls", &mut self.tls), ("admin.tls", &mut self.admin.tls)] {
+            tls.iter_mut().try_for_each(|tls| tls.resolve(base)).context(key)?;
+        }
+        for (name, agent) in &mut self.agents {
+            let read = agent.ca.iter_mut().try_for_each(|authority| authority.resolve(base));
+            read.with_context(|| format!("agents.{name}.ca"))?;
+        }
+        self.own_secrets().try_for_each(|secret| secret.resolve(base))?;
+        self.callers_tokens().try_for_each(|secret| secret.resolve_revocable(base))?;
+        self.store.resolve(base)
+    }
+
+    fn callers_tokens(&self) -> impl Iterator<Item = &Secret> {
+        self.auth.iter().flat_map(|auth| auth.tokens.values())
+    }
+
+    fn own_secrets(&self) -> impl Iterator<Item = &Secret> {
+        let of_agents = self.agents.values().flat_map(AgentConfig::secrets);
+        let of_transcoders = self.transcoders.values().flat_map(|transcoder| &transcoder.token);
+        self.admin
+            .token
+            .iter()
+            .chain(self.store.url.secret())
+            .chain(of_agents)
+            .chain(of_transcoders)
+    }
+
+    /// The files that secrets and certificates were read from, to be watched for rotation.
+    pub fn watched_files(&self) -> impl Iterator<Item = &Path> {
+        let listeners = self.tls.iter().chain(&self.admin.tls).flat_map(TlsConfig::files);
+        let authorities = self.agents.values().flat_map(|it| &it.ca).map(|it| it.file.as_path());
+        let secrets = self.own_secrets().chain(self.callers_tokens()).filter_map(Secret::file);
+        secrets.chain(listeners).chain(authorities)
+    }
+
+    /// Gives the keys that are fixed at start-up their `running` values, and names those that differed.
+    pub fn keep_fixed_keys(&mut self, running: &Self) -> Vec<&'static str> {
+        fn keep<T: Clone + PartialEq>(
+            key: &'static str,
+            new: &mut T,
+            running: &T,
+        ) -> Option<&'static str> {
+            (std::mem::replace(new, running.clone()) != *running).then_some(key)
+        }
+        let changed = [
+            keep("listen", &mut self.listen, &running.listen),
+            keep("admin.listen", &mut self.admin.listen, &running.admin.listen),
+            keep("policies.cache", &mut self.policies.cache, &running.policies.cache),
+            keep("store.url", &mut self.store.location, &running.store.location),
+        ];
+        changed.into_iter().flatten().collect()
+    }
+
+    pub fn serves(&self, name: &str) -> bool {
+        self.agents.contains_key(name) || self.groups.contains_key(name)
+    }
+
+    /// Each agent's and group's name, the key of its table, and its routing.
+    pub fn routings(&self) -> impl Iterator<Item = (&String, String, RoutingConfig)> {
+        let agents =
+            self.agents.iter().map(|(name, it)| (name, format!("agents.{name}"), it.routing()));
+        agents.chain(
+            self.groups.iter().map(|(name, it)| (name, format!("groups.{name}"), it.routing())),
+        )
+    }
+
+    /// Every place where a policy runs.
+    pub fn policy_uses(&self) -> Vec<PolicyUse> {
+        let mut uses = Vec::new();
+        for (_, table, routing) in self.routings() {
+            let Uses { policy, fallback, shadow } = routing.policies(&table, &self.policies);
+            uses.extend([Some(policy), fallback, shadow].into_iter().flatten());
+        }
+        for (name, experiment) in &self.experiments {
+            for (.., routing) in self.routings().filter(|(it, ..)| experiment.agents.contains(it)) {
+                for arm in &experiment.arms {
+                    let Uses { policy, fallback, .. } =
+                        arm.applied_to(&routing).policies(&arm.place(name), &self.policies);
+                    uses.extend([policy].into_iter().chain(fallback));
+                }
+            }
+        }
+        uses
+    }
+}

@@ -1,0 +1,20 @@
+//! The running configuration: its snapshot, reloads, pushed versions and background work.
+//!
+//! It knows nothing of any one call.
+
+pub mod auth;
+pub mod background;
+pub mod phase;
+mod pushed;
+mod reload;
+mod route;
+mod snapshot;
+mod state;
+mod stops;
+mod units;
+
+pub use background::STOP_POLL;
+pub use reload::{Loaded, Reloader};
+pub use route::{BoundPolicy, PolicyConfig, Route};
+pub use snapshot::Snapshot;
+pub use state::Gateway;

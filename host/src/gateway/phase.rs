@@ -1,0 +1,68 @@
+//! Names an experiment's phase after everything that decides what its units experience.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::route::PolicyConfig;
+use crate::config::ExperimentConfig;
+use crate::experiment::{Arm, Design};
+use crate::transcode::Choice;
+
+/// `routings` holds each agent's name, in order, with its routing in each arm.
+///
+/// Replicas must agree on the hash, and a release that changed it would split running experiments.
+pub fn design(
+    name: &str,
+    config: &ExperimentConfig,
+    routings: &[(&String, Vec<Arc<PolicyConfig>>)],
+) -> Design {
+    let in_arm = |index: usize| routings.iter().map(move |(agent, arms)| (*agent, &arms[index]));
+    let facts = config.arms.iter().enumerate().map(|(index, arm)| {
+        json!([
+            arm.name,
+            arm.weight,
+            in_arm(index).map(|(agent, it)| (agent, facts(it))).collect::<Value>()
+        ])
+    });
+    let arms = config.arms.iter().enumerate().map(|(index, arm)| {
+        let labels: BTreeSet<&str> =
+            in_arm(index).map(|(_, it)| it.policy.version.label.as_str()).collect();
+        Arm {
+            name: arm.name.clone(),
+            weight: arm.weight,
+            policy: Vec::from_iter(labels).join(", "),
+        }
+    });
+    Design {
+        name: name.to_owned(),
+        phase: hex::encode(&Sha256::digest(facts.collect::<Value>().to_string())[..6]),
+        agents: config.agents.clone(),
+        arms: arms.collect(),
+        metric: config.metric.clone(),
+        lower_is_better: config.lower_is_better(),
+        alpha: config.alpha,
+        planned_units: config.planned_units,
+        guardrail: config.guardrail,
+    }
+}
+
+pub fn facts(PolicyConfig { policy, fallback, transcoders }: &PolicyConfig) -> Value {
+    let fallback = fallback.as_ref().map(|fallback| &fallback.version.sha256);
+    json!([policy.version.sha256, policy.at.settings, fallback, transcoders_facts(transcoders)])
+}
+
+fn transcoders_facts(choice: &Choice) -> Value {
+    let facts = choice.settings().map(|(modality, it)| {
+        // A model's folder may lie elsewhere on each replica, so only its last name counts.
+        let model = it.model.as_ref().and_then(|model| model.rsplit('/').next());
+        let facts = match &it.agent {
+            Some(agent) => json!([it.kind(), agent, transcoders_facts(&choice.within(agent))]),
+            None => json!([it.kind(), model, it.language, it.prompt, it.short_windows]),
+        };
+        (modality.name(), facts)
+    });
+    facts.collect()
+}

@@ -1,0 +1,47 @@
+//! What is served under one name, and how its messages are decided.
+
+use std::sync::Arc;
+
+use crate::config::{GroupConfig, PolicyUse, RoutingConfig};
+use crate::experiment::Design;
+use crate::policy::Policy;
+use crate::telemetry::{PolicySeries, RouteSeries};
+use crate::transcode::Choice;
+use crate::upstream::Agent;
+
+/// All that is served under `/agents/NAME`.
+pub struct Route {
+    pub name: String,
+    /// Never empty. Outside a group, the agent itself.
+    pub members: Vec<Arc<Agent>>,
+    pub group: Option<GroupConfig>,
+    pub config: RoutingConfig,
+    /// Outside an experiment.
+    pub policies: Arc<PolicyConfig>,
+    pub shadow: Option<BoundPolicy>,
+    pub experiment: Option<RouteExperiment>,
+    pub series: Arc<RouteSeries>,
+}
+
+/// An agent's part in an experiment.
+pub struct RouteExperiment {
+    pub design: Arc<Design>,
+    /// One for each of the design's arms, in place of the agent's own.
+    pub arms: Vec<Arc<PolicyConfig>>,
+}
+
+/// How messages are decided and transcoded.
+#[derive(Clone)]
+pub struct PolicyConfig {
+    pub policy: BoundPolicy,
+    pub fallback: Option<BoundPolicy>,
+    pub transcoders: Choice,
+}
+
+/// A version of a policy, at a place where it has been validated.
+#[derive(Clone)]
+pub struct BoundPolicy {
+    pub version: Arc<Policy>,
+    pub at: PolicyUse,
+    pub series: Arc<PolicySeries>,
+}

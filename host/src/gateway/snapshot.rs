@@ -1,0 +1,125 @@
+//! One consistent view of the configuration, the policies and the agents.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::auth::Authenticator;
+use super::phase;
+use super::route::{BoundPolicy, PolicyConfig, Route, RouteExperiment};
+use crate::config::{Config, PolicyUse, RoutingConfig, Uses};
+use crate::experiment::Design;
+use crate::net::client::Connector;
+use crate::policy::{History, PolicySet};
+use crate::transcode::Transcoders;
+use crate::upstream::Agent;
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub config: Arc<Config>,
+    /// Why the configuration on disk is not, or not wholly, the one that serves.
+    pub config_error: Option<String>,
+    /// The configuration on disk, while it waits for a policy.
+    pub pending: Option<Arc<Config>>,
+    pub policies: PolicySet,
+    /// The pushes and rollbacks that `policies` reflect.
+    pub history: Arc<History>,
+    pub authenticator: Option<Arc<Authenticator>>,
+    pub agents: BTreeMap<String, Arc<Agent>>,
+    /// One for each agent and each group.
+    pub routes: BTreeMap<String, Arc<Route>>,
+    /// By experiment, the phase that is running.
+    pub designs: BTreeMap<String, Arc<Design>>,
+    pub transcoders: Arc<Transcoders>,
+}
+
+impl Snapshot {
+    /// `policies` must have been selected for this `config`. What did not change is taken from
+    /// `before`, so that cards, models and caches outlast a reload.
+    pub(super) fn new(
+        config: Arc<Config>,
+        policies: PolicySet,
+        history: Arc<History>,
+        connector: &Connector,
+        before: Option<&Self>,
+    ) -> anyhow::Result<Self> {
+        let transcoders = match before {
+            Some(before) if Arc::ptr_eq(&before.config, &config) => before.transcoders.clone(),
+            _ => Transcoders::new(&config, before.map(|before| &*before.transcoders))?,
+        };
+        let install = |at: PolicyUse| {
+            let version = policies.get(&at.policy).and_then(|status| status.serving.clone());
+            BoundPolicy {
+                version: version.expect("every policy in use has a version"),
+                at,
+                series: Arc::default(),
+            }
+        };
+        let routing = |table: &str, agent: &RoutingConfig| {
+            let Uses { policy, fallback, .. } = agent.policies(table, &config.policies);
+            let transcoders = transcoders.choose(agent.transcoders.clone());
+            Arc::new(PolicyConfig {
+                policy: install(policy),
+                fallback: fallback.map(install),
+                transcoders,
+            })
+        };
+
+        let (mut designs, mut experiments) = (BTreeMap::new(), BTreeMap::new());
+        for (name, experiment) in &config.experiments {
+            let arms = |agent: &RoutingConfig| {
+                experiment
+                    .arms
+                    .iter()
+                    .map(|arm| routing(&arm.place(name), &arm.applied_to(agent)))
+                    .collect()
+            };
+            let agents = config.routings().filter(|(name, ..)| experiment.agents.contains(name));
+            let routings: Vec<_> = agents.map(|(name, _, agent)| (name, arms(&agent))).collect();
+            let design = Arc::new(phase::design(name, experiment, &routings));
+            experiments.extend(
+                routings
+                    .into_iter()
+                    .map(|(agent, arms)| (agent, RouteExperiment { design: design.clone(), arms })),
+            );
+            designs.insert(name.clone(), design);
+        }
+
+        let mut agents = BTreeMap::new();
+        for (name, agent) in &config.agents {
+            let before = before.and_then(|before| before.agents.get(name));
+            agents.insert(name.clone(), Agent::start(name, agent, connector, before)?);
+        }
+        let routes = config.routings().map(|(name, table, own)| {
+            let group = config.groups.get(name).cloned();
+            let members = group.as_ref().map_or(std::slice::from_ref(name), |group| &group.agents);
+            let route = Route {
+                name: name.clone(),
+                members: members.iter().map(|member| agents[member].clone()).collect(),
+                group,
+                policies: routing(&table, &own),
+                shadow: own.policies(&table, &config.policies).shadow.map(install),
+                experiment: experiments.remove(name),
+                series: Arc::default(),
+                config: own,
+            };
+            (name.clone(), Arc::new(route))
+        });
+        let routes = routes.collect();
+        let authenticator = config.auth.as_ref().map(|auth| {
+            Authenticator::new(auth, connector, before.and_then(|it| it.authenticator.as_deref()))
+                .into()
+        });
+        Ok(Self {
+            config,
+            config_error: None,
+            pending: None,
+            policies,
+            history,
+            authenticator,
+            agents,
+            routes,
+            designs,
+            transcoders,
+        })
+    }
+}

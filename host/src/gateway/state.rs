@@ -1,0 +1,76 @@
+//! What the listeners share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::ArcSwap;
+use tokio::sync::Notify;
+
+use super::pushed::Pushed;
+use super::snapshot::Snapshot;
+use super::stops::StopCache;
+use super::units::UnitCache;
+use crate::store::Store;
+use crate::telemetry::Metrics;
+
+pub struct Gateway {
+    /// Replaced whole at each reload. A request keeps the one it started with.
+    snapshot: ArcSwap<Snapshot>,
+    /// Told when a new configuration has taken effect.
+    pub(super) reloaded: Notify,
+    /// Told at every new snapshot.
+    replaced: Notify,
+    /// Whether a request has come since this was last cleared.
+    pub(super) is_in_use: AtomicBool,
+    pub store: Arc<Store>,
+    pub pushed: Arc<Pushed>,
+    pub stops: StopCache,
+    pub units: UnitCache,
+    pub metrics: Metrics,
+}
+
+impl Gateway {
+    pub fn new(snapshot: Snapshot, store: Arc<Store>, pushed: Arc<Pushed>) -> Arc<Self> {
+        Arc::new(Self {
+            snapshot: ArcSwap::from_pointee(snapshot),
+            reloaded: Notify::new(),
+            replaced: Notify::new(),
+            is_in_use: AtomicBool::new(false),
+            store,
+            pushed,
+            stops: StopCache::default(),
+            units: UnitCache::new(),
+            metrics: Metrics::new(),
+        })
+    }
+
+    pub fn note_use(&self) {
+        // Read first, since every worker would otherwise write to the same cache line.
+        if !self.is_in_use.load(Ordering::Relaxed) {
+            self.is_in_use.store(true, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn replace(&self, snapshot: Snapshot) {
+        let config = snapshot.config.clone();
+        if !Arc::ptr_eq(&self.snapshot.swap(Arc::new(snapshot)).config, &config) {
+            self.reloaded.notify_waiters();
+        }
+        self.replaced.notify_waiters();
+    }
+
+    /// Waits for a snapshot of which `holds` is true.
+    pub async fn snapshot_where(&self, holds: impl Fn(&Snapshot) -> bool) -> Arc<Snapshot> {
+        loop {
+            let (replaced, snapshot) = (self.replaced.notified(), self.snapshot());
+            if holds(&snapshot) {
+                return snapshot;
+            }
+            replaced.await;
+        }
+    }
+
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+}

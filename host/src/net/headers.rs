@@ -1,0 +1,54 @@
+//! Which headers belong to one connection, and reading and writing headers as text.
+
+use std::borrow::Cow;
+
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+
+/// Tells the headers that are meant for the far end from those that describe this connection, or a
+/// body that the proxy may change. Only the proxy itself speaks as `Modalgate-*`.
+fn is_end_to_end(headers: &HeaderMap) -> impl Fn(&HeaderName) -> bool {
+    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
+    let listed = Vec::from_iter(listed.flat_map(|names| names.split(',')).map(str::trim));
+    move |name| match name.as_str() {
+        "connection"
+        | "keep-alive"
+        | "proxy-authenticate"
+        | "proxy-authorization"
+        | "proxy-connection"
+        | "te"
+        | "trailer"
+        | "transfer-encoding"
+        | "upgrade"
+        | "host"
+        | "expect"
+        | "content-length"
+        | "content-digest"
+        | "alt-svc" => false,
+        name => !is_ours(name) && !listed.iter().any(|listed| listed.eq_ignore_ascii_case(name)),
+    }
+}
+
+/// A copy of the headers that are meant for the far end, with room for the proxy's own.
+pub fn end_to_end(headers: &HeaderMap) -> HeaderMap {
+    let (mut kept, is_kept) = (HeaderMap::with_capacity(headers.len() + 6), is_end_to_end(headers));
+    for (name, value) in headers.iter().filter(|(name, _)| is_kept(name)) {
+        kept.append(name, value.clone());
+    }
+    kept
+}
+
+/// Some servers read an underscore in a header's name as a hyphen.
+fn is_ours(name: &str) -> bool {
+    name.strip_prefix("modalgate").is_some_and(|rest| rest.starts_with(['-', '_']))
+}
+
+/// Sets a header to text that the proxy made from names, digests and valid header values.
+pub fn set(headers: &mut HeaderMap, name: HeaderName, text: &str) {
+    headers.insert(name, HeaderValue::from_str(text).expect("the text has no control characters"));
+}
+
+pub fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<Cow<'_, str>> {
+    headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+}

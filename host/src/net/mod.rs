@@ -1,0 +1,15 @@
+//! Listeners, worker threads, connection pools, bodies and the memory that they take.
+//!
+//! It knows nothing of A2A, and depends on no other folder.
+
+pub mod body;
+pub mod buffer;
+pub mod client;
+pub mod headers;
+pub mod listener;
+pub mod offload;
+pub mod workers;
+mod write_timeout;
+
+pub use body::Response;
+pub use listener::Peer;

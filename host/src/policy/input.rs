@@ -1,0 +1,156 @@
+//! What a policy decides on: the message, and whatever else the host has answered about it.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures_util::future::BoxFuture;
+use http::HeaderMap;
+use serde_json::{Map, Value};
+
+use super::bindings::modalgate::policy::types;
+use super::query::HostQuery;
+use super::scheduler::Urgency;
+use crate::a2a::card::Card;
+use crate::a2a::credentials;
+use crate::a2a::media::Modality;
+use crate::a2a::message::Message;
+use crate::a2a::part::{Content, Part};
+
+pub use super::bindings::modalgate::policy::host::{Health, Load};
+
+const MAX_NOTES: usize = 64;
+const MAX_KEY_BYTES: usize = 128;
+
+/// The live, fallback and shadow policies of a message share one, and so get the same answers.
+#[derive(Default)]
+pub struct PolicyInput {
+    pub message: Arc<Message>,
+    pub candidates: Vec<Candidate>,
+    /// For each part, the usual transcoder for its modality, if that takes it.
+    pub transcoders: Vec<Option<String>>,
+    pub priority: Option<f64>,
+    pub caller: Option<Arc<Caller>>,
+    pub headers: Arc<HeaderMap>,
+    /// None in a replay, where only what is in `answers` is known.
+    pub env: Option<Arc<dyn HostEnv>>,
+    /// Whether the content, metadata and headers are missing, as in a record made without capture.
+    pub withheld: bool,
+    pub answers: Mutex<BTreeMap<HostQuery, Value>>,
+}
+
+/// Someone whose credentials the proxy has verified.
+#[derive(Debug)]
+pub struct Caller {
+    /// `token:NAME` or `jwt:ISSUER#SUBJECT`.
+    pub name: String,
+    pub claims: Map<String, Value>,
+}
+
+/// An agent that the message may go to.
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    pub name: String,
+    pub card: Arc<Card>,
+}
+
+/// What lies outside the message. None is for what cannot be known here.
+pub trait HostEnv: Send + Sync {
+    /// Says why the named transcoder, or else the usual one, cannot take the part. Gives
+    /// another name where a transcoder stands in for the named one.
+    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<Option<String>, String>;
+    fn health(&self, agent: usize) -> Option<Health>;
+    fn load(&self, transcoder: &str) -> Option<Load>;
+    fn transcript(
+        &self,
+        part: usize,
+        transcoder: &str,
+        urgency: Urgency,
+    ) -> BoxFuture<'_, Option<Result<String, String>>>;
+}
+
+impl PolicyInput {
+    pub(super) fn request(&self) -> types::Request {
+        let parts = &self.message.parts;
+        let agent = |Candidate { name, card }: &Candidate| types::Agent {
+            name: name.clone(),
+            input_modes: card.input_modes.clone(),
+            output_modes: card.output_modes.clone(),
+            accepts: parts
+                .iter()
+                .map(|part| card.accepts(part.modality, &part.media_type))
+                .collect(),
+        };
+        types::Request {
+            parts: parts.iter().zip(&self.transcoders).map(describe).collect(),
+            agents: self.candidates.iter().map(agent).collect(),
+            priority: self.priority,
+            caller: self.caller.as_ref().map(|caller| caller.name.clone()),
+            context_id: self.message.context_id.clone(),
+            accepted_output_modes: self.message.accepted_output_modes.clone(),
+        }
+    }
+
+    /// `name` is in lower case.
+    pub fn is_credential(&self, name: &str) -> bool {
+        credentials::in_header(name)
+            || self
+                .candidates
+                .iter()
+                .any(|agent| agent.card.key_headers.iter().any(|key| key == name))
+    }
+
+    pub(super) fn part(&self, index: u32) -> Option<&Part> {
+        self.message.parts.get(index as usize)
+    }
+
+    /// The name of the transcoder that would take the part: the given one, or else the usual one.
+    pub(super) fn transcoder(&self, index: u32, name: Option<String>) -> Result<String, String> {
+        let part = self.part(index).ok_or_else(|| format!("there is no part {index}"))?;
+        let query = name.clone().map(|name| HostQuery::Takes(index, name));
+        let checked = match &self.env {
+            Some(env) => env.check_transcoder(part, name.as_deref()),
+            None => {
+                let noted = query
+                    .as_ref()
+                    .and_then(|query| Some(self.answers().get(query)?.as_str()?.into()));
+                noted.map_or(Ok(None), Err)
+            }
+        };
+        let stand_in = checked.inspect_err(|why| {
+            query.into_iter().for_each(|query| self.note(query, why.as_str().into()));
+        })?;
+        let name = stand_in.or(name).or_else(|| self.transcoders[index as usize].clone());
+        name.filter(|_| part.modality != Modality::Text)
+            .ok_or_else(|| format!("no transcoder takes {}", part.media_type))
+    }
+
+    /// Keeps an answer for replay, within bounds, since a policy chooses what it asks and how often.
+    pub(super) fn note(&self, query: HostQuery, answer: Value) {
+        let mut answers = self.answers();
+        if answers.len() < MAX_NOTES && query.key().len() <= MAX_KEY_BYTES {
+            answers.insert(query, answer);
+        }
+    }
+
+    pub(super) fn answers(&self) -> MutexGuard<'_, BTreeMap<HostQuery, Value>> {
+        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn describe((part, usual): (&Part, &Option<String>)) -> types::Part {
+    types::Part {
+        modality: match part.modality {
+            Modality::Text => types::Modality::Text,
+            Modality::Data => types::Modality::Data,
+            Modality::Audio => types::Modality::Audio,
+            Modality::Image => types::Modality::Image,
+            Modality::Video => types::Modality::Video,
+            Modality::File => types::Modality::File,
+        },
+        media_type: part.media_type.clone(),
+        filename: part.filename.clone(),
+        size: part.size().map(|size| size as u64),
+        url: if let Content::Url(url) = &part.content { Some(url.clone()) } else { None },
+        transcodable: usual.is_some(),
+    }
+}

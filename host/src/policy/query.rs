@@ -1,0 +1,71 @@
+//! What a policy can ask of the host, as the key under which the answer is kept.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::a2a::error::excerpt;
+
+/// Something that a policy asked of the host.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HostQuery {
+    Content(u32),
+    Metadata(String),
+    PartMetadata(u32, String),
+    Header(String),
+    Claim(String),
+    Transcript(u32, String),
+    Health(u32),
+    Load(String),
+    /// Whether the transcoder of this name takes the part. Only a refusal is noted.
+    Takes(u32, String),
+}
+
+impl HostQuery {
+    /// The text in it that the policy chose.
+    pub(super) fn key(&self) -> &str {
+        match self {
+            Self::Content(_) | Self::Health(_) => "",
+            Self::Metadata(key)
+            | Self::PartMetadata(_, key)
+            | Self::Header(key)
+            | Self::Claim(key)
+            | Self::Transcript(_, key)
+            | Self::Load(key)
+            | Self::Takes(_, key) => key,
+        }
+    }
+
+    /// The part that it is about.
+    pub fn part(&self) -> Option<u32> {
+        match self {
+            Self::Content(part)
+            | Self::PartMetadata(part, _)
+            | Self::Transcript(part, _)
+            | Self::Takes(part, _) => Some(*part),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for HostQuery {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Content(part) => write!(formatter, "the content of part {part}"),
+            Self::Metadata(key) => write!(formatter, "the metadata {:?}", excerpt(key, 80)),
+            Self::PartMetadata(part, key) => {
+                write!(formatter, "the metadata {:?} of part {part}", excerpt(key, 80))
+            }
+            Self::Header(name) => write!(formatter, "the header {:?}", excerpt(name, 80)),
+            Self::Claim(name) => write!(formatter, "the claim {:?}", excerpt(name, 80)),
+            Self::Transcript(part, _) => write!(formatter, "the transcript of part {part}"),
+            Self::Takes(part, _) => write!(formatter, "a transcoder for part {part}"),
+            Self::Health(agent) => write!(formatter, "the health of agent {agent}"),
+            Self::Load(name) => write!(formatter, "the load on transcoder {:?}", excerpt(name, 80)),
+        }
+    }
+}
+
+/// As an error, it ends the instance that asked.
+impl std::error::Error for HostQuery {}

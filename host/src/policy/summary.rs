@@ -1,0 +1,95 @@
+//! As much of an answer as two policies can disagree on, with none of the message in it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::input::PolicyInput;
+use super::plan::{Action, Decision, RefusalKind};
+use super::run::Failure;
+use crate::a2a::media::Modality;
+use crate::a2a::part::Part;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DecisionSummary {
+    Forward { agent: String, steps: Vec<Step> },
+    Reject(RefusalKind),
+    Failed,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Step {
+    pub action: String,
+    /// The transcoder's name, or a digest of the policy's own text.
+    pub detail: Option<String>,
+}
+
+/// A detail that was not kept is taken to be the same.
+impl PartialEq for Step {
+    fn eq(&self, other: &Self) -> bool {
+        self.action == other.action
+            && self.detail.as_ref().zip(other.detail.as_ref()).is_none_or(|(a, b)| a == b)
+    }
+}
+
+impl DecisionSummary {
+    /// Without `texts` there are no digests, from which a short text could be guessed.
+    pub fn of(input: &PolicyInput, answer: &Result<Decision, Failure>, texts: bool) -> Self {
+        let digest = |text: &[u8]| hex::encode(&Sha256::digest(text)[..8]);
+        let step = |action: &Action| Step {
+            action: action.name().to_owned(),
+            detail: match action {
+                Action::Transcode(with) => Some(with.clone()),
+                Action::Replace(text) if texts => Some(digest(text.as_bytes())),
+                Action::Rewrite(parts) if texts => {
+                    Some(digest(&Vec::from_iter(parts.iter().flat_map(|part| part.written().1))))
+                }
+                _ => None,
+            },
+        };
+        match answer {
+            Ok(Decision::Forward(plan)) => Self::Forward {
+                agent: input.candidates[plan.agent].name.clone(),
+                steps: plan.actions.iter().map(step).collect(),
+            },
+            Ok(Decision::Reject(refusal)) => Self::Reject(refusal.kind),
+            Err(_) => Self::Failed,
+        }
+    }
+
+    /// Each distinct way in which `other` differs, with the modality where it is about a part.
+    pub fn changes(&self, other: &Self, parts: &[Part]) -> BTreeSet<(Option<Modality>, String)> {
+        let (Self::Forward { agent, steps }, Self::Forward { agent: instead, steps: others }) =
+            (self, other)
+        else {
+            return (self != other)
+                .then(|| (None, format!("{self} → {other}")))
+                .into_iter()
+                .collect();
+        };
+        let changed =
+            parts.iter().zip(steps.iter().zip(others)).filter(|(_, (step, other))| step != other);
+        let changes = changed.map(|(part, (step, other))| {
+            let how = if step.action == other.action { " differently" } else { "" };
+            (Some(part.modality), format!("{} → {}{how}", step.action, other.action))
+        });
+        changes
+            .chain((agent != instead).then(|| (None, format!("agent {agent} → {instead}"))))
+            .collect()
+    }
+}
+
+impl fmt::Display for DecisionSummary {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Forward { .. } => "forwarded",
+            Self::Reject(RefusalKind::Content) => "refused for its content",
+            Self::Reject(RefusalKind::Forbidden) => "refused as forbidden",
+            Self::Reject(RefusalKind::Overloaded) => "refused for overload",
+            Self::Failed => "failed",
+        })
+    }
+}

@@ -1,0 +1,362 @@
+//! What became of one call. Each step tells it what happened, and dropping it writes that down, so a
+//! call is recorded however it ends.
+
+mod collector;
+mod report;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::future::OptionFuture;
+use http::HeaderMap;
+
+use super::assignment::Assignment;
+use super::context::RequestContext;
+use super::error::ProxyError;
+use super::failure_capture::FailureCapture;
+use super::headers::{ACTIONS, AGENT, ARM, POLICY};
+use super::ownership::OwnershipWrite;
+use super::pending_writes::{ExperimentWrite, PendingWrites, Progress};
+use super::request_id::RequestId;
+use super::shadow::ShadowRun;
+use crate::a2a::call::Call;
+use crate::a2a::error::excerpt;
+use crate::a2a::ids::Ids;
+use crate::a2a::part::Part;
+use crate::a2a::protocol::{Method, Protocol};
+use crate::a2a::reply::Reply;
+use crate::gateway::{Gateway, Route};
+use crate::net::headers::set;
+use crate::policy::{Action, Plan, Recording};
+use crate::store::{self, DecisionRecord, Failure, PartDecision};
+use crate::telemetry::{RouteSeries, Span};
+use crate::upstream::headers::REQUEST_ID;
+use crate::upstream::{InFlight, Prepared, UpstreamRequest};
+
+pub use collector::Collector;
+
+pub struct CallLog {
+    gateway: Arc<Gateway>,
+    id: RequestId,
+    started: Instant,
+    span: Span,
+    /// Boxed, since the log moves with its call.
+    record: Box<DecisionRecord>,
+    progress: Progress,
+    /// Whether the caller goes on using its own ids, whatever the agent calls them.
+    keeps_ids: bool,
+    attempt: Attempt,
+    writes: PendingWrites,
+    sinks: Sinks,
+}
+
+/// The call to the agent.
+#[derive(Default)]
+struct Attempt {
+    span: Span,
+    /// Held while the agent works on a message.
+    in_flight: Option<InFlight>,
+}
+
+/// Where else the call is reported, and what else goes into its record.
+#[derive(Default)]
+struct Sinks {
+    series: Option<Arc<RouteSeries>>,
+    /// Takes a subrequest's record, in place of the decision log.
+    parent: Option<Collector>,
+    consultations: Option<Collector>,
+    shadow: Option<Box<ShadowRun>>,
+    failure: Option<Box<FailureCapture>>,
+}
+
+/// How a message was decided.
+pub struct Decided {
+    pub priority: Option<f64>,
+    /// The one that decided, as `NAME@DIGEST`.
+    pub policy: String,
+    /// How the first policy failed, if that one is its fallback.
+    pub fell_back: Option<String>,
+    pub recording: Option<Recording>,
+    pub shadow: Option<Box<ShadowRun>>,
+}
+
+impl CallLog {
+    pub fn new(gateway: Arc<Gateway>, span: Span) -> Self {
+        Self::with_id(gateway, RequestId::new(SystemTime::now()), span)
+    }
+
+    /// For a subrequest, whose record goes to `parent`. A consultation names the part that it is about.
+    pub fn of_subrequest(
+        gateway: Arc<Gateway>,
+        id: RequestId,
+        span: Span,
+        parent: Collector,
+        part: Option<usize>,
+    ) -> Self {
+        let mut log = Self::with_id(gateway, id, span);
+        (log.sinks.parent, log.record.part) = (Some(parent), part);
+        log
+    }
+
+    fn with_id(gateway: Arc<Gateway>, id: RequestId, span: Span) -> Self {
+        let mut record = Box::<DecisionRecord>::default();
+        (record.request_id, record.at_ms) = (id.as_str().to_owned(), store::now() / 1000);
+        Self {
+            gateway,
+            id,
+            started: Instant::now(),
+            span,
+            record,
+            progress: Progress::default(),
+            keeps_ids: false,
+            attempt: Attempt::default(),
+            writes: PendingWrites::default(),
+            sinks: Sinks::default(),
+        }
+    }
+
+    pub fn id(&self) -> &RequestId {
+        &self.id
+    }
+
+    pub fn span(&self) -> &Span {
+        &self.span
+    }
+
+    /// The task and the context as the store keeps them.
+    pub fn ids(&self) -> &Ids {
+        &self.progress.ids
+    }
+
+    /// What the agent has said of its task so far.
+    pub fn reply(&self) -> &Reply {
+        &self.progress.reply
+    }
+
+    /// Where the records of this message's consultations go.
+    pub fn consultations(&mut self) -> Collector {
+        self.sinks.consultations.get_or_insert_default().clone()
+    }
+
+    pub fn capture_failure(&mut self, capture: FailureCapture) {
+        self.sinks.failure = Some(capture.into());
+    }
+
+    /// Names the route and the method, which a subrequest has even before it is made.
+    pub fn addressed(&mut self, route: &Route, method: Method) {
+        (self.record.agent, self.record.method) = (route.name.clone(), method.name());
+        self.sinks.series = Some(route.series.clone());
+    }
+
+    pub fn received(&mut self, context: &RequestContext, call: &Call) {
+        self.addressed(&context.route, call.method);
+        let record = &mut self.record;
+        record.caller = context.caller.as_ref().map(|caller| excerpt(&caller.name, 400));
+        record.caller_protocol = Some(call.protocol);
+        record.parts = call.message.iter().flat_map(|it| &it.parts).map(describe).collect();
+        record.bytes.received = call.body.len() as u64;
+        if context.route.experiment.is_some() && context.subrequest.is_none() {
+            let at = store::now() - self.started.elapsed().as_micros() as i64;
+            self.writes.experiment = Some(ExperimentWrite::new(context.caller_key(), at));
+        }
+        note_ids(&mut self.progress.ids, &call.ids, false);
+        self.keeps_ids = call.protocol.is_01() || call.method.is_shared();
+    }
+
+    /// The caller's protocol, now that its task has told 0.1 from 0.3.
+    pub fn identified(&mut self, protocol: Protocol) {
+        self.record.caller_protocol = Some(protocol);
+    }
+
+    pub fn assigned(&mut self, assignment: Option<Box<Assignment>>) {
+        if let Some((write, assignment)) = self.writes.experiment.as_mut().zip(assignment) {
+            self.record.experiment = Some(assignment.design.name.clone());
+            self.record.arm = Some(assignment.arm().to_owned());
+            write.assignment = Some(assignment);
+        }
+    }
+
+    pub fn decided(&mut self, decided: Decided, plan: Option<&Plan>) {
+        let (Decided { priority, policy, fell_back, recording, shadow }, record) =
+            (decided, &mut self.record);
+        (record.priority, record.policy) = (priority, Some(policy));
+        (record.fell_back, record.recording) = (fell_back, recording);
+        self.sinks.shadow = shadow;
+        let Some(plan) = plan else { return };
+        record.reason = Some(plan.reason.clone());
+        for (part, action) in record.parts.iter_mut().zip(&plan.actions) {
+            part.action = Some(action.name());
+            if let Action::Transcode(with) = action {
+                part.transcoder = Some(with.clone());
+            }
+        }
+    }
+
+    pub fn transcoded(&mut self, took: Duration) {
+        self.progress.transcoding += took;
+    }
+
+    /// Notes which agent the call is for, and makes the agent's span the parent of its own.
+    pub fn attempting(&mut self, context: &RequestContext, request: &mut UpstreamRequest) {
+        self.record.member = context.route.group.as_ref().map(|_| request.agent.name.clone());
+        self.record.agent_protocol = Some(request.protocol());
+        let span = self.span.outgoing("agent");
+        span.set("modalgate.agent", &request.agent.name);
+        span.set("modalgate.protocol", request.protocol().name());
+        request.trace(&span);
+        self.attempt = Attempt { span, in_flight: None };
+    }
+
+    /// Notes that a message is about to go, under these ids.
+    pub fn sending(
+        &mut self,
+        request: &UpstreamRequest,
+        body: &Prepared,
+        ids: &Ids,
+        owners: Option<Box<OwnershipWrite>>,
+    ) {
+        (self.attempt.in_flight, self.writes.owners) = (Some(request.agent.stats.open()), owners);
+        self.record.bytes.forwarded = body.length();
+        self.take_consultations();
+        note_ids(&mut self.progress.ids, ids, self.keeps_ids);
+    }
+
+    /// A stream may stay open for hours, so it lets go of its request.
+    pub fn stream_opened(&mut self, is_translated: bool) {
+        let failure = self.sinks.failure.take().filter(|_| is_translated);
+        self.sinks.failure = failure.map(|capture| capture.detached().into());
+    }
+
+    /// Notes a reply, or one event of it.
+    pub fn replied(&mut self, reply: Reply, bytes: usize) {
+        let progress = &mut self.progress;
+        self.record.bytes.replied += bytes as u64;
+        if reply.is_error || reply.state.is_some() {
+            progress.latency = reply.is_settled().then(|| self.started.elapsed());
+        }
+        let lacked_ids = progress.reply.ids.task.is_none() || progress.reply.ids.context.is_none();
+        progress.reply.absorb(reply);
+        if lacked_ids {
+            note_ids(&mut progress.ids, &progress.reply.ids, self.keeps_ids);
+        }
+        if progress.reply.is_settled()
+            && let Some(mut in_flight) = self.attempt.in_flight.take()
+        {
+            in_flight.failed = progress.has_failed();
+        }
+    }
+
+    pub fn failed(&mut self, failure: &ProxyError) {
+        let (id, agent) = (self.id.as_str(), &self.record.agent);
+        let (reason, error) = (failure.reason(), failure.to_string());
+        // A consultation's failure is logged with the call that it fails.
+        if failure.is_ours() && self.sinks.parent.is_none() {
+            tracing::warn!(id, agent, reason, error, "call failed");
+        } else {
+            tracing::debug!(id, agent, reason, error, "call refused");
+        }
+        if let Some(capture) = self.sinks.failure.take() {
+            capture.save_if_untranslatable(id, failure);
+        }
+        self.take_consultations();
+        self.record.error = Some(Failure { reason, message: error });
+        self.replied(Reply { is_error: true, ..Reply::default() }, 0);
+    }
+
+    /// Notes that the caller is about to have all of its answer.
+    pub fn answered(&mut self) {
+        self.attempt.in_flight = None;
+        self.progress.latency.get_or_insert_with(|| self.started.elapsed());
+    }
+
+    /// Notes how a subrequest has ended.
+    pub fn concluded<T>(&mut self, answer: &Result<T, ProxyError>) {
+        match answer {
+            Ok(_) => self.answered(),
+            Err(error) => self.failed(error),
+        }
+    }
+
+    /// Makes durable what the caller is about to learn.
+    pub async fn save(&mut self) {
+        let writes = self.writes.take(&self.gateway, &self.record, &self.progress);
+        if writes.iter().any(Option::is_some) {
+            let committer = &self.gateway.store.committer;
+            let [owners, binding] =
+                writes.map(|it| OptionFuture::from(it.map(|it| committer.commit_if_up(it))));
+            Box::pin(futures_util::future::join(owners, binding)).await;
+        }
+    }
+
+    /// Tells the caller what was decided.
+    pub fn add_headers(&self, reply: &mut HeaderMap) {
+        reply.insert(REQUEST_ID, self.id.header().clone());
+        for (name, value) in [(POLICY, &self.record.policy), (AGENT, &self.record.member)] {
+            if let Some(value) = value {
+                set(reply, name, value);
+            }
+        }
+        let actions = Vec::from_iter(self.record.parts.iter().filter_map(|part| part.action));
+        if !actions.is_empty() {
+            set(reply, ACTIONS, &actions.join(","));
+        }
+        if let Some(assignment) = self.writes.assignment() {
+            set(reply, ARM, &[&assignment.design.name, "/", assignment.arm()].concat());
+        }
+    }
+
+    fn take_consultations(&mut self) {
+        if let Some(consultations) = &self.sinks.consultations {
+            self.record.consultations.append(&mut consultations.take());
+            self.record.consultations.sort_by_key(|it| it.part);
+        }
+    }
+}
+
+impl Drop for CallLog {
+    fn drop(&mut self) {
+        let Progress { reply, latency, is_abandoned, .. } = &mut self.progress;
+        // A stream that is one message has given its answer, though nothing in it says so.
+        let is_answered =
+            reply.state.is_none() && reply.ids.task.is_none() && self.record.bytes.replied > 0;
+        *is_abandoned = latency.is_none() && !is_answered;
+        self.answered();
+        self.take_consultations();
+        let Self { gateway, record, progress, sinks, .. } = self;
+        for write in self.writes.take(gateway, record, progress).into_iter().flatten() {
+            gateway.store.committer.defer(write);
+        }
+
+        report::complete(record, progress);
+        report::to_metrics(&gateway.metrics, sinks.series.as_deref(), record, progress);
+        report::to_spans(&self.span, &self.attempt.span, record);
+        match (&sinks.parent, sinks.shadow.take()) {
+            (Some(parent), _) => parent.add(std::mem::take(record)),
+            (None, Some(shadow)) => {
+                shadow.log_when_decided(std::mem::take(record), gateway.clone())
+            }
+            (None, None) if record.parts.is_empty() => {}
+            (None, None) => gateway.store.decisions.append(record),
+        }
+    }
+}
+
+/// Records and feedback go by the ids that the caller knows, so with `keeps` the first ones stand.
+fn note_ids(noted: &mut Ids, ids: &Ids, keeps: bool) {
+    for (noted, id) in [(&mut noted.task, &ids.task), (&mut noted.context, &ids.context)] {
+        if id.is_some() && (noted.is_none() || !keeps) {
+            *noted = id.as_deref().map(store::key);
+        }
+    }
+}
+
+fn describe(part: &Part) -> PartDecision {
+    PartDecision {
+        modality: part.modality.name(),
+        media_type: part.media_type.clone(),
+        filename: part.filename.as_ref().map(|name| excerpt(name, 200)),
+        size: part.size(),
+        action: None,
+        transcoder: None,
+    }
+}

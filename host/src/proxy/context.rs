@@ -1,0 +1,115 @@
+//! What every step knows about a call.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use http::HeaderMap;
+
+use super::auth;
+use super::error::ProxyError;
+use super::request_id::RequestId;
+use crate::a2a::call::Call;
+use crate::a2a::protocol::Protocol;
+use crate::gateway::{Gateway, PolicyConfig, Route, Snapshot};
+use crate::net::Peer;
+use crate::net::buffer::{self, Share};
+use crate::policy::Caller;
+use crate::upstream::{Agent, Downstream, UpstreamError, UpstreamRequest};
+
+pub struct RequestContext {
+    pub gateway: Arc<Gateway>,
+    /// A reload does not change the configuration of a call that has begun.
+    pub snapshot: Arc<Snapshot>,
+    pub route: Arc<Route>,
+    pub id: RequestId,
+    /// None unless the proxy authenticates.
+    pub caller: Option<Arc<Caller>>,
+    /// None in an evaluation, where the operator is the caller and may reach every agent.
+    pub peer: Option<Peer>,
+    pub headers: Arc<HeaderMap>,
+    pub query: Option<String>,
+    /// None for a caller's own call.
+    pub subrequest: Option<Box<SubrequestOptions>>,
+    /// The texts that stand in for the message's parts.
+    pub texts: HeldTexts,
+}
+
+/// What the proxy settles in advance for a message of its own.
+pub struct SubrequestOptions {
+    pub policy: SelectedPolicy,
+    /// Those that the agent gets. The policy sees the caller's.
+    pub headers: HeaderMap,
+}
+
+/// How one message is decided.
+#[derive(Clone)]
+pub struct SelectedPolicy {
+    pub config: Arc<PolicyConfig>,
+    /// Only messages with the same one share cached transcripts.
+    pub cache_scope: String,
+}
+
+impl RequestContext {
+    /// The agents that this caller may reach here.
+    pub fn members(&self) -> impl Iterator<Item = &Arc<Agent>> {
+        let Self { route, caller, peer, .. } = self;
+        route
+            .members
+            .iter()
+            .filter(|it| peer.is_none() || auth::lets_in(route, it, caller.as_deref()))
+    }
+
+    /// The caller as the store names it.
+    pub fn caller_key(&self) -> String {
+        auth::caller_key(self.caller.as_deref())
+    }
+
+    /// Whether the proxy, and not the agent, knows whose each task is and where.
+    pub fn tracks_owners(&self) -> bool {
+        self.route.group.is_some() || self.caller.is_some()
+    }
+
+    /// The way to `agent` for a call in `protocol`.
+    pub fn request_to(
+        &self,
+        agent: Arc<Agent>,
+        protocol: Protocol,
+    ) -> Result<UpstreamRequest, UpstreamError> {
+        let from = Downstream {
+            protocol,
+            headers: self.subrequest.as_ref().map_or(&self.headers, |it| &it.headers),
+            query: self.query.as_deref(),
+            peer: self.peer.as_ref(),
+            caller: self.caller.as_ref().map(|caller| &*caller.name),
+            request_id: self.id.header(),
+        };
+        UpstreamRequest::new(agent, &from, &self.snapshot.config.limits)
+    }
+
+    /// Counts a text against `limits.buffered` until the call has been forwarded and answered.
+    pub fn hold(&self, bytes: usize) -> Result<(), ProxyError> {
+        let limit = self.snapshot.config.limits.buffered();
+        let mut share = self.texts.share.lock().unwrap_or_else(PoisonError::into_inner);
+        let total = share.bytes() + bytes;
+        if total as u64 > limit.0 {
+            return Err(ProxyError::ExpandsTooFar(limit));
+        }
+        let room = limit.0.saturating_add(self.texts.request_bytes as u64);
+        if total as u64 > buffer::SMALL && !buffer::fits(bytes as u64, room) {
+            return Err(ProxyError::NoRoom(limit));
+        }
+        share.resize(total);
+        Ok(())
+    }
+}
+
+pub struct HeldTexts {
+    share: Mutex<Share>,
+    /// The call's own body is left out, or a large one would be refused even when it is alone.
+    pub request_bytes: usize,
+}
+
+impl HeldTexts {
+    pub fn beside(call: &Call) -> Self {
+        Self { share: Mutex::default(), request_bytes: call.body.len() }
+    }
+}

@@ -1,0 +1,70 @@
+//! What a running proxy can tell a policy beyond the message.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::transcoding::Transcoding;
+use crate::a2a::part::Part;
+use crate::gateway::PolicyConfig;
+use crate::policy::{Health, HostEnv, Load, Urgency};
+use crate::proxy::context::RequestContext;
+use crate::proxy::error::ProxyError;
+use crate::upstream::Agent;
+
+pub struct LiveEnv {
+    pub context: Arc<RequestContext>,
+    pub policy: Arc<PolicyConfig>,
+    /// One for each candidate.
+    pub offered: Vec<Arc<Agent>>,
+    /// None for a message that is all text.
+    pub transcoding: Option<Box<Transcoding>>,
+}
+
+impl LiveEnv {
+    pub fn transcoding(&self) -> &Transcoding {
+        self.transcoding.as_ref().expect("a transcoder takes the part, so it is not text")
+    }
+}
+
+impl HostEnv for LiveEnv {
+    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<Option<String>, String> {
+        let found = self.policy.transcoders.find(part, name)?;
+        Ok(name.filter(|name| *name != found.name).map(|_| found.name.clone()))
+    }
+
+    fn health(&self, agent: usize) -> Option<Health> {
+        Some(self.offered.get(agent)?.stats.health())
+    }
+
+    fn load(&self, transcoder: &str) -> Option<Load> {
+        let [running, waiting, queue] =
+            self.policy.transcoders.named(transcoder)?.load().map(|it| it as u32);
+        Some(Load { running, waiting, queue })
+    }
+
+    /// A shadow never queues for a transcoder, where it would stand in front of live parts, and
+    /// never sends a specialist a message.
+    fn transcript(
+        &self,
+        part: usize,
+        transcoder: &str,
+        urgency: Urgency,
+    ) -> BoxFuture<'_, Option<Result<String, String>>> {
+        let with = transcoder.to_owned();
+        Box::pin(async move {
+            let transcoder = self.policy.transcoders.named(&with)?;
+            if urgency == Urgency::Shadow
+                && (!transcoder.has_room() || transcoder.specialist().is_some())
+            {
+                return None;
+            }
+            let transcript = self.transcoding().transcript(part, &with).await;
+            Some(match transcript.and_then(|it| self.context.hold(it.text.len()).map(|()| it)) {
+                Ok(transcript) => Ok(transcript.text.to_string()),
+                Err(ProxyError::Transcode { error, .. }) => Err(error.to_string()),
+                Err(error) => Err(error.to_string()),
+            })
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! Asks the policy about a message, and does to each part what its plan says.
+
+mod host_env;
+mod policy_run;
+mod transcoding;
+mod warm_up;
+
+pub use policy_run::PolicyRun;
+pub use warm_up::warm_up;

@@ -1,0 +1,189 @@
+//! One message before its policy.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::host_env::LiveEnv;
+use super::transcoding::Transcoding;
+use crate::a2a::media::Modality;
+use crate::a2a::message::Message;
+use crate::a2a::part::Part;
+use crate::a2a::splice::Written;
+use crate::config;
+use crate::gateway::BoundPolicy;
+use crate::net::headers;
+use crate::policy::{
+    Action, Candidate, Decision, DecisionSummary, Failure, Plan, PolicyInput, Recording, Urgency,
+};
+use crate::proxy::call_log::{CallLog, Decided};
+use crate::proxy::context::{RequestContext, SelectedPolicy};
+use crate::proxy::error::{ProxyError, policy_reason};
+use crate::proxy::headers::PRIORITY;
+use crate::proxy::shadow::ShadowRun;
+use crate::proxy::subrequest::RunSubrequest;
+use crate::telemetry::PolicyResult;
+use crate::upstream::Agent;
+
+/// So that one message with many files cannot fill a transcoder's queue by itself.
+const PARTS_AT_ONCE: usize = 16;
+
+pub struct PolicyRun {
+    pub(super) env: Arc<LiveEnv>,
+    input: Arc<PolicyInput>,
+}
+
+impl PolicyRun {
+    /// Those of `agents` whose cards are known are offered to the policy.
+    pub fn new(
+        context: &Arc<RequestContext>,
+        policy: SelectedPolicy,
+        agents: &[Arc<Agent>],
+        message: &Arc<Message>,
+        log: &mut CallLog,
+        run_subrequest: RunSubrequest,
+    ) -> Result<Self, ProxyError> {
+        let priority = message.priority(headers::text(&context.headers, PRIORITY).as_deref())?;
+        let usable = agents.iter().filter_map(|agent| {
+            Some((
+                agent.clone(),
+                Candidate { card: agent.usable_card()?, name: agent.name.clone() },
+            ))
+        });
+        let (offered, candidates): (Vec<_>, _) = usable.unzip();
+        if offered.is_empty() {
+            return Err(agents[0].lacks_card().into());
+        }
+        let transcoders = policy.config.transcoders.usual_names(&message.parts);
+        // Text is never transcoded, and most messages hold nothing else.
+        let transcoding =
+            message.parts.iter().any(|part| part.modality != Modality::Text).then(|| {
+                Box::new(Transcoding::new(context, &policy, message, log, run_subrequest))
+            });
+        let env = Arc::new(LiveEnv {
+            context: context.clone(),
+            policy: policy.config,
+            offered,
+            transcoding,
+        });
+        let input = Arc::new(PolicyInput {
+            message: message.clone(),
+            candidates,
+            transcoders,
+            priority,
+            caller: context.caller.clone(),
+            headers: context.headers.clone(),
+            env: Some(env.clone()),
+            withheld: false,
+            answers: Default::default(),
+        });
+        Ok(Self { env, input })
+    }
+
+    /// A refusal is an answer, so only a failure leads to the fallback.
+    pub async fn decide(&self, log: &mut CallLog) -> Result<Plan, ProxyError> {
+        let (LiveEnv { context, policy: config, .. }, input) = (&*self.env, &self.input);
+        // The route's shadow and capture are for callers' own messages.
+        let route = Some(&context.route).filter(|_| context.subrequest.is_none());
+        let capture = route.is_some_and(|route| route.config.capture);
+        if capture {
+            input.query_env();
+        }
+        let (mut policy, mut fell_back) = (&config.policy, None);
+        let mut decision = self.run(policy, log).await;
+        if let (Err(failure), Some(fallback)) = (&decision, &config.fallback) {
+            fell_back = Some(format!("{} failed: {failure}", policy.version.label));
+            policy = fallback;
+            decision = Box::pin(self.run(policy, log)).await;
+        }
+
+        let summary = DecisionSummary::of(input, &decision, capture);
+        let shadow = route.and_then(|route| route.shadow.as_ref());
+        let decided = Decided {
+            priority: input.priority,
+            policy: policy.version.label.clone(),
+            fell_back,
+            recording: Recording::of(input, config.policy.at.settings.clone(), summary, capture),
+            shadow: shadow.map(|shadow| ShadowRun::start(context, shadow, input, &decision)),
+        };
+        let policy = || policy.version.label.clone();
+        let plan = match decision {
+            Ok(Decision::Forward(plan)) => Ok(plan),
+            Ok(Decision::Reject(refusal)) => Err(ProxyError::Refused { policy: policy(), refusal }),
+            Err(failure) => Err(ProxyError::Policy { policy: policy(), failure }),
+        };
+        log.decided(decided, plan.as_ref().ok());
+        plan
+    }
+
+    async fn run(
+        &self,
+        BoundPolicy { version, at, series }: &BoundPolicy,
+        log: &mut CallLog,
+    ) -> Result<Decision, Failure> {
+        let (span, started) = (log.span().child("policy"), Instant::now());
+        span.set("modalgate.policy", &version.label);
+        let run = version.route(&self.input, at, Urgency::Live).await;
+        let took = started.elapsed().saturating_sub(run.waited);
+        log.transcoded(run.waited);
+        // Most runs have nothing to log, and a span is not free.
+        let logging = (!run.is_quiet())
+            .then(|| tracing::error_span!("request", id = log.id().as_str()).entered());
+        let decision = run.logged(&version.label);
+        drop(logging);
+        span.end(decision.as_ref().err().map(policy_reason));
+        let result = match decision {
+            Ok(Decision::Forward(_)) => PolicyResult::Forward,
+            Ok(Decision::Reject(_)) => PolicyResult::Reject,
+            Err(_) => PolicyResult::Failure,
+        };
+        self.env.context.gateway.metrics.decided(
+            series,
+            config::unpinned(&at.policy).0,
+            result,
+            took,
+        );
+        decision
+    }
+
+    pub fn agent(&self, plan: &Plan) -> Arc<Agent> {
+        self.env.offered[plan.agent].clone()
+    }
+
+    /// The parts to forward, or none when the plan changes nothing.
+    pub async fn apply(
+        &self,
+        plan: &Plan,
+        log: &mut CallLog,
+    ) -> Result<Option<Vec<Written>>, ProxyError> {
+        if plan.actions.iter().all(|action| matches!(action, Action::Native)) {
+            return Ok(None);
+        }
+        let started = Instant::now();
+        let parts = Box::pin(self.changed_parts(plan)).await;
+        log.transcoded(started.elapsed());
+        parts.map(Some)
+    }
+
+    async fn changed_parts(&self, plan: &Plan) -> Result<Vec<Written>, ProxyError> {
+        let steps = stream::iter(0..plan.actions.len()).map(|index| async move {
+            let part = &self.input.message.parts[index];
+            let parts = match &plan.actions[index] {
+                Action::Native => return Ok((index, vec![part.written()])),
+                Action::Transcode(with) => {
+                    vec![self.env.transcoding().text_part(index, with).await?]
+                }
+                Action::Replace(text) => vec![part.as_text(text, None)],
+                Action::Rewrite(parts) => parts.iter().map(Part::written).collect(),
+                Action::Omit => Vec::new(),
+            };
+            self.env.context.hold(parts.iter().map(|part| part.1.len()).sum())?;
+            Ok::<_, ProxyError>((index, parts))
+        });
+        // Unordered, so that the first failure ends the others at once.
+        let mut done = steps.buffer_unordered(PARTS_AT_ONCE).try_collect::<Vec<_>>().await?;
+        done.sort_by_key(|(index, _)| *index);
+        Ok(done.into_iter().flat_map(|(_, parts)| parts).collect())
+    }
+}

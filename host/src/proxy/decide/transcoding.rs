@@ -1,0 +1,169 @@
+//! Transcodes one message's parts: those that its policy asks about, and those that the plan names.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use tokio::sync::{OnceCell, Semaphore};
+
+use crate::a2a::credentials;
+use crate::a2a::error::excerpt;
+use crate::a2a::message::Message;
+use crate::a2a::part::Content;
+use crate::a2a::protocol::Method;
+use crate::a2a::splice::{Provenance, Written};
+use crate::proxy::call_log::{CallLog, Collector};
+use crate::proxy::context::{RequestContext, SelectedPolicy};
+use crate::proxy::error::ProxyError;
+use crate::proxy::subrequest::{RunSubrequest, Subrequest};
+use crate::telemetry::Span;
+use crate::transcode::{self, Choice, Transcoder, Transcript};
+
+type Consulted = Arc<OnceCell<Result<Transcript, Arc<ProxyError>>>>;
+
+pub struct Transcoding {
+    context: Arc<RequestContext>,
+    policy: SelectedPolicy,
+    message: Arc<Message>,
+    span: Span,
+    /// So few that a message's own files, at their largest, leave room for their texts.
+    downloads: Semaphore,
+    run_subrequest: RunSubrequest,
+    consultations: Collector,
+    /// By part and transcoder, so that a specialist whom the policy asked is not asked again.
+    consulted: Mutex<BTreeMap<(usize, String), Consulted>>,
+}
+
+impl Transcoding {
+    pub fn new(
+        context: &Arc<RequestContext>,
+        policy: &SelectedPolicy,
+        message: &Arc<Message>,
+        log: &mut CallLog,
+        run_subrequest: RunSubrequest,
+    ) -> Self {
+        let limits = &context.snapshot.config.limits;
+        let downloads = (limits.buffered().0 / limits.body.0 / 2).clamp(1, 1024);
+        Self {
+            context: context.clone(),
+            policy: policy.clone(),
+            message: message.clone(),
+            span: log.span().clone(),
+            downloads: Semaphore::new(downloads as usize),
+            run_subrequest,
+            consultations: log.consultations(),
+            consulted: Mutex::default(),
+        }
+    }
+
+    pub async fn text_part(&self, index: usize, with: &str) -> Result<Written, ProxyError> {
+        let (part, transcript) = (&self.message.parts[index], self.transcript(index, with).await?);
+        let provenance = Provenance {
+            source_media_type: &part.media_type,
+            filename: part.filename.as_deref(),
+            sha256: transcript.sha256.as_deref(),
+            transcoder: with,
+            agent: self.transcoders().named(with).and_then(|it| it.specialist()),
+        };
+        Ok(part.as_text(&transcript.text, Some(&provenance)))
+    }
+
+    pub async fn transcript(&self, index: usize, with: &str) -> Result<Transcript, ProxyError> {
+        let (transcoder, part) = (self.find(index, with)?, &self.message.parts[index]);
+        let (span, started) = (self.span.child("transcoder"), Instant::now());
+        span.set("modalgate.transcoder", with);
+        span.set("modalgate.modality", part.modality.name());
+        let observe = |transcript: &Result<Transcript, ProxyError>| {
+            self.context.gateway.metrics.transcoded(with, transcript.is_ok(), started.elapsed());
+            span.end(transcript.as_ref().err().map(ProxyError::reason));
+        };
+        let Some(specialist) = transcoder.specialist() else {
+            let _download = match part.content {
+                Content::Url(_) => self.downloads.acquire().await.ok(),
+                _ => None,
+            };
+            let transcript =
+                self.transcoders().transcode(&transcoder, part, &self.cache_scope()).await;
+            let transcript = transcript.map_err(|error| self.error(index, with, error));
+            observe(&transcript);
+            return transcript;
+        };
+        let consulted = {
+            let mut consulted = self.consulted.lock().unwrap_or_else(PoisonError::into_inner);
+            consulted.entry((index, with.to_owned())).or_default().clone()
+        };
+        let consult = async || {
+            let answer = self.consult(index, &transcoder, specialist, &span).await;
+            observe(&answer);
+            answer.map_err(Arc::new)
+        };
+        consulted.get_or_init(consult).await.clone().map_err(|cause| ProxyError::Consultation {
+            part: self.name_of(index),
+            specialist: specialist.to_owned(),
+            cause,
+        })
+    }
+
+    /// Asks a specialist about one part, and takes its answer for that part's text.
+    async fn consult(
+        &self,
+        index: usize,
+        with: &Transcoder,
+        specialist: &str,
+        span: &Span,
+    ) -> Result<Transcript, ProxyError> {
+        let RequestContext { gateway, snapshot, id, .. } = &*self.context;
+        let (span, parent) = (span.child("consultation"), self.consultations.clone());
+        let mut log =
+            CallLog::of_subrequest(gateway.clone(), id.clone(), span, parent, Some(index));
+        log.addressed(&snapshot.routes[specialist], Method::Send);
+        let answer = with.admit(async {
+            let _turn = with.turn().await;
+            let answer = (self.run_subrequest)(self.consultation(index, specialist)?, &mut log);
+            let (answer, sha256) =
+                tokio::join!(answer, transcode::digest(&self.message.parts[index]));
+            Ok(Transcript { text: answer?.into(), sha256 })
+        });
+        let answer = answer.await.unwrap_or_else(|error| Err(ProxyError::NotConsulted(error)));
+        log.concluded(&answer);
+        answer
+    }
+
+    pub fn consultation(&self, index: usize, specialist: &str) -> Result<Subrequest, ProxyError> {
+        Subrequest::consultation(&self.context, &self.policy, &self.message, index, specialist)
+    }
+
+    fn transcoders(&self) -> &Choice {
+        &self.policy.config.transcoders
+    }
+
+    pub fn find(&self, index: usize, with: &str) -> Result<Arc<Transcoder>, ProxyError> {
+        let found = self.transcoders().find(&self.message.parts[index], Some(with));
+        found.map_err(|why| self.error(index, with, transcode::Error::Failed(why)))
+    }
+
+    /// The caller and the arm. A quick answer from the cache would tell one caller what another
+    /// has sent, and let one arm's work shorten another's latency.
+    fn cache_scope(&self) -> Vec<u8> {
+        let RequestContext { caller, headers, .. } = &*self.context;
+        let cards = self.context.members().filter_map(|it| it.card_state().card.clone());
+        let keys = Vec::from_iter(cards.flat_map(|card| card.key_headers.clone()));
+        // A JWT changes from call to call, so a verified caller goes by its name.
+        let credentials = headers
+            .iter()
+            .filter(|(name, _)| caller.is_none() && credentials::in_request(name.as_str(), &keys));
+        let name = caller.as_ref().map_or("", |caller| &caller.name);
+        let fields = [name, &self.policy.cache_scope].map(str::as_bytes);
+        Vec::from_iter(credentials.map(|(_, value)| value.as_bytes()).chain(fields)).join(&b'\n')
+    }
+
+    pub fn error(&self, index: usize, with: &str, error: transcode::Error) -> ProxyError {
+        ProxyError::Transcode { part: self.name_of(index), transcoder: with.to_owned(), error }
+    }
+
+    fn name_of(&self, index: usize) -> String {
+        let part = &self.message.parts[index];
+        let name = part.filename.as_ref().map(|name| format!("{:?}, ", excerpt(name, 120)));
+        format!("part {index} ({}{})", name.unwrap_or_default(), part.media_type)
+    }
+}

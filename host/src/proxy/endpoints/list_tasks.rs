@@ -1,0 +1,126 @@
+//! `ListTasks` in a group or under `[auth]`, where no agent could give the right list: the store
+//! names the caller's tasks, and their agents describe them.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::a2a::call::Call;
+use crate::a2a::envelope::{self, Envelope};
+use crate::a2a::error::{Invalid, TASK_NOT_FOUND};
+use crate::a2a::json::{Json, Object};
+use crate::a2a::listing::Wanted;
+use crate::a2a::protocol::{Method, Protocol};
+use crate::proxy::context::RequestContext;
+use crate::proxy::error::ProxyError;
+use crate::store::{Listing, Owner};
+use crate::telemetry::Span;
+use crate::upstream::{Content, UpstreamResponse};
+
+/// A page may come short, with a token for the next, once this many tasks have been looked at.
+const MAX_SCANNED: u32 = 500;
+const AT_ONCE: usize = 8;
+
+enum Found {
+    Task(Object),
+    Forgotten,
+    /// Any other answer ends the listing, and is the caller's.
+    Refused(Box<UpstreamResponse>),
+}
+
+pub async fn answer(
+    context: &RequestContext,
+    call: &Call,
+    envelope: &Envelope,
+    span: &Span,
+) -> Result<UpstreamResponse, ProxyError> {
+    let wanted = Wanted::read(&call.params)?;
+    let cursor: (i64, String) = match &wanted.page_token {
+        Some(token) => URL_SAFE_NO_PAD
+            .decode(token)
+            .ok()
+            .and_then(|json| serde_json::from_slice(&json).ok())
+            .filter(|(_, key): &(i64, String)| !key.contains('\0'))
+            .ok_or_else(|| Invalid::Params("`pageToken` is not one that this list gave".into()))?,
+        None => (i64::MAX, String::new()),
+    };
+    let listing = Listing {
+        agents: context.members().map(|member| member.name.as_str()).collect(),
+        caller: &context.caller_key(),
+        context: call.ids.context.as_deref(),
+    };
+    let known = context
+        .gateway
+        .store
+        .database
+        .tasks(&listing, (cursor.0, &cursor.1), MAX_SCANNED + 1)
+        .await;
+    let (total, rows) = known.map_err(|_| ProxyError::StoreUnavailable)?;
+
+    let listed = context.members().filter(|member| rows.iter().any(|row| row.agent == member.name));
+    join_all(listed.map(|member| member.discover())).await;
+
+    let (mut tasks, mut scanned) = (Vec::new(), 0);
+    let found = stream::iter(0..rows.len().min(MAX_SCANNED as usize));
+    let mut found = found
+        .map(|index| get(context, &rows[index], &wanted, envelope, span))
+        .buffered(AT_ONCE.min(wanted.page_size));
+    while tasks.len() < wanted.page_size
+        && let Some(found) = found.next().await
+    {
+        scanned += 1;
+        match found? {
+            Found::Task(task) => tasks.extend(wanted.shown(task).map(Json::from)),
+            Found::Forgotten => {}
+            Found::Refused(response) => return Ok(*response),
+        }
+    }
+    let last = rows[..scanned].last().filter(|_| scanned < rows.len());
+    let next = last.map(|row| URL_SAFE_NO_PAD.encode(json!([row.used, row.key]).to_string()));
+    let is_whole = next.is_none() && wanted.page_token.is_none();
+    let total: Value = if is_whole { tasks.len().into() } else { total.into() };
+    let page = Object::of([
+        ("tasks", Json::Array(tasks)),
+        ("nextPageToken", next.unwrap_or_default().into()),
+        ("pageSize", json!(wanted.page_size).into()),
+        ("totalSize", total.into()),
+    ]);
+    Ok(UpstreamResponse::own(envelope, page.into()))
+}
+
+async fn get(
+    context: &RequestContext,
+    row: &Owner,
+    wanted: &Wanted,
+    envelope: &Envelope,
+    span: &Span,
+) -> Result<Found, ProxyError> {
+    let agent = context
+        .members()
+        .find(|member| member.name == row.agent)
+        .ok_or(ProxyError::StoreUnavailable)?;
+    let params = json!({ "id": row.ids.task, "historyLength": wanted.history_length });
+    let call = match envelope.protocol {
+        Protocol::Rest => Call::of_params(Method::Get, params.to_string().into(), 0)?,
+        _ => Call::compose(envelope, Method::Get, params.into())?,
+    };
+    let mut request = context.request_to(agent.clone(), call.protocol)?;
+    request.trace(span);
+    let prepared = request.prepare(&call, envelope, &row.ids, None)?;
+    let response = request.forward(&call, prepared).await?;
+    let opened = match &response.content {
+        Content::Whole(bytes, reply) => {
+            envelope::open(call.protocol, response.head.status.as_u16(), bytes)
+                .ok()
+                .filter(|it| it.is_err() == reply.is_error)
+        }
+        _ => None,
+    };
+    Ok(match opened.map(|result| result.map(Json::into_object)) {
+        Some(Ok(Ok(task))) => Found::Task(task),
+        Some(Err(error)) if error.code == TASK_NOT_FOUND => Found::Forgotten,
+        _ => Found::Refused(response.into()),
+    })
+}

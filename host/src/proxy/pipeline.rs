@@ -1,0 +1,117 @@
+//! One call, from the caller's first byte to the last byte of its reply.
+//!
+//! [`run`] is the whole way, for a caller's calls and for the messages that the proxy sends by itself.
+//! Steps that most calls skip are boxed, since a call's state is as large as its largest step's.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+
+use super::call_log::CallLog;
+use super::decide::PolicyRun;
+use super::endpoints::{card, list_tasks};
+use super::error::ProxyError;
+use super::inbound::Inbound;
+use super::subrequest::{Subrequest, TaskClient};
+use super::{assignment, forward, ownership, respond, version};
+use crate::a2a::envelope::Envelope;
+use crate::a2a::protocol::Method;
+use crate::net::Response;
+use crate::telemetry::Span;
+use crate::upstream::UpstreamResponse;
+
+/// Answers a caller. An error goes in `envelope` until the call shows how it wants to be answered.
+pub async fn serve(request: Inbound, mut envelope: Envelope) -> Response {
+    let mut log = CallLog::new(request.gateway.clone(), Span::of_call(request.request.headers()));
+    let response = run(Source::Caller(request), &mut envelope, &mut log).await;
+
+    // 8. Save what a later call will need, and pass the reply or the error to the caller.
+    respond::respond(response, envelope, log).await
+}
+
+/// Sends a message of the proxy's own, to a specialist or in an evaluation, and gives the answer's text.
+pub fn run_subrequest(
+    subrequest: Subrequest,
+    log: &mut CallLog,
+) -> BoxFuture<'_, Result<String, ProxyError>> {
+    Box::pin(async move {
+        let mut client = TaskClient::default();
+        let source = Source::Proxy(subrequest.into(), &mut client);
+        let response = run(source, &mut Envelope::own(), log).await?;
+        client.wait_for_answer(response, log).await
+    })
+}
+
+#[expect(clippy::large_enum_variant, reason = "nearly every call is a caller's")]
+enum Source<'a> {
+    Caller(Inbound),
+    /// With the client that follows the message's task to its end.
+    Proxy(Box<Subrequest>, &'a mut TaskClient),
+}
+
+async fn run(
+    source: Source<'_>,
+    envelope: &mut Envelope,
+    log: &mut CallLog,
+) -> Result<UpstreamResponse, ProxyError> {
+    let ((context, mut call), task_client) = match source {
+        Source::Caller(request) => {
+            // 1. Find out who is calling, and whether they may.
+            let (request, caller) = request.authenticate().await?;
+            // 2. Read the body, and index it: the method, the ids, and where each part lies.
+            (request.read(caller, envelope, log).await?, None)
+        }
+        Source::Proxy(subrequest, client) => ((subrequest.context, subrequest.call), Some(client)),
+    };
+    let context = Arc::new(context);
+    log.received(&context, &call);
+    if task_client.is_none() {
+        version::check_served(&context, call.protocol)?;
+    }
+
+    // No one agent can answer these for a group, or for one caller among several.
+    match call.method {
+        Method::List if context.tracks_owners() => {
+            return Box::pin(list_tasks::answer(&context, &call, envelope, log.span())).await;
+        }
+        Method::ExtendedCard if context.route.group.is_some() => {
+            return Err(ProxyError::Unsupported("a group has no extended card"));
+        }
+        _ => {}
+    }
+
+    // 3. Find whose task the call is about, and so which agents it may go to.
+    let ownership = ownership::look_up(&context, &call).await?;
+    ownership.complete(&mut call, envelope);
+    log.identified(call.protocol);
+
+    let (agent, changed_parts) = match &call.message {
+        None => (ownership.agents[0].clone(), None),
+        Some(message) => {
+            // 4. Take the policy of the message's arm in an experiment, or else the route's own.
+            let (policy, assignment) = assignment::select_policy(&context, log.ids()).await;
+            log.assigned(assignment);
+
+            // 5. The policy picks one of those agents, and an action for each part.
+            let policy =
+                PolicyRun::new(&context, policy, &ownership.agents, message, log, run_subrequest)?;
+            let plan = policy.decide(log).await?;
+
+            // 6. Transcode, replace or leave out the parts that do not go as they came.
+            (policy.agent(&plan), policy.apply(&plan, log).await?)
+        }
+    };
+
+    // 7. Send the call in the agent's protocol. A plain reply is read whole; a stream is only opened.
+    let mut request = context.request_to(agent, call.protocol)?;
+    log.attempting(&context, &mut request);
+    match task_client {
+        Some(client) => Box::pin(client.send(&context, request, &call, changed_parts, log)).await,
+        None if call.method == Method::ExtendedCard => {
+            Box::pin(card::fetch_extended(&context, request, &call, envelope)).await
+        }
+        None => {
+            forward::send(&context, request, &call, changed_parts, envelope, &ownership, log).await
+        }
+    }
+}

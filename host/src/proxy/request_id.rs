@@ -1,0 +1,47 @@
+//! The id by which a call is known in replies, logs and the store.
+
+use std::time::SystemTime;
+
+use http::HeaderValue;
+
+/// A UUID of version 7. The store relies on ids sorting by time.
+#[derive(Clone)]
+pub struct RequestId(HeaderValue);
+
+impl RequestId {
+    pub fn new(now: SystemTime) -> Self {
+        let time = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        // An id is all that feedback needs, so the rest comes from a cryptographic generator.
+        let mut rest: [u8; 10] = rand::random();
+        // Twelve bits for the fraction of a millisecond, so that calls within one stay in order.
+        let fraction = (time.subsec_nanos() % 1_000_000 / 245) as u16;
+        rest[..2].copy_from_slice(&fraction.to_be_bytes());
+        let id = uuid::Builder::from_unix_timestamp_millis(time.as_millis() as u64, &rest);
+        let text = &mut uuid::Uuid::encode_buffer();
+        let text = id.into_uuid().hyphenated().encode_lower(text);
+        Self(HeaderValue::from_str(text).expect("it is plain text"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.to_str().expect("it is plain text")
+    }
+
+    pub fn header(&self) -> &HeaderValue {
+        &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn ids_of_calls_a_microsecond_apart_sort_by_time() {
+        let at = |micros| RequestId::new(SystemTime::UNIX_EPOCH + Duration::from_micros(micros));
+        let ids = Vec::from_iter((0..3000).map(|micros| at(micros).as_str().to_owned()));
+        assert!(ids.is_sorted());
+        assert_eq!(ids[0].parse::<uuid::Uuid>().unwrap().get_version_num(), 7);
+    }
+}

@@ -1,0 +1,88 @@
+//! Passes an agent's reply, or the proxy's error, to the caller.
+
+use std::convert::Infallible;
+
+use axum::body::Body;
+use bytes::Bytes;
+use http::header::RETRY_AFTER;
+
+use super::call_log::CallLog;
+use super::error::ProxyError;
+use crate::a2a::envelope::Envelope;
+use crate::a2a::sse;
+use crate::net::offload::Movable;
+use crate::net::{Response, headers};
+use crate::upstream::{Content, EventStream, UpstreamResponse};
+
+/// Whatever a reply or an event reveals is saved before the caller gets it.
+pub async fn respond(
+    response: Result<UpstreamResponse, ProxyError>,
+    envelope: Envelope,
+    mut log: CallLog,
+) -> Response {
+    let mut response = match response {
+        Ok(UpstreamResponse { head, content: Content::Whole(bytes, reply) }) => {
+            log.replied(reply, bytes.len());
+            relayed(&head, bytes.into())
+        }
+        Ok(UpstreamResponse { head, content: Content::Stream(events) }) => {
+            log.stream_opened(events.is_translated());
+            log.save().await;
+            let mut response = relayed(&head, Body::empty());
+            log.add_headers(response.headers_mut());
+            let stream = Box::new(Relay { events, envelope, log });
+            let next = |stream: Box<Relay>| Movable::new(stream.next());
+            *response.body_mut() = Body::from_stream(futures_util::stream::unfold(stream, next));
+            return response;
+        }
+        Ok(UpstreamResponse { head, content: Content::Unusable(error, reply) }) => {
+            reply.into_iter().for_each(|reply| log.replied(reply, 0));
+            let mut response = refusal(&error.into(), &envelope, &mut log);
+            if let Some(pause) = head.headers.get(RETRY_AFTER) {
+                response.headers_mut().insert(RETRY_AFTER, pause.clone());
+            }
+            response
+        }
+        Err(error) => refusal(&error, &envelope, &mut log),
+    };
+    log.answered();
+    log.save().await;
+    log.add_headers(response.headers_mut());
+    response
+}
+
+fn relayed(head: &http::response::Parts, body: Body) -> Response {
+    let mut response = Response::new(body);
+    *response.status_mut() = head.status;
+    *response.headers_mut() = headers::end_to_end(&head.headers);
+    response
+}
+
+fn refusal(error: &ProxyError, envelope: &Envelope, log: &mut CallLog) -> Response {
+    log.failed(error);
+    error.response(envelope)
+}
+
+/// A stream on its way to the caller. A caller who leaves drops it, and with it the call's log.
+struct Relay {
+    events: Box<EventStream>,
+    envelope: Envelope,
+    log: CallLog,
+}
+
+impl Relay {
+    async fn next(mut self: Box<Self>) -> Option<(Result<Bytes, Infallible>, Box<Self>)> {
+        let Self { events, envelope, log } = &mut *self;
+        let event = events.next(|reply, bytes| log.replied(reply, bytes)).await;
+        // Only whole events have gone out, so the caller can still be told of an error.
+        let event = event.map_err(ProxyError::from).unwrap_or_else(|error| {
+            log.failed(&error);
+            Some(sse::event(&envelope.error(error.error()).1, true))
+        });
+        if event.is_none() {
+            log.answered();
+        }
+        log.save().await;
+        Some((Ok(event?), self))
+    }
+}

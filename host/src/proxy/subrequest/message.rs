@@ -1,0 +1,88 @@
+//! A subrequest, and how one is made to ask a specialist about a part.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use http::HeaderMap;
+
+use crate::a2a::call::Call;
+use crate::a2a::envelope::Envelope;
+use crate::a2a::json::{Json, Object};
+use crate::a2a::media::Modality;
+use crate::a2a::message::Message;
+use crate::a2a::protocol::{Method, Protocol};
+use crate::a2a::translate;
+use crate::gateway::PolicyConfig;
+use crate::net::buffer;
+use crate::proxy::call_log::CallLog;
+use crate::proxy::context::{HeldTexts, RequestContext, SelectedPolicy, SubrequestOptions};
+use crate::proxy::error::ProxyError;
+use crate::upstream::UpstreamError;
+
+/// The caller's other headers, its credentials above all, were meant for the agent that it called.
+const PASSED_ON: [&str; 5] =
+    ["accept-language", "baggage", "traceparent", "tracestate", "x-forwarded-for"];
+
+/// The pipeline, handed to the step that leads back into it.
+pub type RunSubrequest =
+    for<'a> fn(Subrequest, &'a mut CallLog) -> BoxFuture<'a, Result<String, ProxyError>>;
+
+pub struct Subrequest {
+    pub context: RequestContext,
+    /// A `SendMessage` of 1.0.
+    pub call: Call,
+}
+
+impl Subrequest {
+    /// The specialist gets the part and the message's text. The policy also sees the message's
+    /// metadata and headers, so that it decides as it did for the message.
+    pub fn consultation(
+        outer: &RequestContext,
+        policy: &SelectedPolicy,
+        message: &Message,
+        part: usize,
+        specialist: &str,
+    ) -> Result<Self, ProxyError> {
+        let mut call = question(message, part)?;
+        // Each consultation has its own copy of the message's text.
+        let texts = HeldTexts::beside(&call);
+        call.body = buffer::counted(call.body);
+        call.message = call.message.map(|asked| asked.on_behalf_of(message).into());
+        let config = PolicyConfig {
+            transcoders: policy.config.transcoders.within(specialist),
+            ..PolicyConfig::clone(&policy.config)
+        };
+        let headers = outer.headers.iter().filter(|(name, _)| PASSED_ON.contains(&name.as_str()));
+        let options = SubrequestOptions {
+            policy: SelectedPolicy { config: Arc::new(config), ..policy.clone() },
+            headers: HeaderMap::from_iter(headers.map(|(name, it)| (name.clone(), it.clone()))),
+        };
+        let context = RequestContext {
+            gateway: outer.gateway.clone(),
+            snapshot: outer.snapshot.clone(),
+            route: outer.snapshot.routes[specialist].clone(),
+            id: outer.id.clone(),
+            caller: outer.caller.clone(),
+            peer: outer.peer.clone(),
+            headers: outer.headers.clone(),
+            query: None,
+            subrequest: Some(options.into()),
+            texts,
+        };
+        Ok(Self { context, call })
+    }
+}
+
+fn question(message: &Message, index: usize) -> Result<Call, ProxyError> {
+    let parts = message.parts.iter().enumerate();
+    let parts = parts.filter(|(at, part)| *at == index || part.modality == Modality::Text);
+    let parts = translate::parts(parts.map(|(_, part)| part.written()).collect(), Protocol::V1);
+    let parts = parts.map_err(UpstreamError::Request)?.into_iter().map(Json::from);
+    let message = Object::of([
+        ("messageId", uuid::Uuid::new_v4().to_string().into()),
+        ("role", "ROLE_USER".into()),
+        ("parts", Json::Array(parts.collect())),
+    ]);
+    let params = Object::of([("message", message.into())]);
+    Ok(Call::compose(&Envelope::own(), Method::Send, params.into())?)
+}

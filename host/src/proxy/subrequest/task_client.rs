@@ -1,0 +1,233 @@
+//! Sends a subrequest's message, and follows its task until there is an answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use crate::a2a::accumulator::ReplyAccumulator;
+use crate::a2a::call::Call;
+use crate::a2a::envelope::{self, Envelope};
+use crate::a2a::error::{METHOD_NOT_FOUND, UNSUPPORTED_OPERATION, excerpt};
+use crate::a2a::ids::Ids;
+use crate::a2a::protocol::{Method, Protocol};
+use crate::a2a::reply::is_terminal;
+use crate::a2a::splice::Written;
+use crate::a2a::sse;
+use crate::proxy::call_log::CallLog;
+use crate::proxy::context::RequestContext;
+use crate::proxy::error::ProxyError;
+use crate::upstream::{
+    Agent, AgentProblem, Content, UpstreamError, UpstreamRequest, UpstreamResponse, pauses,
+};
+
+/// How long a stream that nobody wants any more has to name its task, so that it can be cancelled.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Dropping it cancels a task that is still open.
+#[derive(Default)]
+pub struct TaskClient {
+    /// For calls about the task. None until the message is sent.
+    request: Option<UpstreamRequest>,
+    /// A stream that has yet to name its task.
+    opening: Option<BoxFuture<'static, Result<(UpstreamResponse, Ids), UpstreamError>>>,
+    ids: Ids,
+    is_open: bool,
+    reply: ReplyAccumulator,
+    reply_limit: bytesize::ByteSize,
+}
+
+impl TaskClient {
+    /// Asks for a stream where there is one, since only that names the task before it has ended.
+    /// `parts` stand in place of the message's own, if a plan changed any.
+    pub async fn send(
+        &mut self,
+        context: &RequestContext,
+        request: UpstreamRequest,
+        call: &Call,
+        parts: Option<Vec<Written>>,
+        log: &mut CallLog,
+    ) -> Result<UpstreamResponse, ProxyError> {
+        (self.request, self.reply_limit) =
+            (Some(request.clone()), context.snapshot.config.limits.reply);
+        let envelope = Envelope::own();
+        if request.protocol().is_01() {
+            (self.ids, self.is_open) = (Ids::default().or_new(), true);
+        } else if request.agent.usable_card().is_some_and(|card| card.claims("streaming")) {
+            let call = Call::compose(&envelope, Method::Stream, call.params.clone().into())?;
+            let prepared = request.prepare(&call, &envelope, &self.ids, parts.clone())?;
+            log.sending(&request, &prepared, &self.ids, None);
+            let request = request.clone();
+            let opened = self.opening.insert(Box::pin(async move {
+                let mut response = request.forward(&call, prepared).await?;
+                let ids = match &mut response.content {
+                    Content::Stream(stream) => stream.peek_ids().await?,
+                    _ => Ids::default(),
+                };
+                Ok((response, ids))
+            }));
+            let opened = opened.await;
+            self.opening = None;
+            // Cards claim streams that their agents refuse. A refused message was not taken.
+            match opened?.0 {
+                response if is_refused_method(&response) => {}
+                response => return Ok(response),
+            }
+        }
+        let prepared = request.prepare(call, &envelope, &self.ids, parts)?;
+        log.sending(&request, &prepared, &self.ids, None);
+        Ok(request.forward(call, prepared).await?)
+    }
+
+    /// The answer as text. `response` is what [`Self::send`] gave.
+    pub async fn wait_for_answer(
+        mut self,
+        response: UpstreamResponse,
+        log: &mut CallLog,
+    ) -> Result<String, ProxyError> {
+        self.read(response, Method::Send, log).await?;
+        let patience = self.agent().config.timeout;
+        timeout(patience, self.poll_task(log))
+            .await
+            .map_err(|_| self.error(AgentProblem::Timeout(patience)))??;
+
+        let answer = self.reply.answer();
+        let how = match log.reply().state {
+            None | Some("completed") if !answer.trim().is_empty() => return Ok(answer),
+            None | Some("completed") => "answered with no text or data".into(),
+            Some("input_required") => "asked for more input".into(),
+            Some("auth_required") => "asked for credentials".into(),
+            Some(state) => format!("ended its task as {state}"),
+        };
+        Err(self.unanswered(how, self.reply.message()))
+    }
+
+    /// An agent may answer, or end its stream, while it is still at work.
+    async fn poll_task(&mut self, log: &mut CallLog) -> Result<(), ProxyError> {
+        for pause in pauses() {
+            let Some(request) = self.request.clone().filter(|_| log.reply().is_active()) else {
+                break;
+            };
+            sleep(pause).await;
+            let response = about_task(request, Method::Get, &self.ids).await?;
+            self.read(response, Method::Get, log).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(
+        &mut self,
+        response: UpstreamResponse,
+        to: Method,
+        log: &mut CallLog,
+    ) -> Result<(), ProxyError> {
+        if response.is_about_credentials() {
+            return Err(self.error(AgentProblem::Credentials(response.head.status)));
+        }
+        let (is_events, mut events) = (response.is_events(), sse::Events::default());
+        match response.content {
+            Content::Unusable(error, _) => return Err(error.into()),
+            Content::Whole(bytes, reply) => {
+                log.replied(reply, bytes.len());
+                // Translation makes events of the answer to a stream, even one that came whole.
+                match is_events {
+                    true => events.push(&bytes),
+                    false => return self.read_result(&bytes, to, log),
+                }
+            }
+            Content::Stream(mut stream) => {
+                let mut total = 0;
+                while !log.reply().is_settled()
+                    && let Some(event) = stream
+                        .next(|reply, bytes| {
+                            total += bytes as u64;
+                            log.replied(reply, bytes);
+                        })
+                        .await?
+                {
+                    if total > self.reply_limit.0 {
+                        return Err(self.error(AgentProblem::TooLarge(self.reply_limit)));
+                    }
+                    self.read_event(&event, log)?;
+                }
+                // The agent's last event may have been translated into several.
+                stream.into_ready().for_each(|event| events.push(&event));
+            }
+        }
+        std::iter::from_fn(|| events.pop()).try_for_each(|event| self.read_event(&event, log))
+    }
+
+    fn read_event(&mut self, event: &Bytes, log: &CallLog) -> Result<(), ProxyError> {
+        let data = sse::data(event).filter(|data| !data.trim_ascii().is_empty());
+        data.map_or(Ok(()), |json| self.read_result(&json, Method::Stream, log))
+    }
+
+    fn read_result(&mut self, json: &Bytes, to: Method, log: &CallLog) -> Result<(), ProxyError> {
+        let reply = log.reply();
+        self.ids = std::mem::take(&mut self.ids).or(&reply.ids);
+        self.is_open = reply.state.is_some_and(|state| !is_terminal(state));
+        let read = match envelope::open(Protocol::V1, 200, json) {
+            Ok(Ok(task)) if to == Method::Get => {
+                task.into_object().and_then(|mut task| self.reply.push_task(&mut task))
+            }
+            Ok(Ok(result)) => self.reply.push(result),
+            Ok(Err(error)) => {
+                return Err(
+                    self.unanswered(format!("answered with error {}", error.code), &error.message)
+                );
+            }
+            Err(malformed) => Err(malformed),
+        };
+        read.map_err(|malformed| self.error(AgentProblem::Malformed(malformed)))
+    }
+
+    fn unanswered(&self, how: String, words: &str) -> ProxyError {
+        self.error(AgentProblem::Unanswered { how, words: excerpt(words.trim(), 500) })
+    }
+
+    fn error(&self, problem: AgentProblem) -> ProxyError {
+        self.agent().error(problem).into()
+    }
+
+    fn agent(&self) -> &Arc<Agent> {
+        &self.request.as_ref().expect("a response follows its message").agent
+    }
+}
+
+impl Drop for TaskClient {
+    fn drop(&mut self) {
+        let Some(request) = self.request.take().filter(|_| self.is_open || self.opening.is_some())
+        else {
+            return;
+        };
+        let (opening, ids) = (self.opening.take(), self.ids.clone());
+        tokio::spawn(async move {
+            let ids = match opening {
+                Some(opening) => timeout(GRACE, opening).await.ok()?.ok()?.1,
+                None => ids,
+            };
+            ids.task.as_ref()?;
+            about_task(request, Method::Cancel, &ids).await.ok().map(drop)
+        });
+    }
+}
+
+async fn about_task(
+    request: UpstreamRequest,
+    method: Method,
+    ids: &Ids,
+) -> Result<UpstreamResponse, ProxyError> {
+    let envelope = Envelope::own();
+    let call = Call::compose(&envelope, method, json!({ "id": ids.task }).into())?;
+    let prepared = request.prepare(&call, &envelope, ids, None)?;
+    Ok(request.forward(&call, prepared).await?)
+}
+
+fn is_refused_method(response: &UpstreamResponse) -> bool {
+    let Content::Whole(json, reply) = &response.content else { return false };
+    let code = || Some(envelope::open(Protocol::V1, 200, json).ok()?.err()?.code);
+    reply.is_error && matches!(code(), Some(METHOD_NOT_FOUND | UNSUPPORTED_OPERATION))
+}

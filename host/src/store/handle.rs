@@ -1,0 +1,40 @@
+//! The store as the rest of the program holds it.
+
+use std::sync::Arc;
+
+use super::commit::Committer;
+use super::database::{Database, Purpose};
+use super::log::DecisionLog;
+use crate::config::StoreLocation;
+
+pub struct Store {
+    /// For what needs neither of the two queues.
+    pub database: Arc<Database>,
+    pub committer: Committer,
+    pub decisions: DecisionLog,
+}
+
+impl Store {
+    /// Connects only when first used, so a store that is down does not stop the proxy.
+    pub fn open(location: &StoreLocation, purpose: Purpose) -> anyhow::Result<Self> {
+        let database = Arc::new(Database::open(location, purpose)?);
+        Ok(Self {
+            committer: Committer::start(&database),
+            decisions: DecisionLog::start(&database),
+            database,
+        })
+    }
+
+    /// Logs what is about to be lost, as the process exits.
+    pub fn log_unwritten(&self) {
+        let (owners, decisions) = (self.committer.pending_owners(), self.decisions.pending());
+        if owners > 0 || decisions > 0 {
+            tracing::error!(owners, decisions, "records that the store did not take are lost");
+        }
+    }
+
+    /// Waits until everything handed over so far has been written, or has failed to be.
+    pub async fn flush(&self) {
+        tokio::join!(self.committer.flush(), self.decisions.flush());
+    }
+}

@@ -1,0 +1,72 @@
+//! Compresses a decision's JSON, most of which is the same for every message, with LZ4.
+//!
+//! The dictionaries are part of the store's format, so they never change. Other ones would need
+//! another [`FORMAT`].
+
+use lz4_flex::block;
+use serde::Serialize;
+
+/// The first byte of what is packed.
+const FORMAT: u8 = 1;
+
+const RECORD: &str = concat!(
+    r#""caller":"token:","method":"SendStreamingMessage","caller_protocol":"0.3","action":"transcode","#,
+    r#""error":{"reason":"AGENT_ERROR","message":"the agent answered with an error"},"#,
+    r#"{"modality":"image","media_type":"image/png"},{"modality":"audio","media_type":"audio/wav","#,
+    r#"{"request_id":"","at_ms":1,"agent":"","member":null,"caller":null,"method":"SendMessage","#,
+    r#""caller_protocol":"1.0","agent_protocol":"1.0","experiment":null,"arm":null,"priority":null,"#,
+    r#""policy":"","fell_back":null,"reason":"native where the card accepts the part","#,
+    r#""parts":[{"modality":"text","media_type":"text/plain","filename":null,"size":0,"#,
+    r#""action":"native","transcoder":null}],"context_id":"","task_id":"","state":"completed","#,
+    r#""error":null,"latency_ms":0,"transcoding_ms":0.0,"bytes":{"received":0,"forwarded":0,"#,
+    r#""replied":0},"shadow":null}"#,
+);
+
+const RECORDING: &str = concat!(
+    r#"{"action":"transcode","detail":"image/png"},{"modality":"audio","media_type":"audio/wav","#,
+    r#"{"settings":"{}","decided":{"forward":{"agent":"","steps":[{"action":"native","detail":null}]}},"#,
+    r#""parts":[{"modality":"text","media_type":"text/plain","filename":null,"size":0,"#,
+    r#""transcoder":null}],"agents":[["",""]],"priority":null,"caller":null,"context_id":null,"#,
+    r#""accepted_output_modes":[],"answers":[],"captured":null}"#,
+);
+
+pub struct Dictionary(Vec<u8>);
+
+impl Dictionary {
+    /// It holds the row's own columns too, since the record repeats them.
+    pub fn of_record(request: &str, agent: &str, policy: Option<&str>) -> Self {
+        let own =
+            [RECORD, "{\"request_id\":\"", request, "\",\"agent\":\"", agent, "\",\"policy\":\""];
+        Self([&own[..], &[policy.unwrap_or_default()]].concat().concat().into())
+    }
+
+    pub fn of_recording() -> Self {
+        Self(RECORDING.into())
+    }
+
+    pub fn pack(&self, value: &impl Serialize) -> Vec<u8> {
+        let mut json = Vec::with_capacity(1024);
+        serde_json::to_writer(&mut json, value).expect("it is plain data");
+        [&[FORMAT], &block::compress_prepend_size_with_dict(&json, &self.0)[..]].concat()
+    }
+
+    /// The JSON, unless it is damaged or of a later format.
+    pub fn unpack(&self, packed: &[u8]) -> Option<String> {
+        let json =
+            block::decompress_size_prepended_with_dict(packed.strip_prefix(&[FORMAT])?, &self.0);
+        String::from_utf8(json.ok()?).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sha2::{Digest, Sha256};
+
+    use super::*;
+
+    #[test]
+    fn the_dictionaries_are_those_that_stored_rows_were_packed_with() {
+        let both = [Dictionary::of_record("r", "a", Some("p")).0, Dictionary::of_recording().0];
+        assert_eq!(hex::encode(&Sha256::digest(both.concat())[..8]), "2178df3c4ef3f305");
+    }
+}

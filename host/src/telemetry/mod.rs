@@ -1,0 +1,9 @@
+//! Metrics, spans and the log. None of them ever waits for its reader.
+
+pub mod log;
+mod metrics;
+pub mod otlp;
+mod trace;
+
+pub use metrics::{CallSample, Metrics, PolicyResult, PolicySeries, RouteSeries};
+pub use trace::Span;

@@ -1,0 +1,66 @@
+//! Why a call to an agent came to nothing.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use bytesize::ByteSize;
+use http::StatusCode;
+
+use crate::a2a::json::TranslateError;
+use crate::net::client::SendError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum UpstreamError {
+    #[error("agent {agent} {problem}")]
+    Agent { agent: String, problem: AgentProblem },
+    #[error("the request cannot be translated for the agent: {0}")]
+    Request(TranslateError),
+    #[error("the agent's reply cannot be translated: {error}")]
+    Reply { error: TranslateError, reply: Bytes },
+    #[error("the task has ended, so it has no updates")]
+    TaskEnded,
+}
+
+impl UpstreamError {
+    pub(super) fn in_reply(error: TranslateError, reply: &Bytes) -> Self {
+        Self::Reply { error, reply: reply.clone() }
+    }
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum AgentProblem {
+    #[error("is unreachable: {0}")]
+    Unreachable(String),
+    #[error("timed out after {}", humantime::format_duration(*.0))]
+    Timeout(Duration),
+    #[error("broke off the connection: {0}")]
+    BrokeOff(String),
+    #[error("answered HTTP {status} with {content}, not with an A2A response")]
+    NotA2a { status: StatusCode, content: String },
+    #[error("answered HTTP {0} where it should take calls; check its `url`, or set its `endpoint`")]
+    NoEndpoint(StatusCode),
+    #[error("sent a reply larger than the limit of {0} (limits.reply)")]
+    TooLarge(ByteSize),
+    #[error("has no usable card: {0}")]
+    Card(String),
+    #[error(
+        "offers only {0}, which modalgate does not speak; set its `protocol` if it speaks more"
+    )]
+    NoInterface(String),
+    #[error("refused the proxy's credentials with HTTP {}; check its `token`", .0.as_u16())]
+    Credentials(StatusCode),
+    #[error("sent a reply in which {0}")]
+    Malformed(TranslateError),
+    /// Its `words` may quote the message, so the caller gets them and the records do not.
+    #[error("{how}")]
+    Unanswered { how: String, words: String },
+}
+
+impl From<SendError> for AgentProblem {
+    fn from(error: SendError) -> Self {
+        match error {
+            SendError::Unreachable(cause) => Self::Unreachable(cause),
+            SendError::BrokeOff(cause) => Self::BrokeOff(cause),
+        }
+    }
+}

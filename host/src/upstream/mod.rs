@@ -1,0 +1,22 @@
+//! An agent as the proxy calls it: its card, connections and health, and a call's request, response
+//! and stream.
+//!
+//! It never sees a call's log.
+
+mod agent;
+mod card;
+mod error;
+pub mod headers;
+mod health;
+mod request;
+mod response;
+mod stream;
+mod transport;
+
+pub use agent::{Agent, discover_members};
+pub use error::{AgentProblem, UpstreamError};
+pub use headers::Downstream;
+pub use health::InFlight;
+pub use request::{Prepared, UpstreamRequest, pauses};
+pub use response::{Content, UpstreamResponse};
+pub use stream::EventStream;

@@ -1,0 +1,254 @@
+//! A call's way from the proxy to one agent: as it came, or translated.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use tokio::time::{sleep, timeout};
+
+use super::agent::Agent;
+use super::card::CardState;
+use super::error::{AgentProblem, UpstreamError};
+use super::headers::Downstream;
+use super::response::{Content, UpstreamResponse};
+use super::stream::ReplyLimits;
+use crate::a2a::call::Call;
+use crate::a2a::card::Endpoint;
+use crate::a2a::envelope::Envelope;
+use crate::a2a::ids::Ids;
+use crate::a2a::protocol::{Method, Protocol};
+use crate::a2a::reply::{Reply, is_terminal};
+use crate::a2a::rest::Request;
+use crate::a2a::splice::Written;
+use crate::a2a::translate::{self, Translator};
+use crate::config::Limits;
+use crate::net::buffer;
+use crate::net::client::Address;
+use crate::telemetry::Span;
+
+/// The pauses between questions about a task that is being waited for: short at first.
+pub fn pauses() -> impl Iterator<Item = Duration> {
+    std::iter::successors(Some(50), |pause| Some(1000.min(pause * 2))).map(Duration::from_millis)
+}
+
+#[derive(Clone)]
+pub struct UpstreamRequest {
+    pub agent: Arc<Agent>,
+    card: Arc<CardState>,
+    /// An index into the card's endpoints.
+    endpoint: usize,
+    headers: HeaderMap,
+    query: Option<String>,
+    /// Whether the proxy's credentials stand in for the caller's.
+    is_vouched: bool,
+    limits: ReplyLimits,
+}
+
+/// A body that is ready to go, and what translates its reply if that needs it.
+pub struct Prepared {
+    request: Request,
+    translator: Option<Box<Translator>>,
+}
+
+impl Prepared {
+    pub fn length(&self) -> u64 {
+        self.request.body.iter().map(|piece| piece.len() as u64).sum()
+    }
+}
+
+impl UpstreamRequest {
+    pub fn new(
+        agent: Arc<Agent>,
+        from: &Downstream<'_>,
+        limits: &Limits,
+    ) -> Result<Self, UpstreamError> {
+        let card = agent.card_state();
+        let endpoint = Endpoint::nearest(&card.endpoints, from.protocol)
+            .and_then(|nearest| card.endpoints.element_offset(nearest))
+            .ok_or_else(|| agent.error(card.lacks_interface()))?;
+        let to = card.endpoints[endpoint].protocol;
+        let keys = card.card.as_ref().map_or(&[][..], |card| &card.key_headers);
+        Ok(Self {
+            headers: from.headers_for(to, keys),
+            query: from.query_for(to, keys),
+            is_vouched: from.caller.is_some(),
+            limits: ReplyLimits::new(limits),
+            agent,
+            card,
+            endpoint,
+        })
+    }
+
+    pub fn trace(&mut self, span: &Span) {
+        span.inject(&mut self.headers);
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.endpoint().protocol
+    }
+
+    fn endpoint(&self) -> &Endpoint {
+        &self.card.endpoints[self.endpoint]
+    }
+
+    /// `parts` stand in place of the message's own, if the plan changed any.
+    pub fn prepare(
+        &self,
+        call: &Call,
+        envelope: &Envelope,
+        ids: &Ids,
+        parts: Option<Vec<Written>>,
+    ) -> Result<Prepared, UpstreamError> {
+        let Endpoint { protocol: to, tenant, .. } = self.endpoint();
+        let own_parts = || call.parts();
+        // The streams, states and cancellations of a flat agent are not those of 0.1.
+        let is_odd = *to == Protocol::Flat && (call.method.streams() || call.method.is_shared());
+        let is_like = call.protocol.is_like(*to) && !is_odd;
+        // In REST, all but a message is rebuilt, since its path and query have been read as params.
+        if !is_like || tenant.is_some() || (*to == Protocol::Rest && !call.method.sends()) {
+            let mut translator = Translator::new(call, envelope, *to, ids, tenant.as_deref());
+            let mut request = translator
+                .request(call, parts.unwrap_or_else(own_parts))
+                .map_err(UpstreamError::Request)?;
+            request.body = request.body.into_iter().map(buffer::counted).collect();
+            return Ok(Prepared { request, translator: (!is_like).then(|| translator.into()) });
+        }
+        let body = match (&call.message, parts.or_else(|| (*to == Protocol::Flat).then(own_parts)))
+        {
+            (Some(message), Some(parts)) => message.with_parts(
+                &call.body,
+                translate::parts(parts, *to).map_err(UpstreamError::Request)?,
+            ),
+            _ => vec![call.body.clone()],
+        };
+        let request = if *to == Protocol::Rest {
+            Request::message(call.method, body)
+        } else {
+            Request::json_rpc(body)
+        };
+        Ok(Prepared { request, translator: None })
+    }
+
+    /// Whether the agent has the task in `ids`.
+    pub async fn has_task(
+        &self,
+        call: &Call,
+        envelope: &Envelope,
+        ids: &Ids,
+    ) -> Result<bool, UpstreamError> {
+        let request = Translator::new(call, envelope, self.protocol(), ids, None).get();
+        match self
+            .clone()
+            .forward(
+                call,
+                Prepared { request: request.map_err(UpstreamError::Request)?, translator: None },
+            )
+            .await?
+            .content
+        {
+            Content::Whole(_, reply) => Ok(reply.state.is_some_and(|it| it != "unspecified")),
+            Content::Unusable(error, _) => Err(error),
+            Content::Stream(_) => Ok(true),
+        }
+    }
+
+    /// A plain reply is read whole within the agent's deadline; a stream only has to open.
+    pub async fn forward(
+        mut self,
+        call: &Call,
+        Prepared { request, translator }: Prepared,
+    ) -> Result<UpstreamResponse, UpstreamError> {
+        let patience = self.agent.config.timeout;
+        let response = match translator {
+            Some(translator) => {
+                Box::pin(timeout(patience, self.translate(call, request, *translator))).await
+            }
+            None => {
+                let headers = std::mem::take(&mut self.headers);
+                timeout(patience, self.send_with(headers, request)).await
+            }
+        };
+        response.unwrap_or_else(|_| Err(self.agent.error(AgentProblem::Timeout(patience))))
+    }
+
+    /// Gives the caller the behaviour of its own generation, where the agent's differs.
+    async fn translate(
+        &self,
+        call: &Call,
+        request: Request,
+        mut translator: Translator,
+    ) -> Result<UpstreamResponse, UpstreamError> {
+        let get = |translator: &Translator| translator.get().map_err(UpstreamError::Request);
+        let mut opening = Vec::new();
+        // In 1.0 a subscription opens with the task, and is refused for one that has ended.
+        if call.method == Method::Subscribe
+            && call.protocol.is_current()
+            && !self.protocol().is_current()
+        {
+            let response = self.send(get(&translator)?).await?;
+            match &response.content {
+                Content::Whole(_, reply) if reply.state.is_some_and(is_terminal) => {
+                    return Err(UpstreamError::TaskEnded);
+                }
+                Content::Whole(task, reply) if !reply.is_error => {
+                    opening = translator
+                        .opening(task)
+                        .map_err(|error| UpstreamError::in_reply(error, task))?;
+                }
+                _ => return Ok(response.translated(translator, call, self.protocol(), opening)),
+            }
+        } else if translator.needs_recall(call)
+            && let Content::Whole(task, Reply { is_error: false, .. }) =
+                self.send(get(&translator)?).await?.content
+        {
+            translator.recall(&task).map_err(|error| UpstreamError::in_reply(error, &task))?;
+        }
+        let mut response = self.send(request).await?;
+        // A 0.1 agent cannot be told to wait, and may answer while it is still at work.
+        let is_active = |response: &UpstreamResponse| matches!(&response.content, Content::Whole(_, it) if it.is_active());
+        for pause in pauses() {
+            if !(translator.waits() && self.protocol().is_01() && is_active(&response)) {
+                break;
+            }
+            sleep(pause).await;
+            response = self.send(get(&translator)?).await?;
+        }
+        Ok(response.translated(translator, call, self.protocol(), opening))
+    }
+
+    async fn send(&self, request: Request) -> Result<UpstreamResponse, UpstreamError> {
+        self.send_with(self.headers.clone(), request).await
+    }
+
+    async fn send_with(
+        &self,
+        headers: HeaderMap,
+        request: Request,
+    ) -> Result<UpstreamResponse, UpstreamError> {
+        let error = |problem| self.agent.error(problem);
+        let address = match &self.card.addresses[self.endpoint] {
+            Some(address) if request.is_at_endpoint() && self.query.is_none() => {
+                Cow::Borrowed(address)
+            }
+            _ => {
+                let url = request.url(&self.endpoint().url, self.query.as_deref());
+                Cow::Owned(Address::new(&url).map_err(|it| error(it.into()))?)
+            }
+        };
+        let verb = request.verb.parse().expect("the routes' verbs are valid");
+        let response = self
+            .agent
+            .transport
+            .send(verb, &address, headers, request.body)
+            .await
+            .map_err(error)?;
+        // The caller's credentials were good, and it cannot mend the proxy's.
+        if response.status() == StatusCode::UNAUTHORIZED && self.is_vouched {
+            return Err(error(AgentProblem::Credentials(response.status())));
+        }
+        UpstreamResponse::receive(response, &self.agent, self.protocol(), self.limits)
+            .await
+            .map_err(error)
+    }
+}

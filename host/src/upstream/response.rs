@@ -1,0 +1,192 @@
+//! An agent's answer: read as far as it must be before the caller hears anything.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::{CONTENT_TYPE, ETAG, HeaderValue};
+use http::response::Parts;
+use serde_json::Value;
+
+use super::agent::Agent;
+use super::error::{AgentProblem, UpstreamError};
+use super::stream::{EventStream, ReplyLimits, Source};
+use super::{card, headers};
+use crate::a2a::VERSION_HEADER;
+use crate::a2a::call::Call;
+use crate::a2a::card::Card;
+use crate::a2a::envelope::{self, Envelope};
+use crate::a2a::error::excerpt;
+use crate::a2a::json::Json;
+use crate::a2a::protocol::Protocol;
+use crate::a2a::reply::Reply;
+use crate::a2a::scanner::is_dense;
+use crate::a2a::translate::Translator;
+use crate::net::body::{self, ReadError, Room};
+use crate::net::client::PooledBody;
+use crate::net::{buffer, offload};
+
+const EVENT_STREAM: &str = "text/event-stream";
+
+pub struct UpstreamResponse {
+    pub head: Parts,
+    pub content: Content,
+}
+
+pub enum Content {
+    /// What the caller gets, and what the agent said in it.
+    Whole(Bytes, Reply),
+    Stream(Box<EventStream>),
+    /// The head is kept for its `Retry-After`, and the reply for the ids in it.
+    Unusable(UpstreamError, Option<Reply>),
+}
+
+impl UpstreamResponse {
+    /// A result that the proxy gives in an agent's place.
+    pub fn own(envelope: &Envelope, result: Json) -> Self {
+        let content = Content::Whole(envelope.result(result), Reply::default());
+        let mut head = http::Response::new(()).into_parts().0;
+        head.headers.insert(CONTENT_TYPE, headers::json_type(envelope.protocol));
+        Self { head, content }
+    }
+
+    /// Whether it is the agent's verdict on the credentials that it got.
+    pub fn is_about_credentials(&self) -> bool {
+        is_about_credentials(self.head.status)
+    }
+
+    /// Whether its content is events, even if they came whole.
+    pub fn is_events(&self) -> bool {
+        self.head.status.is_success() && headers::content_type(&self.head.headers) == EVENT_STREAM
+    }
+
+    pub(super) async fn receive(
+        response: http::Response<PooledBody>,
+        agent: &Arc<Agent>,
+        protocol: Protocol,
+        limits: ReplyLimits,
+    ) -> Result<Self, AgentProblem> {
+        let (head, mut body) = response.into_parts();
+        let (content_type, status) = (headers::content_type(&head.headers), head.status);
+        if content_type == EVENT_STREAM && status.is_success() {
+            let stream = EventStream::new(Source::new(agent.clone(), protocol, body, limits));
+            return Ok(Self { head, content: Content::Stream(stream.into()) });
+        }
+        let bytes =
+            body::read(&mut body, limits.most.0, Room::Wait(limits.room), agent.config.timeout)
+                .await
+                .map_err(|error| match error {
+                    ReadError::TooLarge | ReadError::NoRoom => AgentProblem::TooLarge(limits.most),
+                    ReadError::Stalled => AgentProblem::Timeout(agent.config.timeout),
+                    ReadError::Broken(cause) => AgentProblem::BrokeOff(cause),
+                })?;
+        if is_dense(&bytes) {
+            offload::leave_worker().await;
+        }
+        let reply = match protocol {
+            Protocol::Rest if bytes.is_empty() && status == StatusCode::NO_CONTENT => {
+                Some(Reply::default())
+            }
+            // In REST any object passes for a result, so the status has to agree.
+            Protocol::Rest => {
+                Reply::parse(&bytes, protocol).filter(|it| it.is_error || status.is_success())
+            }
+            _ => Reply::parse(&bytes, protocol),
+        };
+        let content = match reply {
+            // The agent's verdict on the caller's credentials is relayed in whatever form it takes.
+            _ if is_about_credentials(status) => {
+                Content::Whole(bytes, Reply { is_error: true, ..Reply::default() })
+            }
+            Some(reply) if !status.is_redirection() => Content::Whole(bytes, reply),
+            _ if matches!(status, StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) => {
+                Content::Unusable(agent.error(AgentProblem::NoEndpoint(status)), None)
+            }
+            _ => {
+                let content = match content_type.as_str() {
+                    _ if bytes.is_empty() => "an empty body".into(),
+                    "" => "a body of no type".into(),
+                    "text/html" => "an HTML page (text/html)".into(),
+                    other => format!("a body of type {}", excerpt(other, 80)),
+                };
+                Content::Unusable(agent.error(AgentProblem::NotA2a { status, content }), None)
+            }
+        };
+        Ok(Self { head, content })
+    }
+
+    /// The answer in the protocol of `call`. `opening` are events that go before the agent's.
+    pub(super) fn translated(
+        self,
+        mut translator: Translator,
+        call: &Call,
+        from: Protocol,
+        opening: Vec<Bytes>,
+    ) -> Self {
+        let Self { mut head, content } = self;
+        head.headers.remove(ETAG);
+        head.headers.remove(VERSION_HEADER);
+        headers::rename_extensions(&mut head.headers, from, call.protocol);
+        let content = match content {
+            Content::Stream(stream) => {
+                Content::Stream(stream.translated(translator, opening).into())
+            }
+            // An agent may answer a request for a stream all at once.
+            Content::Whole(bytes, reply) if call.method.streams() && !reply.is_error => {
+                match translator.whole_stream(&bytes) {
+                    Ok(events) => {
+                        head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM));
+                        Content::Whole(
+                            buffer::counted([opening, events].concat().concat().into()),
+                            reply,
+                        )
+                    }
+                    Err(error) => {
+                        Content::Unusable(UpstreamError::in_reply(error, &bytes), Some(reply))
+                    }
+                }
+            }
+            Content::Whole(bytes, reply) if !is_about_credentials(head.status) => {
+                match translator.reply(head.status.as_u16(), &bytes) {
+                    Ok((status, translated)) => {
+                        head.status = StatusCode::from_u16(status).unwrap_or(head.status);
+                        head.headers.insert(CONTENT_TYPE, headers::json_type(call.protocol));
+                        Content::Whole(buffer::counted(translated), reply)
+                    }
+                    Err(error) => {
+                        Content::Unusable(UpstreamError::in_reply(error, &bytes), Some(reply))
+                    }
+                }
+            }
+            other => other,
+        };
+        Self { head, content }
+    }
+
+    /// Replaces the card that is this answer's result.
+    pub fn with_card(
+        mut self,
+        envelope: &Envelope,
+        served: impl FnOnce(&Card) -> Value,
+    ) -> Result<Self, AgentProblem> {
+        match &mut self.content {
+            Content::Whole(bytes, _) if bytes.len() as u64 > card::MAX_BYTES => {
+                return Err(AgentProblem::Card("it is larger than 1 MiB".into()));
+            }
+            Content::Whole(bytes, Reply { is_error: false, .. }) => {
+                let result =
+                    envelope::open(envelope.protocol, 200, bytes).ok().and_then(Result::ok);
+                let card = Card::from_value(result.and_then(|it| it.read()).unwrap_or_default());
+                *bytes = envelope.result(served(&card.map_err(AgentProblem::Card)?).into());
+                self.head.headers.remove(ETAG);
+            }
+            Content::Stream(_) => return Err(AgentProblem::Card("it came as a stream".into())),
+            Content::Whole(..) | Content::Unusable(..) => {}
+        }
+        Ok(self)
+    }
+}
+
+fn is_about_credentials(status: StatusCode) -> bool {
+    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+}
