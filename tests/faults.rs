@@ -1,4 +1,4 @@
-//! Shutdown, agents that hang up, and a full disk.
+//! Shutdown, agents that hang up, a full disk, a stuck log, and limits that the system sets.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -142,4 +142,70 @@ async fn a_log_that_cannot_be_written_fails_no_call() {
         async || http.post(format!("{url}/agents/a")).json(&message(&[text("hi")])).send().await;
     let reply = eventually("the proxy answers", async || send().await.ok()).await;
     assert_has(&reply.text().await.unwrap(), "TASK_STATE_COMPLETED");
+}
+
+#[tokio::test]
+async fn a_log_that_nobody_reads_holds_up_neither_traffic_nor_a_stop() {
+    let (agent, ports) = (Agent::text_only().await, [closed_port(), closed_port()]);
+    let folder = Folder::with(&[(
+        "modalgate.toml",
+        &agent.config("policy = 'unruly'\npolicy_timeout = '1h'"),
+    )]);
+    folder.write("policies/unruly.wasm", &*guests::UNRULY);
+    let mut command = modalgate();
+    command.arg("serve").current_dir(folder.path("")).stderr(Stdio::piped());
+    for (flag, (reserved, url)) in ["--listen", "--admin-listen"].iter().zip(&ports) {
+        reserved.set_reuseaddr(true).unwrap();
+        command.args([flag, &*url.replace("http://", "")]);
+    }
+    let mut proxy = tokio::process::Command::from(command).kill_on_drop(true).spawn().unwrap();
+
+    let (http, [(_, url), (_, admin)]) =
+        (reqwest::Client::builder().no_proxy().build().unwrap(), &ports);
+    let wordy = guests::order("log", Some(&"x".repeat(50_000)), &[text("hi")]);
+    let send = || http.post(format!("{url}/agents/a")).json(&wordy);
+    eventually("the proxy answers", async || send().send().await.ok()).await;
+    for _ in 0..200 {
+        Reply::to(send()).await.received();
+    }
+    let metrics = Reply::to(http.get(format!("{admin}/metrics"))).await.text;
+    let dropped =
+        metrics.lines().find_map(|it| it.strip_prefix("modalgate_dropped_log_lines_total "));
+    assert!(dropped.unwrap().parse::<u32>().unwrap() > 0);
+
+    run(Command::new("kill").arg(proxy.id().unwrap().to_string()));
+    assert!(eventually("it exits", async || proxy.try_wait().unwrap()).await.success());
+}
+
+async fn under_ulimit(limit: &str, config: &str) -> Proxy {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("modalgate.toml"), config).unwrap();
+    let mut command = Command::new("bash");
+    command
+        .args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#)])
+        .arg(modalgate().get_program());
+    Proxy::launch(folder.into(), &mut command).await
+}
+
+#[tokio::test]
+async fn routing_goes_on_when_the_store_reaches_the_limit_on_a_files_size() {
+    let proxy = under_ulimit("-f 600", &split(&Agent::text_only().await, 1, 1)).await;
+    until("the store fails", async || {
+        proxy.as_unit("u").await.received();
+        proxy.metric("store_error").await == 1
+    })
+    .await;
+    proxy.as_unit("u").await.received();
+}
+
+#[tokio::test]
+async fn policies_run_under_a_limit_on_address_space() {
+    let config = Agent::text_only().await.config("policy = 'text-bottleneck'");
+    let proxy = under_ulimit("-v 8000000", &config).await;
+    proxy.logged("ulimit -v").await;
+    for reply in
+        futures_util::future::join_all((0..50).map(|_| proxy.post(message(&[data()])))).await
+    {
+        assert_eq!(reply.received()[0]["text"], r#"{"order":7}"#);
+    }
 }

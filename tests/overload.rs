@@ -6,18 +6,13 @@ use std::time::Duration;
 use axum::Json;
 use axum::routing::post;
 use futures_util::future::select_all;
+use futures_util::{FutureExt, StreamExt, stream};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::support::guests::{order, with_unruly};
 use crate::support::*;
-
-#[track_caller]
-fn assert_overloaded(reply: &Reply, cause: &str) {
-    assert_eq!((reply.status, reply.header("retry-after")), (503, "1"), "{}", reply.text);
-    reply.assert_error(-32603, cause);
-}
 
 async fn begin(proxy: &Proxy, length: usize, body: &str) -> TcpStream {
     let mut stream = TcpStream::connect(proxy.url.replace("http://", "")).await.unwrap();
@@ -27,12 +22,8 @@ async fn begin(proxy: &Proxy, length: usize, body: &str) -> TcpStream {
     stream
 }
 
-async fn buffered(proxy: &Proxy) -> usize {
-    let metrics = proxy.metrics().await;
-    metrics
-        .lines()
-        .find_map(|line| line.strip_prefix("modalgate_buffered_bytes ")?.parse().ok())
-        .unwrap()
+async fn buffered(proxy: &Proxy) -> u64 {
+    proxy.metric("buffered_bytes").await
 }
 
 #[tokio::test]
@@ -56,13 +47,11 @@ async fn large_bodies_share_one_limit_and_small_ones_always_pass() {
     let _promised = begin(&proxy, 999_000, "{").await;
     let meanwhile = async {
         until("the first body is held", async || buffered(&proxy).await > 600_000).await;
-        assert_overloaded(&proxy.post(large("more")).await, "limits.buffered");
-        let chunks =
-            futures_util::stream::iter([Ok::<_, std::io::Error>(large("more").to_string())]);
-        assert_overloaded(
-            &Reply::to(proxy.request("a").body(reqwest::Body::wrap_stream(chunks))).await,
-            "limits.buffered",
-        );
+        proxy.post(large("more")).await.assert_overloaded("limits.buffered");
+        let chunks = stream::iter([Ok::<_, std::io::Error>(large("more").to_string())]);
+        Reply::to(proxy.request("a").body(reqwest::Body::wrap_stream(chunks)))
+            .await
+            .assert_overloaded("limits.buffered");
         proxy.send(&[text("small")]).await.received();
         gate.add_permits(1);
     };
@@ -73,21 +62,45 @@ async fn large_bodies_share_one_limit_and_small_ones_always_pass() {
 
 #[tokio::test]
 async fn an_open_stream_does_not_hold_its_request() {
-    let events = || futures_util::stream::pending::<std::io::Result<String>>();
+    let gate = Arc::new(Semaphore::new(0));
+    let waiting = gate.clone();
     let endpoint = post(async move |_: String| {
-        ([("content-type", "text/event-stream")], axum::body::Body::from_stream(events()))
+        waiting.acquire().await.unwrap().forget();
+        let task =
+            json!({ "id": "t", "contextId": "c", "status": { "state": "TASK_STATE_WORKING" } });
+        let event = json!({ "jsonrpc": "2.0", "id": "call-1", "result": { "task": task } });
+        let events = stream::iter([Ok::<_, std::io::Error>(format!("data: {event}\n\n"))]);
+        let events = axum::body::Body::from_stream(events.chain(stream::pending()));
+        ([("content-type", "text/event-stream")], events)
     });
-    let proxy = Proxy::before(&serve_agent(&[], endpoint).await, "").await;
-    let call = streamed(message(&[text(&"a".repeat(500_000))]));
-    let _open = proxy.request("a").json(&call).send().await.unwrap();
-    until("the request is let go", async || buffered(&proxy).await == 0).await;
+    let agent = serve_agent(&[], endpoint).await;
+    let large = "a".repeat(500_000);
+    let current = streamed(message(&[text(&large)]));
+    let parts = [json!({ "kind": "text", "text": large })];
+    let old = json!({ "message": { "messageId": "m", "role": "user", "parts": parts } });
+    let translated = call("message/stream", old);
+
+    for more in ["", "failures = 'saved'"] {
+        let proxy = Proxy::start(&format!("{more}\n{}", agent.config(""))).await;
+        for call in [&current, &translated] {
+            let held = async {
+                until("the request is held", async || buffered(&proxy).await > 500_000).await;
+                gate.add_permits(1);
+            };
+            let request = proxy.http.post(format!("{}/agents/a", proxy.url)).json(call);
+            let mut open = tokio::join!(request.send(), held).0.unwrap();
+            assert_has(str::from_utf8(&open.chunk().await.unwrap().unwrap()).unwrap(), "working");
+            until("the request is let go", async || buffered(&proxy).await == 0).await;
+            assert!(open.chunk().now_or_never().is_none(), "the stream has ended");
+        }
+    }
 }
 
 #[tokio::test]
 async fn a_connection_over_the_limit_is_told_so_while_probes_still_answer() {
     let proxy = Proxy::before(&Agent::text_only().await, "[limits]\nconnections = 2").await;
     let held = [begin(&proxy, 9, "{").await, begin(&proxy, 9, "{").await];
-    assert_overloaded(&proxy.send(&[text("hi")]).await, "limits.connections");
+    proxy.send(&[text("hi")]).await.assert_overloaded("limits.connections");
     assert_eq!(Reply::to(proxy.http.get(format!("{}/readyz", proxy.admin))).await.status, 200);
     assert_has(&proxy.metrics().await, r#"outcome="overloaded"} 1"#);
     drop(held);
@@ -100,7 +113,7 @@ async fn a_policy_with_no_instance_to_spare_refuses_as_overload() {
         with_unruly(&Agent::text_only().await, "policy = 'unruly'\npolicy_timeout = '1h'").await;
     let stuck = (0..65).map(|_| Box::pin(proxy.post(order("sleep", None, &[text("hi")]))));
     let (first, _, rest) = select_all(stuck).await;
-    assert_overloaded(&first, "instances are in use");
+    first.assert_overloaded("instances are in use");
     drop(rest);
     until("the instances are free", async || proxy.send(&[text("hi")]).await.status == 200).await;
 }
@@ -125,7 +138,7 @@ async fn a_caller_who_stops_reading_is_dropped_and_its_agent_let_go() {
     let endpoint = post(async move || {
         let (held, released) = tokio::sync::oneshot::channel::<()>();
         ends.send(released).await.unwrap();
-        let events = futures_util::stream::repeat_with(move || {
+        let events = stream::repeat_with(move || {
             let _held = &held;
             Ok::<_, std::io::Error>(format!(": {}\n\n", "x".repeat(1 << 16)))
         });

@@ -2,12 +2,11 @@
 
 use std::sync::LazyLock;
 
-use super::{Agent, Proxy, Value, in_repository, json, message, script, sha256, with};
+use super::{Agent, Proxy, Value, in_repository, json, message, sha256, with};
 
-/// Built from `tests/guests/unruly`.
-pub static UNRULY: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    std::fs::read(script("build-guests", &["unruly"]).join("unruly.wasm")).unwrap()
-});
+/// Built from `tests/guests/unruly` by `scripts/build-policies`.
+pub static UNRULY: LazyLock<Vec<u8>> =
+    LazyLock::new(|| std::fs::read(in_repository("tests/guests/unruly.wasm")).unwrap());
 
 pub fn bundled(name: &str) -> Vec<u8> {
     std::fs::read(in_repository(&format!("policies/dist/{name}.wasm"))).unwrap()

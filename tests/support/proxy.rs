@@ -123,6 +123,13 @@ impl Proxy {
         Reply::to(self.http.get(format!("{}/metrics", self.admin))).await.text
     }
 
+    /// The value of a series, given without the `modalgate_` before its name.
+    pub async fn metric(&self, series: &str) -> u64 {
+        let (metrics, start) = (self.metrics().await, format!("modalgate_{series} "));
+        let value = metrics.lines().find_map(|line| line.strip_prefix(&start));
+        value.unwrap_or_else(|| panic!("no {series} in {metrics}")).parse().unwrap()
+    }
+
     pub fn signal(&self, name: &str) {
         run(Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.process.id())]));
     }
@@ -178,6 +185,14 @@ impl Proxy {
 
     pub async fn api(&self, path: &str) -> Value {
         Reply::to(self.http.get(format!("{}/api/v1/{path}", self.admin))).await.json
+    }
+
+    /// The most that has been resident at once.
+    pub fn peak_bytes(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()));
+        let status = status.unwrap();
+        let kib = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
+        kib.unwrap().parse::<usize>().unwrap() * 1024
     }
 
     pub fn resident_bytes(&self) -> usize {
@@ -239,6 +254,12 @@ impl Reply {
     pub fn received(&self) -> &Vec<Value> {
         let parts = &self.json["result"]["task"]["history"][0]["parts"];
         parts.as_array().unwrap_or_else(|| panic!("the agent did not answer: {self:?}"))
+    }
+
+    #[track_caller]
+    pub fn assert_overloaded(&self, cause: &str) {
+        assert_eq!((self.status, self.header("retry-after")), (503, "1"), "{}", self.text);
+        self.assert_error(-32603, cause);
     }
 
     #[track_caller]

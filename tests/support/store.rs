@@ -1,9 +1,12 @@
 //! A store that outlives proxies: a SQLite file, or a PostgreSQL server of the test's own.
 
+use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 
+use sqlx::{AnyConnection, Connection};
 use tempfile::TempDir;
 
 use super::{Proxy, run};
@@ -50,6 +53,36 @@ impl Store {
         ]));
         store.start();
         store
+    }
+
+    /// `sqlite` or `postgres`.
+    pub fn kind(&self) -> &str {
+        self.url.split_once(':').unwrap().0
+    }
+
+    /// Fills a store that no proxy has used from the `sqlite.db` or the `postgres.sql` in `fixture`.
+    pub fn load(&self, fixture: &Path) {
+        if let Some(file) = self.url.strip_prefix("sqlite://") {
+            // Not `copy`, which would keep the permissions of a read-only checkout.
+            std::fs::write(file, std::fs::read(fixture.join("sqlite.db")).unwrap()).unwrap();
+        } else {
+            // On standard input, since the folder's owner may not be able to read the checkout.
+            let dump = File::open(fixture.join("postgres.sql")).unwrap();
+            let flags = ["--no-psqlrc", "--set=ON_ERROR_STOP=1", &self.url];
+            run(self.tool("psql").args(flags).stdin(dump));
+        }
+    }
+
+    pub async fn connect(&self) -> AnyConnection {
+        sqlx::any::install_default_drivers();
+        AnyConnection::connect(&self.url).await.unwrap()
+    }
+
+    /// Keeps every other writer out of SQLite, until it is dropped.
+    pub async fn lock(&self) -> AnyConnection {
+        let mut connection = self.connect().await;
+        sqlx::raw_sql("BEGIN IMMEDIATE").execute(&mut connection).await.unwrap();
+        connection
     }
 
     pub fn start(&self) {

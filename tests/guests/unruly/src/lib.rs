@@ -21,6 +21,8 @@ impl Guest for Unruly {
         if settings.contains("spin_in_validate") {
             spin_for_ever();
         }
+        let settings: Value = serde_json::from_str(&settings).unwrap_or_default();
+        while settings["slow_until"].as_u64() > Some(wasip2::clocks::wall_clock::now().seconds) {}
         Ok(())
     }
 
@@ -39,6 +41,7 @@ impl Guest for Unruly {
         match order.as_deref().unwrap_or_default() {
             "loop" => spin_for_ever(),
             "sleep" => wasip2::clocks::monotonic_clock::subscribe_duration(u64::MAX / 2).block(),
+            "work" => (0..20_000_000).for_each(|step| _ = black_box(step)),
             "memory" => hoard(),
             "stack" => plan.agent = descend(0),
             "flood-log" => loop {
