@@ -1,6 +1,7 @@
 """An agent that costs as little as it can: it reads a whole call, and answers as its path says.
 
 /small gives a short task, /echo the call's own message, and /stream one event and then silence.
+/uuid is /small with ids as real agents make them, which take more room and time.
 """
 
 import asyncio
@@ -9,9 +10,11 @@ import json
 import re
 import resource
 from typing import cast
+from uuid import uuid4
 
 CARD = json.dumps({"name": "bench", "defaultInputModes": ["text/plain", "audio/wav", "image/png"]}).encode()
 TASK = b'{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"t%d","contextId":"c%d","status":{"state":"TASK_STATE_%s"}}}}'
+UUID_TASK = TASK.replace(b"t%d", b"%s").replace(b"c%d", b"%s")
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
 STREAM = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: %s\n\n"
 NUMBERS = itertools.count()
@@ -43,6 +46,8 @@ class Connection(asyncio.Protocol):
             return STREAM % (TASK % (number, number, b"WORKING"))
         if self.head.startswith(b"POST /echo"):
             reply = b"".join(self.body).replace(b'"params"', b'"result"', 1)
+        elif self.head.startswith(b"POST /uuid"):
+            reply = UUID_TASK % (str(uuid4()).encode(), str(uuid4()).encode(), b"COMPLETED")
         else:
             reply = CARD if self.head.startswith(b"GET") else TASK % (number, number, b"COMPLETED")
         return HEAD % len(reply) + reply

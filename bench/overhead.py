@@ -1,30 +1,37 @@
-"""Measures what the proxy costs, beside nginx: processor time, latency and memory.
+"""Measures what the proxy costs, beside nginx and Envoy: processor time, latency, memory and room in the store.
 
 It runs on Linux, needs nginx and wrk, and sends traffic only to servers that it starts on loopback.
+scripts/bench installs those, and adds Envoy.
 """
 
+import argparse
 import base64
 import json
 import os
 import re
 import resource
 import socket
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from pathlib import Path
 from random import Random
 from urllib.parse import urlsplit
 
-from harness import HTTP, Proxy, arguments, call, heading, row, serve
+from harness import HTTP, Proxy, absolute, arguments, call, heading, row, running, serve
+from rivals import Side, check_filter, envoy, nginx
 
 HERE = Path(__file__).parent
+SECTIONS = ["processor", "latency", "memory", "store"]
 STREAMS = 5000
+# Enough that the pages of the store's empty tables add under 10 bytes to each.
+DECISIONS = 20_000
+HEADERS = {"Content-Type": "application/json", "A2A-Version": "1.0"}
 CONFIG = """
 [agents]
 small.url = "{agent}/small"
@@ -48,29 +55,6 @@ MESSAGES = {
     "330 kB": media_call(330_000),
     "3.3 MB": media_call(3_300_000),
 }
-
-
-@contextmanager
-def running(*command: str) -> Iterator["subprocess.Popen[bytes]"]:
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-
-
-@contextmanager
-def nginx(agent_port: int) -> Iterator[tuple[str, list[int]]]:
-    """Gives its URL and its workers."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    config = (HERE / "nginx.conf").read_text().replace("AGENT_PORT", str(agent_port)).replace("OWN_PORT", str(port))
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "nginx.conf").write_text(config)
-        with running("nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf") as master:
-            time.sleep(1)
-            workers = subprocess.check_output(["pgrep", "-P", str(master.pid)])
-            yield f"http://127.0.0.1:{port}", list(map(int, workers.split()))
 
 
 def wrk(url: str, body: bytes, seconds: int) -> dict[str, int]:
@@ -102,6 +86,27 @@ def cost(url: str, processes: list[int], body: bytes, seconds: int) -> float:
     requests = wrk(url, body, seconds)["requests"]
     time.sleep(0.5)  # For the last records to be written.
     return (processor_seconds(processes) - before) / requests * 1e6
+
+
+def processor_time(options: argparse.Namespace, config: str, rivals: dict[str, Side], proxy: Proxy) -> None:
+    def compare(name: str, ours: Proxy, path: str, body: bytes) -> None:
+        if "Envoy" in rivals:
+            check_filter(f"{rivals['Envoy'].url}/{path}", body)
+        sides = [*rivals.values(), Side(f"{ours.url}/agents", [ours.pid])]
+        rounds = [
+            [cost(f"{side.url}/{path}", side.processes, body, options.seconds) for side in sides]
+            for _ in range(options.rounds)
+        ]
+        *theirs, own = map(statistics.median, zip(*rounds, strict=True))
+        row(name, *(f"{it:,.0f} µs" for it in [*theirs, own]), *(f"{own / it:.2f} ×" for it in theirs))
+        check_sound(ours)
+
+    heading("Message", *rivals, "modalgate", *(f"× {name}" for name in rivals))
+    for name, body in MESSAGES.items():
+        compare(name, proxy, "small", body)
+    compare("330 kB, echoed", proxy, "echo", MESSAGES["330 kB"])
+    with serve(options.binary, EXPERIMENT + config) as experimenting:
+        compare("1 kB of text, in an experiment", experimenting, "small", MESSAGES["1 kB of text"])
 
 
 def light_load(bases: dict[str, str]) -> None:
@@ -151,6 +156,26 @@ def streams(proxy: Proxy) -> None:
         row(f"{STREAMS:,} open streams", resident(proxy))
 
 
+def stored(binary: str, agent: str, name: str, body: bytes) -> None:
+    """Counts the whole file, so indexes and the unused ends of pages too."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "state.db")
+        with (
+            serve(binary, f"store.url = 'sqlite://{file}'\nagents.support.url = '{agent}/uuid'\n") as proxy,
+            closing(HTTPConnection(urlsplit(proxy.url).netloc)) as connection,
+        ):
+            for _ in range(DECISIONS):
+                connection.request("POST", "/agents/support", body, HEADERS)
+                assert b"COMPLETED" in connection.getresponse().read()
+            check_sound(proxy)
+        with closing(sqlite3.connect(file)) as store:
+            store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            [(rows,)] = store.execute("SELECT count(*) FROM decisions")
+        if rows != DECISIONS:
+            raise SystemExit(f"the run does not count: {DECISIONS} messages left {rows} decisions")
+        row(name, f"{file.stat().st_size / rows:,.0f} bytes")
+
+
 def check_sound(proxy: Proxy) -> None:
     """A JSON-RPC error comes with status 200, so wrk cannot see one. Its last calls count as left."""
     metrics = HTTP.open(f"{proxy.admin}/metrics").read().decode()
@@ -164,6 +189,8 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--seconds", type=int, default=3, help="for each round")
     parser.add_argument("--rounds", type=int, default=5, help="of which the median counts")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS, help="the sections to run")
+    parser.add_argument("--envoy", nargs=2, type=absolute, metavar=("PROGRAM", "FILTER"), help="measure Envoy too")
     options = parser.parse_args()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with ExitStack() as stack:
@@ -171,34 +198,37 @@ def main() -> None:
         assert process.stdout
         port = int(process.stdout.readline())
         agent = f"http://127.0.0.1:{port}"
-        plain, workers = stack.enter_context(nginx(port))
-        proxy = stack.enter_context(serve(options.binary, CONFIG.format(agent=agent)))
+        config = CONFIG.format(agent=agent)
 
-        def compare(name: str, ours: Proxy, path: str, body: bytes) -> None:
-            sides = [(f"{plain}/{path}", workers), (f"{ours.url}/agents/{path}", [ours.pid])]
-            rounds = [[cost(*side, body, options.seconds) for side in sides] for _ in range(options.rounds)]
-            theirs, own = map(statistics.median, zip(*rounds, strict=True))
-            row(name, f"{theirs:,.0f} µs", f"{own:,.0f} µs", f"{own / theirs:.2f} ×")
-            check_sound(ours)
+        if {"processor", "latency"} & set(options.only):
+            rivals = {"nginx": stack.enter_context(nginx(port))}
+            if options.envoy:
+                rivals["Envoy"] = stack.enter_context(envoy(port, *options.envoy))
+            proxy = stack.enter_context(serve(options.binary, config))
+            before = machine_ticks()
+            if "processor" in options.only:
+                processor_time(options, config, rivals, proxy)
+            if "latency" in options.only:
+                if "Envoy" in rivals:
+                    check_filter(f"{rivals['Envoy'].url}/small", MESSAGES["330 kB"])
+                bases = {name: side.url for name, side in rivals.items()}
+                light_load({"Direct": agent, **bases, "modalgate": f"{proxy.url}/agents"})
+            stolen, ticks = (now - then for now, then in zip(machine_ticks(), before, strict=True))
+            print(f"\nThe hypervisor took {stolen / ticks:.1%} of the machine's time during those.")
 
-        before = machine_ticks()
-        heading("Message", "nginx", "modalgate", "Ratio")
-        for name, body in MESSAGES.items():
-            compare(name, proxy, "small", body)
-        compare("330 kB, echoed", proxy, "echo", MESSAGES["330 kB"])
-        with serve(options.binary, EXPERIMENT + CONFIG.format(agent=agent)) as experimenting:
-            compare("1 kB of text, in an experiment", experimenting, "small", MESSAGES["1 kB of text"])
+        if "memory" in options.only:
+            heading("State", "Resident memory")
+            if "processor" in options.only:
+                idle(proxy, "after those loads")
+            with serve(options.binary, config) as fresh:
+                idle(fresh, "after its start")
+                streams(fresh)
 
-        light_load({"Direct": agent, "nginx": plain, "modalgate": f"{proxy.url}/agents"})
-
-        stolen, ticks = (now - then for now, then in zip(machine_ticks(), before, strict=True))
-        print(f"\nThe hypervisor took {stolen / ticks:.1%} of the machine's time during those.")
-
-        heading("State", "Resident memory")
-        idle(proxy, "after those loads")
-        with serve(options.binary, CONFIG.format(agent=agent)) as fresh:
-            idle(fresh, "after its start")
-            streams(fresh)
+        if "store" in options.only:
+            heading("Message", "A decision in SQLite")
+            stored(options.binary, agent, "1 kB of text", MESSAGES["1 kB of text"])
+            # Content is not kept, so small files take as much room as large ones, and less time.
+            stored(options.binary, agent, "Text, audio and an image", media_call(3300))
 
 
 if __name__ == "__main__":
