@@ -1,0 +1,336 @@
+//! What a release left with its users, its stores and the components built for it, works as it did.
+
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use crate::support::experiment::total;
+use crate::support::guests::order;
+use crate::support::issuer::{Issuer, Key};
+use crate::support::*;
+
+on_both_stores!(
+    the_admin_api_says_all_that_the_release_said,
+    replay_finds_what_the_release_found,
+    a_recorded_conversation_keeps_its_arm_and_its_phase,
+    feedback_on_an_old_id_counts_in_its_phase_and_replaces_the_old_value,
+    a_task_keeps_its_owner_and_its_member,
+    a_0_1_caller_keeps_its_names,
+    a_new_decision_is_listed_before_the_old_ones,
+    a_rollback_unwinds_the_releases_pushes,
+);
+
+fn fixture(name: &str) -> PathBuf {
+    in_repository("tests/fixtures").join(name)
+}
+
+fn component(name: &str) -> Vec<u8> {
+    std::fs::read(fixture(&format!("{name}-1.1.0.wasm"))).unwrap()
+}
+
+/// This build, on a copy of the store that `write.py` had the release write.
+struct Upgraded {
+    proxy: Proxy,
+    agents: [(&'static str, Agent); 3],
+    /// The release's answers, and the ids of the calls that it served.
+    said: Value,
+}
+
+impl Upgraded {
+    async fn on(store: &Store) -> Self {
+        let kept = fixture("store-1");
+        store.load(&kept);
+        let said = std::fs::read_to_string(kept.join(store.kind()).with_extension("json")).unwrap();
+
+        let folder = TempDir::new().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        std::fs::copy(kept.join("modalgate.toml"), path("modalgate.toml")).unwrap();
+        std::fs::create_dir(path("policies")).unwrap();
+        std::fs::write(path("policies/threshold.wasm"), component("priority-threshold")).unwrap();
+        std::fs::write(path("policies/unruly.wasm"), component("unruly")).unwrap();
+
+        let agents = [
+            ("desk", Agent::text_only().await),
+            ("studio", Agent::accepting(&["text/plain", "audio/*", "image/*"]).await),
+            ("expert", Agent::accepting(&["text/plain", "text/csv"]).await),
+        ];
+        let flags = agents.each_ref().map(|(name, agent)| format!("--agent={name}={}", agent.url));
+        let mut command = modalgate();
+        command.envs([("STORE_URL", &*store.url), ("ALICE_TOKEN", ALICE), ("BOB_TOKEN", BOB)]);
+        let flags = flags.each_ref().map(String::as_str);
+        let proxy = Proxy::launch_with(folder.into(), &mut command, &flags).await;
+        Self { proxy, agents, said: said.parse().unwrap() }
+    }
+
+    fn request(&self, token: &str, path: &str, body: &Value) -> reqwest::RequestBuilder {
+        self.proxy.http.post(format!("{}/{path}", self.proxy.url)).bearer_auth(token).json(body)
+    }
+
+    async fn post(&self, token: &str, path: &str, body: &Value) -> Reply {
+        Reply::to(self.request(token, path, body)).await
+    }
+
+    /// Calls the group. Also gives the name and the `params` of each call that reached an agent.
+    async fn through_group(&self, token: &str, call: &Value) -> (Reply, Vec<(&str, Value)>) {
+        let before = self.agents.each_ref().map(|(_, agent)| agent.calls().len());
+        let reply = self.post(token, "agents/support", call).await;
+        let reached = self.agents.iter().zip(before).flat_map(|((name, agent), before)| {
+            let calls = agent.calls().into_iter().skip(before);
+            calls.map(|call| (*name, call.body.parse::<Value>().unwrap()["params"].take()))
+        });
+        (reply, reached.collect())
+    }
+}
+
+/// A fixture that had lost a list would otherwise pass every test that loops over it.
+#[track_caller]
+fn items(list: &Value) -> &[Value] {
+    list.as_array().filter(|items| !items.is_empty()).unwrap()
+}
+
+#[track_caller]
+fn entries(table: &Value) -> &serde_json::Map<String, Value> {
+    table.as_object().filter(|entries| !entries.is_empty()).unwrap()
+}
+
+/// A later build may add fields to an object, and may change nothing else.
+fn assert_still_said(now: &Value, then: &Value, place: &str) {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            for (key, then) in then {
+                let now = now.get(key).unwrap_or_else(|| panic!("{place}/{key} is gone"));
+                assert_still_said(now, then, &format!("{place}/{key}"));
+            }
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            assert_eq!(now.len(), then.len(), "the length of {place}");
+            for (index, (now, then)) in now.iter().zip(then).enumerate() {
+                assert_still_said(now, then, &format!("{place}/{index}"));
+            }
+        }
+        // A statistic's last bits depend on the order of a sum and on the platform's logarithm.
+        (Value::Number(now), Value::Number(then)) if then.is_f64() => {
+            let [now, then] = [now, then].map(|it| it.as_f64().unwrap());
+            assert!((now - then).abs() <= 1e-9 * then.abs().max(1.0), "{place}: {now} was {then}");
+        }
+        _ => assert_eq!(now, then, "{place}"),
+    }
+}
+
+async fn the_admin_api_says_all_that_the_release_said(store: Store) {
+    let upgraded = Upgraded::on(&store).await;
+    for (path, then) in entries(&upgraded.said["api"]) {
+        let mut then = then.clone();
+        // Each process compiles its policies anew.
+        then.as_object_mut().unwrap().retain(|key, it| key != "loaded_at" || it.is_null());
+        assert_still_said(&upgraded.proxy.api(path).await, &then, path);
+    }
+}
+
+async fn replay_finds_what_the_release_found(store: Store) {
+    let upgraded = Upgraded::on(&store).await;
+    for (arguments, then) in entries(&upgraded.said["replays"]) {
+        let line = format!("policy replay --json --timeout=10s {arguments}");
+        let (code, printed, noted) = upgraded.proxy.command(&Vec::from_iter(line.split(' '))).await;
+        assert_eq!(code, 0, "{noted}");
+        assert_still_said(&printed.parse().unwrap(), then, arguments);
+    }
+}
+
+async fn a_recorded_conversation_keeps_its_arm_and_its_phase(store: Store) {
+    let upgraded = Upgraded::on(&store).await;
+    let (hello, mut sent) = (message(&[data()]), 0);
+    let request = |call: &Value| upgraded.request(ALICE, "agents/desk", call);
+    for old in items(&upgraded.said["conversations"]) {
+        let by_id = [("contextId", "context_id"), ("taskId", "task_id")]
+            .map(|(field, key)| request(&with(hello.clone(), field, old[key].clone())));
+        let by_unit = old["unit"].as_str().map(|it| request(&hello).header("modalgate-unit", it));
+        for request in by_id.into_iter().chain(by_unit) {
+            let reply = Reply::to(request).await;
+            reply.received();
+            assert_eq!(reply.header("modalgate-arm"), old["arm"], "{old}");
+            sent += 1;
+        }
+    }
+
+    let (now, then) = (upgraded.proxy.report().await, &upgraded.said["api"]["experiments/x"]);
+    assert_still_said(&now["phases"], &then["phases"], "phases");
+    assert_eq!(total(&now, "/units"), total(then, "/units"));
+    let requests = |it: &Value| total(it, "/requests") + it["diverted"].as_u64().unwrap();
+    assert_eq!(requests(&now), requests(then) + sent);
+}
+
+async fn feedback_on_an_old_id_counts_in_its_phase_and_replaces_the_old_value(store: Store) {
+    let upgraded = Upgraded::on(&store).await;
+    let old = &upgraded.said["rated"];
+    let path = format!("experiments/x?phase={}", old["phase"].as_str().unwrap());
+    let arm = old["arm"].as_str().unwrap().strip_prefix("x/").unwrap();
+    // The release took a value for each of these metrics but the first.
+    for (kind, metric) in [
+        ("request_id", "late"),
+        ("request_id", "by_request_id"),
+        ("task_id", "by_task_id"),
+        ("context_id", "by_context_id"),
+        ("unit", "by_unit"),
+    ] {
+        let body = json!({ kind: old[kind], "metric": metric, "value": 3 });
+        assert_eq!(upgraded.post(BOB, "feedback", &body).await.status, 404, "{body}");
+        assert_eq!(upgraded.post(ALICE, "feedback", &body).await.json["experiments"], 1, "{body}");
+        let report = upgraded.proxy.api(&path).await;
+        let measured = items(&report["arms"]).iter().find(|it| it["name"] == arm).unwrap();
+        assert_still_said(&measured["metrics"][metric], &json!({ "n": 1, "mean": 3.0 }), metric);
+    }
+}
+
+async fn a_task_keeps_its_owner_and_its_member(store: Store) {
+    let upgraded = Upgraded::on(&store).await;
+    for old in items(&upgraded.said["tasks"]) {
+        let (owner, other) = if old["caller"] == "alice" { (ALICE, BOB) } else { (BOB, ALICE) };
+        let (hello, task, context) = (message(&[text("hi")]), &old["task_id"], &old["context_id"]);
+        for (call, pointer, id) in [
+            (call("GetTask", json!({ "id": task })), "/id", task),
+            (with(hello.clone(), "taskId", task.clone()), "/message/taskId", task),
+            (with(hello, "contextId", context.clone()), "/message/contextId", context),
+        ] {
+            let (reply, reached) = upgraded.through_group(other, &call).await;
+            reply.assert_error(-32001, "not found");
+            assert_eq!(reached, []);
+
+            let (reply, reached) = upgraded.through_group(owner, &call).await;
+            assert!(reply.json["result"].is_object(), "{reply:?}");
+            let [(member, params)] = &reached[..] else { panic!("{reached:?}") };
+            assert_eq!((&json!(member), params.pointer(pointer)), (&old["member"], Some(id)));
+        }
+    }
+}
+
+async fn a_0_1_caller_keeps_its_names(store: Store) {
+    let upgraded = Upgraded::on(&store).await;
+    let old = &upgraded.said["alias"];
+    let get = call("tasks/get", json!({ "id": old["id"] }));
+    upgraded.through_group(BOB, &get).await.0.assert_error(-32001, "not found");
+
+    let mut next = legacy::send(old["id"].as_str().unwrap(), &[legacy::text("hi")]);
+    next["params"]["sessionId"] = old["sessionId"].clone();
+    let (reply, reached) = upgraded.through_group(ALICE, &next).await;
+    let task = &reply.json["result"];
+    assert_eq!([&task["id"], &task["sessionId"]], [&old["id"], &old["sessionId"]], "{reply:?}");
+    let [("studio", params)] = &reached[..] else { panic!("{reached:?}") };
+    assert_eq!(params["message"]["taskId"], old["task_id"]);
+}
+
+async fn a_new_decision_is_listed_before_the_old_ones(store: Store) {
+    let upgraded = Upgraded::on(&store).await;
+    let reply = upgraded.post(ALICE, "agents/support", &message(&[text("hi")])).await;
+    for list in ["decisions", "recordings"] {
+        let path = format!("{list}?limit=1000");
+        let now = eventually("the decision is written", async || {
+            let now = upgraded.proxy.api(&path).await[list].take();
+            items(&now).iter().any(|it| it["request_id"] == reply.request_id()).then_some(now)
+        })
+        .await;
+        assert_eq!(now[0]["request_id"], reply.request_id());
+        assert_still_said(&items(&now)[1..].into(), &upgraded.said["api"][&path][list], list);
+    }
+}
+
+async fn a_rollback_unwinds_the_releases_pushes(store: Store) {
+    let upgraded = Upgraded::on(&store).await;
+    let (code, _, noted) = upgraded.proxy.command(&["policy", "rollback", "triage"]).await;
+    assert_eq!(code, 0, "{noted}");
+    // Of three pushes, the release had already undone the last.
+    let first = items(&upgraded.said["api"]["policies/triage"]["history"]).last().unwrap();
+    let reply = upgraded.post(ALICE, "agents/expert", &message(&[text("hi")])).await;
+    let label = format!("triage@{}", first["digest"].as_str().unwrap());
+    assert_eq!(reply.header("modalgate-policy"), label);
+}
+
+/// A proxy that routes by the component, before an agent that takes tables and speech.
+async fn running(name: &str, more: &str) -> Proxy {
+    let agent = Agent::accepting(&["text/plain", "text/csv", "audio/*"]).await;
+    let config = agent.config(&format!("policy = 'old'\npolicy_timeout = '10s'\n{more}"));
+    let proxy = Proxy::start_with(&config, &[("policies/old.wasm", &component(name))]).await;
+    assert_eq!(proxy.api("policies/old").await["interface"], "1.1.0");
+    proxy
+}
+
+fn mixed() -> Value {
+    message(&[text("a"), data(), file("text/csv", b"a,b"), file("text/markdown", b"# a")])
+}
+
+#[tokio::test]
+async fn capability_only_for_1_1_0_decides_as_it_did() {
+    let proxy = running("capability-only", "").await;
+    assert_eq!(proxy.post(mixed()).await.actions(), "native,native,native,transcode");
+    let untouched = [file("audio/wav", b"sound"), file("application/zip", b"PK")];
+    assert_eq!(proxy.send(&untouched).await.received(), &untouched);
+}
+
+#[tokio::test]
+async fn text_bottleneck_for_1_1_0_decides_as_it_did() {
+    let proxy = running("text-bottleneck", "").await;
+    assert_eq!(proxy.post(mixed()).await.actions(), "native,transcode,transcode,transcode");
+    let refused = proxy.send(&[text("a"), file("application/zip", b"PK")]).await;
+    refused.assert_error(-32005, "part 1 (application/zip)");
+}
+
+#[tokio::test]
+async fn priority_threshold_for_1_1_0_decides_as_it_did() {
+    let proxy = running("priority-threshold", "settings.threshold = 0.75").await;
+    for (priority, action) in [("", "transcode"), ("0.74", "transcode"), ("0.75", "native")] {
+        let reply = proxy.post_with(mixed(), &[("modalgate-priority", priority)]).await;
+        assert_eq!(reply.actions(), format!("native,native,{action},transcode"), "{priority}");
+    }
+}
+
+/// The unruly guest puts what the host told it in place of the first part.
+#[track_caller]
+fn told(reply: &Reply) -> &str {
+    reply.received()[0]["text"].as_str().unwrap()
+}
+
+#[tokio::test]
+async fn a_component_for_1_1_0_reads_the_message_as_it_did() {
+    let proxy = running("unruly", "").await;
+    let report = order("report", None, &[text("hi"), file("text/csv", b"abcde")]);
+    let reply = proxy.post_with(report, &[("x-team", "blue"), ("cookie", "hush")]).await;
+    let seen: Value = told(&reply).parse().unwrap();
+    let expected = json!({
+        "parts": [
+            { "modality": "Modality::Text", "text": "hi" },
+            { "modality": "Modality::File", "media_type": "text/csv", "size": 5, "bytes": b"bcd" },
+        ],
+        "accepts": [true, true],
+        "headers": ["blue", null, null, null, null],
+        "out_of_range": [null, [], null],
+    });
+    assert_still_said(&seen, &expected, "the report");
+    assert_has(seen["card"].as_str().unwrap(), "echo");
+    proxy.post(order("log", Some("still here"), &[data()])).await.received();
+    assert_has(&proxy.logged("policy says").await.to_string(), "still here");
+}
+
+#[tokio::test]
+async fn a_component_for_1_1_0_gets_answers_from_the_host_functions_of_1_1_0() {
+    let key = Key::new("k", jsonwebtoken::Algorithm::ES256);
+    let proxy = running("unruly", &Issuer::publishing(&[&key]).await.config()).await;
+    let token = key.sign(json!({ "roles": ["staff"] }));
+    let ask = async |what, argument, part| {
+        told(&proxy.post_as(&token, &order(what, argument, &[part])).await).to_owned()
+    };
+
+    assert_eq!(ask("transcript", None, file("text/csv", b"a,b")).await, "A,B");
+    assert_has(&ask("transcript", Some("nonesuch"), data()).await, "no text: ");
+    assert_eq!(ask("claim", Some("roles"), data()).await, r#"["staff"]"#);
+    assert_eq!(ask("claim", Some("other"), data()).await, "none");
+
+    let seen =
+        ask("surroundings", None, json!({ "data": 1, "metadata": { "label": ["a"] } })).await;
+    let expected = json!({
+        "health": [4, 0, 0, true, true],
+        "load": [[0, 0, 256], null],
+        "label": [r#"["a"]"#, null],
+        "out_of_range": [true, null, true],
+    });
+    assert_eq!(seen.parse::<Value>().unwrap(), expected);
+}
