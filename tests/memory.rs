@@ -50,7 +50,7 @@ async fn files_that_are_fetched_and_their_texts_count_as_buffered() {
     // All of them, as files and as texts, would take 384 MiB.
     assert!(proxy.peak_bytes() < before + 100 * MIB, "{before}, {}", proxy.peak_bytes());
     until("nothing is held", async || proxy.metric("buffered_bytes").await == 0).await;
-    assert_eq!(proxy.send(&sixteen).await.status, 413);
+    assert_has(&proxy.send(&sixteen).await.text, "limits.buffered");
     assert_eq!(proxy.transcript(one[0].clone()).await.len(), 3 * MIB);
 }
 
