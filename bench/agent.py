@@ -1,7 +1,8 @@
 """An agent that costs as little as it can: it reads a whole call, and answers as its path says.
 
 /small gives a short task, /echo the call's own message, and /stream one event and then silence.
-/uuid is /small with ids as real agents make them, which take more room and time.
+/uuid is /small with ids as real agents make them, which take more room and time. /tokens streams an artifact
+in 100 chunks.
 """
 
 import asyncio
@@ -17,6 +18,11 @@ TASK = b'{"jsonrpc":"2.0","id":1,"result":{"task":{"id":"t%d","contextId":"c%d",
 UUID_TASK = TASK.replace(b"t%d", b"%s").replace(b"c%d", b"%s")
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
 STREAM = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\ndata: %s\n\n"
+CHUNK = (
+    b'data: {"jsonrpc":"2.0","id":1,"result":{"artifactUpdate":{"taskId":"t0","contextId":"c0","append":true,'
+    b'"artifact":{"artifactId":"a","parts":[{"text":"some words "}]}}}}\n\n'
+)
+TOKENS = b"data: %s\n\n" % (TASK % (0, 0, b"WORKING")) + CHUNK * 100
 NUMBERS = itertools.count()
 
 
@@ -44,6 +50,8 @@ class Connection(asyncio.Protocol):
         number = next(NUMBERS)
         if self.head.startswith(b"POST /stream"):
             return STREAM % (TASK % (number, number, b"WORKING"))
+        if self.head.startswith(b"POST /tokens"):
+            return HEAD.replace(b"application/json", b"text/event-stream") % len(TOKENS) + TOKENS
         if self.head.startswith(b"POST /echo"):
             reply = b"".join(self.body).replace(b'"params"', b'"result"', 1)
         elif self.head.startswith(b"POST /uuid"):

@@ -27,7 +27,7 @@ from harness import HTTP, Proxy, absolute, arguments, call, heading, row, runnin
 from rivals import Side, check_filter, envoy, nginx
 
 HERE = Path(__file__).parent
-SECTIONS = ["processor", "latency", "memory", "store"]
+SECTIONS = ["processor", "latency", "guards", "memory", "store"]
 STREAMS = 5000
 # Enough that the pages of the store's empty tables add under 10 bytes to each.
 DECISIONS = 20_000
@@ -37,6 +37,7 @@ CONFIG = """
 small.url = "{agent}/small"
 echo.url = "{agent}/echo"
 stream.url = "{agent}/stream"
+tokens.url = "{agent}/tokens"
 """
 EXPERIMENT = "experiments.x = { agents = ['small'], arms = [{ name = 'a' }, { name = 'b' }] }\n"
 
@@ -107,6 +108,27 @@ def processor_time(options: argparse.Namespace, config: str, rivals: dict[str, S
     compare("330 kB, echoed", proxy, "echo", MESSAGES["330 kB"])
     with serve(options.binary, EXPERIMENT + config) as experimenting:
         compare("1 kB of text, in an experiment", experimenting, "small", MESSAGES["1 kB of text"])
+
+
+def guards(options: argparse.Namespace, config: str) -> None:
+    plain = MESSAGES["1 kB of text"]
+    streamed = call([{"text": "Tell me more."}], "SendStreamingMessage")
+    heading("With `redact`", "No guard", "The guard", "Added")
+    for name, keys, path, body in [
+        ("1 kB of text, at `forward`", "on = ['forward']", "small", plain),
+        ("1 kB of text, echoed, at `reply`", "on = ['reply']", "echo", plain),
+        ("A stream of 100 chunks, held", "on = ['reply']", "tokens", streamed),
+        ("The same, each event alone", "on = ['reply'], stream = 'events'", "tokens", streamed),
+    ]:
+        guard = f"guards = [{{ policy = 'redact', {keys} }}]"
+        with serve(options.binary, config) as bare, serve(options.binary, guard + config) as guarded:
+            rounds = [
+                [cost(f"{it.url}/agents/{path}", [it.pid], body, options.seconds) for it in (bare, guarded)]
+                for _ in range(options.rounds)
+            ]
+            check_sound(guarded)
+        without, within = map(statistics.median, zip(*rounds, strict=True))
+        row(name, f"{without:,.0f} µs", f"{within:,.0f} µs", f"{within / without - 1:.0%}")
 
 
 def light_load(bases: dict[str, str]) -> None:
@@ -215,6 +237,9 @@ def main() -> None:
                 light_load({"Direct": agent, **bases, "modalgate": f"{proxy.url}/agents"})
             stolen, ticks = (now - then for now, then in zip(machine_ticks(), before, strict=True))
             print(f"\nThe hypervisor took {stolen / ticks:.1%} of the machine's time during those.")
+
+        if "guards" in options.only:
+            guards(options, config)
 
         if "memory" in options.only:
             heading("State", "Resident memory")

@@ -1,4 +1,4 @@
-//! What the three bundled policies decide.
+//! What the bundled policies decide.
 
 use std::collections::BTreeMap;
 
@@ -111,5 +111,22 @@ async fn priority_threshold_reads_the_header_then_the_message_then_the_request()
         call["params"]["metadata"] = json!({ "priority": of_request });
         let reply = proxy.post_with(&call, &[("modalgate-priority", header)]).await;
         assert_eq!(reply.actions(), format!("native,native,{action},transcode"), "{header} {call}");
+    }
+}
+
+#[tokio::test]
+async fn redact_passes_its_cases() {
+    let cases = std::fs::read_to_string(in_repository("policies/redact/cases.toml")).unwrap();
+    let folder = Folder::with(&[("cases.toml", &cases)]);
+    let passed = folder.json("policy test redact --timeout=5s").await["passed"].take();
+    assert_eq!(passed, cases.matches("[[cases]]").count());
+}
+
+/// A configuration may pin them by digest, and an experiment's phase follows it.
+#[test]
+fn the_released_policies_keep_their_bytes() {
+    for name in ["capability-only", "priority-threshold", "text-bottleneck"] {
+        let released = std::fs::read(in_repository(&format!("tests/fixtures/{name}-1.1.0.wasm")));
+        assert!(guests::bundled(name) == released.unwrap(), "{name}");
     }
 }

@@ -4,22 +4,25 @@ use std::time::Duration;
 
 use crate::support::*;
 
+const ROUTES: &str = "policy = 'example'";
+const GUARDS: &str = "guards = [{ policy = 'example' }]";
+
 async fn serving(example: &'static str, agent: &Agent, more: &str) -> Proxy {
     let component =
         tokio::task::spawn_blocking(|| Project::example(example).proven()).await.unwrap();
-    let config = agent.config(&format!("policy = 'example'\npolicy_timeout = '10s'\n{more}"));
+    let config = agent.config(&format!("policy_timeout = '10s'\n{more}"));
     Proxy::start_with(&config, &[("policies/example.wasm", &component)]).await
 }
 
 #[tokio::test]
 async fn audio_privacy_transcribes_for_an_agent_that_makes_no_promise() {
-    let proxy = serving("audio-privacy", &Agent::accepting(&["audio/*"]).await, "").await;
+    let proxy = serving("audio-privacy", &Agent::accepting(&["audio/*"]).await, GUARDS).await;
     assert_has(&proxy.transcript(file("audio/wav", &media::speech())).await, media::SPOKEN);
 }
 
 #[tokio::test]
 async fn mask_personal_data_masks_what_was_spoken() {
-    let proxy = serving("mask-personal-data", &Agent::accepting(&["audio/*"]).await, "").await;
+    let proxy = serving("mask-personal-data", &Agent::accepting(&["audio/*"]).await, GUARDS).await;
     let speech = media::espeak(
         "en-us",
         "My card number is 4 2 4 2, 4 2 4 2, 4 2 4 2, 4 2 4 2. Thank you very much.",
@@ -31,8 +34,12 @@ async fn mask_personal_data_masks_what_was_spoken() {
 
 #[tokio::test]
 async fn size_limit_transcodes_the_larger_file() {
-    let proxy =
-        serving("size-limit", &Agent::accepting(&["*/*"]).await, "settings.max_bytes = 3").await;
+    let proxy = serving(
+        "size-limit",
+        &Agent::accepting(&["*/*"]).await,
+        &format!("{ROUTES}\nsettings.max_bytes = 3"),
+    )
+    .await;
     assert_eq!(
         proxy.send(&[file("text/csv", b"a,b"), file("text/csv", b"a,b,c")]).await.actions(),
         "native,transcode"
@@ -48,7 +55,7 @@ async fn slow_agent_falls_back_to_text() {
     let proxy = serving(
         "slow-agent",
         &serve_agent(&["*/*"], slowly).await,
-        "settings = { p95_ms = 10, min_messages = 2 }",
+        &format!("{ROUTES}\nsettings = {{ p95_ms = 10, min_messages = 2 }}"),
     )
     .await;
     for expected in ["native", "native", "transcode"] {

@@ -12,6 +12,11 @@ impl Proxy {
             .await;
         printed.parse().unwrap_or_else(|_| panic!("{noted}"))
     }
+
+    /// How many messages are the same, changed and unknown.
+    pub async fn replay_counts(&self, arguments: &[&str]) -> [u64; 3] {
+        counts(&self.replay(arguments).await)
+    }
 }
 
 fn counts(summary: &Value) -> [u64; 3] {

@@ -1,6 +1,6 @@
 // policy.wit as JavaScript sees it under componentize-qjs, where a missing option is `null`.
 
-declare module "modalgate:policy/types@1.1.0" {
+declare module "modalgate:policy/types@1.2.0" {
   export type Modality = "text" | "data" | "audio" | "image" | "video" | "file";
 
   export interface Part {
@@ -57,7 +57,7 @@ declare module "modalgate:policy/types@1.1.0" {
   }
 }
 
-declare module "modalgate:policy/host@1.1.0" {
+declare module "modalgate:policy/host@1.2.0" {
   export interface Health {
     messages: number;
     errors: number;
@@ -84,4 +84,5 @@ declare module "modalgate:policy/host@1.1.0" {
   export function agentHealth(agent: number): Health | null;
   export function transcoderLoad(part: number, transcoder: string | null): Load | null;
   export function claim(name: string): string | null;
+  export function currentStage(): "request" | "route" | "forward" | "reply";
 }

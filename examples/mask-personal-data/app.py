@@ -1,4 +1,4 @@
-"""Masks card numbers and e-mail addresses, typed or spoken. It has no settings.
+"""Masks card numbers and e-mail addresses, typed or spoken. It has no settings. Run it as a guard.
 
 Every file travels as its masked text, and one that cannot be read is refused. Any run of 13 or more
 digits counts as a card number. A data part that is masked loses its own metadata. Other metadata and

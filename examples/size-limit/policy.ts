@@ -1,7 +1,7 @@
 // Transcodes files above `max_bytes` (default 1 MiB), and routes the rest as capability-only does.
 // A file given by URL has no known size, and costs the agent's request nothing, so it counts as small.
 
-import type { Action, Router } from "modalgate:policy/types@1.1.0";
+import type { Action, Router } from "modalgate:policy/types@1.2.0";
 
 const DEFAULTS = { max_bytes: 1024 * 1024 };
 

@@ -8,6 +8,7 @@ A text part "wait:N" keeps the task working for N seconds; "ask" leaves it input
 import argparse
 import asyncio
 import hashlib
+import json
 import socket
 
 import uvicorn
@@ -16,7 +17,7 @@ from a2a.server.agent_execution import AgentExecutor
 from a2a.server.request_handlers import DefaultRequestHandler
 from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes, create_rest_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
-from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill
+from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill, Part, TaskState
 from google.protobuf.json_format import MessageToDict
 from starlette.applications import Starlette
 
@@ -37,6 +38,9 @@ def describe(part):
 
 
 class Echo(AgentExecutor):
+    def __init__(self, args):
+        self.says, self.log = args.says, args.log
+
     async def execute(self, context, event_queue):
         if not context.current_task:
             await event_queue.enqueue_event(new_task_from_user_message(context.message))
@@ -49,6 +53,13 @@ class Echo(AgentExecutor):
             await asyncio.sleep(float(text.removeprefix("wait:").split()[0]))
         report = {"parts": [describe(part) for part in context.message.parts]}
         await task.add_artifact([new_data_part(report)], name="echo", last_chunk=True)
+        if self.log:
+            print(json.dumps(report), file=self.log, flush=True)
+        for at in range(0, len(self.says), 3):
+            token = self.says[at : at + 3]
+            parts = [Part(text=token)]
+            await task.update_status(TaskState.TASK_STATE_WORKING, task.new_agent_message(parts))
+            await task.add_artifact(parts, artifact_id="said", append=at > 0)
         await task.complete()
 
     async def cancel(self, context, event_queue):
@@ -61,6 +72,8 @@ def main():
     parser.add_argument("--input-modes", default="text/plain", help="comma-separated media types")
     parser.add_argument("--strict", action="store_true", help="refuse undeclared media types")
     parser.add_argument("--compat", action="store_true", help="also serve 0.3 JSON-RPC")
+    parser.add_argument("--says", default="", help="text to stream in tokens, as statuses and as an artifact")
+    parser.add_argument("--log", type=argparse.FileType("a"), help="a file for the parts received")
     args = parser.parse_args()
 
     listener = socket.create_server(("127.0.0.1", 0))
@@ -82,7 +95,7 @@ def main():
         default_output_modes=["application/json"],
         skills=[AgentSkill(id="echo", name="Echo", description="Lists parts.", tags=["test"])],
     )
-    handler = DefaultRequestHandler(Echo(), InMemoryTaskStore(), card, validate_input_modes=args.strict)
+    handler = DefaultRequestHandler(Echo(args), InMemoryTaskStore(), card, validate_input_modes=args.strict)
     routes = [
         *create_agent_card_routes(card),
         *create_jsonrpc_routes(handler, "/", enable_v0_3_compat=args.compat),

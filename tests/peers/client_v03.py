@@ -37,6 +37,9 @@ async def run(args):
 
     if task.status.state != TaskState.completed:
         sys.exit(f"task is {task.status.state.value}")
+    if args.all:
+        updates = [(update or task).model_dump(mode="json") for task, update in events]
+        return print(json.dumps({"events": updates, "task": task.model_dump(mode="json")}))
     print(json.dumps(task.artifacts[0].parts[0].root.data, sort_keys=True))
 
 
@@ -46,6 +49,7 @@ def main():
     parser.add_argument("--stream", action="store_true")
     parser.add_argument("--file", type=Path, action="append", default=[])
     parser.add_argument("--text")
+    parser.add_argument("--all", action="store_true", help="print every event, and the whole task")
     asyncio.run(run(parser.parse_args()))
 
 

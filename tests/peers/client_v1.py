@@ -38,6 +38,8 @@ async def run(args):
 
     if task.status.state != TaskState.TASK_STATE_COMPLETED:
         sys.exit(f"task is {TaskState.Name(task.status.state)}")
+    if args.all:
+        return print(json.dumps({"events": [MessageToDict(it) for it in events], "task": MessageToDict(task)}))
     print(json.dumps(MessageToDict(task.artifacts[0].parts[0].data), sort_keys=True))
 
 
@@ -47,6 +49,7 @@ def main():
     parser.add_argument("--stream", action="store_true")
     parser.add_argument("--file", type=Path, action="append", default=[])
     parser.add_argument("--text")
+    parser.add_argument("--all", action="store_true", help="print every event, and the whole task")
     parser.add_argument("--binding", choices=BINDINGS, default="jsonrpc")
     asyncio.run(run(parser.parse_args()))
 

@@ -119,6 +119,18 @@ pub fn at_once(mut call: Value) -> Value {
     call
 }
 
+/// All the text parts under `value`, in order.
+pub fn words(value: &Value) -> String {
+    match value {
+        Value::Array(items) => items.iter().map(words).collect(),
+        Value::Object(fields) => match fields.get("text") {
+            Some(Value::String(text)) => text.clone(),
+            _ => fields.values().map(words).collect(),
+        },
+        _ => String::new(),
+    }
+}
+
 #[track_caller]
 pub fn assert_has(text: &str, expected: &str) {
     assert!(

@@ -1,4 +1,4 @@
-//! Never sends raw audio to an agent whose card does not promise to discard it.
+//! Never sends raw audio to an agent whose card does not promise to discard it. Run it as a guard.
 //!
 //! The promise is an entry in the card's `capabilities.extensions` whose URI is the `extension`
 //! setting. Without it, audio travels as a transcript. Video has a sound track and a file of

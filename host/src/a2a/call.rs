@@ -8,7 +8,6 @@ use super::ids::Ids;
 use super::json::{Json, Object};
 use super::message::Message;
 use super::params::Params;
-use super::part::Part;
 use super::protocol::{Generation, Method, Protocol};
 use super::scanner::{Kind, Scanner};
 use super::splice::Written;
@@ -27,6 +26,8 @@ pub struct Call {
     pub references: Vec<String>,
     /// A field that means nothing in this protocol, but names a task or a webhook in another.
     pub stray: Option<&'static str>,
+    /// Whether it asks for push notifications, or is about their configuration.
+    pub has_webhook: bool,
 }
 
 impl Call {
@@ -48,7 +49,7 @@ impl Call {
 
     /// Its message's parts, as the caller wrote them.
     pub fn parts(&self) -> Vec<Written> {
-        self.message.iter().flat_map(|it| &it.parts).map(Part::written).collect()
+        self.message.as_deref().map(Message::written).unwrap_or_default()
     }
 
     /// A REST call, which is no more than its params.
@@ -107,6 +108,9 @@ impl Call {
             message: params.has_message.then(|| params.message.into()),
             ids,
             references: params.references,
+            has_webhook: method.is_push()
+                || params.has_webhook
+                || params.found.iter().any(|(name, _)| *name == "pushNotification"),
             stray: params.found.iter().map(|(name, _)| *name).find(|name| *name != own),
         })
     }

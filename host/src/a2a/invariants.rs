@@ -55,7 +55,7 @@ pub fn request(input: &[u8]) {
     };
     let texts = message.parts.iter().map(|part| part.as_text("\"", Some(&provenance)));
     if let Ok(texts) = translate::parts(texts.collect(), call.protocol) {
-        let spliced = Call::parse(message.with_parts(&call.body, texts).concat().into(), 64).1;
+        let spliced = Call::parse(message.spliced(&call.body, texts).concat().into(), 64).1;
         let spliced = spliced.expect("a splice leaves a request").message.expect("and its message");
         assert_eq!(contents(&spliced), vec![("text", b"\"".to_vec()); message.parts.len()]);
     }

@@ -9,6 +9,8 @@ use super::error::{Invalid, excerpt};
 use super::fields;
 use super::part::Part;
 use super::protocol::Protocol;
+use super::splice::Written;
+use super::translate;
 
 #[derive(Debug, Clone, Default)]
 pub struct Message {
@@ -28,6 +30,43 @@ impl Message {
         Self { parts, ..Self::default() }
     }
 
+    /// This message with other parts.
+    pub fn with(&self, parts: Vec<Part>) -> Self {
+        Self {
+            parts,
+            protocol: self.protocol,
+            context_id: self.context_id.clone(),
+            accepted_output_modes: self.accepted_output_modes.clone(),
+            parts_span: self.parts_span.clone(),
+            metadata: self.metadata.clone(),
+        }
+    }
+
+    /// Its parts, each as it was written.
+    pub fn written(&self) -> Vec<Written> {
+        self.parts.iter().map(Part::written).collect()
+    }
+
+    /// All but the parts. `copy` copies the metadata, so that the request can be let go.
+    pub fn detached(&self, copy: impl Fn(&[u8]) -> Bytes) -> Self {
+        let metadata = self.metadata.each_ref().map(|it| it.as_deref().map(&copy));
+        Self { metadata, ..self.with(Vec::new()) }
+    }
+
+    /// The request `body` with these parts in place of its own, in pieces so that no payload is
+    /// copied.
+    pub fn spliced(&self, body: &Bytes, parts: impl IntoIterator<Item = Bytes>) -> Vec<Bytes> {
+        let mut pieces = vec![body.slice(..=self.parts_span.start)];
+        for part in parts {
+            if pieces.len() > 1 {
+                pieces.push(Bytes::from_static(b","));
+            }
+            pieces.push(part);
+        }
+        pieces.push(body.slice(self.parts_span.end - 1..));
+        pieces
+    }
+
     /// This message's parts, with the metadata and the context of the one that led to it.
     pub fn on_behalf_of(&self, outer: &Self) -> Self {
         let (metadata, context_id) = (outer.metadata.clone(), outer.context_id.clone());
@@ -39,20 +78,27 @@ impl Message {
         self.metadata.iter().flatten().find_map(|object| fields::member(object, key))
     }
 
-    /// The parts and the metadata as `params` that [`Self::parse`] reads. The rest is left out,
-    /// since a push configuration holds credentials.
-    pub fn content(&self) -> String {
-        let parts = self.parts.iter().map(|part| String::from_utf8_lossy(&part.json));
+    /// The parts and the metadata as `params` that [`Self::parse`] reads in the protocol that is
+    /// given too. The rest is left out, since a push configuration holds credentials.
+    pub fn content(&self) -> Option<(String, Protocol)> {
+        // A guard writes its parts in 1.0, whatever the message came in.
+        let is_mixed = self.parts.iter().any(|part| !part.protocol.is_like(self.protocol));
+        let protocol = if is_mixed { Protocol::V1 } else { self.protocol };
+        let parts = translate::parts(self.written(), protocol).ok()?;
+        let parts =
+            Vec::from_iter(parts.iter().map(|json| String::from_utf8_lossy(json))).join(",");
         let [own, outer] = self
             .metadata
             .each_ref()
             .map(|it| it.as_deref().map_or("null".into(), String::from_utf8_lossy));
-        let parts = parts.collect::<Vec<_>>().join(",");
-        format!(r#"{{"message":{{"parts":[{parts}],"metadata":{own}}},"metadata":{outer}}}"#)
+        let params =
+            format!(r#"{{"message":{{"parts":[{parts}],"metadata":{own}}},"metadata":{outer}}}"#);
+        Some((params, protocol))
     }
 
     pub fn content_length(&self) -> usize {
-        self.parts_span.len() + self.metadata.iter().flatten().map(Bytes::len).sum::<usize>()
+        let parts = self.parts.iter().map(|part| &part.json);
+        parts.chain(self.metadata.iter().flatten()).map(Bytes::len).sum()
     }
 
     /// The priority that the header gives, else the metadata.

@@ -19,6 +19,7 @@ pub(super) struct Params {
     pub json: Option<Bytes>,
     pub message: Message,
     pub has_message: bool,
+    pub has_webhook: bool,
     pub references: Vec<String>,
     /// The fields that are set, of those whose meaning depends on the generation and the method.
     pub found: Vec<(&'static str, Bytes)>,
@@ -105,13 +106,16 @@ impl Params {
             "" => Ok(scanner.skip()?),
             "acceptedOutputModes" => self.read_modes(scanner),
             name if !scanner.is_set(Kind::Object, name)? => Ok(()),
-            name => scanner.fields(name, &["taskId"], |scanner, field| {
-                match field.name {
-                    "" => scanner.skip()?,
-                    name => self.references.extend(scanner.optional_string(name)?),
-                }
-                Ok(())
-            }),
+            name => {
+                self.has_webhook = true;
+                scanner.fields(name, &["taskId"], |scanner, field| {
+                    match field.name {
+                        "" => scanner.skip()?,
+                        name => self.references.extend(scanner.optional_string(name)?),
+                    }
+                    Ok(())
+                })
+            }
         })
     }
 

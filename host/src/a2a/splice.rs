@@ -1,9 +1,8 @@
-//! Puts changed parts into a request, and leaves every other byte as the caller wrote it.
+//! Writes the parts that stand in for a message's own.
 
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::message::Message;
 use super::part::Part;
 use super::protocol::Protocol;
 use super::scanner::{Scanner, SyntaxError};
@@ -68,22 +67,6 @@ impl Part {
         out.extend(b"\"modalgate\":");
         write_json(provenance, out);
         out.push(b'}');
-    }
-}
-
-impl Message {
-    /// The request `body` with these parts in place of its own, in pieces so that no payload is
-    /// copied.
-    pub fn with_parts(&self, body: &Bytes, parts: impl IntoIterator<Item = Bytes>) -> Vec<Bytes> {
-        let mut pieces = vec![body.slice(..=self.parts_span.start)];
-        for part in parts {
-            if pieces.len() > 1 {
-                pieces.push(Bytes::from_static(b","));
-            }
-            pieces.push(part);
-        }
-        pieces.push(body.slice(self.parts_span.end - 1..));
-        pieces
     }
 }
 

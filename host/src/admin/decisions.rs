@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::api::{Answer, Query};
 use crate::gateway::Gateway;
-use crate::store::Recordings;
+use crate::store::{RecordingFilter, Recordings};
 
 pub async fn shadows(State(gateway): State<Arc<Gateway>>) -> Answer<Value> {
     Ok(Json(json!({ "shadows": gateway.store.shadow_reports().await? })))
@@ -38,17 +38,9 @@ pub async fn recent(
     Ok(Json(Decisions { decisions }))
 }
 
-#[derive(Deserialize)]
-pub struct Older {
-    agent: Option<String>,
-    before: Option<String>,
-    limit: Option<u32>,
-}
-
 pub async fn recordings(
     State(gateway): State<Arc<Gateway>>,
-    Query(page): Query<Older>,
+    Query(filter): Query<RecordingFilter>,
 ) -> Answer<Recordings> {
-    let most = page.limit.unwrap_or(100).min(1000);
-    Ok(Json(gateway.store.recordings(page.agent.as_deref(), page.before.as_deref(), most).await?))
+    Ok(Json(gateway.store.recordings(&filter).await?))
 }

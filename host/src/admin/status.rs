@@ -84,13 +84,16 @@ fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
 }
 
 fn describe_route(
-    Route { name, members, group, policies, shadow, experiment, .. }: &Route,
+    Route { name, members, group, policies, shadow, guards, experiment, .. }: &Route,
 ) -> Value {
     let routed = json!({
         "name": name,
         "policy": policies.policy.version.label,
         "fallback": policies.fallback.as_ref().map(|fallback| &fallback.version.label),
         "shadow": shadow.as_ref().map(|shadow| &shadow.version.label),
+        "guards": Value::from_iter(guards.iter().map(|guard| {
+            json!({ "policy": guard.policy.version.label, "stage": guard.policy.at.stage, "place": guard.policy.at.place })
+        })),
         "experiment": experiment.as_ref().map(|experiment| &experiment.design.name),
     });
     let own = group

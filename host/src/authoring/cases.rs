@@ -14,10 +14,11 @@ use serde_json::{Value, json};
 
 use super::expectation::{self, Expectation};
 use crate::a2a::card::Card;
+use crate::a2a::join;
 use crate::a2a::message::Message;
 use crate::a2a::part::Part;
 use crate::a2a::protocol::Protocol;
-use crate::config::{self, Policies, PolicyUse, Source, to_json};
+use crate::config::{self, Policies, PolicyUse, Source, Stage, to_json};
 use crate::policy::{
     Caller, Candidate, Failure, Health, HostEnv, HostQuery, Load, Policy, PolicyInput, Run, Urgency,
 };
@@ -35,6 +36,7 @@ struct File {
 #[serde(default, deny_unknown_fields)]
 struct Written {
     name: Option<String>,
+    stage: Stage,
     settings: toml::Table,
     /// Each a table, or the path of a JSON file.
     cards: Vec<toml::Value>,
@@ -122,7 +124,11 @@ pub fn parse(text: &str, folder: &Path, limits: &Policies) -> Result<Vec<Case>> 
     let prepare = |(number, written): (usize, Written)| {
         let name = written.name.clone().unwrap_or(format!("case {number}"));
         let input = written.input(folder, &transcoders).with_context(|| format!("{name:?}"))?;
-        let at = super::local::place(to_json(&written.settings.into()).to_string().into(), limits);
+        let at = super::local::place(
+            to_json(&written.settings.into()).to_string().into(),
+            written.stage,
+            limits,
+        );
         Ok(Case { name, at, input, expect: written.expect })
     };
     (1..).zip(cases).map(prepare).collect()
@@ -178,6 +184,15 @@ impl Written {
             "configuration": { "acceptedOutputModes": self.accepted_output_modes },
         });
         let message = Message::parse(&params.to_string().into(), Protocol::V1)?;
+        // Each part as the policy gets it, with the number of the written one that it starts at.
+        let (starts, parts): (Vec<_>, _) = match self.stage {
+            Stage::Route => message.parts.iter().cloned().enumerate().unzip(),
+            _ => join::joined(&message.parts)
+                .into_iter()
+                .map(|(range, part)| (range.start, part))
+                .unzip(),
+        };
+        let message = message.with(parts);
         let headers = HeaderMap::try_from(&self.headers).context("`headers`")?;
         let priority = self
             .priority
@@ -187,15 +202,7 @@ impl Written {
             .get("modalgate-priority")
             .and_then(|it: &http::HeaderValue| it.to_str().ok()));
 
-        let text_only = [toml::Value::try_from(
-            json!({ "name": "agent", "defaultInputModes": ["text/plain"] }),
-        )?];
-        let cards = if self.cards.is_empty() { &text_only[..] } else { &self.cards };
-        let candidates = cards
-            .iter()
-            .map(|card| candidate(card, folder))
-            .collect::<Result<Vec<_>>>()
-            .context("`cards`")?;
+        let candidates = self.candidates(folder)?;
         if let Some(stranger) =
             self.health.keys().find(|name| candidates.iter().all(|it| it.name != **name))
         {
@@ -203,9 +210,9 @@ impl Written {
         }
         let staged = Staged {
             transcoders: transcoders.clone(),
-            transcripts: self
-                .parts
-                .iter()
+            transcripts: starts
+                .into_iter()
+                .map(|index| &self.parts[index])
                 .map(|it| it.transcript.clone().map(Ok).or(it.transcript_error.clone().map(Err)))
                 .collect(),
             health: candidates
@@ -232,6 +239,25 @@ impl Written {
             env: Some(Arc::new(staged)),
             ..PolicyInput::default()
         })))
+    }
+
+    fn candidates(&self, folder: &Path) -> Result<Vec<Candidate>> {
+        if self.stage == Stage::Reply {
+            ensure!(
+                self.cards.is_empty(),
+                "a reply goes to the caller: give `accepted_output_modes` in place of `cards`"
+            );
+            return Ok(vec![Candidate::caller(&self.accepted_output_modes)]);
+        }
+        ensure!(
+            self.stage != Stage::Forward || self.cards.len() < 2,
+            "a `forward` guard is offered one agent: give one card"
+        );
+        let text_only = [toml::Value::try_from(
+            json!({ "name": "agent", "defaultInputModes": ["text/plain"] }),
+        )?];
+        let cards = if self.cards.is_empty() { &text_only[..] } else { &self.cards };
+        cards.iter().map(|card| candidate(card, folder)).collect::<Result<_>>().context("`cards`")
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::config::{Policies, PolicyUse};
+use crate::config::{Policies, PolicyUse, Stage};
 use crate::policy::Sandbox;
 
 /// A sandbox that keeps compiled code in the user's cache, so that `test` after `build` is quick.
@@ -16,10 +16,11 @@ pub fn sandbox() -> Result<Arc<Sandbox>> {
 }
 
 /// A place to run a policy outside any configuration.
-pub fn place(settings: Arc<str>, limits: &Policies) -> PolicyUse {
+pub fn place(settings: Arc<str>, stage: Stage, limits: &Policies) -> PolicyUse {
     PolicyUse {
         place: String::new(),
         policy: String::new(),
+        stage,
         settings,
         timeout: limits.timeout,
         memory: limits.memory.0,

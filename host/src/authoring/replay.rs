@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::a2a::media::Modality;
-use crate::config::{Policies, PolicyUse};
+use crate::config::{Policies, PolicyUse, Stage};
 use crate::policy::{DecisionSummary, Failure, Policy, Urgency};
 use crate::store::{Recorded, Recordings};
 
@@ -71,7 +71,7 @@ impl Replay {
     pub async fn add(&mut self, page: &Recordings) -> Result<(), String> {
         for recorded @ Recorded { recording, .. } in &page.recordings {
             self.summary.messages += 1;
-            let at = self.place(&recording.settings).await?;
+            let at = PolicyUse { stage: recording.stage, ..self.place(&recording.settings).await? };
             let input = match recording.input(&page.cards) {
                 Ok(input) => Arc::new(input),
                 Err(missing) => {
@@ -142,7 +142,7 @@ impl Replay {
     }
 
     async fn judge(&self, settings: Arc<str>) -> Result<PolicyUse, String> {
-        let at = super::local::place(settings, &self.limits);
+        let at = super::local::place(settings, Stage::Route, &self.limits);
         let verdict = self
             .candidate
             .judge(&at)

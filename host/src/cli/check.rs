@@ -1,6 +1,5 @@
 //! `modalgate check`: everything that `serve` would refuse, and what it would only warn of.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -10,7 +9,6 @@ use serde_json::{Value, json};
 
 use super::config::ConfigOptions;
 use super::output::{say, say_json, table};
-use crate::config::unpinned;
 use crate::gateway::{Reloader, Route, Snapshot};
 use crate::store::Purpose;
 
@@ -111,8 +109,8 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
     {
         warnings.push("[auth] has no token and no `jwt`, so nobody can call".into());
     }
+    warnings.extend(snapshot.hidden_policies());
     for route in snapshot.routes.values() {
-        warnings.extend(hidden_policies(snapshot, route));
         let is_known =
             |entry: &&String| snapshot.config.auth.as_ref().is_some_and(|it| it.knows(entry));
         for entry in route.config.allow.iter().flatten().filter(|entry| !is_known(entry)) {
@@ -126,35 +124,4 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
         warnings.extend(transcoder.backend.warnings(&transcoder.name).await);
     }
     warnings
-}
-
-/// Policies that an agent or a group names, but that do not run for calls to `route`.
-fn hidden_policies(snapshot: &Snapshot, route: &Route) -> Vec<String> {
-    let running =
-        route.experiment.as_ref().map_or(std::slice::from_ref(&route.policies), |it| &it.arms);
-    let is_hidden = |it: &&Route| {
-        it.config.names_policy()
-            && running
-                .iter()
-                .any(|arm| unpinned(&arm.policy.at.policy).0 != unpinned(&it.config.policy).0)
-    };
-    let by = match &route.experiment {
-        Some(experiment) => format!("experiment {}", experiment.design.name),
-        None => format!("group {}", route.name),
-    };
-    let members =
-        route.group.iter().flat_map(|group| &group.agents).map(|it| &*snapshot.routes[it]);
-    let specialists = running.iter().flat_map(|arm| arm.transcoders.specialists());
-    let consulted =
-        BTreeSet::from_iter(specialists.map(|(_, name)| name)).into_iter().flat_map(|name| {
-            let members = snapshot.routes[name].members.iter().map(|it| it.name.as_str());
-            BTreeSet::from_iter(members.chain([name])).into_iter().map(|it| &*snapshot.routes[it])
-        });
-    let consulting = format!("a consultation for {}", route.name);
-    let places =
-        members.chain([route]).map(|it| (it, &by)).chain(consulted.map(|it| (it, &consulting)));
-    let warning = |(it, by): (&Route, &String)| {
-        format!("{} names policy {}, but {by} runs others in its place", it.name, it.config.policy)
-    };
-    places.filter(|(it, _)| is_hidden(it)).map(warning).collect()
 }

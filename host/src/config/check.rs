@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::auth::AuthConfig;
 use super::experiment::ExperimentConfig;
 use super::group::GroupConfig;
+use super::guard::GuardConfig;
 use super::names::{check_name, check_policy};
 use super::root::Config;
 use super::routing::RoutingConfig;
@@ -28,6 +29,7 @@ impl Config {
                 .and_then(|()| group.check(name, self))
                 .with_context(|| format!("groups.{name}"))?;
         }
+        check_guards(&self.guards)?;
         for (_, table, routing) in self.routings() {
             routing.check(self).context(table)?;
         }
@@ -75,6 +77,11 @@ impl Config {
     }
 }
 
+fn check_guards(guards: &[GuardConfig]) -> Result<()> {
+    let mut guards = guards.iter().enumerate();
+    guards.try_for_each(|(index, guard)| guard.check().with_context(|| format!("guards[{index}]")))
+}
+
 impl RoutingConfig {
     fn check(&self, config: &Config) -> Result<()> {
         ensure!(
@@ -89,6 +96,7 @@ impl RoutingConfig {
             self.allow.is_none() || config.auth.is_some(),
             "`allow` needs an [auth] table, which says who a caller is"
         );
+        check_guards(&self.guards)?;
         transcoder::check_choices(&self.transcoders, &config.transcoders)
     }
 }

@@ -11,9 +11,10 @@ use super::agent::AgentConfig;
 use super::auth::AuthConfig;
 use super::experiment::ExperimentConfig;
 use super::group::GroupConfig;
+use super::guard::GuardConfig;
 use super::limits::{Limits, Shutdown};
 use super::policies::Policies;
-use super::routing::{PolicyUse, RoutingConfig, Uses};
+use super::routing::{self, PolicyUse, RoutingConfig, Uses};
 use super::secret::Secret;
 use super::store::StoreConfig;
 use super::tls::TlsConfig;
@@ -32,6 +33,8 @@ pub struct Config {
     pub protocols: Vec<Protocol>,
     /// Where exchanges that could not be translated are saved.
     pub failures: Option<PathBuf>,
+    /// For every agent and group.
+    pub guards: Vec<GuardConfig>,
     pub admin: Admin,
     pub auth: Option<AuthConfig>,
     pub policies: Policies,
@@ -53,6 +56,7 @@ impl Default for Config {
             default: None,
             protocols: Protocol::SERVED.into(),
             failures: None,
+            guards: Vec::new(),
             admin: Admin::default(),
             auth: None,
             policies: Policies::default(),
@@ -153,12 +157,18 @@ impl Config {
         )
     }
 
+    /// The top level's guards, each at each of its stages.
+    pub fn guard_uses(&self) -> Vec<(GuardConfig, PolicyUse)> {
+        routing::guard_uses("guards", &self.guards, None, &self.policies)
+    }
+
     /// Every place where a policy runs.
     pub fn policy_uses(&self) -> Vec<PolicyUse> {
-        let mut uses = Vec::new();
+        let mut uses = Vec::from_iter(self.guard_uses().into_iter().map(|(_, at)| at));
         for (_, table, routing) in self.routings() {
             let Uses { policy, fallback, shadow } = routing.policies(&table, &self.policies);
             uses.extend([Some(policy), fallback, shadow].into_iter().flatten());
+            uses.extend(routing.guard_uses(&table, &self.policies).into_iter().map(|(_, at)| at));
         }
         for (name, experiment) in &self.experiments {
             for (.., routing) in self.routings().filter(|(it, ..)| experiment.agents.contains(it)) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::guard::{GuardConfig, Stage};
 use super::policies::Policies;
 use crate::a2a::media::Modality;
 
@@ -24,6 +25,7 @@ pub struct RoutingConfig {
     pub transcoders: BTreeMap<Modality, String>,
     /// Whether records keep messages' content, for replay.
     pub capture: bool,
+    pub guards: Vec<GuardConfig>,
 }
 
 /// Declares a table with these keys beside its own. Serde's `flatten` would lose the line numbers
@@ -48,6 +50,8 @@ macro_rules! routed_table {
             transcoders: std::collections::BTreeMap<crate::a2a::media::Modality, String>,
             #[serde(default)]
             capture: bool,
+            #[serde(default)]
+            guards: Vec<super::guard::GuardConfig>,
         }
 
         impl $name {
@@ -63,6 +67,7 @@ macro_rules! routed_table {
                     shadow_settings: table.shadow_settings,
                     transcoders: table.transcoders,
                     capture: table.capture,
+                    guards: table.guards,
                 }
             }
         }
@@ -82,6 +87,7 @@ pub struct PolicyUse {
     /// The key that names the policy, such as `agents.desk.fallback`.
     pub place: String,
     pub policy: String,
+    pub stage: Stage,
     /// A JSON object.
     pub settings: Arc<str>,
     pub timeout: Duration,
@@ -94,6 +100,7 @@ impl RoutingConfig {
         let at = |key: &str, policy: &str, settings: &toml::Table| PolicyUse {
             place: format!("{table}.{key}"),
             policy: policy.to_owned(),
+            stage: Stage::Route,
             settings: to_json(&settings.clone().into()).to_string().into(),
             timeout: self.policy_timeout.unwrap_or(limits.timeout),
             memory: limits.memory.0,
@@ -105,10 +112,35 @@ impl RoutingConfig {
         }
     }
 
+    pub fn guard_uses(&self, table: &str, limits: &Policies) -> Vec<(GuardConfig, PolicyUse)> {
+        guard_uses(&format!("{table}.guards"), &self.guards, self.policy_timeout, limits)
+    }
+
     /// Whether the table names a policy other than the default one.
     pub fn names_policy(&self) -> bool {
         self.policy != DEFAULT_POLICY
     }
+}
+
+/// Each guard at each of its stages. `key` is that of the list, and `timeout` its table's.
+pub(super) fn guard_uses(
+    key: &str,
+    guards: &[GuardConfig],
+    timeout: Option<Duration>,
+    limits: &Policies,
+) -> Vec<(GuardConfig, PolicyUse)> {
+    let at = |index: usize, guard: &GuardConfig, stage: Stage| PolicyUse {
+        place: format!("{key}[{index}]"),
+        policy: guard.policy.clone(),
+        stage,
+        settings: to_json(&guard.settings.clone().into()).to_string().into(),
+        timeout: guard.timeout.or(timeout).unwrap_or(limits.timeout),
+        memory: limits.memory.0,
+    };
+    let uses = guards.iter().enumerate().flat_map(|(index, guard)| {
+        guard.on.iter().map(move |stage| (guard.clone(), at(index, guard, *stage)))
+    });
+    uses.collect()
 }
 
 /// JSON has no dates, so they become strings.

@@ -4,6 +4,8 @@
 
 pub mod auth;
 pub mod background;
+mod guards;
+mod hidden;
 pub mod phase;
 mod pushed;
 mod reload;
@@ -15,6 +17,6 @@ mod units;
 
 pub use background::STOP_POLL;
 pub use reload::{Loaded, Reloader};
-pub use route::{BoundPolicy, PolicyConfig, Route};
+pub use route::{BoundPolicy, Guard, PolicyConfig, Route};
 pub use snapshot::Snapshot;
 pub use state::Gateway;

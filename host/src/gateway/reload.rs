@@ -115,6 +115,7 @@ impl Reloader {
     pub fn spawn(mut self, gateway: Arc<Gateway>) -> std::io::Result<Sender<Hint>> {
         let hints = self.watcher.hints();
         log_policies(&PolicySet::new(), &gateway.snapshot().policies);
+        log_hidden_policies(&[], &gateway.snapshot());
         std::thread::Builder::new().name("reloader".into()).spawn(move || {
             loop {
                 let retry_in = if self.newest.is_err() { Some(RETRY) } else { self.retry_in };
@@ -237,6 +238,7 @@ fn config_file(source: &Source) -> Option<PathBuf> {
 
 fn log_changes(before: &Snapshot, after: &Snapshot) {
     if !Arc::ptr_eq(&before.config, &after.config) {
+        log_hidden_policies(&before.hidden_policies(), after);
         info!("configuration reloaded");
     }
     if let Some(error) =
@@ -245,6 +247,12 @@ fn log_changes(before: &Snapshot, after: &Snapshot) {
         error!(error, "the configuration on disk is not in force");
     }
     log_policies(&before.policies, &after.policies);
+}
+
+fn log_hidden_policies(known: &[String], snapshot: &Snapshot) {
+    for warning in snapshot.hidden_policies().iter().filter(|it| !known.contains(it)) {
+        warn!(warning, "a policy does not run for every message");
+    }
 }
 
 fn log_policies(before: &PolicySet, after: &PolicySet) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::config::{GroupConfig, PolicyUse, RoutingConfig};
+use crate::config::{GroupConfig, GuardConfig, PolicyUse, RoutingConfig};
 use crate::experiment::Design;
 use crate::policy::Policy;
 use crate::telemetry::{PolicySeries, RouteSeries};
@@ -20,6 +20,10 @@ pub struct Route {
     pub policies: Arc<PolicyConfig>,
     pub shadow: Option<BoundPolicy>,
     pub experiment: Option<RouteExperiment>,
+    /// Its own. Each is here once for each of its stages.
+    pub guards: Vec<Arc<Guard>>,
+    /// Whether a call here may meet any guard: the top level's, its own or a member's.
+    pub is_guarded: bool,
     pub series: Arc<RouteSeries>,
 }
 
@@ -36,6 +40,12 @@ pub struct PolicyConfig {
     pub policy: BoundPolicy,
     pub fallback: Option<BoundPolicy>,
     pub transcoders: Choice,
+}
+
+/// A guard at one of its stages.
+pub struct Guard {
+    pub policy: BoundPolicy,
+    pub config: GuardConfig,
 }
 
 /// A version of a policy, at a place where it has been validated.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::auth::Authenticator;
 use super::phase;
-use super::route::{BoundPolicy, PolicyConfig, Route, RouteExperiment};
-use crate::config::{Config, PolicyUse, RoutingConfig, Uses};
+use super::route::{BoundPolicy, Guard, PolicyConfig, Route, RouteExperiment};
+use crate::config::{Config, GuardConfig, PolicyUse, RoutingConfig, Uses};
 use crate::experiment::Design;
 use crate::net::client::Connector;
 use crate::policy::{History, PolicySet};
@@ -27,6 +27,8 @@ pub struct Snapshot {
     pub agents: BTreeMap<String, Arc<Agent>>,
     /// One for each agent and each group.
     pub routes: BTreeMap<String, Arc<Route>>,
+    /// The top level's.
+    pub guards: Vec<Arc<Guard>>,
     /// By experiment, the phase that is running.
     pub designs: BTreeMap<String, Arc<Design>>,
     pub transcoders: Arc<Transcoders>,
@@ -64,6 +66,14 @@ impl Snapshot {
             })
         };
 
+        let install_guards = |uses: Vec<(GuardConfig, PolicyUse)>| {
+            Vec::from_iter(
+                uses.into_iter()
+                    .map(|(config, at)| Arc::new(Guard { policy: install(at), config })),
+            )
+        };
+        let guards = install_guards(config.guard_uses());
+
         let (mut designs, mut experiments) = (BTreeMap::new(), BTreeMap::new());
         for (name, experiment) in &config.experiments {
             let arms = |agent: &RoutingConfig| {
@@ -92,6 +102,9 @@ impl Snapshot {
         let routes = config.routings().map(|(name, table, own)| {
             let group = config.groups.get(name).cloned();
             let members = group.as_ref().map_or(std::slice::from_ref(name), |group| &group.agents);
+            let is_guarded = !guards.is_empty()
+                || !own.guards.is_empty()
+                || members.iter().any(|member| !config.agents[member].routing().guards.is_empty());
             let route = Route {
                 name: name.clone(),
                 members: members.iter().map(|member| agents[member].clone()).collect(),
@@ -99,6 +112,8 @@ impl Snapshot {
                 policies: routing(&table, &own),
                 shadow: own.policies(&table, &config.policies).shadow.map(install),
                 experiment: experiments.remove(name),
+                guards: install_guards(own.guard_uses(&table, &config.policies)),
+                is_guarded,
                 series: Arc::default(),
                 config: own,
             };
@@ -118,6 +133,7 @@ impl Snapshot {
             authenticator,
             agents,
             routes,
+            guards,
             designs,
             transcoders,
         })

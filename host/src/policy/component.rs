@@ -164,7 +164,9 @@ impl Policy {
                 }
             }
             run.waited = waited;
-            return run.and_then(|answer| plan::check(answer, input).map_err(Failure::InvalidPlan));
+            return run.and_then(|answer| {
+                plan::check(answer, input, at.stage).map_err(Failure::InvalidPlan)
+            });
         }
     }
 
@@ -192,7 +194,7 @@ impl Policy {
         function: impl FnOnce(Store<Guest>, bindings::Policy) -> F + Send + 'static,
     ) -> Run<T> {
         let (output, is_expired) = (Output::default(), Arc::<AtomicBool>::default());
-        let store = self.store(Guest::new(input, output.clone(), at.memory), is_expired.clone());
+        let store = self.store(Guest::new(input, output.clone(), at), is_expired.clone());
         let job = Job { policy: Arc::as_ptr(self).addr(), urgency, budget: at.timeout, is_expired };
         let policy = self.clone();
         let call = self.sandbox.scheduler.run(job, async move {

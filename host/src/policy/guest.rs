@@ -9,6 +9,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::input::PolicyInput;
 use super::output::Output;
+use crate::config::{PolicyUse, Stage};
 
 /// Sized for Python and JavaScript guests, which link many modules.
 pub const MEMORIES_PER_GUEST: u32 = 4;
@@ -22,6 +23,7 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
 pub struct Guest {
     pub input: Arc<PolicyInput>,
+    pub stage: Stage,
     pub output: Output,
     /// Made when the guest first calls WASI, which many never do.
     wasi: Option<Box<WasiCtx>>,
@@ -32,10 +34,18 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(input: Arc<PolicyInput>, output: Output, memory_limit: u64) -> Self {
+    pub fn new(input: Arc<PolicyInput>, output: Output, at: &PolicyUse) -> Self {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
-        Self { input, output, wasi: None, handles, memory_limit, memory_used: 0 }
+        Self {
+            input,
+            stage: at.stage,
+            output,
+            wasi: None,
+            handles,
+            memory_limit: at.memory,
+            memory_used: 0,
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use super::input::{Health, HostEnv, Load, PolicyInput};
 use super::query::HostQuery;
 use crate::a2a::media::Modality;
 use crate::a2a::part::{Content, Part};
+use crate::config::Stage;
 
 impl types::Host for Guest {}
 
@@ -68,6 +69,15 @@ impl host::Host for Guest {
         };
         let found = caller.claims.get(&name).map(Value::to_string);
         self.input.of_caller(name, HostQuery::Claim, found)
+    }
+
+    fn current_stage(&mut self) -> Result<host::Stage> {
+        Ok(match self.stage {
+            Stage::Request => host::Stage::Request,
+            Stage::Route => host::Stage::Route,
+            Stage::Forward => host::Stage::Forward,
+            Stage::Reply => host::Stage::Reply,
+        })
     }
 
     fn card(&mut self, agent: u32) -> Result<Option<String>> {

@@ -1,11 +1,11 @@
 //! What a policy decides on: the message, and whatever else the host has answered about it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::bindings::modalgate::policy::types;
 use super::query::HostQuery;
@@ -31,6 +31,8 @@ pub struct PolicyInput {
     pub priority: Option<f64>,
     pub caller: Option<Arc<Caller>>,
     pub headers: Arc<HeaderMap>,
+    /// The headers that hold API keys for agents that are not among the candidates.
+    pub key_headers: Vec<String>,
     /// None in a replay, where only what is in `answers` is known.
     pub env: Option<Arc<dyn HostEnv>>,
     /// Whether the content, metadata and headers are missing, as in a record made without capture.
@@ -51,6 +53,23 @@ pub struct Caller {
 pub struct Candidate {
     pub name: String,
     pub card: Arc<Card>,
+}
+
+impl Candidate {
+    /// The caller, to whom a reply goes. With no `modes` it accepts everything.
+    pub fn caller(modes: &[String]) -> Self {
+        let card = |modes: Value| {
+            let card = Card::from_value(json!({ "name": "caller", "defaultInputModes": modes }));
+            Arc::new(card.expect("it has a name"))
+        };
+        static USUAL: OnceLock<Arc<Card>> = OnceLock::new();
+        let card = if modes.is_empty() {
+            USUAL.get_or_init(|| card(json!(["*/*"]))).clone()
+        } else {
+            card(json!(modes))
+        };
+        Self { name: "caller".into(), card }
+    }
 }
 
 /// What lies outside the message. None is for what cannot be known here.
@@ -93,6 +112,7 @@ impl PolicyInput {
     /// `name` is in lower case.
     pub fn is_credential(&self, name: &str) -> bool {
         credentials::in_header(name)
+            || self.key_headers.iter().any(|key| key == name)
             || self
                 .candidates
                 .iter()

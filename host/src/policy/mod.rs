@@ -32,7 +32,7 @@ pub use input::{Caller, Candidate, Health, HostEnv, Load, PolicyInput};
 pub use interface::WIT;
 pub use plan::{Action, Decision, Plan, Refusal, RefusalKind};
 pub use query::HostQuery;
-pub use recording::Recording;
+pub use recording::{MAX_CAPTURED_BYTES, Recording};
 pub use run::{Failure, Run};
 pub use sandbox::Sandbox;
 pub use scheduler::Urgency;

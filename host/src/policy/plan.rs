@@ -9,6 +9,7 @@ use super::bindings::modalgate::policy::types;
 use super::input::PolicyInput;
 use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
+use crate::config::Stage;
 
 pub use super::bindings::modalgate::policy::types::{Refusal, RefusalKind};
 
@@ -29,6 +30,12 @@ pub struct Plan {
     /// One for each part, in order.
     pub actions: Vec<Action>,
     pub reason: String,
+}
+
+impl Plan {
+    pub fn changes_parts(&self) -> bool {
+        self.actions.iter().any(|action| !matches!(action, Action::Native))
+    }
 }
 
 #[derive(Debug)]
@@ -57,7 +64,11 @@ impl Action {
     }
 }
 
-pub(super) fn check(decision: types::Decision, input: &PolicyInput) -> Result<Decision, String> {
+pub(super) fn check(
+    decision: types::Decision,
+    input: &PolicyInput,
+    stage: Stage,
+) -> Result<Decision, String> {
     let plan = match decision {
         types::Decision::Forward(plan) => plan,
         types::Decision::Reject(Refusal { kind, message }) => {
@@ -95,11 +106,13 @@ pub(super) fn check(decision: types::Decision, input: &PolicyInput) -> Result<De
         };
         actions.push(checked.map_err(|problem| format!("for part {index}, {problem}"))?);
     }
-    if actions.iter().all(Action::forwards_nothing) {
+    // A reply has other messages and artifacts, so a guard may empty one.
+    if stage != Stage::Reply && actions.iter().all(Action::forwards_nothing) {
         return Err("it leaves the message with no parts".into());
     }
     Ok(Decision::Forward(Plan {
-        agent: plan.agent as usize,
+        // A guard cannot pick the agent.
+        agent: if stage.is_route() { plan.agent as usize } else { 0 },
         actions,
         reason: excerpt(&plan.reason, MAX_REASON_BYTES),
     }))

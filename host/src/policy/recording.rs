@@ -18,8 +18,9 @@ use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::part::Part;
 use crate::a2a::protocol::Protocol;
+use crate::config::{PolicyUse, Stage};
 
-const MAX_CAPTURED_BYTES: usize = 8 << 20;
+pub const MAX_CAPTURED_BYTES: usize = 8 << 20;
 
 /// A message whose names and ids come to more than this is not recorded: its caller chose them.
 const MAX_DESCRIPTION_BYTES: usize = 64 << 10;
@@ -27,6 +28,8 @@ const MAX_DESCRIPTION_BYTES: usize = 64 << 10;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recording {
     pub settings: Arc<str>,
+    #[serde(default, skip_serializing_if = "Stage::is_route")]
+    pub stage: Stage,
     pub decided: DecisionSummary,
     parts: Vec<Described>,
     /// Each one's name, and its card's digest.
@@ -71,7 +74,7 @@ impl PolicyInput {
 impl Recording {
     pub fn of(
         input: &PolicyInput,
-        settings: Arc<str>,
+        at: &PolicyUse,
         decided: DecisionSummary,
         capture: bool,
     ) -> Option<Self> {
@@ -88,26 +91,24 @@ impl Recording {
             size: part.size(),
             transcoder: transcoder.clone(),
         };
-        let captured = (capture && message.content_length() <= MAX_CAPTURED_BYTES).then(|| {
+        let content =
+            (capture && message.content_length() <= MAX_CAPTURED_BYTES).then(|| message.content());
+        let captured = content.flatten().map(|(message, protocol)| {
             let headers =
                 input.headers.iter().filter(|(name, _)| !input.is_credential(name.as_str()));
             let headers = headers.map(|(name, value)| {
                 (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())
             });
             let claims = input.caller.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
-            Captured {
-                message: message.content(),
-                protocol: message.protocol,
-                claims,
-                headers: headers.collect(),
-            }
+            Captured { message, protocol, claims, headers: headers.collect() }
         });
         let answers = input.answers();
         let kept = answers
             .iter()
             .filter(|(query, _)| captured.is_some() || !matches!(query, HostQuery::Transcript(..)));
         Some(Self {
-            settings,
+            settings: at.settings.clone(),
+            stage: at.stage,
             decided,
             parts: message.parts.iter().zip(&input.transcoders).map(describe).collect(),
             agents: candidates
@@ -176,6 +177,7 @@ impl Recording {
             priority: self.priority,
             caller: self.caller.clone().map(|name| Arc::new(Caller { name, claims })),
             headers: Arc::new(headers.collect()),
+            key_headers: Vec::new(),
             env: None,
             withheld: self.captured.is_none(),
             answers: BTreeMap::from_iter(self.answers.iter().cloned()).into(),

@@ -9,7 +9,7 @@ use super::context::{RequestContext, SelectedPolicy};
 use super::headers::UNIT;
 use crate::a2a::ids::Ids;
 use crate::experiment::{Design, Enrolment};
-use crate::gateway::{Gateway, PolicyConfig};
+use crate::gateway::Gateway;
 use crate::net::headers;
 use crate::store::{self, Id};
 
@@ -35,21 +35,12 @@ pub async fn select_policy(
     context: &RequestContext,
     ids: &Ids,
 ) -> (SelectedPolicy, Option<Box<Assignment>>) {
-    let selected = |config: &Arc<PolicyConfig>, scope: &str| SelectedPolicy {
-        config: config.clone(),
-        cache_scope: scope.to_owned(),
+    let (None, Some(experiment)) = (&context.subrequest, &context.route.experiment) else {
+        return (context.own_policy(), None);
     };
-    match (&context.subrequest, &context.route.experiment) {
-        (Some(subrequest), _) => (subrequest.policy.clone(), None),
-        (None, None) => (selected(&context.route.policies, ""), None),
-        (None, Some(experiment)) => {
-            let assignment = Box::pin(assign(context, &experiment.design, ids)).await;
-            (
-                selected(&experiment.arms[assignment.index], assignment.arm()),
-                Some(assignment.into()),
-            )
-        }
-    }
+    let assignment = Box::pin(assign(context, &experiment.design, ids)).await;
+    let config = experiment.arms[assignment.index].clone();
+    (SelectedPolicy { config, cache_scope: assignment.arm().to_owned() }, Some(assignment.into()))
 }
 
 async fn assign(context: &RequestContext, design: &Arc<Design>, ids: &Ids) -> Assignment {

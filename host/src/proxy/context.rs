@@ -38,6 +38,8 @@ pub struct SubrequestOptions {
     pub policy: SelectedPolicy,
     /// Those that the agent gets. The policy sees the caller's.
     pub headers: HeaderMap,
+    /// If not, it is an evaluation's message, which stands for a caller's.
+    pub is_consultation: bool,
 }
 
 /// How one message is decided.
@@ -58,6 +60,12 @@ impl RequestContext {
             .filter(|it| peer.is_none() || auth::lets_in(route, it, caller.as_deref()))
     }
 
+    /// The headers in which those agents take API keys.
+    pub fn key_headers(&self) -> Vec<String> {
+        let cards = self.members().filter_map(|member| member.card_state().card.clone());
+        cards.flat_map(|card| card.key_headers.clone()).collect()
+    }
+
     /// The caller as the store names it.
     pub fn caller_key(&self) -> String {
         auth::caller_key(self.caller.as_deref())
@@ -66,6 +74,20 @@ impl RequestContext {
     /// Whether the proxy, and not the agent, knows whose each task is and where.
     pub fn tracks_owners(&self) -> bool {
         self.route.group.is_some() || self.caller.is_some()
+    }
+
+    /// The policy outside any experiment, or the one that was settled in advance.
+    pub fn own_policy(&self) -> SelectedPolicy {
+        match &self.subrequest {
+            Some(subrequest) => subrequest.policy.clone(),
+            None => {
+                SelectedPolicy { config: self.route.policies.clone(), cache_scope: String::new() }
+            }
+        }
+    }
+
+    pub fn guards_replies(&self) -> bool {
+        self.snapshot.guards_replies(&self.route)
     }
 
     /// The way to `agent` for a call in `protocol`.
@@ -111,5 +133,9 @@ pub struct HeldTexts {
 impl HeldTexts {
     pub fn beside(call: &Call) -> Self {
         Self { share: Mutex::default(), request_bytes: call.body.len() }
+    }
+
+    pub fn release(&self) {
+        self.share.lock().unwrap_or_else(PoisonError::into_inner).resize(0);
     }
 }

@@ -71,6 +71,15 @@ pub enum ProxyError {
     NotConsulted(transcode::Error),
     #[error(transparent)]
     Upstream(#[from] UpstreamError),
+    #[error("push notifications are not offered here, since they would go round a guard")]
+    Webhook,
+    /// What kept a reply from passing its guards.
+    #[error("the agent's reply was withheld: {0}")]
+    ReplyWithheld(Box<ProxyError>),
+    #[error("it cannot be read for certain: {0}")]
+    AmbiguousReply(Invalid),
+    #[error("what its guards must judge at once passes the limit of {0} (limits.reply)")]
+    HoldsTooMuch(ByteSize),
 }
 
 impl ProxyError {
@@ -145,6 +154,15 @@ impl ProxyError {
                 }
                 (_, class) => class,
             },
+            Self::Webhook => (200, code::PUSH_NOT_SUPPORTED, "PUSH_NOT_SUPPORTED"),
+            // The agent has acted, so no status may invite the caller to send its message again.
+            Self::ReplyWithheld(cause) => match cause.class() {
+                (403, code, reason) => (403, code, reason),
+                (_, code, reason) => (200, code, reason),
+            },
+            Self::AmbiguousReply(_) | Self::HoldsTooMuch(_) => {
+                (200, code::INVALID_AGENT_RESPONSE, "INVALID_AGENT_RESPONSE")
+            }
             Self::Upstream(UpstreamError::Agent { problem, .. }) => match problem {
                 AgentProblem::Unreachable(_) | AgentProblem::BrokeOff(_) => {
                     (200, code::INTERNAL_ERROR, "AGENT_UNREACHABLE")
@@ -187,6 +205,18 @@ impl ProxyError {
             _ => self.to_string(),
         };
         RpcError::new(status, code, reason, message)
+    }
+
+    /// Without what the agent said, which the caller would get with it.
+    pub fn without_agents_words(mut self) -> Self {
+        if let Self::Upstream(UpstreamError::Agent {
+            problem: AgentProblem::Unanswered { words, .. },
+            ..
+        }) = &mut self
+        {
+            words.clear();
+        }
+        self
     }
 
     /// Whether an agent or a transcoder's server could not even be connected to.

@@ -132,7 +132,10 @@ impl EvalArm {
             headers: HeaderMap::from_iter(priority.map(|it| (headers::PRIORITY, it.clone())))
                 .into(),
             query: None,
-            subrequest: Some(SubrequestOptions { policy, headers: HeaderMap::new() }.into()),
+            subrequest: Some(
+                SubrequestOptions { policy, headers: HeaderMap::new(), is_consultation: false }
+                    .into(),
+            ),
             texts: HeldTexts::beside(&call),
         };
         Ok(Subrequest { context, call })

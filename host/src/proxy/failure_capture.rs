@@ -10,9 +10,12 @@ use http::request::Parts;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::error::ProxyError;
+use crate::a2a::call::Call;
 use crate::a2a::failure_dump::{Censor, FailureDump};
+use crate::a2a::message::Message;
+use crate::a2a::translate;
 use crate::gateway::Route;
-use crate::net::headers;
+use crate::net::{buffer, headers};
 use crate::upstream::{Agent, UpstreamError};
 
 /// Callers decide how many exchanges fail and how large they are.
@@ -37,10 +40,19 @@ pub struct FailureCapture {
     /// None if there was no room to keep it.
     body: Option<Bytes>,
     _copy: Option<SemaphorePermit<'static>>,
+    /// A reply that could not be translated has not passed its guards.
+    keeps_reply: bool,
 }
 
 impl FailureCapture {
-    pub fn new(folder: &Path, route: &Route, head: &Parts, path: &str, body: &Bytes) -> Self {
+    pub fn new(
+        folder: &Path,
+        route: &Route,
+        head: &Parts,
+        path: &str,
+        body: &Bytes,
+        keeps_reply: bool,
+    ) -> Self {
         Self {
             folder: folder.to_owned(),
             agent: route.name.clone(),
@@ -51,7 +63,15 @@ impl FailureCapture {
             headers: head.headers.clone(),
             body: Some(body).filter(|body| body.len() <= MAX_BYTES).cloned(),
             _copy: None,
+            keeps_reply,
         }
+    }
+
+    /// With what guards have made of the call's message, in place of the caller's own.
+    pub fn with_message(self, call: &Call, message: &Message) -> Option<Self> {
+        let parts = translate::parts(message.written(), call.protocol).ok()?;
+        let body = buffer::counted(message.spliced(&call.body, parts).concat().into());
+        Some(Self { body: Some(body).filter(|body| body.len() <= MAX_BYTES), ..self })
     }
 
     /// With a copy of the body, so that it no longer takes room from other callers' requests.
@@ -64,7 +84,9 @@ impl FailureCapture {
     pub fn save_if_untranslatable(self, request_id: &str, failure: &ProxyError) {
         let reply = match failure {
             ProxyError::Upstream(UpstreamError::Request(_)) => None,
-            ProxyError::Upstream(UpstreamError::Reply { reply, .. }) => Some(reply.clone()),
+            ProxyError::Upstream(UpstreamError::Reply { reply, .. }) => {
+                self.keeps_reply.then(|| reply.clone())
+            }
             _ => return,
         };
         let (id, failure) = (request_id.to_owned(), failure.to_string());

@@ -76,7 +76,15 @@ impl Inbound {
             }
         })?;
         if let Some(folder) = &config.failures {
-            log.capture_failure(FailureCapture::new(folder, &route, &head, &path, &body));
+            let keeps_reply = !snapshot.guards_replies(&route);
+            log.capture_failure(FailureCapture::new(
+                folder,
+                &route,
+                &head,
+                &path,
+                &body,
+                keeps_reply,
+            ));
         }
 
         let mut call = match resource {

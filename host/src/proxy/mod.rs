@@ -10,6 +10,7 @@ mod error;
 mod evaluation;
 mod failure_capture;
 mod forward;
+mod guard;
 mod headers;
 mod inbound;
 mod ownership;
@@ -20,6 +21,7 @@ mod respond;
 mod router;
 mod shadow;
 mod subrequest;
+mod task_client;
 mod version;
 
 pub use evaluation::{EvalArm, EvalResult};

@@ -11,11 +11,14 @@ use super::call_log::CallLog;
 use super::decide::PolicyRun;
 use super::endpoints::{card, list_tasks};
 use super::error::ProxyError;
+use super::guard::{Guards, ReplyGuards};
 use super::inbound::Inbound;
-use super::subrequest::{Subrequest, TaskClient};
+use super::subrequest::Subrequest;
+use super::task_client::TaskClient;
 use super::{assignment, forward, ownership, respond, version};
 use crate::a2a::envelope::Envelope;
 use crate::a2a::protocol::Method;
+use crate::config::Stage;
 use crate::net::Response;
 use crate::telemetry::Span;
 use crate::upstream::UpstreamResponse;
@@ -23,10 +26,13 @@ use crate::upstream::UpstreamResponse;
 /// Answers a caller. An error goes in `envelope` until the call shows how it wants to be answered.
 pub async fn serve(request: Inbound, mut envelope: Envelope) -> Response {
     let mut log = CallLog::new(request.gateway.clone(), Span::of_call(request.request.headers()));
-    let response = run(Source::Caller(request), &mut envelope, &mut log).await;
+    let (response, guards) = match run(Source::Caller(request), &mut envelope, &mut log).await {
+        Ok((response, guards)) => (Ok(response), guards),
+        Err(error) => (Err(error), None),
+    };
 
-    // 8. Save what a later call will need, and pass the reply or the error to the caller.
-    respond::respond(response, envelope, log).await
+    // 11. Save what a later call will need, and pass the reply or the error to the caller.
+    respond::respond(response, guards, envelope, log).await
 }
 
 /// Sends a message of the proxy's own, to a specialist or in an evaluation, and gives the answer's text.
@@ -37,8 +43,8 @@ pub fn run_subrequest(
     Box::pin(async move {
         let mut client = TaskClient::default();
         let source = Source::Proxy(subrequest.into(), &mut client);
-        let response = run(source, &mut Envelope::own(), log).await?;
-        client.wait_for_answer(response, log).await
+        let (response, guards) = run(source, &mut Envelope::own(), log).await?;
+        client.wait_for_answer(response, guards, log).await
     })
 }
 
@@ -49,11 +55,12 @@ enum Source<'a> {
     Proxy(Box<Subrequest>, &'a mut TaskClient),
 }
 
+/// Gives the agent's response, and the guards that whatever follows it must pass.
 async fn run(
     source: Source<'_>,
     envelope: &mut Envelope,
     log: &mut CallLog,
-) -> Result<UpstreamResponse, ProxyError> {
+) -> Result<(UpstreamResponse, Option<Box<ReplyGuards>>), ProxyError> {
     let ((context, mut call), task_client) = match source {
         Source::Caller(request) => {
             // 1. Find out who is calling, and whether they may.
@@ -68,11 +75,15 @@ async fn run(
     if task_client.is_none() {
         version::check_served(&context, call.protocol)?;
     }
+    let mut guards = Guards::new(&context, &call, run_subrequest)?;
 
     // No one agent can answer these for a group, or for one caller among several.
     match call.method {
         Method::List if context.tracks_owners() => {
-            return Box::pin(list_tasks::answer(&context, &call, envelope, log.span())).await;
+            return Ok((
+                Box::pin(list_tasks::answer(&context, &call, envelope, &guards, log)).await?,
+                None,
+            ));
         }
         Method::ExtendedCard if context.route.group.is_some() => {
             return Err(ProxyError::Unsupported("a group has no extended card"));
@@ -88,30 +99,60 @@ async fn run(
     let (agent, changed_parts) = match &call.message {
         None => (ownership.agents[0].clone(), None),
         Some(message) => {
-            // 4. Take the policy of the message's arm in an experiment, or else the route's own.
+            // 4. `request` guards see the message before anything else does.
+            let message = guards.on_request(&ownership.agents, &call, message, log).await?;
+
+            // 5. Take the policy of the message's arm in an experiment, or else the route's own.
             let (policy, assignment) = assignment::select_policy(&context, log.ids()).await;
             log.assigned(assignment);
+            guards.follow(&policy);
 
-            // 5. The policy picks one of those agents, and an action for each part.
-            let policy =
-                PolicyRun::new(&context, policy, &ownership.agents, message, log, run_subrequest)?;
+            // 6. The policy picks one of those agents, and an action for each part.
+            let agents = &ownership.agents;
+            let policy = PolicyRun::new(
+                &context,
+                policy,
+                Stage::Route,
+                agents,
+                &message,
+                log,
+                run_subrequest,
+            )?;
             let plan = policy.decide(log).await?;
 
-            // 6. Transcode, replace or leave out the parts that do not go as they came.
-            (policy.agent(&plan), policy.apply(&plan, log).await?)
+            // 7. Transcode, replace or leave out the parts that do not go as they came.
+            let (agent, parts) = (policy.agent(&plan), policy.apply(&plan, log).await?);
+
+            // 8. `forward` guards see what that agent is about to get.
+            let parts = guards.on_forward(&agent, &message, parts, log).await?;
+            (agent, parts)
         }
     };
 
-    // 7. Send the call in the agent's protocol. A plain reply is read whole; a stream is only opened.
+    // 9. Send the call in the agent's protocol. A plain reply is read whole; a stream is only opened.
+    let mut reply_guards = guards.on_reply(&agent, &mut call);
     let mut request = context.request_to(agent, call.protocol)?;
     log.attempting(&context, &mut request);
-    match task_client {
-        Some(client) => Box::pin(client.send(&context, request, &call, changed_parts, log)).await,
+    let mut response = match task_client {
+        Some(client) => {
+            let sent = client.send(&context, request, &call, changed_parts, log);
+            return Ok((Box::pin(sent).await?, reply_guards));
+        }
         None if call.method == Method::ExtendedCard => {
-            Box::pin(card::fetch_extended(&context, request, &call, envelope)).await
+            return Ok((
+                Box::pin(card::fetch_extended(&context, request, &call, envelope)).await?,
+                None,
+            ));
         }
         None => {
-            forward::send(&context, request, &call, changed_parts, envelope, &ownership, log).await
+            forward::send(&context, request, &call, changed_parts, envelope, &ownership, log)
+                .await?
         }
+    };
+
+    // 10. `reply` guards judge a plain reply now, and a stream as it comes.
+    if let Some(guards) = &mut reply_guards {
+        Box::pin(guards.judge(&mut response, log)).await?;
     }
+    Ok((response, reply_guards))
 }

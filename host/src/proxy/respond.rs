@@ -4,19 +4,22 @@ use std::convert::Infallible;
 
 use axum::body::Body;
 use bytes::Bytes;
+use futures_util::stream::unfold;
 use http::header::RETRY_AFTER;
 
 use super::call_log::CallLog;
 use super::error::ProxyError;
+use super::guard::{GuardedStream, ReplyGuards, with_keep_alives};
 use crate::a2a::envelope::Envelope;
 use crate::a2a::sse;
 use crate::net::offload::Movable;
 use crate::net::{Response, headers};
 use crate::upstream::{Content, EventStream, UpstreamResponse};
 
-/// Whatever a reply or an event reveals is saved before the caller gets it.
+/// Whatever a reply or an event reveals is saved before the caller gets it. `guards` are for a stream.
 pub async fn respond(
     response: Result<UpstreamResponse, ProxyError>,
+    guards: Option<Box<ReplyGuards>>,
     envelope: Envelope,
     mut log: CallLog,
 ) -> Response {
@@ -30,9 +33,8 @@ pub async fn respond(
             log.save().await;
             let mut response = relayed(&head, Body::empty());
             log.add_headers(response.headers_mut());
-            let stream = Box::new(Relay { events, envelope, log });
-            let next = |stream: Box<Relay>| Movable::new(stream.next());
-            *response.body_mut() = Body::from_stream(futures_util::stream::unfold(stream, next));
+            let guarded = guards.map(|guards| Box::new(GuardedStream::new(guards)));
+            *response.body_mut() = Relay { events, guarded, envelope, log }.into_body();
             return response;
         }
         Ok(UpstreamResponse { head, content: Content::Unusable(error, reply) }) => {
@@ -66,16 +68,30 @@ fn refusal(error: &ProxyError, envelope: &Envelope, log: &mut CallLog) -> Respon
 /// A stream on its way to the caller. A caller who leaves drops it, and with it the call's log.
 struct Relay {
     events: Box<EventStream>,
+    guarded: Option<Box<GuardedStream>>,
     envelope: Envelope,
     log: CallLog,
 }
 
 impl Relay {
+    fn into_body(self) -> Body {
+        let is_guarded = self.guarded.is_some();
+        let events = unfold(Box::new(self), |relay| Movable::new(relay.next()));
+        if is_guarded {
+            Body::from_stream(with_keep_alives(events))
+        } else {
+            Body::from_stream(events)
+        }
+    }
+
     async fn next(mut self: Box<Self>) -> Option<(Result<Bytes, Infallible>, Box<Self>)> {
-        let Self { events, envelope, log } = &mut *self;
-        let event = events.next(|reply, bytes| log.replied(reply, bytes)).await;
+        let Self { events, guarded, envelope, log } = &mut *self;
+        let event = match guarded {
+            Some(guarded) => Box::pin(guarded.next(events, log)).await,
+            None => events.next(|reply, bytes| log.replied(reply, bytes)).await.map_err(Into::into),
+        };
         // Only whole events have gone out, so the caller can still be told of an error.
-        let event = event.map_err(ProxyError::from).unwrap_or_else(|error| {
+        let event = event.unwrap_or_else(|error| {
             log.failed(&error);
             Some(sse::event(&envelope.error(error.error()).1, true))
         });

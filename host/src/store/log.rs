@@ -12,6 +12,7 @@ use super::packing::Dictionary;
 use super::record::DecisionRecord;
 use super::{cards, rows};
 use crate::a2a::card::Card;
+use crate::policy::Recording;
 
 /// Decisions that find this much waiting are dropped.
 const QUEUE_BYTES: usize = 32 << 20;
@@ -35,6 +36,7 @@ struct Row {
     difference: Option<String>,
     record: Vec<u8>,
     recording: Option<Vec<u8>>,
+    guard_recordings: Option<Vec<u8>>,
     is_captured: bool,
     cards: Vec<Arc<Card>>,
 }
@@ -43,7 +45,10 @@ impl Row {
     fn take(from: &mut DecisionRecord) -> Self {
         let record =
             Dictionary::of_record(&from.request_id, &from.agent, from.policy.as_deref()).pack(from);
-        let recording = from.recording.take();
+        let is_captured = from.recordings().any(|it| it.captured_bytes() > 0);
+        let cards = from.recordings().flat_map(|it| std::mem::take(&mut it.cards)).collect();
+        let guards = Some(&from.guard_recordings).filter(|it| !it.is_empty());
+        let guard_recordings = guards.map(|it| Dictionary::of_recording().pack(it));
         let (shadow, difference) = from.shadow.take().map(|it| (it.policy, it.difference)).unzip();
         Self {
             request: std::mem::take(&mut from.request_id),
@@ -53,16 +58,17 @@ impl Row {
             shadow,
             difference: difference.flatten(),
             record,
-            recording: recording.as_ref().map(|it| Dictionary::of_recording().pack(it)),
-            is_captured: recording.as_ref().is_some_and(|it| it.captured_bytes() > 0),
-            cards: recording.map(|it| it.cards).unwrap_or_default(),
+            recording: from.recording.as_ref().map(|it| Dictionary::of_recording().pack(it)),
+            guard_recordings,
+            is_captured,
+            cards,
         }
     }
 
     /// Its memory: that of its captured content, and the rest.
     fn bytes(&self) -> (usize, usize) {
         let (recording, rest) = (
-            self.recording.as_ref().map_or(0, Vec::len),
+            self.recording.iter().chain(&self.guard_recordings).map(Vec::len).sum(),
             2 * size_of::<Self>() + self.record.len(),
         );
         if self.is_captured { (recording, rest) } else { (0, recording + rest) }
@@ -107,11 +113,12 @@ impl DecisionLog {
 
     /// It takes what it needs out of `record`.
     pub fn append(&self, record: &mut DecisionRecord) {
-        if let Some(recording) = record.recording.as_mut().filter(|it| it.captured_bytes() > 0) {
+        let captured: usize = record.recordings().map(|it| it.captured_bytes()).sum();
+        if captured > 0 {
             let queue = self.0.queue();
-            if queue.captured_bytes + recording.captured_bytes() > CAPTURED_BYTES {
+            if queue.captured_bytes + captured > CAPTURED_BYTES {
                 overflow(queue, &self.0.uncaptured);
-                recording.drop_content();
+                record.recordings().for_each(Recording::drop_content);
             }
         }
         let row = Row::take(record);
@@ -241,10 +248,16 @@ async fn run(database: Arc<Database>, log: Arc<Shared>) {
 
 async fn write(database: &Database, decisions: &[Row]) -> Result<()> {
     let mut transaction = database.writes().await?.begin().await?;
-    let into = "decisions (request, agent, experiment, policy, shadow, difference, record, packed_record, packed_recording)";
+    let into = "decisions (request, agent, experiment, policy, shadow, difference, record, packed_record, packed_recording, packed_guards)";
     rows::insert(&mut transaction, into, "DO NOTHING", decisions, |query, it| {
         let query = query.bind(&it.request).bind(&it.agent).bind(&it.experiment).bind(&it.policy);
-        query.bind(&it.shadow).bind(&it.difference).bind("").bind(&it.record).bind(&it.recording)
+        query
+            .bind(&it.shadow)
+            .bind(&it.difference)
+            .bind("")
+            .bind(&it.record)
+            .bind(&it.recording)
+            .bind(&it.guard_recordings)
     })
     .await?;
     let cards =

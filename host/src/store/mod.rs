@@ -28,6 +28,6 @@ pub use database::{Error, Purpose};
 pub use decisions::ShadowReport;
 pub use handle::Store;
 pub use owners::{Listing, Owned, Owner};
-pub use record::{DecisionRecord, Failure, PartDecision, Shadow};
-pub use recordings::{Recorded, Recordings};
+pub use record::{DecisionRecord, Failure, GuardRecord, GuardResult, PartDecision, Shadow};
+pub use recordings::{Recorded, RecordingFilter, Recordings};
 pub use values::{key, now};

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::a2a::protocol::Protocol;
+use crate::config::Stage;
 use crate::policy::Recording;
 
 /// Describes a message and what became of it. It holds no content, URLs or credentials,
@@ -38,6 +39,9 @@ pub struct DecisionRecord {
     pub transcoding_ms: f64,
     pub bytes: ByteCounts,
     pub shadow: Option<Shadow>,
+    /// In the order in which they first ran.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub guards: Vec<GuardRecord>,
     /// What was decided for each specialist that was consulted, by part.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub consultations: Vec<DecisionRecord>,
@@ -47,6 +51,9 @@ pub struct DecisionRecord {
     /// Kept apart from the rest, since under capture it does hold content.
     #[serde(skip)]
     pub recording: Option<Recording>,
+    /// The same for guards, each with its `NAME@DIGEST`.
+    #[serde(skip)]
+    pub guard_recordings: Vec<(String, Recording)>,
 }
 
 impl DecisionRecord {
@@ -61,6 +68,10 @@ impl DecisionRecord {
                 consultation.and_then(|it| it.parts.iter().find(|it| it.modality != "text"));
             Some((part.modality, inner.unwrap_or(part).action?))
         })
+    }
+
+    pub(super) fn recordings(&mut self) -> impl Iterator<Item = &mut Recording> {
+        self.recording.iter_mut().chain(self.guard_recordings.iter_mut().map(|(_, it)| it))
     }
 
     /// To the agent and to specialists.
@@ -86,6 +97,35 @@ pub struct PartDecision {
     /// None when the policy refused the message or failed.
     pub action: Option<&'static str>,
     pub transcoder: Option<String>,
+}
+
+/// What one guard did at one stage. A reply may take many decisions, of which the gravest stands here.
+#[derive(Debug, Serialize)]
+pub struct GuardRecord {
+    /// `NAME@DIGEST`.
+    pub policy: String,
+    /// Its entry in the configuration, such as `agents.desk.guards[0]`.
+    pub place: String,
+    pub stage: Stage,
+    pub result: GuardResult,
+    pub reason: String,
+    pub actions: Vec<&'static str>,
+    pub decisions: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GuardResult {
+    Pass,
+    Change,
+    Reject,
+    Failure,
+}
+
+impl GuardResult {
+    pub fn name(self) -> &'static str {
+        ["pass", "change", "reject", "failure"][self as usize]
+    }
 }
 
 #[derive(Debug, Serialize)]

@@ -11,6 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::a2a::protocol::Protocol;
+use crate::config::Stage;
 
 type Labels<const N: usize> = [(&'static str, Cow<'static, str>); N];
 type Durations<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
@@ -46,6 +47,7 @@ pub struct RouteSeries {
 #[derive(Default)]
 pub struct PolicySeries {
     decisions: [OnceLock<Counter>; 3],
+    as_guard: Cache<&'static str>,
     seconds: OnceLock<Histogram>,
 }
 
@@ -75,6 +77,7 @@ pub struct Metrics {
     parts: Family<Labels<3>, Counter>,
     decisions: Family<Labels<2>, Counter>,
     decision_seconds: Durations<1>,
+    guard_decisions: Family<Labels<3>, Counter>,
     transcode_seconds: Durations<2>,
     arm_messages: Family<Labels<2>, Counter>,
     feedback: Family<Labels<1>, Counter>,
@@ -90,6 +93,7 @@ impl Metrics {
             call_seconds: Family::new_with_constructor(from_a_millisecond),
             parts: Family::default(),
             decisions: Family::default(),
+            guard_decisions: Family::default(),
             decision_seconds: Family::new_with_constructor(|| {
                 Histogram::new(exponential_buckets(0.000_01, 2.0, 16))
             }),
@@ -114,9 +118,10 @@ impl Metrics {
         registry.register("parts", "Parts, by what the policy did with them", self.parts.clone());
         registry.register(
             "policy_decisions",
-            "Decisions by live and fallback policies",
+            "Decisions by live and fallback policies, and by guards",
             self.decisions.clone(),
         );
+        registry.register("guard_decisions", "Decisions by guards", self.guard_decisions.clone());
         registry.register(
             "policy_duration_seconds",
             "Time for one decision",
@@ -183,6 +188,17 @@ impl Metrics {
         let seconds =
             series.seconds.get_or_init(|| self.decision_seconds.get_or_create_owned(&[policy()]));
         seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn guarded(&self, series: &PolicySeries, name: &str, stage: Stage, result: &'static str) {
+        series.as_guard.increment(result, || {
+            let labels = [
+                ("policy", name.to_owned().into()),
+                ("stage", stage.name().into()),
+                ("result", result.into()),
+            ];
+            self.guard_decisions.get_or_create_owned(&labels)
+        });
     }
 
     pub fn transcoded(&self, name: &str, succeeded: bool, took: Duration) {

@@ -19,4 +19,4 @@ pub use headers::Downstream;
 pub use health::InFlight;
 pub use request::{Prepared, UpstreamRequest, pauses};
 pub use response::{Content, UpstreamResponse};
-pub use stream::EventStream;
+pub use stream::{EventStream, ReplyLimits};

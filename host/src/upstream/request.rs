@@ -116,10 +116,8 @@ impl UpstreamRequest {
         }
         let body = match (&call.message, parts.or_else(|| (*to == Protocol::Flat).then(own_parts)))
         {
-            (Some(message), Some(parts)) => message.with_parts(
-                &call.body,
-                translate::parts(parts, *to).map_err(UpstreamError::Request)?,
-            ),
+            (Some(message), Some(parts)) => message
+                .spliced(&call.body, translate::parts(parts, *to).map_err(UpstreamError::Request)?),
             _ => vec![call.body.clone()],
         };
         let request = if *to == Protocol::Rest {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::StatusCode;
-use http::header::{CONTENT_TYPE, ETAG, HeaderValue};
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE, ETAG, HeaderValue};
 use http::response::Parts;
 use serde_json::Value;
 
@@ -161,6 +161,18 @@ impl UpstreamResponse {
             other => other,
         };
         Self { head, content }
+    }
+
+    /// Leaves no header by which a caller would read the content otherwise than the proxy does.
+    pub fn normalize_head(&mut self, protocol: Protocol) {
+        let content_type = match self.is_events() {
+            true => HeaderValue::from_static(EVENT_STREAM),
+            false => headers::json_type(protocol),
+        };
+        self.head.headers.insert(CONTENT_TYPE, content_type);
+        for name in [CONTENT_ENCODING, ETAG] {
+            self.head.headers.remove(name);
+        }
     }
 
     /// Replaces the card that is this answer's result.

@@ -63,16 +63,25 @@ impl EventStream {
         }
     }
 
-    /// The next event, in the caller's protocol. After an error there is none.
-    /// `observe` is told what each of the agent's events says of its task, and its size.
+    /// The next event, in the caller's protocol. After an error there is none, and giving up the
+    /// wait loses none. `observe` is told what each of the agent's events says of its task, and its size.
     pub async fn next(
         &mut self,
         mut observe: impl FnMut(Reply, usize),
     ) -> Result<Option<Bytes>, UpstreamError> {
         while self.ready.is_empty()
-            && let Some(mut source) = self.source.take()
+            && let Some(source) = &mut self.source
         {
-            match self.read(&mut source, &mut observe).await? {
+            let event = source.next().await;
+            if let Ok(Some(event)) = &event
+                && is_dense(event)
+            {
+                source.peeked = Some(event.clone());
+                offload::leave_worker().await;
+                source.peeked = None;
+            }
+            let source = self.source.take().expect("it was just read");
+            match self.read(&source, event, &mut observe)? {
                 true => self.source = Some(source),
                 false => self.ready.extend(self.translator.as_mut().and_then(Translator::closing)),
             }
@@ -99,12 +108,13 @@ impl EventStream {
     }
 
     /// Takes in one of the agent's events, and says whether more may come.
-    async fn read(
+    fn read(
         &mut self,
-        source: &mut Source,
+        source: &Source,
+        event: Result<Option<Bytes>, AgentProblem>,
         observe: impl FnOnce(Reply, usize),
     ) -> Result<bool, UpstreamError> {
-        let event = match source.next().await {
+        let event = match event {
             Ok(None) if !self.answered => {
                 Err(AgentProblem::NotA2a { status: StatusCode::OK, content: "a stream".into() })
             }
@@ -113,9 +123,6 @@ impl EventStream {
         let Some(event) = event.map_err(|problem| source.agent.error(problem))? else {
             return Ok(false);
         };
-        if is_dense(&event) {
-            offload::leave_worker().await;
-        }
         let data = sse::data(&event);
         if let Some(reply) = data.as_ref().and_then(|data| Reply::parse(data, source.protocol)) {
             self.answered = true;

@@ -5,7 +5,7 @@ use modalgate::policy::types::{Action, Modality, Plan};
 use policy_heap as _;
 use serde::Deserialize;
 
-wit_bindgen::generate!({ path: "../../wit", world: "policy" });
+wit_bindgen::generate!({ path: "../wit-1.1.0", world: "policy" });
 export!(PriorityThreshold);
 
 struct PriorityThreshold;

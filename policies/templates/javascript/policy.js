@@ -1,6 +1,6 @@
 // Spends native routing on messages whose priority reaches a threshold, and sends the rest as text.
 
-/** @import { Action, Router } from "modalgate:policy/types@1.1.0" */
+/** @import { Action, Router } from "modalgate:policy/types@1.2.0" */
 
 const DEFAULTS = { threshold: 0.5, default_priority: 0.5 };
 

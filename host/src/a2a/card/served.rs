@@ -27,6 +27,8 @@ pub struct Front<'a> {
     pub transcodable: &'a [&'a str],
     /// Set when the proxy checks bearer tokens itself: whether they are all JWTs.
     pub bearer: Option<bool>,
+    /// Whether callers may have the agent send push notifications.
+    pub allows_push: bool,
 }
 
 impl Card {
@@ -106,6 +108,9 @@ impl Front<'_> {
             if lists(&skill["inputModes"], Modality::Text, "text/plain") {
                 skill["inputModes"] = self.widened(&skill["inputModes"]);
             }
+        }
+        if !self.allows_push {
+            card["capabilities"]["pushNotifications"] = false.into();
         }
         if let Some(is_jwt) = self.bearer {
             skills(&mut card).for_each(forget_security);

@@ -83,6 +83,30 @@ impl Part {
         Ok(parts)
     }
 
+    /// Reads one part that is written in `protocol`.
+    pub fn parse(json: &Bytes, protocol: Protocol) -> Result<Self, Invalid> {
+        Self::read(&mut Scanner::new(json), protocol)
+    }
+
+    /// A text part with nothing else in it.
+    pub fn of_text(text: &str) -> Self {
+        let json = serde_json::json!({ "text": text }).to_string().into();
+        Self::parse(&json, Protocol::V1).expect("it is a text part")
+    }
+
+    /// This text part with another text, given as a JSON string. All else in it stays.
+    pub(super) fn with_quoted(&self, quoted: &[u8]) -> Self {
+        let Content::Text(own) = &self.content else { panic!("it is not a text part") };
+        let start = own.as_ptr().addr() - self.json.as_ptr().addr();
+        let json =
+            Bytes::from([&self.json[..start], quoted, &self.json[start + own.len()..]].concat());
+        Self {
+            content: Content::Text(json.slice(start..start + quoted.len())),
+            json,
+            ..self.clone()
+        }
+    }
+
     fn read(scanner: &mut Scanner<'_>, protocol: Protocol) -> Result<Self, Invalid> {
         scanner.kind()?;
         let start = scanner.position();

@@ -5,6 +5,7 @@ export interface Route {
   policy: string;
   fallback: string | null;
   shadow: string | null;
+  guards: { policy: string; stage: string }[];
   experiment: string | null;
 }
 
@@ -60,6 +61,7 @@ export interface Decision {
   error: { message: string } | null;
   latency_ms: number;
   shadow: { difference: string | null } | null;
+  guards?: { policy: string; stage: string; result: string; reason: string }[];
   consultations?: Decision[];
 }
 

@@ -10,11 +10,12 @@ function chips(modes) {
 }
 
 /** @param {Route} route */
-function routedBy({ experiment, policy, fallback, shadow }) {
+function routedBy({ experiment, policy, fallback, shadow, guards }) {
   return [
     experiment ? `experiment ${experiment}` : el("code", policy),
     note(!experiment && fallback && `fallback ${fallback}`),
     note(shadow && `shadow ${shadow}`),
+    ...guards.map((it) => note(`${it.stage} guard ${it.policy}`)),
   ];
 }
 
@@ -130,6 +131,9 @@ export function decisions({ decisions }) {
       note(it.reason),
       note(it.fell_back, "bad"),
       note(it.shadow?.difference ? `shadow: ${it.shadow.difference}` : null),
+      ...(it.guards ?? []).map(({ stage, policy, result, reason }) =>
+        note(`${stage} guard ${policy}: ${result} (${reason})`),
+      ),
     ],
     [...it.parts.map(part), ...(it.consultations ?? []).map(consultation)],
     [`${figure(it.latency_ms)} ms`, note(it.state), note(it.error?.message ?? null, "bad")],

@@ -20,6 +20,12 @@ pub struct Options {
     /// Only this agent's messages
     #[arg(long)]
     agent: Option<String>,
+    /// Replay the decisions of this guard, and not the routing policy's
+    #[arg(long, value_name = "NAME")]
+    guard: Option<String>,
+    /// Replay guards' decisions at this stage
+    #[arg(long, value_parser = ["request", "forward", "reply"])]
+    stage: Option<String>,
     /// How many of the latest messages
     #[arg(long, default_value_t = 10_000)]
     limit: usize,
@@ -50,6 +56,8 @@ pub async fn run(options: Options) -> Result<()> {
     while left > 0 {
         let query = [
             ("agent", options.agent.clone()),
+            ("guard", options.guard.clone()),
+            ("stage", options.stage.clone()),
             ("before", before),
             ("limit", Some(left.min(1000).to_string())),
         ];
@@ -99,7 +107,7 @@ fn show(
     }
     if unknown > 0 {
         say(
-            "\nContent is recorded only for an agent with `capture = true`, and a transcript only if the live policy asked for it.",
+            "\nContent is recorded only for an agent or a guard with `capture = true`, and a transcript only if the live policy asked for it.",
         );
     }
     warnings.iter().for_each(|warning| say(format!("warning: {warning}")));

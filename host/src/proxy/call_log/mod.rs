@@ -2,6 +2,7 @@
 //! call is recorded however it ends.
 
 mod collector;
+mod guards;
 mod report;
 
 use std::sync::Arc;
@@ -22,13 +23,14 @@ use super::shadow::ShadowRun;
 use crate::a2a::call::Call;
 use crate::a2a::error::excerpt;
 use crate::a2a::ids::Ids;
+use crate::a2a::message::Message;
 use crate::a2a::part::Part;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::reply::Reply;
-use crate::gateway::{Gateway, Route};
+use crate::gateway::{Gateway, Guard, Route};
 use crate::net::headers::set;
-use crate::policy::{Action, Plan, Recording};
-use crate::store::{self, DecisionRecord, Failure, PartDecision};
+use crate::policy::{self, Action, Decision, Plan, PolicyInput, Recording};
+use crate::store::{self, DecisionRecord, Failure, GuardResult, PartDecision};
 use crate::telemetry::{RouteSeries, Span};
 use crate::upstream::headers::REQUEST_ID;
 use crate::upstream::{InFlight, Prepared, UpstreamRequest};
@@ -168,6 +170,27 @@ impl CallLog {
         self.record.caller_protocol = Some(protocol);
     }
 
+    /// From here on, the records know only what `request` guards have made of the message.
+    pub fn masked(&mut self, call: &Call, message: &Message) {
+        self.record.parts = message.parts.iter().map(describe).collect();
+        let failure = self.sinks.failure.take().and_then(|it| it.with_message(call, message));
+        self.sinks.failure = failure.map(Box::new);
+    }
+
+    /// Notes one decision of a guard.
+    pub fn guarded(
+        &mut self,
+        guard: &Guard,
+        input: &PolicyInput,
+        decision: &Result<Decision, policy::Failure>,
+    ) {
+        guards::note(&mut self.record, &self.gateway.metrics, guard, input, decision);
+        // The agent may have finished, but the caller is still waiting.
+        if let Some(latency) = &mut self.progress.latency {
+            *latency = self.started.elapsed();
+        }
+    }
+
     pub fn assigned(&mut self, assignment: Option<Box<Assignment>>) {
         if let Some((write, assignment)) = self.writes.experiment.as_mut().zip(assignment) {
             self.record.experiment = Some(assignment.design.name.clone());
@@ -291,7 +314,9 @@ impl CallLog {
     /// Tells the caller what was decided.
     pub fn add_headers(&self, reply: &mut HeaderMap) {
         reply.insert(REQUEST_ID, self.id.header().clone());
-        for (name, value) in [(POLICY, &self.record.policy), (AGENT, &self.record.member)] {
+        let refuser = self.record.guards.iter().find(|guard| guard.result >= GuardResult::Reject);
+        let policy = refuser.map(|guard| &guard.policy).or(self.record.policy.as_ref());
+        for (name, value) in [(POLICY, policy), (AGENT, self.record.member.as_ref())] {
             if let Some(value) = value {
                 set(reply, name, value);
             }
@@ -335,7 +360,9 @@ impl Drop for CallLog {
             (None, Some(shadow)) => {
                 shadow.log_when_decided(std::mem::take(record), gateway.clone())
             }
-            (None, None) if record.parts.is_empty() => {}
+            (None, None)
+                if record.parts.is_empty()
+                    && record.guards.iter().all(|guard| guard.result == GuardResult::Pass) => {}
             (None, None) => gateway.store.decisions.append(record),
         }
     }

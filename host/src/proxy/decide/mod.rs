@@ -5,5 +5,5 @@ mod policy_run;
 mod transcoding;
 mod warm_up;
 
-pub use policy_run::PolicyRun;
+pub use policy_run::{PolicyRun, plan_of};
 pub use warm_up::warm_up;

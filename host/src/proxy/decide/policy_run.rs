@@ -1,4 +1,4 @@
-//! One message before its policy.
+//! One message before its policy, or before one guard.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,7 +11,7 @@ use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::part::Part;
 use crate::a2a::splice::Written;
-use crate::config;
+use crate::config::{self, Stage};
 use crate::gateway::BoundPolicy;
 use crate::net::headers;
 use crate::policy::{
@@ -31,27 +31,30 @@ const PARTS_AT_ONCE: usize = 16;
 
 pub struct PolicyRun {
     pub(super) env: Arc<LiveEnv>,
-    input: Arc<PolicyInput>,
+    pub input: Arc<PolicyInput>,
 }
 
 impl PolicyRun {
-    /// Those of `agents` whose cards are known are offered to the policy.
+    /// Those of `agents` whose cards are known are offered. For a reply, it is the one that gave it.
     pub fn new(
         context: &Arc<RequestContext>,
         policy: SelectedPolicy,
+        stage: Stage,
         agents: &[Arc<Agent>],
         message: &Arc<Message>,
         log: &mut CallLog,
         run_subrequest: RunSubrequest,
     ) -> Result<Self, ProxyError> {
-        let priority = message.priority(headers::text(&context.headers, PRIORITY).as_deref())?;
-        let usable = agents.iter().filter_map(|agent| {
-            Some((
-                agent.clone(),
-                Candidate { card: agent.usable_card()?, name: agent.name.clone() },
-            ))
-        });
-        let (offered, candidates): (Vec<_>, _) = usable.unzip();
+        let priority = message.priority(headers::text(&context.headers, PRIORITY).as_deref());
+        let priority = if stage == Stage::Reply { priority.unwrap_or_default() } else { priority? };
+        let offer = |agent: &Arc<Agent>| {
+            let candidate = match stage {
+                Stage::Reply => Candidate::caller(&message.accepted_output_modes),
+                _ => Candidate { card: agent.usable_card()?, name: agent.name.clone() },
+            };
+            Some((agent.clone(), candidate))
+        };
+        let (offered, candidates): (Vec<_>, _) = agents.iter().filter_map(offer).unzip();
         if offered.is_empty() {
             return Err(agents[0].lacks_card().into());
         }
@@ -59,7 +62,7 @@ impl PolicyRun {
         // Text is never transcoded, and most messages hold nothing else.
         let transcoding =
             message.parts.iter().any(|part| part.modality != Modality::Text).then(|| {
-                Box::new(Transcoding::new(context, &policy, message, log, run_subrequest))
+                Box::new(Transcoding::new(context, &policy, message, stage, log, run_subrequest))
             });
         let env = Arc::new(LiveEnv {
             context: context.clone(),
@@ -74,6 +77,7 @@ impl PolicyRun {
             priority,
             caller: context.caller.clone(),
             headers: context.headers.clone(),
+            key_headers: if stage.is_route() { Vec::new() } else { context.key_headers() },
             env: Some(env.clone()),
             withheld: false,
             answers: Default::default(),
@@ -104,26 +108,22 @@ impl PolicyRun {
             priority: input.priority,
             policy: policy.version.label.clone(),
             fell_back,
-            recording: Recording::of(input, config.policy.at.settings.clone(), summary, capture),
+            recording: Recording::of(input, &config.policy.at, summary, capture),
             shadow: shadow.map(|shadow| ShadowRun::start(context, shadow, input, &decision)),
         };
-        let policy = || policy.version.label.clone();
-        let plan = match decision {
-            Ok(Decision::Forward(plan)) => Ok(plan),
-            Ok(Decision::Reject(refusal)) => Err(ProxyError::Refused { policy: policy(), refusal }),
-            Err(failure) => Err(ProxyError::Policy { policy: policy(), failure }),
-        };
+        let plan = plan_of(policy, decision);
         log.decided(decided, plan.as_ref().ok());
         plan
     }
 
-    async fn run(
+    pub async fn run(
         &self,
         BoundPolicy { version, at, series }: &BoundPolicy,
         log: &mut CallLog,
     ) -> Result<Decision, Failure> {
         let (span, started) = (log.span().child("policy"), Instant::now());
         span.set("modalgate.policy", &version.label);
+        span.set("modalgate.stage", at.stage.name());
         let run = version.route(&self.input, at, Urgency::Live).await;
         let took = started.elapsed().saturating_sub(run.waited);
         log.transcoded(run.waited);
@@ -157,16 +157,18 @@ impl PolicyRun {
         plan: &Plan,
         log: &mut CallLog,
     ) -> Result<Option<Vec<Written>>, ProxyError> {
-        if plan.actions.iter().all(|action| matches!(action, Action::Native)) {
+        if !plan.changes_parts() {
             return Ok(None);
         }
-        let started = Instant::now();
-        let parts = Box::pin(self.changed_parts(plan)).await;
-        log.transcoded(started.elapsed());
-        parts.map(Some)
+        Ok(Some(Box::pin(self.replacements(plan, log)).await?.concat()))
     }
 
-    async fn changed_parts(&self, plan: &Plan) -> Result<Vec<Written>, ProxyError> {
+    /// For each part, those that go in its place.
+    pub async fn replacements(
+        &self,
+        plan: &Plan,
+        log: &mut CallLog,
+    ) -> Result<Vec<Vec<Written>>, ProxyError> {
         let steps = stream::iter(0..plan.actions.len()).map(|index| async move {
             let part = &self.input.message.parts[index];
             let parts = match &plan.actions[index] {
@@ -181,9 +183,25 @@ impl PolicyRun {
             self.env.context.hold(parts.iter().map(|part| part.1.len()).sum())?;
             Ok::<_, ProxyError>((index, parts))
         });
+        let started = Instant::now();
         // Unordered, so that the first failure ends the others at once.
-        let mut done = steps.buffer_unordered(PARTS_AT_ONCE).try_collect::<Vec<_>>().await?;
+        let done = steps.buffer_unordered(PARTS_AT_ONCE).try_collect::<Vec<_>>().await;
+        log.transcoded(started.elapsed());
+        let mut done = done?;
         done.sort_by_key(|(index, _)| *index);
-        Ok(done.into_iter().flat_map(|(_, parts)| parts).collect())
+        Ok(done.into_iter().map(|(_, parts)| parts).collect())
+    }
+}
+
+/// A refusal and a failure both end the call.
+pub fn plan_of(
+    policy: &BoundPolicy,
+    decision: Result<Decision, Failure>,
+) -> Result<Plan, ProxyError> {
+    let policy = || policy.version.label.clone();
+    match decision {
+        Ok(Decision::Forward(plan)) => Ok(plan),
+        Ok(Decision::Reject(refusal)) => Err(ProxyError::Refused { policy: policy(), refusal }),
+        Err(failure) => Err(ProxyError::Policy { policy: policy(), failure }),
     }
 }

@@ -12,6 +12,7 @@ use crate::a2a::message::Message;
 use crate::a2a::part::Content;
 use crate::a2a::protocol::Method;
 use crate::a2a::splice::{Provenance, Written};
+use crate::config::Stage;
 use crate::proxy::call_log::{CallLog, Collector};
 use crate::proxy::context::{RequestContext, SelectedPolicy};
 use crate::proxy::error::ProxyError;
@@ -25,6 +26,7 @@ pub struct Transcoding {
     context: Arc<RequestContext>,
     policy: SelectedPolicy,
     message: Arc<Message>,
+    stage: Stage,
     span: Span,
     /// So few that a message's own files, at their largest, leave room for their texts.
     downloads: Semaphore,
@@ -39,6 +41,7 @@ impl Transcoding {
         context: &Arc<RequestContext>,
         policy: &SelectedPolicy,
         message: &Arc<Message>,
+        stage: Stage,
         log: &mut CallLog,
         run_subrequest: RunSubrequest,
     ) -> Self {
@@ -48,6 +51,7 @@ impl Transcoding {
             context: context.clone(),
             policy: policy.clone(),
             message: message.clone(),
+            stage,
             span: log.span().clone(),
             downloads: Semaphore::new(downloads as usize),
             run_subrequest,
@@ -126,11 +130,19 @@ impl Transcoding {
         });
         let answer = answer.await.unwrap_or_else(|error| Err(ProxyError::NotConsulted(error)));
         log.concluded(&answer);
-        answer
+        answer.map_err(|error| {
+            if self.context.guards_replies() { error.without_agents_words() } else { error }
+        })
     }
 
     pub fn consultation(&self, index: usize, specialist: &str) -> Result<Subrequest, ProxyError> {
-        Subrequest::consultation(&self.context, &self.policy, &self.message, index, specialist)
+        let Self { context, policy, message, .. } = self;
+        if self.stage.is_route() {
+            return Subrequest::consultation(context, policy, message, index, specialist);
+        }
+        // The text beside the part has yet to pass the guard that asks.
+        let alone = message.with(vec![message.parts[index].clone()]);
+        Subrequest::consultation(context, policy, &alone, 0, specialist)
     }
 
     fn transcoders(&self) -> &Choice {
@@ -146,8 +158,7 @@ impl Transcoding {
     /// has sent, and let one arm's work shorten another's latency.
     fn cache_scope(&self) -> Vec<u8> {
         let RequestContext { caller, headers, .. } = &*self.context;
-        let cards = self.context.members().filter_map(|it| it.card_state().card.clone());
-        let keys = Vec::from_iter(cards.flat_map(|card| card.key_headers.clone()));
+        let keys = self.context.key_headers();
         // A JWT changes from call to call, so a verified caller goes by its name.
         let credentials = headers
             .iter()

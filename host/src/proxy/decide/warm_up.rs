@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::policy_run::PolicyRun;
+use crate::config::Stage;
 use crate::policy::Action;
 use crate::proxy::call_log::{CallLog, Collector};
 use crate::proxy::error::ProxyError;
@@ -23,8 +24,15 @@ pub async fn warm_up(
     discover_members(&agents).await;
     let (gateway, id) = (context.gateway.clone(), context.id.clone());
     let log = &mut CallLog::of_subrequest(gateway, id, Span::default(), Collector::default(), None);
-    let policy =
-        PolicyRun::new(&context, options.policy.clone(), &agents, message, log, run_subrequest)?;
+    let policy = PolicyRun::new(
+        &context,
+        options.policy.clone(),
+        Stage::Route,
+        &agents,
+        message,
+        log,
+        run_subrequest,
+    )?;
     for (index, action) in policy.decide(log).await?.actions.iter().enumerate() {
         let Action::Transcode(with) = action else { continue };
         let transcoding = policy.env.transcoding();

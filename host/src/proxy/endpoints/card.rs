@@ -90,6 +90,7 @@ fn completed(snapshot: &Snapshot, route: &Route, url: &str, card: Value) -> Valu
         protocols: &snapshot.config.protocols,
         transcodable: &transcodable,
         bearer: snapshot.authenticator.as_ref().map(|it| it.takes_only_jwts()),
+        allows_push: !snapshot.guards_replies(route),
     };
     front.serve(card)
 }

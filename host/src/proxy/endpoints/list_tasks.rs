@@ -13,8 +13,10 @@ use crate::a2a::error::{Invalid, TASK_NOT_FOUND};
 use crate::a2a::json::{Json, Object};
 use crate::a2a::listing::Wanted;
 use crate::a2a::protocol::{Method, Protocol};
+use crate::proxy::call_log::CallLog;
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::ProxyError;
+use crate::proxy::guard::{Guards, ReplyGuards};
 use crate::store::{Listing, Owner};
 use crate::telemetry::Span;
 use crate::upstream::{Content, UpstreamResponse};
@@ -34,7 +36,8 @@ pub async fn answer(
     context: &RequestContext,
     call: &Call,
     envelope: &Envelope,
-    span: &Span,
+    guards: &Guards<'_>,
+    log: &mut CallLog,
 ) -> Result<UpstreamResponse, ProxyError> {
     let wanted = Wanted::read(&call.params)?;
     let cursor: (i64, String) = match &wanted.page_token {
@@ -62,16 +65,20 @@ pub async fn answer(
     let listed = context.members().filter(|member| rows.iter().any(|row| row.agent == member.name));
     join_all(listed.map(|member| member.discover())).await;
 
-    let (mut tasks, mut scanned) = (Vec::new(), 0);
+    let (mut tasks, mut scanned, span) = (Vec::new(), 0, log.span().clone());
     let found = stream::iter(0..rows.len().min(MAX_SCANNED as usize));
     let mut found = found
-        .map(|index| get(context, &rows[index], &wanted, envelope, span))
+        .map(|index| get(context, &rows[index], &wanted, envelope, guards, &span))
         .buffered(AT_ONCE.min(wanted.page_size));
     while tasks.len() < wanted.page_size
         && let Some(found) = found.next().await
     {
         scanned += 1;
-        match found? {
+        let (mut response, guards) = found?;
+        if let Some(mut guards) = guards {
+            guards.judge(&mut response, log).await?;
+        }
+        match open(response, envelope)? {
             Found::Task(task) => tasks.extend(wanted.shown(task).map(Json::from)),
             Found::Forgotten => {}
             Found::Refused(response) => return Ok(*response),
@@ -95,28 +102,38 @@ async fn get(
     row: &Owner,
     wanted: &Wanted,
     envelope: &Envelope,
+    guards: &Guards<'_>,
     span: &Span,
-) -> Result<Found, ProxyError> {
+) -> Result<(UpstreamResponse, Option<Box<ReplyGuards>>), ProxyError> {
     let agent = context
         .members()
         .find(|member| member.name == row.agent)
         .ok_or(ProxyError::StoreUnavailable)?;
     let params = json!({ "id": row.ids.task, "historyLength": wanted.history_length });
-    let call = match envelope.protocol {
+    let mut call = match envelope.protocol {
         Protocol::Rest => Call::of_params(Method::Get, params.to_string().into(), 0)?,
         _ => Call::compose(envelope, Method::Get, params.into())?,
     };
+    let guards = guards.on_reply(agent, &mut call);
     let mut request = context.request_to(agent.clone(), call.protocol)?;
     request.trace(span);
     let prepared = request.prepare(&call, envelope, &row.ids, None)?;
-    let response = request.forward(&call, prepared).await?;
+    Ok((request.forward(&call, prepared).await?, guards))
+}
+
+fn open(response: UpstreamResponse, envelope: &Envelope) -> Result<Found, ProxyError> {
     let opened = match &response.content {
-        Content::Whole(bytes, reply) => {
-            envelope::open(call.protocol, response.head.status.as_u16(), bytes)
-                .ok()
-                .filter(|it| it.is_err() == reply.is_error)
+        Content::Whole(bytes, reply) => envelope::open(
+            if envelope.is_bare() { Protocol::Rest } else { Protocol::V1 },
+            response.head.status.as_u16(),
+            bytes,
+        )
+        .ok()
+        .filter(|it| it.is_err() == reply.is_error),
+        Content::Stream(_) => {
+            return Err(ProxyError::Unsupported("an agent gave a task as a stream"));
         }
-        _ => None,
+        Content::Unusable(..) => None,
     };
     Ok(match opened.map(|result| result.map(Json::into_object)) {
         Some(Ok(Ok(task))) => Found::Task(task),

@@ -33,11 +33,9 @@ impl Guest for Unruly {
             reason: "as told".into(),
             options: None,
         };
-        let argument = told("with");
-        let order = serde_json::from_str::<Value>(&settings)
-            .ok()
-            .and_then(|it| Some(it["do"].as_str()?.to_owned()))
-            .or_else(|| told("do"));
+        let setting =
+            |key| Some(serde_json::from_str::<Value>(&settings).ok()?[key].as_str()?.to_owned());
+        let [order, argument] = ["do", "with"].map(|key| setting(key).or_else(|| told(key)));
         match order.as_deref().unwrap_or_default() {
             "loop" => spin_for_ever(),
             "sleep" => wasip2::clocks::monotonic_clock::subscribe_duration(u64::MAX / 2).block(),
@@ -58,6 +56,13 @@ impl Guest for Unruly {
             "transcode" => plan.actions[0] = Action::Transcode(argument),
             "replace" => plan.actions[0] = Action::Replace(argument.unwrap_or_default()),
             "rewrite" => plan.actions[0] = Action::Rewrite(argument.unwrap_or_default()),
+            "sign" => {
+                let stage =
+                    format!("{:?}", host::current_stage()).replace("Stage::", "").to_lowercase();
+                let (text, name) =
+                    (host::text(0).unwrap_or_default(), argument.unwrap_or_default());
+                plan.actions[0] = Action::Replace(format!("{text} {name}:{stage}"));
+            }
             "omit" => plan.actions[0] = Action::Omit,
             "report" => plan.actions[0] = Action::Replace(report(&request, &settings).to_string()),
             "transcript" => {

@@ -1,4 +1,6 @@
-//! A subrequest, and how one is made to ask a specialist about a part.
+//! Messages that the proxy sends by itself: to a specialist, or in an evaluation.
+//!
+//! They go through the same pipeline as a caller's, and the proxy waits for their answers.
 
 use std::sync::Arc;
 
@@ -56,6 +58,7 @@ impl Subrequest {
         let options = SubrequestOptions {
             policy: SelectedPolicy { config: Arc::new(config), ..policy.clone() },
             headers: HeaderMap::from_iter(headers.map(|(name, it)| (name.clone(), it.clone()))),
+            is_consultation: true,
         };
         let context = RequestContext {
             gateway: outer.gateway.clone(),

@@ -20,8 +20,10 @@ use crate::a2a::sse;
 use crate::proxy::call_log::CallLog;
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::ProxyError;
+use crate::proxy::guard::ReplyGuards;
 use crate::upstream::{
-    Agent, AgentProblem, Content, UpstreamError, UpstreamRequest, UpstreamResponse, pauses,
+    Agent, AgentProblem, Content, EventStream, UpstreamError, UpstreamRequest, UpstreamResponse,
+    pauses,
 };
 
 /// How long a stream that nobody wants any more has to name its task, so that it can be cancelled.
@@ -38,6 +40,7 @@ pub struct TaskClient {
     is_open: bool,
     reply: ReplyAccumulator,
     reply_limit: bytesize::ByteSize,
+    guards: Option<Box<ReplyGuards>>,
 }
 
 impl TaskClient {
@@ -86,8 +89,10 @@ impl TaskClient {
     pub async fn wait_for_answer(
         mut self,
         response: UpstreamResponse,
+        guards: Option<Box<ReplyGuards>>,
         log: &mut CallLog,
     ) -> Result<String, ProxyError> {
+        self.guards = guards;
         self.read(response, Method::Send, log).await?;
         let patience = self.agent().config.timeout;
         timeout(patience, self.poll_task(log))
@@ -120,44 +125,70 @@ impl TaskClient {
 
     async fn read(
         &mut self,
-        response: UpstreamResponse,
+        mut response: UpstreamResponse,
         to: Method,
         log: &mut CallLog,
     ) -> Result<(), ProxyError> {
         if response.is_about_credentials() {
             return Err(self.error(AgentProblem::Credentials(response.head.status)));
         }
+        if let Some(guards) = &mut self.guards {
+            guards.judge(&mut response, log).await.inspect_err(|_| self.note_task(log))?;
+        }
         let (is_events, mut events) = (response.is_events(), sse::Events::default());
         match response.content {
-            Content::Unusable(error, _) => return Err(error.into()),
+            Content::Unusable(error, _) => Err(error.into()),
             Content::Whole(bytes, reply) => {
                 log.replied(reply, bytes.len());
                 // Translation makes events of the answer to a stream, even one that came whole.
-                match is_events {
-                    true => events.push(&bytes),
-                    false => return self.read_result(&bytes, to, log),
+                if !is_events {
+                    return self.read_result(&bytes, to, log);
                 }
+                events.push(&bytes);
+                std::iter::from_fn(|| events.pop()).try_for_each(|it| self.read_event(&it, log))
             }
-            Content::Stream(mut stream) => {
-                let mut total = 0;
-                while !log.reply().is_settled()
-                    && let Some(event) = stream
-                        .next(|reply, bytes| {
-                            total += bytes as u64;
-                            log.replied(reply, bytes);
-                        })
-                        .await?
-                {
-                    if total > self.reply_limit.0 {
-                        return Err(self.error(AgentProblem::TooLarge(self.reply_limit)));
-                    }
-                    self.read_event(&event, log)?;
-                }
-                // The agent's last event may have been translated into several.
-                stream.into_ready().for_each(|event| events.push(&event));
-            }
+            Content::Stream(stream) => self.read_stream(stream, log).await,
         }
-        std::iter::from_fn(|| events.pop()).try_for_each(|event| self.read_event(&event, log))
+    }
+
+    async fn read_stream(
+        &mut self,
+        mut stream: Box<EventStream>,
+        log: &mut CallLog,
+    ) -> Result<(), ProxyError> {
+        let mut total = 0;
+        while !log.reply().is_settled()
+            && let Some(event) = stream
+                .next(|reply, bytes| {
+                    total += bytes as u64;
+                    log.replied(reply, bytes);
+                })
+                .await?
+        {
+            self.note_task(log);
+            if total > self.reply_limit.0 {
+                return Err(self.error(AgentProblem::TooLarge(self.reply_limit)));
+            }
+            self.take_event(event, log).await?;
+        }
+        // The agent's last event may have been translated into several.
+        for event in stream.into_ready() {
+            self.take_event(event, log).await?;
+        }
+        let Some(guards) = &mut self.guards else { return Ok(()) };
+        guards.end(log).await?.iter().try_for_each(|event| self.read_event(event, log))
+    }
+
+    async fn take_event(&mut self, event: Bytes, log: &mut CallLog) -> Result<(), ProxyError> {
+        let Some(guards) = &mut self.guards else { return self.read_event(&event, log) };
+        guards.push(event, log).await?.iter().try_for_each(|event| self.read_event(event, log))
+    }
+
+    /// Keeps what it takes to cancel the task.
+    fn note_task(&mut self, log: &CallLog) {
+        let reply = log.reply();
+        self.ids = std::mem::take(&mut self.ids).or(&reply.ids);
+        self.is_open = reply.state.is_some_and(|state| !is_terminal(state));
     }
 
     fn read_event(&mut self, event: &Bytes, log: &CallLog) -> Result<(), ProxyError> {
@@ -166,9 +197,7 @@ impl TaskClient {
     }
 
     fn read_result(&mut self, json: &Bytes, to: Method, log: &CallLog) -> Result<(), ProxyError> {
-        let reply = log.reply();
-        self.ids = std::mem::take(&mut self.ids).or(&reply.ids);
-        self.is_open = reply.state.is_some_and(|state| !is_terminal(state));
+        self.note_task(log);
         let read = match envelope::open(Protocol::V1, 200, json) {
             Ok(Ok(task)) if to == Method::Get => {
                 task.into_object().and_then(|mut task| self.reply.push_task(&mut task))

@@ -1,0 +1,128 @@
+//! Joins adjacent text parts for a guard, and shares the guard's text out among them again.
+
+use std::ops::Range;
+
+use imara_diff::{Algorithm, Diff, InternedInput};
+
+use super::part::{Content, Part};
+
+/// A longer text is not compared with what it became, and goes whole to the last part.
+const MAX_COMPARED_BYTES: usize = 256 << 10;
+
+/// Fewer equal characters than this between two changes are taken for chance.
+const LEAST_COMMON: usize = 4;
+
+/// The parts as a guard sees them, each with the range of `parts` that it stands for.
+pub fn joined(parts: &[Part]) -> Vec<(Range<usize>, Part)> {
+    let mut start = 0;
+    let runs = parts.chunk_by(|one, next| quoted(one).and(quoted(next)).is_some());
+    let join = |run: &[Part]| {
+        start += run.len();
+        let part = match run {
+            [only] => only.clone(),
+            _ => {
+                let texts = run.iter().filter_map(quoted).map(|it| &it[1..it.len() - 1]);
+                let pieces = [&b"\""[..]].into_iter().chain(texts).chain([&b"\""[..]]);
+                run[0].with_quoted(&Vec::from_iter(pieces).concat())
+            }
+        };
+        (start - run.len()..start, part)
+    };
+    runs.map(join).collect()
+}
+
+fn quoted(part: &Part) -> Option<&[u8]> {
+    if let Content::Text(quoted) = &part.content { Some(quoted) } else { None }
+}
+
+/// What becomes of each of these text parts when their joined text becomes `text`: each keeps what
+/// did not change, so that separate messages stay separate. None is for a part that loses all its text.
+pub fn split(parts: &[Part], text: &str) -> Vec<Option<Part>> {
+    let own = Vec::from_iter(parts.iter().map(|part| part.text().unwrap_or_default()));
+    let share = |((part, own), share): ((&Part, &String), &str)| match share {
+        _ if share == own => Some(part.clone()),
+        "" if !text.is_empty() => None,
+        _ => Some(part.with_quoted(&serde_json::to_vec(share).expect("it is plain text"))),
+    };
+    parts.iter().zip(&own).zip(shares(&own, text)).map(share).collect()
+}
+
+/// Cuts `text` into one slice for each of `pieces`. A change goes to the piece in which it ends.
+fn shares<'a>(pieces: &[String], text: &'a str) -> Vec<&'a str> {
+    if pieces.len() == 1 {
+        return vec![text];
+    }
+    let mut changes = changes(&pieces.concat(), text).into_iter().peekable();
+    // All but `rest` count characters.
+    let (mut end, mut given, mut passed, mut rest) = (0, 0, (0, 0), text);
+    let mut shares = Vec::with_capacity(pieces.len());
+    for piece in &pieces[..pieces.len() - 1] {
+        end += piece.chars().count();
+        while let Some((old, new)) = changes.next_if(|(old, _)| old.end <= end) {
+            passed = (old.end, new.end);
+        }
+        let cut = match changes.peek() {
+            Some((old, new)) if old.start < end => new.start,
+            _ => passed.1 + end - passed.0,
+        };
+        let share;
+        (share, rest) =
+            rest.split_at(rest.char_indices().nth(cut - given).map_or(rest.len(), |it| it.0));
+        given = cut;
+        shares.push(share);
+    }
+    shares.push(rest);
+    shares
+}
+
+/// Each range of characters in `old` that differs, with the range in `new` that took its place.
+fn changes(old: &str, new: &str) -> Vec<(Range<usize>, Range<usize>)> {
+    if old == new {
+        return Vec::new();
+    }
+    if old.len().max(new.len()) > MAX_COMPARED_BYTES {
+        return vec![(0..usize::MAX, 0..usize::MAX)];
+    }
+    let mut input = InternedInput::default();
+    input.update_before(old.chars());
+    input.update_after(new.chars());
+    let mut changes: Vec<(Range<usize>, Range<usize>)> = Vec::new();
+    for hunk in Diff::compute(Algorithm::Myers, &input).hunks() {
+        let [old, new] = [hunk.before, hunk.after].map(|it| it.start as usize..it.end as usize);
+        match changes.last_mut() {
+            Some(last) if old.start - last.0.end < LEAST_COMMON => {
+                (last.0.end, last.1.end) = (old.end, new.end)
+            }
+            _ => changes.push((old, new)),
+        }
+    }
+    changes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_piece_keeps_what_did_not_change() {
+        let pieces = ["Your card is 41", "11 11", "11.", "So: card 4111 1111 was charged."];
+        let masked = "Your card is [number].So: card [number] was charged.";
+        let expected = ["Your card is ", "", "[number].", "So: card [number] was charged."];
+        assert_eq!(shares(&pieces.map(String::from), masked), expected);
+        assert_eq!(shares(&["one ", "two"].map(String::from), "Withheld."), ["", "Withheld."]);
+    }
+
+    #[test]
+    fn the_shares_always_add_up_to_the_new_text() {
+        let mut random = fastrand::Rng::with_seed(12);
+        let mut text = |most| {
+            let length = random.usize(..most);
+            String::from_iter((0..length).filter_map(|_| random.choice(['a', 'b', 'é', '😀'])))
+        };
+        for _ in 0..2000 {
+            let (pieces, new) = ([text(9), text(9), text(3), text(9)], text(30));
+            assert_eq!(shares(&pieces, &new).concat(), new);
+            assert_eq!(shares(&pieces, &pieces.concat()), pieces);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Adds a guard's decision to its call's record.
+
+use crate::config::unpinned;
+use crate::gateway::{BoundPolicy, Guard};
+use crate::policy::{
+    Action, Decision, DecisionSummary, Failure, MAX_CAPTURED_BYTES, PolicyInput, Recording,
+};
+use crate::store::{DecisionRecord, GuardRecord, GuardResult};
+use crate::telemetry::Metrics;
+
+/// A reply may take any number of decisions, on any number of parts. The record counts them all.
+const MAX_RECORDINGS: usize = 32;
+const MAX_PARTS: usize = 1024;
+
+pub fn note(
+    record: &mut DecisionRecord,
+    metrics: &Metrics,
+    Guard { policy: BoundPolicy { version, at, series }, config }: &Guard,
+    input: &PolicyInput,
+    decision: &Result<Decision, Failure>,
+) {
+    let (result, reason, actions) = match decision {
+        Ok(Decision::Forward(plan)) if plan.changes_parts() => {
+            (GuardResult::Change, plan.reason.clone(), &plan.actions[..])
+        }
+        Ok(Decision::Forward(plan)) => (GuardResult::Pass, plan.reason.clone(), &plan.actions[..]),
+        Ok(Decision::Reject(refusal)) => (GuardResult::Reject, refusal.message.clone(), &[][..]),
+        Err(failure) => (GuardResult::Failure, failure.to_string(), &[][..]),
+    };
+    metrics.guarded(series, unpinned(&at.policy).0, at.stage, result.name());
+
+    let actions = actions.iter().take(MAX_PARTS).map(Action::name).collect();
+    match record.guards.iter_mut().find(|it| it.stage == at.stage && it.place == at.place) {
+        Some(noted) => {
+            noted.decisions += 1;
+            if result > noted.result {
+                (noted.result, noted.reason, noted.actions) = (result, reason, actions);
+            }
+        }
+        None => record.guards.push(GuardRecord {
+            policy: version.label.clone(),
+            place: at.place.clone(),
+            stage: at.stage,
+            result,
+            reason,
+            actions,
+            decisions: 1,
+        }),
+    }
+
+    let recordings = &mut record.guard_recordings;
+    if recordings.len() < MAX_RECORDINGS && input.message.parts.len() <= MAX_PARTS {
+        let captured: usize = recordings.iter().map(|(_, it)| it.captured_bytes()).sum();
+        let capture =
+            config.capture && captured + input.message.content_length() <= MAX_CAPTURED_BYTES;
+        let recording =
+            Recording::of(input, at, DecisionSummary::of(input, decision, capture), capture);
+        recordings.extend(recording.map(|recording| (version.label.clone(), recording)));
+    }
+}

@@ -1,0 +1,10 @@
+//! Guards: the policies that a message and its reply must pass, whatever routes them.
+
+mod chain;
+mod reply;
+mod stages;
+mod stream;
+
+pub use reply::ReplyGuards;
+pub use stages::Guards;
+pub use stream::{GuardedStream, with_keep_alives};

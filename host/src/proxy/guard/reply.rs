@@ -1,0 +1,208 @@
+//! Puts every part of an agent's reply before its `reply` guards.
+
+use bytes::Bytes;
+
+use super::chain::Chain;
+use crate::a2a::call::{Call, without_mark};
+use crate::a2a::message::Message;
+use crate::a2a::protocol::Protocol;
+use crate::a2a::reply_buffer::{ENTRY_BYTES, Event, ReplyBuffer};
+use crate::a2a::reply_index::{self, Entry};
+use crate::a2a::{history, sse};
+use crate::config::StreamMode;
+use crate::net::buffer::{self, Share};
+use crate::net::offload;
+use crate::proxy::call_log::CallLog;
+use crate::proxy::error::ProxyError;
+use crate::upstream::{Content, ReplyLimits, UpstreamError, UpstreamResponse};
+
+/// More decisions than this at once would hold up a thread that serves sockets.
+const MAX_DECISIONS_IN_PLACE: usize = 32;
+
+/// How some agents end a stream.
+const DONE: &[u8] = b"[DONE]";
+
+pub struct ReplyGuards {
+    chain: Chain,
+    /// The caller's, without its parts.
+    message: Message,
+    protocol: Protocol,
+    /// How many messages of a history the caller asked for.
+    history: Option<usize>,
+    limits: ReplyLimits,
+    buffer: ReplyBuffer,
+    share: Share,
+}
+
+impl ReplyGuards {
+    pub(super) fn new(chain: Chain, call: &mut Call) -> Self {
+        let copy = |bytes: &[u8]| buffer::counted(Bytes::copy_from_slice(bytes));
+        let message = match &call.message {
+            Some(message) => message.detached(copy),
+            None => Message::default(),
+        };
+        let history = history::lift_limit(call).map(|(lifted, limit)| {
+            *call = lifted;
+            limit
+        });
+        let limits = ReplyLimits::new(&chain.context.snapshot.config.limits);
+        let (buffer, share) = Default::default();
+        Self { chain, message, protocol: call.protocol, history, limits, buffer, share }
+    }
+
+    /// Judges a reply that has come whole. A stream's events are left for [`Self::push`].
+    pub async fn judge(
+        &mut self,
+        response: &mut UpstreamResponse,
+        log: &mut CallLog,
+    ) -> Result<(), ProxyError> {
+        self.chain.context.texts.release();
+        let (is_events, is_about_credentials) =
+            (response.is_events(), response.is_about_credentials());
+        if let Content::Whole(bytes, reply) = &mut response.content {
+            // A refusal of credentials may be a web page, and in REST a reply may be empty.
+            if bytes.is_empty() || is_about_credentials && !is_json(&without_mark(bytes.clone())) {
+                return Ok(());
+            }
+            let judged = match is_events {
+                true => self.judge_events(bytes, log).await,
+                false => self.judge_json(without_mark(bytes.clone()), log).await.map_err(withheld),
+            };
+            // The agent has made its task, which needs its owner whatever the caller gets.
+            *bytes = judged.inspect_err(|_| log.replied(reply.clone(), bytes.len()))?;
+        }
+        response.normalize_head(self.protocol);
+        Ok(())
+    }
+
+    async fn judge_json(&mut self, json: Bytes, log: &mut CallLog) -> Result<Bytes, ProxyError> {
+        self.buffer.push(json.clone(), json.clone(), self.index(&json)?);
+        self.buffer.end();
+        self.decide(log).await?;
+        let event = self.release(false)?.pop().expect("it has been judged");
+        Ok(if event.is_changed { buffer::counted(event.json) } else { json })
+    }
+
+    async fn judge_events(
+        &mut self,
+        stream: &[u8],
+        log: &mut CallLog,
+    ) -> Result<Bytes, ProxyError> {
+        let (mut events, mut judged) = (sse::Events::default(), Vec::new());
+        events.push(stream);
+        while let Some(event) = events.pop() {
+            judged.extend(self.push(event, log).await?);
+        }
+        judged.extend(self.end(log).await?);
+        Ok(buffer::counted(judged.concat().into()))
+    }
+
+    /// Takes in one event of a stream, and gives those that may go to the caller now.
+    pub async fn push(
+        &mut self,
+        event: Bytes,
+        log: &mut CallLog,
+    ) -> Result<Vec<Bytes>, ProxyError> {
+        let event = without_mark(event);
+        match sse::data(&event) {
+            Some(data) if data.trim_ascii() == DONE => {
+                self.buffer.end();
+                self.buffer.push(event, data, Vec::new());
+            }
+            Some(data) if is_json(&data) => {
+                let entries = self.index(&data).map_err(withheld)?;
+                self.buffer.push(event, data, entries);
+            }
+            // Other data is no part of A2A, and no guard could judge it.
+            _ => return Ok(vec![sse::rewritten(&event, None)]),
+        }
+        if self.chain.guards.iter().all(|guard| guard.config.stream == StreamMode::Events) {
+            self.buffer.end();
+        }
+        self.judged_events(log).await
+    }
+
+    /// The events that are still held when a stream ends.
+    pub async fn end(&mut self, log: &mut CallLog) -> Result<Vec<Bytes>, ProxyError> {
+        self.buffer.end();
+        self.judged_events(log).await
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.buffer.bytes() > 0
+    }
+
+    /// The events that have been judged, and only wait behind others that have not.
+    pub fn overtaking(&mut self) -> Result<Vec<Bytes>, ProxyError> {
+        Ok(self.release(true).map_err(withheld)?.iter().map(framed).collect())
+    }
+
+    async fn judged_events(&mut self, log: &mut CallLog) -> Result<Vec<Bytes>, ProxyError> {
+        let released = async {
+            self.decide(log).await?;
+            let released = self.release(false)?;
+            self.check_room()?;
+            Ok(released.iter().map(framed).collect())
+        };
+        released.await.map_err(withheld)
+    }
+
+    fn index(&self, json: &Bytes) -> Result<Vec<Entry>, ProxyError> {
+        let most = self.limits.most.0 as usize / ENTRY_BYTES;
+        reply_index::index(json, self.protocol, most).map_err(ProxyError::AmbiguousReply)
+    }
+
+    /// Judges each run of parts that is whole.
+    async fn decide(&mut self, log: &mut CallLog) -> Result<(), ProxyError> {
+        let mut decisions = 0;
+        while let Some(run) = self.buffer.next_run() {
+            decisions += 1 + run.parts.len() / 64;
+            if decisions > MAX_DECISIONS_IN_PLACE {
+                decisions = 0;
+                offload::leave_worker().await;
+            }
+            let changed = self.chain.on_run(&self.message, run, log).await?;
+            self.buffer.settle(changed);
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, overtake: bool) -> Result<Vec<Event>, ProxyError> {
+        let untranslatable = |error| UpstreamError::Reply { error, reply: Bytes::new() };
+        let mut events = self.buffer.release(self.protocol, overtake).map_err(untranslatable)?;
+        if let Some(most) = self.history {
+            for event in &mut events {
+                let trimmed = history::trimmed(&event.json, most).map_err(untranslatable)?;
+                (event.json, event.is_changed) = (trimmed, true);
+            }
+        }
+        if !self.is_holding() {
+            self.chain.context.texts.release();
+        }
+        self.share.resize(self.buffer.bytes());
+        Ok(events)
+    }
+
+    fn check_room(&self) -> Result<(), ProxyError> {
+        let held = self.buffer.bytes() as u64;
+        if held > self.limits.most.0 {
+            Err(ProxyError::HoldsTooMuch(self.limits.most))
+        } else if held > buffer::SMALL && !buffer::fits(0, self.limits.room) {
+            Err(ProxyError::NoRoom(self.chain.context.snapshot.config.limits.buffered()))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn is_json(data: &[u8]) -> bool {
+    matches!(data.trim_ascii_start().first(), Some(b'{' | b'['))
+}
+
+fn framed(event: &Event) -> Bytes {
+    sse::rewritten(&event.frame, Some(&event.json))
+}
+
+fn withheld(cause: ProxyError) -> ProxyError {
+    ProxyError::ReplyWithheld(cause.into())
+}

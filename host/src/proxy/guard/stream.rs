@@ -1,0 +1,85 @@
+//! A stream behind `reply` guards, which hold its text until that is whole.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::reply::ReplyGuards;
+use crate::proxy::call_log::CallLog;
+use crate::proxy::error::ProxyError;
+use crate::upstream::EventStream;
+
+/// How long a judged event waits behind held ones, so that a quick stream keeps its order.
+const OVERTAKE_AFTER: Duration = Duration::from_secs(1);
+
+/// Well within the 5 seconds after which the Python SDK's default client gives up.
+const KEEP_ALIVE_AFTER: Duration = Duration::from_secs(2);
+
+pub struct GuardedStream {
+    /// None once the stream has ended or failed.
+    guards: Option<Box<ReplyGuards>>,
+    ready: VecDeque<Bytes>,
+    /// How the agent's stream broke, which the caller hears after what was held.
+    error: Option<ProxyError>,
+    overtake_at: Option<Instant>,
+}
+
+impl GuardedStream {
+    pub fn new(guards: Box<ReplyGuards>) -> Self {
+        Self { guards: Some(guards), ready: VecDeque::new(), error: None, overtake_at: None }
+    }
+
+    /// The next event for the caller. After an error there is none.
+    pub async fn next(
+        &mut self,
+        events: &mut EventStream,
+        log: &mut CallLog,
+    ) -> Result<Option<Bytes>, ProxyError> {
+        while self.ready.is_empty()
+            && let Some(mut guards) = self.guards.take()
+        {
+            if self.overtake_at.take_if(|at| *at <= Instant::now()).is_some() {
+                self.ready.extend(guards.overtaking()?);
+                self.guards = Some(guards);
+                continue;
+            }
+            let next = events.next(|reply, bytes| log.replied(reply, bytes));
+            let next = match self.overtake_at {
+                Some(at) => timeout_at(at, next).await.ok(),
+                None => Some(next.await),
+            };
+            match next {
+                None => {}
+                Some(Ok(Some(event))) => {
+                    self.ready.extend(guards.push(event, log).await?);
+                    let at = self.overtake_at.unwrap_or_else(|| Instant::now() + OVERTAKE_AFTER);
+                    self.overtake_at = guards.is_holding().then_some(at);
+                }
+                Some(end) => {
+                    self.ready.extend(guards.end(log).await?);
+                    self.error = end.err().map(ProxyError::from);
+                    break;
+                }
+            }
+            self.guards = Some(guards);
+        }
+        match self.ready.pop_front() {
+            Some(event) => Ok(Some(event)),
+            None => self.error.take().map_or(Ok(None), Err),
+        }
+    }
+}
+
+/// Fills silences with comments, since a caller cannot tell held text from a dead connection.
+pub fn with_keep_alives(
+    events: impl Stream<Item = Result<Bytes, Infallible>> + Send,
+) -> impl Stream<Item = Result<Bytes, Infallible>> + Send {
+    futures_util::stream::unfold(Box::pin(events), async |mut events| {
+        let keep_alive = Some(Ok(Bytes::from_static(b": keep-alive\n\n")));
+        Some((timeout(KEEP_ALIVE_AFTER, events.next()).await.unwrap_or(keep_alive)?, events))
+    })
+}

@@ -1,0 +1,117 @@
+//! Card numbers: those that a network could have issued, and those that are said to be one.
+
+use std::ops::{Range, RangeInclusive};
+
+use crate::label::{Label, Labels};
+use crate::numbers::{self, Group};
+
+const LENGTHS: RangeInclusive<usize> = 13..=19;
+
+/// A number with its expiry date and security code.
+const MAX_DETAILS: usize = 27;
+
+pub fn find(text: &str, run: &[Group], label: &Labels<'_>) -> Vec<Range<usize>> {
+    if numbers::length(run) < 12 {
+        return Vec::new();
+    }
+    // As cards print it, a number is known wherever it stands.
+    let printed = candidates(run).filter(|at| match &run[at.clone()] {
+        [only] => at.start == 0 || numbers::gap(text, &run[at.start - 1], only) != ".",
+        [rest @ .., _] => rest.iter().all(|group| matches!(group.digits.len(), 4 | 6 | 8)),
+        [] => false,
+    });
+    let mut found = valid(run, printed);
+    found.extend(
+        run.windows(4).filter(|groups| has_run_into_another(text, groups)).map(numbers::span),
+    );
+    for stretch in numbers::without_dates_and_amounts(text, run) {
+        let span = numbers::span(stretch);
+        if !found.iter().any(|it| it.start < span.end && span.start < it.end) {
+            found.extend(in_any_groups(text, stretch, label(span.start)));
+        }
+    }
+    found
+}
+
+/// Text parts are joined with nothing between them, so a number's first or last group may have grown.
+fn has_run_into_another(text: &str, groups: &[Group]) -> bool {
+    let lengths = [0, 1, 2, 3].map(|at| groups[at].digits.len());
+    let is_even =
+        groups.windows(2).all(|it| matches!(numbers::gap(text, &it[0], &it[1]), " " | "-"));
+    is_even && matches!(lengths, [5..20, 4, 4, 4..20] | [4, 4, 4, 5..20]) && {
+        let digits = &numbers::digits(groups)[lengths[0] - 4..][..16];
+        is_issued(digits) && passes_luhn(digits)
+    }
+}
+
+fn in_any_groups(text: &str, run: &[Group], label: Option<Label>) -> Vec<Range<usize>> {
+    let (length, is_dictated) = (numbers::length(run), run.iter().all(Group::is_dictated));
+    // A transcript often has a digit wrong, and the rest still gives the number away.
+    let is_said = match label {
+        Some(Label::Card) => length >= 12,
+        None => is_dictated && length >= 14 && run.iter().any(|group| group.is_spelled),
+        Some(_) => false,
+    };
+    if is_said {
+        return vec![numbers::span(run)];
+    }
+    let is_edge = |at: usize| {
+        at == 0
+            || at == run.len()
+            || is_dictated
+            || !numbers::are_tied(text, &run[at - 1], &run[at])
+    };
+    let candidates = candidates(run).filter(|at| {
+        (is_dictated || length <= MAX_DETAILS)
+            && (at.start == 0 || at.end == run.len())
+            && is_edge(at.start)
+            && is_edge(at.end)
+    });
+    valid(run, candidates)
+}
+
+/// Each range of groups that has as many digits as a card.
+fn candidates(run: &[Group]) -> impl Iterator<Item = Range<usize>> {
+    (0..run.len()).flat_map(move |start| {
+        let lengths = run[start..].iter().scan(0, |length, group| {
+            *length += group.digits.len();
+            Some(*length).filter(|length| length <= LENGTHS.end())
+        });
+        let ends = (start + 1..).zip(lengths).filter(|(_, length)| LENGTHS.contains(length));
+        ends.map(move |(end, _)| start..end)
+    })
+}
+
+fn valid(run: &[Group], candidates: impl Iterator<Item = Range<usize>>) -> Vec<Range<usize>> {
+    let is_valid = |groups: &&[Group]| {
+        let digits = numbers::digits(groups);
+        is_issued(&digits) && passes_luhn(&digits)
+    };
+    candidates.map(|at| &run[at]).filter(is_valid).map(numbers::span).collect()
+}
+
+/// Whether a network issues numbers with this start and this length.
+fn is_issued(digits: &[u8]) -> bool {
+    let prefix = digits[..4].iter().fold(0, |value, digit| value * 10 + u16::from(*digit));
+    match prefix {
+        // Visa
+        4000..5000 => matches!(digits.len(), 13 | 16 | 19),
+        // Mastercard, Mir, RuPay and Troy
+        2200..=2720 | 5100..5600 | 8100..8300 | 9792 => digits.len() == 16,
+        // American Express
+        3400..3500 | 3700..3800 => digits.len() == 15,
+        // Diners Club
+        3000..3100 | 3600..3700 | 3800..4000 => matches!(digits.len(), 14 | 16),
+        // JCB, Maestro, Discover and UnionPay
+        3528..3590 | 5000..5100 | 5600..7000 => digits.len() >= 16,
+        _ => false,
+    }
+}
+
+fn passes_luhn(digits: &[u8]) -> bool {
+    let weigh = |(place, digit): (usize, &u8)| match u32::from(*digit) {
+        digit if place % 2 == 1 => digit * 2 / 10 + digit * 2 % 10,
+        digit => digit,
+    };
+    digits.iter().rev().enumerate().map(weigh).sum::<u32>() % 10 == 0
+}

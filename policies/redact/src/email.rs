@@ -1,0 +1,66 @@
+//! E-mail addresses, typed or read out.
+
+use std::ops::Range;
+
+/// The most that each side of an address may hold, in bytes.
+const MAX_SIDE: usize = 255;
+
+pub fn find(text: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for (at, sign) in text.match_indices('@').chain(text.match_indices(" at ")) {
+        let (before, after) = (&text[..at], &text[at + sign.len()..]);
+        let before = &before[before.ceil_char_boundary(at.saturating_sub(MAX_SIDE))..];
+        let Some(domain) = domain(&after[..after.floor_char_boundary(MAX_SIDE)], sign != "@")
+        else {
+            continue;
+        };
+        let name = name(before, sign != "@");
+        if !name.is_empty() && (sign == "@" || is_read_out(before, name)) {
+            found.push(at - name.len()..at + sign.len() + domain.len());
+        }
+    }
+    found
+}
+
+/// "Look at example.com" has the same form.
+fn is_read_out(before: &str, name: &str) -> bool {
+    let words = before[..before.len() - name.len()].rsplit(' ').take(6);
+    let is_announced = words.map(str::to_ascii_lowercase).any(|word| word.contains("mail"));
+    name.contains(" dot ")
+        || is_announced && !matches!(name, "me" | "us" | "him" | "her" | "them" | "is" | "address")
+}
+
+/// Scripts that are written with no spaces are left out, or a whole sentence would go.
+fn is_letter(letter: char) -> bool {
+    letter.is_alphanumeric() && letter < '\u{800}'
+}
+
+/// The name that `text` ends with.
+fn name(text: &str, is_spoken: bool) -> &str {
+    let is_in_name = |it| is_letter(it) || matches!(it, '.' | '_' | '%' | '+' | '-' | '\'');
+    let mut rest = text.trim_end_matches(is_in_name);
+    while let Some(earlier) =
+        [" dot ", " underscore "].iter().find_map(|it| rest.strip_suffix(it)).filter(|_| is_spoken)
+    {
+        rest = earlier.trim_end_matches(is_in_name);
+    }
+    text[rest.len()..].trim_start_matches(['.', '\'', '-'])
+}
+
+/// The domain that `text` starts with.
+fn domain(text: &str, is_spoken: bool) -> Option<&str> {
+    let (mut rest, mut domain) = (text, None);
+    for labels in 1.. {
+        let label = &rest[..rest.find(|it| !is_letter(it) && it != '-').unwrap_or(rest.len())];
+        rest = &rest[label.len()..];
+        // As in `left-pad@1.3.0`, a last label of digits makes it a version.
+        if labels > 1 && label.len() > 1 && label.starts_with(char::is_alphabetic) {
+            domain = Some(&text[..text.len() - rest.len()]);
+        }
+        match rest.strip_prefix('.').or(rest.strip_prefix(" dot ").filter(|_| is_spoken)) {
+            Some(next) if !label.is_empty() => rest = next,
+            _ => break,
+        }
+    }
+    domain
+}

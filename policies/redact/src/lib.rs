@@ -1,0 +1,94 @@
+//! Masks card numbers, e-mail addresses, IBANs and phone numbers in text and data parts.
+
+mod card;
+mod email;
+mod iban;
+mod json;
+mod label;
+mod mask;
+mod numbers;
+mod phone;
+
+use exports::modalgate::policy::router::{Decision, Guest, Request};
+use mask::{Kind, Masker};
+use modalgate::policy::host;
+use modalgate::policy::types::{Action, Modality, Part, Plan, Refusal, RefusalKind};
+use policy_heap as _;
+use regex_lite::Regex;
+use serde::Deserialize;
+
+wit_bindgen::generate!({ path: "../../wit", world: "policy" });
+export!(Redact);
+
+struct Redact;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    #[serde(default = "Kind::all")]
+    kinds: Vec<Kind>,
+    #[serde(default)]
+    patterns: Vec<String>,
+    #[serde(default)]
+    files: Files,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Files {
+    #[default]
+    Native,
+    Text,
+    Refuse,
+}
+
+fn read(settings: &str) -> Result<(Masker, Files), String> {
+    let Settings { kinds, patterns, files } =
+        serde_json::from_str(settings).map_err(|error| error.to_string())?;
+    let compile = |it: &String| Regex::new(it).map_err(|error| format!("pattern {it:?}: {error}"));
+    Ok((Masker::new(kinds, patterns.iter().map(compile).collect::<Result<_, _>>()?), files))
+}
+
+impl Guest for Redact {
+    fn validate(settings: String) -> Result<(), String> {
+        read(&settings).map(drop)
+    }
+
+    fn route(request: Request, settings: String) -> Decision {
+        let (mut masker, files) = read(&settings).expect("the host validated the settings");
+        let actions = (0..).zip(&request.parts).map(|it| action(it, &mut masker, files));
+        match actions.collect() {
+            Ok(actions) => Decision::Forward(Plan {
+                agent: 0,
+                actions,
+                reason: masker.summary(),
+                options: None,
+            }),
+            Err(message) => Decision::Reject(Refusal { kind: RefusalKind::Content, message }),
+        }
+    }
+}
+
+fn action(
+    (index, part): (u32, &Part),
+    masker: &mut Masker,
+    files: Files,
+) -> Result<Action, String> {
+    let text = || host::text(index).expect("text and data parts have text");
+    Ok(match (part.modality, files) {
+        (Modality::Text, _) => masker.mask(&text(), "").map_or(Action::Native, Action::Replace),
+        (Modality::Data, _) => json::mask(&text(), masker).map_or(Action::Native, |data| {
+            let media_type = serde_json::Value::from(&*part.media_type);
+            Action::Rewrite(format!(r#"[{{"data":{data},"mediaType":{media_type}}}]"#))
+        }),
+        (_, Files::Native) => Action::Native,
+        (_, Files::Refuse) => return Err(format!("{} files are not taken", part.media_type)),
+        // Even a text with nothing to mask goes as it was read, since a second reading could differ.
+        (_, Files::Text) => {
+            let text = host::transcript(index, None).map_err(|why| {
+                format!("part {index} cannot be checked for personal data: {why}")
+            })?;
+            Action::Replace(masker.mask(&text, "").unwrap_or(text))
+        }
+    })
+}

@@ -1,0 +1,91 @@
+//! Finds what is to be masked in one text, and counts it.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use regex_lite::Regex;
+use serde::Deserialize;
+
+use crate::label::Label;
+use crate::{card, email, iban, numbers, phone};
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Card,
+    Email,
+    Iban,
+    Phone,
+    #[serde(skip)]
+    Pattern,
+}
+
+/// What stands in place of each kind.
+const MASKS: [&str; 5] =
+    ["[card number]", "[e-mail address]", "[IBAN]", "[phone number]", "[redacted]"];
+
+impl Kind {
+    pub fn all() -> Vec<Self> {
+        vec![Self::Card, Self::Email, Self::Iban, Self::Phone]
+    }
+}
+
+pub struct Masker {
+    kinds: Vec<Kind>,
+    patterns: Vec<Regex>,
+    counts: [usize; MASKS.len()],
+}
+
+impl Masker {
+    pub fn new(kinds: Vec<Kind>, patterns: Vec<Regex>) -> Self {
+        Self { kinds, patterns, counts: [0; MASKS.len()] }
+    }
+
+    /// None if there is nothing to mask. `key` is the text's key, where it is a value in JSON.
+    pub fn mask(&mut self, text: &str, key: &str) -> Option<String> {
+        let mut found = self.find(text, key);
+        found.sort_by_key(|(span, _)| (span.start, Reverse(span.end)));
+        let (mut masked, mut copied) = (String::new(), 0);
+        for (span, kind) in found {
+            // Finds that overlap share the first one's mask.
+            if span.start >= copied {
+                masked.extend([&text[copied..span.start], MASKS[kind as usize]]);
+                self.counts[kind as usize] += 1;
+            }
+            copied = copied.max(span.end);
+        }
+        (copied > 0).then(|| masked + &text[copied..])
+    }
+
+    fn find(&self, text: &str, key: &str) -> Vec<(Range<usize>, Kind)> {
+        let mut found = Vec::new();
+        let mut add = |kind: Kind, find: &dyn Fn() -> Vec<Range<usize>>| {
+            if kind == Kind::Pattern || self.kinds.contains(&kind) {
+                found.extend(find().into_iter().map(|span| (span, kind)));
+            }
+        };
+        let label = |at: usize| Label::before(text, at).or_else(|| Label::of_key(key));
+        add(Kind::Email, &|| email::find(text));
+        numbers::each_run(text, |run| {
+            add(Kind::Iban, &|| iban::find(text, run, &label));
+            add(Kind::Card, &|| card::find(text, run, &label));
+            add(Kind::Phone, &|| phone::find(text, run, &label));
+        });
+        for pattern in &self.patterns {
+            let matches = || pattern.find_iter(text).filter(|it| !it.is_empty());
+            add(Kind::Pattern, &|| matches().map(|it| it.range()).collect());
+        }
+        found
+    }
+
+    /// For the decision log, so it quotes nothing.
+    pub fn summary(&self) -> String {
+        let counts = MASKS.iter().zip(self.counts).filter(|(_, count)| *count > 0);
+        let counts = Vec::from_iter(counts.map(|(mask, count)| format!("{count} {mask}")));
+        if counts.is_empty() {
+            "nothing to mask".into()
+        } else {
+            format!("masked {}", counts.join(", "))
+        }
+    }
+}
