@@ -115,11 +115,16 @@ async fn priority_threshold_reads_the_header_then_the_message_then_the_request()
 }
 
 #[tokio::test]
-async fn redact_passes_its_cases() {
-    let cases = std::fs::read_to_string(in_repository("policies/redact/cases.toml")).unwrap();
-    let folder = Folder::with(&[("cases.toml", &cases)]);
-    let passed = folder.json("policy test redact --timeout=5s").await["passed"].take();
-    assert_eq!(passed, cases.matches("[[cases]]").count());
+async fn those_with_cases_pass_them() {
+    for name in ["adaptive", "rate-limit", "redact", "semantic"] {
+        let cases =
+            std::fs::read_to_string(in_repository(&format!("policies/{name}/cases.toml"))).unwrap();
+        let printed = Folder::with(&[("cases.toml", &cases)])
+            .run(&format!("policy test {name} --timeout=5s"))
+            .await
+            .1;
+        assert_has(&printed, &format!("{} passed, 0 failed", cases.matches("[[cases]]").count()));
+    }
 }
 
 /// A configuration may pin them by digest, and an experiment's phase follows it.

@@ -62,3 +62,47 @@ async fn slow_agent_falls_back_to_text() {
         assert_eq!(proxy.send(&[file("text/csv", b"a,b")]).await.actions(), expected);
     }
 }
+
+#[tokio::test]
+async fn classifier_asks_its_service_for_the_member() {
+    let classify = axum::routing::post(async |call: axum::Json<Value>| {
+        let label =
+            if call["text"].as_str().unwrap().contains("charged") { "billing" } else { "a" };
+        axum::Json(json!({ "label": label, "score": 0.9 }))
+    });
+    let (url, billing) =
+        (serve(axum::Router::new().route("/classify", classify)).await, Agent::text_only().await);
+    let more = format!(
+        "[agents.billing]\nurl = {:?}\n[services.classifier]\nurl = {url:?}\n[groups.g]\nagents = ['a', 'billing']\npolicy_timeout = '10s'\n{ROUTES}",
+        billing.url
+    );
+    let proxy = serving("classifier", &Agent::text_only().await, &more).await;
+    for (words, member) in [("Hello", "a"), ("I was charged twice", "billing")] {
+        assert_eq!(
+            Reply::to(proxy.request("g").json(&message(&[text(words)])))
+                .await
+                .header("modalgate-agent"),
+            member
+        );
+    }
+    assert_eq!(billing.calls()[0].headers["x-topic"], "billing");
+}
+
+#[tokio::test]
+async fn answer_cache_spares_the_agent_a_repeated_question() {
+    let heard = std::sync::Arc::new(std::sync::atomic::AtomicU32::new(1));
+    let agent = specialist::answering(&["text/plain"], move |_| {
+        let number = heard.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        async move { specialist::saying(&format!("Answer {number}")) }
+    });
+    let guards = "guards = [{ policy = 'example', on = ['request', 'reply'] }]";
+    let proxy = serving("answer-cache", &agent.await, guards).await;
+    for (question, answer, cache) in [
+        ("Open?", "Answer 1", "miss"),
+        ("Closed?", "Answer 2", "miss"),
+        ("open?", "Answer 1", "hit"),
+    ] {
+        let reply = proxy.send(&[text(question)]).await;
+        assert_eq!((&*words(&reply.json), reply.header("x-cache")), (answer, cache));
+    }
+}

@@ -3,6 +3,7 @@
 
 mod support;
 
+mod acting;
 mod admin;
 mod assignment;
 mod authentication;
@@ -30,6 +31,7 @@ mod host_functions;
 mod images;
 mod languages;
 mod layout;
+mod learning;
 mod memory;
 mod openai;
 mod overload;
@@ -45,8 +47,10 @@ mod reply_guards;
 mod reports;
 mod sandbox;
 mod sdk;
+mod services;
 mod shadows;
 mod speech;
+mod state;
 mod streams;
 mod support_desk;
 mod tls;

@@ -72,6 +72,17 @@ declare module "modalgate:policy/host@1.2.0" {
     queue: number;
   }
 
+  export interface Tally {
+    count: number;
+    mean: number;
+    variance: number;
+  }
+
+  export interface Response {
+    status: number;
+    body: string;
+  }
+
   export function text(part: number): string | null;
   export function bytes(part: number, offset: bigint, length: number): Uint8Array;
   export function metadata(key: string): string | null;
@@ -85,4 +96,16 @@ declare module "modalgate:policy/host@1.2.0" {
   export function transcoderLoad(part: number, transcoder: string | null): Load | null;
   export function claim(name: string): string | null;
   export function currentStage(): "request" | "route" | "forward" | "reply";
+  export function continuesTask(): boolean;
+  export function setReplyHeader(name: string, value: string): void;
+  export function stateGet(key: string): string | null;
+  /** Throws past a limit. */
+  export function stateSet(key: string, value: string | null, seconds: number): void;
+  /** Throws past a limit. */
+  export function count(key: string, amount: number, seconds: number): number;
+  export function outcomes(label: string, metric: string): Tally;
+  /** Throws when there is no reply. */
+  export function callService(service: string, path: string, body: string | null): Response;
+  /** Throws when the embedder gives no answer. */
+  export function similarity(text: string, candidates: string[]): Float32Array;
 }

@@ -17,6 +17,8 @@ mod net;
 mod policy;
 mod probe;
 mod proxy;
+mod services;
+mod state;
 mod store;
 mod telemetry;
 mod transcode;

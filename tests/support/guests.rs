@@ -31,3 +31,16 @@ pub async fn with_unruly(agent: &Agent, more: &str) -> Proxy {
 pub fn order(what: &str, argument: Option<&str>, parts: &[Value]) -> Value {
     with(message(parts), "metadata", json!({ "do": what, "with": argument }))
 }
+
+/// A message for which the unruly guest takes these steps, and puts their answers in place of its first part.
+pub fn script(steps: Value, parts: &[Value]) -> Value {
+    order("script", Some(&steps.to_string()), parts)
+}
+
+impl Proxy {
+    /// The answers to the steps, where the unruly guest routes agent `a`.
+    pub async fn script(&self, steps: Value) -> Value {
+        let reply = self.post(script(steps, &[super::text("hi")])).await;
+        reply.received()[0]["text"].as_str().unwrap().parse().unwrap()
+    }
+}

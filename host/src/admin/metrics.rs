@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
@@ -37,13 +37,23 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
         snapshot.agents.iter().map(|(name, agent)| (name, agent.card_state().problem.is_some()));
     by("card_error", "1 while an agent's card cannot be fetched", "agent", cards.collect());
 
+    let (bytes, refusals) = (Family::<_, Gauge>::default(), Family::<_, Counter>::default());
+    for scope in gateway.state.local.scopes() {
+        let (labels, (held, refused)) = ([("scope", scope.name.to_string())], scope.usage());
+        bytes.get_or_create(&labels).set(held as i64);
+        refusals.get_or_create(&labels).inc_by(refused);
+    }
+    registry.register("state_bytes", "Memory of a policy's state in one place", bytes);
+    registry.register("state_refusals", "Values, counts and outcomes that were not kept", refusals);
+
     let flag = |value: bool| ConstGauge::new(i64::from(value));
     registry.register(
         "config_error",
         "1 while the configuration on disk is not in force",
         flag(snapshot.config_error.is_some()),
     );
-    let is_down = store.committer.is_down() || store.decisions.is_failing();
+    let is_down =
+        store.committer.is_down() || store.decisions.is_failing() || gateway.state.is_failing();
     registry.register("store_error", "1 while writes to the store fail", flag(is_down));
     let counters = [
         ("unrecorded_requests", "Requests missing from experiments", store.committer.lost()),
@@ -52,6 +62,11 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
             "uncaptured_messages",
             "Decisions kept without their content",
             store.decisions.uncaptured(),
+        ),
+        (
+            "unrecorded_labels",
+            "Labelled messages that feedback may not find",
+            store.committer.lost_labels(),
         ),
         ("unrecorded_owners", "Owners that never reached the store", store.committer.lost_owners()),
         ("delayed_replies", "Waits of large replies for room in memory", buffer::waits()),

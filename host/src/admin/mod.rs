@@ -8,6 +8,7 @@ mod experiments;
 mod metrics;
 mod probes;
 mod releases;
+mod state;
 mod status;
 
 use std::sync::Arc;
@@ -35,6 +36,7 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .route("/api/v1/policies/{name}", get(status::policy).put(releases::push))
         .route("/api/v1/policies/{name}/rollback", post(releases::rollback))
         .route("/api/v1/recordings", get(decisions::recordings))
+        .route("/api/v1/state", get(state::list).delete(state::clear))
         .route("/api/v1/agents", get(status::agents))
         .route("/api/v1/agents/{name}", get(status::agent))
         .route("/api/v1/probes", get(probes::list))

@@ -34,7 +34,7 @@ pub struct Timing {
 /// None for a case with no message. Transcripts are at hand after the first decision, which is
 /// not counted.
 pub async fn time(policy: &Arc<Policy>, case: &Case, budget: Duration) -> Result<Option<Timing>> {
-    let Some(input) = &case.input else { return Ok(None) };
+    let Some((input, _)) = &case.input else { return Ok(None) };
     let failed = || format!("{} failed on {:?}", policy.label, case.name);
     let verdict = policy.judge(&case.at).await.result.with_context(failed)?;
     verdict.map_err(|why| anyhow!("it refuses the settings: {why}")).with_context(failed)?;

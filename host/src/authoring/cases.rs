@@ -7,20 +7,21 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use bytesize::ByteSize;
-use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::expectation::{self, Expectation};
+use super::surroundings::{
+    self, Surroundings, WrittenCount, WrittenHealth, WrittenLoad, WrittenOutcome, WrittenReply,
+};
 use crate::a2a::card::Card;
 use crate::a2a::join;
 use crate::a2a::message::Message;
-use crate::a2a::part::Part;
 use crate::a2a::protocol::Protocol;
 use crate::config::{self, Policies, PolicyUse, Source, Stage, to_json};
 use crate::policy::{
-    Caller, Candidate, Failure, Health, HostEnv, HostQuery, Load, Policy, PolicyInput, Run, Urgency,
+    Caller, Calls, Candidate, Failure, HostQuery, Policy, PolicyInput, Run, Urgency,
 };
 use crate::transcode::{Choice, Transcoders};
 
@@ -52,6 +53,17 @@ struct Written {
     health: BTreeMap<String, WrittenHealth>,
     /// By transcoder.
     load: BTreeMap<String, WrittenLoad>,
+    continues_task: bool,
+    reply_state: Option<String>,
+    state: toml::Table,
+    counts: Vec<WrittenCount>,
+    outcomes: Vec<WrittenOutcome>,
+    services: Vec<WrittenReply>,
+    /// By candidate.
+    similarities: BTreeMap<String, f32>,
+    similarity_error: Option<String>,
+    /// Of the policy's random numbers.
+    seed: u64,
     expect: Expectation,
 }
 
@@ -72,29 +84,11 @@ struct WrittenPart {
     transcript_error: Option<String>,
 }
 
-#[derive(Default, Clone, Copy, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct WrittenHealth {
-    messages: u32,
-    errors: u32,
-    median_ms: Option<f64>,
-    p95_ms: Option<f64>,
-    open: u32,
-}
-
-#[derive(Default, Clone, Copy, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct WrittenLoad {
-    running: u32,
-    waiting: u32,
-    queue: Option<u32>,
-}
-
 pub struct Case {
     pub name: String,
     pub(super) at: PolicyUse,
     /// None for a case that is only about the settings.
-    pub(super) input: Option<Arc<PolicyInput>>,
+    pub(super) input: Option<(Arc<PolicyInput>, Arc<Surroundings>)>,
     expect: Expectation,
 }
 
@@ -123,7 +117,8 @@ pub fn parse(text: &str, folder: &Path, limits: &Policies) -> Result<Vec<Case>> 
     let transcoders = Transcoders::new(&Source::default().read()?, None)?.choose(BTreeMap::new());
     let prepare = |(number, written): (usize, Written)| {
         let name = written.name.clone().unwrap_or(format!("case {number}"));
-        let input = written.input(folder, &transcoders).with_context(|| format!("{name:?}"))?;
+        let input =
+            written.input(folder, &transcoders, limits).with_context(|| format!("{name:?}"))?;
         let at = super::local::place(
             to_json(&written.settings.into()).to_string().into(),
             written.stage,
@@ -138,9 +133,9 @@ impl Case {
     pub async fn run(&self, policy: &Arc<Policy>) -> Outcome {
         let judged = policy.judge(&self.at).await;
         match (&judged.result, &self.input) {
-            (Ok(Ok(())), Some(input)) => {
+            (Ok(Ok(())), Some((input, surroundings))) => {
                 let run = policy.route(input, &self.at, Urgency::Live).await;
-                self.outcome(&run, |decision| expectation::describe(input, decision))
+                self.outcome(&run, |decision| expectation::describe(input, decision, run.reply_headers.as_deref(), surroundings.describe_state()))
             }
             _ => self.outcome(&judged, |verdict| json!({ "invalid_settings": verdict.is_err(), "reason": verdict.as_ref().err() })),
         }
@@ -152,6 +147,11 @@ impl Case {
             Ok(_) => self.expect.differences(&answer),
             Err(Failure::Unanswered(ask @ HostQuery::Transcript(..))) => {
                 vec![format!("it asked for {ask}; give that part a `transcript`")]
+            }
+            Err(Failure::Unanswered(HostQuery::Call(call)))
+                if let Some((_, surroundings)) = &self.input =>
+            {
+                vec![format!("it asked for {call}; {}", surroundings.advice(call))]
             }
             Err(failure) => vec![failure.to_string()],
         };
@@ -169,7 +169,12 @@ impl Case {
 }
 
 impl Written {
-    fn input(&self, folder: &Path, transcoders: &Choice) -> Result<Option<Arc<PolicyInput>>> {
+    fn input(
+        &self,
+        folder: &Path,
+        transcoders: &Choice,
+        limits: &Policies,
+    ) -> Result<Option<(Arc<PolicyInput>, Arc<Surroundings>)>> {
         self.expect.check(!self.parts.is_empty())?;
         if self.parts.is_empty() {
             return Ok(None);
@@ -208,7 +213,7 @@ impl Written {
         {
             bail!("`health` names {stranger:?}, which is not one of the cards");
         }
-        let staged = Staged {
+        let surroundings = Arc::new(Surroundings {
             transcoders: transcoders.clone(),
             transcripts: starts
                 .into_iter()
@@ -220,13 +225,19 @@ impl Written {
                 .map(|it| self.health.get(&it.name).copied().unwrap_or_default())
                 .collect(),
             load: self.load.clone(),
-        };
+            state: surroundings::state(&self.state, &self.counts, limits)?,
+            outcomes: self.outcomes.clone(),
+            services: self.services.clone(),
+            similarities: self.similarity_error.clone().map_or(Ok(self.similarities.clone()), Err),
+            continues_task: self.continues_task,
+            reply_state: self.reply_state.clone(),
+        });
         ensure!(
             self.claims.is_empty() || self.caller.as_ref().is_some_and(|it| it.starts_with("jwt:")),
             "`claims` need a `caller` such as \"jwt:ISSUER#SUBJECT\""
         );
         let claims = self.claims.iter().map(|(name, it)| (name.clone(), to_json(it))).collect();
-        Ok(Some(Arc::new(PolicyInput {
+        let input = PolicyInput {
             priority: message
                 .priority(priority)
                 .ok()
@@ -236,9 +247,11 @@ impl Written {
             candidates,
             headers: headers.into(),
             caller: self.caller.clone().map(|name| Arc::new(Caller { name, claims })),
-            env: Some(Arc::new(staged)),
+            env: Some(surroundings.clone()),
+            given_calls: Some(Calls::seeded(self.seed).into()),
             ..PolicyInput::default()
-        })))
+        };
+        Ok(Some((input.into(), surroundings)))
     }
 
     fn candidates(&self, folder: &Path) -> Result<Vec<Candidate>> {
@@ -315,47 +328,5 @@ impl WrittenPart {
             part["data"] = to_json(data);
         }
         Ok(part)
-    }
-}
-
-/// The surroundings as a case describes them. Agents and transcoders are idle unless it says so.
-struct Staged {
-    transcoders: Choice,
-    transcripts: Vec<Option<Result<String, String>>>,
-    health: Vec<WrittenHealth>,
-    load: BTreeMap<String, WrittenLoad>,
-}
-
-impl HostEnv for Staged {
-    /// A name other than the built-in ones is taken on trust, as there is no configuration.
-    fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<Option<String>, String> {
-        match name {
-            Some(name) if self.transcoders.named(name).is_none() => Ok(None),
-            _ => self.transcoders.find(part, name).map(|_| None),
-        }
-    }
-
-    fn health(&self, agent: usize) -> Option<Health> {
-        let WrittenHealth { messages, errors, median_ms, p95_ms, open } = self.health[agent];
-        Some(Health { messages, errors, median_ms, p95_ms, open })
-    }
-
-    fn load(&self, transcoder: &str) -> Option<Load> {
-        let WrittenLoad { running, waiting, queue } =
-            self.load.get(transcoder).copied().unwrap_or_default();
-        Some(Load {
-            running,
-            waiting,
-            queue: queue.unwrap_or(crate::transcode::DEFAULT_QUEUE.into()),
-        })
-    }
-
-    fn transcript(
-        &self,
-        part: usize,
-        _: &str,
-        _: Urgency,
-    ) -> BoxFuture<'_, Option<Result<String, String>>> {
-        Box::pin(std::future::ready(self.transcripts[part].clone()))
     }
 }

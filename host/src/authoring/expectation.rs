@@ -1,11 +1,14 @@
 //! What a case expects of a policy, and how an answer differs from it.
 
 use anyhow::{Result, ensure};
+use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::surroundings::WrittenCount;
+use crate::a2a::part::Part;
 use crate::config::to_json;
-use crate::policy::{Action, Decision, PolicyInput, RefusalKind};
+use crate::policy::{Action, Decision, Options, PolicyInput, RefusalKind};
 
 const ACTIONS: [&str; 5] = ["native", "transcode", "replace", "rewrite", "omit"];
 
@@ -19,6 +22,11 @@ pub struct Expectation {
     /// Text that the plan's reason, or the refusal's message, must hold.
     reason: Option<String>,
     invalid_settings: Option<bool>,
+    /// In each of these three, what is left out is not compared, and `false` stands for none.
+    options: toml::Table,
+    reply_headers: toml::Table,
+    state: toml::Table,
+    counts: Vec<WrittenCount>,
 }
 
 #[derive(Debug, PartialEq, Deserialize)]
@@ -30,22 +38,23 @@ enum Rejection {
 }
 
 /// A decision in the words of an expectation.
-pub fn describe(input: &PolicyInput, decision: &Decision) -> Value {
+pub fn describe(
+    input: &PolicyInput,
+    decision: &Decision,
+    reply_headers: Option<&HeaderMap>,
+    (state, counts): (Value, Value),
+) -> Value {
     let action = |action: &Action| match action {
         Action::Native | Action::Omit => json!(action.name()),
         Action::Transcode(text) | Action::Replace(text) => json!({ action.name(): text }),
-        Action::Rewrite(parts) => {
-            let parts = parts
-                .iter()
-                .map(|part| serde_json::from_slice::<Value>(&part.written().1).unwrap_or_default());
-            json!({ action.name(): parts.collect::<Value>() })
-        }
+        Action::Rewrite(parts) => json!({ action.name(): describe_parts(parts) }),
     };
-    match decision {
+    let mut answer = match decision {
         Decision::Forward(plan) => json!({
             "agent": input.candidates[plan.agent].name,
             "actions": plan.actions.iter().map(action).collect::<Value>(),
             "reason": plan.reason,
+            "options": plan.options.as_deref().map(describe_options),
         }),
         Decision::Reject(refusal) => {
             let kind = match refusal.kind {
@@ -55,14 +64,49 @@ pub fn describe(input: &PolicyInput, decision: &Decision) -> Value {
             };
             json!({ "reject": kind, "reason": refusal.message })
         }
-    }
+    };
+    answer["reply_headers"] = reply_headers.map(describe_headers).into();
+    (answer["state"], answer["counts"]) = (state, counts);
+    answer
+}
+
+fn describe_options(Options { answer, headers, label }: &Options) -> Value {
+    let headers = Some(headers).filter(|it| !it.is_empty()).map(describe_headers);
+    json!({ "answer": answer.as_deref().map(describe_parts), "headers": headers, "label": label })
+}
+
+fn describe_parts(parts: &[Part]) -> Value {
+    parts
+        .iter()
+        .map(|part| serde_json::from_slice::<Value>(&part.written().1).unwrap_or_default())
+        .collect()
+}
+
+fn describe_headers(headers: &HeaderMap) -> Value {
+    headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
+        .collect()
+}
+
+/// Headers' names are in lower case, however they were written.
+fn lowered(table: Value) -> Value {
+    let Value::Object(table) = table else { return table };
+    table.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect()
 }
 
 impl Expectation {
     /// A case that could not fail is a mistake.
     pub fn check(&self, has_parts: bool) -> Result<()> {
         ensure!(*self != Self::default(), "it has no `expect`");
-        let is_plan = self.actions.is_some() || self.agent.is_some();
+        let is_plan = self.actions.is_some() || self.agent.is_some() || !self.options.is_empty();
+        let unknown =
+            self.options.keys().find(|key| !["answer", "headers", "label"].contains(&key.as_str()));
+        ensure!(
+            unknown.is_none(),
+            "{:?} is not an option; they are answer, headers and label",
+            unknown.map_or("", |it| it)
+        );
         ensure!(
             has_parts || (self.invalid_settings.is_some() && !is_plan && self.reject.is_none()),
             "it has no `parts`"
@@ -130,6 +174,47 @@ impl Expectation {
         }
         if let Some(expected) = self.reason.as_ref().filter(|text| !reason.contains(*text)) {
             differences.push(format!("reason: expected it to hold {expected:?}, got {reason:?}"));
+        }
+        differences.extend(self.other_differences(answer));
+        differences
+    }
+
+    /// In its options, reply headers and state.
+    fn other_differences(&self, answer: &Value) -> Vec<String> {
+        let mut differences = Vec::new();
+        for (table, expected) in [
+            ("options", &self.options),
+            ("reply_headers", &self.reply_headers),
+            ("state", &self.state),
+        ] {
+            for (key, expected) in expected {
+                let found = &answer[table]
+                    [if table == "reply_headers" { key.to_lowercase() } else { key.clone() }];
+                let expected = match to_json(expected) {
+                    Value::Bool(false) => Value::Null,
+                    headers if (table, &**key) == ("options", "headers") => lowered(headers),
+                    other => other,
+                };
+                // Values are text, which may be expected as the JSON that it holds.
+                if *found != expected
+                    && found.as_str().and_then(|it| it.parse().ok()) != Some(expected.clone())
+                {
+                    differences
+                        .push(format!("{table}: expected {key:?} to be {expected}, got {found}"));
+                }
+            }
+        }
+        for WrittenCount { key, seconds, total } in &self.counts {
+            let mut counts = answer["counts"].as_array().into_iter().flatten();
+            let found = counts
+                .find(|it| it["key"] == *key && it["seconds"] == *seconds)
+                .and_then(|it| it["total"].as_f64());
+            if found.unwrap_or_default() != *total {
+                differences.push(format!(
+                    "counts: expected {key:?} over {seconds} s to be {total}, got {}",
+                    answer["counts"]
+                ));
+            }
         }
         differences
     }

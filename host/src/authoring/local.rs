@@ -21,6 +21,7 @@ pub fn place(settings: Arc<str>, stage: Stage, limits: &Policies) -> PolicyUse {
         place: String::new(),
         policy: String::new(),
         stage,
+        scope: "".into(),
         settings,
         timeout: limits.timeout,
         memory: limits.memory.0,

@@ -8,6 +8,7 @@ mod language;
 mod local;
 mod project;
 pub mod replay;
+mod surroundings;
 mod tool;
 mod toolchains;
 mod workflow;

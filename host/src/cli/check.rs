@@ -120,6 +120,9 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
             ));
         }
     }
+    if snapshot.imports(&["similarity"]) {
+        warnings.extend(snapshot.services.embedder.warning().await);
+    }
     for transcoder in snapshot.transcoders.iter() {
         warnings.extend(transcoder.backend.warnings(&transcoder.name).await);
     }

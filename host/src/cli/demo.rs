@@ -1,5 +1,6 @@
 //! `modalgate demo`: the proxy, built-in agents, and a tour of what happens between them.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -10,21 +11,21 @@ use serde_json::{Value, json};
 use super::admin::Admin;
 use super::experiment;
 use super::host::Host;
-use super::output::say;
+use super::output::{say, table};
 use super::serve::Addresses;
 use crate::client::{self, Client};
 use crate::config::{HttpUrl, Source};
-use crate::demo::{self, DemoFolder};
+use crate::demo::{self, DemoFolder, Sent};
 use crate::telemetry::log;
 
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
     addresses: Addresses,
-    /// The most calls that the experiment makes; it ends sooner once it has a winner
+    /// The most calls that the experiment makes; it ends sooner once it has a winner. `adaptive` gets four times as many
     #[arg(long, default_value_t = 300)]
     calls: u32,
-    /// Exit after the experiment, instead of staying up
+    /// Exit after the experiments, instead of staying up
     #[arg(long)]
     exit: bool,
 }
@@ -59,6 +60,7 @@ pub async fn run(options: Options) -> Result<()> {
             tour.hints(stage.folder());
         }
         tour.run_experiment(options.calls).await?;
+        tour.show_learning(options.calls.saturating_mul(4)).await?;
         if !options.exit {
             say("\nThe proxy stays up until Ctrl-C.");
             std::future::pending::<()>().await;
@@ -197,6 +199,42 @@ impl Tour {
             say("");
             experiment::print_report(&report)?;
         }
+        Ok(())
+    }
+
+    async fn show_learning(&self, messages: u32) -> Result<()> {
+        say(format!(
+            "\n5. A policy that learns. `inbox` gets {messages} calls and letters, and only a call loses anything as text."
+        ));
+        say(
+            "   `adaptive` is told just whether each answer was right, and what native routing costs. In the second half:\n",
+        );
+        let (mut caller, mut arms) =
+            (demo::Caller::new(url(&self.proxy)?)?, BTreeMap::<_, Vec<_>>::new());
+        for number in 0..messages {
+            let is_call = number % 2 == 0;
+            let sent = caller.call_or_write(is_call).await?;
+            if number >= messages / 2 {
+                arms.entry(sent.arm.clone()).or_default().push((is_call, sent));
+            }
+        }
+        let rows = arms.into_iter().map(|(arm, all)| {
+            let share = |kind: Option<bool>, holds: fn(&Sent) -> bool| {
+                let sent = Vec::from_iter(
+                    all.iter().filter(|(is_call, _)| kind.is_none_or(|it| it == *is_call)),
+                );
+                let percent =
+                    (sent.iter().filter(|(_, it)| holds(it)).count() * 100).checked_div(sent.len());
+                percent.map_or("-".into(), |it| format!("{it}%"))
+            };
+            vec![
+                arm,
+                share(Some(true), |it| it.is_native),
+                share(Some(false), |it| it.is_native),
+                share(None, |it| it.is_correct),
+            ]
+        });
+        say(table(&["ARM", "CALLS SENT NATIVELY", "LETTERS SENT NATIVELY", "CORRECT"], rows));
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures_util::future::{Either, ready};
+use futures_util::future::{Either, OptionFuture, ready};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
@@ -108,12 +108,19 @@ impl Host {
         }
         let flush = async {
             self.threads.stop().await;
-            self.gateway.store.flush().await;
+            let Gateway { store, state, .. } = &*self.gateway;
+            tokio::join!(
+                store.flush(),
+                OptionFuture::from(state.has_changes().then(|| state.sync()))
+            );
         };
         if timeout(FLUSH, flush).await.is_err() {
             warn!("the last records may not have reached the store");
         }
         self.gateway.store.log_unwritten();
+        if self.gateway.state.has_changes() {
+            error!("changes of state that the store did not take are lost");
+        }
     }
 }
 

@@ -16,6 +16,7 @@ mod policy;
 mod probe;
 mod send;
 mod serve;
+mod state;
 
 use std::process::ExitCode;
 
@@ -49,12 +50,14 @@ enum Command {
     /// Write, try, push and roll back policies
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Show or clear what policies remember
+    State(state::Options),
     /// Report on, stop or resume an experiment
     Experiment(experiment::Options),
     /// Run the same tasks through several policies, and compare the results
     #[command(subcommand)]
     Eval(eval::Command),
-    /// Manage the embedded transcoders' models
+    /// Manage the embedded models
     #[cfg(feature = "models")]
     #[command(subcommand)]
     Models(models::Command),
@@ -80,6 +83,7 @@ pub fn run() -> ExitCode {
         Command::Send(options) => block_on(send::run(options)),
         Command::Probe(options) => block_on(probe::run(*options)),
         Command::Policy(command) => block_on(policy::run(command)),
+        Command::State(options) => block_on(state::run(options)),
         Command::Experiment(options) => block_on(experiment::run(options)),
         Command::Eval(command) => block_on(eval::run(command)),
         #[cfg(feature = "models")]

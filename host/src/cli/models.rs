@@ -6,6 +6,8 @@ use serde_json::json;
 
 use super::config::ConfigOptions;
 use super::output::{say, say_json};
+use crate::net::client::Connector;
+use crate::services::Services;
 use crate::telemetry::log;
 use crate::transcode::Transcoders;
 
@@ -13,7 +15,7 @@ use crate::transcode::Transcoders;
 pub enum Command {
     /// Download models now, instead of on first use
     Pull {
-        /// The transcoders whose models to get, such as `audio` or `image` [default: all]
+        /// The transcoders whose models to get, such as `audio` or `image`, or `embedder` [default: all]
         transcoders: Vec<String>,
         #[command(flatten)]
         config: ConfigOptions,
@@ -25,9 +27,12 @@ pub enum Command {
 
 pub async fn run(Command::Pull { transcoders: names, config, json }: Command) -> Result<()> {
     log::start("info");
-    let transcoders = Transcoders::new(&config.optional_source().read()?, None)?;
-    let models: Vec<_> =
-        transcoders.iter().filter_map(|it| Some((&it.name, it.backend.model()?))).collect();
+    let config = config.optional_source().read()?;
+    let (transcoders, services) =
+        (Transcoders::new(&config, None)?, Services::new(&config, &Connector::new(None)?, None)?);
+    let models = transcoders.iter().filter_map(|it| Some((it.name.clone(), it.backend.model()?)));
+    let models =
+        Vec::from_iter(models.chain(services.embedder.model().map(|it| ("embedder".into(), it))));
     let known: Vec<&str> = models.iter().map(|(name, _)| name.as_str()).collect();
     for name in &names {
         ensure!(
@@ -41,10 +46,8 @@ pub async fn run(Command::Pull { transcoders: names, config, json }: Command) ->
     for (name, model) in
         models.into_iter().filter(|(name, _)| names.is_empty() || names.contains(name))
     {
-        let files = model
-            .pull()
-            .await
-            .with_context(|| format!("cannot get {} for transcoder {name}", model.0))?;
+        let files =
+            model.pull().await.with_context(|| format!("cannot get {} for {name}", model.0))?;
         if !json {
             say(format!("{name}: {} is in {}", model.0, files.folder().display()));
         }

@@ -1,14 +1,13 @@
 //! `[agents.NAME]`: how to reach an agent, and how its messages are routed.
 
 use std::collections::BTreeMap;
-use std::str::FromStr;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use anyhow::{Result, ensure};
+use http::HeaderMap;
 
 use super::routing::routed_table;
-use super::secret::{Secret, Setting};
+use super::secret::{self, Secret, Setting};
 use super::tls::Authority;
 use super::url::HttpUrl;
 use crate::a2a::media;
@@ -56,18 +55,7 @@ impl AgentConfig {
 
     /// The headers that every request to this agent carries.
     pub fn headers(&self) -> Result<HeaderMap> {
-        let bearer = self.token.as_ref().map(|token| format!("Bearer {}", token.expose()));
-        let listed = self.headers.iter().map(|(name, value)| (name.as_str(), value.expose()));
-        let mut headers = HeaderMap::new();
-        for (name, value) in listed.chain(bearer.as_deref().map(|it| (AUTHORIZATION.as_str(), it)))
-        {
-            let invalid =
-                || format!("the header {name:?} has a character that HTTP does not allow");
-            let mut value = HeaderValue::from_str(value).with_context(invalid)?;
-            value.set_sensitive(true);
-            headers.insert(HeaderName::from_str(name).with_context(invalid)?, value);
-        }
-        Ok(headers)
+        secret::headers(&self.token, &self.headers)
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -64,6 +64,12 @@ impl Config {
         self.check_admin()?;
         ensure!(!self.policies.timeout.is_zero(), "policies.timeout must be more than zero");
         ensure!(self.policies.memory.0 > 0, "policies.memory must be more than zero");
+        ensure!(self.policies.state.0 > 0, "policies.state must be more than zero");
+        for (name, service) in &self.services {
+            check_name(name)
+                .and_then(|()| service.check())
+                .with_context(|| format!("services.{name}"))?;
+        }
         self.limits.check()
     }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::names::unpinned;
-use super::routing::RoutingConfig;
+use super::policies::Policies;
+use super::routing::{RoutingConfig, Uses, scope};
 use crate::a2a::media::Modality;
 use crate::experiment::metric;
 
@@ -80,6 +81,25 @@ impl ArmConfig {
         agent.fallback = self.fallback.clone().or(agent.fallback);
         agent.transcoders.extend(self.transcoders.clone());
         agent
+    }
+
+    /// Its policies at the agent or group of `table`. One that it inherits keeps that table's state.
+    pub fn policies(
+        &self,
+        experiment: &str,
+        table: &str,
+        agent: &RoutingConfig,
+        limits: &Policies,
+    ) -> Uses {
+        let mut uses = self.applied_to(agent).policies(&self.place(experiment), limits);
+        for (own, at) in
+            [(&self.policy, Some(&mut uses.policy)), (&self.fallback, uses.fallback.as_mut())]
+        {
+            if let (None, Some(at)) = (own, at) {
+                at.scope = scope(&[table], &at.policy);
+            }
+        }
+        uses
     }
 
     /// The key of this arm's table.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 /// Where a policy stands in a message's way. All but `Route` are guards' stages.
@@ -37,6 +37,8 @@ impl fmt::Display for Stage {
 #[serde(deny_unknown_fields, expecting = "a table such as { policy = \"redact\" }")]
 pub struct GuardConfig {
     pub policy: String,
+    /// Keeps its state apart from that of the same policy in the same list.
+    pub(super) name: Option<String>,
     #[serde(default = "default_stages")]
     pub on: Vec<Stage>,
     #[serde(default)]
@@ -66,6 +68,7 @@ pub enum StreamMode {
 
 impl GuardConfig {
     pub(super) fn check(&self) -> Result<()> {
+        self.name.iter().try_for_each(|name| super::names::check_name(name)).context("`name`")?;
         ensure!(
             !self.on.is_empty() && !self.on.contains(&Stage::Route),
             r#"`on` must list one or more of "request", "forward" and "reply""#

@@ -12,6 +12,7 @@ mod policies;
 mod root;
 mod routing;
 mod secret;
+mod service;
 mod source;
 mod store;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub use policies::Policies;
 pub use root::Config;
 pub use routing::{PolicyUse, RoutingConfig, Uses, to_json};
 pub use secret::Secret;
+pub use service::{EmbedderConfig, EmbedderKind, ServiceConfig};
 pub use source::{DEFAULT_FILE, Source, parse};
 pub use store::StoreLocation;
 pub use tls::TlsConfig;

@@ -14,6 +14,8 @@ pub struct Policies {
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
     pub memory: ByteSize,
+    /// For the values and counts of one policy in one place, and again for its outcomes.
+    pub state: ByteSize,
 }
 
 impl Default for Policies {
@@ -23,6 +25,7 @@ impl Default for Policies {
             cache: ".modalgate/cache".into(),
             timeout: Duration::from_millis(100),
             memory: ByteSize::mib(128),
+            state: ByteSize::mib(16),
         }
     }
 }

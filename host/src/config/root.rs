@@ -16,6 +16,7 @@ use super::limits::{Limits, Shutdown};
 use super::policies::Policies;
 use super::routing::{self, PolicyUse, RoutingConfig, Uses};
 use super::secret::Secret;
+use super::service::{EmbedderConfig, ServiceConfig};
 use super::store::StoreConfig;
 use super::tls::TlsConfig;
 use super::transcoder::{self, TranscoderConfig};
@@ -38,6 +39,8 @@ pub struct Config {
     pub admin: Admin,
     pub auth: Option<AuthConfig>,
     pub policies: Policies,
+    pub services: BTreeMap<String, ServiceConfig>,
+    pub embedder: EmbedderConfig,
     pub agents: BTreeMap<String, AgentConfig>,
     pub groups: BTreeMap<String, GroupConfig>,
     pub transcoders: BTreeMap<String, TranscoderConfig>,
@@ -60,6 +63,8 @@ impl Default for Config {
             admin: Admin::default(),
             auth: None,
             policies: Policies::default(),
+            services: BTreeMap::new(),
+            embedder: EmbedderConfig::default(),
             agents: BTreeMap::new(),
             groups: BTreeMap::new(),
             transcoders: BTreeMap::new(),
@@ -98,6 +103,11 @@ impl Config {
             let read = agent.ca.iter_mut().try_for_each(|authority| authority.resolve(base));
             read.with_context(|| format!("agents.{name}.ca"))?;
         }
+        for (name, service) in &mut self.services {
+            let read = service.ca.iter_mut().try_for_each(|authority| authority.resolve(base));
+            read.with_context(|| format!("services.{name}.ca"))?;
+        }
+        self.embedder.resolve(base).context("embedder")?;
         self.own_secrets().try_for_each(|secret| secret.resolve(base))?;
         self.callers_tokens().try_for_each(|secret| secret.resolve_revocable(base))?;
         self.store.resolve(base)
@@ -116,12 +126,17 @@ impl Config {
             .chain(self.store.url.secret())
             .chain(of_agents)
             .chain(of_transcoders)
+            .chain(self.services.values().flat_map(ServiceConfig::secrets))
+            .chain(&self.embedder.token)
     }
 
     /// The files that secrets and certificates were read from, to be watched for rotation.
     pub fn watched_files(&self) -> impl Iterator<Item = &Path> {
         let listeners = self.tls.iter().chain(&self.admin.tls).flat_map(TlsConfig::files);
-        let authorities = self.agents.values().flat_map(|it| &it.ca).map(|it| it.file.as_path());
+        let authorities = self.agents.values().flat_map(|it| &it.ca);
+        let authorities = authorities
+            .chain(self.services.values().flat_map(|it| &it.ca))
+            .map(|it| it.file.as_path());
         let secrets = self.own_secrets().chain(self.callers_tokens()).filter_map(Secret::file);
         secrets.chain(listeners).chain(authorities)
     }
@@ -171,10 +186,12 @@ impl Config {
             uses.extend(routing.guard_uses(&table, &self.policies).into_iter().map(|(_, at)| at));
         }
         for (name, experiment) in &self.experiments {
-            for (.., routing) in self.routings().filter(|(it, ..)| experiment.agents.contains(it)) {
+            for (_, table, routing) in
+                self.routings().filter(|(it, ..)| experiment.agents.contains(it))
+            {
                 for arm in &experiment.arms {
                     let Uses { policy, fallback, .. } =
-                        arm.applied_to(&routing).policies(&arm.place(name), &self.policies);
+                        arm.policies(name, &table, &routing, &self.policies);
                     uses.extend([policy].into_iter().chain(fallback));
                 }
             }

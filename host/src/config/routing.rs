@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::guard::{GuardConfig, Stage};
+use super::names::unpinned;
 use super::policies::Policies;
 use crate::a2a::media::Modality;
 
@@ -88,6 +89,8 @@ pub struct PolicyUse {
     pub place: String,
     pub policy: String,
     pub stage: Stage,
+    /// Whose state it has, such as `agents.desk/guards/rate-limit`.
+    pub scope: Arc<str>,
     /// A JSON object.
     pub settings: Arc<str>,
     pub timeout: Duration,
@@ -101,6 +104,7 @@ impl RoutingConfig {
             place: format!("{table}.{key}"),
             policy: policy.to_owned(),
             stage: Stage::Route,
+            scope: scope(&[table, if key == "shadow" { key } else { "" }], policy),
             settings: to_json(&settings.clone().into()).to_string().into(),
             timeout: self.policy_timeout.unwrap_or(limits.timeout),
             memory: limits.memory.0,
@@ -113,7 +117,7 @@ impl RoutingConfig {
     }
 
     pub fn guard_uses(&self, table: &str, limits: &Policies) -> Vec<(GuardConfig, PolicyUse)> {
-        guard_uses(&format!("{table}.guards"), &self.guards, self.policy_timeout, limits)
+        guard_uses(table, &self.guards, self.policy_timeout, limits)
     }
 
     /// Whether the table names a policy other than the default one.
@@ -122,15 +126,16 @@ impl RoutingConfig {
     }
 }
 
-/// Each guard at each of its stages. `key` is that of the list, and `timeout` its table's.
+/// Each guard at each of its stages. `table` is empty for the top level.
 pub(super) fn guard_uses(
-    key: &str,
+    table: &str,
     guards: &[GuardConfig],
     timeout: Option<Duration>,
     limits: &Policies,
 ) -> Vec<(GuardConfig, PolicyUse)> {
     let at = |index: usize, guard: &GuardConfig, stage: Stage| PolicyUse {
-        place: format!("{key}[{index}]"),
+        place: format!("{table}.guards[{index}]").trim_start_matches('.').into(),
+        scope: scope(&[table, "guards", guard.name.as_deref().unwrap_or_default()], &guard.policy),
         policy: guard.policy.clone(),
         stage,
         settings: to_json(&guard.settings.clone().into()).to_string().into(),
@@ -141,6 +146,12 @@ pub(super) fn guard_uses(
         guard.on.iter().map(move |stage| (guard.clone(), at(index, guard, *stage)))
     });
     uses.collect()
+}
+
+/// No name holds a slash, so two places never share one. Every version of a policy has the same.
+pub(super) fn scope(place: &[&str], policy: &str) -> Arc<str> {
+    let names = place.iter().copied().filter(|name| !name.is_empty());
+    Vec::from_iter(names.chain([unpinned(policy).0])).join("/").into()
 }
 
 /// JSON has no dates, so they become strings.

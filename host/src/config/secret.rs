@@ -1,10 +1,12 @@
 //! A credential, named in the configuration and kept out of logs.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use serde::Deserialize;
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
@@ -93,4 +95,21 @@ impl Setting {
             Self::Secret(secret) => Some(secret),
         }
     }
+}
+
+/// The headers that a table's `token` and `headers` stand for.
+pub(super) fn headers(
+    token: &Option<Secret>,
+    listed: &BTreeMap<String, Setting>,
+) -> Result<HeaderMap> {
+    let bearer = token.as_ref().map(|token| format!("Bearer {}", token.expose()));
+    let listed = listed.iter().map(|(name, value)| (name.as_str(), value.expose()));
+    let mut headers = HeaderMap::new();
+    for (name, value) in listed.chain(bearer.as_deref().map(|it| (AUTHORIZATION.as_str(), it))) {
+        let invalid = || format!("the header {name:?} has a character that HTTP does not allow");
+        let mut value = HeaderValue::from_str(value).with_context(invalid)?;
+        value.set_sensitive(true);
+        headers.insert(HeaderName::try_from(name).with_context(invalid)?, value);
+    }
+    Ok(headers)
 }

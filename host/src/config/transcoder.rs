@@ -101,15 +101,21 @@ impl TranscoderConfig {
                 r#"kind "openai" needs `url` and `model`"#
             );
         } else if let Some(model) = &mut self.model {
-            let folder = base.join(&model);
-            if folder.is_dir() {
-                *model = folder.display().to_string();
-            } else if model.starts_with(['.', '/']) || model.split('/').count() != 2 {
-                bail!("`model` is {model:?}, which is neither a folder nor OWNER/NAME on the hub");
-            }
+            resolve_model(model, base)?;
         }
         Ok(())
     }
+}
+
+/// Makes the path of a model's folder absolute, and leaves a name on the hub as it is.
+pub(super) fn resolve_model(model: &mut String, base: &Path) -> Result<()> {
+    let folder = base.join(&model);
+    if folder.is_dir() {
+        *model = folder.display().to_string();
+    } else if model.starts_with(['.', '/']) || model.split('/').count() != 2 {
+        bail!("`model` is {model:?}, which is neither a folder nor OWNER/NAME on the hub");
+    }
+    Ok(())
 }
 
 /// Where a specialist takes a built-in transcoder's name, that one goes by this: a consultation

@@ -39,10 +39,13 @@ pub async fn start() -> Result<SocketAddr> {
 }
 
 fn card(name: &str, address: SocketAddr) -> Value {
-    let modes: &[&str] =
-        if name == "desk" { &["text/plain"] } else { &["text/plain", "audio/*", "image/*"] };
+    let modes: &[&str] = match name {
+        "desk" => &["text/plain"],
+        "inbox" => &["text/plain", "text/markdown", "audio/*"],
+        _ => &["text/plain", "audio/*", "image/*"],
+    };
     let description = match name {
-        "triage" => "Says whether a call is urgent, from its loudness or its words.",
+        "triage" | "inbox" => "Says whether a message is urgent, from its loudness or its words.",
         _ => "Says what it finds in each part of a message.",
     };
     json!({
@@ -70,7 +73,7 @@ async fn answer(Path(name): Path<String>, body: Bytes) -> impl IntoResponse {
     let new_id = || uuid::Uuid::new_v4().to_string();
     let context = message.context_id.clone().unwrap_or_else(new_id);
     let findings: Value = tokio::task::block_in_place(|| match name.as_str() {
-        "triage" => {
+        "triage" | "inbox" => {
             json!([{ "text": if message.parts.iter().any(sounds_urgent) { "urgent" } else { "routine" } }])
         }
         _ => message.parts.iter().map(|part| json!({ "text": examine(part) })).collect(),
@@ -85,11 +88,16 @@ async fn answer(Path(name): Path<String>, body: Bytes) -> impl IntoResponse {
 
 /// Judges audio by its loudness, and text by the signs of alarm that writing can carry.
 fn sounds_urgent(part: &Part) -> bool {
-    if let Content::Inline(payload) = &part.content {
-        let samples = audio::decode(payload.read(0, usize::MAX).into(), Duration::MAX);
-        return samples.is_ok_and(|samples| decibels(&samples) > SHOUTING_DECIBELS);
-    }
-    let text = part.text().unwrap_or_default().to_lowercase();
+    let text = match &part.content {
+        Content::Inline(payload) if part.modality == Modality::Audio => {
+            let samples = audio::decode(payload.read(0, usize::MAX).into(), Duration::MAX);
+            return samples.is_ok_and(|samples| decibels(&samples) > SHOUTING_DECIBELS);
+        }
+        Content::Inline(payload) => {
+            String::from_utf8_lossy(&payload.read(0, usize::MAX)).to_lowercase()
+        }
+        _ => part.text().unwrap_or_default().to_lowercase(),
+    };
     ["!", "urgent", "emergency", "right now"].iter().any(|sign| text.contains(sign))
 }
 

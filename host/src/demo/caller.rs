@@ -1,7 +1,7 @@
-//! The demo experiment's traffic: calls made loud or soft, and feedback on what the agent answered.
+//! The demo experiments' traffic: calls made loud or soft, letters, and feedback on what the agent answered.
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::client::samples::SPEECH;
 use crate::client::{self, Client};
@@ -9,6 +9,14 @@ use crate::config::HttpUrl;
 
 /// The sample is 16-bit PCM after a plain header.
 const WAV_HEADER_BYTES: usize = 44;
+
+/// What came of one message.
+pub struct Sent {
+    /// As `EXPERIMENT/ARM`.
+    pub arm: String,
+    pub is_native: bool,
+    pub is_correct: bool,
+}
 
 pub struct Caller {
     proxy: HttpUrl,
@@ -29,11 +37,32 @@ impl Caller {
         let urgent = self.random.bool();
         // The two ranges overlap, as voices do. No two clips are alike, so none comes from a cache.
         let decibels = if urgent { -7.0 } else { -15.0 } + 10.0 * self.random.f32();
-        let part = client::file_part(SPEECH.0, &amplified(SPEECH.1, 10f32.powf(decibels / 20.0)));
+        self.send("triage", speech(decibels), urgent).await.map(drop)
+    }
 
-        let triage =
-            self.proxy.under("agents/triage").as_str().parse().map_err(anyhow::Error::msg)?;
-        let mut reply = self.agents.send(&triage, client::message(vec![part]), false).await?;
+    /// To `inbox`. There are only two clips, so each is transcribed once.
+    pub async fn call_or_write(&mut self, is_call: bool) -> Result<Sent> {
+        let urgent = self.random.bool();
+        let letter = if urgent {
+            "The red light is blinking. This is urgent."
+        } else {
+            "The red light is blinking."
+        };
+        let part = match is_call {
+            true => speech(if urgent { 0.0 } else { -15.0 }),
+            false => client::file_part("letter.md", letter.as_bytes()),
+        };
+        self.send("inbox", part, urgent).await
+    }
+
+    async fn send(&self, agent: &str, part: Value, urgent: bool) -> Result<Sent> {
+        let agent = self
+            .proxy
+            .under(&format!("agents/{agent}"))
+            .as_str()
+            .parse()
+            .map_err(anyhow::Error::msg)?;
+        let mut reply = self.agents.send(&agent, client::message(vec![part]), false).await?;
         let (response, _) = reply.next().await?.context("there was no reply")?;
         client::check(&response)?;
         let correct = (client::texts(&response["result"]) == ["urgent"]) == urgent;
@@ -44,8 +73,13 @@ impl Caller {
             .send()
             .await?
             .error_for_status()?;
-        Ok(())
+        let arm = reply.header("arm").unwrap_or_default().into();
+        Ok(Sent { arm, is_native: reply.header("actions") == Some("native"), is_correct: correct })
     }
+}
+
+fn speech(decibels: f32) -> Value {
+    client::file_part(SPEECH.0, &amplified(SPEECH.1, 10f32.powf(decibels / 20.0)))
 }
 
 fn amplified(wav: &[u8], gain: f32) -> Vec<u8> {

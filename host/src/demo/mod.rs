@@ -15,7 +15,7 @@ use crate::config::{self, Source};
 use crate::policy::BUNDLED;
 use crate::transcode::Transcoders;
 
-pub use caller::Caller;
+pub use caller::{Caller, Sent};
 
 pub const EXPERIMENT: &str = "native-vs-text";
 

@@ -1,11 +1,12 @@
-//! What each replica does in the background: follow stops and pushes, watch guardrails, expire records
-//! and release memory.
+//! What each replica does in the background: follow stops and pushes, share state, watch guardrails,
+//! expire records and release memory.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use tokio::time::sleep;
+use futures_util::future::OptionFuture;
+use tokio::time::{sleep, timeout};
 
 use super::state::Gateway;
 use crate::experiment::guardrail;
@@ -19,19 +20,61 @@ pub const STOP_POLL: Duration = Duration::from_millis(250);
 const GUARDRAIL_PAUSE: Duration = Duration::from_millis(500);
 const GUARDRAIL_REST: u32 = 20;
 
+/// A change of state takes up to this long to reach the store, and as long again to reach another replica.
+const STATE_POLL: Duration = Duration::from_millis(100);
+const STATE_SWEEP_PAUSE: Duration = Duration::from_secs(30);
+
+/// How soon a store that has failed is tried again, and a label's outcomes are saved if no policy reads them.
+const SLOW_STATE_POLL: Duration = Duration::from_secs(1);
+
+const STATE_FUNCTIONS: [&str; 4] = ["state-get", "state-set", "count", "outcomes"];
+
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(600);
 
 /// How long the proxy must go without a request for its spare memory to be released.
 const QUIET: Duration = Duration::from_secs(4);
 
-/// First reads the store's stops. A store that is down is logged, and tried again later.
+/// First reads the store's stops and state. A store that is down is logged, and tried again later.
 pub async fn start(gateway: &Arc<Gateway>) {
-    let _ = gateway.stops.read(&gateway.store).await;
+    let state = OptionFuture::from(
+        gateway.snapshot().imports(&STATE_FUNCTIONS).then(|| gateway.state.sync()),
+    );
+    let _ = tokio::join!(gateway.stops.read(&gateway.store), state);
+    tokio::spawn(share_state(gateway.clone()));
+    tokio::spawn(expire_state(gateway.clone()));
     tokio::spawn(gateway.pushed.clone().follow());
     tokio::spawn(follow_stops(gateway.clone()));
     tokio::spawn(watch_guardrails(gateway.clone()));
     tokio::spawn(expire(gateway.clone()));
     tokio::spawn(release_memory(gateway.clone()));
+}
+
+async fn share_state(gateway: Arc<Gateway>) {
+    let state = &gateway.state;
+    loop {
+        let in_use = gateway.snapshot_where(|snapshot| snapshot.imports(&STATE_FUNCTIONS));
+        if timeout(SLOW_STATE_POLL, in_use).await.is_ok()
+            || state.has_changes()
+            || state.is_failing()
+        {
+            sleep(if state.sync().await.is_ok() { STATE_POLL } else { SLOW_STATE_POLL }).await;
+        }
+    }
+}
+
+async fn expire_state(gateway: Arc<Gateway>) {
+    loop {
+        let retention = gateway.snapshot().config.store.retention;
+        sleep(STATE_SWEEP_PAUSE).await;
+        let scopes = gateway.state.local.scopes();
+        scopes.iter().for_each(|scope| scope.purge(retention));
+        if !scopes.is_empty()
+            && !gateway.state.is_failing()
+            && let Err(error) = gateway.store.database.sweep_state(retention).await
+        {
+            tracing::warn!(%error, "cannot expire old records");
+        }
+    }
 }
 
 async fn release_memory(gateway: Arc<Gateway>) {
@@ -112,6 +155,6 @@ async fn expire(gateway: Arc<Gateway>) {
             tracing::warn!(%error, "cannot expire old records");
         }
         drop(snapshot);
-        let _ = tokio::time::timeout((retention / 4).min(LONGEST_SWEEP_PAUSE), reloaded).await;
+        let _ = timeout((retention / 4).min(LONGEST_SWEEP_PAUSE), reloaded).await;
     }
 }

@@ -13,6 +13,7 @@ mod route;
 mod snapshot;
 mod state;
 mod stops;
+mod sync;
 mod units;
 
 pub use background::STOP_POLL;

@@ -10,6 +10,7 @@ use crate::config::{Config, GuardConfig, PolicyUse, RoutingConfig, Uses};
 use crate::experiment::Design;
 use crate::net::client::Connector;
 use crate::policy::{History, PolicySet};
+use crate::services::Services;
 use crate::transcode::Transcoders;
 use crate::upstream::Agent;
 
@@ -32,9 +33,16 @@ pub struct Snapshot {
     /// By experiment, the phase that is running.
     pub designs: BTreeMap<String, Arc<Design>>,
     pub transcoders: Arc<Transcoders>,
+    pub services: Services,
 }
 
 impl Snapshot {
+    /// Whether a policy that is in use may call any of these host functions.
+    pub fn imports(&self, functions: &[&str]) -> bool {
+        let used = self.policies.values().filter(|status| !status.used_by.is_empty());
+        used.filter_map(|status| status.serving.as_ref()).any(|policy| policy.imports(functions))
+    }
+
     /// `policies` must have been selected for this `config`. What did not change is taken from
     /// `before`, so that cards, models and caches outlast a reload.
     pub(super) fn new(
@@ -56,8 +64,7 @@ impl Snapshot {
                 series: Arc::default(),
             }
         };
-        let routing = |table: &str, agent: &RoutingConfig| {
-            let Uses { policy, fallback, .. } = agent.policies(table, &config.policies);
+        let routing = |Uses { policy, fallback, .. }, agent: &RoutingConfig| {
             let transcoders = transcoders.choose(agent.transcoders.clone());
             Arc::new(PolicyConfig {
                 policy: install(policy),
@@ -76,15 +83,21 @@ impl Snapshot {
 
         let (mut designs, mut experiments) = (BTreeMap::new(), BTreeMap::new());
         for (name, experiment) in &config.experiments {
-            let arms = |agent: &RoutingConfig| {
+            let arms = |table: &str, agent: &RoutingConfig| {
                 experiment
                     .arms
                     .iter()
-                    .map(|arm| routing(&arm.place(name), &arm.applied_to(agent)))
+                    .map(|arm| {
+                        routing(
+                            arm.policies(name, table, agent, &config.policies),
+                            &arm.applied_to(agent),
+                        )
+                    })
                     .collect()
             };
             let agents = config.routings().filter(|(name, ..)| experiment.agents.contains(name));
-            let routings: Vec<_> = agents.map(|(name, _, agent)| (name, arms(&agent))).collect();
+            let routings: Vec<_> =
+                agents.map(|(name, table, agent)| (name, arms(&table, &agent))).collect();
             let design = Arc::new(phase::design(name, experiment, &routings));
             experiments.extend(
                 routings
@@ -109,7 +122,7 @@ impl Snapshot {
                 name: name.clone(),
                 members: members.iter().map(|member| agents[member].clone()).collect(),
                 group,
-                policies: routing(&table, &own),
+                policies: routing(own.policies(&table, &config.policies), &own),
                 shadow: own.policies(&table, &config.policies).shadow.map(install),
                 experiment: experiments.remove(name),
                 guards: install_guards(own.guard_uses(&table, &config.policies)),
@@ -125,6 +138,7 @@ impl Snapshot {
                 .into()
         });
         Ok(Self {
+            services: Services::new(&config, connector, before.map(|it| &it.services))?,
             config,
             config_error: None,
             pending: None,

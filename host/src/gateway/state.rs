@@ -9,7 +9,9 @@ use tokio::sync::Notify;
 use super::pushed::Pushed;
 use super::snapshot::Snapshot;
 use super::stops::StopCache;
+use super::sync::SharedState;
 use super::units::UnitCache;
+use crate::state::State;
 use crate::store::Store;
 use crate::telemetry::Metrics;
 
@@ -24,6 +26,7 @@ pub struct Gateway {
     pub(super) is_in_use: AtomicBool,
     pub store: Arc<Store>,
     pub pushed: Arc<Pushed>,
+    pub state: SharedState,
     pub stops: StopCache,
     pub units: UnitCache,
     pub metrics: Metrics,
@@ -32,6 +35,10 @@ pub struct Gateway {
 impl Gateway {
     pub fn new(snapshot: Snapshot, store: Arc<Store>, pushed: Arc<Pushed>) -> Arc<Self> {
         Arc::new(Self {
+            state: SharedState::new(
+                State::new(snapshot.config.policies.state, None),
+                store.clone(),
+            ),
             snapshot: ArcSwap::from_pointee(snapshot),
             reloaded: Notify::new(),
             replaced: Notify::new(),
@@ -53,6 +60,7 @@ impl Gateway {
 
     pub(super) fn replace(&self, snapshot: Snapshot) {
         let config = snapshot.config.clone();
+        self.state.local.set_limit(config.policies.state);
         if !Arc::ptr_eq(&self.snapshot.swap(Arc::new(snapshot)).config, &config) {
             self.reloaded.notify_waiters();
         }

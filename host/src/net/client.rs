@@ -62,6 +62,11 @@ impl Address {
 pub struct Connector(HttpsConnector<HttpConnector>);
 
 impl Connector {
+    /// This one, or else one that trusts `roots` alone.
+    pub fn trusting(&self, roots: Option<RootCertStore>) -> anyhow::Result<Self> {
+        if roots.is_some() { Self::new(roots) } else { Ok(self.clone()) }
+    }
+
     /// It trusts the system's authorities, unless it is given `roots` to trust alone.
     pub fn new(roots: Option<RootCertStore>) -> anyhow::Result<Self> {
         let tls = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())

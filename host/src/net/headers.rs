@@ -6,27 +6,35 @@ use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
-/// Tells the headers that are meant for the far end from those that describe this connection, or a
-/// body that the proxy may change. Only the proxy itself speaks as `Modalgate-*`.
+/// Whether a header is meant for the far end, and does not describe one connection or a body that the
+/// proxy may change. Only the proxy itself speaks as `Modalgate-*`. `name` is in lower case.
+pub fn crosses(name: &str) -> bool {
+    !is_ours(name)
+        && !matches!(
+            name,
+            "connection"
+                | "keep-alive"
+                | "proxy-authenticate"
+                | "proxy-authorization"
+                | "proxy-connection"
+                | "te"
+                | "trailer"
+                | "transfer-encoding"
+                | "upgrade"
+                | "host"
+                | "expect"
+                | "content-length"
+                | "content-digest"
+                | "alt-svc"
+        )
+}
+
+/// The same, less those that `Connection` names.
 fn is_end_to_end(headers: &HeaderMap) -> impl Fn(&HeaderName) -> bool {
     let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
     let listed = Vec::from_iter(listed.flat_map(|names| names.split(',')).map(str::trim));
-    move |name| match name.as_str() {
-        "connection"
-        | "keep-alive"
-        | "proxy-authenticate"
-        | "proxy-authorization"
-        | "proxy-connection"
-        | "te"
-        | "trailer"
-        | "transfer-encoding"
-        | "upgrade"
-        | "host"
-        | "expect"
-        | "content-length"
-        | "content-digest"
-        | "alt-svc" => false,
-        name => !is_ours(name) && !listed.iter().any(|listed| listed.eq_ignore_ascii_case(name)),
+    move |name| {
+        crosses(name.as_str()) && !listed.iter().any(|it| it.eq_ignore_ascii_case(name.as_str()))
     }
 }
 

@@ -10,18 +10,20 @@ use sha2::{Digest, Sha256};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
+use super::bindings::modalgate::policy::types;
 use super::bindings::{self, PolicyPre};
+use super::call::Journal;
 use super::guest::Guest;
 use super::input::PolicyInput;
 use super::interface::Interface;
 use super::output::Output;
 use super::plan::{self, Decision};
-use super::query::HostQuery;
-use super::run::{Failure, MAX_TRANSCRIPTS, Run};
+use super::query::{Fact, HostQuery};
+use super::run::{Failure, MAX_WAITS, Run, Waited};
 use super::sandbox::Sandbox;
 use super::scheduler::{Abandoned, Job, Urgency};
 use crate::a2a::error::excerpt;
-use crate::config::PolicyUse;
+use crate::config::{PolicyUse, Stage, unpinned};
 
 /// The first instance also maps the component's memory image, so `validate` gets longer.
 const LEAST_VALIDATE_TIMEOUT: Duration = Duration::from_millis(400);
@@ -90,6 +92,12 @@ impl Policy {
         })
     }
 
+    /// Whether it may call any of these host functions.
+    pub fn imports(&self, functions: &[&str]) -> bool {
+        let ours = self.interface.imports.iter().filter(|(name, _)| name.starts_with("modalgate:"));
+        ours.flat_map(|(_, imported)| imported).any(|name| functions.contains(&name.as_str()))
+    }
+
     /// The first 12 hex digits of the SHA-256.
     pub fn digest(&self) -> &str {
         &self.sha256[..12]
@@ -121,21 +129,22 @@ impl Policy {
             Ok((verdict.map_err(|why| excerpt(&why, 1024)), store.data().memory_used))
         };
         // It takes none of the instances for decisions, which traffic may keep busy.
-        self.call(Arc::default(), &at, Urgency::Live, None, validate).await
+        self.call(Arc::default(), Journal::default(), &at, Urgency::Live, None, validate).await
     }
 
     /// Decides one message in a fresh instance, and checks the plan.
     ///
-    /// A transcript takes seconds, for which no instance is held: the policy is ended when it asks
-    /// for one, and run again when the answer is there.
+    /// A transcript or a service may take seconds, for which no instance is held: the policy is ended
+    /// when it asks, and run again when the answer is there.
     pub async fn route(
         self: &Arc<Self>,
         input: &Arc<PolicyInput>,
         at: &PolicyUse,
         urgency: Urgency,
     ) -> Run<Decision> {
-        let (mut waited, mut transcripts) = (Duration::ZERO, 0);
+        let (journal, mut waited, mut waits) = (Journal::default(), Waited::default(), 0);
         loop {
+            journal.lock().start_run(input.given_calls.as_deref().filter(|_| waits == 0));
             let instance = match self.reserve_instance(urgency).await {
                 Ok(instance) => instance,
                 Err(busy) => return Run::unstarted(busy),
@@ -148,25 +157,33 @@ impl Policy {
                     .await?;
                 Ok((answer, store.data().memory_used))
             };
-            let mut run = self.call(input.clone(), at, urgency, Some(instance), route).await;
-            if let Err(Failure::Unanswered(query @ HostQuery::Transcript(part, transcoder))) =
-                &run.result
-                && let Some(env) = &input.env
-            {
+            let run =
+                self.call(input.clone(), journal.clone(), at, urgency, Some(instance), route).await;
+            let mut run = run.and_then(|answer| check(answer, input, at.stage));
+            if let Err(Failure::Unanswered(query)) = &run.result {
                 let started = Instant::now();
-                if transcripts == MAX_TRANSCRIPTS {
-                    run.result = Err(Failure::Transcripts);
-                } else if let Some(text) = env.transcript(*part as usize, transcoder, urgency).await
-                {
-                    input.answers().insert(query.clone(), json!(text));
-                    (waited, transcripts) = (waited + started.elapsed(), transcripts + 1);
+                if waits == MAX_WAITS {
+                    run.result = Err(Failure::Waits);
+                } else if Box::pin(wait(query, input, &journal, at, urgency)).await.is_some() {
+                    let took = started.elapsed();
+                    (waited.in_all, waits) = (waited.in_all + took, waits + 1);
+                    waited.for_transcripts +=
+                        took * u32::from(matches!(query, HostQuery::Transcript(..)));
                     continue;
                 }
             }
+            let mut journal = journal.lock();
+            if !journal.calls.is_empty() {
+                // A part's URL is content that a policy gets without asking.
+                journal.calls.has_read_content |=
+                    input.message.parts.iter().any(|part| part.size().is_none());
+                input.made_calls.get_or_init(|| std::mem::take(&mut journal.calls).into());
+            }
+            if run.result.is_ok() && !journal.reply_headers.is_empty() {
+                run.reply_headers = Some(std::mem::take(&mut journal.reply_headers).into());
+            }
             run.waited = waited;
-            return run.and_then(|answer| {
-                plan::check(answer, input, at.stage).map_err(Failure::InvalidPlan)
-            });
+            return run;
         }
     }
 
@@ -188,13 +205,14 @@ impl Policy {
     async fn call<T: Send + 'static, F: Future<Output = wasmtime::Result<(T, u64)>> + Send>(
         self: &Arc<Self>,
         input: Arc<PolicyInput>,
+        journal: Journal,
         at: &PolicyUse,
         urgency: Urgency,
         reserved: Option<OwnedSemaphorePermit>,
         function: impl FnOnce(Store<Guest>, bindings::Policy) -> F + Send + 'static,
     ) -> Run<T> {
         let (output, is_expired) = (Output::default(), Arc::<AtomicBool>::default());
-        let store = self.store(Guest::new(input, output.clone(), at), is_expired.clone());
+        let store = self.store(Guest::new(input, output.clone(), journal, at), is_expired.clone());
         let job = Job { policy: Arc::as_ptr(self).addr(), urgency, budget: at.timeout, is_expired };
         let policy = self.clone();
         let call = self.sandbox.scheduler.run(job, async move {
@@ -233,4 +251,41 @@ impl Policy {
         });
         store
     }
+}
+
+fn check(answer: types::Decision, input: &PolicyInput, stage: Stage) -> Result<Decision, Failure> {
+    let decision = plan::check(answer, input, stage).map_err(Failure::InvalidPlan)?;
+    if matches!(&decision, Decision::Forward(plan) if plan.answer().is_some())
+        && input
+            .fact(Fact::ContinuesTask)
+            .map_err(|_| Failure::Unanswered(HostQuery::Fact(Fact::ContinuesTask)))?
+    {
+        return Err(Failure::InvalidPlan("it answers a message that continues a task".into()));
+    }
+    Ok(decision)
+}
+
+/// Gets the answer that the next run will find. None if it cannot be had here.
+async fn wait(
+    query: &HostQuery,
+    input: &PolicyInput,
+    journal: &Journal,
+    at: &PolicyUse,
+    urgency: Urgency,
+) -> Option<()> {
+    let env = input.env.as_ref()?;
+    let answer = match query {
+        HostQuery::Transcript(part, with) => {
+            json!(env.transcript(*part as usize, with, urgency).await?)
+        }
+        HostQuery::Fact(Fact::ContinuesTask) => json!(env.has_task().await?),
+        HostQuery::Call(call) => {
+            let answer = env.ask(call, unpinned(&at.policy).0, urgency).await?;
+            journal.lock().note(call, answer);
+            return Some(());
+        }
+        _ => return None,
+    };
+    input.answers().insert(query.clone(), answer);
+    Some(())
 }

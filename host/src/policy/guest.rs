@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use bytesize::ByteSize;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 use wasmtime::component::ResourceTable;
 use wasmtime::{ResourceLimiter, Result, bail};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use super::call::Journal;
 use super::input::PolicyInput;
 use super::output::Output;
 use crate::config::{PolicyUse, Stage};
@@ -24,6 +27,8 @@ const MAX_RANDOM_BYTES: u64 = 1 << 20;
 pub struct Guest {
     pub input: Arc<PolicyInput>,
     pub stage: Stage,
+    pub scope: Arc<str>,
+    pub(super) journal: Journal,
     pub output: Output,
     /// Made when the guest first calls WASI, which many never do.
     wasi: Option<Box<WasiCtx>>,
@@ -34,12 +39,19 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(input: Arc<PolicyInput>, output: Output, at: &PolicyUse) -> Self {
+    pub(super) fn new(
+        input: Arc<PolicyInput>,
+        output: Output,
+        journal: Journal,
+        at: &PolicyUse,
+    ) -> Self {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
         Self {
             input,
             stage: at.stage,
+            scope: at.scope.clone(),
+            journal,
             output,
             wasi: None,
             handles,
@@ -55,6 +67,11 @@ impl WasiView for Guest {
             let mut wasi = WasiCtx::builder();
             wasi.stdout(self.output.clone()).stderr(self.output.clone());
             wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+            // A policy that runs again after a wait must take the same turns.
+            let mut random = StdRng::from_seed(self.journal.lock().seed());
+            wasi.insecure_random(StdRng::from_rng(&mut random))
+                .insecure_random_seed(rand::RngExt::random(&mut random));
+            wasi.secure_random(random);
             wasi.max_random_size(MAX_RANDOM_BYTES).build().into()
         });
         WasiCtxView { ctx: wasi, table: &mut self.handles }

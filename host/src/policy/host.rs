@@ -4,15 +4,20 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use wasmtime::Result;
+use wasmtime::{Result, bail, format_err};
 
 use super::bindings::modalgate::policy::{host, types};
+use super::call::{Answer, HostCall};
 use super::guest::Guest;
 use super::input::{Health, HostEnv, Load, PolicyInput};
-use super::query::HostQuery;
+use super::options;
+use super::query::{Fact, HostQuery};
 use crate::a2a::media::Modality;
 use crate::a2a::part::{Content, Part};
 use crate::config::Stage;
+use crate::state::Tally;
+
+const MIXED_UP: &str = "a recorded answer is of another kind than its call";
 
 impl types::Host for Guest {}
 
@@ -23,14 +28,14 @@ impl host::Host for Guest {
             Some(Part { content: Content::Withheld(_), .. }) => {
                 Err(HostQuery::Content(part).into())
             }
-            part => Ok(part.and_then(Part::text)),
+            part => Ok(self.content(part.and_then(Part::text))),
         }
     }
 
     fn bytes(&mut self, part: u32, offset: u64, length: u32) -> Result<Vec<u8>> {
         match (self.input.part(part).map(|part| &part.content), usize::try_from(offset)) {
             (Some(Content::Inline(payload)), Ok(offset)) => {
-                Ok(payload.read(offset, length as usize))
+                Ok(self.content(Some(payload.read(offset, length as usize))).unwrap_or_default())
             }
             (Some(Content::Withheld(_)), _) => Err(HostQuery::Content(part).into()),
             _ => Ok(Vec::new()),
@@ -38,12 +43,28 @@ impl host::Host for Guest {
     }
 
     fn metadata(&mut self, key: String) -> Result<Option<String>> {
-        let found = self.input.message.metadata(&key).map(text);
+        match key.as_str() {
+            "modalgate.request_id" => {
+                return Ok(self
+                    .input
+                    .fact::<Option<Value>>(Fact::RequestId)?
+                    .map(|it| it.to_string()));
+            }
+            "modalgate.reply_state" => {
+                return Ok(self
+                    .input
+                    .fact::<Option<Value>>(Fact::ReplyState)?
+                    .map(|it| it.to_string()));
+            }
+            _ => {}
+        }
+        let found = self.content(self.input.message.metadata(&key).map(text));
         self.input.of_caller(key, HostQuery::Metadata, found)
     }
 
     fn part_metadata(&mut self, part: u32, key: String) -> Result<Option<String>> {
-        let found = self.input.part(part).and_then(|part| part.metadata(&key)).map(text);
+        let found =
+            self.content(self.input.part(part).and_then(|part| part.metadata(&key)).map(text));
         self.input.of_caller(key, |key| HostQuery::PartMetadata(part, key), found)
     }
 
@@ -58,7 +79,7 @@ impl host::Host for Guest {
         self.input.of_caller(
             name,
             HostQuery::Header,
-            (!values.is_empty()).then(|| values.join(", ")),
+            self.content((!values.is_empty()).then(|| values.join(", "))),
         )
     }
 
@@ -67,7 +88,7 @@ impl host::Host for Guest {
         else {
             return Ok(None);
         };
-        let found = caller.claims.get(&name).map(Value::to_string);
+        let found = self.content(caller.claims.get(&name).map(Value::to_string));
         self.input.of_caller(name, HostQuery::Claim, found)
     }
 
@@ -94,6 +115,7 @@ impl host::Host for Guest {
         part: u32,
         transcoder: Option<String>,
     ) -> Result<Result<String, String>> {
+        self.journal.lock().calls.has_read_content = true;
         match self.input.transcoder(part, transcoder) {
             Ok(name) => self.input.answer(HostQuery::Transcript(part, name), |_| None),
             Err(why) => Ok(Err(why)),
@@ -109,6 +131,87 @@ impl host::Host for Guest {
         let name = self.input.transcoder(part, transcoder).ok();
         name.map(|name| self.input.load(&name)).transpose()
     }
+
+    fn continues_task(&mut self) -> Result<bool> {
+        self.input.fact(Fact::ContinuesTask)
+    }
+
+    fn set_reply_header(&mut self, name: String, value: String) -> Result<()> {
+        let set =
+            options::set_header(&mut self.journal.lock().reply_headers, &name, &value, &self.input);
+        set.map_err(|problem| format_err!("it cannot set a header of the reply: {problem}"))
+    }
+
+    fn state_get(&mut self, key: String) -> Result<Option<String>> {
+        let Answer::Get(value) = self.call(HostCall::Get { key })? else { bail!("{MIXED_UP}") };
+        Ok(self.content(value))
+    }
+
+    fn state_set(
+        &mut self,
+        key: String,
+        value: Option<String>,
+        seconds: u32,
+    ) -> Result<Result<(), String>> {
+        let Answer::Set(kept) = self.call(HostCall::Set { key, value, seconds })? else {
+            bail!("{MIXED_UP}")
+        };
+        Ok(kept)
+    }
+
+    fn count(&mut self, key: String, amount: f64, seconds: u32) -> Result<Result<f64, String>> {
+        let call = HostCall::Count { key, amount: amount.to_bits(), seconds };
+        let Answer::Count(total) = self.call(call)? else { bail!("{MIXED_UP}") };
+        Ok(total)
+    }
+
+    fn outcomes(&mut self, label: String, metric: String) -> Result<host::Tally> {
+        let Answer::Outcomes(Tally { count, mean, variance }) =
+            self.call(HostCall::Outcomes { label, metric })?
+        else {
+            bail!("{MIXED_UP}")
+        };
+        Ok(host::Tally { count, mean, variance })
+    }
+
+    fn call_service(
+        &mut self,
+        service: String,
+        path: String,
+        body: Option<String>,
+    ) -> Result<Result<host::Response, String>> {
+        let Answer::Service(reply) = self.call(HostCall::Service { service, path, body })? else {
+            bail!("{MIXED_UP}")
+        };
+        self.journal.lock().calls.has_read_content = true;
+        Ok(reply.map(|(status, body)| host::Response { status, body }))
+    }
+
+    fn similarity(
+        &mut self,
+        text: String,
+        candidates: Vec<String>,
+    ) -> Result<Result<Vec<f32>, String>> {
+        let Answer::Similarity(scores) = self.call(HostCall::Similarity { text, candidates })?
+        else {
+            bail!("{MIXED_UP}")
+        };
+        Ok(scores)
+    }
+}
+
+impl Guest {
+    fn call(&self, call: HostCall) -> Result<Answer> {
+        let make = || self.input.env.as_ref()?.call(&self.scope, &call);
+        let answer = self.journal.lock().answer(&call, make)?;
+        answer.ok_or_else(|| HostQuery::Call(call).into())
+    }
+
+    /// Passes on something that only capture may keep.
+    fn content<T>(&self, found: Option<T>) -> Option<T> {
+        self.journal.lock().calls.has_read_content |= found.is_some();
+        found
+    }
 }
 
 impl PolicyInput {
@@ -118,6 +221,10 @@ impl PolicyInput {
 
     pub(super) fn load(&self, transcoder: &str) -> Result<Load> {
         self.answer(HostQuery::Load(transcoder.to_owned()), |it| it.load(transcoder))
+    }
+
+    pub(super) fn fact<T: Serialize + DeserializeOwned>(&self, fact: Fact) -> Result<T> {
+        self.answer(HostQuery::Fact(fact), |it| T::deserialize(it.fact(fact)?).ok())
     }
 
     /// The first answer stands, so that a second run and a replay see what the first run saw.

@@ -8,7 +8,8 @@ use http::HeaderMap;
 use serde_json::{Map, Value, json};
 
 use super::bindings::modalgate::policy::types;
-use super::query::HostQuery;
+use super::call::{Answer, Calls, HostCall};
+use super::query::{Fact, HostQuery};
 use super::scheduler::Urgency;
 use crate::a2a::card::Card;
 use crate::a2a::credentials;
@@ -38,6 +39,10 @@ pub struct PolicyInput {
     /// Whether the content, metadata and headers are missing, as in a record made without capture.
     pub withheld: bool,
     pub answers: Mutex<BTreeMap<HostQuery, Value>>,
+    /// The journal from which every decision starts, in a replay or a case.
+    pub given_calls: Option<Box<Calls>>,
+    /// That of the first decision, if it has any call in it.
+    pub made_calls: OnceLock<Box<Calls>>,
 }
 
 /// Someone whose credentials the proxy has verified.
@@ -79,6 +84,20 @@ pub trait HostEnv: Send + Sync {
     fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<Option<String>, String>;
     fn health(&self, agent: usize) -> Option<Health>;
     fn load(&self, transcoder: &str) -> Option<Load>;
+    fn fact(&self, fact: Fact) -> Option<Value>;
+    /// For a call that needs no wait. `scope` is whose state it is about.
+    fn call(&self, scope: &str, call: &HostCall) -> Option<Answer>;
+    /// For one that does.
+    fn ask<'a>(
+        &'a self,
+        call: &'a HostCall,
+        policy: &'a str,
+        urgency: Urgency,
+    ) -> BoxFuture<'a, Option<Answer>>;
+    /// For when [`Self::fact`] cannot tell at once whether the message continues a task.
+    fn has_task(&self) -> BoxFuture<'_, Option<bool>> {
+        Box::pin(std::future::ready(None))
+    }
     fn transcript(
         &self,
         part: usize,
@@ -111,12 +130,17 @@ impl PolicyInput {
 
     /// `name` is in lower case.
     pub fn is_credential(&self, name: &str) -> bool {
-        credentials::in_header(name)
-            || self.key_headers.iter().any(|key| key == name)
-            || self
-                .candidates
-                .iter()
-                .any(|agent| agent.card.key_headers.iter().any(|key| key == name))
+        credentials::in_header(name) || self.is_key_header(name)
+    }
+
+    pub(super) fn is_key_header(&self, name: &str) -> bool {
+        let of_candidates = self.candidates.iter().flat_map(|agent| &agent.card.key_headers);
+        of_candidates.chain(&self.key_headers).any(|key| key == name)
+    }
+
+    /// Settles a fact before the policy asks.
+    pub fn tell(&self, fact: Fact, answer: Value) {
+        self.answers().insert(HostQuery::Fact(fact), answer);
     }
 
     pub(super) fn part(&self, index: u32) -> Option<&Part> {

@@ -1,12 +1,10 @@
 //! A policy's answer, checked before anything acts on it.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
-use serde::de::IgnoredAny;
 
 use super::bindings::modalgate::policy::types;
 use super::input::PolicyInput;
+use super::options::Options;
 use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
 use crate::config::Stage;
@@ -30,9 +28,15 @@ pub struct Plan {
     /// One for each part, in order.
     pub actions: Vec<Action>,
     pub reason: String,
+    pub options: Option<Box<Options>>,
 }
 
 impl Plan {
+    /// The parts with which the proxy is to reply, in the agent's place.
+    pub fn answer(&self) -> Option<&[Part]> {
+        self.options.as_ref()?.answer.as_deref()
+    }
+
     pub fn changes_parts(&self) -> bool {
         self.actions.iter().any(|action| !matches!(action, Action::Native))
     }
@@ -80,15 +84,19 @@ pub(super) fn check(
     if plan.agent as usize >= agents {
         return Err(format!("it picks agent {} of {agents}", plan.agent));
     }
+    let options =
+        plan.options.map(|json| Options::parse(&json, input, stage).map(Box::new)).transpose()?;
+    // A guard cannot pick the agent.
+    let (agent, reason) = (
+        if stage.is_route() { plan.agent as usize } else { 0 },
+        excerpt(&plan.reason, MAX_REASON_BYTES),
+    );
+    if options.as_ref().is_some_and(|it| it.answer.is_some()) {
+        let actions = parts.iter().map(|_| Action::Omit).collect();
+        return Ok(Decision::Forward(Plan { agent, actions, reason, options }));
+    }
     if plan.actions.len() != parts.len() {
         return Err(format!("it has {} actions for {} parts", plan.actions.len(), parts.len()));
-    }
-    if let Some(options) = &plan.options {
-        let options: BTreeMap<String, IgnoredAny> =
-            serde_json::from_str(options).map_err(|_| "its options are not a JSON object")?;
-        if let Some(key) = options.keys().next() {
-            return Err(format!("it has the unknown option {:?}", excerpt(key, 80)));
-        }
     }
 
     let mut actions = Vec::with_capacity(parts.len());
@@ -110,10 +118,5 @@ pub(super) fn check(
     if stage != Stage::Reply && actions.iter().all(Action::forwards_nothing) {
         return Err("it leaves the message with no parts".into());
     }
-    Ok(Decision::Forward(Plan {
-        // A guard cannot pick the agent.
-        agent: if stage.is_route() { plan.agent as usize } else { 0 },
-        actions,
-        reason: excerpt(&plan.reason, MAX_REASON_BYTES),
-    }))
+    Ok(Decision::Forward(Plan { agent, actions, reason, options }))
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::call::HostCall;
 use crate::a2a::error::excerpt;
 
 /// Something that a policy asked of the host.
@@ -20,13 +21,25 @@ pub enum HostQuery {
     Load(String),
     /// Whether the transcoder of this name takes the part. Only a refusal is noted.
     Takes(u32, String),
+    Fact(Fact),
+    /// Its answer is kept in the decision's journal, and not with the others.
+    Call(HostCall),
+}
+
+/// Something that the proxy knows about the call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    ContinuesTask,
+    RequestId,
+    ReplyState,
 }
 
 impl HostQuery {
     /// The text in it that the policy chose.
     pub(super) fn key(&self) -> &str {
         match self {
-            Self::Content(_) | Self::Health(_) => "",
+            Self::Content(_) | Self::Health(_) | Self::Fact(_) | Self::Call(_) => "",
             Self::Metadata(key)
             | Self::PartMetadata(_, key)
             | Self::Header(key)
@@ -62,6 +75,12 @@ impl fmt::Display for HostQuery {
             Self::Transcript(part, _) => write!(formatter, "the transcript of part {part}"),
             Self::Takes(part, _) => write!(formatter, "a transcoder for part {part}"),
             Self::Health(agent) => write!(formatter, "the health of agent {agent}"),
+            Self::Fact(Fact::ContinuesTask) => {
+                formatter.write_str("whether the message continues a task")
+            }
+            Self::Fact(Fact::RequestId) => formatter.write_str("the request's id"),
+            Self::Fact(Fact::ReplyState) => formatter.write_str("the reply's state"),
+            Self::Call(call) => call.fmt(formatter),
             Self::Load(name) => write!(formatter, "the load on transcoder {:?}", excerpt(name, 80)),
         }
     }

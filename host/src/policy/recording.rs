@@ -9,8 +9,9 @@ use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::call::Calls;
 use super::input::{Caller, Candidate, PolicyInput};
-use super::query::HostQuery;
+use super::query::{Fact, HostQuery};
 use super::summary::DecisionSummary;
 use crate::a2a::card::Card;
 use crate::a2a::error::excerpt;
@@ -40,6 +41,8 @@ pub struct Recording {
     accepted_output_modes: Vec<String>,
     answers: Vec<(HostQuery, Value)>,
     captured: Option<Captured>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    calls: Option<Box<Calls>>,
     /// The store keeps each card once, apart from the recordings.
     #[serde(skip)]
     pub cards: Vec<Arc<Card>>,
@@ -68,6 +71,7 @@ impl PolicyInput {
     pub fn query_env(&self) {
         (0..self.candidates.len() as u32).for_each(|agent| _ = self.health(agent));
         self.transcoders.iter().flatten().for_each(|name| _ = self.load(name));
+        let _ = self.fact::<bool>(Fact::ContinuesTask);
     }
 }
 
@@ -102,6 +106,8 @@ impl Recording {
             let claims = input.caller.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
             Captured { message, protocol, claims, headers: headers.collect() }
         });
+        let mut calls = input.made_calls.get().cloned();
+        calls.iter_mut().filter(|_| captured.is_none()).for_each(|calls| calls.drop_content());
         let answers = input.answers();
         let kept = answers
             .iter()
@@ -121,6 +127,7 @@ impl Recording {
             accepted_output_modes: message.accepted_output_modes.clone(),
             answers: kept.map(|(query, answer)| (query.clone(), answer.clone())).collect(),
             captured,
+            calls,
             cards: candidates.iter().map(|it| it.card.clone()).collect(),
         })
     }
@@ -128,11 +135,14 @@ impl Recording {
     pub fn captured_bytes(&self) -> usize {
         let Some(captured) = &self.captured else { return 0 };
         let transcripts = self.answers.iter().filter_map(|(_, answer)| answer["Ok"].as_str());
-        captured.message.len() + transcripts.map(str::len).sum::<usize>()
+        captured.message.len()
+            + transcripts.map(str::len).sum::<usize>()
+            + self.calls.as_ref().map_or(0, |it| it.bytes())
     }
 
     pub fn drop_content(&mut self) {
         self.captured = None;
+        self.calls.iter_mut().for_each(|calls| calls.drop_content());
         self.answers.retain(|(query, _)| !matches!(query, HostQuery::Transcript(..)));
     }
 
@@ -180,6 +190,8 @@ impl Recording {
             key_headers: Vec::new(),
             env: None,
             withheld: self.captured.is_none(),
+            given_calls: self.calls.clone(),
+            made_calls: Default::default(),
             answers: BTreeMap::from_iter(self.answers.iter().cloned()).into(),
         })
     }

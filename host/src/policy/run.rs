@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use http::HeaderMap;
 use tracing::{debug, error, info, warn};
 use wasmtime::{PoolConcurrencyLimitError, Trap, WasmBacktrace};
 
@@ -11,7 +12,7 @@ use super::query::HostQuery;
 use crate::a2a::error::excerpt;
 
 /// Each one runs the policy again, so the work grows with the square of this.
-pub(super) const MAX_TRANSCRIPTS: usize = 64;
+pub(super) const MAX_WAITS: usize = 64;
 
 /// Why a policy gave no usable answer. Callers may see this; the guest's output goes to the log.
 #[derive(Debug, thiserror::Error)]
@@ -28,11 +29,17 @@ pub enum Failure {
     Stopped(String),
     #[error("its plan is invalid: {0}")]
     InvalidPlan(String),
-    #[error("it asked for more than {MAX_TRANSCRIPTS} transcripts")]
-    Transcripts,
+    #[error("it asked for more than {MAX_WAITS} transcripts, replies of services and similarities")]
+    Waits,
     /// Never for a live policy, since the host can answer all that one asks.
     #[error("it asked for {0}, which is not known here")]
     Unanswered(HostQuery),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Waited {
+    pub in_all: Duration,
+    pub for_transcripts: Duration,
 }
 
 pub struct Run<T> {
@@ -40,8 +47,9 @@ pub struct Run<T> {
     pub backtrace: Option<String>,
     /// The instance's memory in bytes when it returned.
     pub memory: u64,
-    /// The time spent waiting for transcripts.
-    pub waited: Duration,
+    pub waited: Waited,
+    /// Those that it set for the caller.
+    pub reply_headers: Option<Box<HeaderMap>>,
     written: Written,
 }
 
@@ -57,19 +65,27 @@ impl<T> Run<T> {
             backtrace: backtrace.map(|frames| excerpt(&frames.to_string(), 4096)),
             memory: called.as_ref().map_or(0, |(_, memory)| *memory),
             result: called.map(|(answer, _)| answer).map_err(|error| failure(&error, timeout)),
-            waited: Duration::ZERO,
+            waited: Waited::default(),
+            reply_headers: None,
             written,
         }
     }
 
     pub(super) fn unstarted(failure: Failure) -> Self {
         let (result, written) = (Err(failure), Written::default());
-        Self { result, backtrace: None, memory: 0, waited: Duration::ZERO, written }
+        Self {
+            result,
+            backtrace: None,
+            memory: 0,
+            waited: Waited::default(),
+            reply_headers: None,
+            written,
+        }
     }
 
     pub(super) fn and_then<U>(self, check: impl FnOnce(T) -> Result<U, Failure>) -> Run<U> {
-        let Self { result, backtrace, memory, waited, written } = self;
-        Run { result: result.and_then(check), backtrace, memory, waited, written }
+        let Self { result, backtrace, memory, waited, reply_headers, written } = self;
+        Run { result: result.and_then(check), backtrace, memory, waited, reply_headers, written }
     }
 
     pub fn is_quiet(&self) -> bool {

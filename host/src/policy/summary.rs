@@ -15,7 +15,12 @@ use crate::a2a::part::Part;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DecisionSummary {
-    Forward { agent: String, steps: Vec<Step> },
+    Forward {
+        agent: String,
+        steps: Vec<Step>,
+    },
+    /// In the agent's place.
+    Answer(Step),
     Reject(RefusalKind),
     Failed,
 }
@@ -39,18 +44,22 @@ impl DecisionSummary {
     /// Without `texts` there are no digests, from which a short text could be guessed.
     pub fn of(input: &PolicyInput, answer: &Result<Decision, Failure>, texts: bool) -> Self {
         let digest = |text: &[u8]| hex::encode(&Sha256::digest(text)[..8]);
+        let of_parts = |parts: &[Part]| {
+            texts.then(|| digest(&Vec::from_iter(parts.iter().flat_map(|part| part.written().1))))
+        };
         let step = |action: &Action| Step {
             action: action.name().to_owned(),
             detail: match action {
                 Action::Transcode(with) => Some(with.clone()),
                 Action::Replace(text) if texts => Some(digest(text.as_bytes())),
-                Action::Rewrite(parts) if texts => {
-                    Some(digest(&Vec::from_iter(parts.iter().flat_map(|part| part.written().1))))
-                }
+                Action::Rewrite(parts) => of_parts(parts),
                 _ => None,
             },
         };
         match answer {
+            Ok(Decision::Forward(plan)) if let Some(parts) = plan.answer() => {
+                Self::Answer(Step { action: "answer".into(), detail: of_parts(parts) })
+            }
             Ok(Decision::Forward(plan)) => Self::Forward {
                 agent: input.candidates[plan.agent].name.clone(),
                 steps: plan.actions.iter().map(step).collect(),
@@ -66,7 +75,15 @@ impl DecisionSummary {
             (self, other)
         else {
             return (self != other)
-                .then(|| (None, format!("{self} → {other}")))
+                .then(|| {
+                    (
+                        None,
+                        format!(
+                            "{self} → {other}{}",
+                            if self.to_string() == other.to_string() { " differently" } else { "" }
+                        ),
+                    )
+                })
                 .into_iter()
                 .collect();
         };
@@ -89,6 +106,7 @@ impl fmt::Display for DecisionSummary {
             Self::Reject(RefusalKind::Content) => "refused for its content",
             Self::Reject(RefusalKind::Forbidden) => "refused as forbidden",
             Self::Reject(RefusalKind::Overloaded) => "refused for overload",
+            Self::Answer(_) => "answered",
             Self::Failed => "failed",
         })
     }

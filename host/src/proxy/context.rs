@@ -1,6 +1,6 @@
 //! What every step knows about a call.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use http::HeaderMap;
 
@@ -31,6 +31,14 @@ pub struct RequestContext {
     pub subrequest: Option<Box<SubrequestOptions>>,
     /// The texts that stand in for the message's parts.
     pub texts: HeldTexts,
+    /// Set once its owner has been looked up, unless the message opens a task.
+    pub continues: OnceLock<Continues>,
+}
+
+pub enum Continues {
+    Task,
+    /// Between a 0.1 caller and a 0.1 agent, only the agent knows whether this name is new.
+    IfKnown(String),
 }
 
 /// What the proxy settles in advance for a message of its own.

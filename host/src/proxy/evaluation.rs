@@ -137,6 +137,7 @@ impl EvalArm {
                     .into(),
             ),
             texts: HeldTexts::beside(&call),
+            continues: Default::default(),
         };
         Ok(Subrequest { context, call })
     }

@@ -108,6 +108,7 @@ impl Inbound {
             headers: head.headers.into(),
             subrequest: None,
             texts: HeldTexts::beside(&call),
+            continues: Default::default(),
         };
         Ok((context, call))
     }

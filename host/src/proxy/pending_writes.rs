@@ -1,4 +1,4 @@
-//! What must be in the store before a caller hears of it: owners, and an experiment's bindings.
+//! What must be in the store before a caller hears of it: owners, labels and an experiment's bindings.
 //!
 //! The caller's next message and its feedback can then go to any replica.
 
@@ -10,13 +10,15 @@ use crate::a2a::ids::Ids;
 use crate::a2a::reply::Reply;
 use crate::experiment::Outcome;
 use crate::gateway::Gateway;
-use crate::store::{Binding, DecisionRecord, TaskState, Write};
+use crate::store::{Binding, DecisionRecord, Labelled, Labels, TaskState, Write};
 
-/// Both are none for most calls, which then never wait for the store.
+/// All are none for most calls, which then never wait for the store.
 #[derive(Default)]
 pub struct PendingWrites {
     pub owners: Option<Box<OwnershipWrite>>,
     pub experiment: Option<Box<ExperimentWrite>>,
+    /// How many labels the store has heard of, and under which ids.
+    labels: Option<Box<(usize, Ids)>>,
 }
 
 /// How far a call has come.
@@ -45,11 +47,34 @@ impl PendingWrites {
         gateway: &Gateway,
         record: &DecisionRecord,
         progress: &Progress,
-    ) -> [Option<Write>; 2] {
+    ) -> [Option<Write>; 3] {
         [
             self.owners.as_mut().and_then(|it| it.pending(&progress.reply.ids)),
             self.experiment.as_mut().and_then(|it| it.pending(gateway, record, progress)),
+            record
+                .labels
+                .as_ref()
+                .and_then(|labels| self.pending_labels(labels, record, &progress.ids)),
         ]
+    }
+
+    fn pending_labels(
+        &mut self,
+        labels: &Labels,
+        record: &DecisionRecord,
+        ids: &Ids,
+    ) -> Option<Write> {
+        if self
+            .labels
+            .as_deref()
+            .is_some_and(|(count, saved)| (*count, saved) == (labels.labels.len(), ids))
+        {
+            return None;
+        }
+        self.labels = Some((labels.labels.len(), ids.clone()).into());
+        let unit = self.assignment().and_then(|it| it.unit.clone()).or(labels.unit.clone());
+        let (request, labels) = (record.request_id.clone(), Labels { unit, ..labels.clone() });
+        Some(Write::Labels(Labelled { request, ids: ids.clone(), labels }.into()))
     }
 
     pub fn assignment(&self) -> Option<&Assignment> {

@@ -20,6 +20,7 @@ use crate::a2a::envelope::Envelope;
 use crate::a2a::protocol::Method;
 use crate::config::Stage;
 use crate::net::Response;
+use crate::policy::Options;
 use crate::telemetry::Span;
 use crate::upstream::UpstreamResponse;
 
@@ -93,14 +94,19 @@ async fn run(
 
     // 3. Find whose task the call is about, and so which agents it may go to.
     let ownership = ownership::look_up(&context, &call).await?;
-    ownership.complete(&mut call, envelope);
+    ownership.complete(&context, &mut call, envelope);
     log.identified(call.protocol);
 
+    let mut options = Options::default();
     let (agent, changed_parts) = match &call.message {
         None => (ownership.agents[0].clone(), None),
-        Some(message) => {
+        Some(message) => 'decided: {
             // 4. `request` guards see the message before anything else does.
-            let message = guards.on_request(&ownership.agents, &call, message, log).await?;
+            let message =
+                guards.on_request(&ownership.agents, &call, message, &mut options, log).await?;
+            if options.answer.is_some() {
+                break 'decided (ownership.agents[0].clone(), None);
+            }
 
             // 5. Take the policy of the message's arm in an experiment, or else the route's own.
             let (policy, assignment) = assignment::select_policy(&context, log.ids()).await;
@@ -118,35 +124,46 @@ async fn run(
                 log,
                 run_subrequest,
             )?;
-            let plan = policy.decide(log).await?;
+            let mut plan = policy.decide(log).await?;
 
             // 7. Transcode, replace or leave out the parts that do not go as they came.
             let (agent, parts) = (policy.agent(&plan), policy.apply(&plan, log).await?);
+            options.extend(plan.options.take());
 
             // 8. `forward` guards see what that agent is about to get.
-            let parts = guards.on_forward(&agent, &message, parts, log).await?;
+            let parts = guards.on_forward(&agent, &message, parts, &mut options, log).await?;
             (agent, parts)
         }
     };
 
-    // 9. Send the call in the agent's protocol. A plain reply is read whole; a stream is only opened.
+    // 9. Send the call in the agent's protocol, unless a plan has answered in its place. A plain reply
+    //    is read whole; a stream is only opened.
     let mut reply_guards = guards.on_reply(&agent, &mut call);
-    let mut request = context.request_to(agent, call.protocol)?;
-    log.attempting(&context, &mut request);
-    let mut response = match task_client {
-        Some(client) => {
-            let sent = client.send(&context, request, &call, changed_parts, log);
-            return Ok((Box::pin(sent).await?, reply_guards));
+    let mut response = if let Some(parts) = options.answer {
+        log.answering();
+        let answer = UpstreamResponse::answer(&agent, &call, envelope, &parts);
+        if let Some(client) = task_client {
+            client.answered_for(agent);
+            return Ok((answer, reply_guards));
         }
-        None if call.method == Method::ExtendedCard => {
-            return Ok((
-                Box::pin(card::fetch_extended(&context, request, &call, envelope)).await?,
-                None,
-            ));
-        }
-        None => {
-            forward::send(&context, request, &call, changed_parts, envelope, &ownership, log)
-                .await?
+        answer
+    } else {
+        let mut request = context.request_to(agent, call.protocol)?;
+        request.set_headers(options.headers);
+        log.attempting(&context, &mut request);
+        match task_client {
+            Some(client) => {
+                let sent = client.send(&context, request, &call, changed_parts, log);
+                return Ok((Box::pin(sent).await?, reply_guards));
+            }
+            None if call.method == Method::ExtendedCard => {
+                let card = card::fetch_extended(&context, request, &call, envelope);
+                return Ok((Box::pin(card).await?, None));
+            }
+            None => {
+                forward::send(&context, request, &call, changed_parts, envelope, &ownership, log)
+                    .await?
+            }
         }
     };
 

@@ -71,6 +71,7 @@ impl Subrequest {
             query: None,
             subrequest: Some(options.into()),
             texts,
+            continues: Default::default(),
         };
         Ok(Self { context, call })
     }

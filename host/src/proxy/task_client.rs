@@ -32,6 +32,7 @@ const GRACE: Duration = Duration::from_secs(1);
 /// Dropping it cancels a task that is still open.
 #[derive(Default)]
 pub struct TaskClient {
+    agent: Option<Arc<Agent>>,
     /// For calls about the task. None until the message is sent.
     request: Option<UpstreamRequest>,
     /// A stream that has yet to name its task.
@@ -56,6 +57,7 @@ impl TaskClient {
     ) -> Result<UpstreamResponse, ProxyError> {
         (self.request, self.reply_limit) =
             (Some(request.clone()), context.snapshot.config.limits.reply);
+        self.agent = Some(request.agent.clone());
         let envelope = Envelope::own();
         if request.protocol().is_01() {
             (self.ids, self.is_open) = (Ids::default().or_new(), true);
@@ -83,6 +85,11 @@ impl TaskClient {
         let prepared = request.prepare(call, &envelope, &self.ids, parts)?;
         log.sending(&request, &prepared, &self.ids, None);
         Ok(request.forward(call, prepared).await?)
+    }
+
+    /// In place of [`Self::send`], when a plan answers for the agent.
+    pub fn answered_for(&mut self, agent: Arc<Agent>) {
+        self.agent = Some(agent);
     }
 
     /// The answer as text. `response` is what [`Self::send`] gave.
@@ -222,7 +229,7 @@ impl TaskClient {
     }
 
     fn agent(&self) -> &Arc<Agent> {
-        &self.request.as_ref().expect("a response follows its message").agent
+        self.agent.as_ref().expect("a response follows its message")
     }
 }
 

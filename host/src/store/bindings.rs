@@ -36,7 +36,7 @@ pub enum Id {
 }
 
 impl Id {
-    fn column(self) -> &'static str {
+    pub(super) fn column(self) -> &'static str {
         match self {
             Self::Request => "request",
             Self::Context => "context",
@@ -46,7 +46,7 @@ impl Id {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Feedback {
     pub about: (Id, String),
     /// Unless it is empty, only this caller's requests count.

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use super::bindings::{self, Binding, Feedback, TaskState};
 use super::database::{Database, Error, Result, promptly};
 use super::experiments;
+use super::labels::{self, Labelled};
 use super::owners::{self, Owner};
 use crate::experiment::Design;
 
@@ -31,6 +32,7 @@ const PROBE: Duration = Duration::from_millis(250);
 pub enum Write {
     /// The flag says whether losing this write leaves its request unrecorded.
     Binding(Box<Binding>, bool),
+    Labels(Box<Labelled>),
     Feedback(Feedback),
     TaskState(TaskState),
     /// Held while the store is down, since their callers could never reach those tasks again.
@@ -42,7 +44,8 @@ pub enum Write {
 impl Write {
     /// Its memory. Only owners' ids have no limit on their length.
     fn bytes(&self) -> usize {
-        1024 + self.owners().iter().map(Owner::bytes).sum::<usize>()
+        let labels = if let Self::Labels(it) = self { it.labels.labels.len() } else { 0 };
+        1024 + 512 * labels + self.owners().iter().map(Owner::bytes).sum::<usize>()
     }
 
     fn owners(&self) -> &[Owner] {
@@ -67,6 +70,7 @@ struct State {
     /// Held here until the store can be told.
     losses: Mutex<Losses>,
     lost: AtomicU64,
+    lost_labels: AtomicU64,
     queued_bytes: AtomicUsize,
     /// Those that are queued or held.
     pending_owners: AtomicU64,
@@ -126,6 +130,11 @@ impl Committer {
         self.state.lost.load(Ordering::Relaxed)
     }
 
+    /// Writes of labels that were lost since the process started.
+    pub fn lost_labels(&self) -> u64 {
+        self.state.lost_labels.load(Ordering::Relaxed)
+    }
+
     /// Owners that have yet to be written.
     pub fn pending_owners(&self) -> u64 {
         self.state.pending_owners.load(Ordering::Relaxed)
@@ -166,8 +175,10 @@ impl State {
     }
 
     fn lose_write(&self, write: &Write) {
-        if let Write::Binding(binding, true) = write {
-            self.lose(&binding.design);
+        match write {
+            Write::Binding(binding, true) => self.lose(&binding.design),
+            Write::Labels(_) => _ = self.lost_labels.fetch_add(1, Ordering::Relaxed),
+            _ => {}
         }
     }
 
@@ -251,11 +262,13 @@ async fn write(
     losses: &Losses,
 ) -> Result<Vec<u64>> {
     let mut phases = losses.clone();
-    let mut latest = HashMap::new();
+    let (mut latest, mut labelled) = (HashMap::new(), HashMap::new());
     for (write, _) in jobs {
         if let Write::Binding(binding, _) = write {
             phases.entry(phase_of(&binding.design)).or_insert_with(|| (binding.design.clone(), 0));
             latest.insert(&binding.request, &**binding);
+        } else if let Write::Labels(request) = write {
+            labelled.insert(&request.request, &**request);
         }
     }
 
@@ -265,6 +278,7 @@ async fn write(
     }
     // Bindings first, since feedback in the same batch may be about them.
     bindings::write(&mut transaction, &latest.into_values().collect::<Vec<_>>()).await?;
+    labels::write(&mut transaction, &Vec::from_iter(labelled.into_values())).await?;
     let new = jobs.iter().flat_map(|(write, _)| write.owners());
     owners::write(&mut transaction, held.iter().chain(new)).await?;
     let mut rows = Vec::with_capacity(jobs.len());
@@ -273,7 +287,7 @@ async fn write(
             Write::Feedback(feedback) => feedback.write(&mut transaction).await?,
             Write::TaskState(state) => state.write(&mut transaction).await?,
             Write::Claim(owner) => owner.claim(&mut transaction).await?,
-            Write::Binding(..) | Write::Owners(_) | Write::Nothing => 0,
+            Write::Binding(..) | Write::Labels(_) | Write::Owners(_) | Write::Nothing => 0,
         });
     }
     transaction.commit().await?;

@@ -12,10 +12,11 @@ use tokio::sync::OnceCell;
 use crate::config::StoreLocation;
 
 /// A released migration is never edited, since its checksum is in every store. Add another.
-const MIGRATIONS: [(&str, &str); 3] = [
+const MIGRATIONS: [(&str, &str); 4] = [
     ("records", include_str!("migrations/0001_records.sql")),
     ("packed decisions", include_str!("migrations/0002_packed_decisions.sql")),
     ("guards", include_str!("migrations/0003_guards.sql")),
+    ("state", include_str!("migrations/0004_state.sql")),
 ];
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::labels::Labels;
 use crate::a2a::protocol::Protocol;
 use crate::config::Stage;
 use crate::policy::Recording;
@@ -30,6 +31,12 @@ pub struct DecisionRecord {
     /// How the first policy failed, when this is the fallback's decision.
     pub fell_back: Option<String>,
     pub reason: Option<String>,
+    /// The routing policy's plan's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// Whether a plan answered in the agent's place.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub answered: bool,
     pub parts: Vec<PartDecision>,
     pub context_id: Option<String>,
     pub task_id: Option<String>,
@@ -54,6 +61,9 @@ pub struct DecisionRecord {
     /// The same for guards, each with its `NAME@DIGEST`.
     #[serde(skip)]
     pub guard_recordings: Vec<(String, Recording)>,
+    /// Those of all its plans, which have a table of their own.
+    #[serde(skip)]
+    pub labels: Option<Box<Labels>>,
 }
 
 impl DecisionRecord {
@@ -118,13 +128,14 @@ pub struct GuardRecord {
 pub enum GuardResult {
     Pass,
     Change,
+    Answer,
     Reject,
     Failure,
 }
 
 impl GuardResult {
     pub fn name(self) -> &'static str {
-        ["pass", "change", "reject", "failure"][self as usize]
+        ["pass", "change", "answer", "reject", "failure"][self as usize]
     }
 }
 

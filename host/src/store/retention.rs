@@ -6,7 +6,7 @@ use sqlx::AssertSqlSafe;
 
 use super::database::Result;
 use super::handle::Store;
-use super::values::now;
+use super::values::{micros, now};
 
 /// Rows are deleted a few at a time, so that other writes get their turn.
 const CHUNK: u64 = 2000;
@@ -83,12 +83,18 @@ impl Store {
                 break;
             }
         }
+        let old = format!(
+            "DELETE FROM labels WHERE request IN (SELECT request FROM labels WHERE request < $1 LIMIT {CHUNK})"
+        );
+        while sqlx::query(AssertSqlSafe(&*old))
+            .bind(&oldest_kept)
+            .execute(self.database.writes().await?)
+            .await?
+            .rows_affected()
+            >= CHUNK
+        {}
         let sql = "DELETE FROM cards WHERE last_request < COALESCE((SELECT MIN(request) FROM decisions), $1)";
         sqlx::query(sql).bind(&oldest_kept).execute(self.database.writes().await?).await?;
         Ok(())
     }
-}
-
-fn micros(duration: Duration) -> i64 {
-    duration.as_micros().try_into().unwrap_or(i64::MAX)
 }

@@ -79,6 +79,7 @@ pub struct Metrics {
     decision_seconds: Durations<1>,
     guard_decisions: Family<Labels<3>, Counter>,
     transcode_seconds: Durations<2>,
+    service_seconds: Durations<2>,
     arm_messages: Family<Labels<2>, Counter>,
     feedback: Family<Labels<1>, Counter>,
 }
@@ -97,6 +98,7 @@ impl Metrics {
             decision_seconds: Family::new_with_constructor(|| {
                 Histogram::new(exponential_buckets(0.000_01, 2.0, 16))
             }),
+            service_seconds: Family::new_with_constructor(from_a_millisecond),
             transcode_seconds: Family::new_with_constructor(from_a_millisecond),
             arm_messages: Family::default(),
             feedback: Family::default(),
@@ -120,6 +122,11 @@ impl Metrics {
             "policy_decisions",
             "Decisions by live and fallback policies, and by guards",
             self.decisions.clone(),
+        );
+        registry.register(
+            "service_duration_seconds",
+            "Time for a service or the embedder to answer a policy",
+            self.service_seconds.clone(),
         );
         registry.register("guard_decisions", "Decisions by guards", self.guard_decisions.clone());
         registry.register(
@@ -207,6 +214,14 @@ impl Metrics {
             ("result", if succeeded { "ok" } else { "error" }.into()),
         ];
         self.transcode_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+    }
+
+    pub fn asked(&self, name: &str, succeeded: bool, took: Duration) {
+        let labels = [
+            ("service", name.to_owned().into()),
+            ("result", if succeeded { "ok" } else { "error" }.into()),
+        ];
+        self.service_seconds.get_or_create(&labels).observe(took.as_secs_f64());
     }
 
     pub fn feedback(&self, status: StatusCode) {

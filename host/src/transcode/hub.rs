@@ -66,17 +66,17 @@ impl Local {
         self.0[0].parent().expect("a file has a folder")
     }
 
-    pub(super) fn config<T: DeserializeOwned>(&self) -> Result<T> {
+    pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&std::fs::read(&self.0[0])?)
             .context("config.json is not this kind of model's")
     }
 
-    pub(super) fn tokenizer(&self) -> Result<Tokenizer> {
+    pub fn tokenizer(&self) -> Result<Tokenizer> {
         Tokenizer::from_file(&self.0[1]).map_err(anyhow::Error::from_boxed).context(FILES[1])
     }
 
     #[expect(unsafe_code, reason = "reading the weights instead would double the peak memory")]
-    pub(super) fn weights(&self) -> Result<VarBuilder<'static>> {
+    pub fn weights(&self) -> Result<VarBuilder<'static>> {
         // SAFETY: the mapping lasts only while tensors are copied out of it, and the hub's cache
         // replaces files by renaming, never in place.
         let mapped =

@@ -11,7 +11,7 @@ mod document;
 mod error;
 mod fetch;
 #[cfg(feature = "models")]
-mod hub;
+pub mod hub;
 mod media_types;
 #[cfg(feature = "media")]
 mod ocr;
@@ -22,10 +22,10 @@ pub mod pdf;
 pub mod picture;
 mod transcoder;
 #[cfg(feature = "models")]
-mod transformer;
+pub mod transformer;
 #[cfg(feature = "models")]
 mod whisper;
-mod work;
+pub mod work;
 
 pub use choice::{Choice, Transcoders};
 pub use error::Error;

@@ -1,4 +1,6 @@
-//! The transformer that Whisper and BLIP are both made of. A tensor has a row for each position.
+//! The transformer that Whisper, BLIP and BERT are made of. A tensor has a row for each position.
+
+use std::ops::Range;
 
 use candle_core::{Module, Result, Tensor};
 use candle_nn::{LayerNorm, Linear, VarBuilder};
@@ -16,6 +18,20 @@ pub struct Layout {
 
 /// The query, key, value, output and norm. One name for the first three means that they are stacked.
 pub type AttentionNames = [&'static str; 5];
+
+/// BLIP's text decoder is this, with attention to the picture.
+pub const BERT: Layout = Layout {
+    own: [
+        "attention.self.query",
+        "attention.self.key",
+        "attention.self.value",
+        "attention.output.dense",
+        "attention.output.LayerNorm",
+    ],
+    cross: None,
+    feed: ["intermediate.dense", "output.dense", "output.LayerNorm"],
+    norms_first: false,
+};
 
 pub struct Shape {
     pub blocks: usize,
@@ -77,6 +93,16 @@ impl Transformer {
         self.0.iter().try_fold(input, |input, block| block.forward(&input, None, &mut None))
     }
 
+    /// For several sequences at once, each of which is one of the `spans` of rows.
+    pub fn encode_each(&self, input: Tensor, spans: &[Range<usize>]) -> Result<Tensor> {
+        self.0.iter().try_fold(input, |input, block| {
+            block.feed(
+                &block
+                    .residual(&input, &block.own.norm, |it| block.own.attend_within(it, spans))?,
+            )
+        })
+    }
+
     pub fn decoding(&self, encoded: &Tensor) -> Result<Decoding<'_>> {
         let blocks = self.0.iter().map(|block| {
             Ok((block, block.cross.as_ref().map(|it| it.memory(encoded)).transpose()?, None))
@@ -109,7 +135,11 @@ impl Block {
         if let Some((cross, encoded)) = self.cross.as_ref().zip(encoded) {
             hidden = self.residual(&hidden, &cross.norm, |input| cross.attend(input, encoded))?;
         }
-        self.residual(&hidden, &self.norm, |it| it.apply(&self.up)?.gelu_erf()?.apply(&self.down))
+        self.feed(&hidden)
+    }
+
+    fn feed(&self, input: &Tensor) -> Result<Tensor> {
+        self.residual(input, &self.norm, |it| it.apply(&self.up)?.gelu_erf()?.apply(&self.down))
     }
 
     fn residual(
@@ -158,10 +188,26 @@ impl Attention {
     }
 
     fn attend(&self, input: &Tensor, Memory { keys, values }: &Memory) -> Result<Tensor> {
-        let queries = (self.by_head(input, &self.query)? / (keys.dim(2)? as f64).sqrt())?;
-        let weights = candle_nn::ops::softmax_last_dim(&queries.matmul(&keys.t()?)?)?;
-        weights.matmul(values)?.transpose(0, 1)?.flatten_from(1)?.apply(&self.output)
+        mix(&self.by_head(input, &self.query)?, keys, values)?.apply(&self.output)
     }
+
+    /// Each row attends only to those in its own span.
+    fn attend_within(&self, input: &Tensor, spans: &[Range<usize>]) -> Result<Tensor> {
+        let (queries, Memory { keys, values }) =
+            (self.by_head(input, &self.query)?, self.memory(input)?);
+        let mixed = spans.iter().map(|span| {
+            let rows = |all: &Tensor| all.narrow(1, span.start, span.len())?.contiguous();
+            mix(&rows(&queries)?, &rows(&keys)?, &rows(&values)?)
+        });
+        Tensor::cat(&mixed.collect::<Result<Vec<_>>>()?, 0)?.apply(&self.output)
+    }
+}
+
+/// Scaled dot-product attention, with its heads side by side again.
+fn mix(queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
+    let queries = (queries / (keys.dim(2)? as f64).sqrt())?;
+    let weights = candle_nn::ops::softmax_last_dim(&queries.matmul(&keys.t()?)?)?;
+    weights.matmul(values)?.transpose(0, 1)?.flatten_from(1)
 }
 
 impl Memory {

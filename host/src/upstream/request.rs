@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
 use tokio::time::{sleep, timeout};
 
 use super::agent::Agent;
@@ -78,6 +78,19 @@ impl UpstreamRequest {
             card,
             endpoint,
         })
+    }
+
+    /// In place of the caller's of the same names, however those are spelled.
+    pub fn set_headers(&mut self, headers: HeaderMap) {
+        for name in headers.keys() {
+            let is_twin = |other: &&HeaderName| {
+                other.as_str().replace('_', "-") == name.as_str().replace('_', "-")
+            };
+            Vec::from_iter(self.headers.keys().filter(is_twin).cloned())
+                .iter()
+                .for_each(|twin| _ = self.headers.remove(twin));
+        }
+        self.headers.extend(headers);
     }
 
     pub fn trace(&mut self, span: &Span) {

@@ -17,7 +17,9 @@ use crate::a2a::call::Call;
 use crate::a2a::card::Card;
 use crate::a2a::envelope::{self, Envelope};
 use crate::a2a::error::excerpt;
-use crate::a2a::json::Json;
+use crate::a2a::ids::Ids;
+use crate::a2a::json::{Json, Object};
+use crate::a2a::part::Part;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::reply::Reply;
 use crate::a2a::scanner::is_dense;
@@ -48,6 +50,29 @@ impl UpstreamResponse {
         let mut head = http::Response::new(()).into_parts().0;
         head.headers.insert(CONTENT_TYPE, headers::json_type(envelope.protocol));
         Self { head, content }
+    }
+
+    /// A message that a policy gives as `agent`'s, in the caller's protocol.
+    pub fn answer(agent: &Agent, call: &Call, envelope: &Envelope, parts: &[Part]) -> Self {
+        let new_id = || uuid::Uuid::new_v4().to_string();
+        // The caller may come back with it, and some agents take no context that they did not name.
+        let context =
+            call.ids.context.clone().or_else(|| (!agent.config.own_contexts).then(new_id));
+        let parts = parts.iter().map(|part| Json::from(part.written().1));
+        let mut message = Object::of([
+            ("messageId", new_id().into()),
+            ("role", "ROLE_AGENT".into()),
+            ("parts", Json::Array(parts.collect())),
+        ]);
+        message.set("contextId", context.clone().map(Json::from));
+        let mut response =
+            Self::own(&Envelope::own(), Object::of([("message", message.into())]).into());
+        let ids = Ids { task: None, context };
+        if let Content::Whole(_, reply) = &mut response.content {
+            reply.ids = ids.clone();
+        }
+        let translator = Translator::new(call, envelope, Protocol::V1, &ids, None);
+        response.translated(translator, call, Protocol::V1, Vec::new())
     }
 
     /// Whether it is the agent's verdict on the credentials that it got.

@@ -14,10 +14,7 @@ pub struct Transport {
 
 impl Transport {
     pub fn new(config: &AgentConfig, shared: &Connector) -> anyhow::Result<Self> {
-        let connector = match &config.ca {
-            Some(authority) => Connector::new(Some(authority.roots()?))?,
-            None => shared.clone(),
-        };
+        let connector = shared.trusting(config.ca.as_ref().map(|it| it.roots()).transpose()?)?;
         Ok(Self { client: Client::new(connector), credentials: config.headers()? })
     }
 

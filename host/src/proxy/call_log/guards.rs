@@ -20,6 +20,9 @@ pub fn note(
     decision: &Result<Decision, Failure>,
 ) {
     let (result, reason, actions) = match decision {
+        Ok(Decision::Forward(plan)) if plan.answer().is_some() => {
+            (GuardResult::Answer, plan.reason.clone(), &[][..])
+        }
         Ok(Decision::Forward(plan)) if plan.changes_parts() => {
             (GuardResult::Change, plan.reason.clone(), &plan.actions[..])
         }

@@ -3,12 +3,13 @@
 
 mod collector;
 mod guards;
+mod labels;
 mod report;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use futures_util::future::OptionFuture;
+use futures_util::future::join_all;
 use http::HeaderMap;
 
 use super::assignment::Assignment;
@@ -30,7 +31,7 @@ use crate::a2a::reply::Reply;
 use crate::gateway::{Gateway, Guard, Route};
 use crate::net::headers::set;
 use crate::policy::{self, Action, Decision, Plan, PolicyInput, Recording};
-use crate::store::{self, DecisionRecord, Failure, GuardResult, PartDecision};
+use crate::store::{self, DecisionRecord, Failure, GuardResult, PartDecision, Write};
 use crate::telemetry::{RouteSeries, Span};
 use crate::upstream::headers::REQUEST_ID;
 use crate::upstream::{InFlight, Prepared, UpstreamRequest};
@@ -48,6 +49,8 @@ pub struct CallLog {
     /// Whether the caller goes on using its own ids, whatever the agent calls them.
     keeps_ids: bool,
     attempt: Attempt,
+    /// Those that policies have set.
+    reply_headers: Option<Box<HeaderMap>>,
     writes: PendingWrites,
     sinks: Sinks,
 }
@@ -112,6 +115,7 @@ impl CallLog {
             progress: Progress::default(),
             keeps_ids: false,
             attempt: Attempt::default(),
+            reply_headers: None,
             writes: PendingWrites::default(),
             sinks: Sinks::default(),
         }
@@ -207,12 +211,29 @@ impl CallLog {
         self.sinks.shadow = shadow;
         let Some(plan) = plan else { return };
         record.reason = Some(plan.reason.clone());
+        record.label = plan.options.as_ref().and_then(|options| options.label.clone());
         for (part, action) in record.parts.iter_mut().zip(&plan.actions) {
             part.action = Some(action.name());
             if let Action::Transcode(with) = action {
                 part.transcoder = Some(with.clone());
             }
         }
+    }
+
+    pub fn set_reply_headers(&mut self, headers: Option<Box<HeaderMap>>) {
+        headers.into_iter().for_each(|it| self.reply_headers.get_or_insert_default().extend(*it));
+    }
+
+    /// Only a message has outcomes, so a label on the reply to another call is dropped.
+    pub fn labelled(&mut self, context: &RequestContext, scope: &Arc<str>, label: &str) {
+        if !self.record.parts.is_empty() {
+            labels::note(&mut self.record, context, scope, label);
+        }
+    }
+
+    /// Notes that a plan answers in the agent's place.
+    pub fn answering(&mut self) {
+        self.record.answered = true;
     }
 
     pub fn transcoded(&mut self, took: Duration) {
@@ -302,20 +323,20 @@ impl CallLog {
 
     /// Makes durable what the caller is about to learn.
     pub async fn save(&mut self) {
-        let writes = self.writes.take(&self.gateway, &self.record, &self.progress);
+        let writes = self.take_writes();
         if writes.iter().any(Option::is_some) {
             let committer = &self.gateway.store.committer;
-            let [owners, binding] =
-                writes.map(|it| OptionFuture::from(it.map(|it| committer.commit_if_up(it))));
-            Box::pin(futures_util::future::join(owners, binding)).await;
+            let commits = writes.into_iter().flatten().map(|write| committer.commit_if_up(write));
+            Box::pin(join_all(commits)).await;
         }
     }
 
     /// Tells the caller what was decided.
     pub fn add_headers(&self, reply: &mut HeaderMap) {
+        self.reply_headers.iter().for_each(|headers| reply.extend(HeaderMap::clone(headers)));
         reply.insert(REQUEST_ID, self.id.header().clone());
-        let refuser = self.record.guards.iter().find(|guard| guard.result >= GuardResult::Reject);
-        let policy = refuser.map(|guard| &guard.policy).or(self.record.policy.as_ref());
+        let ender = self.record.guards.iter().find(|guard| guard.result >= GuardResult::Answer);
+        let policy = ender.map(|guard| &guard.policy).or(self.record.policy.as_ref());
         for (name, value) in [(POLICY, policy), (AGENT, self.record.member.as_ref())] {
             if let Some(value) = value {
                 set(reply, name, value);
@@ -330,9 +351,24 @@ impl CallLog {
         }
     }
 
+    /// A subrequest's labels go to its message, and it has nothing else to write.
+    fn take_writes(&mut self) -> [Option<Write>; 3] {
+        match self.sinks.parent {
+            Some(_) => Default::default(),
+            None => self.writes.take(&self.gateway, &self.record, &self.progress),
+        }
+    }
+
     fn take_consultations(&mut self) {
         if let Some(consultations) = &self.sinks.consultations {
-            self.record.consultations.append(&mut consultations.take());
+            for mut consultation in consultations.take() {
+                consultation
+                    .labels
+                    .take()
+                    .into_iter()
+                    .for_each(|it| labels::add(&mut self.record, *it));
+                self.record.consultations.push(consultation);
+            }
             self.record.consultations.sort_by_key(|it| it.part);
         }
     }
@@ -347,9 +383,12 @@ impl Drop for CallLog {
         *is_abandoned = latency.is_none() && !is_answered;
         self.answered();
         self.take_consultations();
+        for write in self.take_writes().into_iter().flatten() {
+            self.gateway.store.committer.defer(write);
+        }
         let Self { gateway, record, progress, sinks, .. } = self;
-        for write in self.writes.take(gateway, record, progress).into_iter().flatten() {
-            gateway.store.committer.defer(write);
+        if let (None, Some(labels)) = (&sinks.parent, &record.labels) {
+            labels::observe(&gateway.state.local, labels, progress);
         }
 
         report::complete(record, progress);

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
+use super::asking;
 use super::transcoding::Transcoding;
 use crate::a2a::part::Part;
 use crate::gateway::PolicyConfig;
-use crate::policy::{Health, HostEnv, Load, Urgency};
-use crate::proxy::context::RequestContext;
+use crate::policy::{Answer, Fact, Health, HostCall, HostEnv, Load, Urgency};
+use crate::proxy::context::{Continues, RequestContext};
 use crate::proxy::error::ProxyError;
+use crate::telemetry::Span;
 use crate::upstream::Agent;
 
 pub struct LiveEnv {
@@ -19,6 +22,8 @@ pub struct LiveEnv {
     pub offered: Vec<Arc<Agent>>,
     /// None for a message that is all text.
     pub transcoding: Option<Box<Transcoding>>,
+    /// The call's.
+    pub span: Span,
 }
 
 impl LiveEnv {
@@ -41,6 +46,36 @@ impl HostEnv for LiveEnv {
         let [running, waiting, queue] =
             self.policy.transcoders.named(transcoder)?.load().map(|it| it as u32);
         Some(Load { running, waiting, queue })
+    }
+
+    fn fact(&self, fact: Fact) -> Option<Value> {
+        Some(match (fact, self.context.continues.get()) {
+            (Fact::ContinuesTask, Some(Continues::IfKnown(_))) => return None,
+            (Fact::ContinuesTask, continues) => continues.is_some().into(),
+            (Fact::RequestId, _) => self.context.id.as_str().into(),
+            (Fact::ReplyState, _) => Value::Null,
+        })
+    }
+
+    /// An agent that cannot say may have the task.
+    fn has_task(&self) -> BoxFuture<'_, Option<bool>> {
+        Box::pin(async move {
+            let Continues::IfKnown(task) = self.context.continues.get()? else { return None };
+            Some(asking::has_task(&self.context, task).await.unwrap_or(true))
+        })
+    }
+
+    fn call(&self, scope: &str, call: &HostCall) -> Option<Answer> {
+        call.on(|| self.context.gateway.state.local.scope(scope))
+    }
+
+    fn ask<'a>(
+        &'a self,
+        call: &'a HostCall,
+        policy: &'a str,
+        urgency: Urgency,
+    ) -> BoxFuture<'a, Option<Answer>> {
+        Box::pin(asking::ask(&self.context, call, policy, urgency == Urgency::Shadow, &self.span))
     }
 
     /// A shadow never queues for a transcoder, where it would stand in front of live parts, and

@@ -1,5 +1,6 @@
 //! Asks the policy about a message, and does to each part what its plan says.
 
+mod asking;
 mod host_env;
 mod policy_run;
 mod transcoding;

@@ -69,6 +69,7 @@ impl PolicyRun {
             policy: policy.config,
             offered,
             transcoding,
+            span: log.span().clone(),
         });
         let input = Arc::new(PolicyInput {
             message: message.clone(),
@@ -81,6 +82,8 @@ impl PolicyRun {
             env: Some(env.clone()),
             withheld: false,
             answers: Default::default(),
+            given_calls: None,
+            made_calls: Default::default(),
         });
         Ok(Self { env, input })
     }
@@ -124,9 +127,15 @@ impl PolicyRun {
         let (span, started) = (log.span().child("policy"), Instant::now());
         span.set("modalgate.policy", &version.label);
         span.set("modalgate.stage", at.stage.name());
-        let run = version.route(&self.input, at, Urgency::Live).await;
-        let took = started.elapsed().saturating_sub(run.waited);
-        log.transcoded(run.waited);
+        let mut run = version.route(&self.input, at, Urgency::Live).await;
+        let took = started.elapsed().saturating_sub(run.waited.in_all);
+        log.transcoded(run.waited.for_transcripts);
+        log.set_reply_headers(run.reply_headers.take());
+        if let Ok(Decision::Forward(Plan { options: Some(options), .. })) = &run.result
+            && let Some(label) = &options.label
+        {
+            log.labelled(&self.env.context, &at.scope, label);
+        }
         // Most runs have nothing to log, and a span is not free.
         let logging = (!run.is_quiet())
             .then(|| tracing::error_span!("request", id = log.id().as_str()).entered());
@@ -157,7 +166,7 @@ impl PolicyRun {
         plan: &Plan,
         log: &mut CallLog,
     ) -> Result<Option<Vec<Written>>, ProxyError> {
-        if !plan.changes_parts() {
+        if !plan.changes_parts() || plan.answer().is_some() {
             return Ok(None);
         }
         Ok(Some(Box::pin(self.replacements(plan, log)).await?.concat()))

@@ -39,9 +39,7 @@ pub async fn handle(gateway: &Gateway, request: http::Request<Incoming>) -> Resp
     };
     let response = match caller {
         Ok(caller) => match record(gateway, auth::caller_key(caller.as_deref()), request).await {
-            Ok(experiments) => {
-                json_response(StatusCode::OK, json!({ "experiments": experiments }).to_string())
-            }
+            Ok(counted) => json_response(StatusCode::OK, counted.to_string()),
             Err((status, error)) => refusal(status, error),
         },
         Err(error) => {
@@ -54,12 +52,12 @@ pub async fn handle(gateway: &Gateway, request: http::Request<Incoming>) -> Resp
     response
 }
 
-/// Gives the number of experiments that the feedback counts in, once it is durable.
+/// Says in how many experiments the feedback counts, and for how many labels, once it is durable.
 async fn record(
     gateway: &Gateway,
     caller: String,
     request: http::Request<Incoming>,
-) -> Result<u64, (StatusCode, String)> {
+) -> Result<Value, (StatusCode, String)> {
     let (head, body) = request.into_parts();
     let config = gateway.snapshot().config.clone();
     let json = inbound::read_body(&head.headers, body, MAX_BODY, &config.limits).await;
@@ -72,17 +70,37 @@ async fn record(
     let (key, feedback) =
         parse(&without_mark(json), caller).map_err(|problem| (StatusCode::BAD_REQUEST, problem))?;
     let id = excerpt(&feedback.about.1, 80);
-    match gateway.store.committer.commit(Write::Feedback(feedback)).await {
-        Ok(0) => Err((
-            StatusCode::NOT_FOUND,
-            format!("no request in an experiment has the {key} {id:?}"),
-        )),
-        Ok(experiments) => Ok(experiments),
-        // The cause names hosts and files, so it stays in the log.
-        Err(_) => Err((
+    // The cause names hosts and files, so it stays in the log.
+    let unavailable = |_| {
+        (
             StatusCode::SERVICE_UNAVAILABLE,
             "the store is unavailable; send the feedback again later".into(),
+        )
+    };
+    let Gateway { store, state, .. } = gateway;
+    let written = store.committer.commit(Write::Feedback(feedback.clone()));
+    let (experiments, labels) =
+        tokio::try_join!(written, store.database.labels_for(&feedback)).map_err(unavailable)?;
+    let observed = labels.iter().map(|it| {
+        state.local.scope(&it.scope).observe(
+            it.subject,
+            &it.label,
+            &feedback.metric,
+            feedback.value,
+        )
+    });
+    let (kept, refused): (Vec<_>, Vec<_>) = observed.partition(Result::is_ok);
+    match (experiments, kept.len(), refused.first()) {
+        (0, 0, Some(Err(refusal))) => Err((StatusCode::INSUFFICIENT_STORAGE, refusal.to_string())),
+        (0, 0, _) => Err((
+            StatusCode::NOT_FOUND,
+            format!("no request in an experiment, or with a label, has the {key} {id:?}"),
         )),
+        (_, 0, _) => Ok(json!({ "experiments": experiments })),
+        (_, labels, _) => {
+            state.sync().await.map_err(unavailable)?;
+            Ok(json!({ "experiments": experiments, "labels": labels }))
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::a2a::splice::Written;
 use crate::config::StreamMode;
 use crate::gateway::Guard;
 use crate::net::offload;
-use crate::policy::Action;
+use crate::policy::{Action, Fact, Options};
 use crate::proxy::call_log::CallLog;
 use crate::proxy::context::{RequestContext, SelectedPolicy};
 use crate::proxy::decide::{PolicyRun, plan_of};
@@ -30,23 +30,26 @@ pub struct Chain {
     /// The guards use its transcoders.
     pub policy: SelectedPolicy,
     pub run_subrequest: RunSubrequest,
+    /// For a reply, the latest state in it, or `error`.
+    pub reply_state: Option<&'static str>,
 }
 
 /// A part's index, and the parts that go in its place.
 type Change = (usize, Vec<Part>);
 
 impl Chain {
-    /// None if the message passes as it came.
+    /// None if the message passes as it came. The plans' options are added to `options`, and an answer ends the chain.
     pub async fn on_message(
         &self,
         message: &Message,
+        options: &mut Options,
         log: &mut CallLog,
     ) -> Result<Option<Message>, ProxyError> {
         let run = Run {
             parts: message.parts.clone(),
             positions: vec![Default::default(); message.parts.len()],
         };
-        Ok(self.on_run(message, run, log).await?.map(|run| message.with(run.parts)))
+        Ok(self.on_run(message, run, options, log).await?.map(|run| message.with(run.parts)))
     }
 
     /// The same for other parts. `message` is the caller's, for its metadata.
@@ -54,6 +57,7 @@ impl Chain {
         &self,
         message: &Message,
         mut run: Run,
+        options: &mut Options,
         log: &mut CallLog,
     ) -> Result<Option<Run>, ProxyError> {
         let mut is_changed = false;
@@ -62,10 +66,14 @@ impl Chain {
             let pieces = run.positions.chunk_by(|one, next| is_whole || one.event == next.event);
             let (mut changes, mut start) = (Vec::new(), 0);
             for length in Vec::from_iter(pieces.map(<[_]>::len)) {
-                let found =
-                    self.decide(guard, message, &run.parts[start..start + length], log).await?;
+                let found = self
+                    .decide(guard, message, &run.parts[start..start + length], options, log)
+                    .await?;
                 changes.extend(found.into_iter().map(|(index, parts)| (start + index, parts)));
                 start += length;
+            }
+            if options.answer.is_some() {
+                break;
             }
             if !changes.is_empty() {
                 (run, is_changed) = (changed(run, changes), true);
@@ -80,6 +88,7 @@ impl Chain {
         guard: &Guard,
         message: &Message,
         parts: &[Part],
+        options: &mut Options,
         log: &mut CallLog,
     ) -> Result<Vec<Change>, ProxyError> {
         let (ranges, joined): (Vec<_>, Vec<_>) = join::joined(parts).into_iter().unzip();
@@ -96,10 +105,14 @@ impl Chain {
         if guard.config.capture {
             run.input.query_env();
         }
+        self.reply_state
+            .into_iter()
+            .for_each(|state| run.input.tell(Fact::ReplyState, state.into()));
         let decision = run.run(&guard.policy, log).await;
         log.guarded(guard, &run.input, &decision);
-        let plan = plan_of(&guard.policy, decision)?;
-        if !plan.changes_parts() {
+        let mut plan = plan_of(&guard.policy, decision)?;
+        options.extend(plan.options.take());
+        if !plan.changes_parts() || options.answer.is_some() {
             return Ok(Vec::new());
         }
 

@@ -7,11 +7,12 @@ use crate::a2a::call::{Call, without_mark};
 use crate::a2a::message::Message;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::reply_buffer::{ENTRY_BYTES, Event, ReplyBuffer};
-use crate::a2a::reply_index::{self, Entry};
+use crate::a2a::reply_index::{self, Entry, Holder};
 use crate::a2a::{history, sse};
 use crate::config::StreamMode;
 use crate::net::buffer::{self, Share};
 use crate::net::offload;
+use crate::policy::Options;
 use crate::proxy::call_log::CallLog;
 use crate::proxy::error::ProxyError;
 use crate::upstream::{Content, ReplyLimits, UpstreamError, UpstreamResponse};
@@ -76,7 +77,8 @@ impl ReplyGuards {
     }
 
     async fn judge_json(&mut self, json: Bytes, log: &mut CallLog) -> Result<Bytes, ProxyError> {
-        self.buffer.push(json.clone(), json.clone(), self.index(&json)?);
+        let entries = self.index(&json)?;
+        self.buffer.push(json.clone(), json.clone(), entries);
         self.buffer.end();
         self.decide(log).await?;
         let event = self.release(false)?.pop().expect("it has been judged");
@@ -147,9 +149,21 @@ impl ReplyGuards {
         released.await.map_err(withheld)
     }
 
-    fn index(&self, json: &Bytes) -> Result<Vec<Entry>, ProxyError> {
+    fn index(&mut self, json: &Bytes) -> Result<Vec<Entry>, ProxyError> {
         let most = self.limits.most.0 as usize / ENTRY_BYTES;
-        reply_index::index(json, self.protocol, most).map_err(ProxyError::AmbiguousReply)
+        let entries =
+            reply_index::index(json, self.protocol, most).map_err(ProxyError::AmbiguousReply)?;
+        for entry in &entries {
+            match entry {
+                Entry::State(state) => self.chain.reply_state = Some(state),
+                Entry::Parts(list) if list.holder == Holder::Error => {
+                    self.chain.reply_state = Some("error")
+                }
+                Entry::EndOfTask => self.chain.reply_state = None,
+                Entry::Parts(_) => {}
+            }
+        }
+        Ok(entries)
     }
 
     /// Judges each run of parts that is whole.
@@ -161,7 +175,8 @@ impl ReplyGuards {
                 decisions = 0;
                 offload::leave_worker().await;
             }
-            let changed = self.chain.on_run(&self.message, run, log).await?;
+            let changed =
+                self.chain.on_run(&self.message, run, &mut Options::default(), log).await?;
             self.buffer.settle(changed);
         }
         Ok(())

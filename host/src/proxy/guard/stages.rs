@@ -8,6 +8,7 @@ use crate::a2a::call::Call;
 use crate::a2a::message::Message;
 use crate::a2a::splice::Written;
 use crate::gateway::Guard;
+use crate::policy::Options;
 use crate::proxy::call_log::CallLog;
 use crate::proxy::context::{RequestContext, SelectedPolicy};
 use crate::proxy::error::ProxyError;
@@ -41,13 +42,14 @@ impl<'a> Guards<'a> {
         agents: &[Arc<Agent>],
         call: &Call,
         message: &Arc<Message>,
+        options: &mut Options,
         log: &mut CallLog,
     ) -> Result<Arc<Message>, ProxyError> {
         let RequestContext { snapshot, route, .. } = &**self.context;
         if route.is_guarded
             && !self.is_consultation()
             && let Some(chain) = self.chain(snapshot.request_guards(route), agents)
-            && let Some(changed) = Box::pin(chain.on_message(message, log)).await?
+            && let Some(changed) = Box::pin(chain.on_message(message, options, log)).await?
         {
             log.masked(call, &changed);
             self.is_changed = true;
@@ -68,17 +70,19 @@ impl<'a> Guards<'a> {
         agent: &Arc<Agent>,
         message: &Message,
         planned: Option<Vec<Written>>,
+        options: &mut Options,
         log: &mut CallLog,
     ) -> Result<Option<Vec<Written>>, ProxyError> {
         let RequestContext { snapshot, route, .. } = &**self.context;
-        if !route.is_guarded {
+        if !route.is_guarded || options.answer.is_some() {
             return Ok(planned);
         }
         let guards = snapshot.forward_guards(route, &agent.name, self.is_consultation());
         if let Some(chain) = self.chain(guards, std::slice::from_ref(agent)) {
             let planned = planned.clone().map(chain::read).transpose()?.map(|it| message.with(it));
             let changed =
-                Box::pin(chain.on_message(planned.as_ref().unwrap_or(message), log)).await?;
+                Box::pin(chain.on_message(planned.as_ref().unwrap_or(message), options, log))
+                    .await?;
             if let Some(changed) = changed {
                 return Ok(Some(changed.written()));
             }
@@ -110,6 +114,7 @@ impl<'a> Guards<'a> {
             agents: agents.into(),
             policy: self.policy.clone().unwrap_or_else(|| self.context.own_policy()),
             run_subrequest: self.run_subrequest,
+            reply_state: None,
         })
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tokio::time::timeout;
 
-use super::context::RequestContext;
+use super::context::{Continues, RequestContext};
 use super::error::ProxyError;
 use super::version;
 use crate::a2a::call::Call;
@@ -115,11 +115,20 @@ impl Ownership {
     }
 
     /// Adds what only its task could tell of a call: whether it is 0.1 or 0.3, and a 0.1 caller's
-    /// name for the context.
-    pub fn complete(&self, call: &mut Call, envelope: &mut Envelope) {
+    /// name for the context, and whether a message continues that task.
+    pub fn complete(&self, context: &RequestContext, call: &mut Call, envelope: &mut Envelope) {
         (call.protocol, envelope.protocol) = (self.protocol, self.protocol);
         if call.ids.context.is_none() {
             call.ids.context = self.task.as_ref().and_then(|task| task.session.clone());
+        }
+        let Some(task) = call.ids.task.as_ref().filter(|_| call.method.sends()) else { return };
+        let is_known = self.task.as_ref().is_some_and(|row| row.ids.task.is_some());
+        if is_known || !self.protocol.is_01() {
+            context.continues.get_or_init(|| Continues::Task);
+        } else if !context.tracks_owners()
+            && self.agents[0].protocol_for(self.protocol).is_ok_and(Protocol::is_01)
+        {
+            context.continues.get_or_init(|| Continues::IfKnown(task.clone()));
         }
     }
 

@@ -4,7 +4,7 @@ use candle_core::{Result, Tensor};
 use candle_nn::{LayerNorm, Linear, VarBuilder};
 use serde::Deserialize;
 
-use crate::transcode::transformer::{Decoding, Layout, Shape, Transformer, linear, norm};
+use crate::transcode::transformer::{BERT, Decoding, Layout, Shape, Transformer, linear, norm};
 
 const VISION: Layout = Layout {
     own: ["self_attn.qkv", "self_attn.qkv", "self_attn.qkv", "self_attn.projection", "layer_norm1"],
@@ -14,13 +14,6 @@ const VISION: Layout = Layout {
 };
 
 const TEXT: Layout = Layout {
-    own: [
-        "attention.self.query",
-        "attention.self.key",
-        "attention.self.value",
-        "attention.output.dense",
-        "attention.output.LayerNorm",
-    ],
     cross: Some([
         "crossattention.self.query",
         "crossattention.self.key",
@@ -28,8 +21,7 @@ const TEXT: Layout = Layout {
         "crossattention.output.dense",
         "crossattention.output.LayerNorm",
     ]),
-    feed: ["intermediate.dense", "output.dense", "output.LayerNorm"],
-    norms_first: false,
+    ..BERT
 };
 
 /// The side of a patch, in pixels.

@@ -1,5 +1,7 @@
 //! A policy that does whatever the message's `do` metadata tells it to, for testing the sandbox.
 
+mod script;
+
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -62,6 +64,14 @@ impl Guest for Unruly {
                 let (text, name) =
                     (host::text(0).unwrap_or_default(), argument.unwrap_or_default());
                 plan.actions[0] = Action::Replace(format!("{text} {name}:{stage}"));
+            }
+            "script" => {
+                let answers = script::run(&argument.unwrap_or_default(), &mut plan);
+                plan.actions[0] = Action::Replace(answers.to_string());
+            }
+            "repeat" => {
+                let times = argument.and_then(|it| it.parse().ok()).unwrap_or(0);
+                (0..times).for_each(|_| _ = host::count("a caller's name", 1.0, 60));
             }
             "omit" => plan.actions[0] = Action::Omit,
             "report" => plan.actions[0] = Action::Replace(report(&request, &settings).to_string()),

@@ -1,0 +1,110 @@
+//! A plan's `options`, and the headers that a policy may set.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::value::RawValue;
+
+use super::input::PolicyInput;
+use crate::a2a::error::excerpt;
+use crate::a2a::part::Part;
+use crate::a2a::{VERSION_HEADER, credentials};
+use crate::config::Stage;
+use crate::net::headers;
+
+const MAX_ANSWER_PARTS: usize = 1024;
+const MAX_LABEL_CHARS: usize = 100;
+
+/// For the agent, and again for the caller.
+const MAX_HEADER_BYTES: usize = 8 << 10;
+
+#[derive(Debug, Default)]
+pub struct Options {
+    /// The parts with which the proxy replies, in the agent's place.
+    pub answer: Option<Vec<Part>>,
+    /// For the agent.
+    pub headers: HeaderMap,
+    pub label: Option<String>,
+}
+
+impl Options {
+    pub(super) fn parse(json: &str, input: &PolicyInput, stage: Stage) -> Result<Self, String> {
+        let given: BTreeMap<String, Option<&RawValue>> =
+            serde_json::from_str(json).map_err(|_| "its options are not a JSON object")?;
+        let mut options = Self::default();
+        for (key, json) in given {
+            match (key.as_str(), json.map(RawValue::get)) {
+                ("answer" | "headers" | "label", None) => {}
+                ("answer" | "headers", _) if stage == Stage::Reply => {
+                    return Err(format!("a reply guard cannot use the option `{key}`"));
+                }
+                ("answer", Some(json)) => {
+                    let parts = Part::parse_list(&Bytes::from(json.to_owned()), MAX_ANSWER_PARTS);
+                    let parts =
+                        parts.map_err(|it| format!("its `answer` is not a list of parts: {it}"))?;
+                    options.answer = Some(
+                        Some(parts)
+                            .filter(|it| !it.is_empty())
+                            .ok_or("its `answer` has no parts")?,
+                    );
+                }
+                ("headers", Some(json)) => {
+                    let given: BTreeMap<String, String> = serde_json::from_str(json)
+                        .map_err(|_| "its `headers` are not an object of strings")?;
+                    given.iter().try_for_each(|(name, value)| {
+                        set_header(&mut options.headers, name, value, input)
+                    })?;
+                }
+                ("label", Some(json)) => {
+                    let is_fit = |it: &String| {
+                        (1..=MAX_LABEL_CHARS).contains(&it.chars().count())
+                            && !it.contains(char::is_control)
+                    };
+                    let label = serde_json::from_str(json).ok().filter(is_fit);
+                    options.label =
+                        Some(label.ok_or("its `label` is not 1 to 100 characters on one line")?);
+                }
+                _ => return Err(format!("it has the unknown option {:?}", excerpt(&key, 80))),
+            }
+        }
+        Ok(options)
+    }
+
+    /// Adds those of a later plan for the same message.
+    pub fn extend(&mut self, later: Option<Box<Self>>) {
+        if let Some(later) = later {
+            self.answer = later.answer;
+            self.headers.extend(later.headers);
+        }
+    }
+}
+
+pub(super) fn set_header(
+    headers: &mut HeaderMap,
+    name: &str,
+    value: &str,
+    input: &PolicyInput,
+) -> Result<(), String> {
+    let quoted = || format!("the header {:?}", excerpt(name, 80));
+    let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+        return Err(format!("{} has a character that HTTP does not allow", quoted()));
+    };
+    // Some servers read an underscore as a hyphen.
+    let read_as = name.as_str().replace('_', "-");
+    if credentials::is_withheld(&read_as) || input.is_key_header(name.as_str()) {
+        return Err(format!("{} may hold a credential, so a policy cannot set it", quoted()));
+    }
+    if !headers::crosses(&read_as)
+        || read_as.starts_with("content-")
+        || [VERSION_HEADER, "accept-encoding", "x-forwarded-for"].contains(&&*read_as)
+    {
+        return Err(format!("{} is the proxy's to set", quoted()));
+    }
+    headers.insert(name, value);
+    let bytes: usize =
+        headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 32).sum();
+    (bytes <= MAX_HEADER_BYTES)
+        .then_some(())
+        .ok_or_else(|| "its headers pass the limit of 8 KiB".into())
+}

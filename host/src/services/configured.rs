@@ -1,0 +1,65 @@
+//! The services of one configuration.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::embedder::Embedder;
+use super::service::{Asker, Service};
+use crate::a2a::error::excerpt;
+use crate::config::Config;
+use crate::net::client::Connector;
+
+#[derive(Clone)]
+pub struct Services {
+    by_name: BTreeMap<String, Arc<Service>>,
+    pub embedder: Arc<Embedder>,
+}
+
+impl Services {
+    /// Those whose settings are as `before` are kept, with their connections, caches and model.
+    pub fn new(
+        config: &Config,
+        connector: &Connector,
+        before: Option<&Self>,
+    ) -> anyhow::Result<Self> {
+        let mut by_name = BTreeMap::new();
+        for (name, settings) in &config.services {
+            let service = match before
+                .and_then(|it| it.by_name.get(name))
+                .filter(|it| it.config == *settings)
+            {
+                Some(kept) => kept.clone(),
+                None => Service::new(settings, connector)
+                    .with_context(|| format!("services.{name}"))?
+                    .into(),
+            };
+            by_name.insert(name.clone(), service);
+        }
+        let embedder = match before.filter(|it| it.embedder.config == config.embedder) {
+            Some(before) => before.embedder.clone(),
+            None => Embedder::new(&config.embedder, connector).context("embedder")?.into(),
+        };
+        Ok(Self { by_name, embedder })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    /// The status and the body. An error is for the policy to read.
+    pub async fn call(
+        &self,
+        name: &str,
+        path: &str,
+        body: Option<&str>,
+        asker: Asker<'_>,
+    ) -> Result<(u16, String), String> {
+        let service = self
+            .by_name
+            .get(name)
+            .ok_or_else(|| format!("there is no service named {:?}", excerpt(name, 80)))?;
+        service.call(path, body, asker).await.map_err(|problem| format!("service {name} {problem}"))
+    }
+}

@@ -1,0 +1,14 @@
+//! What policies may ask beyond the proxy: configured HTTP services, and the embedder behind `similarity`.
+
+#[cfg(feature = "models")]
+mod bert;
+mod cache;
+mod configured;
+mod embedder;
+mod path;
+mod service;
+mod slots;
+
+pub use configured::Services;
+pub use service::Asker;
+pub use slots::BUSY;

@@ -1,0 +1,219 @@
+//! The latest values of each metric, for the messages with each label.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::entries::Full;
+use crate::experiment::metric;
+
+/// How many values are kept of one metric and label.
+pub const LATEST: usize = 1000;
+
+/// Feedback may name any metric. Past this many, only those that the policy reads are kept.
+const MAX_UNREAD_METRICS: usize = 32;
+const MAX_METRICS: usize = 256;
+
+/// About what the maps take for a series, with its label at its longest.
+const SERIES_BYTES: usize = 640;
+
+#[derive(Debug, Clone)]
+pub struct Observation {
+    /// What the value is about.
+    pub subject: i64,
+    pub label: String,
+    pub metric: String,
+    pub value: f64,
+    pub at: i64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub count: u32,
+    pub mean: f64,
+    pub variance: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Outcomes {
+    /// By metric and label, oldest first.
+    series: BTreeMap<String, BTreeMap<String, VecDeque<Point>>>,
+    /// The metric and label of each series that has an unsaved point.
+    unsaved: BTreeSet<(String, String)>,
+    pub bytes: usize,
+}
+
+struct Point {
+    subject: i64,
+    at: i64,
+    value: f64,
+    is_unsaved: bool,
+}
+
+impl Outcomes {
+    pub fn tally(&mut self, label: &str, name: &str) -> Tally {
+        let Some(labels) = self.series.get(name) else {
+            if self.series.len() < MAX_METRICS && metric::check_name(name).is_ok() {
+                self.series.insert(name.into(), BTreeMap::new());
+            }
+            return Tally::default();
+        };
+        labels.get(label).map(tally).unwrap_or_default()
+    }
+
+    pub fn takes(&self, name: &str) -> bool {
+        self.series.len() < MAX_UNREAD_METRICS
+            || self.series.contains_key(name)
+            || metric::BUILT_IN.contains(&name)
+    }
+
+    pub fn add(
+        &mut self,
+        Observation { subject, label, metric: name, value, at }: Observation,
+        is_unsaved: bool,
+        limit: usize,
+    ) -> Result<(), Full> {
+        let known = self.series.get(&name).and_then(|labels| labels.get(&label));
+        let growth = known.map_or(SERIES_BYTES + size_of::<Point>(), |it| {
+            size_of::<Point>() * usize::from(it.len() < LATEST)
+        });
+        if growth > 0 && self.bytes + growth > limit {
+            return Err(Full);
+        }
+        let labels = self.series.entry(name.clone()).or_default();
+        // Feedback on a conversation moves to the label of its latest message.
+        let may_move = !metric::BUILT_IN.contains(&name.as_str());
+        for (_, series) in labels.iter_mut().filter(|(other, _)| may_move || **other == label) {
+            match series.iter().position(|point| point.subject == subject) {
+                Some(earlier) if series[earlier].at > at => return Ok(()),
+                Some(earlier) => {
+                    self.bytes -= series.remove(earlier).map_or(0, |it| size_of_val(&it))
+                }
+                None => {}
+            }
+        }
+        let series = labels.entry(label.clone()).or_insert_with(|| {
+            self.bytes += SERIES_BYTES;
+            VecDeque::new()
+        });
+        series.insert(
+            series.partition_point(|point| point.at <= at),
+            Point { subject, at, value, is_unsaved },
+        );
+        match series.len() > LATEST {
+            true => _ = series.pop_front(),
+            false => self.bytes += size_of::<Point>(),
+        }
+        self.unsaved.extend(is_unsaved.then_some((name, label)));
+        Ok(())
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.unsaved.is_empty()
+    }
+
+    pub fn take_changes(&mut self) -> Vec<Observation> {
+        let mut changes = Vec::new();
+        for (metric, label) in std::mem::take(&mut self.unsaved) {
+            for Point { subject, at, value, is_unsaved } in self.points(&metric, &label) {
+                if std::mem::take(is_unsaved) {
+                    changes.push(Observation {
+                        subject: *subject,
+                        label: label.clone(),
+                        metric: metric.clone(),
+                        value: *value,
+                        at: *at,
+                    });
+                }
+            }
+        }
+        changes
+    }
+
+    pub fn restore(&mut self, observations: Vec<Observation>) {
+        for Observation { subject, label, metric, .. } in observations {
+            self.points(&metric, &label)
+                .filter(|point| point.subject == subject)
+                .for_each(|point| point.is_unsaved = true);
+            self.unsaved.insert((metric, label));
+        }
+    }
+
+    fn points(&mut self, metric: &str, label: &str) -> impl Iterator<Item = &mut Point> {
+        self.series.get_mut(metric).and_then(|labels| labels.get_mut(label)).into_iter().flatten()
+    }
+
+    /// Forgets the values from before `oldest`.
+    pub fn purge(&mut self, oldest: i64) {
+        self.bytes = 0;
+        self.series.retain(|_, labels| {
+            let was_empty = labels.is_empty();
+            labels.retain(|_, series| {
+                series.drain(..series.partition_point(|point| point.at < oldest));
+                self.bytes += usize::from(!series.is_empty()) * SERIES_BYTES
+                    + series.len() * size_of::<Point>();
+                !series.is_empty()
+            });
+            was_empty || !labels.is_empty()
+        });
+    }
+
+    pub fn len(&self) -> usize {
+        self.series.values().map(BTreeMap::len).sum()
+    }
+
+    pub fn list(&self, prefix: &str, most: usize) -> Vec<Value> {
+        let all = self.series.iter().flat_map(|(metric, labels)| {
+            labels.iter().map(move |(label, series)| (label, metric, series))
+        });
+        let mut found = Vec::from_iter(all.filter(|(label, ..)| label.starts_with(prefix)));
+        found.sort_unstable_by_key(|(label, metric, _)| (*label, *metric));
+        let describe = |(label, metric, series)| {
+            let Tally { count, mean, variance } = tally(series);
+            json!({ "label": label, "metric": metric, "count": count, "mean": mean, "variance": variance })
+        };
+        found.into_iter().take(most).map(describe).collect()
+    }
+}
+
+/// The variance is the sample's.
+fn tally(series: &VecDeque<Point>) -> Tally {
+    let count = series.len() as f64;
+    let mean = series.iter().fold(0.0, |sum, point| sum + point.value) / count.max(1.0);
+    let squares = series.iter().fold(0.0, |sum, point| sum + (point.value - mean).powi(2));
+    Tally { count: series.len() as u32, mean, variance: squares / (count - 1.0).max(1.0) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add(outcomes: &mut Outcomes, subject: i64, label: &str, value: f64, at: i64) {
+        let observation =
+            Observation { subject, label: label.into(), metric: "m".into(), value, at };
+        assert!(outcomes.add(observation, true, usize::MAX).is_ok());
+    }
+
+    #[test]
+    fn only_the_latest_values_count_in_whatever_order_they_come() {
+        let (outcomes, mut times) = (&mut Outcomes::default(), Vec::from_iter(0..1500));
+        fastrand::Rng::with_seed(13).shuffle(&mut times);
+        times.into_iter().for_each(|at| add(outcomes, at, "a", at as f64, at));
+        let Tally { count, mean, variance } = outcomes.tally("a", "m");
+        assert_eq!((count, mean, variance.round()), (1000, 999.5, 83_417.0));
+        let bytes = outcomes.bytes;
+        outcomes.purge(0);
+        assert_eq!((outcomes.bytes, outcomes.take_changes().len()), (bytes, 1000));
+    }
+
+    #[test]
+    fn a_later_value_replaces_its_subjects_under_any_label() {
+        let outcomes = &mut Outcomes::default();
+        for (label, value, at) in [("a", 1.0, 1), ("b", 3.0, 3), ("a", 2.0, 2)] {
+            add(outcomes, 7, label, value, at);
+        }
+        assert_eq!(outcomes.tally("a", "m"), Tally::default());
+        assert_eq!(outcomes.tally("b", "m"), Tally { count: 1, mean: 3.0, variance: 0.0 });
+    }
+}

@@ -1,0 +1,49 @@
+//! The state of every policy on this replica.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError, RwLock};
+use std::time::SystemTime;
+
+use bytesize::ByteSize;
+
+use super::scope::{Scope, Shared};
+
+pub struct State {
+    scopes: RwLock<BTreeMap<Arc<str>, Arc<Scope>>>,
+    shared: Arc<Shared>,
+}
+
+impl State {
+    /// `limit` is for each scope. With `frozen_at`, its clock stands still.
+    pub fn new(limit: ByteSize, frozen_at: Option<SystemTime>) -> Self {
+        let shared = Shared { limit: limit.0.into(), replica: rand::random(), frozen_at };
+        Self { scopes: RwLock::default(), shared: shared.into() }
+    }
+
+    pub fn set_limit(&self, limit: ByteSize) {
+        self.shared.limit.store(limit.0, Ordering::Relaxed);
+    }
+
+    /// Tells this process's rows in the store from those of others, and of its own earlier runs.
+    pub fn replica(&self) -> i64 {
+        self.shared.replica
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Scope>> {
+        self.scopes.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    }
+
+    /// Made on first use.
+    pub fn scope(&self, name: &str) -> Arc<Scope> {
+        self.get(name).unwrap_or_else(|| {
+            let mut scopes = self.scopes.write().unwrap_or_else(PoisonError::into_inner);
+            let new = || Scope::new(name.into(), self.shared.clone()).into();
+            scopes.entry(name.into()).or_insert_with(new).clone()
+        })
+    }
+
+    pub fn scopes(&self) -> Vec<Arc<Scope>> {
+        self.scopes.read().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! Refuses messages past a budget, and says when to come back.
+
+use exports::modalgate::policy::router::{Decision, Guest, Request};
+use modalgate::policy::host::{self, Stage};
+use modalgate::policy::types::{Action, Modality, Plan, Refusal, RefusalKind};
+use policy_heap as _;
+use serde::Deserialize;
+
+wit_bindgen::generate!({ path: "../../wit", world: "policy" });
+export!(RateLimit);
+
+/// The host hides a header with any of these in its name, so all callers would share one budget.
+const HIDDEN: &str =
+    "auth cookie key token secret password credential signature session jwt assertion";
+
+struct RateLimit;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    limit: Option<u64>,
+    window: String,
+    per: String,
+    of: Unit,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Unit {
+    Messages,
+    Bytes,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { limit: None, window: "1m".into(), per: "caller".into(), of: Unit::Messages }
+    }
+}
+
+impl Settings {
+    /// With the limit, and the window in seconds.
+    fn read(json: &str) -> Result<(Self, u64, u32), String> {
+        let settings: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        let limit = settings.limit.ok_or("`limit` is missing; it is the budget of one window")?;
+        let window =
+            humantime::parse_duration(&settings.window).ok().filter(|it| it.subsec_nanos() == 0);
+        let seconds = window.and_then(|it| it.as_secs().try_into().ok()).filter(|it| *it > 0);
+        Ok((
+            settings,
+            limit,
+            seconds.ok_or(r#"`window` must be whole seconds, such as "1m" or "1d""#)?,
+        ))
+    }
+
+    /// Messages that lack the header or the claim share one budget.
+    fn spender(&self, request: &Request) -> Option<String> {
+        match self.per.split_once(':') {
+            Some(("header", name)) => host::header(name),
+            Some((_, name)) => host::claim(name),
+            None => request.caller.clone().filter(|_| self.per == "caller"),
+        }
+    }
+}
+
+impl Guest for RateLimit {
+    fn validate(settings: String) -> Result<(), String> {
+        let per = Settings::read(&settings)?.0.per;
+        match per.split_once(':') {
+            Some(("header", name))
+                if HIDDEN.split(' ').any(|it| name.to_lowercase().contains(it)) =>
+            {
+                Err(format!(
+                    r#"policies cannot read {name}, which may be a credential; use [auth] and "caller""#
+                ))
+            }
+            Some(("header" | "claim", name)) if !name.is_empty() && name == name.trim() => Ok(()),
+            None if per == "caller" || per == "all" => Ok(()),
+            _ => Err(r#"`per` must be "caller", "header:NAME", "claim:NAME" or "all""#.into()),
+        }
+    }
+
+    fn route(request: Request, settings: String) -> Decision {
+        let (settings, limit, seconds) =
+            Settings::read(&settings).expect("the host validated the settings");
+        let (unit, amount) = match settings.of {
+            Unit::Messages => ("messages", 1),
+            Unit::Bytes => ("bytes", request.parts.iter().filter_map(|part| part.size).sum()),
+        };
+        let spender = settings.spender(&request).map(|it| format!("={it}")).unwrap_or_default();
+        let key = format!("{unit} {}{spender}", settings.per);
+        let counted = host::count(&key, amount as f64, seconds);
+        let reset =
+            u64::from(seconds) - wasip2::clocks::wall_clock::now().seconds % u64::from(seconds);
+        let message = match counted {
+            Ok(total) if total <= limit as f64 => {
+                host::set_reply_header("ratelimit-remaining", &(limit - total as u64).to_string());
+                host::set_reply_header("ratelimit-reset", &reset.to_string());
+                return forward(&request, format!("{} of {limit} {unit}", total as u64));
+            }
+            Ok(_) => {
+                // What is refused is not spent, so a smaller message may still fit.
+                let _ = host::count(&key, -(amount as f64), seconds);
+                format!(
+                    "the limit is {limit} {unit} in {}; try again in {reset} s",
+                    settings.window
+                )
+            }
+            Err(why) => format!("it cannot be counted: {why}"),
+        };
+        host::set_reply_header("retry-after", &reset.to_string());
+        Decision::Reject(Refusal { kind: RefusalKind::Overloaded, message })
+    }
+}
+
+/// As a guard it changes nothing, and as the routing policy it does what capability-only does.
+fn forward(request: &Request, reason: String) -> Decision {
+    let agents = (0..).zip(&request.agents);
+    let best = agents.min_by_key(|(_, agent)| agent.accepts.iter().filter(|it| !**it).count());
+    let ((index, agent), is_guard) =
+        (best.expect("the host offers an agent"), host::current_stage() != Stage::Route);
+    let actions = request.parts.iter().zip(&agent.accepts).map(|(part, accepted)| {
+        let stays = is_guard || *accepted || !part.transcodable || part.modality == Modality::Data;
+        if stays { Action::Native } else { Action::Transcode(None) }
+    });
+    Decision::Forward(Plan { agent: index, actions: actions.collect(), reason, options: None })
+}
