@@ -10,7 +10,6 @@ use super::fields;
 use super::part::Part;
 use super::protocol::Protocol;
 use super::splice::Written;
-use super::translate;
 
 #[derive(Debug, Clone, Default)]
 pub struct Message {
@@ -78,22 +77,22 @@ impl Message {
         self.metadata.iter().flatten().find_map(|object| fields::member(object, key))
     }
 
-    /// The parts and the metadata as `params` that [`Self::parse`] reads in the protocol that is
-    /// given too. The rest is left out, since a push configuration holds credentials.
-    pub fn content(&self) -> Option<(String, Protocol)> {
-        // A guard writes its parts in 1.0, whatever the message came in.
+    /// Its protocol, or 1.0 once a guard has written parts of that among an older generation's.
+    pub fn common_protocol(&self) -> Protocol {
         let is_mixed = self.parts.iter().any(|part| !part.protocol.is_like(self.protocol));
-        let protocol = if is_mixed { Protocol::V1 } else { self.protocol };
-        let parts = translate::parts(self.written(), protocol).ok()?;
+        if is_mixed { Protocol::V1 } else { self.protocol }
+    }
+
+    /// `parts` and its metadata, as `params` that [`Self::parse`] reads. The rest is left out, since a
+    /// push configuration holds credentials.
+    pub fn content(&self, parts: &[Bytes]) -> String {
         let parts =
             Vec::from_iter(parts.iter().map(|json| String::from_utf8_lossy(json))).join(",");
         let [own, outer] = self
             .metadata
             .each_ref()
             .map(|it| it.as_deref().map_or("null".into(), String::from_utf8_lossy));
-        let params =
-            format!(r#"{{"message":{{"parts":[{parts}],"metadata":{own}}},"metadata":{outer}}}"#);
-        Some((params, protocol))
+        format!(r#"{{"message":{{"parts":[{parts}],"metadata":{own}}},"metadata":{outer}}}"#)
     }
 
     pub fn content_length(&self) -> usize {

@@ -288,7 +288,9 @@ pub fn is_dense(json: &[u8]) -> bool {
     }
     let tokens = json.chunks_exact(json.len() / SAMPLES).map(|stretch| {
         let sample = &stretch[fastrand::usize(..stretch.len() - SAMPLE_BYTES)..][..SAMPLE_BYTES];
-        sample.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{' | b'\\')).count()
+        // Not a match, whose branches would be mispredicted on every other digit of base64.
+        let is_token = |&byte: &u8| (byte == b',') | (byte | 0x20 == b'{') | (byte == b'\\');
+        usize::from(sample.iter().fold(0u8, |count, byte| count + u8::from(is_token(byte))))
     });
     tokens.sum::<usize>() * (json.len() / (SAMPLES * SAMPLE_BYTES)) > MOST_TOKENS
 }

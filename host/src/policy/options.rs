@@ -87,7 +87,9 @@ pub(super) fn set_header(
     input: &PolicyInput,
 ) -> Result<(), String> {
     let quoted = || format!("the header {:?}", excerpt(name, 80));
-    let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+    let (Ok(name), Ok(value)) =
+        (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes()))
+    else {
         return Err(format!("{} has a character that HTTP does not allow", quoted()));
     };
     // Some servers read an underscore as a hyphen.

@@ -19,6 +19,7 @@ use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::part::Part;
 use crate::a2a::protocol::Protocol;
+use crate::a2a::translate;
 use crate::config::{PolicyUse, Stage};
 
 pub const MAX_CAPTURED_BYTES: usize = 8 << 20;
@@ -95,8 +96,10 @@ impl Recording {
             size: part.size(),
             transcoder: transcoder.clone(),
         };
-        let content =
-            (capture && message.content_length() <= MAX_CAPTURED_BYTES).then(|| message.content());
+        let content = (capture && message.content_length() <= MAX_CAPTURED_BYTES).then(|| {
+            let protocol = message.common_protocol();
+            Some((message.content(&translate::parts(message.written(), protocol).ok()?), protocol))
+        });
         let captured = content.flatten().map(|(message, protocol)| {
             let headers =
                 input.headers.iter().filter(|(name, _)| !input.is_credential(name.as_str()));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
@@ -28,6 +28,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// How often a store that is down is tried again when nothing else is being written.
 const PROBE: Duration = Duration::from_millis(250);
+
+/// How long a phase that has been written is trusted to be there.
+const PHASE_REFRESH: Duration = Duration::from_secs(1);
 
 pub enum Write {
     /// The flag says whether losing this write leaves its request unrecorded.
@@ -58,6 +61,9 @@ type Job = (Write, Option<oneshot::Sender<Result<u64>>>);
 
 /// By experiment and phase: its design, and how many of its requests went unrecorded.
 type Losses = BTreeMap<(String, String), (Arc<Design>, u64)>;
+
+/// By experiment and phase, when its row was last written.
+type KnownPhases = HashMap<(String, String), Instant>;
 
 pub struct Committer {
     jobs: mpsc::UnboundedSender<Job>,
@@ -206,7 +212,7 @@ fn phase_of(design: &Design) -> (String, String) {
 
 async fn run(database: Arc<Database>, mut queue: mpsc::UnboundedReceiver<Job>, state: Arc<State>) {
     let (mut jobs, mut held, mut failing) = (Vec::new(), Vec::new(), false);
-    let mut held_bytes = 0;
+    let (mut held_bytes, mut known) = (0, KnownPhases::new());
     loop {
         let has_news = failing || !state.losses().is_empty();
         tokio::select! {
@@ -214,10 +220,11 @@ async fn run(database: Arc<Database>, mut queue: mpsc::UnboundedReceiver<Job>, s
             () = tokio::time::sleep(PROBE), if has_news => {}
         }
         let losses = state.losses().clone();
-        let mut written = promptly(write(&database, &jobs, &held, &losses)).await;
+        known.retain(|_, written| written.elapsed() < PHASE_REFRESH);
+        let mut written = promptly(write(&database, &jobs, &held, &losses, &mut known)).await;
         if written.is_err() && !failing {
             // Once more, for a deadlock between replicas or a connection that has just been cut.
-            written = promptly(write(&database, &jobs, &held, &losses)).await;
+            written = promptly(write(&database, &jobs, &held, &losses, &mut known)).await;
         }
         match &written {
             Ok(_) if failing => tracing::info!("the store takes writes again"),
@@ -260,12 +267,16 @@ async fn write(
     jobs: &[Job],
     held: &[Owner],
     losses: &Losses,
+    known: &mut KnownPhases,
 ) -> Result<Vec<u64>> {
     let mut phases = losses.clone();
     let (mut latest, mut labelled) = (HashMap::new(), HashMap::new());
     for (write, _) in jobs {
         if let Write::Binding(binding, _) = write {
-            phases.entry(phase_of(&binding.design)).or_insert_with(|| (binding.design.clone(), 0));
+            let phase = phase_of(&binding.design);
+            if !known.contains_key(&phase) {
+                phases.entry(phase).or_insert_with(|| (binding.design.clone(), 0));
+            }
             latest.insert(&binding.request, &**binding);
         } else if let Write::Labels(request) = write {
             labelled.insert(&request.request, &**request);
@@ -291,5 +302,6 @@ async fn write(
         });
     }
     transaction.commit().await?;
+    known.extend(phases.into_keys().map(|phase| (phase, Instant::now())));
     Ok(rows)
 }

@@ -9,6 +9,7 @@ use super::database::Result;
 
 pub type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;
 
+const FEW_ROWS: usize = 16;
 const MOST_ROWS: usize = 256;
 
 /// `into` is `table (column, …)`, and `bind` gives one row's values in that order.
@@ -21,9 +22,14 @@ pub async fn insert<T>(
 ) -> Result<()> {
     let (columns, is_sqlite) = (into.split(',').count(), connection.backend_name() == "SQLite");
     while !rows.is_empty() {
-        // Powers of two, so that few distinct statements need preparing.
+        // Each statement is a round trip, and each distinct one needs preparing.
+        let length = if rows.len() <= FEW_ROWS {
+            rows.len()
+        } else {
+            1 << rows.len().min(MOST_ROWS).ilog2()
+        };
         let chunk;
-        (chunk, rows) = rows.split_at(1 << rows.len().min(MOST_ROWS).ilog2());
+        (chunk, rows) = rows.split_at(length);
         let mut sql = format!("INSERT INTO {into} VALUES (");
         for place in 0..chunk.len() * columns {
             sql += match place {
