@@ -2,7 +2,7 @@
 
 use std::time::{Instant, SystemTime};
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 
 use crate::support::guests::{UNRULY, order, with_unruly};
 use crate::support::*;
@@ -68,4 +68,18 @@ async fn a_configuration_whose_validation_ran_out_of_time_is_tried_again() {
     proxy.reconfigure(&agent.config(&more)).await;
     assert_has(&proxy.logged("is not in force").await.to_string(), "deadline");
     assert_has(proxy.send(&[text("hi")]).await.header("modalgate-policy"), "unruly@");
+}
+
+#[tokio::test]
+async fn calls_that_loop_at_one_agent_do_not_shut_the_same_policy_out_of_another() {
+    let agent = Agent::text_only().await;
+    let keys = "policy = 'unruly'\npolicy_timeout = '1h'";
+    let proxy =
+        with_unruly(&agent, &format!("{keys}\n[agents.looping]\nurl = {:?}\n{keys}", agent.url))
+            .await;
+    let endless = order("loop", None, &[text("hi")]);
+    let calls = (0..70).map(|_| Box::pin(Reply::to(proxy.request("looping").json(&endless))));
+    let (refused, _, _still_looping) = select_all(calls).await;
+    refused.assert_overloaded("instances are in use");
+    proxy.send(&[text("hi")]).await.received();
 }

@@ -168,3 +168,32 @@ async fn owners_that_an_outage_or_a_stop_loses_are_counted_and_logged() {
     assert_ne!(proxy.logged("the store did not take").await["owners"], 0);
     assert!(proxy.process.wait().unwrap().success());
 }
+
+#[tokio::test]
+async fn a_dense_value_where_a_word_belongs_is_not_built_into_a_tree() {
+    let proxy = Proxy::before(&Agent::text_only().await, "").await;
+    let message =
+        json!({ "messageId": "m", "role": "ROLE", "parts": [{ "kind": "text", "text": "hi" }] });
+    let call = call("message/send", json!({ "message": message })).to_string();
+    let (call, before) =
+        (call.replace(r#""ROLE""#, &format!("[{}0]", "0,".repeat(2_000_000))), proxy.peak_bytes());
+    assert_has(&proxy.post_with(call, &[("a2a-version", "0.3")]).await.text, "role");
+    assert!(proxy.peak_bytes() < before + 60 * MIB, "{before}, {}", proxy.peak_bytes());
+}
+
+#[tokio::test]
+async fn a_translated_streams_last_event_counts_until_its_caller_has_it() {
+    let endpoint = post(async |Json(call): Json<Value>| {
+        let message = json!({ "messageId": "m", "role": "ROLE_AGENT", "parts": [text(&"a".repeat(30 * MIB))] });
+        let event = json!({ "jsonrpc": "2.0", "id": call["id"], "result": { "message": message } });
+        ([("content-type", "text/event-stream")], format!("data: {event}\n\n"))
+    });
+    let proxy = Proxy::before(&serve_agent(&[], endpoint).await, "").await;
+    let message =
+        json!({ "messageId": "m", "role": "user", "parts": [{ "kind": "text", "text": "hi" }] });
+    let request = proxy.http.post(format!("{}/agents/a", proxy.url));
+    let mut unread =
+        request.json(&call("message/stream", json!({ "message": message }))).send().await.unwrap();
+    unread.chunk().await.unwrap();
+    assert!(proxy.metric("buffered_bytes").await as usize >= 30 * MIB);
+}

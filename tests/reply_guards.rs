@@ -188,7 +188,7 @@ async fn a_short_history_is_cut_from_the_whole_one() {
     });
     let proxy = Proxy::before(&serve_agent(&["text/plain"], endpoint).await, REDACT).await;
     let task =
-        proxy.post(call("GetTask", json!({ "id": "t", "historyLength": 2 }))).await.json["result"]
+        proxy.post(call("GetTask", json!({ "id": "t", "historyLength": 2.0 }))).await.json["result"]
             .take();
     assert_eq!((task["history"].as_array().unwrap().len(), &*words(&task)), (2, "[card number]."));
 }
@@ -321,4 +321,77 @@ async fn replies_of_the_first_generation_are_guarded() {
         let got = proxy.post_to("a", &call).await.text;
         assert!(got.contains(MASKED) && !got.contains("1111 1111"), "{got}");
     }
+}
+
+#[tokio::test]
+async fn a_number_is_caught_whatever_touches_it_and_however_it_is_repeated() {
+    let proxy = Proxy::before(&puppet().await, REDACT).await;
+    let drafts = Vec::from_iter([21, 24, 25].map(|length| &"It is 4111 1111 1111 1111"[..length]));
+    for seed in 0..60 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let number = random.choice(["4111111111111111", "4111 1111 1111 1111"]).unwrap();
+        let (one, two) = number.split_at(random.usize(1..number.len()));
+        let [before, after] = [["Attempt 2", "Pay", number], ["12/27", "Done", number]]
+            .map(|it| random.choice(it).unwrap());
+        let pieces = if seed < 6 { drafts.clone() } else { vec![before, one, two, after] };
+        let event = |piece: &&str| {
+            if seed % 2 == 0 {
+                status("WORKING", Some(piece))
+            } else {
+                chunk("x", &[text(piece)], false, false)
+            }
+        };
+        let got = words(
+            &proxy
+                .post(streaming(streamed(hello()), &Vec::from_iter(pieces.iter().map(event))))
+                .await
+                .events()
+                .into(),
+        );
+        assert!(got.contains("[card number]") && !got.contains("11"), "{pieces:?}: {got}");
+    }
+}
+
+#[tokio::test]
+async fn a_streams_error_that_is_not_json_is_still_an_error() {
+    let (proxy, mut call) = (
+        Proxy::before(&puppet().await, REDACT).await,
+        streaming(streamed(hello()), &[json!({ "task": task("SUBMITTED") })]),
+    );
+    call["params"]["reply"] =
+        format!("{}event: error\ndata: {SAID}\n\n", call["params"]["reply"].as_str().unwrap())
+            .into();
+    let got = proxy.post(call).await;
+    assert!(
+        got.events()[1]["error"]["code"] == -32006 && !got.text.contains("1111"),
+        "{}",
+        got.text
+    );
+}
+
+#[tokio::test]
+async fn a_groups_list_is_guarded_and_not_refused_for_what_it_leaves_out() {
+    let mut task = talkative_task("COMPLETED");
+    task["artifacts"][0]["parts"] = json!([file("application/zip", b"PK")]);
+    let agent = specialist::answering(&["text/plain"], move |call| {
+        let result = if call["method"] == "GetTask" {
+            task.clone()
+        } else {
+            json!({ "task": self::task("WORKING") })
+        };
+        async move { json!({ "result": result }) }
+    });
+    let guards = "guards = [{ policy = 'redact', on = ['reply'], settings.files = 'refuse' }]";
+    let proxy = Proxy::start(&format!(
+        "groups.a.agents = ['m']\n[agents.m]\nurl = {:?}\n{guards}",
+        agent.await.url
+    ))
+    .await;
+    proxy.post(hello()).await.task();
+    let listed = proxy.post(call("ListTasks", json!({}))).await.json["result"]["tasks"][0].take();
+    assert_eq!(words(&listed["history"]) + &words(&listed["status"]), MASKED);
+    proxy
+        .post(call("ListTasks", json!({ "includeArtifacts": true })))
+        .await
+        .assert_error(-32005, "application/zip");
 }

@@ -21,7 +21,8 @@ async fn service() -> (String, Seen) {
     let noted = seen.clone();
     let echo = async move |method: Method, uri: Uri, headers: HeaderMap, body: String| {
         let call = format!("{method} {uri} {body}");
-        let reply = format!("{call} {:?}", headers.get("authorization"));
+        let token = headers.get("authorization").map(|it| it.to_str().unwrap()).unwrap_or_default();
+        let reply = format!("{call} {token} {}", token.replace('/', r"\/"));
         noted.lock().unwrap().push((call, headers));
         reply
     };
@@ -36,7 +37,7 @@ async fn before_service(url: &str, agents: &str, keys: &str) -> Proxy {
     let more = format!(
         "{UNRULY_ROUTES}\n{agents}\n[services.s]\nurl = '{url}/v1/'\ntoken.file = 'token'\n{keys}"
     );
-    let files = [("policies/unruly.wasm", &UNRULY[..]), ("token", b"s3cret-token")];
+    let files = [("policies/unruly.wasm", &UNRULY[..]), ("token", b"s3cret/token")];
     Proxy::start_with(&Agent::text_only().await.config(&more), &files).await
 }
 
@@ -49,11 +50,11 @@ async fn a_service_is_called_once_with_a_token_that_the_policy_never_sees() {
         .await;
     assert_eq!(
         answers[0]["Ok"],
-        json!([200, r#"POST /v1/ask?n=1 {"a":1} Some("Bearer [secret]")"#])
+        json!([200, r#"POST /v1/ask?n=1 {"a":1} Bearer [secret] Bearer [secret]"#])
     );
     let seen = seen.lock().unwrap().clone();
     assert_eq!((seen.len(), &*seen[1].0), (2, "GET /v1/ask "));
-    assert_eq!(seen[0].1["authorization"], "Bearer s3cret-token");
+    assert_eq!(seen[0].1["authorization"], "Bearer s3cret/token");
     assert!(
         seen[0].1.contains_key("modalgate-request-id")
             && !seen[0].1.contains_key("modalgate-shadow")

@@ -330,3 +330,17 @@ async fn a_replay_uses_recorded_counts_and_does_not_guess_others() {
         [0, 0, 3]
     );
 }
+
+#[tokio::test]
+async fn check_warns_of_two_limits_that_would_count_together() {
+    for (name, warns) in [("", true), (", name = 'daily'", false)] {
+        let guards = format!(
+            "guards = [{{ policy = 'rate-limit', settings.limit = 4 }}, {{ policy = 'rate-limit', settings.limit = 9{name} }}]"
+        );
+        let folder = Folder::with(&[("modalgate.toml", &Agent::text_only().await.config(&guards))]);
+        assert_eq!(
+            folder.json("check").await["warnings"].to_string().contains("share their state"),
+            warns
+        );
+    }
+}

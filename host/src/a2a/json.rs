@@ -110,8 +110,12 @@ impl Json {
         Ok(Self::Written(compact.into()))
     }
 
+    /// None for a list or an object with very many values, whose tree would take forty times its text.
     pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&self.clone().into_bytes()).ok()
+        let (is_string, json) = (self.kind() == Some(Kind::String), self.clone().into_bytes());
+        let is_small =
+            is_string || memchr::memchr3_iter(b',', b'[', b'{', &json).nth(MAX_MEMBERS).is_none();
+        serde_json::from_slice(Some(&json).filter(|_| is_small)?).ok()
     }
 
     pub(super) fn kind(&self) -> Option<Kind> {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use bytes::Bytes;
 
 use super::json::{Json, TranslateError};
+use super::media::Modality;
 use super::part::Part;
 use super::protocol::Protocol;
 use super::reply::is_settled;
@@ -16,6 +17,9 @@ use super::translate;
 
 /// About what the index takes for one part, or for one event.
 pub const ENTRY_BYTES: usize = 256;
+
+/// In bytes. A shorter text may start the next one by chance, as tokens do.
+const SHORTEST_DRAFT: usize = 8;
 
 /// A list of parts: the number of its event, and its own number there.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -106,11 +110,9 @@ impl ReplyBuffer {
                 self.end();
                 self.whole.push_back(Vec::from_iter(position));
             }
-            Holder::Artifact { id, appends, is_last } => {
+            // Some agents send chunks without `append`, so only `lastChunk` ends an artifact.
+            Holder::Artifact { id, is_last } => {
                 let mut run = self.artifacts.remove(id).unwrap_or_default();
-                if !appends {
-                    self.whole.push_back(std::mem::take(&mut run));
-                }
                 run.extend(position);
                 if *is_last {
                     self.whole.push_back(run);
@@ -145,16 +147,33 @@ impl ReplyBuffer {
     /// Takes the guards' verdict on that run: what it has become, or none if it stays as it came.
     pub fn settle(&mut self, changed: Option<Run>) {
         let mut changed = changed.map(|run| run.positions.into_iter().zip(run.parts).peekable());
-        for position in self.whole.pop_front().unwrap_or_default() {
+        let run = self.whole.pop_front().unwrap_or_default();
+        for (at, &position) in run.iter().enumerate() {
+            // An earlier draft of the same text may end in the first digits of what has been masked.
+            let is_draft = changed.is_some()
+                && run.get(at + 1).is_some_and(|next| self.is_extended(position, *next));
             let held = self.events.get_mut(&position.event).expect("it waits for this run");
             held.unjudged -= 1;
             let Some(changed) = &mut changed else { continue };
             let parts = std::iter::from_fn(|| changed.next_if(|(at, _)| *at == position));
             let (parts, (list, is_changed)) =
                 (Vec::from_iter(parts.map(|it| it.1)), &mut held.lists[position.list]);
+            let parts = if is_draft { Vec::new() } else { parts };
             *is_changed = !parts.iter().map(|it| &it.json).eq(list.parts.iter().map(|it| &it.json));
             list.parts = parts;
         }
+    }
+
+    /// Whether `next` says all that `earlier` does, and more.
+    fn is_extended(&self, earlier: Position, next: Position) -> bool {
+        let text = |at: Position| match &self.events[&at.event].lists[at.list].0.parts[..] {
+            [only] if only.modality == Modality::Text => only.text(),
+            _ => None,
+        };
+        let earlier = text(earlier).filter(|it| it.len() >= SHORTEST_DRAFT);
+        earlier.is_some_and(|it| {
+            text(next).is_some_and(|next| next.len() > it.len() && next.starts_with(&it))
+        })
     }
 
     /// The judged events at the front, written in `protocol`. With `overtake` also later ones, though

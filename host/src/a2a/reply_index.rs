@@ -32,7 +32,6 @@ const FIELDS: &[&str] = &[
     "state",
     "artifactId",
     "index",
-    "append",
     "lastChunk",
 ];
 
@@ -61,7 +60,7 @@ pub enum Holder {
     AgentMessage,
     UserMessage,
     Error,
-    Artifact { id: String, appends: bool, is_last: bool },
+    Artifact { id: String, is_last: bool },
 }
 
 /// `most` is for all its parts together.
@@ -84,7 +83,6 @@ struct Fields {
     parts: Option<(Range<usize>, Vec<Part>)>,
     is_users: bool,
     id: Option<String>,
-    appends: bool,
     is_last: bool,
     state: Option<&'static str>,
     history: Vec<Entry>,
@@ -143,27 +141,22 @@ impl Reader {
             "" | "content" => Ok(scanner.skip()?),
             "history" => self.read(scanner, key, field.name, &mut own.history),
             "status" => self.read(scanner, key, field.name, &mut own.status),
-            "role" | "state" | "artifactId" | "index" | "append" | "lastChunk" => {
+            "role" | "state" | "artifactId" | "index" | "lastChunk" => {
                 own.note(field.name, &scanner.value()?);
                 Ok(())
             }
             name => self.read(scanner, key, name, &mut own.others),
         })?;
 
-        // In 0.1 the flags are in the artifact, and later beside it.
+        // In 0.1 the flag is in the artifact, and later beside it.
         for entry in &mut own.others {
-            if let Entry::Parts(PartList {
-                holder: Holder::Artifact { appends, is_last, .. },
-                ..
-            }) = entry
-            {
-                (*appends, *is_last) = (*appends || own.appends, *is_last || own.is_last);
+            if let Entry::Parts(PartList { holder: Holder::Artifact { is_last, .. }, .. }) = entry {
+                *is_last |= own.is_last;
             }
         }
-        let Fields { appends, is_last, .. } = own;
         let holder = match key {
             "artifact" | "artifacts" => {
-                Holder::Artifact { id: own.id.unwrap_or("0".into()), appends, is_last }
+                Holder::Artifact { id: own.id.unwrap_or("0".into()), is_last: own.is_last }
             }
             _ if own.is_users => Holder::UserMessage,
             _ => Holder::AgentMessage,
@@ -197,7 +190,6 @@ impl Fields {
         match name {
             "role" => self.is_users = matches!(json, br#""user""# | br#""ROLE_USER""# | b"1"),
             "state" => self.state = reply::state(json),
-            "append" => self.appends = json != b"false",
             "lastChunk" => self.is_last = json == b"true",
             _ if name == "index" && self.id.is_some() => {}
             _ => {

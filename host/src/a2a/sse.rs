@@ -85,6 +85,13 @@ pub fn data(event: &Bytes) -> Option<Bytes> {
     Some(joined.into())
 }
 
+pub fn is_error(event: &[u8]) -> bool {
+    let mut names = event
+        .split(|byte| matches!(byte, b'\r' | b'\n'))
+        .filter_map(|line| line.strip_prefix(b"event:"));
+    names.any(|name| name.trim_ascii() == b"error")
+}
+
 /// `event` in a form that every reader takes alike, with `data` as its data. It keeps comments and
 /// the standard fields. An event that is already so, and has that data, stays as it came.
 ///

@@ -189,15 +189,14 @@ impl Written {
             "configuration": { "acceptedOutputModes": self.accepted_output_modes },
         });
         let message = Message::parse(&params.to_string().into(), Protocol::V1)?;
-        // Each part as the policy gets it, with the number of the written one that it starts at.
-        let (starts, parts): (Vec<_>, _) = match self.stage {
-            Stage::Route => message.parts.iter().cloned().enumerate().unzip(),
-            _ => join::joined(&message.parts)
-                .into_iter()
-                .map(|(range, part)| (range.start, part))
-                .unzip(),
+        // Each part as the policy gets it, with the range of the written ones that it stands for.
+        let (ranges, parts): (Vec<_>, _) = match self.stage {
+            Stage::Route => {
+                message.parts.iter().enumerate().map(|(at, it)| (at..at + 1, it.clone())).unzip()
+            }
+            _ => join::joined(&message.parts).into_iter().unzip(),
         };
-        let message = message.with(parts);
+        let (message, written) = (message.with(parts), message.parts);
         let headers = HeaderMap::try_from(&self.headers).context("`headers`")?;
         let priority = self
             .priority
@@ -215,9 +214,9 @@ impl Written {
         }
         let surroundings = Arc::new(Surroundings {
             transcoders: transcoders.clone(),
-            transcripts: starts
-                .into_iter()
-                .map(|index| &self.parts[index])
+            transcripts: ranges
+                .iter()
+                .map(|range| &self.parts[range.start])
                 .map(|it| it.transcript.clone().map(Ok).or(it.transcript_error.clone().map(Err)))
                 .collect(),
             health: candidates
@@ -251,6 +250,7 @@ impl Written {
             given_calls: Some(Calls::seeded(self.seed).into()),
             ..PolicyInput::default()
         };
+        input.tell_pieces(&ranges, &written);
         Ok(Some((input.into(), surroundings)))
     }
 

@@ -120,6 +120,7 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
             ));
         }
     }
+    warnings.extend(snapshot.twin_guards());
     if snapshot.imports(&["similarity"]) {
         warnings.extend(snapshot.services.embedder.warning().await);
     }

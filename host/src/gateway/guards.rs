@@ -1,8 +1,9 @@
 //! Which guards a call meets at each stage, and in what order.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::route::{Guard, Route};
+use super::route::{BoundPolicy, Guard, Route};
 use super::snapshot::Snapshot;
 use crate::config::Stage;
 
@@ -43,6 +44,23 @@ impl Snapshot {
     pub fn guards_replies(&self, route: &Route) -> bool {
         route.is_guarded
             && route.members.iter().any(|it| self.reply_guards(route, &it.name).next().is_some())
+    }
+
+    /// A sentence for each guard that counts in the same state as an earlier one, before the agent.
+    pub fn twin_guards(&self) -> Vec<String> {
+        let guards = self.guards.iter().chain(self.routes.values().flat_map(|route| &route.guards));
+        let counting = guards
+            .map(|it| &it.policy)
+            .filter(|it| it.at.stage != Stage::Reply && it.version.imports(&["count"]));
+        let mut first = HashMap::new();
+        let twins = counting.filter_map(|BoundPolicy { at, .. }| {
+            Some((first.insert(&at.scope, &at.place).filter(|it| **it != at.place)?, &at.place))
+        });
+        twins
+            .map(|(one, other)| {
+                format!("{one} and {other} share their state; give one a `name` to keep them apart")
+            })
+            .collect()
     }
 
     /// Outside a group, the agent's guards are the route's own.

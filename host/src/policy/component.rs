@@ -7,7 +7,6 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::{Store, Trap, UpdateDeadline};
 
 use super::bindings::modalgate::policy::types;
@@ -15,6 +14,7 @@ use super::bindings::{self, PolicyPre};
 use super::call::Journal;
 use super::guest::Guest;
 use super::input::PolicyInput;
+use super::instances::{Instances, Reserved};
 use super::interface::Interface;
 use super::output::Output;
 use super::plan::{self, Decision};
@@ -27,12 +27,6 @@ use crate::config::{PolicyUse, Stage, unpinned};
 
 /// The first instance also maps the component's memory image, so `validate` gets longer.
 const LEAST_VALIDATE_TIMEOUT: Duration = Duration::from_millis(400);
-
-/// How long a decision waits for an instance, before it is refused as overload.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
-
-/// As a shadow, a policy has these apart from its share of the pool.
-const SHADOW_INSTANCES: u32 = 2;
 
 /// The most that a guest may hand over in one call or one answer.
 const MAX_TRANSFER_BYTES: usize = 64 << 20;
@@ -47,9 +41,7 @@ pub struct Policy {
     pub loaded_at: SystemTime,
     sandbox: Arc<Sandbox>,
     component: PolicyPre<Guest>,
-    /// This policy's share of the pool.
-    instances: Arc<Semaphore>,
-    shadow_instances: Arc<Semaphore>,
+    instances: Instances,
 }
 
 /// Why a policy cannot run with some settings.
@@ -86,8 +78,7 @@ impl Policy {
             sha256,
             origin,
             loaded_at: SystemTime::now(),
-            instances: Semaphore::new(sandbox.instances_per_policy as usize).into(),
-            shadow_instances: Semaphore::new(SHADOW_INSTANCES as usize).into(),
+            instances: Instances::new(sandbox.instances_per_policy as usize),
             sandbox: sandbox.clone(),
         })
     }
@@ -145,7 +136,7 @@ impl Policy {
         let (journal, mut waited, mut waits) = (Journal::default(), Waited::default(), 0);
         loop {
             journal.lock().start_run(input.given_calls.as_deref().filter(|_| waits == 0));
-            let instance = match self.reserve_instance(urgency).await {
+            let instance = match self.instances.reserve(&at.place, urgency).await {
                 Ok(instance) => instance,
                 Err(busy) => return Run::unstarted(busy),
             };
@@ -187,20 +178,6 @@ impl Policy {
         }
     }
 
-    async fn reserve_instance(&self, urgency: Urgency) -> Result<OwnedSemaphorePermit, Failure> {
-        let (instances, count) = match urgency {
-            Urgency::Live => (&self.instances, self.sandbox.instances_per_policy),
-            Urgency::Shadow => (&self.shadow_instances, SHADOW_INSTANCES),
-        };
-        if let Ok(instance) = instances.clone().try_acquire_owned() {
-            return Ok(instance);
-        }
-        let waited =
-            Box::pin(tokio::time::timeout(LONGEST_WAIT, instances.clone().acquire_owned()));
-        let instance = waited.await.ok().and_then(Result::ok);
-        instance.ok_or_else(|| Failure::Busy(format!("all {count} of its instances are in use")))
-    }
-
     /// `function` gives the guest's answer, and the size of its memory.
     async fn call<T: Send + 'static, F: Future<Output = wasmtime::Result<(T, u64)>> + Send>(
         self: &Arc<Self>,
@@ -208,7 +185,7 @@ impl Policy {
         journal: Journal,
         at: &PolicyUse,
         urgency: Urgency,
-        reserved: Option<OwnedSemaphorePermit>,
+        reserved: Option<Reserved>,
         function: impl FnOnce(Store<Guest>, bindings::Policy) -> F + Send + 'static,
     ) -> Run<T> {
         let (output, is_expired) = (Output::default(), Arc::<AtomicBool>::default());

@@ -63,6 +63,9 @@ impl host::Host for Guest {
     }
 
     fn part_metadata(&mut self, part: u32, key: String) -> Result<Option<String>> {
+        if key == "modalgate.pieces" && !self.input.withheld {
+            return Ok(self.input.answers().get(&HostQuery::Pieces(part)).map(Value::to_string));
+        }
         let found =
             self.content(self.input.part(part).and_then(|part| part.metadata(&key)).map(text));
         self.input.of_caller(key, |key| HostQuery::PartMetadata(part, key), found)

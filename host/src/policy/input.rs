@@ -1,6 +1,7 @@
 //! What a policy decides on: the message, and whatever else the host has answered about it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use futures_util::future::BoxFuture;
@@ -136,6 +137,15 @@ impl PolicyInput {
     pub(super) fn is_key_header(&self, name: &str) -> bool {
         let of_candidates = self.candidates.iter().flat_map(|agent| &agent.card.key_headers);
         of_candidates.chain(&self.key_headers).any(|key| key == name)
+    }
+
+    /// Says where the seams are in each part that stands for several. `ranges` are those of `parts`.
+    pub fn tell_pieces(&self, ranges: &[Range<usize>], parts: &[Part]) {
+        for (index, range) in (0..).zip(ranges).filter(|(_, range)| range.len() > 1) {
+            let lengths =
+                parts[range.clone()].iter().map(|part| part.text().unwrap_or_default().len());
+            self.answers().insert(HostQuery::Pieces(index), lengths.collect());
+        }
     }
 
     /// Settles a fact before the policy asks.

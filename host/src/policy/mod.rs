@@ -12,6 +12,7 @@ mod guest;
 mod history;
 mod host;
 mod input;
+mod instances;
 mod interface;
 mod options;
 mod output;

@@ -21,6 +21,8 @@ pub enum HostQuery {
     Load(String),
     /// Whether the transcoder of this name takes the part. Only a refusal is noted.
     Takes(u32, String),
+    /// The lengths of the texts that were joined to make this part.
+    Pieces(u32),
     Fact(Fact),
     /// Its answer is kept in the decision's journal, and not with the others.
     Call(HostCall),
@@ -39,7 +41,11 @@ impl HostQuery {
     /// The text in it that the policy chose.
     pub(super) fn key(&self) -> &str {
         match self {
-            Self::Content(_) | Self::Health(_) | Self::Fact(_) | Self::Call(_) => "",
+            Self::Content(_)
+            | Self::Pieces(_)
+            | Self::Health(_)
+            | Self::Fact(_)
+            | Self::Call(_) => "",
             Self::Metadata(key)
             | Self::PartMetadata(_, key)
             | Self::Header(key)
@@ -48,6 +54,11 @@ impl HostQuery {
             | Self::Load(key)
             | Self::Takes(_, key) => key,
         }
+    }
+
+    /// Whether its answer tells of the message's content, which only capture keeps.
+    pub(super) fn is_content(&self) -> bool {
+        matches!(self, Self::Transcript(..) | Self::Pieces(_))
     }
 
     /// The part that it is about.
@@ -65,7 +76,9 @@ impl HostQuery {
 impl fmt::Display for HostQuery {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Content(part) => write!(formatter, "the content of part {part}"),
+            Self::Content(part) | Self::Pieces(part) => {
+                write!(formatter, "the content of part {part}")
+            }
             Self::Metadata(key) => write!(formatter, "the metadata {:?}", excerpt(key, 80)),
             Self::PartMetadata(part, key) => {
                 write!(formatter, "the metadata {:?} of part {part}", excerpt(key, 80))

@@ -112,9 +112,7 @@ impl Recording {
         let mut calls = input.made_calls.get().cloned();
         calls.iter_mut().filter(|_| captured.is_none()).for_each(|calls| calls.drop_content());
         let answers = input.answers();
-        let kept = answers
-            .iter()
-            .filter(|(query, _)| captured.is_some() || !matches!(query, HostQuery::Transcript(..)));
+        let kept = answers.iter().filter(|(query, _)| captured.is_some() || !query.is_content());
         Some(Self {
             settings: at.settings.clone(),
             stage: at.stage,
@@ -146,7 +144,7 @@ impl Recording {
     pub fn drop_content(&mut self) {
         self.captured = None;
         self.calls.iter_mut().for_each(|calls| calls.drop_content());
-        self.answers.retain(|(query, _)| !matches!(query, HostQuery::Transcript(..)));
+        self.answers.retain(|(query, _)| !query.is_content());
     }
 
     /// The input again, or what it would take that was not kept. `cards` are by digest.

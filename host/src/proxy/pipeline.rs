@@ -24,31 +24,6 @@ use crate::policy::Options;
 use crate::telemetry::Span;
 use crate::upstream::UpstreamResponse;
 
-/// Answers a caller. An error goes in `envelope` until the call shows how it wants to be answered.
-pub async fn serve(request: Inbound, mut envelope: Envelope) -> Response {
-    let mut log = CallLog::new(request.gateway.clone(), Span::of_call(request.request.headers()));
-    let (response, guards) = match run(Source::Caller(request), &mut envelope, &mut log).await {
-        Ok((response, guards)) => (Ok(response), guards),
-        Err(error) => (Err(error), None),
-    };
-
-    // 11. Save what a later call will need, and pass the reply or the error to the caller.
-    respond::respond(response, guards, envelope, log).await
-}
-
-/// Sends a message of the proxy's own, to a specialist or in an evaluation, and gives the answer's text.
-pub fn run_subrequest(
-    subrequest: Subrequest,
-    log: &mut CallLog,
-) -> BoxFuture<'_, Result<String, ProxyError>> {
-    Box::pin(async move {
-        let mut client = TaskClient::default();
-        let source = Source::Proxy(subrequest.into(), &mut client);
-        let (response, guards) = run(source, &mut Envelope::own(), log).await?;
-        client.wait_for_answer(response, guards, log).await
-    })
-}
-
 #[expect(clippy::large_enum_variant, reason = "nearly every call is a caller's")]
 enum Source<'a> {
     Caller(Inbound),
@@ -56,7 +31,8 @@ enum Source<'a> {
     Proxy(Box<Subrequest>, &'a mut TaskClient),
 }
 
-/// Gives the agent's response, and the guards that whatever follows it must pass.
+/// Gives the agent's response, and the guards that whatever follows it must pass. `envelope` is what
+/// goes round the caller's result or error: its protocol, and its JSON-RPC id.
 async fn run(
     source: Source<'_>,
     envelope: &mut Envelope,
@@ -73,7 +49,7 @@ async fn run(
     };
     let context = Arc::new(context);
     log.received(&context, &call);
-    if task_client.is_none() {
+    if context.subrequest.is_none() {
         version::check_served(&context, call.protocol)?;
     }
     let mut guards = Guards::new(&context, &call, run_subrequest)?;
@@ -94,9 +70,10 @@ async fn run(
 
     // 3. Find whose task the call is about, and so which agents it may go to.
     let ownership = ownership::look_up(&context, &call).await?;
-    ownership.complete(&context, &mut call, envelope);
+    ownership.fill_in(&context, &mut call, envelope);
     log.identified(call.protocol);
 
+    // Any policy may add to these: headers for the agent, or an answer in its place, which skips to step 9.
     let mut options = Options::default();
     let (agent, changed_parts) = match &call.message {
         None => (ownership.agents[0].clone(), None),
@@ -108,16 +85,16 @@ async fn run(
                 break 'decided (ownership.agents[0].clone(), None);
             }
 
-            // 5. Take the policy of the message's arm in an experiment, or else the route's own.
-            let (policy, assignment) = assignment::select_policy(&context, log.ids()).await;
+            // 5. Take the route's policy or, in an A/B test, that of the arm which the message is drawn for.
+            let (selected, assignment) = assignment::select_policy(&context, log.ids()).await;
             log.assigned(assignment);
-            guards.follow(&policy);
+            guards.use_transcoders_of(&selected);
 
-            // 6. The policy picks one of those agents, and an action for each part.
+            // 6. The policy makes a plan: one of those agents, and an action for each part.
             let agents = &ownership.agents;
             let policy = PolicyRun::new(
                 &context,
-                policy,
+                selected,
                 Stage::Route,
                 agents,
                 &message,
@@ -138,7 +115,7 @@ async fn run(
 
     // 9. Send the call in the agent's protocol, unless a plan has answered in its place. A plain reply
     //    is read whole; a stream is only opened.
-    let mut reply_guards = guards.on_reply(&agent, &mut call);
+    let mut reply_guards = guards.prepare_for_reply(&agent, &mut call);
     let mut response = if let Some(parts) = options.answer {
         log.answering();
         let answer = UpstreamResponse::answer(&agent, &call, envelope, &parts);
@@ -172,4 +149,29 @@ async fn run(
         Box::pin(guards.judge(&mut response, log)).await?;
     }
     Ok((response, reply_guards))
+}
+
+/// Answers a caller. An error goes in `envelope` until the call shows how it wants to be answered.
+pub async fn serve(request: Inbound, mut envelope: Envelope) -> Response {
+    let mut log = CallLog::new(request.gateway.clone(), Span::of_call(request.request.headers()));
+    let (response, guards) = match run(Source::Caller(request), &mut envelope, &mut log).await {
+        Ok((response, guards)) => (Ok(response), guards),
+        Err(error) => (Err(error), None),
+    };
+
+    // 11. Save what a later call will need, and pass the reply or the error to the caller.
+    respond::respond(response, guards, envelope, log).await
+}
+
+/// Sends a message of the proxy's own, to a specialist or in an evaluation, and gives the answer's text.
+pub fn run_subrequest(
+    subrequest: Subrequest,
+    log: &mut CallLog,
+) -> BoxFuture<'_, Result<String, ProxyError>> {
+    Box::pin(async move {
+        let mut client = TaskClient::default();
+        let source = Source::Proxy(subrequest.into(), &mut client);
+        let (response, guards) = run(source, &mut Envelope::own(), log).await?;
+        client.wait_for_answer(response, guards, log).await
+    })
 }

@@ -119,12 +119,23 @@ pub(super) async fn exchange(
     tokio::time::timeout(patience, exchange).await.unwrap_or_else(|_| Err(late()))
 }
 
-/// Servers quote a token that they refuse, and some echo every header.
+/// Servers quote a token that they refuse, and some echo every header, in JSON or in a URL.
 pub(super) fn without_secrets<'a>(
     reply: &[u8],
     secrets: impl Iterator<Item = &'a Secret>,
 ) -> String {
-    secrets.fold(String::from_utf8_lossy(reply).into_owned(), |text, secret| {
-        text.replace(secret.expose(), "[secret]")
-    })
+    // What stands before a space is a scheme, such as `Token`.
+    let secrets = secrets.filter_map(|secret| secret.expose().rsplit(' ').next());
+    let spellings = secrets.flat_map(|secret| {
+        let encoded = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        [
+            secret.to_owned(),
+            secret.replace('/', r"\/"),
+            secret.replace('=', r"\u003d"),
+            secret.replace('+', r"\u002B"),
+            encoded,
+        ]
+    });
+    spellings
+        .fold(String::from_utf8_lossy(reply).into_owned(), |text, it| text.replace(&it, "[secret]"))
 }

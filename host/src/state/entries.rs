@@ -12,7 +12,7 @@ pub(super) const SECOND: i64 = 1_000_000;
 /// About what the maps take for an entry, beside its text.
 const ENTRY_BYTES: usize = 192;
 
-/// The least time for which a forgotten key is remembered, so that other replicas forget it too.
+/// How long a forgotten key is remembered, so that other replicas forget it too.
 const TOMBSTONE: i64 = 10 * SECOND;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -80,14 +80,21 @@ impl Entries {
         limit: usize,
     ) -> Result<(), Full> {
         let key = Key { name: name.into(), seconds: 0 };
-        let (changed, expires) = self.map.get(&key).map_or((0, 0), |it| (it.changed, it.expires));
-        let expires = match &value {
-            Some((_, seconds)) => now + i64::from(*seconds) * SECOND,
-            None => expires.max(now + TOMBSTONE),
-        };
-        let value = value.map(|(value, _)| value);
-        let entry = Entry { value, changed: now.max(changed + 1), expires, ..Entry::default() };
-        self.put(key.clone(), entry, now, limit)?;
+        let changed = now.max(self.map.get(&key).map_or(0, |it| it.changed + 1));
+        let (value, lasts) = value.map_or((None, TOMBSTONE), |(value, seconds)| {
+            (Some(value), i64::from(seconds) * SECOND)
+        });
+        let is_forgetting = value.is_none();
+        match self.put(
+            key.clone(),
+            Entry { value, changed, expires: now + lasts, ..Entry::default() },
+            now,
+            limit,
+        ) {
+            // It needs room only if there is nothing here to forget.
+            Err(Full) if is_forgetting => return Ok(()),
+            put => put?,
+        }
         self.unsaved.insert(key);
         Ok(())
     }
@@ -198,7 +205,10 @@ impl Entries {
     }
 
     pub fn purge(&mut self, now: i64) {
-        self.retain(|_, entry| entry.expires > now);
+        // An unsaved value stays, since it has yet to replace the one that the store holds.
+        let unsaved = std::mem::take(&mut self.unsaved);
+        self.retain(|key, entry| entry.expires > now || key.seconds == 0 && unsaved.contains(key));
+        self.unsaved = unsaved.into_iter().filter(|key| self.map.contains_key(key)).collect();
         self.purged_at = now;
     }
 
@@ -264,13 +274,19 @@ mod tests {
     }
 
     #[test]
-    fn expired_entries_make_room() {
+    fn expired_and_forgotten_entries_make_room_once_they_are_saved() {
         let (mut entries, limit) = (Entries::default(), ENTRY_BYTES + 10);
-        let mut set =
-            |name, now| entries.set(name, Some(("value".into(), 5)), now * SECOND, limit).is_ok();
-        assert_eq!(
-            [set("a", 10), set("b", 11), set("a", 12), set("b", 16), set("b", 18)],
-            [true, false, true, false, true]
+        let mut set = |name, seconds: Option<u32>, now, saves: bool| {
+            let is_kept = entries
+                .set(name, seconds.map(|it| ("value".into(), it)), now * SECOND, limit)
+                .is_ok();
+            saves.then(|| entries.take_changes(1));
+            is_kept
+        };
+        assert!(set("a", Some(5), 10, false) && set("unknown", None, 11, false));
+        assert!(!set("b", Some(u32::MAX), 20, true) && set("b", Some(u32::MAX), 22, true));
+        assert!(
+            set("b", None, 23, true) && !set("c", Some(5), 25, true) && set("c", Some(5), 34, true)
         );
     }
 

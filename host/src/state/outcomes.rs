@@ -1,6 +1,6 @@
 //! The latest values of each metric, for the messages with each label.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,6 +17,9 @@ const MAX_METRICS: usize = 256;
 
 /// About what the maps take for a series, with its label at its longest.
 const SERIES_BYTES: usize = 640;
+
+/// With its subject's place in the set of them.
+const POINT_BYTES: usize = size_of::<Point>() + 16;
 
 #[derive(Debug, Clone)]
 pub struct Observation {
@@ -41,6 +44,8 @@ pub(super) struct Outcomes {
     series: BTreeMap<String, BTreeMap<String, VecDeque<Point>>>,
     /// The metric and label of each series that has an unsaved point.
     unsaved: BTreeSet<(String, String)>,
+    /// Of all the points, so that only a repeat has to search them.
+    subjects: HashSet<i64>,
     pub bytes: usize,
 }
 
@@ -75,23 +80,23 @@ impl Outcomes {
         limit: usize,
     ) -> Result<(), Full> {
         let known = self.series.get(&name).and_then(|labels| labels.get(&label));
-        let growth = known.map_or(SERIES_BYTES + size_of::<Point>(), |it| {
-            size_of::<Point>() * usize::from(it.len() < LATEST)
-        });
+        let growth = known
+            .map_or(SERIES_BYTES + POINT_BYTES, |it| POINT_BYTES * usize::from(it.len() < LATEST));
         if growth > 0 && self.bytes + growth > limit {
             return Err(Full);
         }
         let labels = self.series.entry(name.clone()).or_default();
         // Feedback on a conversation moves to the label of its latest message.
-        let may_move = !metric::BUILT_IN.contains(&name.as_str());
-        for (_, series) in labels.iter_mut().filter(|(other, _)| may_move || **other == label) {
-            match series.iter().position(|point| point.subject == subject) {
-                Some(earlier) if series[earlier].at > at => return Ok(()),
-                Some(earlier) => {
-                    self.bytes -= series.remove(earlier).map_or(0, |it| size_of_val(&it))
-                }
-                None => {}
+        if !self.subjects.insert(subject)
+            && let Some((earlier, series)) = labels
+                .values_mut()
+                .find_map(|it| Some((it.iter().position(|point| point.subject == subject)?, it)))
+        {
+            if series[earlier].at > at {
+                return Ok(());
             }
+            series.remove(earlier);
+            self.bytes -= POINT_BYTES;
         }
         let series = labels.entry(label.clone()).or_insert_with(|| {
             self.bytes += SERIES_BYTES;
@@ -101,9 +106,9 @@ impl Outcomes {
             series.partition_point(|point| point.at <= at),
             Point { subject, at, value, is_unsaved },
         );
-        match series.len() > LATEST {
-            true => _ = series.pop_front(),
-            false => self.bytes += size_of::<Point>(),
+        match (series.len() > LATEST).then(|| series.pop_front()).flatten() {
+            Some(oldest) => _ = self.subjects.remove(&oldest.subject),
+            None => self.bytes += POINT_BYTES,
         }
         self.unsaved.extend(is_unsaved.then_some((name, label)));
         Ok(())
@@ -150,9 +155,11 @@ impl Outcomes {
         self.series.retain(|_, labels| {
             let was_empty = labels.is_empty();
             labels.retain(|_, series| {
-                series.drain(..series.partition_point(|point| point.at < oldest));
-                self.bytes += usize::from(!series.is_empty()) * SERIES_BYTES
-                    + series.len() * size_of::<Point>();
+                for old in series.drain(..series.partition_point(|point| point.at < oldest)) {
+                    self.subjects.remove(&old.subject);
+                }
+                self.bytes +=
+                    usize::from(!series.is_empty()) * SERIES_BYTES + series.len() * POINT_BYTES;
                 !series.is_empty()
             });
             was_empty || !labels.is_empty()

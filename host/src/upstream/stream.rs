@@ -19,7 +19,7 @@ use crate::a2a::sse::{self, Events};
 use crate::a2a::translate::Translator;
 use crate::config::Limits;
 use crate::net::body::cause;
-use crate::net::buffer::Share;
+use crate::net::buffer::{self, Share};
 use crate::net::client::PooledBody;
 use crate::net::offload;
 
@@ -58,7 +58,7 @@ impl EventStream {
         Self {
             translator: Some(translator),
             answered: !opening.is_empty(),
-            ready: opening.into(),
+            ready: opening.into_iter().map(buffer::counted).collect(),
             ..self
         }
     }
@@ -83,7 +83,9 @@ impl EventStream {
             let source = self.source.take().expect("it was just read");
             match self.read(&source, event, &mut observe)? {
                 true => self.source = Some(source),
-                false => self.ready.extend(self.translator.as_mut().and_then(Translator::closing)),
+                false => self.ready.extend(
+                    self.translator.as_mut().and_then(Translator::closing).map(buffer::counted),
+                ),
             }
         }
         Ok(self.ready.pop_front())
@@ -130,11 +132,10 @@ impl EventStream {
         }
         match (&mut self.translator, data.filter(|data| !data.trim_ascii().is_empty())) {
             (Some(translator), Some(data)) => {
-                self.ready.extend(
-                    translator
-                        .event(&data)
-                        .map_err(|error| UpstreamError::in_reply(error, &data))?,
-                );
+                let events = translator
+                    .event(&data)
+                    .map_err(|error| UpstreamError::in_reply(error, &data))?;
+                self.ready.extend(events.into_iter().map(buffer::counted));
                 Ok(!translator.is_over())
             }
             _ => {

@@ -87,7 +87,8 @@ impl Guest for RateLimit {
             Unit::Bytes => ("bytes", request.parts.iter().filter_map(|part| part.size).sum()),
         };
         let spender = settings.spender(&request).map(|it| format!("={it}")).unwrap_or_default();
-        let key = format!("{unit} {}{spender}", settings.per);
+        let way = if host::current_stage() == Stage::Reply { "reply " } else { "" };
+        let key = format!("{way}{unit} {}{spender}", settings.per);
         let counted = host::count(&key, amount as f64, seconds);
         let reset =
             u64::from(seconds) - wasip2::clocks::wall_clock::now().seconds % u64::from(seconds);
@@ -107,6 +108,7 @@ impl Guest for RateLimit {
             }
             Err(why) => format!("it cannot be counted: {why}"),
         };
+        host::set_reply_header("ratelimit-remaining", "0");
         host::set_reply_header("retry-after", &reset.to_string());
         Decision::Reject(Refusal { kind: RefusalKind::Overloaded, message })
     }

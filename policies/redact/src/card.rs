@@ -10,20 +10,13 @@ const LENGTHS: RangeInclusive<usize> = 13..=19;
 /// A number with its expiry date and security code.
 const MAX_DETAILS: usize = 27;
 
-pub fn find(text: &str, run: &[Group], label: &Labels<'_>) -> Vec<Range<usize>> {
+pub fn find(text: &str, run: &[Group], seams: &[usize], label: &Labels<'_>) -> Vec<Range<usize>> {
     if numbers::length(run) < 12 {
         return Vec::new();
     }
-    // As cards print it, a number is known wherever it stands.
-    let printed = candidates(run).filter(|at| match &run[at.clone()] {
-        [only] => at.start == 0 || numbers::gap(text, &run[at.start - 1], only) != ".",
-        [rest @ .., _] => rest.iter().all(|group| matches!(group.digits.len(), 4 | 6 | 8)),
-        [] => false,
-    });
-    let mut found = valid(run, printed);
-    found.extend(
-        run.windows(4).filter(|groups| has_run_into_another(text, groups)).map(numbers::span),
-    );
+    // As cards print it, a number is known wherever it stands, even if the next piece of text runs into it.
+    let cut = numbers::cut_at(text, run, seams);
+    let mut found = valid(&cut, candidates(&cut).filter(|at| is_printed(text, &cut, at.clone())));
     for stretch in numbers::without_dates_and_amounts(text, run) {
         let span = numbers::span(stretch);
         if !found.iter().any(|it| it.start < span.end && span.start < it.end) {
@@ -33,15 +26,20 @@ pub fn find(text: &str, run: &[Group], label: &Labels<'_>) -> Vec<Range<usize>> 
     found
 }
 
-/// Text parts are joined with nothing between them, so a number's first or last group may have grown.
-fn has_run_into_another(text: &str, groups: &[Group]) -> bool {
-    let lengths = [0, 1, 2, 3].map(|at| groups[at].digits.len());
-    let is_even =
-        groups.windows(2).all(|it| matches!(numbers::gap(text, &it[0], &it[1]), " " | "-"));
-    is_even && matches!(lengths, [5..20, 4, 4, 4..20] | [4, 4, 4, 5..20]) && {
-        let digits = &numbers::digits(groups)[lengths[0] - 4..][..16];
-        is_issued(digits) && passes_luhn(digits)
-    }
+/// Whether the groups `at` have the form of a card's, and are not just some of a list of figures.
+fn is_printed(text: &str, run: &[Group], at: Range<usize>) -> bool {
+    let gap = |next: usize| numbers::gap(text, &run[next - 1], &run[next]);
+    let blocks =
+        Vec::from_iter(run[at.clone()].chunk_by(|one, next| one.span.end == next.span.start));
+    let [first, .., _] = &blocks[..] else { return at.start == 0 || gap(at.start) != "." };
+    let is_edge = |edge: usize, outside: Option<&Group>| {
+        outside
+            .is_none_or(|group| group.digits.len() != 4 || gap(edge) != gap(at.start + first.len()))
+    };
+    let edges = [is_edge(at.start, run[..at.start].last()), is_edge(at.end, run.get(at.end))];
+    blocks[..blocks.len() - 1].iter().all(|block| matches!(numbers::length(block), 4 | 6 | 8))
+        && (edges == [true; 2]
+            || edges.contains(&true) && numbers::length(&run[..run.len().min(33)]) <= 32)
 }
 
 fn in_any_groups(text: &str, run: &[Group], label: Option<Label>) -> Vec<Range<usize>> {

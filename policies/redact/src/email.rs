@@ -7,7 +7,11 @@ const MAX_SIDE: usize = 255;
 
 pub fn find(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    for (at, sign) in text.match_indices('@').chain(text.match_indices(" at ")) {
+    // A search for one character is several times as quick as one for a string.
+    let spoken = text
+        .match_indices('a')
+        .filter(|(at, _)| text[..*at].ends_with(' ') && text[*at..].starts_with("at "));
+    for (at, sign) in text.match_indices('@').chain(spoken.map(|(at, _)| (at - 1, " at "))) {
         let (before, after) = (&text[..at], &text[at + sign.len()..]);
         let before = &before[before.ceil_char_boundary(at.saturating_sub(MAX_SIDE))..];
         let Some(domain) = domain(&after[..after.floor_char_boundary(MAX_SIDE)], sign != "@")
@@ -62,5 +66,7 @@ fn domain(text: &str, is_spoken: bool) -> Option<&str> {
             _ => break,
         }
     }
+    // As in `icon@2x.png`.
     domain
+        .filter(|it| ![".gif", ".jpg", ".png", ".svg", ".webp"].iter().any(|end| it.ends_with(end)))
 }

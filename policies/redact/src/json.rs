@@ -15,7 +15,7 @@ pub fn mask(json: &str, masker: &mut Masker) -> Option<String> {
             number => number.to_owned(),
         };
         let is_key = json[end..].trim_start().starts_with(':');
-        if let Some(text) = masker.mask(&text, if is_key { "" } else { &key }) {
+        if let Some(text) = masker.mask(&text, if is_key { "" } else { &key }, &[]) {
             masked.extend([&json[copied..start], &serde_json::Value::from(text).to_string()]);
             copied = end;
         }

@@ -34,7 +34,7 @@ impl Label {
         None
     }
 
-    /// A key such as `cardNumber` or `order_id` goes by its last word that says anything.
+    /// A key such as `cardNumber` or `order_id` goes by its last word but "number".
     pub fn of_key(key: &str) -> Option<Self> {
         let key = &key[key.ceil_char_boundary(key.len().saturating_sub(REACH))..];
         let (mut words, mut was_lower) = (String::new(), false);
@@ -43,7 +43,10 @@ impl Label {
             words.push(letter.to_ascii_lowercase());
             was_lower = letter.is_ascii_lowercase();
         }
-        words.rsplit(|it: char| !it.is_alphabetic()).find_map(Self::of_word)
+        let mut words = words.rsplit(|it: char| !it.is_alphabetic());
+        Self::of_word(
+            words.find(|it| !matches!(*it, "" | "number" | "numbers" | "no" | "num" | "nr"))?,
+        )
     }
 
     fn of_word(word: &str) -> Option<Self> {

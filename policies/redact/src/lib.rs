@@ -76,7 +76,9 @@ fn action(
 ) -> Result<Action, String> {
     let text = || host::text(index).expect("text and data parts have text");
     Ok(match (part.modality, files) {
-        (Modality::Text, _) => masker.mask(&text(), "").map_or(Action::Native, Action::Replace),
+        (Modality::Text, _) => {
+            masker.mask(&text(), "", &seams(index)).map_or(Action::Native, Action::Replace)
+        }
         (Modality::Data, _) => json::mask(&text(), masker).map_or(Action::Native, |data| {
             let media_type = serde_json::Value::from(&*part.media_type);
             Action::Rewrite(format!(r#"[{{"data":{data},"mediaType":{media_type}}}]"#))
@@ -88,7 +90,18 @@ fn action(
             let text = host::transcript(index, None).map_err(|why| {
                 format!("part {index} cannot be checked for personal data: {why}")
             })?;
-            Action::Replace(masker.mask(&text, "").unwrap_or(text))
+            Action::Replace(masker.mask(&text, "", &[]).unwrap_or(text))
         }
     })
+}
+
+/// Where the pieces of a joined text meet.
+fn seams(part: u32) -> Vec<usize> {
+    let lengths = host::part_metadata(part, "modalgate.pieces")
+        .and_then(|it| serde_json::from_str::<Vec<usize>>(&it).ok());
+    let ends = lengths.into_iter().flatten().filter(|length| *length > 0).scan(0, |end, length| {
+        *end += length;
+        Some(*end)
+    });
+    ends.collect()
 }

@@ -24,6 +24,9 @@ pub enum Kind {
 const MASKS: [&str; 5] =
     ["[card number]", "[e-mail address]", "[IBAN]", "[phone number]", "[redacted]"];
 
+/// In bytes. A shorter piece is a token, and means nothing alone.
+const SHORTEST: usize = 6;
+
 impl Kind {
     pub fn all() -> Vec<Self> {
         vec![Self::Card, Self::Email, Self::Iban, Self::Phone]
@@ -42,8 +45,28 @@ impl Masker {
     }
 
     /// None if there is nothing to mask. `key` is the text's key, where it is a value in JSON.
-    pub fn mask(&mut self, text: &str, key: &str) -> Option<String> {
-        let mut found = self.find(text, key);
+    /// `seams` are where its pieces end: each may be the middle of a word, or the end of a message.
+    pub fn mask(&mut self, text: &str, key: &str, seams: &[usize]) -> Option<String> {
+        let mut found = self.find(text, key, seams);
+        let is_edge = |at: &usize| {
+            let (last, next) = (text[..*at].chars().next_back(), text[*at..].chars().next());
+            last.zip(next).is_none_or(|(last, next)| {
+                last.is_alphabetic() && !next.is_lowercase()
+                    || last.is_numeric() && next.is_alphabetic()
+            })
+        };
+        for ends in [seams.to_vec(), seams.iter().copied().filter(is_edge).collect()] {
+            let mut start = 0;
+            for end in ends {
+                if (SHORTEST..text.len()).contains(&(end - start)) {
+                    let alone = self.find(&text[start..end], key, &[]).into_iter();
+                    found.extend(
+                        alone.map(|(span, kind)| (start + span.start..start + span.end, kind)),
+                    );
+                }
+                start = end;
+            }
+        }
         found.sort_by_key(|(span, _)| (span.start, Reverse(span.end)));
         let (mut masked, mut copied) = (String::new(), 0);
         for (span, kind) in found {
@@ -57,7 +80,7 @@ impl Masker {
         (copied > 0).then(|| masked + &text[copied..])
     }
 
-    fn find(&self, text: &str, key: &str) -> Vec<(Range<usize>, Kind)> {
+    fn find(&self, text: &str, key: &str, seams: &[usize]) -> Vec<(Range<usize>, Kind)> {
         let mut found = Vec::new();
         let mut add = |kind: Kind, find: &dyn Fn() -> Vec<Range<usize>>| {
             if kind == Kind::Pattern || self.kinds.contains(&kind) {
@@ -68,7 +91,7 @@ impl Masker {
         add(Kind::Email, &|| email::find(text));
         numbers::each_run(text, |run| {
             add(Kind::Iban, &|| iban::find(text, run, &label));
-            add(Kind::Card, &|| card::find(text, run, &label));
+            add(Kind::Card, &|| card::find(text, run, seams, &label));
             add(Kind::Phone, &|| phone::find(text, run, &label));
         });
         for pattern in &self.patterns {

@@ -45,13 +45,38 @@ pub fn are_tied(text: &str, one: &Group, next: &Group) -> bool {
     matches!(gap(text, one, next), "-" | "." | "," | "/" | "_")
 }
 
+/// `run` with its typed groups cut in two at each of the `seams` that lies within one.
+pub fn cut_at(text: &str, run: &[Group], seams: &[usize]) -> Vec<Group> {
+    let mut cut = Vec::with_capacity(run.len());
+    for Group { span, digits, is_spelled } in run {
+        let within = seams[seams.partition_point(|at| *at <= span.start)..]
+            .iter()
+            .take_while(|at| **at < span.end && !is_spelled);
+        let (mut start, mut rest) = (span.start, &digits[..]);
+        for &end in within {
+            let taken;
+            (taken, rest) = rest.split_at(text[start..end].chars().count());
+            cut.push(Group { span: start..end, digits: taken.into(), is_spelled: false });
+            start = end;
+        }
+        cut.push(Group { span: start..span.end, digits: rest.into(), is_spelled: *is_spelled });
+    }
+    cut
+}
+
 /// Calls `found` with each run of groups that only separators keep apart.
 pub fn each_run(text: &str, mut found: impl FnMut(&[Group])) {
     // `joint` is where the gap after the run begins, and `repeat` is a "double" or a "triple".
     let (mut run, mut joint, mut repeat) = (Vec::<Group>::new(), 0, None);
-    for span in words(text) {
+    let mut end = 0;
+    while let Some(span) = next_word(
+        text,
+        if run.is_empty() && repeat.is_none() { next_start(text, end) } else { end },
+    ) {
+        end = span.end;
         let (word, gap) = (&text[span.clone()], &text[joint..span.start]);
-        let read = read(word);
+        let is_pause = matches!(word, "and" | "then") && run.last().is_some_and(Group::is_dictated);
+        let read = if is_pause { Some(Word::Filler) } else { read(word) };
         if (!run.is_empty() || repeat.is_some()) && (read.is_none() || !is_separator(gap)) {
             if !run.is_empty() {
                 found(&run);
@@ -134,6 +159,10 @@ fn is_date(text: &str, tied: &[Group]) -> bool {
 fn is_amount(text: &str, tied: &[Group]) -> bool {
     let [.., whole, fraction] = tied else { return false };
     let point = gap(text, whole, fraction);
+    if point == "," && tied[0].digits.len() <= 3 && tied[1..].iter().all(|it| it.digits.len() == 3)
+    {
+        return true;
+    }
     (point == "." && whole.digits.len() != fraction.digits.len() || fraction.digits.len() == 2)
         && matches!(point, "." | ",")
         && length(tied) - fraction.digits.len() < 13
@@ -199,23 +228,57 @@ pub fn read(word: &str) -> Option<Word> {
 
 /// Where each run of ASCII letters lies, and each run of digits.
 pub fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let (bytes, mut end) = (text.as_bytes(), 0);
-    std::iter::from_fn(move || {
-        loop {
-            let start = end
-                + bytes[end..].iter().position(|it| it.is_ascii_alphanumeric() || *it >= 0xc0)?;
-            let rest = &text[start..];
-            let length = match bytes[start].is_ascii_alphabetic() {
-                true => rest.bytes().position(|it| !it.is_ascii_alphabetic()),
-                false => rest.find(|it| digit(it).is_none()),
-            };
-            let length = length.unwrap_or(rest.len());
-            end = start + length.max(1);
-            if length > 0 {
-                return Some(start..end);
-            }
+    std::iter::successors(next_word(text, 0), |last| next_word(text, last.end))
+}
+
+fn next_word(text: &str, mut from: usize) -> Option<Range<usize>> {
+    let bytes = text.as_bytes();
+    loop {
+        let start =
+            from + bytes[from..].iter().position(|it| it.is_ascii_alphanumeric() || *it >= 0xc0)?;
+        let rest = &text[start..];
+        let length = match bytes[start].is_ascii_alphabetic() {
+            true => rest.bytes().position(|it| !it.is_ascii_alphabetic()),
+            false => rest.find(|it| digit(it).is_none()),
+        };
+        match length.unwrap_or(rest.len()) {
+            0 => from = start + 1,
+            length => return Some(start..start + length),
         }
-    })
+    }
+}
+
+/// Skips to the first place at which a number could start. Most of a text is passed over here.
+fn next_start(text: &str, from: usize) -> usize {
+    /// For each first letter, a bit for each second one that a number's word has. A lone "o" has bit 0.
+    const SECOND: [u32; 32] = {
+        let (pairs, mut table, mut at) =
+            (b"do ei el fi fo ni no o` oh on qu se si te th tr tw ze ", [0; 32], 0);
+        while at < pairs.len() {
+            table[pairs[at] as usize % 32] |= 1 << (pairs[at + 1] % 32);
+            at += 3;
+        }
+        table
+    };
+    let (bytes, mut at) = (text.as_bytes(), from);
+    let letter =
+        |at: usize| bytes.get(at).filter(|it| it.is_ascii_alphabetic()).map_or(0, |it| it % 32);
+    while let Some(&byte) = bytes.get(at) {
+        if byte.is_ascii_alphabetic() {
+            if SECOND[usize::from(byte % 32)] >> letter(at + 1) & 1 == 1 {
+                break;
+            }
+            at += 1;
+            while bytes.get(at).is_some_and(u8::is_ascii_alphabetic) {
+                at += 1;
+            }
+        } else if byte.is_ascii_digit() || byte >= 0xc0 {
+            break;
+        } else {
+            at += 1;
+        }
+    }
+    at
 }
 
 /// In ASCII, full width, Arabic, Persian or Devanagari.
@@ -234,7 +297,10 @@ pub fn digit(letter: char) -> Option<u8> {
 pub fn is_separator(gap: &str) -> bool {
     let separates = |it: char| {
         it.is_whitespace()
-            || matches!(it, '-' | '.' | ',' | '/' | '_' | '(' | ')' | '*' | '·' | '…' | '−' | '－')
+            || matches!(
+                it,
+                '-' | '.' | ',' | '/' | '_' | '|' | '(' | ')' | '*' | '·' | '…' | '−' | '－'
+            )
             || matches!(it, '\u{ad}' | '\u{200b}'..='\u{2015}' | '\u{2060}' | '\u{feff}')
     };
     gap.chars().nth(MAX_GAP).is_none() && gap.chars().all(separates)

@@ -49,6 +49,8 @@ fn in_number(text: &str, number: &[Group], label: Option<Label>) -> Vec<Range<us
     }
     let digits = numbers::digits(number);
     let is_whole = match (&digits[..], digits.len()) {
+        // A ZIP+4 code
+        (_, 9) if number.len() == 2 && number[0].digits.len() == 5 && label.is_none() => false,
         (_, 7..=MAX_DIGITS) if label == Some(Label::Phone) => true,
         ([0, 0, 1..10, ..], 11..=17) | ([0, 1..10, ..], 9..=12) if number.len() > 1 => true,
         ([0, 1..10, ..], 10 | 11) => true,

@@ -74,12 +74,21 @@ pub async fn answer(
         && let Some(found) = found.next().await
     {
         scanned += 1;
-        let (mut response, guards) = found?;
+        let (response, guards) = found?;
+        // Filtered first, so that no guard refuses the list over something that it will not show.
+        let mut response = match open(response, envelope)? {
+            Found::Task(task) => match wanted.shown(task) {
+                Some(task) => UpstreamResponse::own(envelope, task.into()),
+                None => continue,
+            },
+            Found::Forgotten => continue,
+            Found::Refused(response) => *response,
+        };
         if let Some(mut guards) = guards {
             guards.judge(&mut response, log).await?;
         }
         match open(response, envelope)? {
-            Found::Task(task) => tasks.extend(wanted.shown(task).map(Json::from)),
+            Found::Task(task) => tasks.push(task.into()),
             Found::Forgotten => {}
             Found::Refused(response) => return Ok(*response),
         }
@@ -114,7 +123,7 @@ async fn get(
         Protocol::Rest => Call::of_params(Method::Get, params.to_string().into(), 0)?,
         _ => Call::compose(envelope, Method::Get, params.into())?,
     };
-    let guards = guards.on_reply(agent, &mut call);
+    let guards = guards.prepare_for_reply(agent, &mut call);
     let mut request = context.request_to(agent.clone(), call.protocol)?;
     request.trace(span);
     let prepared = request.prepare(&call, envelope, &row.ids, None)?;

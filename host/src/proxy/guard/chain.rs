@@ -102,6 +102,7 @@ impl Chain {
             log,
             self.run_subrequest,
         )?;
+        run.input.tell_pieces(&ranges, parts);
         if guard.config.capture {
             run.input.query_env();
         }

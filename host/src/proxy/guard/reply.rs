@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::chain::Chain;
 use crate::a2a::call::{Call, without_mark};
+use crate::a2a::error::Invalid;
 use crate::a2a::message::Message;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::reply_buffer::{ENTRY_BYTES, Event, ReplyBuffer};
@@ -114,6 +115,12 @@ impl ReplyGuards {
             Some(data) if is_json(&data) => {
                 let entries = self.index(&data).map_err(withheld)?;
                 self.buffer.push(event, data, entries);
+            }
+            Some(_) if sse::is_error(&event) => {
+                let unreadable = Invalid::Params(
+                    "the agent ended its stream with an error that is not JSON".into(),
+                );
+                return Err(withheld(ProxyError::AmbiguousReply(unreadable)));
             }
             // Other data is no part of A2A, and no guard could judge it.
             _ => return Ok(vec![sse::rewritten(&event, None)]),

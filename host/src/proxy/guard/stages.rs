@@ -59,7 +59,7 @@ impl<'a> Guards<'a> {
     }
 
     /// Later guards use this policy's transcoders.
-    pub fn follow(&mut self, policy: &SelectedPolicy) {
+    pub fn use_transcoders_of(&mut self, policy: &SelectedPolicy) {
         self.policy = self.context.route.is_guarded.then(|| policy.clone());
     }
 
@@ -91,7 +91,11 @@ impl<'a> Guards<'a> {
     }
 
     /// The guards for what `agent` will say to `call`, which is changed to ask for all that they must see.
-    pub fn on_reply(&self, agent: &Arc<Agent>, call: &mut Call) -> Option<Box<ReplyGuards>> {
+    pub fn prepare_for_reply(
+        &self,
+        agent: &Arc<Agent>,
+        call: &mut Call,
+    ) -> Option<Box<ReplyGuards>> {
         let RequestContext { snapshot, route, .. } = &**self.context;
         let guards = route.is_guarded.then(|| snapshot.reply_guards(route, &agent.name))?;
         let chain = self.chain(guards, std::slice::from_ref(agent))?;

@@ -116,7 +116,7 @@ impl Ownership {
 
     /// Adds what only its task could tell of a call: whether it is 0.1 or 0.3, and a 0.1 caller's
     /// name for the context, and whether a message continues that task.
-    pub fn complete(&self, context: &RequestContext, call: &mut Call, envelope: &mut Envelope) {
+    pub fn fill_in(&self, context: &RequestContext, call: &mut Call, envelope: &mut Envelope) {
         (call.protocol, envelope.protocol) = (self.protocol, self.protocol);
         if call.ids.context.is_none() {
             call.ids.context = self.task.as_ref().and_then(|task| task.session.clone());
