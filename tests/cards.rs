@@ -214,3 +214,104 @@ async fn a_call_to_an_agent_with_no_card_tries_for_it_once() {
     // Retries in the background add one every 5 s; two tries a call would make 40.
     assert!(published.fetches() - before < 35);
 }
+
+#[tokio::test]
+async fn each_client_gets_the_card_in_a_form_that_it_reads() {
+    let mut card = at_rpc(&["text"]).unwrap();
+    let scheme = json!({ "httpAuthSecurityScheme": { "scheme": "Bearer" } });
+    let requirement = |scopes: Value| json!([{ "schemes": { "token": scopes } }]);
+    let (listed, bare) = (requirement(json!({ "list": ["read"] })), requirement(json!(["read"])));
+    card["securitySchemes"] = json!({ "token": scheme });
+    card["capabilities"] = json!({ "extendedAgentCard": true, "stateTransitionHistory": false });
+    for written in [&listed, &bare] {
+        card["securityRequirements"] = written.clone();
+        card["skills"] = json!([{ "id": "s", "securityRequirements": written }]);
+        let (_, url) = Published::serve(Some(card.clone()), "/.well-known/agent-card.json").await;
+        let proxy = Proxy::start(&format!("agents.a.url = {url:?}")).await;
+        let with = async |name: &str, value: &str| {
+            Reply::to(proxy.http.get(format!("{}{CARD}", proxy.url)).header(name, value)).await
+        };
+
+        let (current, plain) = (with("a2a-version", "1.0").await, proxy.get(CARD).await);
+        for older in [
+            "url",
+            "preferredTransport",
+            "protocolVersion",
+            "security",
+            "authentication",
+            "supportsAuthenticatedExtendedCard",
+        ] {
+            assert!(
+                current.json.get(older).is_none() && plain.json.get(older).is_some(),
+                "{older}"
+            );
+        }
+        assert_eq!(current.json["capabilities"], json!({ "extendedAgentCard": true }));
+        assert_eq!(
+            [&current.json["securitySchemes"]["token"], &current.json["securityRequirements"]],
+            [&scheme, &listed]
+        );
+        assert!(current.json["skills"][0].get("security").is_none());
+        assert_ne!(current.header("etag"), plain.header("etag"));
+        assert_has(plain.header("vary"), "A2A-Version");
+        assert_eq!(proxy.get(&format!("{CARD}?A2A-Version=1.0")).await.text, current.text);
+
+        assert_eq!(
+            [&plain.json["security"], &plain.json["securityRequirements"]],
+            [&json!([{ "token": ["read"] }]), written]
+        );
+        let go = with("user-agent", "Go-http-client/1.1").await.json;
+        assert_eq!(
+            [&go["securityRequirements"], &go["skills"][0]["securityRequirements"]],
+            [&bare; 2]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_url_with_no_slash_never_leads_to_another_agents_card() {
+    let url = Agent::text_only().await.url;
+    let proxy =
+        Proxy::start(&format!("default = 'a'\nagents.a.url = {url:?}\nagents.b.url = {url:?}"))
+            .await;
+    proxy
+        .get("/agents/.well-known/agent-card.json")
+        .await
+        .assert_error(-32600, "with a slash at its end");
+}
+
+#[tokio::test]
+async fn an_agent_that_is_slow_to_wake_is_waited_for_but_holds_up_no_group() {
+    let (wake, woken) = tokio::sync::watch::channel(false);
+    let sleepy_card = get(async move || {
+        woken.clone().wait_for(|it| *it).await.unwrap();
+        Json(card(&[]))
+    });
+    let routes = Router::new().route("/.well-known/agent-card.json", sleepy_card);
+    let sleepy =
+        serve(routes.route("/", post(async |call: Json<Value>| Agent::answer(&call)))).await;
+    let awake = Agent::text_only().await.url;
+    let proxy = Proxy::start(&format!(
+        "agents.a.url = {sleepy:?}\nagents.b.url = {awake:?}\ngroups.g.agents = ['a', 'b']"
+    ))
+    .await;
+    let group = async {
+        assert_eq!(
+            proxy.post_to("g", &message(&[text("hi")])).await.header("modalgate-agent"),
+            "b"
+        );
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        wake.send(true).unwrap();
+    };
+    tokio::join!(proxy.post(message(&[text("hi")])), group).0.received();
+}
+
+#[tokio::test]
+async fn the_log_says_once_what_a_card_has_caused_to_become_text() {
+    let proxy = Proxy::before(&Agent::text_only().await, "").await;
+    for media_type in ["text/csv", "text/csv", "text/markdown"] {
+        proxy.transcript(file(media_type, b"a")).await;
+    }
+    assert_has(&proxy.logged("text/markdown").await.to_string(), "input_modes");
+    assert_eq!(proxy.log().iter().filter(|line| line.contains("turned into text")).count(), 2);
+}

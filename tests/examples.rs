@@ -106,3 +106,21 @@ async fn answer_cache_spares_the_agent_a_repeated_question() {
         assert_eq!((&*words(&reply.json), reply.header("x-cache")), (answer, cache));
     }
 }
+
+#[tokio::test]
+async fn cascade_sends_the_file_itself_once_its_text_has_failed() {
+    let needs_the_file = axum::routing::post(async |call: axum::Json<Value>| {
+        let has_file = call["params"]["message"]["parts"][0]["raw"].is_string();
+        let state = if has_file { "TASK_STATE_COMPLETED" } else { "TASK_STATE_FAILED" };
+        axum::Json(
+            json!({ "id": call["id"], "result": { "task": { "id": "t", "status": { "state": state } } } }),
+        )
+    });
+    let proxy = serving("cascade", &serve_agent(&["text/csv"], needs_the_file).await, ROUTES).await;
+    let reply = proxy.send(&[file("text/csv", b"a,b")]).await;
+    assert_eq!(
+        (reply.actions(), &reply.task()["status"]["state"]),
+        ("native", &json!("TASK_STATE_COMPLETED"))
+    );
+    assert_eq!(proxy.last_decision().await["attempts"][0]["actions"], json!(["transcode"]));
+}

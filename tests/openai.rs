@@ -28,7 +28,11 @@ async fn start(answers: &[(u16, &'static str)], more: &str) -> (Proxy, Seen) {
         .map(String::from);
         let turn = requests.lock().map(|mut seen| (seen.len(), seen.push(request)).0).unwrap();
         let Some(&(status, body)) = answers.get(turn) else { return std::future::pending().await };
-        (StatusCode::from_u16(status).unwrap(), [("retry-after", "0")], body)
+        (
+            StatusCode::from_u16(status).unwrap(),
+            [("retry-after-ms", "1.5"), ("retry-after", "60")],
+            body,
+        )
     });
     let config = Agent::text_only().await.config(&format!(
         "transcoders = {{ audio = 'remote', image = 'remote' }}\n[transcoders.remote]\nkind = 'openai'\n\
@@ -70,6 +74,8 @@ async fn a_failing_server_is_asked_a_bounded_number_of_times() {
             "on attempt 3: on fire",
         ),
         ((400, r#"{"detail":"bad format"}"#), 1, -32005, "bad format"),
+        ((400, r#"[{"error":{"message":"in a list"}}]"#), 1, -32005, "in a list"),
+        ((422, r#"{"detail":[{"msg":"field required"}]}"#), 1, -32005, "field required"),
         ((401, r#"{"error":{"message":"wrong key sk-secret"}}"#), 1, -32603, "check `token`"),
         ((200, "<html>"), 1, -32603, "not JSON"),
         ((200, "{}"), 1, -32603, "no `text`"),
@@ -80,6 +86,30 @@ async fn a_failing_server_is_asked_a_bounded_number_of_times() {
         reply.assert_error(code, cause);
         assert_eq!(seen.lock().unwrap().len(), attempts);
         assert!(!(reply.text + &proxy.log().concat()).contains("sk-secret"));
+    }
+}
+
+#[tokio::test]
+async fn a_description_may_come_in_blocks_or_after_thoughts_and_a_refusal_is_reported() {
+    let messages = [
+        r#"{"content":[{"type":"thinking","text":"Hm."},{"type":"text","text":"A "},{"type":"text","text":"cup."}]}"#,
+        r#"{"content":"<think>Hm.</think>\nA cup.","refusal":null}"#,
+        r#"{"content":"Hm.</think>A <think>Or?</think>cup."}"#,
+        r#"{"content":null,"refusal":"Not this picture."}"#,
+        r#"{"content":"<think>Hm, and"}"#,
+    ];
+    let (proxy, _) = start(
+        &messages.map(|it| (200, &*format!(r#"{{"choices":[{{"message":{it}}}]}}"#).leak())),
+        "",
+    )
+    .await;
+    for picture in [b"a", b"b", b"c"] {
+        assert_eq!(proxy.transcript(file("image/png", picture)).await, "A cup.");
+    }
+    for (picture, cause) in
+        [(b"d", "the model refused: Not this picture."), (b"e", "no description")]
+    {
+        proxy.send(&[file("image/png", picture)]).await.assert_error(-32603, cause);
     }
 }
 

@@ -73,7 +73,7 @@ async fn an_invalid_plan_fails_the_message() {
     let cases = [
         ("bad-agent", None, "agent 7 of 1"),
         ("no-actions", None, "0 actions for 1 parts"),
-        ("options", Some(r#"{"retry":1}"#), "unknown option \"retry\""),
+        ("options", Some(r#"{"again":1}"#), "unknown option \"again\""),
         ("options", Some("[]"), "not a JSON object"),
         ("transcode", None, "no transcoder takes text"),
         ("transcode", Some("nothing"), "no transcoder named \"nothing\""),

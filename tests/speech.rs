@@ -135,6 +135,22 @@ async fn a_model_loads_from_a_folder_and_can_read_a_videos_soundtrack() {
     let video = ffmpeg(&speech(), "-f lavfi -i color=s=64x64 -shortest", "a.mp4");
     assert_has(&start(&more).await.transcript(file("video/mp4", &video)).await, SPOKEN);
 
+    // Newer models have their `suppress_tokens` only in `generation_config.json`.
+    let (original, copy) =
+        (std::path::Path::new(pulled["models"][0]["folder"].as_str().unwrap()), Folder::with(&[]));
+    for name in ["tokenizer.json", "model.safetensors"] {
+        std::os::unix::fs::symlink(original.join(name), copy.path(name)).unwrap();
+    }
+    let mut config: Value =
+        std::fs::read_to_string(original.join("config.json")).unwrap().parse().unwrap();
+    copy.write(
+        "generation_config.json",
+        json!({ "suppress_tokens": config["suppress_tokens"].take() }).to_string(),
+    );
+    copy.write("config.json", config.to_string());
+    let proxy = start(&format!("[transcoders.audio]\nmodel = {:?}", copy.path(""))).await;
+    assert_has(&proxy.transcript(file("audio/wav", &speech())).await, SPOKEN);
+
     let proxy = start("[transcoders.audio]\nmodel = '.'").await;
     proxy
         .send(&[file("audio/wav", &speech())])

@@ -10,8 +10,12 @@ const TLS: &str =
     "[tls]\ncert = 'cert.pem'\nkey = 'key.pem'\n[admin.tls]\ncert = 'cert.pem'\nkey = 'key.pem'";
 
 fn trusting(authority: &Folder) -> reqwest::Client {
+    trusting_with(authority, reqwest::Client::builder())
+}
+
+fn trusting_with(authority: &Folder, client: reqwest::ClientBuilder) -> reqwest::Client {
     let certificate = reqwest::Certificate::from_pem(authority.read("ca.pem").as_bytes()).unwrap();
-    reqwest::Client::builder().no_proxy().tls_certs_only([certificate]).build().unwrap()
+    client.no_proxy().tls_certs_only([certificate]).build().unwrap()
 }
 
 #[tokio::test]
@@ -32,6 +36,13 @@ async fn both_listeners_speak_tls_and_take_a_new_certificate_with_no_restart() {
     let card = proxy.get("/agents/a/.well-known/agent-card.json").await.json;
     assert_eq!(card["supportedInterfaces"][0]["url"], format!("{}/agents/a", proxy.url));
     assert!(proxy.url.starts_with("https://") && proxy.admin.starts_with("https://"));
+
+    assert_eq!(
+        proxy.http.get(&proxy.url).send().await.unwrap().version(),
+        reqwest::Version::HTTP_2
+    );
+    let older = trusting_with(&old, reqwest::Client::builder().http1_only());
+    assert_eq!(older.get(&proxy.url).send().await.unwrap().version(), reqwest::Version::HTTP_11);
 
     // Between the two files of a renewal, the old pair goes on serving.
     proxy.write("cert.pem", new.read("cert.pem"));

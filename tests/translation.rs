@@ -119,13 +119,6 @@ async fn a_request_that_would_lose_something_is_refused_by_the_fields_name() {
         json!({ "taskId": "t", "pushNotificationConfig": { "url": "https://example.com" } });
     let large = json!({ "type": "data", "data": { "order": 9007199254740993u64 } });
     let cases = [
-        ("0.3", message(&[json!({ "data": [1] })]), -32602, "parts[0].data"),
-        (
-            "0.3",
-            message(&[json!({ "text": "# hi", "mediaType": "text/markdown" })]),
-            -32602,
-            "parts[0].mediaType",
-        ),
         ("0.3", pushed, -32602, "taskPushNotificationConfig"),
         ("0.3", call("ListTasks", json!({})), -32004, "ListTasks"),
         ("0.1", with(hello.clone(), "referenceTaskIds", json!(["t"])), -32602, "referenceTaskIds"),
@@ -143,10 +136,10 @@ async fn a_request_that_would_lose_something_is_refused_by_the_fields_name() {
 
 #[tokio::test]
 async fn a_reply_that_cannot_be_translated_is_saved_without_secrets_and_can_be_run_again() {
-    let task = json!({ "id": "t", "contextId": "c", "status": { "state": "TASK_STATE_REJECTED" } });
+    let task = json!({ "id": "t", "contextId": "c", "status": { "state": "TASK_STATE_PUZZLED" } });
     let answer = Json(json!({ "jsonrpc": "2.0", "id": "call-1", "result": { "task": task } }));
-    let rejecting = serve_agent(&[], post(answer)).await;
-    let proxy = Proxy::start(&format!("failures = 'failed'\n{}", rejecting.config(""))).await;
+    let puzzled = serve_agent(&[], post(answer)).await;
+    let proxy = Proxy::start(&format!("failures = 'failed'\n{}", puzzled.config(""))).await;
     let mut send = legacy::send("mine", &[legacy::text("hi")]);
     send["params"]["metadata"] = json!({ "apiKey": "s3cret-in-body", "note": "s3cret-in-header" });
     let url = format!("{}/agents/a", proxy.url);
@@ -158,7 +151,7 @@ async fn a_reply_that_cannot_be_translated_is_saved_without_secrets_and_can_be_r
         std::fs::read_to_string(&file).ok().filter(|it| it.parse::<Value>().is_ok())
     })
     .await;
-    assert!(saved.contains("TASK_STATE_REJECTED") && !saved.contains("s3cret"), "{saved}");
+    assert!(saved.contains("TASK_STATE_PUZZLED") && !saved.contains("s3cret"), "{saved}");
     let replay = ["probe", &url, "--replay", file.to_str().unwrap()];
     let (code, printed, _) = proxy.command(&replay).await;
     assert_eq!(code, 1);

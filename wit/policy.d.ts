@@ -108,4 +108,14 @@ declare module "modalgate:policy/host@1.2.0" {
   export function callService(service: string, path: string, body: string | null): Response;
   /** Throws when the embedder gives no answer. */
   export function similarity(text: string, candidates: string[]): Float32Array;
+
+  export interface Attempt {
+    agent: string;
+    /** An error's reason, such as `AGENT_UNREACHABLE`, or the task's state: `failed` or `rejected`. */
+    reason: string;
+    message: string;
+  }
+
+  /** Empty, unless the message is being decided again. */
+  export function attempts(): Attempt[];
 }

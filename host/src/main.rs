@@ -27,6 +27,9 @@ mod upstream;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+#[expect(unsafe_code, reason = "it changes the environment")]
 fn main() -> std::process::ExitCode {
+    // SAFETY: no thread has been started.
+    unsafe { net::outbound::exempt_loopback() };
     cli::run()
 }

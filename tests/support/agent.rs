@@ -27,6 +27,33 @@ pub fn closed_port() -> (TcpSocket, String) {
     (socket, url)
 }
 
+/// A port for a program that cannot pick its own.
+pub fn free_port() -> u16 {
+    closed_port().0.local_addr().unwrap().port()
+}
+
+/// A program that ends with the test.
+pub struct Server(pub std::process::Child);
+
+impl Server {
+    pub async fn listening(command: &mut std::process::Command, port: u16) -> Self {
+        let mut server = Self(command.spawn().expect("run scripts/test"));
+        super::until("the server listens", async || {
+            assert!(server.0.try_wait().unwrap().is_none(), "{command:?} has ended");
+            tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()
+        })
+        .await;
+        server
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 pub fn card(modes: &[&str]) -> Value {
     json!({
         "name": "echo",

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 pub use serde_json::{Value, json};
 
-pub use agent::{Agent, card, closed_port, serve, serve_agent};
+pub use agent::{Agent, Server, card, closed_port, free_port, serve, serve_agent};
 pub use callers::{ALICE, BOB};
 pub use folder::Folder;
 pub use project::Project;

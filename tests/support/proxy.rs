@@ -187,6 +187,19 @@ impl Proxy {
         Reply::to(self.http.get(format!("{}/api/v1/{path}", self.admin))).await.json
     }
 
+    /// The newest entry of the decision log, once there is one.
+    pub async fn last_decision(&self) -> Value {
+        let newest = async || self.api("decisions").await["decisions"].get(0).cloned();
+        eventually("a decision is logged", newest).await
+    }
+
+    /// A proxy with these variables in its environment.
+    pub async fn start_in(environment: &[(&str, &str)], config: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        write(folder.path(), "modalgate.toml", config.as_bytes());
+        Self::launch(folder.into(), modalgate().envs(environment.iter().copied())).await
+    }
+
     /// The most that has been resident at once.
     pub fn peak_bytes(&self) -> usize {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()));

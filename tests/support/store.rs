@@ -99,10 +99,15 @@ impl Store {
     fn tool(&self, name: &str) -> Command {
         let versions = std::fs::read_dir("/usr/lib/postgresql").expect("run scripts/test");
         let newest = versions.map(|it| it.unwrap().path()).max().unwrap();
-        let owner = self.folder.path().metadata().unwrap();
         let mut command = Command::new(newest.join("bin").join(name));
-        command.current_dir(&self.folder).env("PGDATA", "data").uid(owner.uid()).gid(owner.gid());
+        self.as_owner(&mut command).env("PGDATA", "data");
         command
+    }
+
+    /// Makes a program run in the store's folder, as its owner.
+    pub fn as_owner<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        let owner = self.folder.path().metadata().unwrap();
+        command.current_dir(&self.folder).uid(owner.uid()).gid(owner.gid())
     }
 
     /// `config` with this store.

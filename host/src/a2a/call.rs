@@ -8,11 +8,11 @@ use super::ids::Ids;
 use super::json::{Json, Object};
 use super::message::Message;
 use super::params::Params;
-use super::protocol::{Generation, Method, Protocol};
+use super::protocol::{Dialect, Generation, Method, Protocol};
 use super::scanner::{Kind, Scanner};
 use super::splice::Written;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Call {
     pub protocol: Protocol,
     pub method: Method,
@@ -28,6 +28,7 @@ pub struct Call {
     pub stray: Option<&'static str>,
     /// Whether it asks for push notifications, or is about their configuration.
     pub has_webhook: bool,
+    pub dialect: Option<Dialect>,
 }
 
 impl Call {
@@ -42,9 +43,9 @@ impl Call {
             });
         let protocol = request.method().map_or(Protocol::V1, |(_, protocol)| protocol);
         // Copied, or a stream's envelope would keep the whole request in memory.
-        let envelope =
-            Envelope { protocol, id: request.id.take().map(|id| Bytes::copy_from_slice(&id)) };
-        (envelope, read.and_then(|()| request.into_call(&body, most_parts)))
+        let id = request.id.take().map(|id| Bytes::copy_from_slice(&id));
+        let call = read.and_then(|()| request.into_call(&body, most_parts));
+        (Envelope { protocol, dialect: call.as_ref().ok().and_then(|call| call.dialect), id }, call)
     }
 
     /// Its message's parts, as the caller wrote them.
@@ -108,6 +109,7 @@ impl Call {
             message: params.has_message.then(|| params.message.into()),
             ids,
             references: params.references,
+            dialect: params.dialect,
             has_webhook: method.is_push()
                 || params.has_webhook
                 || params.found.iter().any(|(name, _)| *name == "pushNotification"),
@@ -124,6 +126,7 @@ pub fn without_mark(json: Bytes) -> Bytes {
 #[derive(Default)]
 struct Request<'a> {
     id: Option<Bytes>,
+    has_null_id: bool,
     version: Option<String>,
     method: Option<String>,
     /// A fault in the params waits here, since the id may follow them.
@@ -148,6 +151,7 @@ impl<'a> Request<'a> {
                 match (field.name, scanner.kind()?) {
                     ("jsonrpc", _) => self.version = scanner.optional_string("jsonrpc")?,
                     ("method", _) => self.method = scanner.optional_string("method")?,
+                    ("id", Kind::Null) => self.has_null_id = scanner.skip().map(|()| true)?,
                     (_, Kind::Null) | ("", _) => scanner.skip()?,
                     ("id", Kind::String | Kind::Number) => self.id = Some(scanner.value()?),
                     ("id", _) => {
@@ -177,7 +181,10 @@ impl<'a> Request<'a> {
         let (method, protocol) =
             Method::parse(&name).ok_or_else(|| Invalid::Method(excerpt(&name, 80)))?;
         let late = || self.early.map(|mut it| Params::read(&mut it, protocol, most_parts));
-        let params = self.params.or_else(late).transpose()?.unwrap_or_default();
+        let mut params = self.params.or_else(late).transpose()?.unwrap_or_default();
+        if self.has_null_id && (method, protocol) == (Method::Get, Protocol::V03) {
+            params.dialect = Some(Dialect::Task);
+        }
         Call::new(params, protocol, method, body.clone())
     }
 }

@@ -50,6 +50,15 @@ pub fn is_withheld(name: &str) -> bool {
         || ["auth", "jwt", "assertion", "subscription-key"].iter().any(|word| name.contains(word))
 }
 
+/// The headers in which a caller says who it is. `named` are as for [`in_request`].
+pub fn of_caller(headers: &HeaderMap, named: &[String]) -> HeaderMap {
+    let is_credential = |name: &str| is_withheld(name) || named.iter().any(|it| it == name);
+    let found = headers
+        .iter()
+        .filter(|(name, _)| is_credential(name.as_str()) && !name.as_str().starts_with("proxy-"));
+    found.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
 /// For a header or a query parameter. `named` are the keys that only a card marks as credentials, in lower case.
 pub fn in_request(key: &str, named: &[String]) -> bool {
     let key = key.to_lowercase();

@@ -5,24 +5,25 @@ use serde_json::Value;
 
 use super::error::RpcError;
 use super::json::{Json, Object, TranslateError};
-use super::protocol::Protocol;
+use super::protocol::{Dialect, Protocol};
 
 /// How one caller is answered.
 #[derive(Debug, Clone, Default)]
 pub struct Envelope {
     pub protocol: Protocol,
+    pub dialect: Option<Dialect>,
     /// The JSON-RPC id as the caller wrote it, so that its type and digits come back unchanged.
     pub(super) id: Option<Bytes>,
 }
 
 impl Envelope {
     pub fn new(protocol: Protocol) -> Self {
-        Self { protocol, id: None }
+        Self { protocol, ..Self::default() }
     }
 
     /// For a call that the proxy makes by itself.
     pub fn own() -> Self {
-        Self { protocol: Protocol::V1, id: Some(Bytes::from_static(b"1")) }
+        Self { id: Some(Bytes::from_static(b"1")), ..Self::new(Protocol::V1) }
     }
 
     pub fn is_bare(&self) -> bool {

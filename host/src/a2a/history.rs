@@ -26,9 +26,7 @@ pub fn lift_limit(call: &Call) -> Option<(Call, usize)> {
         true => params.edit("configuration", |it| Ok(lift(it))).ok()??,
         false => lift(&mut params),
     };
-    // ProtoJSON also takes `"2"` and `2.0`.
-    let limit: f64 = limit?.read::<Value>()?.to_string().trim_matches('"').parse().ok()?;
-    let limit = Some(limit as usize).filter(|it| *it > 0)?;
+    let limit = limit?.unquoted().read().filter(|it| *it > 0)?;
     let lifted = match call.protocol == Protocol::Rest {
         true => Call::of_params(call.method, params.into_bytes(), usize::MAX),
         false => {

@@ -118,6 +118,12 @@ impl Json {
         serde_json::from_slice(Some(&json).filter(|_| is_small)?).ok()
     }
 
+    /// A whole number in its plain form, where ProtoJSON also takes `"2"` and `2.0`. Anything else stays.
+    pub fn unquoted(self) -> Self {
+        let number = self.read::<f64>().or_else(|| self.read::<String>()?.parse().ok());
+        number.filter(|it| it.fract() == 0.0).map_or(self, |it| Value::from(it as i64).into())
+    }
+
     pub(super) fn kind(&self) -> Option<Kind> {
         match self {
             Self::Written(json) => Scanner::trusting(json).kind().ok(),

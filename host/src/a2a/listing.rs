@@ -30,14 +30,16 @@ impl Wanted {
     fn of(mut params: Object) -> Result<Self, TranslateError> {
         let sizes = 1..=MAX_PAGE_SIZE;
         let page_size = take(&mut params, "pageSize", "from 1 to 100", |it| {
-            it.read().filter(|it| sizes.contains(it))
+            it.unquoted().read().filter(|it| sizes.contains(it))
         })?;
         let state =
             take(&mut params, "status", "a task's state", |it| reply::state(&it.into_bytes()))?;
         Ok(Self {
             page_size: page_size.unwrap_or(DEFAULT_PAGE_SIZE),
             page_token: params.take_string("pageToken")?,
-            history_length: take(&mut params, "historyLength", "a whole number", |it| it.read())?,
+            history_length: take(&mut params, "historyLength", "a whole number", |it| {
+                it.unquoted().read()
+            })?,
             state: state.filter(|state| *state != "unspecified"),
             since: take(&mut params, "statusTimestampAfter", "a time with its zone", |it| {
                 instant(&it)

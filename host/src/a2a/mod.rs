@@ -5,6 +5,7 @@
 pub mod accumulator;
 pub mod call;
 pub mod card;
+pub mod chunks;
 pub mod credentials;
 pub mod envelope;
 pub mod error;

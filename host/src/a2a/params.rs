@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::error::Invalid;
 use super::message::Message;
 use super::part::Part;
-use super::protocol::Protocol;
+use super::protocol::{Dialect, Protocol};
 use super::scanner::{Kind, Scanner};
 
 /// Each may cost a lookup in the store.
@@ -20,6 +20,7 @@ pub(super) struct Params {
     pub message: Message,
     pub has_message: bool,
     pub has_webhook: bool,
+    pub dialect: Option<Dialect>,
     pub references: Vec<String>,
     /// The fields that are set, of those whose meaning depends on the generation and the method.
     pub found: Vec<(&'static str, Bytes)>,
@@ -63,31 +64,55 @@ impl Params {
 
     fn read_message(&mut self, scanner: &mut Scanner<'_>, most: usize) -> Result<(), Invalid> {
         self.has_message = true;
-        let known = ["parts", "contextId", "taskId", "referenceTaskIds", "metadata", "content"];
-        scanner.fields("message", &known, |scanner, field| {
-            match field.name {
-                "parts" => {
-                    scanner.kind()?;
-                    let start = scanner.position();
-                    self.message.parts = Part::read_list(scanner, self.message.protocol, most)?;
-                    self.message.parts_span = start..scanner.position();
+        let known =
+            ["parts", "contextId", "taskId", "referenceTaskIds", "metadata", "content", "kind"];
+        let is_03 = self.message.protocol == Protocol::V03;
+        let (mut has_kind, mut not_03) = (false, None);
+        scanner.fields(
+            "message",
+            &known[..known.len() - usize::from(!is_03)],
+            |scanner, field| {
+                match field.name {
+                    "parts" => {
+                        scanner.kind()?;
+                        let start = scanner.clone();
+                        self.message.parts =
+                            match Part::read_list(scanner, self.message.protocol, most) {
+                                Err(invalid) if is_03 => {
+                                    *scanner = start.clone();
+                                    let invalid = not_03.insert(invalid);
+                                    Part::read_list(scanner, Protocol::V1, most)
+                                        .map_err(|_| invalid.clone())?
+                                }
+                                parts => parts?,
+                            };
+                        self.message.parts_span = start.position()..scanner.position();
+                    }
+                    "kind" => has_kind = scanner.value()? != "null",
+                    "contextId" => self.note("message.contextId", scanner)?,
+                    "taskId" => self.note("message.taskId", scanner)?,
+                    "referenceTaskIds" => {
+                        self.references.extend(strings(scanner, field.name, MAX_REFERENCES)?)
+                    }
+                    "metadata" => {
+                        self.message.metadata[0] =
+                            scanner.optional_value(Kind::Object, "metadata")?
+                    }
+                    "content" => {
+                        let problem = "`content` belongs to 0.3 over REST or gRPC; write `parts`";
+                        return Err(Invalid::Params(problem.into()));
+                    }
+                    _ => scanner.skip()?,
                 }
-                "contextId" => self.note("message.contextId", scanner)?,
-                "taskId" => self.note("message.taskId", scanner)?,
-                "referenceTaskIds" => {
-                    self.references.extend(strings(scanner, field.name, MAX_REFERENCES)?)
-                }
-                "metadata" => {
-                    self.message.metadata[0] = scanner.optional_value(Kind::Object, "metadata")?
-                }
-                "content" => {
-                    let problem = "`content` belongs to 0.3 over REST or gRPC; write `parts`";
-                    return Err(Invalid::Params(problem.into()));
-                }
-                _ => scanner.skip()?,
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
+        let is_untagged = is_03 && !has_kind && self.message.parts.iter().all(|it| !it.is_tagged);
+        self.dialect = match not_03 {
+            Some(invalid) if !is_untagged => return Err(invalid),
+            Some(_) => Some(Dialect::Message),
+            None => is_untagged.then_some(Dialect::MessageOr03),
+        };
         match (self.message.parts.len(), self.references.len()) {
             (0, _) => Err(Invalid::Params("the message has no parts".into())),
             (_, ..=MAX_REFERENCES) => Ok(()),

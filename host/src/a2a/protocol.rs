@@ -22,11 +22,27 @@ pub enum Protocol {
     Rest,
     #[serde(rename = "0.3", alias = "0.2")]
     V03,
+    #[serde(rename = "0.3-rest")]
+    Rest03,
+    /// The same as the Python SDK speaks it, with a file's bytes in base64 twice.
+    #[serde(rename = "0.3-rest-python")]
+    Rest03Python,
     #[serde(rename = "0.1")]
     V01,
     /// 0.1 with a file's fields in the part itself, as the agents of arXiv:2604.12213 read it.
     #[serde(rename = "0.1-flat")]
     Flat,
+}
+
+/// A call of 0.3 as fasta2a's client makes it, by how it is answered.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// A message with a part that only 1.0 has.
+    Message,
+    /// A message with no `kind` anywhere, which a lax caller of 0.3 may also send. Both can read its reply.
+    MessageOr03,
+    /// A `tasks/get` whose `id` is null.
+    Task,
 }
 
 impl Protocol {
@@ -36,7 +52,7 @@ impl Protocol {
     pub fn generation(self) -> Generation {
         match self {
             Self::V1 | Self::Rest => Generation::V1,
-            Self::V03 => Generation::V03,
+            Self::V03 | Self::Rest03 | Self::Rest03Python => Generation::V03,
             Self::V01 | Self::Flat => Generation::V01,
         }
     }
@@ -48,6 +64,14 @@ impl Protocol {
 
     pub fn is_current(self) -> bool {
         self.generation() == Generation::V1
+    }
+
+    pub fn is_rest(self) -> bool {
+        self == Self::Rest || self.is_rest_03()
+    }
+
+    pub fn is_rest_03(self) -> bool {
+        matches!(self, Self::Rest03 | Self::Rest03Python)
     }
 
     /// Whether requests and replies pass between the two as they are, file parts aside.
@@ -69,6 +93,8 @@ impl Protocol {
             Self::V1 => "1.0",
             Self::Rest => "1.0-rest",
             Self::V03 => "0.3",
+            Self::Rest03 => "0.3-rest",
+            Self::Rest03Python => "0.3-rest-python",
             Self::V01 => "0.1",
             Self::Flat => "0.1-flat",
         }

@@ -1,8 +1,11 @@
 //! What a reply in any protocol says about its task, read without decoding its parts.
 
 use bytes::Bytes;
+use serde_json::Value;
 
+use super::error::excerpt;
 use super::ids::Ids;
+use super::json::Json;
 use super::protocol::Protocol;
 use super::scanner::{Kind, Scanner, SyntaxError};
 
@@ -25,6 +28,8 @@ pub struct Reply {
     pub ids: Ids,
     /// The task's state in lower case, such as `input_required`.
     pub state: Option<&'static str>,
+    /// Whether a status in it has a timestamp that is not RFC 3339, such as one with no zone.
+    pub has_odd_timestamp: bool,
 }
 
 impl Reply {
@@ -69,14 +74,22 @@ impl Reply {
                 ) if may_wrap => {
                     self.read_task(scanner, false)?;
                 }
+                ("tasks", Kind::Array) if may_wrap => scanner.array(|scanner| {
+                    let mut listed = Self::default();
+                    listed.read_task(scanner, false)?;
+                    self.has_odd_timestamp |= listed.has_odd_timestamp;
+                    Ok::<(), SyntaxError>(())
+                })?,
                 ("id" | "taskId" | "task_id", Kind::String) => self.ids.task = id(scanner)?,
                 ("contextId" | "context_id" | "sessionId", Kind::String) => {
                     self.ids.context = id(scanner)?
                 }
                 ("status", Kind::Object) => scanner.object(|scanner, key| {
                     let value = scanner.value()?;
-                    if key.name == "state" {
-                        self.state = state(&value);
+                    match &*key.name {
+                        "state" => self.state = state(&value),
+                        "timestamp" => self.has_odd_timestamp |= !is_zoned(&value),
+                        _ => {}
                     }
                     Ok::<(), SyntaxError>(())
                 })?,
@@ -107,6 +120,26 @@ impl Reply {
 
 fn id(scanner: &mut Scanner<'_>) -> Result<Option<String>, SyntaxError> {
     Ok(Some(scanner.string()?.into_owned()).filter(|id| !id.is_empty()))
+}
+
+/// What an agent says in an error, or in its task's status.
+pub fn explanation(json: &Bytes) -> String {
+    let mut found = Json::from(json.clone());
+    for key in ["result", "error", "task", "statusUpdate", "status", "message"] {
+        let inner = found.clone().into_object().ok().and_then(|mut it| it.take(key));
+        // In REST, an error's `status` is only a name.
+        found =
+            inner.filter(|it| key == "message" || it.kind() == Some(Kind::Object)).unwrap_or(found);
+    }
+    let said: Value = found.read().unwrap_or_default();
+    let texts = said["parts"].as_array().into_iter().flatten().map(|part| &part["text"]);
+    excerpt(&Vec::from_iter(texts.chain([&said]).filter_map(Value::as_str)).join(" "), 1024)
+}
+
+fn is_zoned(timestamp: &[u8]) -> bool {
+    let has_zone =
+        matches!(timestamp, [.., b'Z', b'"'] | [.., b'+' | b'-', _, _, b':', _, _, b'"']);
+    timestamp == b"null" || (has_zone && timestamp.get(11) == Some(&b'T'))
 }
 
 pub fn is_settled(state: &str) -> bool {

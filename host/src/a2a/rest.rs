@@ -118,8 +118,21 @@ impl Request {
         Self { segments: vec![route(method).1.into()], ..Self::json_rpc(body) }
     }
 
-    pub(super) fn rest(method: Method, mut params: Object) -> Result<Self, TranslateError> {
+    pub(super) fn at(verb: &'static str, segments: Vec<String>) -> Self {
+        Self { verb, segments, query: Vec::new(), body: Vec::new() }
+    }
+
+    pub(super) fn rest(method: Method, params: Object) -> Result<Self, TranslateError> {
         let (verb, pattern) = route(method);
+        Self::routed(verb, pattern, params)
+    }
+
+    /// The params that `pattern` does not name go in the body of a POST, and otherwise in the query.
+    pub(super) fn routed(
+        verb: &'static str,
+        pattern: &'static str,
+        mut params: Object,
+    ) -> Result<Self, TranslateError> {
         let tenant = params.take_string("tenant")?.map(|it| segment("tenant", it));
         let mut segments = Vec::from_iter(tenant.transpose()?);
         for expected in pattern.split('/') {

@@ -1,11 +1,24 @@
 //! Server-sent events: cutting a stream into whole ones without changing a byte, and writing one.
+//!
+//! A stream with a JSON value on each line is read as one with an event for each.
 
 use bytes::{Bytes, BytesMut};
 
+use super::call::without_mark;
+
 const LARGE_EVENT: usize = 64 * 1024;
+
+pub const MEDIA_TYPE: &str = "text/event-stream";
+
+/// Whether a stream of this canonical media type has a JSON value on each line.
+pub fn is_ndjson(media_type: &str) -> bool {
+    let subtype = media_type.trim_start_matches("application/").trim_start_matches("x-");
+    matches!(subtype, "ndjson" | "jsonl" | "jsonlines" | "stream+json")
+}
 
 #[derive(Debug, Default)]
 pub struct Events {
+    is_ndjson: bool,
     buffer: BytesMut,
     /// How much of the buffer has been searched for a blank line.
     searched: usize,
@@ -16,6 +29,10 @@ pub struct Events {
 }
 
 impl Events {
+    pub fn new(is_ndjson: bool) -> Self {
+        Self { is_ndjson, ..Self::default() }
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         self.buffer.extend_from_slice(bytes);
     }
@@ -27,6 +44,9 @@ impl Events {
 
     /// The next event, with the blank line that ends it.
     pub fn pop(&mut self) -> Option<Bytes> {
+        if self.is_ndjson {
+            return self.pop_line();
+        }
         loop {
             let rest = &self.buffer[self.searched..];
             if std::mem::take(&mut self.after_cr) {
@@ -52,20 +72,49 @@ impl Events {
             self.after_cr = rest[length] == b'\r' && !crlf;
             self.searched += length + 1 + usize::from(crlf);
             if !std::mem::take(&mut self.in_line) && length == 0 {
-                let event = self.buffer.split_to(std::mem::take(&mut self.searched)).freeze();
-                if event.len() > LARGE_EVENT {
-                    // Or the stream would keep that much room for as long as it stays open.
-                    self.buffer = BytesMut::from(&self.buffer[..]);
-                }
-                return Some(event);
+                return Some(self.take_searched());
             }
         }
     }
 
+    fn pop_line(&mut self) -> Option<Bytes> {
+        let length = memchr::memchr(b'\n', &self.buffer[self.searched..]);
+        self.searched = length.map_or(self.buffer.len(), |length| self.searched + length + 1);
+        length.map(|_| of_line(self.take_searched()))
+    }
+
+    fn take_searched(&mut self) -> Bytes {
+        let taken = self.buffer.split_to(std::mem::take(&mut self.searched)).freeze();
+        if taken.len() > LARGE_EVENT {
+            // Or the stream would keep that much room for as long as it stays open.
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
+        taken
+    }
+
     /// What is left when the stream ends: an event without its blank line.
     pub fn take_rest(&mut self) -> Bytes {
-        std::mem::take(self).buffer.freeze()
+        let Self { is_ndjson, buffer, .. } = std::mem::take(self);
+        if is_ndjson { of_line(buffer.freeze()) } else { buffer.freeze() }
     }
+}
+
+/// An empty line keeps a connection open, as a comment does.
+fn of_line(line: Bytes) -> Bytes {
+    match without_mark(line).trim_ascii() {
+        [] => Bytes::from_static(b":\n\n"),
+        json => event(json, false),
+    }
+}
+
+/// An event as a line of JSON. One with no data becomes white space before the next.
+pub fn to_line(event: &Bytes) -> Bytes {
+    let Some(json) = data(event) else { return Bytes::from_static(b" ") };
+    json.trim_ascii()
+        .iter()
+        .map(|&byte| if byte == b'\n' { b' ' } else { byte })
+        .chain([b'\n'])
+        .collect()
 }
 
 /// An event's `data` lines, joined. A comment has none.

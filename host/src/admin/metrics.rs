@@ -36,6 +36,8 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     let cards =
         snapshot.agents.iter().map(|(name, agent)| (name, agent.card_state().problem.is_some()));
     by("card_error", "1 while an agent's card cannot be fetched", "agent", cards.collect());
+    let down = snapshot.agents.iter().map(|(name, agent)| (name, agent.stats.is_down()));
+    by("agent_down", "1 while groups with failover leave an agent out", "agent", down.collect());
 
     let (bytes, refusals) = (Family::<_, Gauge>::default(), Family::<_, Counter>::default());
     for scope in gateway.state.local.scopes() {

@@ -117,6 +117,7 @@ fn describe_agent(agent: &Agent) -> Value {
         "url": url[..url::Position::AfterPath],
         "protocols": known.endpoints.iter().map(|it| it.protocol.name()).collect::<Value>(),
         "health": { "messages": messages, "errors": errors, "median_ms": median_ms, "p95_ms": p95_ms, "open": open },
+        "down": agent.stats.is_down(),
         "input_modes": known.card.as_ref().map(|card| &card.input_modes),
         "output_modes": known.card.as_ref().map(|card| &card.output_modes),
         "card": card.and_then(|card| card.original()),

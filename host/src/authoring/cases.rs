@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use super::expectation::{self, Expectation};
 use super::surroundings::{
-    self, Surroundings, WrittenCount, WrittenHealth, WrittenLoad, WrittenOutcome, WrittenReply,
+    self, Surroundings, WrittenAttempt, WrittenCount, WrittenHealth, WrittenLoad, WrittenOutcome,
+    WrittenReply,
 };
 use crate::a2a::card::Card;
 use crate::a2a::join;
@@ -21,7 +22,7 @@ use crate::a2a::message::Message;
 use crate::a2a::protocol::Protocol;
 use crate::config::{self, Policies, PolicyUse, Source, Stage, to_json};
 use crate::policy::{
-    Caller, Calls, Candidate, Failure, HostQuery, Policy, PolicyInput, Run, Urgency,
+    Caller, Calls, Candidate, Fact, Failure, HostQuery, Policy, PolicyInput, Run, Urgency,
 };
 use crate::transcode::{Choice, Transcoders};
 
@@ -54,6 +55,7 @@ struct Written {
     /// By transcoder.
     load: BTreeMap<String, WrittenLoad>,
     continues_task: bool,
+    attempts: Vec<WrittenAttempt>,
     reply_state: Option<String>,
     state: toml::Table,
     counts: Vec<WrittenCount>,
@@ -251,6 +253,7 @@ impl Written {
             ..PolicyInput::default()
         };
         input.tell_pieces(&ranges, &written);
+        input.tell(Fact::Attempts, json!(self.attempts));
         Ok(Some((input.into(), surroundings)))
     }
 

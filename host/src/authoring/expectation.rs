@@ -70,9 +70,10 @@ pub fn describe(
     answer
 }
 
-fn describe_options(Options { answer, headers, label }: &Options) -> Value {
+fn describe_options(Options { answer, headers, label, retry }: &Options) -> Value {
     let headers = Some(headers).filter(|it| !it.is_empty()).map(describe_headers);
-    json!({ "answer": answer.as_deref().map(describe_parts), "headers": headers, "label": label })
+    let answer = answer.as_deref().map(describe_parts);
+    json!({ "answer": answer, "headers": headers, "label": label, "retry": retry.then_some(true) })
 }
 
 fn describe_parts(parts: &[Part]) -> Value {
@@ -100,11 +101,13 @@ impl Expectation {
     pub fn check(&self, has_parts: bool) -> Result<()> {
         ensure!(*self != Self::default(), "it has no `expect`");
         let is_plan = self.actions.is_some() || self.agent.is_some() || !self.options.is_empty();
-        let unknown =
-            self.options.keys().find(|key| !["answer", "headers", "label"].contains(&key.as_str()));
+        let unknown = self
+            .options
+            .keys()
+            .find(|key| !["answer", "headers", "label", "retry"].contains(&key.as_str()));
         ensure!(
             unknown.is_none(),
-            "{:?} is not an option; they are answer, headers and label",
+            "{:?} is not an option; they are answer, headers, label and retry",
             unknown.map_or("", |it| it)
         );
         ensure!(

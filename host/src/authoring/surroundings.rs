@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::a2a::error::excerpt;
@@ -50,6 +50,15 @@ pub struct WrittenOutcome {
     mean: f64,
     #[serde(default)]
     variance: f64,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct WrittenAttempt {
+    agent: String,
+    reason: String,
+    #[serde(default)]
+    message: String,
 }
 
 /// A service's reply to the calls that match. What it leaves out of those matches anything.
@@ -152,6 +161,7 @@ impl HostEnv for Surroundings {
             Fact::ContinuesTask => json!(self.continues_task),
             Fact::RequestId => json!("request"),
             Fact::ReplyState => json!(self.reply_state),
+            Fact::Attempts => Value::Null,
         })
     }
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::client;
 use crate::config::HttpUrl;
+use crate::net::outbound;
 
 /// Never a flag, which would show in the process list.
 const TOKEN_VARIABLE: &str = "MODALGATE_ADMIN_TOKEN";
@@ -39,7 +40,7 @@ impl Admin {
     ) -> Result<Value> {
         let mut url = self.url.under("api/v1");
         url.path_segments_mut().expect("an http URL has a path").extend(path);
-        let mut request = finish(client::builder(&self.url).build()?.request(method, url));
+        let mut request = finish(outbound::client().build()?.request(method, url));
         if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
             request = request.bearer_auth(token.trim());
         }

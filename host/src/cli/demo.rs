@@ -47,7 +47,7 @@ pub async fn run(options: Options) -> Result<()> {
     .await?;
     let [proxy, admin] = [host.traffic.clone(), host.admin.clone()];
     let tour = Tour {
-        client: Client::new(&url(&proxy)?, Default::default())?,
+        client: Client::new(Default::default())?,
         api: Admin { url: url(&admin)? },
         proxy,
         admin,

@@ -18,6 +18,7 @@ use tracing::{error, info, warn};
 
 use crate::config::{Config, Source, TlsConfig};
 use crate::gateway::{Gateway, Loaded, Reloader, background};
+use crate::net::connector::forward_proxy;
 use crate::net::listener::{self, ConnectionSettings};
 use crate::net::workers::{Threads, Workers};
 use crate::policy::Hint;
@@ -59,6 +60,14 @@ impl Host {
         let Config { listen, tls, admin, .. } = &*snapshot.config;
         let (traffic_listener, traffic) = bind(*listen, tls, "listen")?;
         let (admin_listener, admin) = bind(admin.listen, &admin.tls, "admin.listen")?;
+
+        for (agent, config) in &snapshot.config.agents {
+            if let Some(proxy) =
+                config.url.as_str().parse().ok().and_then(|url| forward_proxy(&url))
+            {
+                info!(agent, proxy = %proxy.uri(), "calls go through a forward proxy, unless NO_PROXY names the agent's host");
+            }
+        }
 
         let gateway = Gateway::new(snapshot, store, pushed);
         background::start(&gateway).await;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::config::ConfigOptions;
 use super::output::{say, say_json};
-use crate::net::client::Connector;
+use crate::net::connector::Connector;
 use crate::services::Services;
 use crate::telemetry::log;
 use crate::transcode::Transcoders;

@@ -25,7 +25,7 @@ pub struct Options {
     /// Where its card is, if not at a well-known path
     #[arg(long, value_name = "URL")]
     card_url: Option<HttpUrl>,
-    /// Speak 1.0, 1.0-rest, 0.3, 0.1 or 0.1-flat, whatever the card says
+    /// Speak 1.0, 1.0-rest, 0.3, 0.3-rest, 0.3-rest-python, 0.1 or 0.1-flat, whatever the card says
     #[arg(long, value_parser = |name: &str| serde_json::from_value::<Protocol>(name.into()))]
     protocol: Option<Protocol>,
     #[command(flatten)]
@@ -120,6 +120,7 @@ fn print(report: &Report) {
     let [passed, failed, skipped] =
         [Outcome::Pass, Outcome::Fail, Outcome::Skip].map(|it| report.count(it));
     say(format!("\n{passed} passed, {failed} failed, {skipped} skipped"));
+    report.suggestions.iter().for_each(|suggestion| say(format!("\n{suggestion}")));
 }
 
 fn save_failures(folder: &Path, dumps: &[FailureDump]) -> Result<()> {

@@ -60,8 +60,7 @@ pub async fn run(options: Options) -> Result<()> {
     let mut headers = options.credentials.headers()?;
     headers.extend(options.priority.map(|it| (HeaderName::from_static("modalgate-priority"), it)));
 
-    let mut reply =
-        Client::new(&options.url, headers)?.send(&options.url, message, options.stream).await?;
+    let mut reply = Client::new(headers)?.send(&options.url, message, options.stream).await?;
     // What the proxy did goes to standard error, so that the agent's words can be piped.
     let note = |key: &str, value: &str| eprintln!("{key:>8}: {}", printable(value));
     for key in

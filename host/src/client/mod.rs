@@ -7,11 +7,11 @@ mod responses;
 pub mod samples;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::redirect::Policy;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -21,6 +21,8 @@ use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::translate::Translator;
 use crate::a2a::{VERSION, VERSION_HEADER};
 use crate::config::HttpUrl;
+use crate::net::headers::JSON;
+use crate::net::outbound;
 use journal::Noted;
 
 pub use content::{check, file_part, message, texts};
@@ -37,9 +39,12 @@ pub struct Client {
 }
 
 impl Client {
-    /// For agents on the same host as `agent`.
-    pub fn new(agent: &HttpUrl, headers: HeaderMap) -> Result<Self> {
-        Ok(Self { http: builder(agent).build()?, headers, journal: None })
+    pub fn new(headers: HeaderMap) -> Result<Self> {
+        Ok(Self {
+            http: outbound::client().redirect(within_origin()).build()?,
+            headers,
+            journal: None,
+        })
     }
 
     /// The agent's card, and where it was found.
@@ -65,15 +70,36 @@ impl Client {
     /// Without a card the URL itself is called, which gives the better error.
     pub async fn send(&self, agent: &HttpUrl, message: Value, stream: bool) -> Result<Responses> {
         let card = self.card(agent, None).await.map(|(card, _)| card).unwrap_or_default();
-        let Some(endpoint) = card.endpoints(agent, None).into_iter().next() else {
-            bail!("the agent's card offers no JSON-RPC interface, and no REST interface of 1.0");
+        let Some(mut endpoint) = card.endpoints(agent, None).into_iter().next() else {
+            bail!("the agent's card offers no JSON-RPC or REST interface");
         };
+        self.detect(&card, &mut endpoint).await;
         self.call(
             &endpoint,
             if stream { Method::Stream } else { Method::Send },
             json!({ "message": message }),
         )
         .await
+    }
+
+    /// Corrects the endpoint's protocol, where the card leaves a doubt and the agent settles it.
+    pub async fn detect(&self, card: &Card, endpoint: &mut Endpoint) {
+        let Some(detection) = card.detection(endpoint.protocol) else { return };
+        for (question, test) in detection.questions {
+            let headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
+            let url = question.url(&endpoint.url, None);
+            let answer = async {
+                self.request(question.verb, &url, headers, question.body.concat().into())
+                    .await?
+                    .next_json()
+                    .await
+            };
+            let answer = answer.await.ok().flatten().unwrap_or_default();
+            if !test(&serde_json::from_slice(&answer).unwrap_or_default()) {
+                return;
+            }
+        }
+        endpoint.protocol = detection.protocol;
     }
 
     pub async fn call(
@@ -94,8 +120,7 @@ impl Client {
         let mut translator = Translator::new(&call, &envelope, *protocol, &ids, tenant.as_deref());
         let request = translator.request(&call, call.parts())?;
 
-        let mut headers =
-            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
         headers
             .insert(VERSION_HEADER, HeaderValue::from_static(protocol.version().unwrap_or("0.1")));
         let responses = self
@@ -134,15 +159,16 @@ impl Client {
     }
 }
 
-/// A proxy from the environment could not reach this machine's own addresses.
-pub fn builder(url: &HttpUrl) -> reqwest::ClientBuilder {
-    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    let builder = builder.connect_timeout(Duration::from_secs(10));
-    if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-        builder.no_proxy()
-    } else {
-        builder
-    }
+/// As the proxy follows them.
+fn within_origin() -> Policy {
+    Policy::custom(|attempt| {
+        let (first, hops) = (&attempt.previous()[0], attempt.previous().len());
+        let keeps_verb = matches!(attempt.status().as_u16(), 307 | 308);
+        let follows = hops <= 5
+            && attempt.url().origin() == first.origin()
+            && (keeps_verb || first.path().ends_with(".json"));
+        if follows { attempt.follow() } else { attempt.stop() }
+    })
 }
 
 pub fn unreachable(url: &Url, error: reqwest::Error) -> anyhow::Error {

@@ -9,11 +9,13 @@ use http::StatusCode;
 use serde_json::Value;
 
 use super::journal::Journal;
+use crate::a2a::call::without_mark;
 use crate::a2a::error::excerpt;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::reply::Reply;
 use crate::a2a::sse::{self, Events};
-use crate::a2a::translate::Translator;
+use crate::a2a::translate::{Translator, rest03};
+use crate::upstream::headers::content_type;
 
 pub struct Responses {
     http: reqwest::Response,
@@ -30,14 +32,12 @@ pub struct Responses {
 
 impl Responses {
     pub(super) fn new(http: reqwest::Response, entry: Option<(Arc<Journal>, usize)>) -> Self {
-        let is_stream = http
-            .headers()
-            .get("content-type")
-            .is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));
+        let media_type = content_type(http.headers());
+        let is_stream = media_type == sse::MEDIA_TYPE || sse::is_ndjson(&media_type);
         Self {
             http,
             is_stream,
-            events: Events::default(),
+            events: Events::new(sse::is_ndjson(&media_type)),
             has_ended: false,
             protocol: Protocol::V1,
             translator: None,
@@ -68,8 +68,12 @@ impl Responses {
                     Reply::parse(&json, Protocol::V1).unwrap_or_default(),
                 )));
             }
-            let Some(json) = self.next_json().await? else { return Ok(None) };
+            let Some(mut json) = self.next_json().await? else { return Ok(None) };
             let status = self.status();
+            if self.protocol.is_rest_03() {
+                json =
+                    rest03::response(self.protocol, status.as_u16(), &json).unwrap_or(Ok(json))?;
+            }
             let is_a2a = Reply::parse(&json, self.protocol)
                 .is_some_and(|it| it.is_error || status.is_success());
             match &mut self.translator {
@@ -97,7 +101,7 @@ impl Responses {
                 return Ok(None);
             }
             if let Some(data) =
-                std::iter::from_fn(|| self.events.pop()).find_map(|it| sse::data(&it))
+                std::iter::from_fn(|| self.events.pop()).find_map(|it| sse::data(&without_mark(it)))
             {
                 break data;
             }
@@ -111,8 +115,11 @@ impl Responses {
             match chunk {
                 Some(chunk) if self.is_stream => self.events.push(&chunk),
                 Some(chunk) => whole.extend(chunk),
-                None if self.is_stream => {}
-                None => break whole.into(),
+                None if self.is_stream => match sse::data(&self.events.take_rest()) {
+                    Some(data) => break data,
+                    None => return Ok(None),
+                },
+                None => break without_mark(whole.into()),
             }
         };
         if let Some((journal, index)) = &self.entry {

@@ -30,6 +30,9 @@ routed_table!(AgentConfig {
     pub card_ttl: Duration,
     #[serde(default = "default_timeout", with = "humantime_serde")]
     pub timeout: Duration,
+    /// How long an idle connection to it is kept.
+    #[serde(default, with = "humantime_serde")]
+    pub idle_timeout: Option<Duration>,
     token: Option<Secret>,
     #[serde(default)]
     headers: BTreeMap<String, Setting>,

@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::auth::AuthConfig;
+use super::cors::CorsConfig;
 use super::experiment::ExperimentConfig;
-use super::group::GroupConfig;
+use super::group::{GroupConfig, Order};
 use super::guard::GuardConfig;
 use super::names::{check_name, check_policy};
 use super::root::Config;
@@ -42,6 +43,7 @@ impl Config {
             );
         }
         self.auth.as_ref().map_or(Ok(()), AuthConfig::check).context("auth")?;
+        self.cors.as_ref().map_or(Ok(()), CorsConfig::check).context("cors")?;
         ensure!(
             !self.protocols.is_empty()
                 && self.protocols.iter().all(|it| Protocol::SERVED.contains(it)),
@@ -111,6 +113,10 @@ impl GroupConfig {
     fn check(&self, name: &str, config: &Config) -> Result<()> {
         ensure!(!config.agents.contains_key(name), "an agent has the same name");
         ensure!(!self.agents.is_empty(), "`agents` is empty");
+        ensure!(
+            self.order == Order::Listed || self.fails_over(),
+            "`order = \"least-busy\"` needs `failover`, since a dead member is the least busy of all"
+        );
         for (index, member) in self.agents.iter().enumerate() {
             ensure!(!config.groups.contains_key(member), "{member} is a group; members are agents");
             ensure!(config.agents.contains_key(member), "there is no [agents.{member}]");

@@ -3,6 +3,7 @@
 mod agent;
 mod auth;
 mod check;
+mod cors;
 mod experiment;
 mod group;
 mod guard;
@@ -24,8 +25,9 @@ mod url;
 pub use self::url::HttpUrl;
 pub use agent::AgentConfig;
 pub use auth::{AuthConfig, JwtConfig};
+pub use cors::CorsConfig;
 pub use experiment::{ArmConfig, ExperimentConfig};
-pub use group::GroupConfig;
+pub use group::{GroupConfig, Order};
 pub use guard::{GuardConfig, Stage, StreamMode};
 pub use limits::Limits;
 pub use names::{check_digest, check_name, check_policy, unpinned};

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::agent::AgentConfig;
 use super::auth::AuthConfig;
+use super::cors::CorsConfig;
 use super::experiment::ExperimentConfig;
 use super::group::GroupConfig;
 use super::guard::GuardConfig;
@@ -38,6 +39,7 @@ pub struct Config {
     pub guards: Vec<GuardConfig>,
     pub admin: Admin,
     pub auth: Option<AuthConfig>,
+    pub cors: Option<CorsConfig>,
     pub policies: Policies,
     pub services: BTreeMap<String, ServiceConfig>,
     pub embedder: EmbedderConfig,
@@ -62,6 +64,7 @@ impl Default for Config {
             guards: Vec::new(),
             admin: Admin::default(),
             auth: None,
+            cors: None,
             policies: Policies::default(),
             services: BTreeMap::new(),
             embedder: EmbedderConfig::default(),

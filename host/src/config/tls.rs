@@ -31,7 +31,7 @@ impl TlsConfig {
             .with_no_client_auth()
             .with_single_cert(chain, key)
             .context("`key` does not go with the first certificate in `cert`")?;
-        server.alpn_protocols = vec![b"http/1.1".into()];
+        server.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         self.server = Some(server.into());
         Ok(())
     }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use crate::client::samples::SPEECH;
 use crate::client::{self, Client};
 use crate::config::HttpUrl;
+use crate::net::outbound;
 
 /// The sample is 16-bit PCM after a plain header.
 const WAV_HEADER_BYTES: usize = 44;
@@ -27,8 +28,7 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(proxy: HttpUrl) -> Result<Self> {
-        let (agents, http) =
-            (Client::new(&proxy, Default::default())?, client::builder(&proxy).build()?);
+        let (agents, http) = (Client::new(Default::default())?, outbound::client().build()?);
         Ok(Self { proxy, agents, http, random: fastrand::Rng::new() })
     }
 

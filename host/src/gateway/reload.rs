@@ -16,7 +16,7 @@ use super::pushed::Pushed;
 use super::snapshot::Snapshot;
 use super::state::Gateway;
 use crate::config::{Config, Source};
-use crate::net::client::Connector;
+use crate::net::connector::Connector;
 use crate::policy::{
     Catalog, Hint, Listing, Origin, Policy, PolicySet, PolicyStatus, Sandbox, Unusable, Watcher,
 };

@@ -1,6 +1,7 @@
 //! What is served under one name, and how its messages are decided.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use crate::config::{GroupConfig, GuardConfig, PolicyUse, RoutingConfig};
 use crate::experiment::Design;
@@ -24,6 +25,8 @@ pub struct Route {
     pub guards: Vec<Arc<Guard>>,
     /// Whether a call here may meet any guard: the top level's, its own or a member's.
     pub is_guarded: bool,
+    /// Counts offers, so that members that are equally busy take turns.
+    pub turn: AtomicUsize,
     pub series: Arc<RouteSeries>,
 }
 

@@ -8,7 +8,7 @@ use super::phase;
 use super::route::{BoundPolicy, Guard, PolicyConfig, Route, RouteExperiment};
 use crate::config::{Config, GuardConfig, PolicyUse, RoutingConfig, Uses};
 use crate::experiment::Design;
-use crate::net::client::Connector;
+use crate::net::connector::Connector;
 use crate::policy::{History, PolicySet};
 use crate::services::Services;
 use crate::transcode::Transcoders;
@@ -127,6 +127,7 @@ impl Snapshot {
                 experiment: experiments.remove(name),
                 guards: install_guards(own.guard_uses(&table, &config.policies)),
                 is_guarded,
+                turn: Default::default(),
                 series: Arc::default(),
                 config: own,
             };

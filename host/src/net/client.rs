@@ -5,28 +5,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use anyhow::Context as _;
 use bytes::Bytes;
-use http::header::{HOST, HeaderMap, HeaderValue};
+use http::header::{HOST, HeaderMap, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{Method, Uri};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use rustls::crypto::aws_lc_rs;
-use rustls::{ClientConfig, RootCertStore};
-use tower_service::Service;
+use hyper::client::conn::http1::SendRequest;
 use url::{Position, Url};
 
 use super::body::{Pieces, cause};
-use super::workers;
-
-/// With the TLS handshake, if there is one.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Uvicorn and Node close an idle connection after 5 s. A message written as that happens would
-/// be lost, since it is never sent a second time.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+use super::connector::{Connector, forward_proxy};
+use super::{outbound, workers};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
@@ -42,62 +30,34 @@ pub enum SendError {
 pub struct Address {
     origin: Arc<Uri>,
     host: HeaderValue,
-    path: Uri,
+    /// The path and the query or, for a forward proxy, the whole URL.
+    target: Uri,
+    proxy_authorization: Option<HeaderValue>,
 }
 
 impl Address {
     pub fn new(url: &Url) -> Result<Self, SendError> {
         let parse = || -> http::Result<Self> {
+            let origin = url[..Position::AfterPort].parse()?;
+            let proxy = forward_proxy(&origin).filter(|_| url.scheme() == "http");
+            let start = if proxy.is_some() { Position::BeforeScheme } else { Position::BeforePath };
             Ok(Self {
-                origin: Arc::new(url[..Position::AfterPort].parse()?),
+                origin: Arc::new(origin),
                 host: url[Position::BeforeHost..Position::AfterPort].parse()?,
-                path: url[Position::BeforePath..Position::AfterQuery].parse()?,
+                target: url[start..Position::AfterQuery].parse()?,
+                proxy_authorization: proxy.and_then(|proxy| proxy.basic_auth().cloned()),
             })
         };
         parse().map_err(|error| SendError::Unreachable(error.to_string()))
     }
-}
 
-#[derive(Clone)]
-pub struct Connector(HttpsConnector<HttpConnector>);
-
-impl Connector {
-    /// This one, or else one that trusts `roots` alone.
-    pub fn trusting(&self, roots: Option<RootCertStore>) -> anyhow::Result<Self> {
-        if roots.is_some() { Self::new(roots) } else { Ok(self.clone()) }
-    }
-
-    /// It trusts the system's authorities, unless it is given `roots` to trust alone.
-    pub fn new(roots: Option<RootCertStore>) -> anyhow::Result<Self> {
-        let tls = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()?;
-        let tls = match roots {
-            Some(roots) => tls.with_root_certificates(roots),
-            None => tls
-                .try_with_platform_verifier()
-                .context("cannot read the system's certificates; install ca-certificates")?,
-        };
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        // Shared out among a name's addresses, so that a dead one leaves time for the next.
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        tcp.set_keepalive(Some(Duration::from_secs(60)));
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
-        Ok(Self(connector.https_or_http().enable_http1().wrap_connector(tcp)))
-    }
-
-    async fn connect(&self, origin: &Uri) -> Result<SendRequest<Pieces>, SendError> {
-        let stream = tokio::time::timeout(CONNECT_TIMEOUT, self.0.clone().call(origin.clone()));
-        let stream = stream
-            .await
-            .map_err(|_| format!("no connection within {CONNECT_TIMEOUT:?}"))
-            .and_then(|stream| stream.map_err(|error| cause(&*error)))
-            .map_err(SendError::Unreachable)?;
-        let (sender, connection) =
-            http1::handshake(stream).await.map_err(|it| SendError::Unreachable(cause(&it)))?;
-        tokio::spawn(connection);
-        Ok(sender)
+    /// Where a `Location` leads from here, unless that is to another origin.
+    pub fn follow(&self, location: &HeaderValue) -> Option<Self> {
+        let origin = Url::parse(&self.origin.to_string()).ok()?;
+        let here = Url::parse(&format!("{}{}", &origin[..Position::AfterPort], self.target.path()))
+            .ok()?;
+        let there = here.join(location.to_str().ok()?).ok()?;
+        Self::new(&there).ok().filter(|it| it.origin == self.origin)
     }
 }
 
@@ -109,7 +69,12 @@ pub struct Client {
 
 impl Client {
     pub fn new(connector: Connector) -> Self {
-        Self { connector, pools: (0..=*workers::COUNT).map(|_| Arc::default()).collect() }
+        Self::with_idle_timeout(connector, outbound::IDLE_TIMEOUT)
+    }
+
+    pub fn with_idle_timeout(connector: Connector, idle_timeout: Duration) -> Self {
+        let pool = |_| Arc::new(Pool { idle: Mutex::default(), idle_timeout });
+        Self { connector, pools: (0..=*workers::COUNT).map(pool).collect() }
     }
 
     /// Dropping the future, or the response's body, closes the connection. A request goes on another
@@ -122,8 +87,14 @@ impl Client {
         body: Vec<Bytes>,
     ) -> Result<http::Response<PooledBody>, SendError> {
         headers.entry(HOST).or_insert_with(|| to.host.clone());
+        headers
+            .entry(USER_AGENT)
+            .or_insert(const { HeaderValue::from_static(outbound::USER_AGENT) });
+        if let Some(credentials) = &to.proxy_authorization {
+            headers.insert(PROXY_AUTHORIZATION, credentials.clone());
+        }
         let mut request = http::Request::new(Pieces::from(body));
-        (*request.method_mut(), *request.uri_mut()) = (method, to.path.clone());
+        (*request.method_mut(), *request.uri_mut()) = (method, to.target.clone());
         *request.headers_mut() = headers;
         let pool = &self.pools[workers::current()];
         loop {
@@ -132,7 +103,9 @@ impl Client {
             let mut connection = match idle {
                 Some(connection) => connection,
                 None => Connection {
-                    sender: Box::pin(self.connector.connect(&to.origin)).await?,
+                    sender: Box::pin(self.connector.connect(&to.origin))
+                        .await
+                        .map_err(SendError::Unreachable)?,
                     origin: to.origin.clone(),
                 },
             };
@@ -141,8 +114,13 @@ impl Client {
                     let lease = Some((connection, pool.clone()));
                     return Ok(response.map(|body| PooledBody { body, lease }));
                 }
-                Err(mut error) => match error.take_message().filter(|_| is_reused) {
-                    Some(unsent) => request = unsent,
+                Err(mut error) => match error.take_message() {
+                    Some(unsent) if is_reused => request = unsent,
+                    Some(_) => {
+                        return Err(SendError::Unreachable(
+                            "it closed the connection at once".into(),
+                        ));
+                    }
                     None => return Err(SendError::BrokeOff(cause(&error.into_error()))),
                 },
             }
@@ -155,8 +133,10 @@ struct Connection {
     origin: Arc<Uri>,
 }
 
-#[derive(Default)]
-struct Pool(Mutex<Idle>);
+struct Pool {
+    idle: Mutex<Idle>,
+    idle_timeout: Duration,
+}
 
 #[derive(Default)]
 struct Idle {
@@ -173,7 +153,7 @@ impl Pool {
             (Arc::ptr_eq(&it.origin, origin) || it.origin == *origin) && it.sender.is_ready()
         })?;
         let (connection, since) = connections.remove(index);
-        (since.elapsed() < IDLE_TIMEOUT).then_some(connection)
+        (since.elapsed() < self.idle_timeout).then_some(connection)
     }
 
     fn put(self: &Arc<Self>, connection: Connection) {
@@ -186,18 +166,18 @@ impl Pool {
     }
 
     fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Closes idle connections, until none is left.
 async fn sweep(pool: Weak<Pool>) {
     loop {
-        tokio::time::sleep(IDLE_TIMEOUT / 4).await;
+        tokio::time::sleep(Duration::from_secs(1)).await;
         let Some(pool) = pool.upgrade() else { return };
         let mut idle = pool.idle();
         idle.connections
-            .retain(|(it, since)| !it.sender.is_closed() && since.elapsed() < IDLE_TIMEOUT);
+            .retain(|(it, since)| !it.sender.is_closed() && since.elapsed() < pool.idle_timeout);
         if idle.connections.is_empty() {
             idle.is_being_swept = false;
             return;

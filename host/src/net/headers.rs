@@ -40,7 +40,7 @@ fn is_end_to_end(headers: &HeaderMap) -> impl Fn(&HeaderName) -> bool {
 
 /// A copy of the headers that are meant for the far end, with room for the proxy's own.
 pub fn end_to_end(headers: &HeaderMap) -> HeaderMap {
-    let (mut kept, is_kept) = (HeaderMap::with_capacity(headers.len() + 6), is_end_to_end(headers));
+    let (mut kept, is_kept) = (HeaderMap::with_capacity(headers.len() + 8), is_end_to_end(headers));
     for (name, value) in headers.iter().filter(|(name, _)| is_kept(name)) {
         kept.append(name, value.clone());
     }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderValue;
+use http::{HeaderValue, Version};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -17,8 +17,10 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::body::Response;
+use super::http2;
 use super::offload::Movable;
 use super::workers::Workers;
 use super::write_timeout::WriteTimeout;
@@ -43,9 +45,13 @@ pub struct ConnectionSettings {
     pub most_connections: usize,
 }
 
-/// The address that a connection comes from, as `X-Forwarded-For` gives it.
+/// The other end of a connection.
 #[derive(Clone)]
-pub struct Peer(pub HeaderValue);
+pub struct Peer {
+    /// As `X-Forwarded-For` gives it.
+    pub address: HeaderValue,
+    pub version: Version,
+}
 
 pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -65,6 +71,7 @@ pub async fn serve<F>(
     F: Future<Output = Response> + Send + 'static,
 {
     let (connections, refusals) = (GracefulShutdown::new(), Arc::new(Semaphore::new(REFUSALS)));
+    let streams = TaskTracker::new();
     while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
         let (stream, peer) = match accepted.and_then(|(it, peer)| Ok((it.into_std()?, peer))) {
             Ok(accepted) => accepted,
@@ -77,10 +84,23 @@ pub async fn serve<F>(
         };
         let (settings, watcher, handle) = (settings(), connections.watcher(), handle.clone());
         let refusing = REFUSALS - refusals.available_permits();
-        let is_over = workers.tasks().saturating_sub(refusing) >= settings.most_connections;
-        let peer = Peer(peer.ip().to_string().try_into().expect("an address is plain text"));
-        let connection = open(stream, settings, (watcher, shutdown.clone()), move |request| {
-            handle(request, peer.clone(), is_over)
+        let most = settings.most_connections;
+        let is_over = workers.tasks().saturating_sub(refusing) + streams.len() >= most;
+        let address: HeaderValue =
+            peer.ip().to_string().try_into().expect("an address is plain text");
+        let http2 = http2::Settings {
+            idle_timeout: HEADER_TIMEOUT,
+            write_timeout: settings.write_timeout,
+            streams: streams.clone(),
+            shutdown: shutdown.clone(),
+        };
+        let (open_connections, streams) = (workers.clone(), streams.clone());
+        let connection = open(stream, settings, watcher, http2, move |request| {
+            let version = request.version();
+            // Each open stream counts as a connection.
+            let is_over = is_over
+                || (version == Version::HTTP_2 && open_connections.tasks() + streams.len() > most);
+            handle(request, Peer { address: address.clone(), version }, is_over)
         });
         if !is_over {
             workers.spawn(connection);
@@ -92,28 +112,41 @@ pub async fn serve<F>(
     connections.shutdown().await;
 }
 
+/// A shutdown waits for as long as `watcher` is held.
 async fn open<F: Future<Output = Response> + Send + 'static>(
     stream: std::net::TcpStream,
     settings: ConnectionSettings,
-    (watcher, shutdown): (Watcher, CancellationToken),
+    watcher: Watcher,
+    http2: http2::Settings,
     handle: impl Fn(http::Request<Incoming>) -> F + Send + 'static,
 ) {
     let Ok(stream) = TcpStream::from_std(stream) else { return };
     let _ = stream.set_nodelay(true);
-    let stream = WriteTimeout::new(stream, settings.write_timeout);
-    // Boxed, so that a connection takes only the memory of the kind that it is.
+    // All boxed, so that a connection takes only the memory of the kind that it is.
     let Some(tls) = settings.tls else {
-        return Box::pin(serve_http(stream, watcher, handle)).await;
+        let preface = http2.shutdown.run_until_cancelled(http2::has_preface(&stream));
+        let Ok(Some(Ok(is_http2))) = Box::pin(timeout(HEADER_TIMEOUT, preface)).await else {
+            return;
+        };
+        let stream = WriteTimeout::new(stream, settings.write_timeout);
+        return match is_http2 {
+            true => Box::pin(http2::serve(stream, http2, handle)).await,
+            false => Box::pin(serve_http1(stream, watcher, handle)).await,
+        };
     };
-    let handshake = shutdown.run_until_cancelled(TlsAcceptor::from(tls).accept(stream));
-    match Box::pin(timeout(BRIEF, handshake)).await {
-        Ok(Some(Ok(stream))) => Box::pin(serve_http(Box::new(stream), watcher, handle)).await,
+    let stream = WriteTimeout::new(stream, settings.write_timeout);
+    let handshake = http2.shutdown.run_until_cancelled(TlsAcceptor::from(tls).accept(stream));
+    match Box::pin(timeout(BRIEF, handshake)).await.map(|it| it.map(|it| it.map(Box::new))) {
+        Ok(Some(Ok(stream))) if stream.get_ref().1.alpn_protocol() == Some(b"h2") => {
+            Box::pin(http2::serve(stream, http2, handle)).await
+        }
+        Ok(Some(Ok(stream))) => Box::pin(serve_http1(stream, watcher, handle)).await,
         Ok(Some(Err(error))) => tracing::debug!(%error, "TLS handshake failed"),
         Ok(None) | Err(_) => tracing::debug!("TLS handshake timed out"),
     }
 }
 
-async fn serve_http<F: Future<Output = Response> + Send + 'static>(
+async fn serve_http1<F: Future<Output = Response> + Send + 'static>(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     watcher: Watcher,
     handle: impl Fn(http::Request<Incoming>) -> F + Send + 'static,

@@ -5,9 +5,12 @@
 pub mod body;
 pub mod buffer;
 pub mod client;
+pub mod connector;
 pub mod headers;
+mod http2;
 pub mod listener;
 pub mod offload;
+pub mod outbound;
 pub mod workers;
 mod write_timeout;
 

@@ -9,7 +9,7 @@ use wasmtime::{Result, bail, format_err};
 use super::bindings::modalgate::policy::{host, types};
 use super::call::{Answer, HostCall};
 use super::guest::Guest;
-use super::input::{Health, HostEnv, Load, PolicyInput};
+use super::input::{Attempt, Health, HostEnv, Load, PolicyInput};
 use super::options;
 use super::query::{Fact, HostQuery};
 use crate::a2a::media::Modality;
@@ -137,6 +137,11 @@ impl host::Host for Guest {
 
     fn continues_task(&mut self) -> Result<bool> {
         self.input.fact(Fact::ContinuesTask)
+    }
+
+    fn attempts(&mut self) -> Result<Vec<Attempt>> {
+        let told = self.input.answers().get(&HostQuery::Fact(Fact::Attempts)).cloned();
+        Ok(self.content(told).map(serde_json::from_value).transpose()?.unwrap_or_default())
     }
 
     fn set_reply_header(&mut self, name: String, value: String) -> Result<()> {

@@ -18,7 +18,7 @@ use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::part::{Content, Part};
 
-pub use super::bindings::modalgate::policy::host::{Health, Load};
+pub use super::bindings::modalgate::policy::host::{Attempt, Health, Load};
 
 const MAX_NOTES: usize = 64;
 const MAX_KEY_BYTES: usize = 128;

@@ -19,13 +19,15 @@ const MAX_LABEL_CHARS: usize = 100;
 /// For the agent, and again for the caller.
 const MAX_HEADER_BYTES: usize = 8 << 10;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Options {
     /// The parts with which the proxy replies, in the agent's place.
     pub answer: Option<Vec<Part>>,
     /// For the agent.
     pub headers: HeaderMap,
     pub label: Option<String>,
+    /// Whether the policy is to be asked again if the agent fails.
+    pub retry: bool,
 }
 
 impl Options {
@@ -35,7 +37,12 @@ impl Options {
         let mut options = Self::default();
         for (key, json) in given {
             match (key.as_str(), json.map(RawValue::get)) {
-                ("answer" | "headers" | "label", None) => {}
+                ("answer" | "headers" | "label" | "retry", None) | ("retry", Some("false")) => {}
+                ("retry", _) if !stage.is_route() => {
+                    return Err("a guard cannot use the option `retry`".into());
+                }
+                ("retry", Some("true")) => options.retry = true,
+                ("retry", _) => return Err("its `retry` is not true or false".into()),
                 ("answer" | "headers", _) if stage == Stage::Reply => {
                     return Err(format!("a reply guard cannot use the option `{key}`"));
                 }
@@ -75,6 +82,7 @@ impl Options {
     pub fn extend(&mut self, later: Option<Box<Self>>) {
         if let Some(later) = later {
             self.answer = later.answer;
+            self.retry |= later.retry;
             self.headers.extend(later.headers);
         }
     }

@@ -35,6 +35,8 @@ pub enum Fact {
     ContinuesTask,
     RequestId,
     ReplyState,
+    /// Known only when there were any.
+    Attempts,
 }
 
 impl HostQuery {
@@ -93,6 +95,7 @@ impl fmt::Display for HostQuery {
             }
             Self::Fact(Fact::RequestId) => formatter.write_str("the request's id"),
             Self::Fact(Fact::ReplyState) => formatter.write_str("the reply's state"),
+            Self::Fact(Fact::Attempts) => formatter.write_str("the earlier attempts"),
             Self::Call(call) => call.fmt(formatter),
             Self::Load(name) => write!(formatter, "the load on transcoder {:?}", excerpt(name, 80)),
         }

@@ -109,18 +109,18 @@ impl Recording {
             let claims = input.caller.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
             Captured { message, protocol, claims, headers: headers.collect() }
         });
-        let mut calls = input.made_calls.get().cloned();
-        calls.iter_mut().filter(|_| captured.is_none()).for_each(|calls| calls.drop_content());
         let answers = input.answers();
         let kept = answers.iter().filter(|(query, _)| captured.is_some() || !query.is_content());
-        Some(Self {
+        let cards = Vec::from_iter(candidates.iter().map(|it| it.card.recorded()));
+        let mut recording = Self {
             settings: at.settings.clone(),
             stage: at.stage,
             decided,
             parts: message.parts.iter().zip(&input.transcoders).map(describe).collect(),
             agents: candidates
                 .iter()
-                .map(|it| (it.name.clone(), it.card.digest().to_owned()))
+                .zip(&cards)
+                .map(|(it, card)| (it.name.clone(), card.digest().to_owned()))
                 .collect(),
             priority: input.priority,
             caller: input.caller.as_ref().map(|caller| caller.name.clone()),
@@ -128,9 +128,13 @@ impl Recording {
             accepted_output_modes: message.accepted_output_modes.clone(),
             answers: kept.map(|(query, answer)| (query.clone(), answer.clone())).collect(),
             captured,
-            calls,
-            cards: candidates.iter().map(|it| it.card.clone()).collect(),
-        })
+            calls: input.made_calls.get().cloned(),
+            cards,
+        };
+        if recording.captured.is_none() {
+            recording.drop_content();
+        }
+        Some(recording)
     }
 
     pub fn captured_bytes(&self) -> usize {
@@ -145,6 +149,12 @@ impl Recording {
         self.captured = None;
         self.calls.iter_mut().for_each(|calls| calls.drop_content());
         self.answers.retain(|(query, _)| !query.is_content());
+        // What an agent said of a failure may quote the message.
+        let attempts =
+            self.answers.iter_mut().filter(|(query, _)| *query == HostQuery::Fact(Fact::Attempts));
+        for attempt in attempts.filter_map(|(_, attempts)| attempts.as_array_mut()).flatten() {
+            attempt["message"] = "".into();
+        }
     }
 
     /// The input again, or what it would take that was not kept. `cards` are by digest.

@@ -1,17 +1,22 @@
 //! Checks of what the card says in so many words.
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::join_all;
 use http::header::{AUTHORIZATION, HeaderName};
 use serde_json::json;
+use tokio::time::timeout;
 use url::Url;
 
 use super::plan::Verdict::{self, Holds, Untested};
 use super::samples;
 use super::subject::{Said, Subject, Unauthorized};
 use crate::a2a::card::{Card, Endpoint, Interface};
+use crate::a2a::media::Modality;
 use crate::a2a::protocol::Method;
 use crate::a2a::{credentials, reply};
 use crate::client;
+
+const COMMON_TYPES: [&str; 4] = ["image/png", "image/jpeg", "audio/wav", "application/pdf"];
 
 pub fn discovery(card: &Card, place: &Url) -> Result<Verdict> {
     ensure!(!card.interfaces().is_empty(), "the card at {} names no endpoint", place.path());
@@ -32,9 +37,15 @@ pub async fn interface(subject: &Subject<'_>, interface: &Interface) -> Result<V
     } else if let Some(query) = subject.plan.url.query() {
         url.set_query(Some(query));
     }
-    let protocol =
-        subject.plan.protocol.filter(|pinned| pinned.is_like(protocol)).unwrap_or(protocol);
+    let protocol = subject
+        .plan
+        .protocol
+        .filter(|pinned| pinned.is_like(protocol) || (pinned.is_rest_03() && protocol.is_rest_03()))
+        .unwrap_or(protocol);
     subject.endpoint = Endpoint { protocol, url, tenant: interface.tenant.clone() };
+    if subject.plan.protocol.is_none() {
+        subject.client.detect(&subject.card, &mut subject.endpoint).await;
+    }
     match subject.converse(subject.greeting()).await {
         Err(error) if is_elsewhere && error.is::<Unauthorized>() => {
             Ok(Untested(format!("{shown} is on another origin, which gets no credentials")))
@@ -81,6 +92,26 @@ pub async fn input_mode(subject: &Subject<'_>, mode: &str) -> Result<Verdict> {
         (takes_text && !samples::is_text(mode)).then(|| json!({ "text": subject.plan.texts.text }));
     subject.succeed(client::message(question.into_iter().chain([part]).collect())).await?;
     Ok(Holds(format!("it took {what}")))
+}
+
+/// Cards often list less than their agents take, and the proxy goes by the card.
+pub async fn suggest_input_modes(subject: &Subject<'_>) -> Option<String> {
+    let omitted =
+        COMMON_TYPES.into_iter().filter(|it| !subject.card.accepts(Modality::of_file(it), it));
+    let tries = omitted.map(async |mode| {
+        matches!(timeout(subject.plan.timeout, input_mode(subject, mode)).await, Ok(Ok(Holds(_))))
+            .then_some(mode)
+    });
+    let taken = Vec::from_iter(join_all(tries).await.into_iter().flatten());
+    let declared = subject.card.input_modes.iter().map(String::as_str);
+    let modes = Vec::from_iter(declared.chain(taken.iter().copied()));
+    (!taken.is_empty()).then(|| {
+        format!(
+            "The agent also took {}, which its card omits and the proxy would turn into text. \
+             If it understands them, set input_modes = {modes:?}",
+            taken.join(", ")
+        )
+    })
 }
 
 pub async fn missing_credentials(subject: &Subject<'_>) -> Result<Verdict> {

@@ -24,7 +24,7 @@ pub async fn replay(mut plan: Plan, dump: FailureDump) -> Result<Report> {
         return Ok(report);
     }
     ensure!(!dump.exchanges.is_empty(), "the file holds no exchange");
-    let (client, mut censor) = (Client::new(&plan.url, plan.headers.clone())?, Censor::default());
+    let (client, mut censor) = (Client::new(plan.headers.clone())?, Censor::default());
     censor.learn(&plan.headers, plan.url.query(), &[]);
     let mut checks = Vec::new();
     for exchange in dump.exchanges {

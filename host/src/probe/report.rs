@@ -10,6 +10,9 @@ pub struct Report {
     /// Whether no check failed.
     pub ok: bool,
     pub checks: Vec<Check>,
+    /// For the agent's table in the configuration.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suggestions: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,7 +34,13 @@ impl Report {
     pub(super) fn new(url: &Url, card_digest: Option<String>, checks: Vec<Check>) -> Self {
         let ok = checks.iter().all(|check| check.outcome != Outcome::Fail);
         // A query may hold a key.
-        Self { url: url[..url::Position::AfterPath].to_owned(), card_digest, ok, checks }
+        Self {
+            url: url[..url::Position::AfterPath].to_owned(),
+            card_digest,
+            ok,
+            checks,
+            suggestions: Vec::new(),
+        }
     }
 
     pub fn count(&self, outcome: Outcome) -> usize {

@@ -30,11 +30,11 @@ pub async fn run(plan: &Plan) -> Result<(Report, Vec<FailureDump>)> {
         checks: Vec::new(),
         dumps: Vec::new(),
     };
-    let mut client = Client::new(&plan.url, plan.headers.clone())?;
+    let mut client = Client::new(plan.headers.clone())?;
     client.journal = Some(run.journal.clone());
     run.censor.learn(&plan.headers, plan.url.query(), &[]);
 
-    let mut found = None;
+    let (mut found, mut suggestions) = (None, Vec::new());
     let discovery = async {
         let (card, place) = client.card(&plan.url, plan.card_url.as_deref()).await?;
         claims::discovery(found.insert(card), &place)
@@ -44,7 +44,20 @@ pub async fn run(plan: &Plan) -> Result<(Report, Vec<FailureDump>)> {
     if let Some(card) = found {
         run.censor.learn(&plan.headers, plan.url.query(), &card.key_headers);
         match card.endpoints(&plan.url, plan.protocol).into_iter().next() {
-            Some(endpoint) => run.examine(&Subject { plan, client, card, endpoint }).await,
+            Some(mut endpoint) => {
+                if plan.protocol.is_none() {
+                    let _ = tokio::time::timeout(plan.timeout, client.detect(&card, &mut endpoint))
+                        .await;
+                    run.journal.take();
+                }
+                let subject = Subject { plan, client, card, endpoint };
+                run.examine(&subject).await;
+                if plan.only.is_none() {
+                    suggestions.extend(
+                        claims::suggest_input_modes(&subject).await.map(|it| run.censor.text(&it)),
+                    );
+                }
+            }
             None => {
                 run.note("interfaces", async {
                     Err(anyhow!("the card offers none that modalgate speaks"))
@@ -53,7 +66,7 @@ pub async fn run(plan: &Plan) -> Result<(Report, Vec<FailureDump>)> {
             }
         }
     }
-    Ok((Report::new(&plan.url, card_digest, run.checks), run.dumps))
+    Ok((Report { suggestions, ..Report::new(&plan.url, card_digest, run.checks) }, run.dumps))
 }
 
 impl Run<'_> {

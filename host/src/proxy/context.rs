@@ -33,6 +33,8 @@ pub struct RequestContext {
     pub texts: HeldTexts,
     /// Set once its owner has been looked up, unless the message opens a task.
     pub continues: OnceLock<Continues>,
+    /// The headers for API keys that only this caller's private cards name.
+    pub private_keys: Mutex<Vec<String>>,
 }
 
 pub enum Continues {
@@ -68,10 +70,30 @@ impl RequestContext {
             .filter(|it| peer.is_none() || auth::lets_in(route, it, caller.as_deref()))
     }
 
+    /// The agent with the card that this caller gets of it, if its credentials go to agents at all.
+    pub async fn own_view_of(&self, agent: &Arc<Agent>) -> Arc<Agent> {
+        if self.caller.is_some() || self.subrequest.is_some() {
+            return agent.clone();
+        }
+        let view = agent.as_seen_by(&self.headers, self.route.members.len() > 1).await;
+        let keys = view
+            .card_state()
+            .card
+            .clone()
+            .filter(|card| card.is_private)
+            .map(|card| card.key_headers.clone());
+        self.private_keys
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(keys.into_iter().flatten());
+        view
+    }
+
     /// The headers in which those agents take API keys.
     pub fn key_headers(&self) -> Vec<String> {
         let cards = self.members().filter_map(|member| member.card_state().card.clone());
-        cards.flat_map(|card| card.key_headers.clone()).collect()
+        let private = self.private_keys.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        cards.flat_map(|card| card.key_headers.clone()).chain(private).collect()
     }
 
     /// The caller as the store names it.

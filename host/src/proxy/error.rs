@@ -15,7 +15,7 @@ use crate::net::Response;
 use crate::policy::{Failure, Refusal, RefusalKind};
 use crate::transcode;
 use crate::upstream::headers::json_type;
-use crate::upstream::{AgentProblem, UpstreamError};
+use crate::upstream::{AgentProblem, Local, UpstreamError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProxyError {
@@ -23,6 +23,10 @@ pub enum ProxyError {
     UnknownAgent(String),
     #[error("nothing is served at this path; an agent is at /agents/NAME")]
     UnknownPath,
+    #[error(
+        "this URL names no agent; give a JavaScript client the agent's URL with a slash at its end"
+    )]
+    NeedsSlash,
     #[error("this path takes {0} requests")]
     WrongVerb(&'static str),
     #[error("{0}")]
@@ -91,7 +95,7 @@ impl ProxyError {
         use transcode::Error as Transcode;
         match self {
             Self::UnknownAgent(_) => (404, code::INVALID_REQUEST, "UNKNOWN_AGENT"),
-            Self::UnknownPath => (404, code::INVALID_REQUEST, "UNKNOWN_PATH"),
+            Self::UnknownPath | Self::NeedsSlash => (404, code::INVALID_REQUEST, "UNKNOWN_PATH"),
             Self::WrongVerb(_) => (405, code::INVALID_REQUEST, "INVALID_REQUEST"),
             Self::NotPlainJson(_) => (415, code::INVALID_REQUEST, "INVALID_REQUEST"),
             Self::TooLarge(_) | Self::ExpandsTooFar(_) => {
@@ -171,6 +175,10 @@ impl ProxyError {
                 AgentProblem::Credentials(_) => {
                     (200, code::INTERNAL_ERROR, "AGENT_REFUSED_CREDENTIALS")
                 }
+                AgentProblem::CardRefused(status, _) => {
+                    let reason = if *status == 401 { "UNAUTHENTICATED" } else { "NOT_ALLOWED" };
+                    (status.as_u16(), code::INVALID_REQUEST, reason)
+                }
                 AgentProblem::Timeout(_) => (200, code::INTERNAL_ERROR, "AGENT_TIMEOUT"),
                 // Callers and their retry logic act on these statuses, so they are passed on.
                 AgentProblem::NotA2a { status, .. }
@@ -244,12 +252,16 @@ impl ProxyError {
         let mut response =
             json_response(StatusCode::from_u16(status).unwrap_or(self.status()), error);
         response.headers_mut().insert(CONTENT_TYPE, json_type(envelope.protocol));
+        response.extensions_mut().insert(Local);
         self.explain(&mut response);
         response
     }
 
     /// Adds the header that goes with its status.
     pub fn explain(&self, response: &mut Response) {
+        if let Some(AgentProblem::CardRefused(_, Some(challenge))) = self.agents_problem() {
+            response.headers_mut().insert(WWW_AUTHENTICATE, challenge.clone());
+        }
         let (name, value) = match self {
             Self::WrongVerb(allowed) => (ALLOW, *allowed),
             Self::Auth(AuthError::NoToken) => (WWW_AUTHENTICATE, r#"Bearer realm="modalgate""#),

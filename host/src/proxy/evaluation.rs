@@ -138,6 +138,7 @@ impl EvalArm {
             ),
             texts: HeldTexts::beside(&call),
             continues: Default::default(),
+            private_keys: Default::default(),
         };
         Ok(Subrequest { context, call })
     }

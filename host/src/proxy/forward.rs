@@ -22,10 +22,15 @@ pub async fn send(
     let ids = ownership.ids_for(call, &request);
     let prepared = request.prepare(call, envelope, &ids, parts)?;
     if call.method.sends() {
-        if context.caller.is_some() {
-            Box::pin(ownership.claim(context, &request, call, envelope, &ids)).await?;
-        }
-        let owners = OwnershipWrite::new(context, call, &request, &ids);
+        let claims = match context.caller {
+            Some(_) => {
+                let is_repeat = log.was_sent_to(&request.agent.name);
+                Box::pin(ownership.claim(context, &request, call, envelope, &ids, is_repeat))
+                    .await?
+            }
+            None => Vec::new(),
+        };
+        let owners = OwnershipWrite::new(context, call, &request, &ids, claims);
         log.sending(&request, &prepared, &ids, owners);
     }
     Ok(request.forward(call, prepared).await?)

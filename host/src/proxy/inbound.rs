@@ -109,6 +109,7 @@ impl Inbound {
             subrequest: None,
             texts: HeldTexts::beside(&call),
             continues: Default::default(),
+            private_keys: Default::default(),
         };
         Ok((context, call))
     }

@@ -1,9 +1,11 @@
 //! A call's way from the caller to the agent and back. Start at [`pipeline`], which shows all of it.
 
 mod assignment;
+mod attempts;
 mod auth;
 mod call_log;
 mod context;
+mod cors;
 mod decide;
 mod endpoints;
 mod error;

@@ -1,12 +1,15 @@
 //! One call, from the caller's first byte to the last byte of its reply.
 //!
-//! [`run`] is the whole way, for a caller's calls and for the messages that the proxy sends by itself.
+//! [`run`] is the way to the agent, for a caller's calls and for the messages that the proxy sends by
+//! itself, and [`serve`] adds the way back to a caller.
 //! Steps that most calls skip are boxed, since a call's state is as large as its largest step's.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
+use super::attempts::Attempts;
 use super::call_log::CallLog;
 use super::decide::PolicyRun;
 use super::endpoints::{card, list_tasks};
@@ -31,14 +34,14 @@ enum Source<'a> {
     Proxy(Box<Subrequest>, &'a mut TaskClient),
 }
 
-/// Gives the agent's response, and the guards that whatever follows it must pass. `envelope` is what
+/// Gives the agent's response, and the guards that it must pass. `envelope` is what
 /// goes round the caller's result or error: its protocol, and its JSON-RPC id.
 async fn run(
     source: Source<'_>,
     envelope: &mut Envelope,
     log: &mut CallLog,
 ) -> Result<(UpstreamResponse, Option<Box<ReplyGuards>>), ProxyError> {
-    let ((context, mut call), task_client) = match source {
+    let ((context, mut call), mut task_client) = match source {
         Source::Caller(request) => {
             // 1. Find out who is calling, and whether they may.
             let (request, caller) = request.authenticate().await?;
@@ -73,94 +76,99 @@ async fn run(
     ownership.fill_in(&context, &mut call, envelope);
     log.identified(call.protocol);
 
-    // Any policy may add to these: headers for the agent, or an answer in its place, which skips to step 9.
-    let mut options = Options::default();
-    let (agent, changed_parts) = match &call.message {
-        None => (ownership.agents[0].clone(), None),
-        Some(message) => 'decided: {
-            // 4. `request` guards see the message before anything else does.
-            let message =
-                guards.on_request(&ownership.agents, &call, message, &mut options, log).await?;
-            if options.answer.is_some() {
-                break 'decided (ownership.agents[0].clone(), None);
-            }
-
+    // 4. `request` guards see the message before anything else does. Any policy may add to the options:
+    //    headers for the agent, or an answer in its place, which skips to step 9.
+    let (mut first_options, mut routed) = (Options::default(), None);
+    if let Some(message) = &call.message {
+        let message =
+            guards.on_request(&ownership.agents, &call, message, &mut first_options, log).await?;
+        if first_options.answer.is_none() {
             // 5. Take the route's policy or, in an A/B test, that of the arm which the message is drawn for.
             let (selected, assignment) = assignment::select_policy(&context, log.ids()).await;
             log.assigned(assignment);
             guards.use_transcoders_of(&selected);
-
-            // 6. The policy makes a plan: one of those agents, and an action for each part.
-            let agents = &ownership.agents;
-            let policy = PolicyRun::new(
-                &context,
-                selected,
-                Stage::Route,
-                agents,
-                &message,
-                log,
-                run_subrequest,
-            )?;
-            let mut plan = policy.decide(log).await?;
-
-            // 7. Transcode, replace or leave out the parts that do not go as they came.
-            let (agent, parts) = (policy.agent(&plan), policy.apply(&plan, log).await?);
-            options.extend(plan.options.take());
-
-            // 8. `forward` guards see what that agent is about to get.
-            let parts = guards.on_forward(&agent, &message, parts, &mut options, log).await?;
-            (agent, parts)
+            routed = Some((message, selected));
         }
-    };
+    }
 
-    // 9. Send the call in the agent's protocol, unless a plan has answered in its place. A plain reply
-    //    is read whole; a stream is only opened.
-    let mut reply_guards = guards.prepare_for_reply(&agent, &mut call);
-    let mut response = if let Some(parts) = options.answer {
-        log.answering();
-        let answer = UpstreamResponse::answer(&agent, &call, envelope, &parts);
-        if let Some(client) = task_client {
-            client.answered_for(agent);
+    let mut attempts = Attempts::new(&context, &ownership.agents, log);
+    loop {
+        let mut options = first_options.clone();
+        let (agent, parts) = match &routed {
+            None => (ownership.agents[0].clone(), None),
+            Some((message, selected)) => {
+                // 6. The policy makes a plan: one of the agents on offer, and an action for each part.
+                let (selected, offer) = (selected.clone(), &attempts.offer());
+                let policy = PolicyRun::new(
+                    &context,
+                    selected,
+                    Stage::Route,
+                    offer,
+                    message,
+                    log,
+                    run_subrequest,
+                )?;
+                let mut plan = policy.decide(log).await?;
+
+                // 7. Transcode, replace or leave out the parts that do not go as they came.
+                let (agent, parts) = (policy.agent(&plan), policy.apply(&plan, log).await?);
+                options.extend(plan.options.take());
+
+                // 8. `forward` guards see what that agent is about to get.
+                let parts = guards.on_forward(&agent, message, parts, &mut options, log).await?;
+                (agent, parts)
+            }
+        };
+
+        // 9. Send the call in the agent's protocol, unless a plan has answered in its place. A plain reply
+        //    is read whole; a stream is only opened.
+        let mut call = Cow::Borrowed(&call);
+        let reply_guards = guards.prepare_for_reply(&agent, &mut call);
+        if let Some(parts) = options.answer {
+            log.answering();
+            let answer = UpstreamResponse::answer(&agent, &call, envelope, &parts);
+            task_client.into_iter().for_each(|client| client.answered_for(agent.clone()));
             return Ok((answer, reply_guards));
         }
-        answer
-    } else {
-        let mut request = context.request_to(agent, call.protocol)?;
+        let retries = options.retry && attempts.may_retry().await;
+        let mut request = context.request_to(agent.clone(), call.protocol)?;
         request.set_headers(options.headers);
         log.attempting(&context, &mut request);
-        match task_client {
+        let mut sent = match &mut task_client {
             Some(client) => {
-                let sent = client.send(&context, request, &call, changed_parts, log);
-                return Ok((Box::pin(sent).await?, reply_guards));
+                Box::pin(client.send(&context, request, &call, parts, retries, log)).await
             }
             None if call.method == Method::ExtendedCard => {
                 let card = card::fetch_extended(&context, request, &call, envelope);
                 return Ok((Box::pin(card).await?, None));
             }
-            None => {
-                forward::send(&context, request, &call, changed_parts, envelope, &ownership, log)
-                    .await?
-            }
-        }
-    };
+            None => forward::send(&context, request, &call, parts, envelope, &ownership, log).await,
+        };
 
-    // 10. `reply` guards judge a plain reply now, and a stream as it comes.
-    if let Some(guards) = &mut reply_guards {
-        Box::pin(guards.judge(&mut response, log)).await?;
+        // 10. Go back to step 6 if the group fails over from a dead member, or the plan retries a failure.
+        let is_suspect = retries || sent.is_err();
+        if !(is_suspect
+            && Box::pin(attempts.try_again(&agent, &mut sent, retries, &call, log)).await)
+        {
+            return Ok((sent?, reply_guards));
+        }
     }
-    Ok((response, reply_guards))
 }
 
 /// Answers a caller. An error goes in `envelope` until the call shows how it wants to be answered.
 pub async fn serve(request: Inbound, mut envelope: Envelope) -> Response {
     let mut log = CallLog::new(request.gateway.clone(), Span::of_call(request.request.headers()));
-    let (response, guards) = match run(Source::Caller(request), &mut envelope, &mut log).await {
-        Ok((response, guards)) => (Ok(response), guards),
-        Err(error) => (Err(error), None),
-    };
+    let mut ran = run(Source::Caller(request), &mut envelope, &mut log).await;
 
-    // 11. Save what a later call will need, and pass the reply or the error to the caller.
-    respond::respond(response, guards, envelope, log).await
+    // 11. `reply` guards judge a plain reply now, and a stream as it comes.
+    if let Ok((response, Some(guards))) = &mut ran
+        && let Err(error) = Box::pin(guards.judge(response, &mut log)).await
+    {
+        ran = Err(error);
+    }
+
+    // 12. Save what a later call will need, and pass the reply or the error to the caller.
+    respond::respond(ran, envelope, log).await
 }
 
 /// Sends a message of the proxy's own, to a specialist or in an evaluation, and gives the answer's text.

@@ -3,39 +3,96 @@
 use std::sync::Arc;
 
 use http::header::{CONNECTION, HeaderValue};
+use http::request::Parts;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 
 use super::call_log::CallLog;
+use super::cors::Cors;
 use super::endpoints::{card, feedback};
 use super::error::ProxyError;
 use super::inbound::{Inbound, Target};
-use super::pipeline;
+use super::{pipeline, version};
 use crate::a2a::card::PATHS;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::error::excerpt;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::rest::Resource;
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Route, Snapshot};
 use crate::net::{Peer, Response, body};
 use crate::telemetry::Span;
+use crate::upstream::CorsTarget;
+
+/// What a path asks for.
+enum Wanted {
+    Feedback,
+    Card,
+    Call(Result<Option<Resource>, ProxyError>, String),
+}
 
 pub async fn handle(
     gateway: Arc<Gateway>,
-    request: http::Request<Incoming>,
+    mut request: http::Request<Incoming>,
     peer: Peer,
 ) -> Response {
     gateway.note_use();
-    let (snapshot, path, verb) = (gateway.snapshot(), request.uri().path(), request.method());
+    let snapshot = gateway.snapshot();
+    if let Some(query) = request.uri().query().map(String::from) {
+        version::take_from_query(&query, request.headers_mut());
+    }
+    let (route, path) = find_route(&snapshot, request.uri().path());
+    let wanted = match path {
+        _ if request.uri().path() == "/feedback" => Wanted::Feedback,
+        _ if PATHS.contains(&path) => Wanted::Card,
+        _ => Wanted::Call(find_resource(request.method(), path), path.to_owned()),
+    };
+    let target = match &wanted {
+        Wanted::Feedback => None,
+        Wanted::Card => Some(CorsTarget::Card),
+        Wanted::Call(_, path) => {
+            Some(CorsTarget::Call(if path.is_empty() { Protocol::V1 } else { Protocol::Rest }))
+        }
+    };
+    let cors = Cors::of(&snapshot, route.as_ref().ok().map(|it| &**it).zip(target), &request);
+    if let Some(cors) = &cors
+        && let Some(answer) = Box::pin(cors.preflight()).await
+    {
+        return answer;
+    }
+
+    let mut response = match wanted {
+        Wanted::Feedback => Box::pin(feedback::handle(&gateway, request)).await,
+        Wanted::Card => Box::pin(serve_card(&snapshot, route, &request.into_parts().0)).await,
+        Wanted::Call(resource, path) => {
+            let protocol =
+                if matches!(resource, Ok(Some(_))) { Protocol::Rest } else { Protocol::V1 };
+            let target = route.and_then(|route| Ok(Target { route, resource: resource?, path }));
+            pipeline::serve(
+                Inbound { gateway, snapshot, target, request, peer },
+                Envelope::new(protocol),
+            )
+            .await
+        }
+    };
+    if let Some(cors) = cors {
+        Box::pin(cors.add_headers(&mut response)).await;
+    }
+    response
+}
+
+/// The route, and the path under its own.
+fn find_route<'a>(snapshot: &Snapshot, path: &'a str) -> (Result<Arc<Route>, ProxyError>, &'a str) {
     let (name, path) = match path.strip_prefix("/agents/") {
-        _ if path == "/feedback" => return Box::pin(feedback::handle(&gateway, request)).await,
+        // The JavaScript SDK puts the card's path in place of the URL's last segment.
+        Some(path) if PATHS.contains(&path) => {
+            let only = snapshot.routes.values().next().filter(|_| snapshot.routes.len() == 1);
+            return (only.cloned().ok_or(ProxyError::NeedsSlash), path);
+        }
         Some(path) => {
             path.split_once('/').map_or((Some(path), ""), |(name, rest)| (Some(name), rest))
         }
         None => (snapshot.config.default.as_deref(), path),
     };
-    // Clients join a URL that ends in a slash to a path that starts with one.
-    let path = path.trim_start_matches('/');
     let route = name.ok_or(ProxyError::UnknownPath).and_then(|name| {
         snapshot
             .routes
@@ -43,36 +100,40 @@ pub async fn handle(
             .cloned()
             .ok_or_else(|| ProxyError::UnknownAgent(excerpt(name, 80)))
     });
+    // Clients join a URL that ends in a slash to a path that starts with one.
+    (route, path.trim_start_matches('/'))
+}
 
-    if PATHS.contains(&path) {
-        let served = match (route, verb) {
-            (Ok(route), &Method::GET | &Method::HEAD) => {
-                Box::pin(card::serve(&snapshot, &route, request.headers())).await
-            }
-            (route, _) => route.and(Err(ProxyError::WrongVerb("GET"))),
-        };
-        return served.unwrap_or_else(|error| {
-            let mut response = error.response(&Envelope::default());
-            // Outside JSON-RPC, a client would take an error with status 200 for the card.
-            if response.status() == StatusCode::OK {
-                *response.status_mut() = StatusCode::BAD_GATEWAY;
-            }
-            response
-        });
-    }
-
-    let resource = match path {
+/// None for JSON-RPC.
+fn find_resource(verb: &Method, path: &str) -> Result<Option<Resource>, ProxyError> {
+    match path {
         "" if verb == Method::POST => Ok(None),
         "" => Err(ProxyError::WrongVerb("POST")),
         _ => Resource::find(verb.as_str(), path)
             .map(Some)
             .map_err(|verb| verb.map_or(ProxyError::UnknownPath, ProxyError::WrongVerb)),
+    }
+}
+
+async fn serve_card(
+    snapshot: &Snapshot,
+    route: Result<Arc<Route>, ProxyError>,
+    request: &Parts,
+) -> Response {
+    let served = match (route, &request.method) {
+        (Ok(route), &Method::GET | &Method::HEAD) => {
+            card::serve(snapshot, &route, &request.headers).await
+        }
+        (route, _) => route.and(Err(ProxyError::WrongVerb("GET"))),
     };
-    let envelope =
-        Envelope::new(if matches!(resource, Ok(Some(_))) { Protocol::Rest } else { Protocol::V1 });
-    let target =
-        route.and_then(|route| Ok(Target { route, resource: resource?, path: path.to_owned() }));
-    pipeline::serve(Inbound { gateway, snapshot, target, request, peer }, envelope).await
+    served.unwrap_or_else(|error| {
+        let mut response = error.response(&Envelope::default());
+        // Outside JSON-RPC, a client would take an error with status 200 for the card.
+        if response.status() == StatusCode::OK {
+            *response.status_mut() = StatusCode::BAD_GATEWAY;
+        }
+        response
+    })
 }
 
 /// Answers a request on a connection that is over the limit.

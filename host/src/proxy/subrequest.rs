@@ -72,6 +72,7 @@ impl Subrequest {
             subrequest: Some(options.into()),
             texts,
             continues: Default::default(),
+            private_keys: outer.key_headers().into(),
         };
         Ok(Self { context, call })
     }

@@ -46,22 +46,27 @@ pub struct TaskClient {
 
 impl TaskClient {
     /// Asks for a stream where there is one, since only that names the task before it has ended.
-    /// `parts` stand in place of the message's own, if a plan changed any.
+    /// A plan that `retries` needs the whole reply instead. `parts` stand in place of the message's
+    /// own, if a plan changed any.
     pub async fn send(
         &mut self,
         context: &RequestContext,
         request: UpstreamRequest,
         call: &Call,
         parts: Option<Vec<Written>>,
+        retries: bool,
         log: &mut CallLog,
     ) -> Result<UpstreamResponse, ProxyError> {
+        (self.ids, self.is_open) = Default::default();
         (self.request, self.reply_limit) =
             (Some(request.clone()), context.snapshot.config.limits.reply);
         self.agent = Some(request.agent.clone());
         let envelope = Envelope::own();
         if request.protocol().is_01() {
             (self.ids, self.is_open) = (Ids::default().or_new(), true);
-        } else if request.agent.usable_card().is_some_and(|card| card.claims("streaming")) {
+        } else if !retries
+            && request.agent.usable_card().is_some_and(|card| card.claims("streaming"))
+        {
             let call = Call::compose(&envelope, Method::Stream, call.params.clone().into())?;
             let prepared = request.prepare(&call, &envelope, &self.ids, parts.clone())?;
             log.sending(&request, &prepared, &self.ids, None);
@@ -69,7 +74,7 @@ impl TaskClient {
             let opened = self.opening.insert(Box::pin(async move {
                 let mut response = request.forward(&call, prepared).await?;
                 let ids = match &mut response.content {
-                    Content::Stream(stream) => stream.peek_ids().await?,
+                    Content::Stream(stream) => stream.peek().await?.1.ids,
                     _ => Ids::default(),
                 };
                 Ok((response, ids))

@@ -49,6 +49,21 @@ pub fn is_ambiguous(call: &Call, headers: &HeaderMap, served: &[Protocol]) -> bo
             != Some(Generation::V03)
 }
 
+/// The specification also lets a caller state its version in the query.
+pub fn take_from_query(query: &str, headers: &mut HeaderMap) {
+    let mut pairs = url::form_urlencoded::parse(query.as_bytes());
+    let stated = pairs.find(|(key, _)| key.eq_ignore_ascii_case(VERSION_HEADER));
+    if let Some(version) =
+        stated.and_then(|(_, it)| it.parse().ok()).filter(|_| stated_version(headers).is_none())
+    {
+        headers.insert(VERSION_HEADER, version);
+    }
+}
+
+pub fn asks_for_current(headers: &HeaderMap) -> bool {
+    stated_version(headers).and_then(|it| Generation::of_version(&it)) == Some(Generation::V1)
+}
+
 fn stated_version(headers: &HeaderMap) -> Option<std::borrow::Cow<'_, str>> {
     headers::text(headers, const { HeaderName::from_static(VERSION_HEADER) })
         .filter(|it| !it.is_empty())

@@ -9,7 +9,7 @@ use super::embedder::Embedder;
 use super::service::{Asker, Service};
 use crate::a2a::error::excerpt;
 use crate::config::Config;
-use crate::net::client::Connector;
+use crate::net::connector::Connector;
 
 #[derive(Clone)]
 pub struct Services {

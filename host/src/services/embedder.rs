@@ -14,7 +14,8 @@ use super::service::{exchange, without_secrets};
 use super::slots::Slots;
 use crate::a2a::error::excerpt;
 use crate::config::{EmbedderConfig, EmbedderKind};
-use crate::net::client::{Client, Connector};
+use crate::net::client::Client;
+use crate::net::connector::Connector;
 
 const MAX_CANDIDATES: usize = 1024;
 

@@ -15,7 +15,8 @@ use super::path;
 use super::slots::Slots;
 use crate::config::{Secret, ServiceConfig};
 use crate::net::body::{self, ReadError, Room};
-use crate::net::client::{Address, Client, Connector};
+use crate::net::client::{Address, Client};
+use crate::net::connector::Connector;
 use crate::net::headers::JSON;
 
 const MAX_BODY: ByteSize = ByteSize::mib(1);

@@ -41,6 +41,8 @@ pub enum Write {
     /// Held while the store is down, since their callers could never reach those tasks again.
     Owners(Vec<Owner>),
     Claim(Owner),
+    /// Takes back the claim of a message that its agent did not take.
+    Release(Owner),
     Nothing,
 }
 
@@ -298,6 +300,7 @@ async fn write(
             Write::Feedback(feedback) => feedback.write(&mut transaction).await?,
             Write::TaskState(state) => state.write(&mut transaction).await?,
             Write::Claim(owner) => owner.claim(&mut transaction).await?,
+            Write::Release(owner) => owner.release(&mut transaction).await?,
             Write::Binding(..) | Write::Labels(_) | Write::Owners(_) | Write::Nothing => 0,
         });
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyPool, SqlSafeStr};
+use sqlx::{AnyPool, Connection, SqlSafeStr};
 use tokio::sync::OnceCell;
 
 use crate::config::StoreLocation;
@@ -18,6 +18,9 @@ const MIGRATIONS: [(&str, &str); 4] = [
     ("guards", include_str!("migrations/0003_guards.sql")),
     ("state", include_str!("migrations/0004_state.sql")),
 ];
+
+/// For PostgreSQL. The number is "modalgat" in ASCII.
+const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(7885631842142347636)::text";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -121,13 +124,25 @@ impl Database {
             });
             // Detached, so that an attempt which is cut short takes its lock with it.
             let mut connection = self.writes.acquire().await?.detach();
-            let migrator = Migrator::with_migrations(migrations.collect());
-            migrator.run_direct(None, &mut connection, false).await.map_err(|error| match error {
+            let mut migrator = Migrator::with_migrations(migrations.collect());
+            let explain = |error| match error {
                 MigrateError::VersionMissing(_) => {
                     Error("a newer modalgate has upgraded it".into())
                 }
                 other => Error(other.to_string()),
-            })
+            };
+            if self.folder.is_some() {
+                return migrator.run_direct(None, &mut connection, false).await.map_err(explain);
+            }
+            // The migrator's own lock is a session's, which a pooler would leave on a shared connection.
+            let mut transaction = connection.begin().await?;
+            sqlx::raw_sql(MIGRATION_LOCK).execute(&mut *transaction).await?;
+            migrator
+                .set_locking(false)
+                .run_direct(None, &mut *transaction, false)
+                .await
+                .map_err(explain)?;
+            Ok(transaction.commit().await?)
         };
         self.migrated.get_or_try_init(migrate).await.copied()
     }

@@ -31,7 +31,9 @@ pub use decisions::ShadowReport;
 pub use handle::Store;
 pub use labels::{Labelled, Labels};
 pub use owners::{Listing, Owned, Owner};
-pub use record::{DecisionRecord, Failure, GuardRecord, GuardResult, PartDecision, Shadow};
+pub use record::{
+    AttemptRecord, DecisionRecord, Failure, GuardRecord, GuardResult, PartDecision, Shadow,
+};
 pub use recordings::{Recorded, RecordingFilter, Recordings};
 pub use state::Cursor;
 pub use values::{key, now};

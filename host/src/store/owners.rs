@@ -147,6 +147,15 @@ impl Owner {
         Ok(self.bind(sqlx::query(AssertSqlSafe(sql))).execute(connection).await?.rows_affected())
     }
 
+    /// Removes the row that [`Self::claim`] made, unless another message has used it since.
+    pub(super) async fn release(&self, connection: &mut AnyConnection) -> Result<u64> {
+        let query = sqlx::query(
+            "DELETE FROM owners WHERE id = $1 AND kind = $2 AND agent = $3 AND used = $4",
+        );
+        let query = query.bind(&self.key).bind(self.kind.name()).bind(&self.agent).bind(self.used);
+        Ok(query.execute(connection).await?.rows_affected())
+    }
+
     fn bind<'q>(&self, query: rows::Query<'q>) -> rows::Query<'q> {
         let query =
             query.bind(&self.key).bind(self.kind.name()).bind(&self.agent).bind(&self.caller);

@@ -49,6 +49,9 @@ pub struct DecisionRecord {
     /// In the order in which they first ran.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub guards: Vec<GuardRecord>,
+    /// Those that failed before the last one, which the rest of the record is about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<AttemptRecord>,
     /// What was decided for each specialist that was consulted, by part.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub consultations: Vec<DecisionRecord>,
@@ -84,10 +87,29 @@ impl DecisionRecord {
         self.recording.iter_mut().chain(self.guard_recordings.iter_mut().map(|(_, it)| it))
     }
 
-    /// To the agent and to specialists.
+    /// To agents and to specialists.
     pub fn bytes_forwarded(&self) -> u64 {
-        self.consultations.iter().chain([self]).map(|it| it.bytes.forwarded).sum()
+        let last = self.consultations.iter().chain([self]).map(|it| it.bytes.forwarded);
+        last.chain(self.attempts.iter().map(|it| it.bytes_forwarded)).sum()
     }
+}
+
+#[derive(Debug, Serialize)]
+pub struct AttemptRecord {
+    pub agent: String,
+    /// An error's reason, or the task's state.
+    pub reason: &'static str,
+    pub message: String,
+    /// What the agent said, which a policy gets and the log does not, since it may quote the message.
+    #[serde(skip)]
+    pub words: String,
+    /// The one that decided, as `NAME@DIGEST`, and its reason.
+    pub policy: Option<String>,
+    pub policy_reason: Option<String>,
+    pub actions: Vec<&'static str>,
+    pub bytes_forwarded: u64,
+    /// From the start of the call to the end of this attempt.
+    pub ended_ms: f64,
 }
 
 /// The sizes of the bodies from the caller, to the agent and from the agent.

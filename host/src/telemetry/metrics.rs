@@ -81,6 +81,7 @@ pub struct Metrics {
     transcode_seconds: Durations<2>,
     service_seconds: Durations<2>,
     arm_messages: Family<Labels<2>, Counter>,
+    failed_attempts: Family<Labels<3>, Counter>,
     feedback: Family<Labels<1>, Counter>,
 }
 
@@ -101,6 +102,7 @@ impl Metrics {
             service_seconds: Family::new_with_constructor(from_a_millisecond),
             transcode_seconds: Family::new_with_constructor(from_a_millisecond),
             arm_messages: Family::default(),
+            failed_attempts: Family::default(),
             feedback: Family::default(),
         }
     }
@@ -144,6 +146,11 @@ impl Metrics {
             "Messages, by the arm that served them",
             self.arm_messages.clone(),
         );
+        registry.register(
+            "failed_attempts",
+            "Attempts after which a message was decided again",
+            self.failed_attempts.clone(),
+        );
         registry.register("feedback", "Feedback calls, by HTTP status", self.feedback.clone());
     }
 
@@ -178,6 +185,15 @@ impl Metrics {
                 self.parts.get_or_create_owned(&labels)
             });
         }
+    }
+
+    pub fn attempt_failed(&self, route: &str, member: &str, reason: &str) {
+        let labels = [
+            ("agent", route.to_owned()),
+            ("member", member.to_owned()),
+            ("reason", reason.to_ascii_lowercase()),
+        ];
+        self.failed_attempts.get_or_create(&labels.map(|(name, value)| (name, value.into()))).inc();
     }
 
     pub fn arm_served(&self, experiment: &str, arm: &str) {

@@ -2,18 +2,23 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use candle_core::{DType, Device};
 use candle_nn::VarBuilder;
 use hf_hub::HFClient;
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokenizers::Tokenizer;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
+use tokio::time::timeout;
 
 const FILES: [&str; 3] = ["config.json", "tokenizer.json", "model.safetensors"];
+const GENERATION_CONFIG: &str = "generation_config.json";
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A model's name on the hub, or the absolute path of its folder.
 #[derive(Debug, Clone)]
@@ -43,22 +48,53 @@ impl ModelFiles {
         }
         let (owner, model) = hf_hub::split_id(name);
         let repository = HFClient::new()?.model(owner, model);
-        for (file, path) in FILES.into_iter().zip(&mut paths) {
+        let find = async |file: &'static str| {
             let request = || repository.download_file().filename(file);
-            *path = match request().local_files_only(true).send().await {
+            match request().local_files_only(true).send().await {
+                Err(_) if download && is_offline() => {
+                    bail!("{file} has not been downloaded, and HF_HUB_OFFLINE is set")
+                }
                 Err(_) if download => {
                     tracing::info!(model = name, file, "downloading");
-                    let pulled =
-                        request().progress(Bar::new(format!("{name} {file}"))).send().await;
-                    pulled.with_context(|| {
-                        format!("cannot download {file}; with no access to the hub, set `model` to a folder")
-                    })?
+                    let (bar, progress) = Bar::new(format!("{name} {file}"));
+                    let pulled = tokio::select! {
+                        pulled = request().progress(bar).send() => pulled.map_err(Into::into),
+                        error = stall(progress) => Err(error),
+                    };
+                    pulled.with_context(|| format!("cannot download {file}; with no access to the hub, set `model` to a folder"))
                 }
-                cached => cached?,
-            };
+                cached => Ok(cached?),
+            }
+        };
+        for (file, path) in FILES.into_iter().zip(&mut paths) {
+            *path = find(file).await?;
         }
-        Ok(Local(paths))
+        let local = Local(paths);
+        let config: Value = local.config().unwrap_or_default();
+        if config["model_type"] == "whisper" && config["suppress_tokens"][0].is_null() {
+            // Not every model has one.
+            let _ = find(GENERATION_CONFIG).await;
+        }
+        Ok(local)
     }
+}
+
+/// As the hub's own library reads it.
+fn is_offline() -> bool {
+    std::env::var("HF_HUB_OFFLINE")
+        .is_ok_and(|it| ["1", "on", "yes", "true"].contains(&&*it.to_lowercase()))
+}
+
+/// Ends once a download has not moved for too long.
+async fn stall(mut progress: watch::Receiver<u64>) -> anyhow::Error {
+    let seconds = std::env::var("HF_HUB_DOWNLOAD_TIMEOUT").ok().and_then(|it| it.parse().ok());
+    let patience = seconds.map_or(STALL_TIMEOUT, Duration::from_secs);
+    while let Ok(moved) = timeout(patience, progress.changed()).await {
+        if moved.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+    anyhow!("it timed out: nothing came for {patience:?} (HF_HUB_DOWNLOAD_TIMEOUT)")
 }
 
 impl Local {
@@ -69,6 +105,12 @@ impl Local {
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&std::fs::read(&self.0[0])?)
             .context("config.json is not this kind of model's")
+    }
+
+    /// Where newer models keep what is only about generating text. Null for a model without one.
+    pub fn generation_config(&self) -> Value {
+        let json = std::fs::read(self.folder().join(GENERATION_CONFIG)).unwrap_or_default();
+        serde_json::from_slice(&json).unwrap_or_default()
     }
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {
@@ -114,14 +156,16 @@ impl<M: Send + Sync + 'static> Lazy<M> {
     }
 }
 
-struct Bar(ProgressBar);
+/// It also tells a watcher how many bytes have come.
+struct Bar(ProgressBar, watch::Sender<u64>);
 
 impl Bar {
-    fn new(label: String) -> Self {
+    fn new(label: String) -> (Self, watch::Receiver<u64>) {
         let template = "{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left";
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = ProgressBar::no_length().with_style(style).with_message(label);
-        Self(bar.with_finish(ProgressFinish::AndClear))
+        let (position, progress) = watch::channel(0);
+        (Self(bar.with_finish(ProgressFinish::AndClear), position), progress)
     }
 }
 
@@ -138,5 +182,7 @@ impl ProgressHandler for Bar {
             }
             DownloadEvent::Complete => self.0.finish_and_clear(),
         }
+        let position = self.0.position();
+        self.1.send_if_modified(|known| std::mem::replace(known, position) != position);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail};
 use base64::Engine;
 use bytes::Bytes;
 use bytesize::ByteSize;
@@ -15,6 +15,7 @@ use super::fetch::{cause, download};
 use super::media_types::NO_SPEECH;
 use crate::a2a::error::excerpt;
 use crate::config::{HttpUrl, Limits, Secret, TranscoderConfig};
+use crate::net::outbound;
 
 const IMAGE_PROMPT: &str =
     "Describe this image for someone who cannot see it. Quote any text in it exactly.";
@@ -35,11 +36,8 @@ pub struct OpenAi {
 
 impl OpenAi {
     pub fn new(config: &TranscoderConfig) -> anyhow::Result<Self> {
-        let client = Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10));
         Ok(Self {
-            client: client.build()?,
+            client: outbound::client().build()?,
             url: config.url.clone().context("`url` is missing")?,
             model: config.model.clone().context("`model` is missing")?,
             config: config.clone(),
@@ -107,11 +105,7 @@ impl OpenAi {
         {
             return Err(anyhow!("the server cut its description short ({reason})").into());
         }
-        let text = answer["choices"][0]["message"]["content"].as_str().map(str::trim);
-        Ok(text
-            .filter(|text| !text.is_empty())
-            .context("the server's answer has no description")?
-            .into())
+        Ok(description(&answer["choices"][0]["message"])?)
     }
 
     async fn ask(
@@ -141,6 +135,28 @@ impl OpenAi {
     }
 }
 
+/// The text of a message, whose `content` is a string or a list of blocks.
+fn description(message: &Value) -> anyhow::Result<String> {
+    let blocks = || message["content"].as_array().into_iter().flatten();
+    let mut refusals = blocks().chain([message]).filter_map(|it| it["refusal"].as_str());
+    if let Some(refusal) = refusals.find(|it| !it.is_empty()) {
+        bail!("the model refused: {}", excerpt(refusal, 300));
+    }
+    let texts =
+        blocks().filter(|it| !matches!(it["type"].as_str(), Some("thinking" | "reasoning")));
+    let texts = texts.map(|block| block.get("text").unwrap_or(block)).chain([&message["content"]]);
+    let text = without_thinking(&texts.filter_map(Value::as_str).collect::<String>());
+    Some(text).filter(|text| !text.is_empty()).context("the server's answer has no description")
+}
+
+/// Some models' prompts open the first `<think>` block for them.
+fn without_thinking(text: &str) -> String {
+    let is_open =
+        text.split_once("</think>").is_some_and(|(before, _)| !before.contains("<think>"));
+    let pieces = text.split("</think>").skip(is_open.into());
+    pieces.filter_map(|piece| piece.split("<think>").next()).collect::<String>().trim().into()
+}
+
 /// A file that cannot be measured is still sent, since the server may know its codec.
 #[cfg(feature = "media")]
 async fn check_limits(file: Bytes, is_image: bool, limits: &Limits) -> Result<(), Error> {
@@ -159,9 +175,13 @@ fn pause_before_retry(response: &Response, attempts: u32) -> Option<Duration> {
     if response.status() != StatusCode::TOO_MANY_REQUESTS && !response.status().is_server_error() {
         return None;
     }
-    let asked = response.headers().get("retry-after").and_then(|it| it.to_str().ok()?.parse().ok());
+    let asked =
+        [("retry-after-ms", 1e-3), ("retry-after", 1.0)].into_iter().find_map(|(name, unit)| {
+            let amount: f64 = response.headers().get(name)?.to_str().ok()?.parse().ok()?;
+            Duration::try_from_secs_f64(amount * unit).ok()
+        });
     let backoff = (FIRST_PAUSE * (1 << (attempts - 1).min(4))).mul_f64(0.5 + fastrand::f64());
-    Some(asked.map_or(backoff, Duration::from_secs)).filter(|pause| *pause <= LONGEST_PAUSE)
+    Some(asked.unwrap_or(backoff)).filter(|pause| *pause <= LONGEST_PAUSE)
 }
 
 async fn answer(response: Response, attempts: u32, token: Option<&Secret>) -> Result<Value, Error> {
@@ -176,7 +196,11 @@ async fn answer(response: Response, attempts: u32, token: Option<&Secret>) -> Re
         return Ok(json.context("the server's answer is not JSON")?);
     }
     let json = json.unwrap_or_default();
-    let said = [&json["error"]["message"], &json["error"], &json["detail"]]
+    // Gemini puts its error in a list, and FastAPI its `detail`.
+    let first = |value: &Value| value.get(0).unwrap_or(value).clone();
+    let json = first(&json);
+    let (error, detail) = (first(&json["error"]), first(&json["detail"]));
+    let said = [&error["message"], &error, &detail["msg"], &detail, &json["message"]]
         .into_iter()
         .find_map(Value::as_str);
     let said =

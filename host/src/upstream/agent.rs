@@ -1,33 +1,44 @@
 //! One agent, whose card is kept fresh in the background.
 
 use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use futures_util::future::join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use http::HeaderMap;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout_at};
 
-use super::card::{self, CardState};
+use super::card::{self, CardState, Fetch};
 use super::error::{AgentProblem, UpstreamError};
 use super::health::HealthStats;
+use super::private_cards::PrivateCards;
 use super::transport::Transport;
+use super::undeclared::UndeclaredTypes;
 use crate::a2a::card::{Card, Endpoint};
+use crate::a2a::credentials;
 use crate::a2a::protocol::Protocol;
 use crate::config::AgentConfig;
-use crate::net::client::Connector;
+use crate::net::connector::Connector;
 
 const CARD_RETRY: Duration = Duration::from_secs(5);
 
+/// How long after its start a group waits for a member's first card, when another can take the call.
+const MEMBER_GRACE: Duration = Duration::from_secs(5);
+
 pub struct Agent {
     pub name: String,
-    pub config: AgentConfig,
+    pub config: Arc<AgentConfig>,
     pub stats: Arc<HealthStats>,
-    pub(super) transport: Transport,
+    pub(super) transport: Arc<Transport>,
     card: ArcSwap<CardState>,
     /// Held during a fetch, so that requests which find no card share one.
     fetching: Mutex<()>,
+    started: Instant,
+    /// None in an agent [as one caller sees it](Self::as_seen_by).
+    private_cards: Option<PrivateCards>,
+    pub undeclared_types: Arc<UndeclaredTypes>,
 }
 
 impl Agent {
@@ -38,31 +49,91 @@ impl Agent {
         connector: &Connector,
         before: Option<&Arc<Self>>,
     ) -> anyhow::Result<Arc<Self>> {
-        if let Some(same) = before.filter(|before| before.config == *config) {
+        if let Some(same) = before.filter(|before| *before.config == *config) {
             return Ok(same.clone());
         }
         let before = before
             .filter(|it| (&it.config.url, &it.config.card_url) == (&config.url, &config.card_url));
-        let kept = before.and_then(|before| {
-            let state = before.card_state();
-            let original = state.card.as_ref()?.original()?.clone();
-            Some(CardState::new(config, Card::from_value(original).ok(), state.fetched_at))
-        });
+        let known = before
+            .map(|it| it.card_state())
+            .filter(|it| it.original().is_some())
+            .unwrap_or_default();
+        let card = known.original().and_then(|card| Card::from_value(card.clone()).ok());
         let agent = Arc::new(Self {
             name: name.to_owned(),
-            config: config.clone(),
+            config: config.clone().into(),
             stats: before.map(|before| before.stats.clone()).unwrap_or_default(),
-            transport: Transport::new(config, connector)?,
-            card: ArcSwap::from_pointee(kept.unwrap_or_else(|| CardState::new(config, None, None))),
+            transport: Transport::new(config, connector)?.into(),
+            card: ArcSwap::from_pointee(CardState::new(config, card, CardState::clone(&known))),
             fetching: Mutex::new(()),
+            started: Instant::now(),
+            private_cards: Some(PrivateCards::default()),
+            undeclared_types: Arc::default(),
         });
         tokio::spawn(keep_fresh(Arc::downgrade(&agent)));
         Ok(agent)
     }
 
+    pub fn has_private_card(&self) -> bool {
+        self.private_cards.is_some() && self.card.load().is_private
+    }
+
+    /// The agent with the card that it gives for the credentials in `caller`, which nobody else gets to see.
+    /// One that `is_member` of a group is not waited for long, since it would hold up the others.
+    pub async fn as_seen_by(self: &Arc<Self>, caller: &HeaderMap, is_member: bool) -> Arc<Self> {
+        let shared = self.card_state();
+        let Some(cards) = self.private_cards.as_ref().filter(|_| shared.is_private) else {
+            return self.clone();
+        };
+        let named = shared.card.as_ref().map_or(&[][..], |card| &card.key_headers);
+        let credentials = credentials::of_caller(caller, named);
+        let is_gone = self.stats.is_down()
+            || matches!(
+                shared.problem,
+                Some(AgentProblem::Timeout(_) | AgentProblem::Unreachable(_))
+            );
+        let state = match cards.get(&credentials).unwrap_or((shared.clone(), false)) {
+            (state, is_fresh) if is_fresh || (is_member && is_gone) => state,
+            (stale, _) => {
+                let patience = if is_member { MEMBER_GRACE } else { card::TIMEOUT };
+                let fetch = Fetch {
+                    config: &self.config,
+                    transport: &self.transport,
+                    caller: Some(&credentials),
+                    patience,
+                };
+                let state = Arc::new(fetch.run(&stale).await);
+                // A public card's protocol is the same for all.
+                if state.detected.is_some()
+                    && !state.is_private
+                    && state.original() == shared.original()
+                {
+                    self.card.store(state.clone());
+                }
+                cards.put(&self.name, &credentials, state.clone(), self.refresh_after(&state));
+                state
+            }
+        };
+        Arc::new(Self {
+            name: self.name.clone(),
+            config: self.config.clone(),
+            stats: self.stats.clone(),
+            transport: self.transport.clone(),
+            card: ArcSwap::new(state),
+            fetching: Mutex::new(()),
+            started: self.started,
+            private_cards: None,
+            undeclared_types: self.undeclared_types.clone(),
+        })
+    }
+
     /// The headers with which the proxy identifies itself to it.
     pub fn credentials(&self) -> &HeaderMap {
         &self.transport.credentials
+    }
+
+    pub fn has_own_credentials(&self) -> bool {
+        self.transport.has_credentials()
     }
 
     pub fn card_state(&self) -> Arc<CardState> {
@@ -75,13 +146,16 @@ impl Agent {
         state.card.clone().filter(|_| !state.endpoints.is_empty())
     }
 
+    fn is_discovered(&self) -> bool {
+        let state = self.card.load();
+        state.is_private
+            || self.private_cards.is_none()
+            || (state.card.is_some() && (state.fetched_at.is_some() || state.problem.is_some()))
+    }
+
     /// Waits for a fetch of the card only while there is nothing to go on.
     pub async fn discover(&self) {
-        let has_card = {
-            let state = self.card.load();
-            state.card.is_some() && (state.fetched_at.is_some() || state.problem.is_some())
-        };
-        if !has_card {
+        if !self.is_discovered() {
             Box::pin(self.refresh(&self.card_state())).await;
         }
     }
@@ -110,36 +184,41 @@ impl Agent {
         if !Arc::ptr_eq(&before, stale) {
             return before;
         }
-        let patience = card::TIMEOUT.min(self.config.timeout);
-        let fetched = timeout(patience, card::fetch(&self.config, &self.transport))
-            .await
-            .unwrap_or(Err(AgentProblem::Timeout(patience)));
-        let state = Arc::new(match fetched {
-            Ok(card) => CardState::new(&self.config, Some(card), Some(SystemTime::now())),
-            Err(problem) => {
-                if before.problem.is_none() {
-                    let (agent, problem) = (&self.name, problem.to_string());
-                    tracing::warn!(
-                        agent,
-                        problem,
-                        kept_card = before.fetched_at.is_some(),
-                        "cannot fetch the agent's card"
-                    );
-                }
-                CardState { problem: Some(problem), ..CardState::clone(&before) }
-            }
-        });
+        let fetch = Fetch {
+            config: &self.config,
+            transport: &self.transport,
+            caller: None,
+            patience: card::TIMEOUT,
+        };
+        let state = Arc::new(fetch.run(&before).await);
+        if let (None, Some(problem)) = (&before.problem, &state.problem) {
+            let (agent, problem, kept_card) =
+                (&self.name, problem.to_string(), state.fetched_at.is_some());
+            tracing::warn!(agent, problem, kept_card, "cannot fetch the agent's card");
+        }
         self.card.store(state.clone());
         state
     }
+
+    fn refresh_after(&self, state: &CardState) -> Duration {
+        let ttl = self.config.card_ttl;
+        if state.problem.is_some() || state.is_unsettled { ttl.min(CARD_RETRY) } else { ttl }
+    }
 }
 
-/// A member with no card holds up a call only if no other can take it.
+/// A member with no card holds up a call only if no other can take it, or it has only just been added.
 pub async fn discover_members(members: &[Arc<Agent>]) {
-    let is_ready = members.iter().any(|member| member.card_state().card.is_some());
+    if members.iter().all(|member| member.is_discovered()) {
+        return;
+    }
+    let is_ready = || members.iter().any(|member| member.is_discovered());
+    let was_ready = is_ready();
     let awaited =
-        members.iter().filter(|member| !is_ready || member.card_state().problem.is_none());
-    join_all(awaited.map(|member| member.discover())).await;
+        members.iter().filter(|member| !was_ready || member.card_state().problem.is_none());
+    let latest = awaited.clone().map(|member| member.started).max().unwrap_or_else(Instant::now);
+    let mut fetches = FuturesUnordered::from_iter(awaited.map(|member| member.discover()));
+    while !is_ready() && fetches.next().await.is_some() {}
+    let _ = timeout_at(latest + MEMBER_GRACE, fetches.count()).await;
 }
 
 /// Ends once a reload has dropped the agent.
@@ -153,10 +232,9 @@ async fn keep_fresh(agent: Weak<Agent>) {
                 .fetched_at
                 .and_then(|at| at.elapsed().ok())
                 .is_some_and(|age| age < CARD_RETRY);
-        let failed = !fresh && agent.refresh(&state).await.problem.is_some();
-        let pause =
-            if failed { agent.config.card_ttl.min(CARD_RETRY) } else { agent.config.card_ttl };
+        let state = if fresh { state } else { agent.refresh(&state).await };
+        let pause = agent.refresh_after(&state);
         drop(agent);
-        tokio::time::sleep(pause).await;
+        sleep(pause).await;
     }
 }

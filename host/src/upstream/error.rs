@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
-use http::StatusCode;
+use http::{HeaderValue, StatusCode};
 
 use crate::a2a::json::TranslateError;
 use crate::net::client::SendError;
@@ -22,6 +22,21 @@ pub enum UpstreamError {
 }
 
 impl UpstreamError {
+    /// Whether no connection could be made, so that the agent has heard nothing of the call.
+    pub fn is_unsent(&self) -> bool {
+        matches!(self, Self::Agent { problem: AgentProblem::Unreachable(_), .. })
+    }
+
+    /// For an error that follows a request which did reach the agent.
+    pub(super) fn after_sending(self) -> Self {
+        match self {
+            Self::Agent { agent, problem: AgentProblem::Unreachable(cause) } => {
+                Self::Agent { agent, problem: AgentProblem::BrokeOff(cause) }
+            }
+            other => other,
+        }
+    }
+
     pub(super) fn in_reply(error: TranslateError, reply: &Bytes) -> Self {
         Self::Reply { error, reply: reply.clone() }
     }
@@ -43,6 +58,9 @@ pub enum AgentProblem {
     TooLarge(ByteSize),
     #[error("has no usable card: {0}")]
     Card(String),
+    /// With the agent's `WWW-Authenticate`.
+    #[error("answered HTTP {0} when it was asked for its card with the caller's credentials")]
+    CardRefused(StatusCode, Option<HeaderValue>),
     #[error(
         "offers only {0}, which modalgate does not speak; set its `protocol` if it speaks more"
     )]
@@ -63,4 +81,8 @@ impl From<SendError> for AgentProblem {
             SendError::BrokeOff(cause) => Self::BrokeOff(cause),
         }
     }
+}
+
+pub(super) fn is_about_credentials(status: StatusCode) -> bool {
+    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
 }

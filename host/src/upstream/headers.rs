@@ -1,5 +1,6 @@
 //! The headers and the query that an agent gets.
 
+use http::Version;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
@@ -32,9 +33,17 @@ impl Downstream<'_> {
         headers.insert(header::CONTENT_TYPE, JSON);
         // The reply is read on its way back, so it must not be compressed.
         headers.insert(header::ACCEPT_ENCODING, const { HeaderValue::from_static("identity") });
-        if let Some(Peer(peer)) = self.peer {
-            headers.insert(FORWARDED_FOR, self.forwarded_for(peer));
+        if let Some(peer) = self.peer {
+            headers.insert(FORWARDED_FOR, self.forwarded_for(&peer.address));
         }
+        headers.append(
+            header::VIA,
+            match self.peer.map(|peer| peer.version) {
+                Some(Version::HTTP_2) => const { HeaderValue::from_static("2 modalgate") },
+                Some(Version::HTTP_10) => const { HeaderValue::from_static("1.0 modalgate") },
+                _ => const { HeaderValue::from_static("1.1 modalgate") },
+            },
+        );
         headers.insert(REQUEST_ID, self.request_id.clone());
         match to.version() {
             Some(version) => headers.insert(VERSION, HeaderValue::from_static(version)),

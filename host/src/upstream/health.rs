@@ -1,6 +1,7 @@
 //! How an agent has done lately, for policies that route by it.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,10 @@ const WINDOW: Duration = Duration::from_secs(60);
 const SAMPLES: usize = 256;
 
 #[derive(Default)]
-pub struct HealthStats(Mutex<Recent>);
+pub struct HealthStats {
+    recent: Mutex<Recent>,
+    is_down: AtomicBool,
+}
 
 #[derive(Default)]
 struct Recent {
@@ -38,6 +42,19 @@ impl HealthStats {
         InFlight { stats: self.clone(), started: Instant::now(), failed: false }
     }
 
+    pub fn open_messages(&self) -> u32 {
+        self.recent().open
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.is_down.load(Ordering::Relaxed)
+    }
+
+    /// Says whether it was down before.
+    pub(super) fn set_down(&self, is_down: bool) -> bool {
+        self.is_down.swap(is_down, Ordering::Relaxed)
+    }
+
     pub fn health(&self) -> Health {
         let (now, mut recent) = (Instant::now(), self.recent());
         recent.samples.retain(|sample| now - sample.ended < WINDOW);
@@ -60,7 +77,7 @@ impl HealthStats {
     }
 
     fn recent(&self) -> MutexGuard<'_, Recent> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

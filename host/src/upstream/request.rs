@@ -11,13 +11,13 @@ use super::agent::Agent;
 use super::card::CardState;
 use super::error::{AgentProblem, UpstreamError};
 use super::headers::Downstream;
+use super::reader::{Reader, ReplyLimits};
 use super::response::{Content, UpstreamResponse};
-use super::stream::ReplyLimits;
 use crate::a2a::call::Call;
 use crate::a2a::card::Endpoint;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::ids::Ids;
-use crate::a2a::protocol::{Method, Protocol};
+use crate::a2a::protocol::{Dialect, Method, Protocol};
 use crate::a2a::reply::{Reply, is_terminal};
 use crate::a2a::rest::Request;
 use crate::a2a::splice::Written;
@@ -42,6 +42,7 @@ pub struct UpstreamRequest {
     query: Option<String>,
     /// Whether the proxy's credentials stand in for the caller's.
     is_vouched: bool,
+    caller: Protocol,
     limits: ReplyLimits,
 }
 
@@ -73,6 +74,7 @@ impl UpstreamRequest {
             headers: from.headers_for(to, keys),
             query: from.query_for(to, keys),
             is_vouched: from.caller.is_some(),
+            caller: from.protocol,
             limits: ReplyLimits::new(limits),
             agent,
             card,
@@ -127,8 +129,8 @@ impl UpstreamRequest {
             request.body = request.body.into_iter().map(buffer::counted).collect();
             return Ok(Prepared { request, translator: (!is_like).then(|| translator.into()) });
         }
-        let body = match (&call.message, parts.or_else(|| (*to == Protocol::Flat).then(own_parts)))
-        {
+        let reshapes = *to == Protocol::Flat || call.dialect == Some(Dialect::Message);
+        let body = match (&call.message, parts.or_else(|| reshapes.then(own_parts))) {
             (Some(message), Some(parts)) => message
                 .spliced(&call.body, translate::parts(parts, *to).map_err(UpstreamError::Request)?),
             _ => vec![call.body.clone()],
@@ -166,7 +168,7 @@ impl UpstreamRequest {
 
     /// A plain reply is read whole within the agent's deadline; a stream only has to open.
     pub async fn forward(
-        mut self,
+        self,
         call: &Call,
         Prepared { request, translator }: Prepared,
     ) -> Result<UpstreamResponse, UpstreamError> {
@@ -175,12 +177,14 @@ impl UpstreamRequest {
             Some(translator) => {
                 Box::pin(timeout(patience, self.translate(call, request, *translator))).await
             }
-            None => {
-                let headers = std::mem::take(&mut self.headers);
-                timeout(patience, self.send_with(headers, request)).await
-            }
+            None => timeout(patience, self.send(request, call.method)).await,
         };
-        response.unwrap_or_else(|_| Err(self.agent.error(AgentProblem::Timeout(patience))))
+        let mut response =
+            response.map_err(|_| self.agent.error(AgentProblem::Timeout(patience)))??;
+        if let (Content::Stream(stream), None) = (&mut response.content, &call.ids.task) {
+            stream.opens_task();
+        }
+        Ok(response)
     }
 
     /// Gives the caller the behaviour of its own generation, where the agent's differs.
@@ -197,7 +201,7 @@ impl UpstreamRequest {
             && call.protocol.is_current()
             && !self.protocol().is_current()
         {
-            let response = self.send(get(&translator)?).await?;
+            let response = self.send(get(&translator)?, Method::Get).await?;
             match &response.content {
                 Content::Whole(_, reply) if reply.state.is_some_and(is_terminal) => {
                     return Err(UpstreamError::TaskEnded);
@@ -211,11 +215,11 @@ impl UpstreamRequest {
             }
         } else if translator.needs_recall(call)
             && let Content::Whole(task, Reply { is_error: false, .. }) =
-                self.send(get(&translator)?).await?.content
+                self.send(get(&translator)?, Method::Get).await?.content
         {
             translator.recall(&task).map_err(|error| UpstreamError::in_reply(error, &task))?;
         }
-        let mut response = self.send(request).await?;
+        let mut response = self.send(request, call.method).await?;
         // A 0.1 agent cannot be told to wait, and may answer while it is still at work.
         let is_active = |response: &UpstreamResponse| matches!(&response.content, Content::Whole(_, it) if it.is_active());
         for pause in pauses() {
@@ -223,19 +227,18 @@ impl UpstreamRequest {
                 break;
             }
             sleep(pause).await;
-            response = self.send(get(&translator)?).await?;
+            response = self
+                .send(get(&translator)?, Method::Get)
+                .await
+                .map_err(UpstreamError::after_sending)?;
         }
         Ok(response.translated(translator, call, self.protocol(), opening))
     }
 
-    async fn send(&self, request: Request) -> Result<UpstreamResponse, UpstreamError> {
-        self.send_with(self.headers.clone(), request).await
-    }
-
-    async fn send_with(
+    async fn send(
         &self,
-        headers: HeaderMap,
         request: Request,
+        method: Method,
     ) -> Result<UpstreamResponse, UpstreamError> {
         let error = |problem| self.agent.error(problem);
         let address = match &self.card.addresses[self.endpoint] {
@@ -251,15 +254,17 @@ impl UpstreamRequest {
         let response = self
             .agent
             .transport
-            .send(verb, &address, headers, request.body)
+            .send(verb, &address, &self.headers, &request.body)
             .await
             .map_err(error)?;
+        drop(request);
         // The caller's credentials were good, and it cannot mend the proxy's.
         if response.status() == StatusCode::UNAUTHORIZED && self.is_vouched {
             return Err(error(AgentProblem::Credentials(response.status())));
         }
-        UpstreamResponse::receive(response, &self.agent, self.protocol(), self.limits)
-            .await
-            .map_err(error)
+        let (agent, protocol) = (self.agent.clone(), self.protocol());
+        let repairs_timestamps = protocol.is_current() && self.caller.is_current();
+        let reader = Reader { agent, protocol, limits: self.limits, repairs_timestamps };
+        UpstreamResponse::receive(response, reader, method).await.map_err(error)
     }
 }

@@ -1,7 +1,5 @@
 //! An agent's answer: read as far as it must be before the caller hears anything.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 use http::StatusCode;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, ETAG, HeaderValue};
@@ -9,26 +7,30 @@ use http::response::Parts;
 use serde_json::Value;
 
 use super::agent::Agent;
-use super::error::{AgentProblem, UpstreamError};
-use super::stream::{EventStream, ReplyLimits, Source};
-use super::{card, headers};
+use super::error::{AgentProblem, UpstreamError, is_about_credentials};
+use super::headers;
+use super::reader::Reader;
+use super::stream::{EventStream, Source};
 use crate::a2a::VERSION_HEADER;
 use crate::a2a::call::Call;
-use crate::a2a::card::Card;
+use crate::a2a::card::{self, Card};
 use crate::a2a::envelope::{self, Envelope};
 use crate::a2a::error::excerpt;
 use crate::a2a::ids::Ids;
 use crate::a2a::json::{Json, Object};
 use crate::a2a::part::Part;
-use crate::a2a::protocol::Protocol;
+use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::reply::Reply;
 use crate::a2a::scanner::is_dense;
+use crate::a2a::sse::{self, Events, MEDIA_TYPE as EVENT_STREAM};
 use crate::a2a::translate::Translator;
 use crate::net::body::{self, ReadError, Room};
 use crate::net::client::PooledBody;
 use crate::net::{buffer, offload};
 
-const EVENT_STREAM: &str = "text/event-stream";
+/// Among the extensions of a response that the proxy has made itself.
+#[derive(Clone)]
+pub struct Local;
 
 pub struct UpstreamResponse {
     pub head: Parts,
@@ -49,6 +51,7 @@ impl UpstreamResponse {
         let content = Content::Whole(envelope.result(result), Reply::default());
         let mut head = http::Response::new(()).into_parts().0;
         head.headers.insert(CONTENT_TYPE, headers::json_type(envelope.protocol));
+        head.extensions.insert(Local);
         Self { head, content }
     }
 
@@ -87,17 +90,18 @@ impl UpstreamResponse {
 
     pub(super) async fn receive(
         response: http::Response<PooledBody>,
-        agent: &Arc<Agent>,
-        protocol: Protocol,
-        limits: ReplyLimits,
+        reader: Reader,
+        method: Method,
     ) -> Result<Self, AgentProblem> {
         let (head, mut body) = response.into_parts();
         let (content_type, status) = (headers::content_type(&head.headers), head.status);
-        if content_type == EVENT_STREAM && status.is_success() {
-            let stream = EventStream::new(Source::new(agent.clone(), protocol, body, limits));
+        let is_ndjson = method.streams() && sse::is_ndjson(&content_type);
+        if (content_type == EVENT_STREAM || is_ndjson) && status.is_success() {
+            let stream = EventStream::new(Source::new(reader, body, Events::new(is_ndjson)));
             return Ok(Self { head, content: Content::Stream(stream.into()) });
         }
-        let bytes =
+        let Reader { agent, limits, .. } = &reader;
+        let mut bytes =
             body::read(&mut body, limits.most.0, Room::Wait(limits.room), agent.config.timeout)
                 .await
                 .map_err(|error| match error {
@@ -108,17 +112,7 @@ impl UpstreamResponse {
         if is_dense(&bytes) {
             offload::leave_worker().await;
         }
-        let reply = match protocol {
-            Protocol::Rest if bytes.is_empty() && status == StatusCode::NO_CONTENT => {
-                Some(Reply::default())
-            }
-            // In REST any object passes for a result, so the status has to agree.
-            Protocol::Rest => {
-                Reply::parse(&bytes, protocol).filter(|it| it.is_error || status.is_success())
-            }
-            _ => Reply::parse(&bytes, protocol),
-        };
-        let content = match reply {
+        let content = match reader.read(status, &mut bytes)? {
             // The agent's verdict on the caller's credentials is relayed in whatever form it takes.
             _ if is_about_credentials(status) => {
                 Content::Whole(bytes, Reply { is_error: true, ..Reply::default() })
@@ -154,6 +148,7 @@ impl UpstreamResponse {
         headers::rename_extensions(&mut head.headers, from, call.protocol);
         let content = match content {
             Content::Stream(stream) => {
+                head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM));
                 Content::Stream(stream.translated(translator, opening).into())
             }
             // An agent may answer a request for a stream all at once.
@@ -190,9 +185,10 @@ impl UpstreamResponse {
 
     /// Leaves no header by which a caller would read the content otherwise than the proxy does.
     pub fn normalize_head(&mut self, protocol: Protocol) {
-        let content_type = match self.is_events() {
-            true => HeaderValue::from_static(EVENT_STREAM),
-            false => headers::json_type(protocol),
+        let content_type = match (self.is_events(), &self.content) {
+            (true, _) => HeaderValue::from_static(EVENT_STREAM),
+            (_, Content::Stream(_)) => HeaderValue::from_static("application/x-ndjson"),
+            _ => headers::json_type(protocol),
         };
         self.head.headers.insert(CONTENT_TYPE, content_type);
         for name in [CONTENT_ENCODING, ETAG] {
@@ -222,8 +218,4 @@ impl UpstreamResponse {
         }
         Ok(self)
     }
-}
-
-fn is_about_credentials(status: StatusCode) -> bool {
-    matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
 }

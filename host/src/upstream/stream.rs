@@ -1,42 +1,24 @@
 //! An agent's stream, passed on event by event.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use bytesize::ByteSize;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
-use super::agent::Agent;
 use super::error::{AgentProblem, UpstreamError};
-use crate::a2a::ids::Ids;
-use crate::a2a::protocol::Protocol;
+use super::reader::Reader;
+use crate::a2a::call::without_mark;
+use crate::a2a::chunks::Artifacts;
 use crate::a2a::reply::Reply;
 use crate::a2a::scanner::is_dense;
 use crate::a2a::sse::{self, Events};
 use crate::a2a::translate::Translator;
-use crate::config::Limits;
 use crate::net::body::cause;
 use crate::net::buffer::{self, Share};
 use crate::net::client::PooledBody;
 use crate::net::offload;
-
-#[derive(Clone, Copy)]
-pub struct ReplyLimits {
-    /// For a plain reply, or one event.
-    pub most: ByteSize,
-    /// Large replies wait while all bodies together hold more than this. It is more than requests
-    /// may hold, so that they never hold up their own replies.
-    pub room: u64,
-}
-
-impl ReplyLimits {
-    pub fn new(limits: &Limits) -> Self {
-        Self { most: limits.reply, room: limits.buffered().0.saturating_add(limits.reply.0) }
-    }
-}
 
 /// Reads from the agent only when the caller is ready for more, which is the back-pressure.
 /// A caller who leaves drops it, and with it the agent's connection.
@@ -47,11 +29,23 @@ pub struct EventStream {
     /// Events that are ready for the caller.
     ready: VecDeque<Bytes>,
     answered: bool,
+    /// None unless the stream opens its task.
+    artifacts: Option<Artifacts>,
 }
 
 impl EventStream {
     pub(super) fn new(source: Source) -> Self {
-        Self { source: Some(source), translator: None, ready: VecDeque::new(), answered: false }
+        Self {
+            source: Some(source),
+            translator: None,
+            ready: VecDeque::new(),
+            answered: false,
+            artifacts: None,
+        }
+    }
+
+    pub(super) fn opens_task(&mut self) {
+        self.artifacts = Some(Artifacts::default());
     }
 
     pub(super) fn translated(self, translator: Translator, opening: Vec<Bytes>) -> Self {
@@ -91,13 +85,26 @@ impl EventStream {
         Ok(self.ready.pop_front())
     }
 
-    /// The ids in the agent's first event, which stays to be read.
-    pub async fn peek_ids(&mut self) -> Result<Ids, UpstreamError> {
-        let Some(source) = &mut self.source else { return Ok(Ids::default()) };
-        source.peeked = source.next().await.map_err(|problem| source.agent.error(problem))?;
-        let reply =
-            source.peeked.as_ref().and_then(|it| Reply::parse(&sse::data(it)?, source.protocol));
-        Ok(reply.unwrap_or_default().ids)
+    /// The agent's first response, which stays to be read, and what it says. Comments before it are dropped.
+    pub async fn peek(&mut self) -> Result<(Bytes, Reply), UpstreamError> {
+        let Some(source) = &mut self.source else { return Ok(Default::default()) };
+        let (agent, mut json) = (source.reader.agent.clone(), None);
+        // Comments alone would keep a stream from ever timing out.
+        let first = timeout(agent.config.timeout, async {
+            while json.is_none()
+                && let Some(event) = source.next().await?
+            {
+                json = sse::data(&event);
+                source.peeked = json.is_some().then_some(event);
+            }
+            let mut json = json.ok_or_else(empty_stream)?;
+            let reply = source.reader.read(StatusCode::OK, &mut json)?;
+            Ok((json, reply.unwrap_or_default()))
+        });
+        first
+            .await
+            .unwrap_or(Err(AgentProblem::Timeout(agent.config.timeout)))
+            .map_err(|problem| agent.error(problem))
     }
 
     pub fn is_translated(&self) -> bool {
@@ -117,20 +124,26 @@ impl EventStream {
         observe: impl FnOnce(Reply, usize),
     ) -> Result<bool, UpstreamError> {
         let event = match event {
-            Ok(None) if !self.answered => {
-                Err(AgentProblem::NotA2a { status: StatusCode::OK, content: "a stream".into() })
-            }
+            Ok(None) if !self.answered => Err(empty_stream()),
             event => event,
         };
-        let Some(event) = event.map_err(|problem| source.agent.error(problem))? else {
-            return Ok(false);
-        };
-        let data = sse::data(&event);
-        if let Some(reply) = data.as_ref().and_then(|data| Reply::parse(data, source.protocol)) {
+        let error = |problem| source.reader.agent.error(problem);
+        let Some(mut event) = event.map_err(error)? else { return Ok(false) };
+        let mut data = sse::data(&event).filter(|data| !data.trim_ascii().is_empty());
+        if let Some(data) = &mut data
+            && let Some(reply) = source.reader.read(StatusCode::OK, data).map_err(error)?
+        {
             self.answered = true;
+            let mut is_repaired = reply.has_odd_timestamp && source.reader.repairs_timestamps;
+            if let Some(repaired) = self.artifacts.as_mut().and_then(|it| it.repair(data)) {
+                (*data, is_repaired) = (repaired, true);
+            }
             observe(reply, event.len());
+            if is_repaired {
+                event = sse::rewritten(&event, Some(data));
+            }
         }
-        match (&mut self.translator, data.filter(|data| !data.trim_ascii().is_empty())) {
+        match (&mut self.translator, data) {
             (Some(translator), Some(data)) => {
                 let events = translator
                     .event(&data)
@@ -146,46 +159,35 @@ impl EventStream {
     }
 }
 
+fn empty_stream() -> AgentProblem {
+    AgentProblem::NotA2a { status: StatusCode::OK, content: "a stream".into() }
+}
+
 pub struct Source {
-    agent: Arc<Agent>,
-    protocol: Protocol,
+    reader: Reader,
     body: PooledBody,
     events: Events,
     /// For the event that is being gathered, or is on its way to the caller.
     share: Share,
     peeked: Option<Bytes>,
-    limits: ReplyLimits,
 }
 
 impl Source {
-    pub fn new(
-        agent: Arc<Agent>,
-        protocol: Protocol,
-        body: PooledBody,
-        limits: ReplyLimits,
-    ) -> Self {
-        Self {
-            agent,
-            protocol,
-            body,
-            events: Events::default(),
-            share: Share::default(),
-            peeked: None,
-            limits,
-        }
+    pub fn new(reader: Reader, body: PooledBody, events: Events) -> Self {
+        Self { reader, body, events, share: Share::default(), peeked: None }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, AgentProblem> {
         loop {
             self.share.resize(self.events.pending());
             if let Some(event) = self.peeked.take().or_else(|| self.events.pop()) {
-                return Ok(Some(event));
+                return Ok(Some(without_mark(event)));
             }
-            if self.events.pending() as u64 > self.limits.most.0 {
-                return Err(AgentProblem::TooLarge(self.limits.most));
+            if self.events.pending() as u64 > self.reader.limits.most.0 {
+                return Err(AgentProblem::TooLarge(self.reader.limits.most));
             }
-            self.share.wait_for_room(self.limits.room).await;
-            let patience = self.agent.config.timeout;
+            self.share.wait_for_room(self.reader.limits.room).await;
+            let patience = self.reader.agent.config.timeout;
             match timeout(patience, self.body.frame())
                 .await
                 .map_err(|_| AgentProblem::Timeout(patience))?
@@ -199,10 +201,13 @@ impl Source {
 
     /// A last event that lacks only its blank line is completed, since clients would discard it.
     fn last(&mut self) -> Result<Option<Bytes>, AgentProblem> {
-        let rest = self.events.take_rest();
-        match sse::data(&rest).map(|data| Reply::parse(&data, self.protocol)) {
+        let rest = without_mark(self.events.take_rest());
+        match sse::data(&rest)
+            .map(|mut data| self.reader.read(StatusCode::OK, &mut data))
+            .transpose()?
+        {
             None => Ok(None),
-            Some(Some(_)) => Ok(Some([&rest[..], b"\n\n"].concat().into())),
+            Some(Some(_)) => Ok(Some([rest.trim_ascii_end(), b"\n\n"].concat().into())),
             Some(None) => Err(AgentProblem::BrokeOff("the stream ended inside an event".into())),
         }
     }

@@ -60,6 +60,7 @@ impl Card {
             let protocol = match (binding.as_str(), generation) {
                 ("JSONRPC", generation) => generation.map(Generation::json_rpc),
                 ("HTTP+JSON", Some(Generation::V1)) => Some(Protocol::Rest),
+                ("HTTP+JSON", Some(Generation::V03)) => Some(Protocol::Rest03),
                 _ => None,
             };
             let Some(url) = text(declared, "url") else { continue };
@@ -88,9 +89,12 @@ impl Card {
         interfaces.retain(|it| it.protocol.is_some());
         interfaces.sort_by_key(|it| (it.protocol != pinned, it.protocol));
         if let Some(pinned) = pinned {
-            interfaces
-                .retain(|it| (it.protocol == Some(Protocol::Rest)) == (pinned == Protocol::Rest));
+            interfaces.retain(|it| it.protocol.is_some_and(Protocol::is_rest) == pinned.is_rest());
             interfaces.truncate(1);
+        }
+        // It lacks some fields and methods, so it is the last resort.
+        if interfaces.iter().any(|it| it.protocol != Some(Protocol::Rest03)) {
+            interfaces.retain(|it| it.protocol != Some(Protocol::Rest03));
         }
         let mut endpoints = Vec::new();
         for Interface { protocol, url, tenant, .. } in interfaces {
@@ -120,6 +124,11 @@ impl Card {
             endpoints.push(Endpoint { protocol, url: configured.clone(), tenant: None });
         }
         endpoints
+    }
+
+    pub(super) fn states_version(&self) -> bool {
+        text(&self.json, "protocolVersion").is_some()
+            || items(field(&self.json, "supportedInterfaces")).next().is_some()
     }
 
     /// Whether the card gives the path of `url` as an endpoint's.

@@ -1,12 +1,14 @@
 //! A card as the agent gave it, and the modes that it accepts.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::a2a::media::{self, Modality};
+
+pub const MAX_BYTES: u64 = 1 << 20;
 
 /// The store keeps cards in this shape, for replay.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -18,6 +20,9 @@ pub struct Card {
     pub output_modes: Vec<String>,
     /// In lower case, the headers and query parameters in which the agent expects an API key.
     pub key_headers: Vec<String>,
+    /// Whether it was given to one caller.
+    #[serde(skip)]
+    pub is_private: bool,
     #[serde(skip)]
     digest: OnceLock<String>,
 }
@@ -25,7 +30,8 @@ pub struct Card {
 impl Card {
     pub fn parse(json: &[u8]) -> Result<Self, String> {
         Self::from_value(
-            serde_json::from_slice(json).map_err(|error| format!("it is not JSON: {error}"))?,
+            serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json))
+                .map_err(|error| format!("it is not JSON: {error}"))?,
         )
     }
 
@@ -45,7 +51,7 @@ impl Card {
         if !card["name"].is_string() {
             return Err("it is not an agent card: it has no `name`".into());
         }
-        Ok(Self { json: card, input_modes, output_modes, key_headers, digest: OnceLock::new() })
+        Ok(Self { json: card, input_modes, output_modes, key_headers, ..Self::default() })
     }
 
     /// Takes the operator's word over the card's.
@@ -53,6 +59,15 @@ impl Card {
         self.input_modes = distinct_modes(modes.iter().map(String::as_str));
         self.digest.take();
         self
+    }
+
+    /// As records keep it: of a private card, only the modes.
+    pub fn recorded(self: &Arc<Self>) -> Arc<Self> {
+        if !self.is_private {
+            return self.clone();
+        }
+        let (input_modes, output_modes) = (self.input_modes.clone(), self.output_modes.clone());
+        Arc::new(Self { input_modes, output_modes, ..Self::default() })
     }
 
     /// Changes whenever the card, or the operator's word on it, does.

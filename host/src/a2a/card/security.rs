@@ -91,6 +91,18 @@ fn restate_scheme(scheme: &mut Value) {
     *scheme = older.into();
 }
 
+/// Leaves a [restated](restate) scheme only its shape of 1.0.
+pub fn keep_current_shape(scheme: &mut Value) {
+    if let Some((_, key)) = KINDS.iter().find(|(_, key)| scheme[key].is_object()) {
+        *scheme = json!({ *key: scheme[key] });
+    }
+}
+
+/// The scopes in a requirement of 1.0, which the Go SDK writes without their `list`.
+pub fn scopes(required: &Value) -> Value {
+    items(required.get("list").unwrap_or(required)).cloned().collect()
+}
+
 /// Calls a scheme by another name in the [restated](restate) requirements of a card or a skill.
 pub fn rename(holder: &mut Value, name: &str, to: &str) {
     let Some(fields) = holder.as_object_mut() else { return };
@@ -110,7 +122,7 @@ pub fn restate_requirements(holder: &mut Value) {
         schemes.as_object().into_iter().flatten().map(|(name, it)| (name, scopes(it))).collect()
     };
     let current = items(field(holder, "securityRequirements"))
-        .map(|way| each_scheme(&way["schemes"], |it| items(&it["list"]).cloned().collect()));
+        .map(|way| each_scheme(&way["schemes"], scopes));
     let mut older: Vec<Value> = current.collect();
     if older.is_empty() {
         older.extend(items(&holder["security"]).cloned());

@@ -31,6 +31,8 @@ pub struct Part {
     /// Whether it has members that A2A does not define. They are found again when they are needed,
     /// since there may be millions.
     has_extensions: bool,
+    /// Whether it has a `kind` or a `type`.
+    pub(super) is_tagged: bool,
 }
 
 impl Part {
@@ -51,6 +53,7 @@ impl Part {
             json: Bytes::new(),
             metadata: None,
             has_extensions: false,
+            is_tagged: false,
         }
     }
 
@@ -111,7 +114,8 @@ impl Part {
         scanner.kind()?;
         let start = scanner.position();
         let (content, fields) = shapes::read(scanner, protocol)?;
-        let shapes::Fields { declared, filename, metadata, has_extensions, is_flat, .. } = fields;
+        let shapes::Fields { declared, filename, metadata, has_extensions, is_flat, tags, .. } =
+            fields;
         let (modality, media_type) = describe(&content, declared.as_deref(), filename.as_deref())?;
         let (json, protocol) =
             (scanner.since(start), if is_flat { Protocol::Flat } else { protocol });
@@ -124,6 +128,7 @@ impl Part {
             json,
             metadata,
             has_extensions,
+            is_tagged: !tags.is_empty(),
         })
     }
 

@@ -38,7 +38,7 @@ pub struct Fields {
     pub is_flat: bool,
     /// Each with the name of its field.
     contents: Vec<(&'static str, Content)>,
-    tags: Vec<String>,
+    pub tags: Vec<String>,
 }
 
 pub fn read(scanner: &mut Scanner<'_>, protocol: Protocol) -> Result<(Content, Fields), Invalid> {

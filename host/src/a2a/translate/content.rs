@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::direction::{Direction, Result};
+use super::direction::{Direction, Result, set_aside};
 use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::media;
 use crate::a2a::payload::Payload;
@@ -18,6 +18,9 @@ const FILE_FIELDS: [[&str; 3]; 4] = [
     ["mediaType", "mimeType", "mimeType"],
     ["filename", "name", "name"],
 ];
+
+/// With this in its metadata, the official SDKs take a part's data out of its `value` again.
+pub(super) const WRAPPED: &str = "data_part_compat";
 
 impl Direction {
     pub(super) fn part(self, part: &mut Object) -> Result<()> {
@@ -73,16 +76,15 @@ impl Direction {
                 (Some(_), _) => ("text", "text/plain"),
                 (_, Some(Kind::Object)) => ("data", "application/json"),
                 _ => {
-                    return Err(TranslateError::new(
-                        "data",
-                        format!("must be an object in {}", self.to),
-                    ));
+                    wrap_data(part)?;
+                    ("data", "application/json")
                 }
             };
-            if part.take_string("mediaType")?.is_some_and(|it| media::canonical(&it) != implied) {
-                return Err(self.no_place("mediaType"));
-            }
-            self.refuse(part, &["filename"])?;
+            let media_type =
+                part.take_string("mediaType")?.filter(|it| media::canonical(it) != implied);
+            set_aside(part, "mediaType", media_type.map(Json::from))?;
+            let filename = part.take("filename");
+            set_aside(part, "filename", filename)?;
             tag
         };
         part.put(if self.to.is_01() { "type" } else { "kind" }, tag);
@@ -110,6 +112,16 @@ impl Direction {
         message.put("messageId", own.unwrap_or_else(id));
         Ok(())
     }
+}
+
+/// Before 1.0, data must be an object.
+fn wrap_data(part: &mut Object) -> Result<()> {
+    let value = part.take("data").unwrap_or(Value::Null.into());
+    part.put("data", Object::of([("value", value)]));
+    let mut metadata = part.take_object("metadata")?.unwrap_or_default();
+    metadata.put(WRAPPED, true);
+    part.put("metadata", metadata);
+    Ok(())
 }
 
 /// The JSON of each part in protocol `to`. One that already reads rightly there is not touched.

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use crate::a2a::json::{Object, TranslateError};
+use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::Protocol;
 use crate::a2a::scanner::{Kind, Scanner};
 
@@ -17,7 +17,7 @@ pub struct Direction {
 
 impl Direction {
     pub fn keeps_shapes(self) -> bool {
-        self.from == self.to || (self.from.is_current() && self.to.is_current())
+        self.from == self.to || (self.from.generation() == self.to.generation() && !self.to.is_01())
     }
 
     pub fn no_place(self, field: &str) -> TranslateError {
@@ -40,6 +40,17 @@ impl Direction {
         }
         Ok(json)
     }
+}
+
+/// Keeps a field that only describes `holder`, and has no place in it, at `metadata.modalgate`.
+pub fn set_aside(holder: &mut Object, key: &str, value: Option<Json>) -> Result<()> {
+    let Some(value) = value.filter(|it| !it.is_empty()) else { return Ok(()) };
+    let mut metadata = holder.take_object("metadata")?.unwrap_or_default();
+    let mut ours = metadata.take_object("modalgate").ok().flatten().unwrap_or_default();
+    ours.put(key, value);
+    metadata.put("modalgate", ours);
+    holder.put("metadata", metadata);
+    Ok(())
 }
 
 fn check_integers(scanner: &mut Scanner<'_>) -> Result<()> {

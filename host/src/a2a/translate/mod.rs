@@ -5,11 +5,13 @@
 mod content;
 mod direction;
 mod event;
+pub mod fasta2a;
 mod request;
+pub mod rest03;
 mod task;
 #[cfg(test)]
 mod tests;
-pub(super) mod time;
+pub mod time;
 mod translator;
 
 pub use content::parts;

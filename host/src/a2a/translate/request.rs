@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::direction::{Direction, Result};
+use super::rest03;
 use super::translator::Translator;
 use crate::a2a::call::Call;
 use crate::a2a::json::{Json, Object, TranslateError};
@@ -82,7 +83,13 @@ impl Translator {
                 options.set(key, params.take(key));
             }
         }
-        self.history_length = options.take("historyLength");
+        self.history_length = options.take("historyLength").map(Json::unquoted);
+        if direction.to.is_01() {
+            params.set(
+                "acceptedOutputModes",
+                options.take("acceptedOutputModes").filter(|it| !it.is_empty()),
+            );
+        }
         self.configure(direction, &mut options).map_err(|error| error.within("configuration"))?;
         match direction.to.is_01() {
             true => params.set("historyLength", self.history_length.clone()),
@@ -130,11 +137,12 @@ impl Translator {
     fn about_task(&mut self, direction: Direction, params: &mut Object) -> Result<()> {
         params.set("id", self.ids.task.clone());
         params.take("sessionId");
-        self.history_length = params.get("historyLength").cloned();
+        self.history_length = params.take("historyLength").map(Json::unquoted);
         // Only 0.1 has it on a subscription, where no event of 0.1 carries history.
-        if self.method == Method::Subscribe {
-            params.take("historyLength");
-        }
+        params.set(
+            "historyLength",
+            self.history_length.clone().filter(|_| self.method != Method::Subscribe),
+        );
         match direction.to.is_current() && self.method != Method::Cancel {
             true => direction.refuse(params, &["metadata"]),
             false => Ok(()),
@@ -147,6 +155,10 @@ impl Translator {
         }
         if self.agent == Protocol::Rest {
             return Request::rest(method, params).map_err(|error| error.within("params"));
+        }
+        if self.agent.is_rest_03() {
+            return rest03::request(method, params, self.agent)
+                .map_err(|error| error.within("params"));
         }
         let id = self.caller.id.clone().unwrap_or(Bytes::from_static(b"1"));
         let mut request = Object::of([("jsonrpc", "2.0".into()), ("id", id.into())]);

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::direction::{Direction, Result};
+use super::direction::{Direction, Result, set_aside};
 use super::time;
 use crate::a2a::ids::Ids;
 use crate::a2a::json::{Json, Object, TranslateError};
@@ -104,36 +104,33 @@ impl Replying {
     /// Translates the `status` of a task or an event, and gives its state.
     pub fn status(&self, holder: &mut Object) -> Result<&'static str> {
         let status = holder.edit("status", |status| {
-            let state = self.state(status)?;
+            let states = self.state(status)?;
             if let Some(text) = status.get("message").filter(|it| it.kind() == Some(Kind::String)) {
                 let parts = Json::Array(vec![Object::of([("text", text.clone())]).into()]);
                 status.put("message", Object::of([("role", "agent".into()), ("parts", parts)]));
             }
             status.edit("message", |message| self.message(message, &mut HashMap::new()))?;
-            Ok((state, self.timestamp(status)))
+            Ok((states, self.timestamp(status)))
         })?;
-        let (state, unplaced) =
+        let ([own, state], timestamp) =
             status.ok_or_else(|| TranslateError::new("status", "is missing"))?;
-        if let Some(timestamp) = unplaced {
-            let mut metadata = holder.take_object("metadata")?.unwrap_or_default();
-            metadata.put("modalgate", Object::of([("timestamp", timestamp)]));
-            holder.put("metadata", metadata);
-        }
+        set_aside(holder, "state", (own != state).then(|| own.replace('_', "-").into()))?;
+        set_aside(holder, "timestamp", timestamp)?;
         Ok(state)
     }
 
-    fn state(&self, status: &mut Object) -> Result<&'static str> {
-        let state =
+    /// The agent's own, and the nearest that the caller knows.
+    fn state(&self, status: &mut Object) -> Result<[&'static str; 2]> {
+        let own =
             status.take("state").map_or(Some("unspecified"), |it| reply::state(&it.into_bytes()));
-        let state = state.ok_or_else(|| TranslateError::new("state", "is not a task's state"))?;
-        if self.direction.to.is_01() && matches!(state, "rejected" | "auth_required") {
-            return Err(TranslateError::new(
-                "state",
-                format!("is {state}, which has no place in A2A 0.1"),
-            ));
-        }
+        let own = own.ok_or_else(|| TranslateError::new("state", "is not a task's state"))?;
+        let state = match own {
+            "rejected" if self.direction.to.is_01() => "failed",
+            "auth_required" if self.direction.to.is_01() => "input_required",
+            _ => own,
+        };
         status.put("state", self.spell(state));
-        Ok(state)
+        Ok([own, state])
     }
 
     pub fn spell(&self, state: &str) -> String {
@@ -164,6 +161,7 @@ impl Replying {
         repeats: &mut HashMap<String, usize>,
     ) -> Result<()> {
         let original = message.clone();
+        self.set_aside_for_01(message, &["referenceTaskIds", "extensions"])?;
         self.direction.message(message, || {
             let task = self.names.task.as_deref().unwrap_or_default();
             let digest =
@@ -188,9 +186,17 @@ impl Replying {
             let (id, next) = (artifact.take_string("artifactId")?, self.indexes.len());
             artifact
                 .put("index", json!(*self.indexes.entry(id.unwrap_or_default()).or_insert(next)));
-            self.direction.refuse(artifact, &["extensions"])?;
         }
+        self.set_aside_for_01(artifact, &["extensions"])?;
         self.parts(artifact)
+    }
+
+    /// In a reply these fields only describe, where in a request they instruct.
+    fn set_aside_for_01(&self, holder: &mut Object, keys: &[&str]) -> Result<()> {
+        keys.iter().filter(|_| self.direction.to.is_01()).try_for_each(|key| {
+            let value = holder.take(key);
+            set_aside(holder, key, value)
+        })
     }
 
     /// 1.0 leaves an empty list out, and older callers require it.

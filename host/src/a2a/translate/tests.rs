@@ -16,20 +16,15 @@ const PAIRS: [(Protocol, Protocol); 8] =
     [(V1, V03), (V1, V01), (V1, Flat), (V03, V1), (V03, V01), (V03, Flat), (V01, V1), (V01, V03)];
 
 /// What the generator puts in that some generation cannot hold.
-const UNFIT: [&str; 13] = [
-    "mediaType",
-    "filename",
-    "data",
+const UNFIT: [&str; 8] = [
     "big",
     "referenceTaskIds",
     "extensions",
     "tenant",
     "blocking",
     "returnImmediately",
-    "acceptedOutputModes",
     "pushNotification",
     "Config",
-    "state",
 ];
 
 /// Makes valid objects of one generation.
@@ -234,6 +229,38 @@ fn essence(json: &Value, by_01: bool) -> Value {
     }
 }
 
+/// With all that was set aside in metadata put back.
+fn restored(json: Value, protocol: Protocol) -> Value {
+    let mut object: Value = match json {
+        Value::Array(items) => return items.into_iter().map(|it| restored(it, protocol)).collect(),
+        Value::Object(fields) => {
+            fields.into_iter().map(|(key, it)| (key, restored(it, protocol))).collect()
+        }
+        other => return other,
+    };
+    let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) else {
+        return object;
+    };
+    let (aside, is_wrapped) = (
+        metadata.remove("modalgate").unwrap_or_default(),
+        metadata.remove("data_part_compat").is_some(),
+    );
+    if is_wrapped {
+        object["data"] = object["data"]["value"].take();
+    }
+    for (key, value) in aside.as_object().into_iter().flatten() {
+        match (key.as_str(), value.as_str()) {
+            ("state", Some(state)) if protocol == V1 => {
+                object["status"]["state"] =
+                    format!("TASK_STATE_{}", state.to_uppercase().replace('-', "_")).into();
+            }
+            ("state", _) => object["status"]["state"] = value.clone(),
+            _ => object[key] = value.clone(),
+        }
+    }
+    object
+}
+
 fn assert_lossless_or_refused(
     make: fn(&mut Maker) -> Value,
     carry: fn(&Value, Protocol, Protocol) -> Result<Value>,
@@ -245,7 +272,7 @@ fn assert_lossless_or_refused(
             let original = make(&mut maker);
             match carry(&original, from, to) {
                 Ok(there) => {
-                    let back = carry(&there, to, from).unwrap();
+                    let back = restored(carry(&there, to, from).unwrap(), from);
                     assert_eq!(
                         essence(&back, to.is_01()),
                         essence(&original, to.is_01()),

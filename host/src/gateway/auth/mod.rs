@@ -2,6 +2,7 @@
 
 mod error;
 mod jwt;
+mod token;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::a2a::credentials;
 use crate::config::AuthConfig;
-use crate::net::client::Connector;
+use crate::net::connector::Connector;
 use crate::policy::Caller;
 use error::UNKNOWN;
 use jwt::Issuer;

@@ -1,12 +1,12 @@
 //! The labels that plans give a message, and what the proxy itself measures for them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::experiment::metric;
 use crate::net::headers;
 use crate::proxy::context::RequestContext;
 use crate::proxy::headers::UNIT;
-use crate::proxy::pending_writes::Progress;
 use crate::state::State;
 use crate::store::{self, DecisionRecord, Labels};
 
@@ -33,11 +33,10 @@ pub fn add(record: &mut DecisionRecord, more: Labels) {
 }
 
 /// A scope counts and logs what it has no room for.
-pub fn observe(state: &State, Labels { labels, .. }: &Labels, progress: &Progress) {
-    let latency = progress.latency.unwrap_or_default().as_secs_f64() * 1000.0;
+pub fn observe(state: &State, labels: &[(Arc<str>, String)], latency: Duration, has_failed: bool) {
+    let latency = latency.as_secs_f64() * 1000.0;
     for (scope, label) in labels {
-        for (metric, value) in
-            [(metric::LATENCY, latency), (metric::ERROR_RATE, progress.has_failed().into())]
+        for (metric, value) in [(metric::LATENCY, latency), (metric::ERROR_RATE, has_failed.into())]
         {
             let _ = state.scope(scope).observe(fastrand::i64(..), label, metric, value);
         }

@@ -1,6 +1,7 @@
 //! What became of one call. Each step tells it what happened, and dropping it writes that down, so a
 //! call is recorded however it ends.
 
+mod attempts;
 mod collector;
 mod guards;
 mod labels;
@@ -36,6 +37,7 @@ use crate::telemetry::{RouteSeries, Span};
 use crate::upstream::headers::REQUEST_ID;
 use crate::upstream::{InFlight, Prepared, UpstreamRequest};
 
+pub use attempts::{AttemptFailure, Checkpoint};
 pub use collector::Collector;
 
 pub struct CallLog {
@@ -265,6 +267,54 @@ impl CallLog {
         note_ids(&mut self.progress.ids, ids, self.keeps_ids);
     }
 
+    pub fn checkpoint(&self) -> Checkpoint {
+        let labels = self.record.labels.as_ref().map_or(0, |it| it.labels.len());
+        Checkpoint { labels, reply_headers: self.reply_headers.clone() }
+    }
+
+    /// Notes that the message is to be decided again.
+    pub fn attempt_failed(
+        &mut self,
+        agent: &str,
+        failure: AttemptFailure,
+        call: &Call,
+        since: &Checkpoint,
+    ) {
+        let (Attempt { span, in_flight }, elapsed) =
+            (std::mem::take(&mut self.attempt), self.started.elapsed());
+        span.end(Some(failure.reason));
+        if let Some(mut in_flight) = in_flight {
+            in_flight.failed = failure.reason != "rejected";
+        }
+        self.gateway.metrics.attempt_failed(&self.record.agent, agent, failure.reason);
+        attempts::note(&mut self.record, agent, failure, elapsed);
+        attempts::settle_labels(&self.gateway.state.local, &mut self.record, since, elapsed);
+        self.reply_headers.clone_from(&since.reply_headers);
+        self.progress.ids = Ids::default();
+        note_ids(&mut self.progress.ids, &call.ids, false);
+    }
+
+    /// Takes back whatever would tie the message's ids to the agent that it was last meant for.
+    pub async fn disown(&mut self) {
+        let writes = self.writes.owners.take().into_iter().flat_map(|owners| owners.undone());
+        let writes = Vec::from_iter(writes);
+        join_all(writes.into_iter().map(|write| self.gateway.store.committer.commit_if_up(write)))
+            .await;
+    }
+
+    /// The failed attempts as a policy gets them, if there are any.
+    pub fn attempts(&self) -> Option<serde_json::Value> {
+        Some(&self.record.attempts).filter(|it| !it.is_empty()).map(|it| attempts::for_policy(it))
+    }
+
+    pub fn was_sent_to(&self, agent: &str) -> bool {
+        self.record.attempts.iter().any(|it| it.agent == agent && it.bytes_forwarded > 0)
+    }
+
+    pub fn agent_protocol(&self) -> Option<Protocol> {
+        self.record.agent_protocol
+    }
+
     /// A stream may stay open for hours, so it lets go of its request.
     pub fn stream_opened(&mut self, is_translated: bool) {
         let failure = self.sinks.failure.take().filter(|_| is_translated);
@@ -388,7 +438,12 @@ impl Drop for CallLog {
         }
         let Self { gateway, record, progress, sinks, .. } = self;
         if let (None, Some(labels)) = (&sinks.parent, &record.labels) {
-            labels::observe(&gateway.state.local, labels, progress);
+            labels::observe(
+                &gateway.state.local,
+                &labels.labels,
+                progress.latency.unwrap_or_default(),
+                progress.has_failed(),
+            );
         }
 
         report::complete(record, progress);

@@ -63,6 +63,7 @@ pub async fn ask(
 pub async fn has_task(context: &RequestContext, task: &str) -> Result<bool, ProxyError> {
     let (envelope, ids) = (Envelope::own(), Ids { task: Some(task.into()), context: None });
     let call = Call::compose(&envelope, Method::Get, serde_json::json!({ "id": task }).into())?;
-    let request = context.request_to(context.route.members[0].clone(), Protocol::V01)?;
+    let request =
+        context.request_to(context.own_view_of(&context.route.members[0]).await, Protocol::V01)?;
     Ok(request.has_task(&call, &envelope, &ids).await?)
 }

@@ -53,7 +53,7 @@ impl HostEnv for LiveEnv {
             (Fact::ContinuesTask, Some(Continues::IfKnown(_))) => return None,
             (Fact::ContinuesTask, continues) => continues.is_some().into(),
             (Fact::RequestId, _) => self.context.id.as_str().into(),
-            (Fact::ReplyState, _) => Value::Null,
+            (Fact::ReplyState | Fact::Attempts, _) => Value::Null,
         })
     }
 

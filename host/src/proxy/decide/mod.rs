@@ -6,5 +6,6 @@ mod policy_run;
 mod transcoding;
 mod warm_up;
 
+pub use asking::has_task;
 pub use policy_run::{PolicyRun, plan_of};
 pub use warm_up::warm_up;

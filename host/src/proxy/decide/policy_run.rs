@@ -15,7 +15,8 @@ use crate::config::{self, Stage};
 use crate::gateway::BoundPolicy;
 use crate::net::headers;
 use crate::policy::{
-    Action, Candidate, Decision, DecisionSummary, Failure, Plan, PolicyInput, Recording, Urgency,
+    Action, Candidate, Decision, DecisionSummary, Fact, Failure, Plan, PolicyInput, Recording,
+    Urgency,
 };
 use crate::proxy::call_log::{CallLog, Decided};
 use crate::proxy::context::{RequestContext, SelectedPolicy};
@@ -78,13 +79,20 @@ impl PolicyRun {
             priority,
             caller: context.caller.clone(),
             headers: context.headers.clone(),
-            key_headers: if stage.is_route() { Vec::new() } else { context.key_headers() },
+            key_headers: if stage.is_route() && context.route.group.is_none() {
+                Vec::new()
+            } else {
+                context.key_headers()
+            },
             env: Some(env.clone()),
             withheld: false,
             answers: Default::default(),
             given_calls: None,
             made_calls: Default::default(),
         });
+        if let Some(attempts) = log.attempts() {
+            input.tell(Fact::Attempts, attempts);
+        }
         Ok(Self { env, input })
     }
 
@@ -168,6 +176,15 @@ impl PolicyRun {
     ) -> Result<Option<Vec<Written>>, ProxyError> {
         if !plan.changes_parts() || plan.answer().is_some() {
             return Ok(None);
+        }
+        let (agent, card) =
+            (&self.env.offered[plan.agent], &self.input.candidates[plan.agent].card);
+        for (part, action) in self.input.message.parts.iter().zip(&plan.actions) {
+            if matches!(action, Action::Transcode(_))
+                && !card.accepts(part.modality, &part.media_type)
+            {
+                agent.undeclared_types.log_once(&agent.name, &part.media_type);
+            }
         }
         Ok(Some(Box::pin(self.replacements(plan, log)).await?.concat()))
     }

@@ -2,20 +2,21 @@
 
 use futures_util::future::join_all;
 use http::StatusCode;
-use http::header::{CACHE_CONTROL, ETAG, HOST, HeaderMap, IF_NONE_MATCH};
+use http::header::{CACHE_CONTROL, ETAG, HOST, HeaderMap, IF_NONE_MATCH, USER_AGENT, VARY};
 use http::uri::Authority;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::a2a::call::Call;
-use crate::a2a::card::{Card, Front};
+use crate::a2a::card::{Card, Front, Reader};
 use crate::a2a::envelope::Envelope;
 use crate::a2a::media::Modality;
 use crate::gateway::{Route, Snapshot};
 use crate::net::{Response, headers};
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::{ProxyError, json_response};
-use crate::upstream::{UpstreamRequest, UpstreamResponse};
+use crate::proxy::version;
+use crate::upstream::{AgentProblem, Local, UpstreamRequest, UpstreamResponse, discover_members};
 
 /// A group's card leaves out members that have none to give.
 pub async fn serve(
@@ -24,19 +25,41 @@ pub async fn serve(
     caller: &HeaderMap,
 ) -> Result<Response, ProxyError> {
     let url = public_url(snapshot, route, caller);
-    join_all(route.members.iter().map(|member| member.discover())).await;
-    let cards = route.members.iter().filter_map(|member| {
-        let card = member.card_state().card.clone().filter(|card| card.original().is_some())?;
-        Some((member.name.as_str(), card.presentable(&member.config.url, &url)))
+    discover_members(&route.members).await;
+    let mut members = route.members.clone();
+    // Under `[auth]`, callers' credentials are not for agents.
+    let is_private =
+        snapshot.authenticator.is_none() && members.iter().any(|it| it.has_private_card());
+    if is_private {
+        members = join_all(
+            members.iter().map(|member| member.as_seen_by(caller, route.members.len() > 1)),
+        )
+        .await;
+    }
+    let cards = members.iter().filter_map(|member| {
+        let state = member.card_state();
+        let is_refused = matches!(state.problem, Some(AgentProblem::CardRefused(..)));
+        let card = state.card.clone().filter(|card| card.original().is_some() && !is_refused)?;
+        Some((
+            card.has_bare_scopes(),
+            (member.name.as_str(), card.presentable(&member.config.url, &url)),
+        ))
     });
-    let mut cards: Vec<_> = cards.collect();
+    let (bare_scopes, mut cards): (Vec<_>, Vec<_>) = cards.unzip();
     let card = match &route.group {
-        _ if cards.is_empty() => return Err(route.members[0].lacks_card().into()),
+        _ if cards.is_empty() => return Err(members[0].lacks_card().into()),
         Some(group) => Card::merged(&route.name, group.description.as_deref(), cards),
         None => cards.remove(0).1,
     };
 
-    let json = completed(snapshot, route, &url, card).to_string();
+    let mut card = completed(snapshot, route, &url, card);
+    reader(caller, bare_scopes.contains(&true)).fit(&mut card);
+    let json = card.to_string();
+    // A cache must not give the card without CORS headers to a page, either.
+    let vary = match json.contains("securityRequirements") {
+        true => "A2A-Version, Origin, User-Agent",
+        false => "A2A-Version, Origin",
+    };
     let tag = format!("\"{}\"", hex::encode(&Sha256::digest(&json)[..12]));
     let mut response = match headers::text(caller, IF_NONE_MATCH) {
         Some(tags) if tags.contains(&tag) => json_response(StatusCode::NOT_MODIFIED, String::new()),
@@ -44,12 +67,23 @@ pub async fn serve(
     };
     let freshness = route.members.iter().map(|member| member.config.card_ttl).min();
     headers::set(response.headers_mut(), ETAG, &tag);
-    headers::set(
-        response.headers_mut(),
-        CACHE_CONTROL,
-        &format!("max-age={}", freshness.unwrap_or_default().as_secs()),
-    );
+    let caching = match is_private {
+        true => "private, no-store".into(),
+        false => format!("max-age={}", freshness.unwrap_or_default().as_secs()),
+    };
+    headers::set(response.headers_mut(), CACHE_CONTROL, &caching);
+    headers::set(response.headers_mut(), VARY, vary);
+    response.extensions_mut().insert(Local);
     Ok(response)
+}
+
+/// The Go SDK states no version, and fails on a card whose scopes have the specification's form. So do
+/// the other clients, if any, of an agent that writes `bare_scopes` itself.
+fn reader(caller: &HeaderMap, bare_scopes: bool) -> Reader {
+    let is_current = version::asks_for_current(caller);
+    let is_go =
+        headers::text(caller, USER_AGENT).is_some_and(|it| it.starts_with("Go-http-client/"));
+    Reader { is_current, has_bare_scopes: is_go || (bare_scopes && !is_current) }
 }
 
 /// The agent's extended card, presented as its public one is.
@@ -63,7 +97,10 @@ pub async fn fetch_extended(
     let (agent, url) = (request.agent.clone(), public_url(snapshot, route, headers));
     let prepared = request.prepare(call, envelope, &call.ids, None)?;
     let served = request.forward(call, prepared).await?.with_card(envelope, |card| {
-        completed(snapshot, route, &url, card.presentable(&agent.config.url, &url))
+        let mut served =
+            completed(snapshot, route, &url, card.presentable(&agent.config.url, &url));
+        reader(headers, card.has_bare_scopes()).fit(&mut served);
+        served
     });
     Ok(served.map_err(|problem| agent.error(problem))?)
 }

@@ -1,6 +1,8 @@
 //! `ListTasks` in a group or under `[auth]`, where no agent could give the right list: the store
 //! names the caller's tasks, and their agents describe them.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::future::join_all;
@@ -119,12 +121,13 @@ async fn get(
         .find(|member| member.name == row.agent)
         .ok_or(ProxyError::StoreUnavailable)?;
     let params = json!({ "id": row.ids.task, "historyLength": wanted.history_length });
-    let mut call = match envelope.protocol {
+    let call = match envelope.protocol {
         Protocol::Rest => Call::of_params(Method::Get, params.to_string().into(), 0)?,
         _ => Call::compose(envelope, Method::Get, params.into())?,
     };
-    let guards = guards.prepare_for_reply(agent, &mut call);
-    let mut request = context.request_to(agent.clone(), call.protocol)?;
+    let (mut call, agent) = (Cow::Owned(call), context.own_view_of(agent).await);
+    let guards = guards.prepare_for_reply(&agent, &mut call);
+    let mut request = context.request_to(agent, call.protocol)?;
     request.trace(span);
     let prepared = request.prepare(&call, envelope, &row.ids, None)?;
     Ok((request.forward(&call, prepared).await?, guards))

@@ -1,5 +1,7 @@
 //! Puts every part of an agent's reply before its `reply` guards.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 
 use super::chain::Chain;
@@ -37,14 +39,14 @@ pub struct ReplyGuards {
 }
 
 impl ReplyGuards {
-    pub(super) fn new(chain: Chain, call: &mut Call) -> Self {
+    pub(super) fn new(chain: Chain, call: &mut Cow<'_, Call>) -> Self {
         let copy = |bytes: &[u8]| buffer::counted(Bytes::copy_from_slice(bytes));
         let message = match &call.message {
             Some(message) => message.detached(copy),
             None => Message::default(),
         };
         let history = history::lift_limit(call).map(|(lifted, limit)| {
-            *call = lifted;
+            *call = Cow::Owned(lifted);
             limit
         });
         let limits = ReplyLimits::new(&chain.context.snapshot.config.limits);

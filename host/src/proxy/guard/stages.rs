@@ -1,5 +1,6 @@
 //! One call's guards at each stage. On a route with none, every stage returns at once.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::chain::{self, Chain};
@@ -94,7 +95,7 @@ impl<'a> Guards<'a> {
     pub fn prepare_for_reply(
         &self,
         agent: &Arc<Agent>,
-        call: &mut Call,
+        call: &mut Cow<'_, Call>,
     ) -> Option<Box<ReplyGuards>> {
         let RequestContext { snapshot, route, .. } = &**self.context;
         let guards = route.is_guarded.then(|| snapshot.reply_guards(route, &agent.name))?;

@@ -7,6 +7,7 @@ mod write;
 
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::context::{Continues, RequestContext};
@@ -58,6 +59,7 @@ pub async fn look_up(context: &RequestContext, call: &Call) -> Result<Ownership,
     }
     if !tracked {
         ownership.agents[0].discover().await;
+        ownership.use_callers_cards(context).await;
     }
     let agent_is_01 = !tracked && ownership.agents[0].protocol_for(call.protocol)?.is_01();
     let crosses_01 = agent_is_01 != call.protocol.is_01();
@@ -106,12 +108,21 @@ pub async fn look_up(context: &RequestContext, call: &Call) -> Result<Ownership,
 }
 
 impl Ownership {
-    async fn discover(self, context: &RequestContext) -> Result<Self, ProxyError> {
+    async fn discover(mut self, context: &RequestContext) -> Result<Self, ProxyError> {
         if self.agents.is_empty() {
             return Err(ProxyError::NotAllowed(context.route.name.clone()));
         }
         discover_members(&self.agents).await;
+        self.use_callers_cards(context).await;
         Ok(self)
+    }
+
+    async fn use_callers_cards(&mut self, context: &RequestContext) {
+        if self.agents.iter().any(|agent| agent.has_private_card()) {
+            self.agents =
+                Box::pin(join_all(self.agents.iter().map(|agent| context.own_view_of(agent))))
+                    .await;
+        }
     }
 
     /// Adds what only its task could tell of a call: whether it is 0.1 or 0.3, and a 0.1 caller's
@@ -151,6 +162,7 @@ impl Ownership {
     }
 
     /// Takes the new ids that an authenticated caller has chosen, before the agent hears of them.
+    /// If the message `is_repeat` at this agent, a task of that name is its own.
     pub async fn claim(
         &self,
         context: &RequestContext,
@@ -158,10 +170,15 @@ impl Ownership {
         call: &Call,
         envelope: &Envelope,
         ids: &Ids,
-    ) -> Result<(), ProxyError> {
+        is_repeat: bool,
+    ) -> Result<Vec<Owner>, ProxyError> {
         // In 0.1 one call both makes a task and continues it, whoever it was made for.
         let names_task = call.protocol.is_01() && request.protocol().is_01();
-        if names_task && self.task.is_none() && request.has_task(call, envelope, ids).await? {
+        if names_task
+            && !is_repeat
+            && self.task.is_none()
+            && request.has_task(call, envelope, ids).await?
+        {
             return Err(ProxyError::NotFound("task"));
         }
         let (store, agent) = (&context.gateway.store, &request.agent);
@@ -169,17 +186,19 @@ impl Ownership {
             ("context", Owned::Context, &call.ids.context, &ids.context, &self.context),
             ("task", Owned::Task, &call.ids.task, &ids.task, &self.task),
         ];
+        let mut claims = Vec::new();
         for (what, kind, given, sent, known) in chosen {
             let Some(id) = sent.as_ref().filter(|_| given.is_some() && known.is_none()) else {
                 continue;
             };
             let owner = Owner::new(kind, id, &agent.name, &context.caller_key(), ids);
-            match timeout(LOOKUP_TIMEOUT, store.committer.commit(Write::Claim(owner))).await {
+            match timeout(LOOKUP_TIMEOUT, store.committer.commit(Write::Claim(owner.clone()))).await
+            {
                 Ok(Ok(0)) => return Err(ProxyError::NotFound(what)),
-                Ok(Ok(_)) => {}
+                Ok(Ok(_)) => claims.push(owner),
                 Ok(Err(_)) | Err(_) => return Err(ProxyError::StoreUnavailable),
             }
         }
-        Ok(())
+        Ok(claims)
     }
 }

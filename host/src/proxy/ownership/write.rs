@@ -17,6 +17,8 @@ pub struct OwnershipWrite {
     sent: Ids,
     /// What the agent had revealed when the store last heard.
     saved: Option<Ids>,
+    /// The rows that were written before the message went.
+    claims: Vec<Owner>,
 }
 
 impl OwnershipWrite {
@@ -26,6 +28,7 @@ impl OwnershipWrite {
         call: &Call,
         request: &UpstreamRequest,
         sent: &Ids,
+        claims: Vec<Owner>,
     ) -> Option<Box<Self>> {
         let (is_01, to) = (call.protocol.is_01(), request.protocol());
         (context.tracks_owners() || is_01 != to.is_01()).then(|| {
@@ -36,8 +39,14 @@ impl OwnershipWrite {
                 aliases: is_01.then(|| call.ids.clone()),
                 sent: sent.clone(),
                 saved: None,
+                claims,
             })
         })
+    }
+
+    /// The writes after which the message has left no owner.
+    pub fn undone(self) -> impl Iterator<Item = Write> {
+        self.claims.into_iter().map(Write::Release)
     }
 
     /// The write for the ids that the agent has `revealed`, unless they are saved.

@@ -15,6 +15,7 @@ use super::error::Error;
 use crate::a2a::media;
 use crate::config::Limits;
 use crate::net::body::{self, ReadError, Room};
+use crate::net::outbound;
 use guard::Guard;
 
 const MAX_REDIRECTS: usize = 5;
@@ -59,9 +60,7 @@ impl Fetcher {
     async fn follow(&self, url: &str) -> Result<Response, String> {
         // A proxy from the environment would resolve names itself, out of the guard's sight.
         let build = || async {
-            let client = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-            let client = client.user_agent(concat!("modalgate/", env!("CARGO_PKG_VERSION")));
-            client.dns_resolver(self.guard.clone()).build().map_err(cause)
+            outbound::client().no_proxy().dns_resolver(self.guard.clone()).build().map_err(cause)
         };
         let client = self.client.get_or_try_init(build).await?;
         let mut url = Url::parse(url).map_err(|error| format!("it is not a URL: {error}"))?;

@@ -69,7 +69,13 @@ impl Model {
             no_speech: id("<|nocaptions|>").or(id("<|nospeech|>"))?,
             no_timestamps: id("<|notimestamps|>")?,
         };
-        let is_banned = |token: u32| token > tokens.end || config.suppress_tokens.contains(&token);
+        let suppressed = config.suppress_tokens.clone().filter(|it| !it.is_empty());
+        let suppressed = suppressed.or_else(|| {
+            serde_json::from_value(files.generation_config()["suppress_tokens"].take()).ok()
+        });
+        let is_banned = |token: u32| {
+            token > tokens.end || suppressed.iter().flatten().any(|it| *it == i64::from(token))
+        };
         let bias = |token| if is_banned(token) { f32::NEG_INFINITY } else { 0.0 };
         Ok(Self {
             banned: Tensor::from_iter((0..config.vocab_size as u32).map(bias), &Device::Cpu)?,

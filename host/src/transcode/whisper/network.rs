@@ -37,8 +37,7 @@ pub struct Config {
     pub num_mel_bins: usize,
     pub vocab_size: usize,
     pub max_target_positions: usize,
-    #[serde(default)]
-    pub suppress_tokens: Vec<u32>,
+    pub suppress_tokens: Option<Vec<i64>>,
     encoder_layers: usize,
     encoder_attention_heads: usize,
     decoder_layers: usize,

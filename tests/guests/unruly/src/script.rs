@@ -33,6 +33,9 @@ pub fn run(script: &str, plan: &mut Plan) -> Value {
             "transcript" => json!(host::transcript(0, None)),
             "random" => json!(wasip2::random::random::get_random_u64()),
             "continues" => json!(host::continues_task()),
+            "attempts" => {
+                host::attempts().iter().map(|it| json!([it.agent, it.reason, it.message])).collect()
+            }
             "reply-header" => {
                 host::set_reply_header(&text(1), &text(2));
                 Value::Null
