@@ -6,3 +6,6 @@ mod a2a;
 
 #[path = "../host/src/a2a/invariants.rs"]
 pub mod invariants;
+
+// In the host, `invariants` lies beside these.
+use a2a::*;

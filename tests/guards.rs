@@ -192,7 +192,7 @@ async fn a_guard_is_reloaded_pushed_pinned_and_rolled_back() {
     let proxy = Proxy::start_with(&config("mask"), &[("policies/mask.wasm", &first)]).await;
     let serving = async || {
         assert_eq!(proxy.transcript(text(CARD)).await, MASKED);
-        proxy.api("decisions").await["decisions"][0]["guards"][0]["policy"].take()
+        proxy.api("decisions").await["decisions"][0]["guards"][0]["policy"].clone()
     };
     proxy.write("policies/mask.wasm", &second);
     until("it reloads", async || serving().await == label("mask", &second)).await;

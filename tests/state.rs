@@ -235,7 +235,7 @@ async fn two_replicas_hold_one_budget() {
         send(&one, "acme").await.received();
     }
     let spent = async |proxy: &Proxy| {
-        proxy.api("state?scope=agents.a/guards/rate-limit").await["entries"][0]["total"].take()
+        proxy.api("state?scope=agents.a/guards/rate-limit").await["entries"][0]["total"].clone()
     };
     until("the other replica knows", async || spent(&two).await == 6.0).await;
     for left in ["3", "2", "1", "0"] {

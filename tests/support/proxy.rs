@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use reqwest::header::HeaderMap;
 use serde_json::Value;
@@ -84,7 +85,9 @@ impl Proxy {
             lines.map_while(Result::ok).for_each(|it| written.lock().unwrap().push(it))
         });
 
-        let http = reqwest::Client::builder().no_proxy().build().unwrap();
+        // A test that blocks does not notice that an agent has closed an idle connection.
+        let http = reqwest::Client::builder().no_proxy().pool_idle_timeout(Duration::from_secs(2));
+        let http = http.build().unwrap();
         let mut proxy =
             Self { url: String::new(), admin: String::new(), http, process, folder, log };
         let listening = eventually("the proxy listens", async || {
