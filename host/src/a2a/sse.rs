@@ -117,6 +117,13 @@ pub fn to_line(event: &Bytes) -> Bytes {
         .collect()
 }
 
+/// The events of a stream that has come whole.
+pub fn split(stream: &[u8]) -> impl Iterator<Item = Bytes> + use<> {
+    let mut events = Events::default();
+    events.push(stream);
+    std::iter::from_fn(move || events.pop())
+}
+
 /// An event's `data` lines, joined. A comment has none.
 pub fn data(event: &Bytes) -> Option<Bytes> {
     let mut start = 0;

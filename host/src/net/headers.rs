@@ -47,6 +47,10 @@ pub fn end_to_end(headers: &HeaderMap) -> HeaderMap {
     kept
 }
 
+pub fn is_cors(name: &HeaderName) -> bool {
+    name.as_str().starts_with("access-control-")
+}
+
 /// Some servers read an underscore in a header's name as a hyphen.
 fn is_ours(name: &str) -> bool {
     name.strip_prefix("modalgate").is_some_and(|rest| rest.starts_with(['-', '_']))

@@ -1,9 +1,10 @@
-//! Listeners, worker threads, connection pools, bodies and the memory that they take.
+//! Listeners, worker threads, connection pools, bodies and the memory that they take, and a cache for replies.
 //!
 //! It knows nothing of A2A, and depends on no other folder.
 
 pub mod body;
 pub mod buffer;
+pub mod cache;
 pub mod client;
 pub mod connector;
 pub mod headers;

@@ -117,9 +117,7 @@ async fn failure_in(sent: &mut Result<UpstreamResponse, ProxyError>) -> Option<A
     let is_events = sent.as_ref().is_ok_and(UpstreamResponse::is_events);
     let error = match sent.as_mut().map(|response| &mut response.content) {
         Ok(Content::Whole(bytes, reply)) => {
-            let mut events = sse::Events::default();
-            events.push(if is_events { bytes } else { &[] });
-            let last = std::iter::from_fn(|| events.pop()).last().and_then(|it| sse::data(&it));
+            let last = is_events.then(|| sse::data(&sse::split(bytes).last()?)).flatten();
             return failure_in_reply(last.as_ref().unwrap_or(bytes), reply);
         }
         Ok(Content::Stream(stream)) => match stream.peek().await {

@@ -7,7 +7,8 @@ use http::{Method, StatusCode};
 
 use crate::config::{Config, CorsConfig};
 use crate::gateway::{Route, Snapshot};
-use crate::net::{Response, headers};
+use crate::net::Response;
+use crate::net::headers::{self, is_cors};
 use crate::upstream::{Agent, CorsTarget, Local};
 
 /// One request's dealings with CORS.
@@ -112,10 +113,6 @@ impl Cors {
             reply.append(header::VARY, HeaderValue::from_static("Origin"));
         }
     }
-}
-
-fn is_cors(name: &header::HeaderName) -> bool {
-    name.as_str().starts_with("access-control-")
 }
 
 fn allow(reply: &mut HeaderMap, config: &CorsConfig, origin: &HeaderValue) {

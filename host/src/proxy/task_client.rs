@@ -147,7 +147,7 @@ impl TaskClient {
         if let Some(guards) = &mut self.guards {
             guards.judge(&mut response, log).await.inspect_err(|_| self.note_task(log))?;
         }
-        let (is_events, mut events) = (response.is_events(), sse::Events::default());
+        let is_events = response.is_events();
         match response.content {
             Content::Unusable(error, _) => Err(error.into()),
             Content::Whole(bytes, reply) => {
@@ -156,8 +156,7 @@ impl TaskClient {
                 if !is_events {
                     return self.read_result(&bytes, to, log);
                 }
-                events.push(&bytes);
-                std::iter::from_fn(|| events.pop()).try_for_each(|it| self.read_event(&it, log))
+                sse::split(&bytes).try_for_each(|it| self.read_event(&it, log))
             }
             Content::Stream(stream) => self.read_stream(stream, log).await,
         }

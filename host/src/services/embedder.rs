@@ -9,11 +9,11 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::cache::Cache;
 use super::service::{exchange, without_secrets};
 use super::slots::Slots;
 use crate::a2a::error::excerpt;
 use crate::config::{EmbedderConfig, EmbedderKind};
+use crate::net::cache::Cache;
 use crate::net::client::Client;
 use crate::net::connector::Connector;
 

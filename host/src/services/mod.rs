@@ -2,7 +2,6 @@
 
 #[cfg(feature = "models")]
 mod bert;
-mod cache;
 mod configured;
 mod embedder;
 mod path;

@@ -10,11 +10,11 @@ use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::cache::Cache;
 use super::path;
 use super::slots::Slots;
 use crate::config::{Secret, ServiceConfig};
 use crate::net::body::{self, ReadError, Room};
+use crate::net::cache::Cache;
 use crate::net::client::{Address, Client};
 use crate::net::connector::Connector;
 use crate::net::headers::JSON;

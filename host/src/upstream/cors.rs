@@ -10,6 +10,7 @@ use super::agent::Agent;
 use crate::a2a::card::{self, Endpoint};
 use crate::a2a::protocol::Protocol;
 use crate::net::client::Address;
+use crate::net::headers::is_cors;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -74,10 +75,7 @@ impl Agent {
                 .await
                 .ok()?
                 .ok()?;
-        let answer = response
-            .headers()
-            .iter()
-            .filter(|(name, _)| name.as_str().starts_with("access-control-"));
+        let answer = response.headers().iter().filter(|(name, _)| is_cors(name));
         Some((
             response.status(),
             answer.map(|(name, value)| (name.clone(), value.clone())).collect(),

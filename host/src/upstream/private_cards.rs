@@ -1,66 +1,51 @@
 //! The cards that an agent has given to single callers, each kept under a digest of their credentials.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use http::HeaderMap;
-use lru::LruCache;
 use sha2::{Digest, Sha256};
 
 use super::card::CardState;
+use crate::net::cache::Cache;
 
 /// For one agent. A card that is dropped is fetched again when its caller is back.
 const MAX_BYTES: usize = 16 << 20;
 
-/// A parsed card takes several times its text, and any entry some room.
+/// A parsed card takes several times its text, and any state some room beside the cache's own entry.
 const BYTES_PER_CHARACTER: usize = 8;
-const ENTRY_BYTES: usize = 1024;
+const STATE_BYTES: usize = 896;
 
-pub struct PrivateCards(Mutex<Kept>);
-
-struct Kept {
-    entries: LruCache<[u8; 32], Entry>,
-    bytes: usize,
-    has_overflowed: bool,
-}
-
-struct Entry {
-    state: Arc<CardState>,
-    expires: Instant,
-    bytes: usize,
+pub struct PrivateCards {
+    /// Each with the time at which it expires.
+    cards: Cache<(Arc<CardState>, Instant)>,
+    overflow: Once,
 }
 
 impl Default for PrivateCards {
     fn default() -> Self {
-        Self(Mutex::new(Kept { entries: LruCache::unbounded(), bytes: 0, has_overflowed: false }))
+        Self { cards: Cache::new(MAX_BYTES), overflow: Once::new() }
     }
 }
 
 impl PrivateCards {
     /// With whether it is still fresh.
     pub fn get(&self, credentials: &HeaderMap) -> Option<(Arc<CardState>, bool)> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = kept.entries.get(&digest(credentials))?;
-        Some((entry.state.clone(), entry.expires > Instant::now()))
+        let (state, expires) = self.cards.get(&digest(credentials))?;
+        Some((state, expires > Instant::now()))
     }
 
     pub fn put(&self, agent: &str, credentials: &HeaderMap, state: Arc<CardState>, ttl: Duration) {
         let length = state.original().map_or(0, |card| card.to_string().len());
-        let (now, bytes) = (Instant::now(), ENTRY_BYTES + length * BYTES_PER_CHARACTER);
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let replaced =
-            kept.entries.put(digest(credentials), Entry { state, expires: now + ttl, bytes });
-        kept.bytes = kept.bytes + bytes - replaced.map_or(0, |it| it.bytes);
-        while kept.bytes > MAX_BYTES
-            && let Some((_, dropped)) = kept.entries.pop_lru()
-        {
-            kept.bytes -= dropped.bytes;
-            if dropped.expires > now && !std::mem::replace(&mut kept.has_overflowed, true) {
+        let (now, bytes) = (Instant::now(), STATE_BYTES + length * BYTES_PER_CHARACTER);
+        let dropped = self.cards.put(digest(credentials), (state, now + ttl), bytes);
+        if dropped.iter().any(|(_, expires)| *expires > now) {
+            self.overflow.call_once(|| {
                 tracing::warn!(
                     agent,
                     "callers' private cards pass the limit of 16 MiB, so some are fetched more often"
-                );
-            }
+                )
+            });
         }
     }
 }

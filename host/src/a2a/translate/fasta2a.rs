@@ -23,9 +23,7 @@ pub fn reply(body: Bytes, is_events: bool, dialect: Dialect) -> Bytes {
     if !is_events {
         return response(&body, dialect).unwrap_or(body);
     }
-    let mut events = sse::Events::default();
-    events.push(&body);
-    std::iter::from_fn(|| events.pop()).flat_map(|it| event(it, dialect)).collect()
+    sse::split(&body).flat_map(|it| event(it, dialect)).collect()
 }
 
 pub fn event(event: Bytes, dialect: Dialect) -> Bytes {

@@ -93,9 +93,8 @@ impl ReplyGuards {
         stream: &[u8],
         log: &mut CallLog,
     ) -> Result<Bytes, ProxyError> {
-        let (mut events, mut judged) = (sse::Events::default(), Vec::new());
-        events.push(stream);
-        while let Some(event) = events.pop() {
+        let mut judged = Vec::new();
+        for event in sse::split(stream) {
             judged.extend(self.push(event, log).await?);
         }
         judged.extend(self.end(log).await?);

@@ -27,15 +27,19 @@ impl<T: Clone> Cache<T> {
         self.entries().values.get(key).map(|(value, _)| value.clone())
     }
 
-    pub fn put(&self, key: [u8; 32], value: T, bytes: usize) {
+    /// Gives the values that were dropped to make room.
+    pub fn put(&self, key: [u8; 32], value: T, bytes: usize) -> Vec<T> {
         let (mut entries, bytes) = (self.entries(), bytes + ENTRY_BYTES);
         let replaced = entries.values.put(key, (value, bytes)).map_or(0, |(_, bytes)| bytes);
         entries.bytes = entries.bytes + bytes - replaced;
+        let mut dropped = Vec::new();
         while entries.bytes > self.most_bytes
-            && let Some((_, (_, bytes))) = entries.values.pop_lru()
+            && let Some((_, (value, bytes))) = entries.values.pop_lru()
         {
             entries.bytes -= bytes;
+            dropped.push(value);
         }
+        dropped
     }
 
     fn entries(&self) -> MutexGuard<'_, Entries<T>> {
