@@ -59,11 +59,11 @@ async fn a_new_es512_key_is_kept_though_the_caller_who_caused_its_fetch_hangs_up
     let (fetches, (release, released)) = (Arc::new(AtomicUsize::new(0)), watch::channel(false));
     let count = fetches.clone();
     let keys = get(async move || {
-        let is_second = count.fetch_add(1, Ordering::Relaxed) == 1;
-        released.clone().wait_for(|it| *it || !is_second).await.unwrap();
-        Json(
-            json!({ "keys": [if is_second { jwk } else { json!({ "kty": "OKP", "crv": "Ed25519", "x": "A".repeat(43) }) }] }),
-        )
+        let turn = count.fetch_add(1, Ordering::Relaxed);
+        released.clone().wait_for(|it| *it || turn != 1).await.unwrap();
+        // Later fetches bring no key, so only the one that was left behind can have brought the new one.
+        let sets = [json!([{ "kty": "OKP", "crv": "Ed25519", "x": "A".repeat(43) }]), json!([jwk])];
+        Json(json!({ "keys": sets.get(turn).unwrap_or(&json!([])) }))
     });
     let url = serve(Router::new().route("/", keys)).await;
     let table = format!("[auth.jwt]\nissuer = {ISSUER:?}\naudience = 'agents'\njwks_url = {url:?}");
