@@ -5,7 +5,7 @@ RUN cargo install --locked --path . --root /out
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates tesseract-ocr \
+    && apt-get install --yes --no-install-recommends ca-certificates ffmpeg libheif-examples tesseract-ocr tini \
     && rm -rf /var/lib/apt/lists/* \
     && install --directory --owner 65532 --group 65532 /data
 COPY --from=build /out/bin/modalgate /usr/local/bin/
@@ -16,5 +16,6 @@ VOLUME /data
 USER 65532:65532
 ENV HF_HOME=/data/models MODALGATE_LOG_FORMAT=json
 EXPOSE 8080
-ENTRYPOINT ["modalgate"]
+# A decoder that is stopped may leave a process of its own behind, which tini collects.
+ENTRYPOINT ["tini", "--", "modalgate"]
 CMD ["serve", "--listen=0.0.0.0:8080"]

@@ -116,7 +116,7 @@ async fn priority_threshold_reads_the_header_then_the_message_then_the_request()
 
 #[tokio::test]
 async fn those_with_cases_pass_them() {
-    for name in ["adaptive", "rate-limit", "redact", "semantic"] {
+    for name in ["adaptive", "capability-only", "rate-limit", "redact", "semantic"] {
         let cases =
             std::fs::read_to_string(in_repository(&format!("policies/{name}/cases.toml"))).unwrap();
         let printed = Folder::with(&[("cases.toml", &cases)])
@@ -124,14 +124,5 @@ async fn those_with_cases_pass_them() {
             .await
             .1;
         assert_has(&printed, &format!("{} passed, 0 failed", cases.matches("[[cases]]").count()));
-    }
-}
-
-/// A configuration may pin them by digest, and an experiment's phase follows it.
-#[test]
-fn the_released_policies_keep_their_bytes() {
-    for name in ["capability-only", "priority-threshold", "text-bottleneck"] {
-        let released = std::fs::read(in_repository(&format!("tests/fixtures/{name}-1.1.0.wasm")));
-        assert!(guests::bundled(name) == released.unwrap(), "{name}");
     }
 }

@@ -60,3 +60,21 @@ async fn a_corrupt_or_oversized_image_is_refused_before_any_model_loads() {
     }
     assert!(!proxy.log().concat().contains("model loaded"));
 }
+
+#[tokio::test]
+async fn pictures_take_turns_within_the_limit_on_decoded_media() {
+    let agent = Agent::accepting(&["image/jpeg"]).await;
+    let more = "settings = { convert = true, max_side = 64 }\n[limits]\ndecoded = '140MB'";
+    let proxy = Proxy::before(&agent, more).await;
+    let picture = |side: u32| {
+        file(
+            "image/png",
+            &edited_screenshot(&format!("Image.new('RGBA', ({side}, {side})).save(out, 'PNG')")),
+        )
+    };
+    proxy.send(&[picture(4500)]).await.assert_error(-32005, "limits.decoded");
+    let before = proxy.peak_bytes();
+    assert_eq!(proxy.send(&vec![picture(4000); 3]).await.received().len(), 3);
+    let grown = proxy.peak_bytes() - before;
+    assert!(grown < 120_000_000, "{grown} bytes, for pictures of 64 MB each");
+}

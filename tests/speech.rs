@@ -194,3 +194,30 @@ async fn joined_mp3s_are_heard_to_the_end() {
         .concat();
     assert_has(&start("").await.transcript(file("audio/mpeg", &joined)).await, SPOKEN);
 }
+
+#[tokio::test]
+async fn a_dense_clip_is_decoded_as_a_stream() {
+    let clip = ffmpeg(&[], "-f lavfi -i anullsrc=r=384000:cl=mono -t 120", "a.flac");
+    let proxy = start("").await;
+    let before = proxy.peak_bytes();
+    assert_has(&proxy.transcript(file("audio/flac", &clip)).await, "no speech");
+    let grown = proxy.peak_bytes() - before;
+    assert!(grown < 50_000_000, "{grown} bytes, for 184 MB of samples");
+}
+
+#[tokio::test]
+async fn a_long_clip_keeps_the_language_of_its_start() {
+    let folder = Folder::with(&[]);
+    folder.write("end.wav", espeak("de", "Danke. Okay. Computer."));
+    let start_of_it = espeak("de", "Guten Morgen, ich habe eine Frage zu meiner Rechnung.");
+    let options = format!(
+        "-i {} -filter_complex [0]apad=whole_dur=31[a];[a][1]concat=v=0:a=1",
+        folder.path("end.wav").display()
+    );
+    let heard = start("")
+        .await
+        .transcript(file("audio/wav", &ffmpeg(&start_of_it, &options, "a.wav")))
+        .await;
+    assert_has(&heard, "ich habe eine");
+    assert_has(&heard, "Danke");
+}

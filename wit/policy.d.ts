@@ -118,4 +118,6 @@ declare module "modalgate:policy/host@1.2.0" {
 
   /** Empty, unless the message is being decided again. */
   export function attempts(): Attempt[];
+  /** The media types that a plan's `convert` option can turn this part into. */
+  export function conversions(part: number): string[];
 }

@@ -56,9 +56,12 @@ spec:
           volumeMounts:
             - { name: config, mountPath: /etc/modalgate }
             - { name: data, mountPath: /data }
+            # heif-convert and ffmpeg need temporary files.
+            - { name: tmp, mountPath: /tmp }
       volumes:
         - { name: config, configMap: { name: modalgate } }
         - { name: data, emptyDir: {} }
+        - { name: tmp, emptyDir: { sizeLimit: 2Gi } }
 ---
 apiVersion: v1
 kind: Service

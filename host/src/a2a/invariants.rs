@@ -50,7 +50,7 @@ pub fn request(input: &[u8]) {
         source_media_type: "a/b",
         filename: None,
         sha256: None,
-        transcoder: "t",
+        transcoder: Some("t"),
         agent: None,
     };
     let texts = message.parts.iter().map(|part| part.as_text("\"", Some(&provenance)));

@@ -1,6 +1,7 @@
 //! Media types: their one spelling, their modality, and which input modes accept them.
 
 use std::fmt;
+use std::num::NonZero;
 
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,25 @@ impl fmt::Display for Modality {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.name())
     }
+}
+
+/// The format in which a picture or a clip is to travel.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Conversion {
+    pub media_type: String,
+    /// A picture with a longer side than this, in pixels, is made smaller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_side: Option<NonZero<u32>>,
+}
+
+/// What follows the first semicolon, such as `charset=utf-8`.
+pub fn parameters(media_type: &str) -> Option<&str> {
+    media_type.split_once(';').map(|(_, parameters)| parameters).filter(|it| it.contains('='))
+}
+
+pub fn is_data_url(url: &str) -> bool {
+    url.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("data:"))
 }
 
 /// Lower case, without parameters, aliases resolved.
@@ -138,7 +158,7 @@ pub fn classify(
             Ok(audio.unwrap_or_else(|| found.to_owned()))
         }
         (None, Some(found)) => Ok(found.to_owned()),
-        (None, None) => Ok(named().unwrap_or_else(|| UNKNOWN.to_owned())),
+        (None, None) => Ok(named().unwrap_or_else(|| likely(head).unwrap_or(UNKNOWN).to_owned())),
     }
 }
 
@@ -174,6 +194,28 @@ pub fn signature(head: &[u8]) -> Option<&'static str> {
             let sound = holds(b"A_OPUS") || holds(b"A_VORBIS");
             let picture = holds(b"V_VP") || holds(b"V_AV1") || holds(b"V_MPEG");
             if sound && !picture { "audio/webm" } else { "video/webm" }
+        }
+        _ => return None,
+    })
+}
+
+/// The format that the first bytes suggest, for a file of which nothing else is known. A declared
+/// type is never refused for these: a camera's raw file, for one, starts as a TIFF does.
+pub fn likely(head: &[u8]) -> Option<&'static str> {
+    let opendocument = head
+        .get(30..)
+        .and_then(|it| it.strip_prefix(b"mimetypeapplication/vnd.oasis.opendocument."));
+    Some(match (head, opendocument) {
+        ([b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..], _) => "image/tiff",
+        ([b'B', b'M', _, _, _, _, 0, 0, 0, 0, _, _, 0, 0, ..], _) => "image/bmp",
+        ([b'c', b'a', b'f', b'f', 0, 1, ..], _) => "audio/x-caf",
+        ([b'.', b's', b'n', b'd', 0, ..], _) => "audio/basic",
+        (_, Some(kind)) if kind.starts_with(b"textPK") => "application/vnd.oasis.opendocument.text",
+        (_, Some(kind)) if kind.starts_with(b"spreadsheetPK") => {
+            "application/vnd.oasis.opendocument.spreadsheet"
+        }
+        (_, Some(kind)) if kind.starts_with(b"presentationPK") => {
+            "application/vnd.oasis.opendocument.presentation"
         }
         _ => return None,
     })

@@ -1,5 +1,7 @@
 //! Writes the parts that stand in for a message's own.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use serde::Serialize;
 
@@ -7,7 +9,7 @@ use super::part::Part;
 use super::protocol::Protocol;
 use super::scanner::{Scanner, SyntaxError};
 
-/// Where a transcoded part came from; the agent finds it at `metadata.modalgate`.
+/// Where a transcoded or converted part came from; the agent finds it at `metadata.modalgate`.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Provenance<'a> {
@@ -17,7 +19,9 @@ pub struct Provenance<'a> {
     /// None for a part that went to a specialist by its URL.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<&'a str>,
-    pub transcoder: &'a str,
+    /// None for a part that was converted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transcoder: Option<&'a str>,
     /// The specialist whose answer this is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<&'a str>,
@@ -46,6 +50,29 @@ impl Part {
             }
             (None, None) => {}
         }
+        self.write_extensions(&mut part);
+        part.push(b'}');
+        Written(Protocol::V1, part.into())
+    }
+
+    /// A file part to stand in this one's place. It keeps the metadata and any unknown fields.
+    pub fn as_file(
+        &self,
+        content: &[u8],
+        media_type: &str,
+        filename: Option<&str>,
+        provenance: &Provenance<'_>,
+    ) -> Written {
+        let mut part = String::from("{\"raw\":\"");
+        STANDARD.encode_string(content, &mut part);
+        let mut part = part.into_bytes();
+        part.extend(b"\",\"mediaType\":");
+        write_json(&media_type, &mut part);
+        if let Some(filename) = filename {
+            part.extend(b",\"filename\":");
+            write_json(&filename, &mut part);
+        }
+        self.write_metadata_with(provenance, &mut part);
         self.write_extensions(&mut part);
         part.push(b'}');
         Written(Protocol::V1, part.into())

@@ -45,7 +45,7 @@ pub fn describe(
     (state, counts): (Value, Value),
 ) -> Value {
     let action = |action: &Action| match action {
-        Action::Native | Action::Omit => json!(action.name()),
+        Action::Native | Action::Convert(_) | Action::Omit => json!(action.name()),
         Action::Transcode(text) | Action::Replace(text) => json!({ action.name(): text }),
         Action::Rewrite(parts) => json!({ action.name(): describe_parts(parts) }),
     };
@@ -70,10 +70,11 @@ pub fn describe(
     answer
 }
 
-fn describe_options(Options { answer, headers, label, retry }: &Options) -> Value {
+fn describe_options(Options { answer, convert, headers, label, retry }: &Options) -> Value {
     let headers = Some(headers).filter(|it| !it.is_empty()).map(describe_headers);
     let answer = answer.as_deref().map(describe_parts);
-    json!({ "answer": answer, "headers": headers, "label": label, "retry": retry.then_some(true) })
+    let (convert, retry) = (Some(convert).filter(|it| !it.is_empty()), retry.then_some(true));
+    json!({ "answer": answer, "convert": convert, "headers": headers, "label": label, "retry": retry })
 }
 
 fn describe_parts(parts: &[Part]) -> Value {
@@ -101,13 +102,12 @@ impl Expectation {
     pub fn check(&self, has_parts: bool) -> Result<()> {
         ensure!(*self != Self::default(), "it has no `expect`");
         let is_plan = self.actions.is_some() || self.agent.is_some() || !self.options.is_empty();
-        let unknown = self
-            .options
-            .keys()
-            .find(|key| !["answer", "headers", "label", "retry"].contains(&key.as_str()));
+        let unknown = self.options.keys().find(|key| {
+            !["answer", "convert", "headers", "label", "retry"].contains(&key.as_str())
+        });
         ensure!(
             unknown.is_none(),
-            "{:?} is not an option; they are answer, headers, label and retry",
+            "{:?} is not an option; they are answer, convert, headers, label and retry",
             unknown.map_or("", |it| it)
         );
         ensure!(

@@ -83,6 +83,7 @@ impl Replay {
                     continue;
                 }
             };
+            input.assume_conversions(crate::transcode::conversions);
             let answer = self.candidate.route(&input, &at, Urgency::Shadow).await.result;
             let changes = match &answer {
                 Err(Failure::Unanswered(query)) => {

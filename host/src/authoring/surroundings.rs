@@ -145,6 +145,10 @@ impl HostEnv for Surroundings {
         }
     }
 
+    fn conversions(&self, part: &Part) -> &'static [&'static str] {
+        crate::transcode::conversions(part)
+    }
+
     fn health(&self, agent: usize) -> Option<Health> {
         let WrittenHealth { messages, errors, median_ms, p95_ms, open } = self.health[agent];
         Some(Health { messages, errors, median_ms, p95_ms, open })

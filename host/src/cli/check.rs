@@ -125,7 +125,8 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
         warnings.extend(snapshot.services.embedder.warning().await);
     }
     for transcoder in snapshot.transcoders.iter() {
-        warnings.extend(transcoder.backend.warnings(&transcoder.name).await);
+        warnings.extend(transcoder.backend.warnings(&transcoder.name));
     }
+    warnings.extend(snapshot.transcoders.missing_programs());
     warnings
 }

@@ -25,6 +25,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::telemetry::log;
+#[cfg(feature = "media")]
+use crate::transcode::{document, program};
 
 /// A reverse proxy for A2A agents, routed by hot-reloaded WebAssembly policies
 #[derive(Parser)]
@@ -70,8 +72,11 @@ enum Command {
     /// Print the script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
     #[cfg(feature = "media")]
-    #[command(name = crate::transcode::pdf::COMMAND, hide = true)]
-    ExtractPdf { most_bytes: usize },
+    #[command(name = document::child::COMMAND, hide = true)]
+    ReadDocument { request: String },
+    #[cfg(feature = "media")]
+    #[command(name = program::COMMAND, hide = true)]
+    RunLimited { memory: u64, seconds: u64, line: Vec<std::ffi::OsString> },
 }
 
 pub fn run() -> ExitCode {
@@ -92,7 +97,11 @@ pub fn run() -> ExitCode {
         Command::NeedsModels { .. } => Err(crate::transcode::Missing::Models.into()),
         Command::Completions { shell } => completions(shell),
         #[cfg(feature = "media")]
-        Command::ExtractPdf { most_bytes } => crate::transcode::pdf::child(most_bytes),
+        Command::ReadDocument { request } => document::child::serve(&request),
+        #[cfg(feature = "media")]
+        Command::RunLimited { memory, seconds, line } => {
+            program::exec(memory, seconds, &line).map(drop)
+        }
     };
     log::flush();
     match result {

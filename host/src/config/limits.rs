@@ -17,6 +17,9 @@ pub struct Limits {
     #[serde(with = "humantime_serde")]
     pub audio: Duration,
     pub image_pixels: u64,
+    decoded: Option<ByteSize>,
+    pub pages: usize,
+    pub unpacked: ByteSize,
     pub fetch_hosts: Vec<String>,
     #[serde(with = "humantime_serde")]
     pub fetch_timeout: Duration,
@@ -36,6 +39,9 @@ impl Default for Limits {
             parts: 1024,
             audio: Duration::from_secs(600),
             image_pixels: 64_000_000,
+            decoded: None,
+            pages: 50,
+            unpacked: ByteSize::mib(256),
             fetch_hosts: Vec::new(),
             fetch_timeout: Duration::from_secs(30),
             read_timeout: Duration::from_secs(30),
@@ -50,6 +56,14 @@ impl Limits {
         self.buffered.unwrap_or(ByteSize::gib(1).max(self.body))
     }
 
+    /// The bytes of all the pictures and sound that are held decoded at once. By default there is
+    /// room for the largest picture and the longest clip that the other limits let in.
+    pub fn decoded(&self) -> ByteSize {
+        let (picture, clip) =
+            (self.image_pixels.saturating_mul(12), self.audio.as_secs().saturating_mul(64_000));
+        self.decoded.unwrap_or(ByteSize::mib(768).max(ByteSize(picture.max(clip))))
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let zeroes = [
             ("body", self.body.0 == 0),
@@ -58,6 +72,8 @@ impl Limits {
             ("parts", self.parts == 0),
             ("audio", self.audio.is_zero()),
             ("image_pixels", self.image_pixels == 0),
+            ("decoded", self.decoded().0 == 0),
+            ("unpacked", self.unpacked.0 == 0),
             ("fetch_timeout", self.fetch_timeout.is_zero()),
             ("read_timeout", self.read_timeout.is_zero()),
             ("write_timeout", self.write_timeout.is_zero()),

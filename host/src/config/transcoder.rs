@@ -53,6 +53,8 @@ pub struct TranscoderConfig {
     pub language: Option<String>,
     /// Whether Whisper tries a short clip in a window of less than 30 s.
     pub short_windows: Option<bool>,
+    /// Whether an embedded model runs with 8-bit weights.
+    pub quantize: Option<bool>,
     /// The agent or group that is consulted.
     pub agent: Option<String>,
     pub url: Option<HttpUrl>,
@@ -71,15 +73,16 @@ impl TranscoderConfig {
     }
 
     fn resolve(&mut self, base: &Path) -> Result<()> {
-        use TranscoderKind::{Agent, Caption, Ocr, OpenAi, Whisper};
+        use TranscoderKind::{Agent, Caption, Document, Ocr, OpenAi, Whisper};
         let kind = self.kind.context(
             "`kind` is missing; it is whisper, caption, ocr, document, json, openai or agent",
         )?;
-        let keys: [(&str, bool, &[TranscoderKind]); 8] = [
+        let keys: [(&str, bool, &[TranscoderKind]); 9] = [
+            ("quantize", self.quantize.is_some(), &[Whisper, Caption]),
             ("short_windows", self.short_windows.is_some(), &[Whisper]),
             ("agent", self.agent.is_some(), &[Agent]),
             ("model", self.model.is_some(), &[Whisper, Caption, OpenAi]),
-            ("language", self.language.is_some(), &[Whisper, Caption, Ocr, OpenAi]),
+            ("language", self.language.is_some(), &[Whisper, Caption, Ocr, Document, OpenAi]),
             ("url", self.url.is_some(), &[OpenAi]),
             ("token", self.token.is_some(), &[OpenAi]),
             ("prompt", self.prompt.is_some(), &[OpenAi]),

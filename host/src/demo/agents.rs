@@ -1,7 +1,6 @@
 //! The demo's agents. Each answers with what it measured in the parts that reached it.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use anyhow::Result;
 use axum::extract::{DefaultBodyLimit, Path};
@@ -10,6 +9,7 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use bytes::Bytes;
+use image::RgbImage;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -20,7 +20,8 @@ use crate::a2a::part::{Content, Part};
 use crate::a2a::protocol::Method;
 use crate::a2a::sse;
 use crate::config::Limits;
-use crate::transcode::{audio, picture};
+use crate::transcode::work::{self, Wanted};
+use crate::transcode::{self, Bounds, File, audio, picture};
 
 /// Relative to full scale.
 const SHOUTING_DECIBELS: f32 = -28.0;
@@ -72,12 +73,17 @@ async fn answer(Path(name): Path<String>, body: Bytes) -> impl IntoResponse {
     };
     let new_id = || uuid::Uuid::new_v4().to_string();
     let context = message.context_id.clone().unwrap_or_else(new_id);
-    let findings: Value = tokio::task::block_in_place(|| match name.as_str() {
-        "triage" | "inbox" => {
-            json!([{ "text": if message.parts.iter().any(sounds_urgent) { "urgent" } else { "routine" } }])
-        }
-        _ => message.parts.iter().map(|part| json!({ "text": examine(part) })).collect(),
+    let findings = work::decode(move |wanted| {
+        let parts = message.parts.iter();
+        Ok(match name.as_str() {
+            "triage" | "inbox" => {
+                let is_urgent = parts.into_iter().any(|part| sounds_urgent(part, wanted));
+                json!([{ "text": if is_urgent { "urgent" } else { "routine" } }])
+            }
+            _ => parts.map(|part| json!({ "text": examine(part, wanted) })).collect(),
+        })
     });
+    let findings = findings.await.unwrap_or_else(|error| json!([{ "text": error.to_string() }]));
     let reply = json!({ "messageId": new_id(), "contextId": context, "role": "ROLE_AGENT", "parts": findings });
     let response = envelope.result(json!({ "message": reply }).into());
     match method {
@@ -87,10 +93,10 @@ async fn answer(Path(name): Path<String>, body: Bytes) -> impl IntoResponse {
 }
 
 /// Judges audio by its loudness, and text by the signs of alarm that writing can carry.
-fn sounds_urgent(part: &Part) -> bool {
+fn sounds_urgent(part: &Part, wanted: &Wanted) -> bool {
     let text = match &part.content {
         Content::Inline(payload) if part.modality == Modality::Audio => {
-            let samples = audio::decode(payload.read(0, usize::MAX).into(), Duration::MAX);
+            let samples = hear(part, payload.read(0, usize::MAX), wanted);
             return samples.is_ok_and(|samples| decibels(&samples) > SHOUTING_DECIBELS);
         }
         Content::Inline(payload) => {
@@ -101,11 +107,23 @@ fn sounds_urgent(part: &Part) -> bool {
     ["!", "urgent", "emergency", "right now"].iter().any(|sign| text.contains(sign))
 }
 
+fn hear(part: &Part, clip: Vec<u8>, wanted: &Wanted) -> Result<Vec<f32>, transcode::Error> {
+    let clip = File::new(clip, &part.media_type, part.parameters.as_deref());
+    audio::mono(&clip, 0.0, Limits::default().audio, wanted)
+}
+
+/// The first page.
+fn see(file: Vec<u8>, wanted: &Wanted) -> Result<RgbImage, transcode::Error> {
+    let bounds = Bounds::from(&Limits::default());
+    let picture = picture::pages(&file.into(), &bounds, wanted)?[0].decode(&bounds, wanted)?;
+    Ok(picture.flattened().scaled(1.0)?.image.into_rgb8())
+}
+
 fn decibels(samples: &[f32]) -> f32 {
     20.0 * audio::loudness(samples).log10()
 }
 
-fn examine(part: &Part) -> String {
+fn examine(part: &Part, wanted: &Wanted) -> String {
     let file = match &part.content {
         Content::Inline(payload) => payload.read(0, usize::MAX),
         Content::Url(url) => return format!("got a link to {url}"),
@@ -116,11 +134,11 @@ fn examine(part: &Part) -> String {
         }
     };
     let finding = match part.modality {
-        Modality::Audio => audio::decode(file.into(), Duration::MAX).map(|samples| {
+        Modality::Audio => hear(part, file, wanted).map(|samples| {
             let seconds = samples.len() as f32 / audio::SAMPLE_RATE as f32;
             format!("heard {seconds:.1} s of sound at {:.0} dB", decibels(&samples))
         }),
-        Modality::Image => picture::decode(&file, Limits::default().image_pixels).map(|image| {
+        Modality::Image => see(file, wanted).map(|image| {
             let is_red = |[red, green, blue]: [u8; 3]| red / 2 > green.max(blue);
             let red = image.pixels().filter(|pixel| is_red(pixel.0)).count() * 100
                 / image.pixels().len().max(1);

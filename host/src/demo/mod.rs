@@ -67,7 +67,7 @@ impl DemoFolder {
         let (speech, caption) =
             model("audio").zip(model("image")).context("the embedded transcoders are missing")?;
         speech.pull().await.with_context(|| format!("cannot get the speech model {}", speech.0))?;
-        Ok(caption.is_present().await)
+        Ok(caption.is_present())
     }
 
     fn write(&self, name: &str, content: &[u8]) -> Result<()> {

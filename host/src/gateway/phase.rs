@@ -50,18 +50,26 @@ pub fn design(
 }
 
 pub fn facts(PolicyConfig { policy, fallback, transcoders }: &PolicyConfig) -> Value {
-    let fallback = fallback.as_ref().map(|fallback| &fallback.version.sha256);
-    json!([policy.version.sha256, policy.at.settings, fallback, transcoders_facts(transcoders)])
+    let fallback = fallback.as_ref().map(|fallback| fallback.version.first_sha256());
+    json!([
+        policy.version.first_sha256(),
+        policy.at.settings,
+        fallback,
+        transcoders_facts(transcoders)
+    ])
 }
 
 fn transcoders_facts(choice: &Choice) -> Value {
     let facts = choice.settings().map(|(modality, it)| {
         // A model's folder may lie elsewhere on each replica, so only its last name counts.
         let model = it.model.as_ref().and_then(|model| model.rsplit('/').next());
-        let facts = match &it.agent {
+        let mut facts = match &it.agent {
             Some(agent) => json!([it.kind(), agent, transcoders_facts(&choice.within(agent))]),
             None => json!([it.kind(), model, it.language, it.prompt, it.short_windows]),
         };
+        if let Some((facts, quantize)) = facts.as_array_mut().zip(it.quantize) {
+            facts.push(quantize.into());
+        }
         (modality.name(), facts)
     });
     facts.collect()

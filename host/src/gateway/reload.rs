@@ -116,6 +116,7 @@ impl Reloader {
         let hints = self.watcher.hints();
         log_policies(&PolicySet::new(), &gateway.snapshot().policies);
         log_hidden_policies(&[], &gateway.snapshot());
+        log_missing_programs(&[], &gateway.snapshot());
         std::thread::Builder::new().name("reloader".into()).spawn(move || {
             loop {
                 let retry_in = if self.newest.is_err() { Some(RETRY) } else { self.retry_in };
@@ -239,6 +240,7 @@ fn config_file(source: &Source) -> Option<PathBuf> {
 fn log_changes(before: &Snapshot, after: &Snapshot) {
     if !Arc::ptr_eq(&before.config, &after.config) {
         log_hidden_policies(&before.hidden_policies(), after);
+        log_missing_programs(&before.transcoders.missing_programs(), after);
         info!("configuration reloaded");
     }
     if let Some(error) =
@@ -252,6 +254,12 @@ fn log_changes(before: &Snapshot, after: &Snapshot) {
 fn log_hidden_policies(known: &[String], snapshot: &Snapshot) {
     for warning in snapshot.hidden_policies().iter().filter(|it| !known.contains(it)) {
         warn!(warning, "a policy does not run for every message");
+    }
+}
+
+fn log_missing_programs(known: &[String], snapshot: &Snapshot) {
+    for detail in snapshot.transcoders.missing_programs().iter().filter(|it| !known.contains(it)) {
+        info!(detail, "a program for some kinds of file is missing");
     }
 }
 

@@ -4,14 +4,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::build::{Build, read_component};
-use super::bundled::BUNDLED;
+use super::bundled::{self, BUNDLED};
 use super::component::{Origin, Policy};
 use super::sandbox::Sandbox;
 use super::watch::{self, Hint, Listing, Stamp};
@@ -44,7 +44,8 @@ pub enum Unusable {
 
 pub struct Catalog {
     sandbox: Arc<Sandbox>,
-    bundled: BTreeMap<String, Arc<Policy>>,
+    /// Each with its released version, which is compiled when a configuration first pins it.
+    bundled: BTreeMap<String, (Arc<Policy>, OnceLock<Option<Arc<Policy>>>)>,
     files: HashMap<PathBuf, (Stamp, Build)>,
     /// Told whenever a compilation ends.
     hints: Sender<Hint>,
@@ -54,10 +55,8 @@ impl Catalog {
     pub fn new(sandbox: Arc<Sandbox>, hints: Sender<Hint>) -> Result<Self> {
         let mut bundled = BTreeMap::new();
         for (name, bytes) in BUNDLED {
-            bundled.insert(
-                name.into(),
-                Arc::new(Policy::compile(&sandbox, name, bytes, Origin::Bundled)?),
-            );
+            let policy = Policy::compile(&sandbox, name, bytes, Origin::Bundled)?;
+            bundled.insert(name.into(), (Arc::new(policy), OnceLock::new()));
         }
         Ok(Self { sandbox, bundled, files: HashMap::new(), hints })
     }
@@ -92,6 +91,17 @@ impl Catalog {
         })
     }
 
+    fn bundled_version(&self, name: &str, pin: Option<&str>) -> Option<Arc<Policy>> {
+        let (current, released) = self.bundled.get(name)?;
+        match pin.and_then(|pin| bundled::released(name).filter(|(_, it)| it.starts_with(pin))) {
+            Some((bytes, _)) => {
+                let compile = || Policy::compile(&self.sandbox, name, bytes, Origin::Bundled);
+                released.get_or_init(|| compile().ok().map(Arc::new)).clone()
+            }
+            None => Some(current.clone()),
+        }
+    }
+
     /// The `pushed` policies, those in `folder` and the bundled ones, each validated for all its `uses`.
     ///
     /// Where the newest version will not do, the one in `serving` stays. `patient` asks for
@@ -115,7 +125,7 @@ impl Catalog {
         for name in names {
             let uses: Vec<&PolicyUse> = uses.iter().filter(|at| at.policy == *name).collect();
             let (bare, pin) = config::unpinned(name);
-            let bundled = self.bundled.get(bare).cloned().map(Build::done);
+            let bundled = self.bundled_version(bare, pin).map(Build::done);
             let local = builds.get(bare).copied().into_iter().chain(&bundled);
             // A file that is compiling may turn out to be the pinned version.
             let mut local = local.map(Build::result).filter(|built| match (pin, built) {

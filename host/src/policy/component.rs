@@ -62,6 +62,13 @@ pub enum Origin {
 }
 
 impl Policy {
+    /// What stands for it in an experiment's phase, which an upgrade of the proxy must not end.
+    pub fn first_sha256(&self) -> String {
+        let name = self.label.split('@').next().unwrap_or_default();
+        let released = super::bundled::released(name).filter(|_| self.origin == Origin::Bundled);
+        released.map_or_else(|| self.sha256.clone(), |(_, sha256)| sha256)
+    }
+
     /// Blocks while it compiles.
     pub fn compile(
         sandbox: &Arc<Sandbox>,

@@ -144,6 +144,10 @@ impl host::Host for Guest {
         Ok(self.content(told).map(serde_json::from_value).transpose()?.unwrap_or_default())
     }
 
+    fn conversions(&mut self, part: u32) -> Result<Vec<String>> {
+        Ok(self.input.conversions(part))
+    }
+
     fn set_reply_header(&mut self, name: String, value: String) -> Result<()> {
         let set =
             options::set_header(&mut self.journal.lock().reply_headers, &name, &value, &self.input);

@@ -83,6 +83,7 @@ pub trait HostEnv: Send + Sync {
     /// Says why the named transcoder, or else the usual one, cannot take the part. Gives
     /// another name where a transcoder stands in for the named one.
     fn check_transcoder(&self, part: &Part, name: Option<&str>) -> Result<Option<String>, String>;
+    fn conversions(&self, part: &Part) -> &'static [&'static str];
     fn health(&self, agent: usize) -> Option<Health>;
     fn load(&self, transcoder: &str) -> Option<Load>;
     fn fact(&self, fact: Fact) -> Option<Value>;
@@ -176,6 +177,26 @@ impl PolicyInput {
         let name = stand_in.or(name).or_else(|| self.transcoders[index as usize].clone());
         name.filter(|_| part.modality != Modality::Text)
             .ok_or_else(|| format!("no transcoder takes {}", part.media_type))
+    }
+
+    /// The media types that a part can be converted to.
+    pub(super) fn conversions(&self, index: u32) -> Vec<String> {
+        let query = HostQuery::Conversions(index);
+        let answer = match self.env.as_ref().zip(self.part(index)) {
+            Some((env, part)) => {
+                self.note(query, json!(env.conversions(part)));
+                json!(env.conversions(part))
+            }
+            None => self.answers().get(&query).cloned().unwrap_or_default(),
+        };
+        serde_json::from_value(answer).unwrap_or_default()
+    }
+
+    /// For a replay: says what each part can be converted to, where the live policy did not ask.
+    pub fn assume_conversions(&self, conversions: fn(&Part) -> &'static [&'static str]) {
+        for (index, part) in (0..).zip(&self.message.parts) {
+            self.answers().entry(HostQuery::Conversions(index)).or_insert(json!(conversions(part)));
+        }
     }
 
     /// Keeps an answer for replay, within bounds, since a policy chooses what it asks and how often.

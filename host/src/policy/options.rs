@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use super::input::PolicyInput;
 use crate::a2a::error::excerpt;
+use crate::a2a::media::{self, Conversion, Modality};
 use crate::a2a::part::Part;
 use crate::a2a::{VERSION_HEADER, credentials};
 use crate::config::Stage;
@@ -23,6 +24,8 @@ const MAX_HEADER_BYTES: usize = 8 << 10;
 pub struct Options {
     /// The parts with which the proxy replies, in the agent's place.
     pub answer: Option<Vec<Part>>,
+    /// By the index of a part.
+    pub convert: BTreeMap<u32, Conversion>,
     /// For the agent.
     pub headers: HeaderMap,
     pub label: Option<String>,
@@ -37,7 +40,8 @@ impl Options {
         let mut options = Self::default();
         for (key, json) in given {
             match (key.as_str(), json.map(RawValue::get)) {
-                ("answer" | "headers" | "label" | "retry", None) | ("retry", Some("false")) => {}
+                ("answer" | "convert" | "headers" | "label" | "retry", None)
+                | ("retry", Some("false")) => {}
                 ("retry", _) if !stage.is_route() => {
                     return Err("a guard cannot use the option `retry`".into());
                 }
@@ -56,6 +60,7 @@ impl Options {
                             .ok_or("its `answer` has no parts")?,
                     );
                 }
+                ("convert", Some(json)) => options.convert = conversions(json, input)?,
                 ("headers", Some(json)) => {
                     let given: BTreeMap<String, String> = serde_json::from_str(json)
                         .map_err(|_| "its `headers` are not an object of strings")?;
@@ -86,6 +91,27 @@ impl Options {
             self.headers.extend(later.headers);
         }
     }
+}
+
+fn conversions(json: &str, input: &PolicyInput) -> Result<BTreeMap<u32, Conversion>, String> {
+    let mut conversions: BTreeMap<u32, Conversion> = serde_json::from_str(json).map_err(|why| {
+        let why = excerpt(&why.to_string(), 200);
+        format!("its `convert` does not give parts' indexes a `mediaType` and perhaps a `maxSide`: {why}")
+    })?;
+    for (&index, to) in &mut conversions {
+        let part = input
+            .part(index)
+            .ok_or_else(|| format!("it converts part {index}, which does not exist"))?;
+        to.media_type = media::canonical(&to.media_type);
+        if !input.conversions(index).contains(&to.media_type) {
+            let (from, to) = (&part.media_type, excerpt(&to.media_type, 80));
+            return Err(format!("for part {index}, {from} cannot be converted to {to:?}"));
+        }
+        if to.max_side.is_some() && part.modality != Modality::Image {
+            return Err(format!("for part {index}, `maxSide` applies only to a picture"));
+        }
+    }
+    Ok(conversions)
 }
 
 pub(super) fn set_header(

@@ -6,6 +6,7 @@ use super::bindings::modalgate::policy::types;
 use super::input::PolicyInput;
 use super::options::Options;
 use crate::a2a::error::excerpt;
+use crate::a2a::media::Conversion;
 use crate::a2a::part::Part;
 use crate::config::Stage;
 
@@ -45,6 +46,8 @@ impl Plan {
 #[derive(Debug)]
 pub enum Action {
     Native,
+    /// A native part that the plan's `convert` option names.
+    Convert(Conversion),
     /// By the transcoder of this name.
     Transcode(String),
     Replace(String),
@@ -55,7 +58,7 @@ pub enum Action {
 impl Action {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Native => "native",
+            Self::Native | Self::Convert(_) => "native",
             Self::Transcode(_) => "transcode",
             Self::Replace(_) => "replace",
             Self::Rewrite(_) => "rewrite",
@@ -101,7 +104,10 @@ pub(super) fn check(
 
     let mut actions = Vec::with_capacity(parts.len());
     for (index, action) in (0..).zip(plan.actions) {
+        let conversion = options.as_ref().and_then(|options| options.convert.get(&index));
         let checked = match action {
+            types::Action::Native if let Some(to) = conversion => Ok(Action::Convert(to.clone())),
+            _ if conversion.is_some() => Err("`convert` applies only to a native part".into()),
             types::Action::Native => Ok(Action::Native),
             types::Action::Omit => Ok(Action::Omit),
             types::Action::Replace(text) => Ok(Action::Replace(text)),

@@ -21,6 +21,8 @@ pub enum HostQuery {
     Load(String),
     /// Whether the transcoder of this name takes the part. Only a refusal is noted.
     Takes(u32, String),
+    /// The media types that the part can be converted to.
+    Conversions(u32),
     /// The lengths of the texts that were joined to make this part.
     Pieces(u32),
     Fact(Fact),
@@ -44,6 +46,7 @@ impl HostQuery {
     pub(super) fn key(&self) -> &str {
         match self {
             Self::Content(_)
+            | Self::Conversions(_)
             | Self::Pieces(_)
             | Self::Health(_)
             | Self::Fact(_)
@@ -67,6 +70,7 @@ impl HostQuery {
     pub fn part(&self) -> Option<u32> {
         match self {
             Self::Content(part)
+            | Self::Conversions(part)
             | Self::PartMetadata(part, _)
             | Self::Transcript(part, _)
             | Self::Takes(part, _) => Some(*part),
@@ -89,6 +93,7 @@ impl fmt::Display for HostQuery {
             Self::Claim(name) => write!(formatter, "the claim {:?}", excerpt(name, 80)),
             Self::Transcript(part, _) => write!(formatter, "the transcript of part {part}"),
             Self::Takes(part, _) => write!(formatter, "a transcoder for part {part}"),
+            Self::Conversions(part) => write!(formatter, "the conversions of part {part}"),
             Self::Health(agent) => write!(formatter, "the health of agent {agent}"),
             Self::Fact(Fact::ContinuesTask) => {
                 formatter.write_str("whether the message continues a task")

@@ -28,7 +28,7 @@ pub enum DecisionSummary {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Step {
     pub action: String,
-    /// The transcoder's name, or a digest of the policy's own text.
+    /// The transcoder's name, the conversion, or a digest of the policy's own text.
     pub detail: Option<String>,
 }
 
@@ -48,9 +48,10 @@ impl DecisionSummary {
             texts.then(|| digest(&Vec::from_iter(parts.iter().flat_map(|part| part.written().1))))
         };
         let step = |action: &Action| Step {
-            action: action.name().to_owned(),
+            action: if let Action::Convert(_) = action { "convert" } else { action.name() }.into(),
             detail: match action {
                 Action::Transcode(with) => Some(with.clone()),
+                Action::Convert(to) => Some(serde_json::json!(to).to_string()),
                 Action::Replace(text) if texts => Some(digest(text.as_bytes())),
                 Action::Rewrite(parts) => of_parts(parts),
                 _ => None,

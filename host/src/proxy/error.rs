@@ -68,6 +68,8 @@ pub enum ProxyError {
     Refused { policy: String, refusal: Refusal },
     #[error("{part} was not transcoded by {transcoder}: {error}")]
     Transcode { part: String, transcoder: String, error: transcode::Error },
+    #[error("{part} was not converted to {media_type}: {error}")]
+    Convert { part: String, media_type: String, error: transcode::Error },
     #[error("specialist {specialist} gave no answer for {part}: {cause}")]
     Consultation { part: String, specialist: String, cause: Arc<ProxyError> },
     /// A specialist's queue was full, or its deadline passed.
@@ -136,7 +138,7 @@ impl ProxyError {
                 RefusalKind::Forbidden => (403, code::INVALID_REQUEST, "POLICY_REFUSED"),
                 RefusalKind::Overloaded => (429, code::INTERNAL_ERROR, "POLICY_REFUSED"),
             },
-            Self::Transcode { error, .. } => match error {
+            Self::Transcode { error, .. } | Self::Convert { error, .. } => match error {
                 Transcode::Unreadable(_) | Transcode::OverLimit(_) => {
                     (200, code::CONTENT_TYPE_NOT_SUPPORTED, "PART_UNREADABLE")
                 }

@@ -76,7 +76,7 @@ impl Embedder {
 
     /// The embedded model that it runs, if any.
     #[cfg(feature = "models")]
-    pub fn model(&self) -> Option<&crate::transcode::hub::ModelFiles> {
+    pub fn model(&self) -> Option<&crate::transcode::model::ModelFiles> {
         if let Backend::Bert(bert) = &self.backend { Some(bert.files()) } else { None }
     }
 
@@ -84,7 +84,7 @@ impl Embedder {
     pub async fn warning(&self) -> Option<String> {
         match &self.backend {
             #[cfg(feature = "models")]
-            Backend::Bert(bert) => (!bert.files().is_present().await).then(|| {
+            Backend::Bert(bert) => (!bert.files().is_present()).then(|| {
                 format!(
                     "the embedder has yet to get {}; run `modalgate models pull embedder`",
                     bert.files().0

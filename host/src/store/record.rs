@@ -129,6 +129,9 @@ pub struct PartDecision {
     /// None when the policy refused the message or failed.
     pub action: Option<&'static str>,
     pub transcoder: Option<String>,
+    /// The media type in which a native part went, if not its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub converted_to: Option<String>,
 }
 
 /// What one guard did at one stage. A reply may take many decisions, of which the gravest stands here.

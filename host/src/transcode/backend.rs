@@ -1,22 +1,21 @@
 //! What does a transcoder's work. This is where a build's features leave back ends out.
 
-use bytes::Bytes;
-
+use super::bounds::Bounds;
 use super::document;
 use super::error::{Error, Missing};
-use super::media_types::PDF;
+use super::file::File;
+use super::media_types::{self, PDF};
 use super::openai::OpenAi;
-use super::work::Turns;
-use crate::config::{Limits, TranscoderConfig, TranscoderKind};
+use super::work::{self, Turns};
+use crate::config::{TranscoderConfig, TranscoderKind};
 
 pub enum Backend {
     #[cfg(feature = "models")]
     Whisper(super::whisper::Whisper),
-    /// Each of these two with the language of the text in images.
     #[cfg(feature = "models")]
-    Caption(super::caption::Caption, Option<String>),
+    Caption(super::caption::Caption),
     #[cfg(feature = "media")]
-    Ocr(Option<String>),
+    Ocr,
     Document,
     Json,
     OpenAi(Box<OpenAi>),
@@ -33,13 +32,11 @@ impl Backend {
             #[cfg(feature = "models")]
             TranscoderKind::Whisper => Self::Whisper(super::whisper::Whisper::new(config)),
             #[cfg(feature = "models")]
-            TranscoderKind::Caption => {
-                Self::Caption(super::caption::Caption::new(config), config.language.clone())
-            }
+            TranscoderKind::Caption => Self::Caption(super::caption::Caption::new(config)),
             #[cfg(not(feature = "models"))]
             TranscoderKind::Whisper | TranscoderKind::Caption => Self::Missing(Missing::Models),
             #[cfg(feature = "media")]
-            TranscoderKind::Ocr => Self::Ocr(config.language.clone()),
+            TranscoderKind::Ocr => Self::Ocr,
             #[cfg(not(feature = "media"))]
             TranscoderKind::Ocr => Self::Missing(Missing::Media),
             TranscoderKind::Document => Self::Document,
@@ -61,10 +58,10 @@ impl Backend {
 
     /// The embedded model that it runs, if any.
     #[cfg(feature = "models")]
-    pub fn model(&self) -> Option<&super::hub::ModelFiles> {
+    pub fn model(&self) -> Option<&super::model::ModelFiles> {
         match self {
             Self::Whisper(whisper) => Some(whisper.files()),
-            Self::Caption(caption, _) => Some(caption.files()),
+            Self::Caption(caption) => Some(caption.files()),
             _ => None,
         }
     }
@@ -75,79 +72,87 @@ impl Backend {
             #[cfg(feature = "models")]
             Self::Whisper(whisper) => Ok(whisper.load().await?),
             #[cfg(feature = "models")]
-            Self::Caption(caption, _) => Ok(caption.load().await?),
+            Self::Caption(caption) => Ok(caption.load().await?),
             #[cfg(not(feature = "models"))]
             Self::Missing(feature) => Err((*feature).into()),
             _ => Ok(()),
         }
     }
 
-    /// What it lacks on this machine or in this build, for the transcoder `name`.
-    pub async fn warnings(&self, name: &str) -> Vec<String> {
+    /// What it lacks in this build or in the models' cache, for the transcoder `name`.
+    pub fn warnings(&self, name: &str) -> Vec<String> {
         let mut warnings = Vec::new();
         if let Some(feature) = self.missing(PDF) {
             let parts = if matches!(self, Self::Document) { "PDFs" } else { "its parts" };
             warnings.push(format!("transcoder {name} cannot read {parts}: {feature}"));
         }
         #[cfg(feature = "models")]
-        if let Some(model) = self.model()
-            && !model.is_present().await
-        {
+        if let Some(model) = self.model().filter(|model| !model.is_present()) {
             let model = &model.0;
             warnings.push(format!(
                 "transcoder {name} has yet to get {model}; run `modalgate models pull {name}`"
             ));
         }
-        #[cfg(feature = "media")]
-        if self.reads_text_in_images() && !super::ocr::is_installed() {
-            warnings.push(format!(
-                "transcoder {name} cannot read text in images until tesseract is installed"
-            ));
-        }
         warnings
     }
 
+    /// What it cannot read for want of a program, for the transcoder `name`.
     #[cfg(feature = "media")]
-    fn reads_text_in_images(&self) -> bool {
-        match self {
+    pub fn missing_programs(&self, name: &str) -> Vec<String> {
+        use super::program::{FFMPEG, HEIF_CONVERT, TESSERACT};
+        let (heif, rare) =
+            ((HEIF_CONVERT, "HEIC and AVIF pictures"), (FFMPEG, "GSM and AMR sound"));
+        let pictures = [(TESSERACT, "text in images"), heif, (FFMPEG, "some kinds of TIFF")];
+        let needs: &[_] = match self {
             #[cfg(feature = "models")]
-            Self::Caption(..) => true,
-            other => matches!(other, Self::Ocr(_)),
-        }
+            Self::Whisper(_) => &[rare],
+            #[cfg(feature = "models")]
+            Self::Caption(_) => &pictures,
+            Self::Ocr => &pictures,
+            Self::Document => &[(TESSERACT, "scans")],
+            Self::OpenAi(_) => &[heif, (FFMPEG, "AMR sound")],
+            _ => &[],
+        };
+        let missing = needs.iter().filter(|(program, _)| !program.is_installed());
+        let warning = |(program, what): &(super::program::Program, &str)| {
+            format!("transcoder {name} cannot read {what} until {}", program.until_installed())
+        };
+        missing.map(warning).collect()
     }
 
-    pub(super) async fn convert(
+    #[cfg(not(feature = "media"))]
+    pub fn missing_programs(&self, _: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// `language` is that of the text in pictures.
+    pub(super) async fn transcode(
         &self,
-        content: Bytes,
-        media_type: &str,
-        limits: &Limits,
+        file: File,
+        bounds: Bounds,
+        #[cfg_attr(not(feature = "media"), expect(unused_variables))] language: Option<String>,
         turns: &Turns,
     ) -> Result<String, Error> {
         match self {
             #[cfg(feature = "models")]
-            Self::Whisper(whisper) => whisper.transcribe(content, limits.audio, turns).await,
+            Self::Whisper(whisper) => whisper.transcribe(file, bounds, turns).await,
             #[cfg(feature = "models")]
-            Self::Caption(caption, language) => {
-                caption.describe(content, limits.image_pixels, language.as_deref(), turns).await
-            }
+            Self::Caption(caption) => caption.describe(file, bounds, language, turns).await,
             #[cfg(not(feature = "models"))]
             Self::Missing(feature) => Err((*feature).into()),
             #[cfg(feature = "media")]
-            Self::Ocr(language) => {
-                super::ocr::transcode(content, limits.image_pixels, language.as_deref(), turns)
-                    .await
+            Self::Ocr => super::ocr::transcode(file, bounds, language, turns).await,
+            Self::Document if media_types::is_text(&file.media_type) => {
+                work::decode(move |_| document::text::read(&file)).await
             }
             #[cfg(feature = "media")]
-            Self::Document if media_type == PDF => {
-                super::pdf::read(content, limits.body, turns).await
-            }
+            Self::Document => document::child::read(file, bounds, language, turns).await,
             #[cfg(not(feature = "media"))]
-            Self::Document if media_type == PDF => Err(Missing::Media.into()),
-            Self::Document => document::read(content).await,
-            Self::Json => Ok(String::from_utf8_lossy(&content).into_owned()),
+            Self::Document => Err(Missing::Media.into()),
+            Self::Json => Ok(String::from_utf8_lossy(&file.content).into_owned()),
             Self::OpenAi(server) => {
                 let _turn = turns.turn().await;
-                server.transcode(content, media_type, limits).await
+                server.transcode(file, bounds).await
             }
             Self::Specialist => Err(Error::Failed("a specialist cannot be consulted here".into())),
         }

@@ -28,7 +28,7 @@ impl Cache {
     /// If the request that is making a text fails or leaves, the next one waiting takes over.
     pub async fn get_or_make(
         &self,
-        key: [&[u8]; 3],
+        key: [&[u8]; 4],
         make: impl Future<Output = Result<String, Error>>,
     ) -> Result<Arc<str>, Error> {
         let fields = key.iter().map(Sha256::digest);

@@ -5,20 +5,23 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
+use super::bounds::Bounds;
+use super::converter::{Converted, Converter};
 use super::error::Error;
 use super::fetch::Fetcher;
 use super::transcoder::{Transcoder, Transcript};
 use crate::a2a::error::excerpt;
-use crate::a2a::media::Modality;
+use crate::a2a::media::{Conversion, Modality};
 use crate::a2a::part::Part;
-use crate::config::{self, Config, Limits, TranscoderConfig};
+use crate::config::{self, Config, TranscoderConfig};
 
 pub struct Transcoders {
     by_name: BTreeMap<String, Arc<Transcoder>>,
     /// Each agent's and group's own choice, for when it is consulted.
     tables: BTreeMap<String, BTreeMap<Modality, String>>,
     fetcher: Fetcher,
-    limits: Limits,
+    converter: Arc<Converter>,
+    bounds: Bounds,
 }
 
 impl Transcoders {
@@ -36,14 +39,20 @@ impl Transcoders {
             };
             by_name.insert(name.clone(), transcoder);
         }
-        let limits = config.limits.clone();
+        let (fetcher, bounds) = (Fetcher::new(&config.limits), Bounds::from(&config.limits));
+        let converter = before.map(|it| it.converter.clone()).unwrap_or_default();
         let tables =
             config.routings().map(|(name, _, it)| (name.clone(), it.transcoders)).collect();
-        Ok(Arc::new(Self { by_name, tables, fetcher: Fetcher::new(&limits), limits }))
+        Ok(Arc::new(Self { by_name, tables, fetcher, converter, bounds }))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Transcoder>> {
         self.by_name.values()
+    }
+
+    /// What they cannot read for want of a program.
+    pub fn missing_programs(&self) -> Vec<String> {
+        self.iter().flat_map(|it| it.backend.missing_programs(&it.name)).collect()
     }
 
     /// A modality that `names` leaves out gets the transcoder named after it.
@@ -150,6 +159,10 @@ impl Choice {
         part: &Part,
         scope: &[u8],
     ) -> Result<Transcript, Error> {
-        with.transcode(part, scope, &self.all.fetcher, &self.all.limits).await
+        with.transcode(part, scope, &self.all.fetcher, self.all.bounds).await
+    }
+
+    pub async fn convert(&self, part: &Part, to: Conversion) -> Result<Converted, Error> {
+        self.all.converter.convert(part, to, &self.all.fetcher, self.all.bounds).await
     }
 }

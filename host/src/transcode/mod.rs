@@ -1,28 +1,32 @@
-//! Turns parts into text: one file or folder for each back end, behind a bounded queue and a cache.
+//! Turns parts into text, or into another format: one file or folder for each back end, behind a
+//! bounded queue and a cache.
 
 #[cfg(feature = "media")]
 pub mod audio;
 mod backend;
+mod bounds;
 mod cache;
 #[cfg(feature = "models")]
 mod caption;
 mod choice;
-mod document;
+#[cfg(feature = "media")]
+mod convert;
+mod converter;
+pub mod document;
 mod error;
 mod fetch;
-#[cfg(feature = "models")]
-pub mod hub;
+mod file;
 mod media_types;
+#[cfg(feature = "models")]
+pub mod model;
 #[cfg(feature = "media")]
 mod ocr;
 mod openai;
 #[cfg(feature = "media")]
-pub mod pdf;
-#[cfg(feature = "media")]
 pub mod picture;
+#[cfg(feature = "media")]
+pub mod program;
 mod transcoder;
-#[cfg(feature = "models")]
-pub mod transformer;
 #[cfg(feature = "models")]
 mod whisper;
 pub mod work;
@@ -31,4 +35,8 @@ pub use choice::{Choice, Transcoders};
 pub use error::Error;
 #[cfg(not(feature = "models"))]
 pub use error::Missing;
-pub use transcoder::{DEFAULT_QUEUE, Transcoder, Transcript, digest};
+pub use file::digest;
+pub use media_types::conversions;
+pub use transcoder::{DEFAULT_QUEUE, Transcoder, Transcript};
+#[cfg(feature = "models")]
+pub use {bounds::Bounds, file::File};

@@ -10,11 +10,13 @@ use reqwest::multipart::{Form, Part};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 
+use super::bounds::Bounds;
 use super::error::Error;
 use super::fetch::{cause, download};
+use super::file::File;
 use super::media_types::NO_SPEECH;
 use crate::a2a::error::excerpt;
-use crate::config::{HttpUrl, Limits, Secret, TranscoderConfig};
+use crate::config::{HttpUrl, Secret, TranscoderConfig};
 use crate::net::outbound;
 
 const IMAGE_PROMPT: &str =
@@ -44,19 +46,17 @@ impl OpenAi {
         })
     }
 
-    pub async fn transcode(
-        &self,
-        file: Bytes,
-        media_type: &str,
-        #[cfg_attr(not(feature = "media"), expect(unused_variables))] limits: &Limits,
-    ) -> Result<String, Error> {
-        let is_image = media_type.starts_with("image/");
-        #[cfg(feature = "media")]
-        check_limits(file.clone(), is_image, limits).await?;
-        match is_image {
-            true => self.describe(&file, media_type).await,
-            false => self.transcribe(file, media_type).await,
+    pub async fn transcode(&self, file: File, bounds: Bounds) -> Result<String, Error> {
+        let (media_type, files) = prepared(file, bounds).await?;
+        let mut texts = Vec::new();
+        for (number, file) in (1..).zip(&files) {
+            let text = match media_type.starts_with("image/") {
+                true => self.describe(file, &media_type).await?,
+                false => self.transcribe(file.clone(), &media_type).await?,
+            };
+            texts.push(if files.len() == 1 { text } else { format!("Page {number}:\n{text}") });
         }
+        Ok(texts.join("\n\n"))
     }
 
     async fn transcribe(&self, clip: Bytes, media_type: &str) -> Result<String, Error> {
@@ -157,18 +157,38 @@ fn without_thinking(text: &str) -> String {
     pieces.filter_map(|piece| piece.split("<think>").next()).collect::<String>().trim().into()
 }
 
-/// A file that cannot be measured is still sent, since the server may know its codec.
+/// The file within the limits and in a format that servers take: its media type, and its pages.
 #[cfg(feature = "media")]
-async fn check_limits(file: Bytes, is_image: bool, limits: &Limits) -> Result<(), Error> {
-    let (longest, most_pixels) = (limits.audio, limits.image_pixels);
-    let measured = super::work::decode(move |_| match is_image {
-        true => super::picture::open(&file, most_pixels).map(drop),
-        false => super::audio::decode(file, longest).map(drop),
-    });
-    match measured.await {
-        Err(over @ Error::OverLimit(_)) => Err(over),
-        _ => Ok(()),
-    }
+async fn prepared(file: File, bounds: Bounds) -> Result<(String, Vec<Bytes>), Error> {
+    use super::{audio, convert, media_types, picture, work};
+    use crate::a2a::media::Conversion;
+    use crate::config::TranscoderKind;
+    use crate::net::buffer;
+
+    let is_image = file.media_type.starts_with("image/");
+    let prepare = move |wanted: &work::Wanted| {
+        if !media_types::is_common(TranscoderKind::OpenAi, &file.media_type) {
+            let media_type = if is_image { "image/jpeg" } else { "audio/flac" };
+            let to = Conversion { media_type: media_type.into(), max_side: None };
+            let files = convert::convert(&file, &to, &bounds, wanted)?.into_iter();
+            return Ok((to.media_type, files.map(|it| buffer::counted(it.into())).collect()));
+        }
+        let measured = match is_image {
+            true => picture::check_header(&file.content, &bounds),
+            false => audio::measure(&file, bounds.audio, wanted).map(drop),
+        };
+        match measured {
+            Err(over @ Error::OverLimit(_)) => Err(over),
+            // A file that cannot be measured is still sent, since the server may know its codec.
+            _ => Ok((file.media_type, vec![file.content])),
+        }
+    };
+    work::decode(prepare).await
+}
+
+#[cfg(not(feature = "media"))]
+async fn prepared(file: File, _: Bounds) -> Result<(String, Vec<Bytes>), Error> {
+    Ok((file.media_type, vec![file.content]))
 }
 
 fn pause_before_retry(response: &Response, attempts: u32) -> Option<Duration> {

@@ -3,20 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use sha2::{Digest, Sha256};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::backend::Backend;
+use super::bounds::Bounds;
 use super::cache::Cache;
 use super::error::Error;
 use super::fetch::Fetcher;
-use super::media_types;
-use super::work::{self, Turns};
+use super::file::File;
+use super::media_types::{self, PDF};
+use super::work::Turns;
 use crate::a2a::media::Modality;
-use crate::a2a::part::{Content, Part};
-use crate::config::{Limits, TranscoderConfig, TranscoderKind};
-use crate::net::buffer;
+use crate::a2a::part::Part;
+use crate::config::{TranscoderConfig, TranscoderKind};
 
 pub const DEFAULT_QUEUE: u16 = 256;
 
@@ -44,7 +43,7 @@ impl Transcoder {
         // One model call already spreads over every core.
         let (concurrency, timeout) = match config.kind() {
             TranscoderKind::Whisper | TranscoderKind::Caption => (1, 600),
-            TranscoderKind::Ocr | TranscoderKind::Document => (2, 60),
+            TranscoderKind::Ocr | TranscoderKind::Document => (2, 300),
             TranscoderKind::Json => (1, 60),
             TranscoderKind::OpenAi => (32, 120),
             TranscoderKind::Agent => (32, 300),
@@ -100,8 +99,12 @@ impl Transcoder {
             (TranscoderKind::Agent, modality) => modality != Modality::Text,
             (TranscoderKind::Json, modality) => modality == Modality::Data,
             (_, Modality::Text | Modality::Data) => false,
-            (TranscoderKind::Document, _) => media_types::is_document(&part.media_type),
-            (kind, _) => media_types::of(kind).any(|media_type| media_type == part.media_type),
+            (TranscoderKind::Document, _) if media_types::is_text(&part.media_type) => true,
+            (kind, _) if media_types::is_common(kind, &part.media_type) => true,
+            // Where nothing could read one of the others, it goes to the agent as it is.
+            (kind, _) => {
+                media_types::is_other(kind, &part.media_type) && self.backend.missing(PDF).is_none()
+            }
         }
     }
 
@@ -115,47 +118,16 @@ impl Transcoder {
         part: &Part,
         scope: &[u8],
         fetcher: &Fetcher,
-        limits: &Limits,
+        bounds: Bounds,
     ) -> Result<Transcript, Error> {
         let work = async {
-            let (content, digest) = read(part, fetcher).await?;
-            let convert = self.backend.convert(content, &part.media_type, limits, &self.turns);
-            let text = self
-                .cache
-                .get_or_make([&digest, part.media_type.as_bytes(), scope], convert)
-                .await?;
+            let (file, digest) = File::of(part, fetcher).await?;
+            let (parameters, language) = (file.parameters.clone(), self.config.language.clone());
+            let key = [&digest, part.media_type.as_bytes(), parameters.as_bytes(), scope];
+            let transcode = self.backend.transcode(file, bounds, language, &self.turns);
+            let text = self.cache.get_or_make(key, transcode).await?;
             Ok(Transcript { text, sha256: Some(hex::encode(digest)) })
         };
         self.admit(work).await?
     }
-}
-
-/// In hex, the SHA-256 of a part's content, if the message holds that.
-pub async fn digest(part: &Part) -> Option<String> {
-    read_own(part).await.ok().map(|(_, digest)| hex::encode(digest))
-}
-
-/// A part's content and its SHA-256.
-async fn read(part: &Part, fetcher: &Fetcher) -> Result<(Bytes, [u8; 32]), Error> {
-    let Content::Url(url) = &part.content else { return read_own(part).await };
-    let content = fetcher.fetch(url, &part.media_type).await?;
-    work::decode(move |_| Ok(hashed(content))).await
-}
-
-async fn read_own(part: &Part) -> Result<(Bytes, [u8; 32]), Error> {
-    match part.content.clone() {
-        Content::Text(json) | Content::Data(json) => Ok(hashed(json)),
-        Content::Inline(payload) => {
-            work::decode(move |_| Ok(hashed(buffer::counted(payload.read(0, usize::MAX).into()))))
-                .await
-        }
-        Content::Withheld(_) | Content::Url(_) => {
-            Err(Error::Unreadable("its content was not kept".into()))
-        }
-    }
-}
-
-fn hashed(content: Bytes) -> (Bytes, [u8; 32]) {
-    let digest = Sha256::digest(&content).into();
-    (content, digest)
 }

@@ -13,8 +13,14 @@ pub struct Turns(Arc<Semaphore>);
 /// Long loops ask this whether their result is still wanted.
 pub struct Wanted(CancellationToken);
 
+#[cfg(feature = "media")]
 impl Wanted {
-    #[cfg_attr(not(feature = "models"), expect(dead_code, reason = "only models loop for long"))]
+    /// Blocks until `future` is done, or nobody waits.
+    pub fn wait<T>(&self, future: impl Future<Output = T>) -> anyhow::Result<T> {
+        let done = tokio::runtime::Handle::current().block_on(self.0.run_until_cancelled(future));
+        done.ok_or_else(|| anyhow::anyhow!("the caller left"))
+    }
+
     pub fn check(&self) -> anyhow::Result<()> {
         anyhow::ensure!(!self.0.is_cancelled(), "the caller left");
         Ok(())
@@ -55,24 +61,4 @@ pub async fn decode<T: Send + 'static>(
     static DECODERS: LazyLock<Turns> =
         LazyLock::new(|| Turns::new(std::thread::available_parallelism().map_or(1, NonZero::get)));
     DECODERS.run(work).await
-}
-
-/// Feeds `input` to a program and collects its output. Dropping the future kills it.
-#[cfg(feature = "media")]
-pub async fn pipe(
-    command: &mut tokio::process::Command,
-    input: &[u8],
-) -> anyhow::Result<std::process::Output> {
-    use std::process::Stdio;
-
-    use anyhow::Context;
-    use tokio::io::AsyncWriteExt;
-
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let program = command.as_std().get_program().display().to_string();
-    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
-    let mut stdin = child.stdin.take().expect("stdin is piped");
-    // A program that gives up early closes the pipe, and its exit status says why.
-    let feed = async move { drop(stdin.write_all(input).await) };
-    Ok(tokio::join!(feed, child.wait_with_output()).1?)
 }

@@ -22,6 +22,8 @@ pub struct Part {
     pub modality: Modality,
     /// In its [canonical](media::canonical) spelling.
     pub media_type: String,
+    /// Those of the media type as it was declared, such as a `charset`.
+    pub parameters: Option<Box<str>>,
     pub filename: Option<String>,
     /// The protocol that `json` is in.
     pub protocol: Protocol,
@@ -48,6 +50,7 @@ impl Part {
             content,
             modality,
             media_type,
+            parameters: None,
             filename,
             protocol: Protocol::V1,
             json: Bytes::new(),
@@ -117,12 +120,15 @@ impl Part {
         let shapes::Fields { declared, filename, metadata, has_extensions, is_flat, tags, .. } =
             fields;
         let (modality, media_type) = describe(&content, declared.as_deref(), filename.as_deref())?;
+        let declarations = [stated_type(&content), declared.as_deref()].into_iter().flatten();
+        let parameters = declarations.filter_map(media::parameters).next().map(Box::from);
         let (json, protocol) =
             (scanner.since(start), if is_flat { Protocol::Flat } else { protocol });
         Ok(Self {
             content,
             modality,
             media_type,
+            parameters,
             filename,
             protocol,
             json,
@@ -168,6 +174,13 @@ impl Part {
     }
 }
 
+/// A `data:` URL states its own media type, or only that type's parameters.
+fn stated_type(content: &Content) -> Option<&str> {
+    let Content::Url(url) = content else { return None };
+    let (stated, _) = media::is_data_url(url).then(|| url[5..].split_once(','))??;
+    (stated.len() <= MAX_MEDIA_TYPE_BYTES && !stated.contains(char::is_control)).then_some(stated)
+}
+
 fn describe(
     content: &Content,
     declared: Option<&str>,
@@ -187,11 +200,13 @@ fn describe(
         }
         Content::Withheld(_) => media::classify(declared, filename, &[]),
         Content::Url(url) => {
-            // A `data:` URL states its own type.
-            let stated = url.strip_prefix("data:").and_then(|rest| rest.split_once(','));
-            let stated = stated.map(|(it, _)| it).filter(|it| it.len() <= MAX_MEDIA_TYPE_BYTES);
             let path = url.splitn(4, '/').nth(3).and_then(|path| path.split(['?', '#']).next());
-            media::classify(stated.or(declared), filename.or(path), &[])
+            let path = path.filter(|_| !media::is_data_url(url));
+            media::classify(
+                stated_type(content).filter(|it| it.contains('/')).or(declared),
+                filename.or(path),
+                &[],
+            )
         }
     };
     let media_type = classified.map_err(|mislabelled| Invalid::Content(mislabelled.to_string()))?;

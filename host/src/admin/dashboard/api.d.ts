@@ -44,6 +44,7 @@ export interface Part {
   size: number | null;
   action: string | null;
   transcoder: string | null;
+  converted_to?: string;
 }
 
 export interface Decision {

@@ -93,12 +93,13 @@ export function shadows({ shadows }) {
 }
 
 /** @param {Part} part */
-function part({ action, transcoder, media_type, filename, size }) {
+function part({ action, transcoder, converted_to, media_type, filename, size }) {
   const facts = [
     media_type,
     filename,
     size === null ? "by URL" : bytes(size),
     transcoder && `by ${transcoder}`,
+    converted_to && `as ${converted_to}`,
   ];
   return el(
     "div.part",

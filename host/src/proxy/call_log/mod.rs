@@ -216,8 +216,10 @@ impl CallLog {
         record.label = plan.options.as_ref().and_then(|options| options.label.clone());
         for (part, action) in record.parts.iter_mut().zip(&plan.actions) {
             part.action = Some(action.name());
-            if let Action::Transcode(with) = action {
-                part.transcoder = Some(with.clone());
+            match action {
+                Action::Transcode(with) => part.transcoder = Some(with.clone()),
+                Action::Convert(to) => part.converted_to = Some(to.media_type.clone()),
+                _ => {}
             }
         }
     }
@@ -479,5 +481,6 @@ fn describe(part: &Part) -> PartDecision {
         size: part.size(),
         action: None,
         transcoder: None,
+        converted_to: None,
     }
 }

@@ -38,6 +38,10 @@ impl HostEnv for LiveEnv {
         Ok(name.filter(|name| *name != found.name).map(|_| found.name.clone()))
     }
 
+    fn conversions(&self, part: &Part) -> &'static [&'static str] {
+        crate::transcode::conversions(part)
+    }
+
     fn health(&self, agent: usize) -> Option<Health> {
         Some(self.offered.get(agent)?.stats.health())
     }

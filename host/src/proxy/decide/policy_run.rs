@@ -199,6 +199,7 @@ impl PolicyRun {
             let part = &self.input.message.parts[index];
             let parts = match &plan.actions[index] {
                 Action::Native => return Ok((index, vec![part.written()])),
+                Action::Convert(to) => self.env.transcoding().converted(index, to).await?,
                 Action::Transcode(with) => {
                     vec![self.env.transcoding().text_part(index, with).await?]
                 }

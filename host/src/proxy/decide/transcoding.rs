@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use crate::a2a::credentials;
 use crate::a2a::error::excerpt;
+use crate::a2a::media::Conversion;
 use crate::a2a::message::Message;
 use crate::a2a::part::Content;
 use crate::a2a::protocol::Method;
@@ -66,10 +67,48 @@ impl Transcoding {
             source_media_type: &part.media_type,
             filename: part.filename.as_deref(),
             sha256: transcript.sha256.as_deref(),
-            transcoder: with,
+            transcoder: Some(with),
             agent: self.transcoders().named(with).and_then(|it| it.specialist()),
         };
         Ok(part.as_text(&transcript.text, Some(&provenance)))
+    }
+
+    /// A part for each page of the converted file.
+    pub async fn converted(
+        &self,
+        index: usize,
+        to: &Conversion,
+    ) -> Result<Vec<Written>, ProxyError> {
+        let (part, span) = (&self.message.parts[index], self.span.child("conversion"));
+        span.set("modalgate.modality", part.modality.name());
+        let _download = self.turn_to_download(index).await;
+        let converted = self.transcoders().convert(part, to.clone()).await.map_err(|error| {
+            ProxyError::Convert {
+                part: self.name_of(index),
+                media_type: to.media_type.clone(),
+                error,
+            }
+        });
+        span.end(converted.as_ref().err().map(ProxyError::reason));
+        let (converted, filename) = (converted?, part.filename.as_deref());
+        let provenance = Provenance {
+            source_media_type: &part.media_type,
+            filename,
+            sha256: Some(&converted.sha256),
+            transcoder: None,
+            agent: None,
+        };
+        let pages = (1..).zip(&converted.files).map(|(number, file)| {
+            let page = Some(number).filter(|_| converted.files.len() > 1);
+            let name = filename.map(|name| renamed(name, page, &to.media_type));
+            part.as_file(file, &to.media_type, name.as_deref(), &provenance)
+        });
+        Ok(pages.collect())
+    }
+
+    async fn turn_to_download(&self, index: usize) -> Option<SemaphorePermit<'_>> {
+        let Content::Url(_) = self.message.parts[index].content else { return None };
+        self.downloads.acquire().await.ok()
     }
 
     pub async fn transcript(&self, index: usize, with: &str) -> Result<Transcript, ProxyError> {
@@ -82,10 +121,7 @@ impl Transcoding {
             span.end(transcript.as_ref().err().map(ProxyError::reason));
         };
         let Some(specialist) = transcoder.specialist() else {
-            let _download = match part.content {
-                Content::Url(_) => self.downloads.acquire().await.ok(),
-                _ => None,
-            };
+            let _download = self.turn_to_download(index).await;
             let transcript =
                 self.transcoders().transcode(&transcoder, part, &self.cache_scope()).await;
             let transcript = transcript.map_err(|error| self.error(index, with, error));
@@ -177,4 +213,15 @@ impl Transcoding {
         let name = part.filename.as_ref().map(|name| format!("{:?}, ", excerpt(name, 120)));
         format!("part {index} ({}{})", name.unwrap_or_default(), part.media_type)
     }
+}
+
+/// Agents often tell a file's format by its name, so that must change with it.
+fn renamed(name: &str, page: Option<usize>, media_type: &str) -> String {
+    let is_extension = |it: &str| it.len() <= 5 && it.chars().all(|it| it.is_ascii_alphanumeric());
+    let stem = name.rsplit_once('.').filter(|(_, it)| is_extension(it)).map_or(name, |it| it.0);
+    let page = page.map(|number| format!("-{number}")).unwrap_or_default();
+    format!(
+        "{stem}{page}.{}",
+        media_type.rsplit('/').next().unwrap_or_default().replace("jpeg", "jpg")
+    )
 }

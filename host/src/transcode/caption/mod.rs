@@ -3,14 +3,14 @@
 mod network;
 
 use anyhow::{Context, Result};
-use bytes::Bytes;
-use candle_core::{DType, Device, Tensor};
-use image::imageops::FilterType;
-use image::{DynamicImage, RgbImage};
+use image::RgbImage;
 use tokenizers::Tokenizer;
 
+use super::bounds::Bounds;
 use super::error::Error;
-use super::hub::{Lazy, Local, ModelFiles};
+use super::file::File;
+use super::model::{Lazy, Local, ModelFiles, Precision, argmax};
+use super::program::TESSERACT;
 use super::work::{self, Turns, Wanted};
 use super::{ocr, picture};
 use crate::config::TranscoderConfig;
@@ -34,7 +34,8 @@ pub struct Caption(Lazy<Model>);
 
 impl Caption {
     pub fn new(config: &TranscoderConfig) -> Self {
-        Self(Lazy::new(config.model.as_deref().unwrap_or(DEFAULT_MODEL), Model::load))
+        let name = config.model.as_deref().unwrap_or(DEFAULT_MODEL);
+        Self(Lazy::new(name, Precision::of(config.quantize), Model::load))
     }
 
     pub fn files(&self) -> &ModelFiles {
@@ -47,27 +48,36 @@ impl Caption {
 
     pub async fn describe(
         &self,
-        file: Bytes,
-        most_pixels: u64,
-        language: Option<&str>,
+        file: File,
+        bounds: Bounds,
+        language: Option<String>,
         turns: &Turns,
     ) -> Result<String, Error> {
-        let original = file.clone();
-        let small = work::decode(move |_| {
-            let image = DynamicImage::from(picture::decode(&original, most_pixels)?);
-            Ok(image.resize_exact(SIDE, SIDE, FilterType::CatmullRom).into_rgb8())
-        })
-        .await?;
-        let model = self.0.get().await?;
-        let text = match ocr::is_installed() {
-            true => ocr::read(file, most_pixels, language, turns).await?,
-            false => None,
+        // Decoded once to refuse a bad picture at once, and again on its turn.
+        let check = move |wanted: &Wanted| {
+            let pages = picture::pages(&file.content, &bounds, wanted)?;
+            pages.iter().try_for_each(|page| page.decode(&bounds, wanted).map(drop))?;
+            Ok(pages)
         };
-        let caption = turns.run(move |wanted| Ok(model.caption(small, wanted)?)).await?;
-        Ok(match text {
-            Some(text) => format!("Image: {caption}\nText in the image:\n{text}"),
-            None => format!("Image: {caption}"),
-        })
+        let (pages, model) = (work::decode(check).await?, self.0.get().await?);
+        let describe = move |wanted: &Wanted| {
+            ocr::by_page(&pages, |page| {
+                let picture = page.decode(&bounds, wanted)?.flattened();
+                let small = picture.square(SIDE)?;
+                // Tesseract keeps to one core, so the model runs beside it.
+                let (caption, text) = std::thread::scope(|scope| {
+                    let caption = scope.spawn(|| model.run(|it| it.caption(&small, wanted)));
+                    let read = || ocr::read(picture, language.as_deref(), wanted);
+                    let text = TESSERACT.is_installed().then(read);
+                    (caption.join().unwrap_or_else(|it| std::panic::resume_unwind(it)), text)
+                });
+                Ok(match text.transpose()?.flatten() {
+                    Some(text) => format!("Image: {}\nText in the image:\n{text}", caption?),
+                    None => format!("Image: {}", caption?),
+                })
+            })
+        };
+        turns.run(describe).await
     }
 }
 
@@ -77,20 +87,17 @@ struct Model {
 }
 
 impl Model {
-    fn load(files: &Local) -> Result<Self> {
+    fn load(files: &Local, precision: Precision) -> Result<Self> {
         let config = files.config()?;
-        let network = Network::load(&files.weights()?, &config)?;
+        let network = Network::load(&files.weights(precision)?, &config)?;
         Ok(Self { network, tokenizer: files.tokenizer()? })
     }
 
-    fn caption(&self, image: RgbImage, wanted: &Wanted) -> Result<String> {
-        let by_channel = |values: [f32; 3]| Tensor::from_slice(&values, 3, &Device::Cpu);
-        let pixels =
-            Tensor::from_vec(image.into_raw(), (SIDE as usize, SIDE as usize, 3), &Device::Cpu)?;
-        let pixels = (pixels.to_dtype(DType::F32)? / 255.0)?;
-        let pixels =
-            pixels.broadcast_sub(&by_channel(MEAN)?)?.broadcast_div(&by_channel(DEVIATION)?)?;
-        let mut decoding = self.network.see(&pixels)?;
+    fn caption(&self, image: &RgbImage, wanted: &Wanted) -> Result<String> {
+        let mut decoding = self.network.see(SIDE as usize, |x, y, channel| {
+            let value = f32::from(image.get_pixel(x as u32, y as u32)[channel]) / 255.0;
+            (value - MEAN[channel]) / DEVIATION[channel]
+        })?;
 
         let end = self.tokenizer.token_to_id("[SEP]").context("it has no token [SEP]")?;
         let prompt = self.tokenizer.encode(PROMPT, false).map_err(anyhow::Error::from_boxed)?;
@@ -98,9 +105,7 @@ impl Model {
 
         while tokens.len() < MAX_TOKENS && tokens.last() != Some(&end) {
             wanted.check()?;
-            let read = decoding.position;
-            let next = self.network.next(&mut decoding, tokens[read])?;
-            tokens.extend((read + 1 == tokens.len()).then_some(next));
+            tokens.push(argmax(&self.network.next(&mut decoding, &tokens)?) as u32);
         }
         self.tokenizer.decode(&tokens[1..], true).map_err(anyhow::Error::from_boxed)
     }

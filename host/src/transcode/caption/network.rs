@@ -1,10 +1,11 @@
 //! BLIP's image encoder and text decoder.
 
-use candle_core::{Result, Tensor};
-use candle_nn::{LayerNorm, Linear, VarBuilder};
+use anyhow::Result;
 use serde::Deserialize;
 
-use crate::transcode::transformer::{BERT, Decoding, Layout, Shape, Transformer, linear, norm};
+use crate::transcode::model::{
+    BERT, Decoding, LayerNorm, Layout, Linear, Matrix, Precision, Shape, Transformer, Weights,
+};
 
 const VISION: Layout = Layout {
     own: ["self_attn.qkv", "self_attn.qkv", "self_attn.qkv", "self_attn.projection", "layer_norm1"],
@@ -37,7 +38,7 @@ pub struct Config {
 struct HalfConfig {
     num_hidden_layers: usize,
     num_attention_heads: usize,
-    layer_norm_eps: f64,
+    layer_norm_eps: f32,
 }
 
 impl HalfConfig {
@@ -50,59 +51,74 @@ impl HalfConfig {
 pub struct Network {
     patches: Linear,
     /// A row that goes before the patches.
-    class: Tensor,
-    patch_positions: Tensor,
+    class: Matrix,
+    patch_positions: Matrix,
     encoder: Transformer,
     encoder_norm: LayerNorm,
-    words: Tensor,
-    word_positions: Tensor,
+    words: Matrix,
+    word_positions: Matrix,
     word_norm: LayerNorm,
     decoder: Transformer,
     head: (Linear, LayerNorm, Linear),
 }
 
 impl Network {
-    pub fn load(weights: &VarBuilder<'_>, config: &Config) -> Result<Self> {
+    pub fn load(weights: &Weights, config: &Config) -> Result<Self> {
         let (seeing, saying) = (config.vision_config.shape(), config.text_config.shape());
         let [vision, text, head] =
             ["vision_model", "text_decoder.bert", "text_decoder.cls.predictions"]
-                .map(|name| weights.pp(name));
-        let scores =
-            Linear::new(head.get_unchecked("decoder.weight")?, Some(head.get_unchecked("bias")?));
+                .map(|name| weights.under(name));
+        let mut patches = vision.under("embeddings.patch_embedding");
+        patches.precision = Precision::Float32;
+        let (scores, bias) = (head.get("decoder.weight")?, head.get("bias")?.values);
         Ok(Self {
-            patches: linear(&vision.pp("embeddings.patch_embedding"))?,
-            class: vision.get_unchecked("embeddings.class_embedding")?.squeeze(0)?,
-            patch_positions: vision.get_unchecked("embeddings.position_embedding")?.squeeze(0)?,
-            encoder: Transformer::load(&vision.pp("encoder.layers"), &VISION, &seeing)?,
-            encoder_norm: norm(&vision.pp("post_layernorm"), seeing.epsilon)?,
-            words: text.get_unchecked("embeddings.word_embeddings.weight")?,
-            word_positions: text.get_unchecked("embeddings.position_embeddings.weight")?,
-            word_norm: norm(&text.pp("embeddings.LayerNorm"), saying.epsilon)?,
-            decoder: Transformer::load(&text.pp("encoder.layer"), &TEXT, &saying)?,
+            patches: Linear::load(&patches)?,
+            class: vision.get("embeddings.class_embedding")?,
+            patch_positions: vision.get("embeddings.position_embedding")?,
+            encoder: Transformer::load(&vision.under("encoder.layers"), &VISION, &seeing)?,
+            encoder_norm: LayerNorm::load(&vision.under("post_layernorm"), seeing.epsilon)?,
+            words: text.get("embeddings.word_embeddings.weight")?,
+            word_positions: text.get("embeddings.position_embeddings.weight")?,
+            word_norm: LayerNorm::load(&text.under("embeddings.LayerNorm"), saying.epsilon)?,
+            decoder: Transformer::load(&text.under("encoder.layer"), &TEXT, &saying)?,
             head: (
-                linear(&head.pp("transform.dense"))?,
-                norm(&head.pp("transform.LayerNorm"), saying.epsilon)?,
-                scores,
+                Linear::load(&head.under("transform.dense"))?,
+                LayerNorm::load(&head.under("transform.LayerNorm"), saying.epsilon)?,
+                Linear::new(&scores, Some(bias), weights.precision)?,
             ),
         })
     }
 
-    /// Takes a square of pixels by row, column and channel.
-    pub fn see(&self, pixels: &Tensor) -> Result<Decoding<'_>> {
-        let across = pixels.dim(0)? / PATCH;
-        let patches =
-            pixels.reshape((across, PATCH, across, PATCH, 3))?.permute((0, 2, 4, 1, 3))?;
-        let patches = patches.reshape((across * across, ()))?.apply(&self.patches)?;
-        let placed = (Tensor::cat(&[&self.class, &patches], 0)? + &self.patch_positions)?;
-        self.decoder.decoding(&self.encoder.encode(placed)?.apply(&self.encoder_norm)?)
+    /// Takes a square with this `side`, and its value at each column, row and channel.
+    pub fn see(
+        &self,
+        side: usize,
+        pixel: impl Fn(usize, usize, usize) -> f32,
+    ) -> Result<Decoding<'_>> {
+        let (across, width) = (side / PATCH, 3 * PATCH * PATCH);
+        let value = |index: usize| {
+            let (patch, channel, at) =
+                (index / width, index % width / PATCH / PATCH, index / PATCH);
+            let (x, y) =
+                (patch % across * PATCH + index % PATCH, patch / across * PATCH + at % PATCH);
+            pixel(x, y, channel)
+        };
+        let patches = Matrix { width, values: (0..across * across * width).map(value).collect() };
+        let mut rows = self.class.clone();
+        rows.append(&self.patches.apply(&patches)?);
+        let encoded = self.encoder.encode(rows.plus(&self.patch_positions.values))?;
+        self.decoder.decoding(&self.encoder_norm.apply(encoded))
     }
 
-    /// Reads one token, and gives the likeliest to follow it.
-    pub fn next(&self, decoding: &mut Decoding<'_>, token: u32) -> Result<u32> {
-        let place = self.word_positions.narrow(0, decoding.position, 1)?;
-        let word = (self.words.narrow(0, token as usize, 1)? + place)?.apply(&self.word_norm)?;
+    /// Reads on, and gives the logits of the token that follows.
+    pub fn next(&self, decoding: &mut Decoding<'_>, tokens: &[u32]) -> Result<Vec<f32>> {
+        let mut hidden = Matrix::default();
+        for (position, &token) in tokens.iter().enumerate().skip(decoding.position) {
+            let place = self.word_positions.rows(position..position + 1);
+            let word = self.words.select([token as usize]).plus(place);
+            hidden = decoding.step(self.word_norm.apply(word))?;
+        }
         let (dense, norm, scores) = &self.head;
-        let logits = decoding.step(word)?.apply(dense)?.gelu_erf()?.apply(norm)?.apply(scores)?;
-        logits.squeeze(0)?.argmax(0)?.to_scalar()
+        Ok(scores.apply(&norm.apply(dense.apply(&hidden)?.gelu()))?.values)
     }
 }

@@ -41,20 +41,23 @@ impl Fetcher {
         }
     }
 
-    /// The content must be what the policy was told, which is `media_type`.
-    pub async fn fetch(&self, url: &str, media_type: &str) -> Result<Bytes, Error> {
+    /// The content, and the parameters of its media type if the server agrees that it is `media_type`.
+    pub async fn fetch(
+        &self,
+        url: &str,
+        media_type: &str,
+    ) -> Result<(Bytes, Option<String>), Error> {
         let fetch = async {
             let response = self.follow(url).await.map_err(Error::Fetch)?;
-            download(response, self.most_bytes, Some(self.buffered)).await
+            let served = response.headers().get("content-type").and_then(|it| it.to_str().ok());
+            let served = served.filter(|served| media::canonical(served) == media_type);
+            let parameters = served.and_then(media::parameters).map(String::from);
+            Ok((download(response, self.most_bytes, Some(self.buffered)).await?, parameters))
         };
-        let content = tokio::time::timeout(self.timeout, fetch).await.map_err(|_| {
+        tokio::time::timeout(self.timeout, fetch).await.map_err(|_| {
             let timeout = humantime::format_duration(self.timeout);
             Error::Fetch(format!("it timed out after {timeout} (limits.fetch_timeout)"))
-        })??;
-        let head = &content[..content.len().min(media::HEAD_BYTES)];
-        media::classify(Some(media_type), None, head)
-            .map_err(|it| Error::Unreadable(it.to_string()))?;
-        Ok(content)
+        })?
     }
 
     async fn follow(&self, url: &str) -> Result<Response, String> {

@@ -5,17 +5,15 @@ mod model;
 mod network;
 mod windows;
 
-use std::time::Duration;
-
-use bytes::Bytes;
-
-use super::audio;
+use self::model::{Hearing, Model};
+use super::audio::{self, SAMPLE_RATE};
+use super::bounds::Bounds;
 use super::error::Error;
-use super::hub::{Lazy, ModelFiles};
+use super::file::File;
 use super::media_types::NO_SPEECH;
-use super::work::{self, Turns};
+use super::model::{Lazy, ModelFiles, Precision};
+use super::work::{self, Turns, Wanted};
 use crate::config::TranscoderConfig;
-use model::{Hearing, Model};
 
 const DEFAULT_MODEL: &str = "openai/whisper-base";
 
@@ -26,7 +24,8 @@ pub struct Whisper {
 
 impl Whisper {
     pub fn new(config: &TranscoderConfig) -> Self {
-        let model = Lazy::new(config.model.as_deref().unwrap_or(DEFAULT_MODEL), Model::load);
+        let name = config.model.as_deref().unwrap_or(DEFAULT_MODEL);
+        let model = Lazy::new(name, Precision::of(config.quantize), Model::load);
         let short_windows = config.short_windows.unwrap_or(true);
         Self { model, hearing: Hearing { language: config.language.clone(), short_windows } }
     }
@@ -41,23 +40,25 @@ impl Whisper {
 
     pub async fn transcribe(
         &self,
-        clip: Bytes,
-        longest: Duration,
+        clip: File,
+        bounds: Bounds,
         turns: &Turns,
     ) -> Result<String, Error> {
         // Decoded once to refuse a bad clip at once, and again on its turn: a queue of decoded clips
         // could take a thousand times the memory.
-        let decode = move || audio::decode(clip.clone(), longest);
-        let check = decode.clone();
-        let windows = work::decode(move |_| Ok(windows::audible(&check()?))).await?;
-        if windows.is_empty() {
+        let check = clip.clone();
+        let (seconds, peak) =
+            work::decode(move |wanted| audio::measure(&check, bounds.audio, wanted)).await?;
+        if peak <= windows::SILENCE {
             return Ok(NO_SPEECH.into());
         }
-        let (model, hearing) = (self.model.get().await?, self.hearing.clone());
-        let transcribe = move |wanted: &work::Wanted| {
-            let (samples, mut said) = (decode()?, Vec::new());
-            for window in windows {
-                said.extend(model.transcribe(&samples[window], &hearing, wanted)?);
+        let (model, mut hearing) = (self.model.get().await?, self.hearing.clone());
+        let transcribe = move |wanted: &Wanted| {
+            let _reservation = bounds.reserve((seconds * SAMPLE_RATE as f64) as u64 * 4, wanted)?;
+            let (samples, mut said) =
+                (audio::mono(&clip, seconds, bounds.audio, wanted)?, Vec::new());
+            for window in windows::audible(&samples) {
+                said.extend(model.run(|it| it.transcribe(&samples[window], &mut hearing, wanted))?);
             }
             Ok(if said.is_empty() { NO_SPEECH.into() } else { said.join(" ") })
         };

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result};
-use candle_core::{D, Device, IndexOp, Tensor};
-
+use rten_simd::SimdOp;
+use rten_vecmath::{LogSoftmax, Softmax};
 use tokenizers::Tokenizer;
 
 use super::mel::Filters;
 use super::network::{Config, Network};
 use super::windows::{self, WINDOW};
-use crate::transcode::hub::Local;
+use crate::transcode::model::{Local, Matrix, Precision, argmax};
 use crate::transcode::work::Wanted;
 
 /// The vocabulary of English-only models, whose prompt has no language or task, is smaller.
@@ -21,14 +21,14 @@ pub struct Model {
     config: Config,
     tokenizer: Tokenizer,
     filters: Filters,
-    /// Added to the logits: minus infinity for the tokens that are never part of a transcript.
-    banned: Tensor,
+    /// The tokens that are never part of a transcript.
+    banned: Vec<usize>,
     tokens: Tokens,
 }
 
 #[derive(Clone)]
 pub struct Hearing {
-    /// Without one, the model picks it.
+    /// Without one, the model picks it, and it then holds for the rest of the clip.
     pub language: Option<String>,
     pub short_windows: bool,
 }
@@ -44,6 +44,8 @@ struct Tokens {
 
 struct Attempt {
     text: String,
+    /// None for a model that knows only English.
+    language: Option<String>,
     /// The mean log probability of its tokens.
     confidence: f64,
     /// The probability that nobody speaks.
@@ -55,7 +57,7 @@ struct Attempt {
 }
 
 impl Model {
-    pub fn load(files: &Local) -> Result<Self> {
+    pub fn load(files: &Local, precision: Precision) -> Result<Self> {
         let config: Config = files.config()?;
         let tokenizer = files.tokenizer()?;
         let id = |name: &str| {
@@ -73,14 +75,14 @@ impl Model {
         let suppressed = suppressed.or_else(|| {
             serde_json::from_value(files.generation_config()["suppress_tokens"].take()).ok()
         });
-        let is_banned = |token: u32| {
-            token > tokens.end || suppressed.iter().flatten().any(|it| *it == i64::from(token))
+        let is_banned = |token: &usize| {
+            *token > tokens.end as usize
+                || suppressed.iter().flatten().any(|it| *it == *token as i64)
         };
-        let bias = |token| if is_banned(token) { f32::NEG_INFINITY } else { 0.0 };
         Ok(Self {
-            banned: Tensor::from_iter((0..config.vocab_size as u32).map(bias), &Device::Cpu)?,
+            banned: (0..config.vocab_size).filter(is_banned).collect(),
             filters: Filters::new(config.num_mel_bins),
-            network: Network::load(&files.weights()?, &config)?,
+            network: Network::load(&files.weights(precision)?, &config)?,
             config,
             tokenizer,
             tokens,
@@ -91,7 +93,7 @@ impl Model {
     pub fn transcribe(
         &self,
         samples: &[f32],
-        hearing: &Hearing,
+        hearing: &mut Hearing,
         wanted: &Wanted,
     ) -> Result<Vec<String>> {
         let language = hearing.language.as_deref();
@@ -103,7 +105,10 @@ impl Model {
         };
         match attempt {
             attempt if attempt.is_invented() => Ok(Vec::new()),
-            Attempt { text, ended: true, .. } => Ok(vec![text]),
+            Attempt { text, language, ended: true, .. } => {
+                hearing.language = language;
+                Ok(vec![text])
+            }
             // Out of tokens: the speech is very fast, or the model is repeating itself.
             _ => {
                 let (first, second) =
@@ -127,21 +132,21 @@ impl Model {
     ) -> Result<Attempt> {
         wanted.check()?;
         let (levels, bands) = (self.filters.spectrogram(samples, length), self.config.num_mel_bins);
-        let mut decoding =
-            self.network.hear(Tensor::from_vec(levels, ((), bands), &Device::Cpu)?)?;
+        let mut decoding = self.network.hear(Matrix { width: bands, values: levels })?;
         let mut next = |tokens: &[u32]| {
             wanted.check()?;
-            Ok(self.network.next(&mut decoding, tokens)?)
+            self.network.next(&mut decoding, tokens)
         };
 
-        let opening = candle_nn::ops::softmax_last_dim(&next(&[self.tokens.start])?)?;
-        let no_speech = f64::from(opening.i(self.tokens.no_speech as usize)?.to_scalar::<f32>()?);
+        let mut opening = next(&[self.tokens.start])?;
+        Softmax::new_mut(&mut opening).dispatch();
+        let no_speech = f64::from(opening[self.tokens.no_speech as usize]);
         let attempt = self.decode(self.prompt(&opening, language)?, no_speech, &mut next)?;
         tracing::debug!(length, no_speech, confidence = attempt.confidence, "window decoded");
         Ok(attempt)
     }
 
-    fn prompt(&self, opening: &Tensor, language: Option<&str>) -> Result<Vec<u32>> {
+    fn prompt(&self, opening: &[f32], language: Option<&str>) -> Result<Vec<u32>> {
         let Tokens { start, transcribe, translate, no_timestamps, .. } = self.tokens;
         if self.config.vocab_size < MULTILINGUAL_VOCABULARY {
             return Ok(vec![start, no_timestamps]);
@@ -155,10 +160,7 @@ impl Model {
                 })?
             }
             // The languages' tokens lie between these two.
-            None => {
-                let languages = opening.i(start as usize + 1..translate as usize)?;
-                start + 1 + languages.argmax(0)?.to_scalar::<u32>()?
-            }
+            None => start + 1 + argmax(&opening[start as usize + 1..translate as usize]) as u32,
         };
         Ok(vec![start, language, transcribe, no_timestamps])
     }
@@ -167,20 +169,20 @@ impl Model {
         &self,
         mut tokens: Vec<u32>,
         no_speech: f64,
-
-        next: &mut impl FnMut(&[u32]) -> Result<Tensor>,
+        next: &mut impl FnMut(&[u32]) -> Result<Vec<f32>>,
     ) -> Result<Attempt> {
         let prompt = tokens.len();
-
+        let language = (prompt > 2).then(|| self.tokenizer.id_to_token(tokens[1])).flatten();
         let (mut log_probability, mut ended) = (0.0, false);
         while !ended
             && !is_stuck(&tokens)
             && tokens.len() < self.config.max_target_positions / 2 + prompt
         {
-            let logits = (next(&tokens)? + &self.banned)?;
-            let token = logits.argmax(0)?.to_scalar::<u32>()?;
-            let chosen = candle_nn::ops::log_softmax(&logits, D::Minus1)?.i(token as usize)?;
-            log_probability += f64::from(chosen.to_scalar::<f32>()?);
+            let mut logits = next(&tokens)?;
+            self.banned.iter().for_each(|token| logits[*token] = f32::MIN);
+            let token = argmax(&logits) as u32;
+            log_probability +=
+                f64::from(LogSoftmax::new_mut(&mut logits).dispatch()[token as usize]);
             ended = token == self.tokens.end;
             tokens.push(token);
         }
@@ -190,6 +192,7 @@ impl Model {
         let confidence = log_probability / (tokens.len() - prompt) as f64;
         Ok(Attempt {
             text: text.trim().to_owned(),
+            language: language.map(|token| token.trim_matches(['<', '|', '>']).to_owned()),
             confidence,
             no_speech,
             ended,

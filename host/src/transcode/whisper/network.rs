@@ -1,12 +1,13 @@
 //! Whisper's encoder and decoder.
 
-use candle_core::{Result, Tensor};
-use candle_nn::{LayerNorm, Linear, VarBuilder};
+use anyhow::Result;
 use serde::Deserialize;
 
-use crate::transcode::transformer::{Decoding, Layout, Shape, Transformer, linear, norm};
+use crate::transcode::model::{
+    Decoding, LayerNorm, Layout, Linear, Matrix, Precision, Shape, Transformer, Weights,
+};
 
-const EPSILON: f64 = 1e-5;
+const EPSILON: f32 = 1e-5;
 
 const ENCODER: Layout = Layout {
     own: [
@@ -48,29 +49,37 @@ pub struct Network {
     convolutions: [Linear; 2],
     encoder: Half,
     decoder: Half,
-    /// The tokens' embeddings, which also score the next token.
-    vocabulary: Linear,
+    embeddings: Matrix,
+    /// The embeddings again, which also score the next token.
+    scores: Linear,
 }
 
 struct Half {
-    positions: Tensor,
+    positions: Matrix,
     blocks: Transformer,
     norm: LayerNorm,
 }
 
 impl Network {
-    pub fn load(weights: &VarBuilder<'_>, config: &Config) -> Result<Self> {
-        let (encoder, decoder) = (weights.pp("model.encoder"), weights.pp("model.decoder"));
-        let half = |weights: &VarBuilder<'_>, layout, blocks, heads| {
+    pub fn load(weights: &Weights, config: &Config) -> Result<Self> {
+        let (encoder, decoder) = (weights.under("model.encoder"), weights.under("model.decoder"));
+        let half = |weights: &Weights, layout, blocks, heads| {
             let shape = Shape { blocks, heads, epsilon: EPSILON };
-            Ok::<_, candle_core::Error>(Half {
-                positions: weights.get_unchecked("embed_positions.weight")?,
-                blocks: Transformer::load(&weights.pp("layers"), layout, &shape)?,
-                norm: norm(&weights.pp("layer_norm"), EPSILON)?,
+            anyhow::Ok(Half {
+                positions: weights.get("embed_positions.weight")?,
+                blocks: Transformer::load(&weights.under("layers"), layout, &shape)?,
+                norm: LayerNorm::load(&weights.under("layer_norm"), EPSILON)?,
             })
         };
+        // These take little of the time, and every layer after them would inherit their errors.
+        let convolution = |name: &str| {
+            let mut weights = encoder.under(name);
+            weights.precision = Precision::Float32;
+            Linear::load(&weights)
+        };
+        let embeddings = decoder.get("embed_tokens.weight")?;
         Ok(Self {
-            convolutions: [linear(&encoder.pp("conv1"))?, linear(&encoder.pp("conv2"))?],
+            convolutions: [convolution("conv1")?, convolution("conv2")?],
             encoder: half(
                 &encoder,
                 &ENCODER,
@@ -83,30 +92,40 @@ impl Network {
                 config.decoder_layers,
                 config.decoder_attention_heads,
             )?,
-            vocabulary: linear(&decoder.pp("embed_tokens"))?,
+            scores: Linear::new(&embeddings, None, weights.precision)?,
+            embeddings,
         })
     }
 
     /// Takes a spectrogram with a row for each frame, of 30 s or less.
-    pub fn hear(&self, mut frames: Tensor) -> Result<Decoding<'_>> {
+    pub fn hear(&self, mut frames: Matrix) -> Result<Decoding<'_>> {
         for (convolution, stride) in self.convolutions.iter().zip([1, 2]) {
-            let patches = frames.pad_with_zeros(0, 1, 1)?.unfold(0, 3, stride)?;
-            frames = patches.flatten_from(1)?.apply(convolution)?.gelu_erf()?;
+            frames = convolution.apply(&patches(&frames, stride))?.gelu();
         }
         let Half { positions, blocks, norm } = &self.encoder;
-        let placed = (positions.narrow(0, 0, frames.dim(0)?)? + frames)?;
-        self.decoder.blocks.decoding(&blocks.encode(placed)?.apply(norm)?)
+        self.decoder.blocks.decoding(&norm.apply(blocks.encode(frames.plus(&positions.values))?))
     }
 
     /// Reads on, and gives the logits of the token that follows.
-    pub fn next(&self, decoding: &mut Decoding<'_>, tokens: &[u32]) -> Result<Tensor> {
-        let mut hidden = Vec::new();
-        for &token in &tokens[decoding.position..] {
-            let place = self.decoder.positions.narrow(0, decoding.position, 1)?;
-            let token = self.vocabulary.weight().narrow(0, token as usize, 1)?;
-            hidden.push(decoding.step((token + place)?)?);
+    pub fn next(&self, decoding: &mut Decoding<'_>, tokens: &[u32]) -> Result<Vec<f32>> {
+        let mut hidden = Matrix::default();
+        for (position, &token) in tokens.iter().enumerate().skip(decoding.position) {
+            let place = self.decoder.positions.rows(position..position + 1);
+            hidden = decoding.step(self.embeddings.select([token as usize]).plus(place))?;
         }
-        let last = hidden.pop().expect("there is a new token");
-        last.apply(&self.decoder.norm)?.apply(&self.vocabulary)?.squeeze(0)
+        Ok(self.scores.apply(&self.decoder.norm.apply(hidden))?.values)
     }
+}
+
+/// For every `stride`th frame, each channel's value in the frame before, in it, and in the one after.
+fn patches(frames: &Matrix, stride: usize) -> Matrix {
+    let mut patches = Matrix::zeros(frames.height().div_ceil(stride), frames.width * 3);
+    for (index, patch) in patches.values.chunks_mut(frames.width * 3).enumerate() {
+        for tap in 0..3 {
+            let row = (index * stride + tap).checked_sub(1).filter(|row| *row < frames.height());
+            let frame = row.map_or(&[][..], |row| frames.rows(row..row + 1));
+            patch[tap..].iter_mut().step_by(3).zip(frame).for_each(|(to, from)| *to = *from);
+        }
+    }
+    patches
 }

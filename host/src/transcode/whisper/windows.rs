@@ -17,7 +17,7 @@ const SHORTEST_HEARING: usize = 10 * SAMPLE_RATE;
 const MOMENT: usize = SAMPLE_RATE / 5;
 
 /// About -66 dB of full scale. Whisper invents words for anything quieter.
-const SILENCE: f32 = 0.0005;
+pub const SILENCE: f32 = 0.0005;
 
 /// The windows that hold any sound. Each starts just before its first.
 pub fn audible(samples: &[f32]) -> Vec<Range<usize>> {

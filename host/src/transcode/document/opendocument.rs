@@ -1,0 +1,181 @@
+//! OpenDocument texts, spreadsheets and presentations, as Markdown.
+
+use roxmltree::{Document, Node, ParsingOptions};
+
+use super::archive::Archive;
+use super::office::unreadable;
+use crate::transcode::bounds::Bounds;
+use crate::transcode::error::Error;
+
+/// What a reader of the document does not see in its text.
+const UNSEEN: [&str; 10] = [
+    "tracked-changes",
+    "forms",
+    "binary-data",
+    "note-citation",
+    "date-string",
+    "sequence-decls",
+    "content-validations",
+    "table-of-content-source",
+    "creator-initials",
+    "event-listeners",
+];
+
+pub fn read(archive: &mut Archive<'_>, bounds: &Bounds) -> Result<String, Error> {
+    let manifest = archive.read("META-INF/manifest.xml")?.unwrap_or_default();
+    if memchr::memmem::find(&manifest, b"encryption-data").is_some() {
+        return Err(unreadable("it needs a password"));
+    }
+    let [content, styles] = ["content.xml", "styles.xml"]
+        .map(|name| String::from_utf8(archive.read(name)?.unwrap_or_default()).map_err(unreadable));
+    let (content, styles) = (content?, styles?);
+    let options = || ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
+    let content = Document::parse_with_options(&content, options()).map_err(unreadable)?;
+    let body = content.descendants().find(|node| is(node, "body"));
+    let body = body.ok_or_else(|| unreadable("it has no body"))?;
+
+    let (writer, mut blocks) = (Writer { bounds }, Vec::new());
+    // A spreadsheet's and a presentation's are only the templates' page numbers and dates.
+    if body.children().any(|node| is(&node, "text"))
+        && let Ok(styles) = Document::parse_with_options(&styles, options())
+    {
+        let pages = styles.descendants().filter(|node| is(node, "master-page"));
+        pages.into_iter().try_for_each(|page| writer.blocks(page, &mut blocks))?;
+        blocks.dedup();
+    }
+    writer.blocks(body, &mut blocks)?;
+    Ok(blocks.join("\n\n"))
+}
+
+fn is(node: &Node<'_, '_>, name: &str) -> bool {
+    node.tag_name().name() == name
+}
+
+fn attribute<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
+    node.attributes().find(|it| it.name() == name).map(|it| it.value())
+}
+
+fn count(node: Node<'_, '_>, name: &str) -> usize {
+    attribute(node, name).and_then(|it| it.parse().ok()).unwrap_or(1)
+}
+
+struct Writer<'a> {
+    bounds: &'a Bounds,
+}
+
+impl Writer<'_> {
+    /// Adds the paragraphs, lists and tables that lie within `parent`.
+    fn blocks(&self, parent: Node<'_, '_>, blocks: &mut Vec<String>) -> Result<(), Error> {
+        let mut slides = 0;
+        for node in parent.children().filter(Node::is_element) {
+            match node.tag_name().name() {
+                name if UNSEEN.contains(&name) => {}
+                name @ ("p" | "h") => {
+                    let (mut line, mut after) = (String::new(), Vec::new());
+                    self.inline(node, &mut line, &mut after)?;
+                    let level =
+                        if name == "h" { count(node, "outline-level").clamp(1, 6) } else { 0 };
+                    if !line.trim().is_empty() {
+                        blocks.push(format!("{} {}", "#".repeat(level), line.trim()).trim().into());
+                    }
+                    blocks.extend(after);
+                }
+                "list" => {
+                    let items = node.children().map(|item| self.within(item, "\n"));
+                    let items = items
+                        .collect::<Result<Vec<_>, _>>()?
+                        .into_iter()
+                        .filter(|it| !it.is_empty());
+                    let items =
+                        Vec::from_iter(items.map(|it| format!("- {}", it.replace('\n', "\n  "))));
+                    blocks.extend(Some(items.join("\n")).filter(|list| !list.is_empty()));
+                }
+                "table" => {
+                    let table = self.table(node)?;
+                    let sheet = attribute(node, "name").filter(|_| is(&parent, "spreadsheet"));
+                    blocks.extend(
+                        sheet.filter(|_| !table.is_empty()).map(|name| format!("## {name}")),
+                    );
+                    blocks.extend(Some(table).filter(|table| !table.is_empty()));
+                    for shapes in node.children().filter(|it| is(it, "shapes")) {
+                        self.blocks(shapes, blocks)?;
+                    }
+                }
+                "page" => {
+                    slides += 1;
+                    blocks.push(format!("## Slide {slides}"));
+                    self.blocks(node, blocks)?;
+                }
+                name @ ("notes" | "annotation" | "note") => blocks.extend(self.aside(name, node)?),
+                _ => self.blocks(node, blocks)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn within(&self, parent: Node<'_, '_>, separator: &str) -> Result<String, Error> {
+        let mut blocks = Vec::new();
+        self.blocks(parent, &mut blocks)?;
+        Ok(blocks.join(separator))
+    }
+
+    fn aside(&self, name: &str, node: Node<'_, '_>) -> Result<Option<String>, Error> {
+        let (text, kind) =
+            (self.within(node, " ")?, if name == "annotation" { "Comment" } else { "Note" });
+        Ok((!text.is_empty()).then(|| format!("({kind}: {text})")))
+    }
+
+    /// Text boxes that are anchored in a paragraph go `after` it.
+    fn inline(
+        &self,
+        parent: Node<'_, '_>,
+        line: &mut String,
+        after: &mut Vec<String>,
+    ) -> Result<(), Error> {
+        for node in parent.children() {
+            match node.tag_name().name() {
+                _ if node.is_text() => line.push_str(node.text().unwrap_or_default()),
+                name if UNSEEN.contains(&name) => {}
+                "s" | "tab" => line.push(' '),
+                "line-break" => line.push('\n'),
+                name @ ("annotation" | "note") => {
+                    line.extend(self.aside(name, node)?.map(|aside| format!(" {aside}")));
+                }
+                "frame" | "custom-shape" | "g" | "rect" | "ellipse" => self.blocks(node, after)?,
+                _ => self.inline(node, line, after)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Empty rows are left out, as are empty cells at the end of a row: a sheet has millions.
+    fn table(&self, table: Node<'_, '_>) -> Result<String, Error> {
+        let is_own = |row: &Node<'_, '_>| row.ancestors().find(|it| is(it, "table")) == Some(table);
+        let (mut rows, mut size) = (Vec::new(), 0_usize);
+        for row in table.descendants().filter(|node| is(node, "table-row")).filter(is_own) {
+            let (mut line, mut cells, mut empty) = (String::from("|"), 0_usize, 0_usize);
+            for cell in row.children().filter(Node::is_element) {
+                let text = self.within(cell, " ")?.replace('|', "\\|").replace('\n', " ");
+                let copies = count(cell, "number-columns-repeated");
+                if text.is_empty() {
+                    empty = empty.saturating_add(copies);
+                    continue;
+                }
+                let more = copies.saturating_add(empty).saturating_mul(3);
+                let more = more.saturating_add(copies.saturating_mul(text.len()));
+                self.bounds.check_size("its text", more.saturating_add(line.len()))?;
+                line.extend(["  |".repeat(empty), format!(" {text} |").repeat(copies)]);
+                (cells, empty) = (cells + empty + copies, 0);
+            }
+            let copies = if cells == 0 { 0 } else { count(row, "number-rows-repeated") };
+            size = size.saturating_add(line.len().saturating_mul(copies));
+            self.bounds.check_size("its text", size)?;
+            rows.extend(std::iter::repeat_n((line, cells), copies));
+        }
+        let width = rows.iter().map(|(_, cells)| *cells).max().unwrap_or_default();
+        if let Some((header, cells)) = rows.first_mut() {
+            *header += &format!("{}\n|{}", "  |".repeat(width - *cells), " --- |".repeat(width));
+        }
+        Ok(Vec::from_iter(rows.into_iter().map(|(line, _)| line)).join("\n"))
+    }
+}

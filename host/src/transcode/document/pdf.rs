@@ -1,0 +1,145 @@
+//! The text of a PDF, page by page. A page that is a scan is drawn and read by tesseract.
+
+use std::fmt::Display;
+
+use image::RgbaImage;
+use pdf_oxide::PdfDocument;
+use pdf_oxide::extractors::auto::PageKind;
+use pdf_oxide::rendering::{RenderOptions, render_page};
+use unicode_normalization::UnicodeNormalization;
+
+use super::forms;
+use super::scans::Scans;
+use crate::transcode::error::Error;
+use crate::transcode::ocr;
+use crate::transcode::picture::Picture;
+
+/// The resolution that tesseract was trained for.
+const DOTS_PER_INCH: u32 = 300;
+
+struct Page {
+    text: Result<String, String>,
+    is_scan: bool,
+}
+
+pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
+    let document = PdfDocument::from_bytes(file.to_vec()).map_err(unreadable)?;
+    if !document.is_authenticated() && !document.authenticate(b"").unwrap_or(false) {
+        return Err(unreadable("it needs a password"));
+    }
+    let (mut pages, mut size) = (Vec::new(), 0);
+    for index in 0..document.page_count().map_err(unreadable)? {
+        let page = page(&document, index);
+        size += page.text.as_ref().map_or(0, String::len) + 2;
+        scans.bounds.check_size("the PDF's text", size)?;
+        pages.push(page);
+    }
+    // Where the scans are all that there is, a part of them would pass for the whole.
+    if pages.iter().all(|page| page.is_scan || page.text.as_deref().unwrap_or_default().is_empty())
+    {
+        let count = pages.iter().filter(|page| page.is_scan).count();
+        let has_text = pages.iter().any(|page| page.text.as_ref().is_ok_and(|it| !it.is_empty()));
+        match (count, pages.iter().find_map(|page| page.text.as_ref().err())) {
+            (0, Some(why)) => return Err(unreadable(why)),
+            (0, None) => return Err(unreadable("it has no text")),
+            _ if has_text => {}
+            _ => scans
+                .admit(count)
+                .map_err(|why| unreadable(format!("it has no text, and {why}")))?,
+        }
+    }
+
+    let mut texts = Vec::new();
+    for (index, page) in pages.into_iter().enumerate() {
+        texts.push(told(&document, index, page, scans)?);
+    }
+    let mut text = without_ligatures(&texts.join("\n\n"));
+    forms::add_missing_answers(&document, &mut text);
+    Ok(text)
+}
+
+fn page(document: &PdfDocument, index: usize) -> Page {
+    let content = document.get_page_content_data(index).map_err(|why| why.to_string());
+    let text = document.extract_text(index).map_err(|why| why.to_string());
+    let text = text.map(|text| forms::with_ticks(document, index, text).trim().to_owned());
+    let is_blank = text.as_deref().unwrap_or_default().is_empty();
+    let is_scan = document.classify_page(index).is_ok_and(|page| {
+        let signals = page.signals;
+        // A scan with a stamp on it, unless the scanner has already put its text behind it.
+        let is_picture = signals.image_area_ratio >= 0.25
+            && signals.text_area_ratio < 0.1
+            && signals.invisible_text_ratio < 0.5;
+        let is_bare = page.kind == PageKind::Scanned && signals.text_glyph_count < 24;
+        is_picture || is_bare || signals.garbled_ratio > 0.2
+    });
+    // Letters may be drawn as curves, or in a font that does not say which they are.
+    let draws = content.as_ref().is_ok_and(|content| {
+        let painting: [&[u8]; 6] = [b"Do", b"BI", b"f", b"f*", b"Tj", b"TJ"];
+        let mut words = content.split(|byte| byte.is_ascii_whitespace() || b")]>".contains(byte));
+        words.any(|word| painting.contains(&word))
+    });
+    let text = if is_blank { content.and(text) } else { text };
+    Page { text, is_scan: is_scan || (is_blank && draws) }
+}
+
+/// A page's text, or why there is none.
+fn told(
+    document: &PdfDocument,
+    index: usize,
+    page: Page,
+    scans: &mut Scans<'_>,
+) -> Result<String, Error> {
+    let (number, most_pixels) = (index + 1, scans.bounds.image_pixels.min(ocr::MOST_PIXELS));
+    let seen = page.is_scan.then(|| scans.page(|| draw(document, index, most_pixels)));
+    Ok(match (page.text, seen.transpose().map(Option::flatten)) {
+        (_, Err(failure @ Error::Failed(_))) => return Err(failure),
+        (text, Ok(Some(seen))) => merged(&text.unwrap_or_default(), &seen),
+        (Ok(text), Ok(None)) if text.is_empty() => {
+            format!("(Page {number} contains no readable text.)")
+        }
+        (Ok(text), Ok(None)) => text,
+        (Ok(text), Err(why)) if text.is_empty() => format!("(Page {number} was not read: {why}.)"),
+        (Ok(text), Err(why)) => {
+            format!("{text}\n(The picture on page {number} was not read: {why}.)")
+        }
+        (Err(why), _) => format!("(Page {number} was not read: {why}.)"),
+    })
+}
+
+fn draw(document: &PdfDocument, index: usize, most_pixels: u64) -> Result<Picture, Error> {
+    let mut options = RenderOptions::with_dpi(DOTS_PER_INCH).as_raw();
+    options.max_output_pixels = most_pixels;
+    let undrawn = |why: &dyn Display| Error::Unreadable(format!("it cannot be drawn ({why})"));
+    let page = render_page(document, index, &options).map_err(|why| undrawn(&why))?;
+    let pixels = RgbaImage::from_raw(page.width, page.height, page.data);
+    Ok(Picture::new(pixels.ok_or_else(|| undrawn(&"it is empty"))?.into(), None))
+}
+
+/// The page's own text is exact, so it comes first. Of what was seen, only the lines that it lacks follow.
+fn merged(own: &str, seen: &str) -> String {
+    let letters = |text: &str| -> String {
+        text.nfkc().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    };
+    let known = letters(own);
+    let lines = seen.lines().filter(|line| !known.contains(&letters(line)));
+    Vec::from_iter(own.lines().chain(lines)).join("\n")
+}
+
+/// Normalising everything would turn m² into m2, so only the forms that a font chooses are undone.
+fn without_ligatures(raw: &str) -> String {
+    let mut text = String::with_capacity(raw.len());
+    for letter in raw.chars() {
+        match letter {
+            '\u{fb00}'..='\u{fdef}' | '\u{fe70}'..='\u{fefc}' | '\u{2f00}'..='\u{2fd5}' => {
+                text.extend(letter.nfkc());
+            }
+            '\0' => {}
+            _ => text.push(letter),
+        }
+    }
+    text
+}
+
+fn unreadable(cause: impl Display) -> Error {
+    Error::Unreadable(format!("cannot read the PDF: {cause}"))
+}

@@ -1,0 +1,21 @@
+//! The text of a text file.
+
+use encoding_rs::{Encoding, UTF_8};
+
+use crate::transcode::error::Error;
+use crate::transcode::file::File;
+
+/// A byte-order mark comes before the declared charset, so UTF-16 as Windows saves it is read too.
+pub fn read(file: &File) -> Result<String, Error> {
+    // Mail programs and libraries label UTF-8 as ASCII, which the library takes for windows-1252.
+    let charset =
+        file.parameter("charset").filter(|it| !it.to_ascii_lowercase().ends_with("ascii"));
+    let declared = charset.and_then(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+    match declared.unwrap_or(UTF_8).decode(&file.content) {
+        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+        (_, encoding, _) => Err(Error::Unreadable(format!(
+            "it is not {} text; save it as UTF-8, or state its `charset` in its media type",
+            encoding.name()
+        ))),
+    }
+}

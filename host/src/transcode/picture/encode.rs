@@ -1,0 +1,77 @@
+//! Writes a picture as PNG, JPEG or WebP: upright, and with no metadata but its colour profile.
+
+use std::io::{self, Write};
+
+use image::codecs::jpeg::JpegEncoder;
+use image::codecs::png::{CompressionType, FilterType, PngEncoder};
+use image::codecs::webp::WebPEncoder;
+use image::{DynamicImage, ImageEncoder, ImageError};
+
+use super::pixels::Picture;
+use crate::a2a::media::Conversion;
+use crate::transcode::error::Error;
+
+const JPEG_QUALITY: u8 = 90;
+
+/// None if the file would be larger than `room` bytes.
+pub fn encode(mut picture: Picture, to: &Conversion, room: u64) -> Result<Option<Vec<u8>>, Error> {
+    let profile = picture.colour_profile.take();
+    let longest = picture.size().0.max(picture.size().1);
+    let scale = to.max_side.map_or(1.0, |most| (f64::from(most.get()) / longest).min(1.0));
+    let picture = if to.media_type == "image/jpeg" { picture.flattened() } else { picture };
+    let upright = picture.scaled(scale)?;
+
+    let (image, mut file) = (&upright.image, Limited { written: Vec::new(), room });
+    let encoded = match to.media_type.as_str() {
+        "image/jpeg" => {
+            write(image, profile, JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY))
+        }
+        "image/webp" => write(image, profile, WebPEncoder::new_lossless(&mut file)),
+        _ => {
+            let level = CompressionType::Level(2);
+            write(
+                image,
+                profile,
+                PngEncoder::new_with_quality(&mut file, level, FilterType::Adaptive),
+            )
+        }
+    };
+    match encoded {
+        _ if file.room == 0 => Ok(None),
+        Ok(()) => Ok(Some(file.written)),
+        Err(error) => Err(Error::Unreadable(format!("that format cannot hold it: {error}"))),
+    }
+}
+
+fn write(
+    image: &DynamicImage,
+    profile: Option<Vec<u8>>,
+    mut encoder: impl ImageEncoder,
+) -> Result<(), ImageError> {
+    // A profile for inks or for grey does not describe the pixels that are written.
+    let is_fit = |it: &Vec<u8>| image.color().has_color() && it.get(16..20) == Some(b"RGB ");
+    if let Some(profile) = profile.filter(is_fit) {
+        encoder.set_icc_profile(profile).map_err(ImageError::Unsupported)?;
+    }
+    encoder.write_image(image.as_bytes(), image.width(), image.height(), image.color().into())
+}
+
+struct Limited {
+    written: Vec<u8>,
+    /// Zero once a write has been refused.
+    room: u64,
+}
+
+impl Write for Limited {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.saturating_sub(bytes.len() as u64);
+        match self.room {
+            0 => Err(io::ErrorKind::FileTooLarge.into()),
+            _ => self.written.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
