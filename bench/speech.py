@@ -1,4 +1,4 @@
-"""Compares Whisper's short windows with full ones, by word errors and time.
+"""Compares Whisper's default settings with full windows and with 32-bit weights, by word errors and time.
 
 It needs ffmpeg and pocketsphinx-testdata, which scripts/test installs.
 """
@@ -68,12 +68,14 @@ def main() -> None:
         sets["Synthetic"] = list(spoken_in(options.tasks))
     with (
         text_only_agent() as agent,
-        serve(options.binary, agent) as short,
+        serve(options.binary, agent) as default,
         serve(options.binary, agent + "[transcoders.audio]\nshort_windows = false") as full,
+        serve(options.binary, agent + "[transcoders.audio]\nquantize = false") as floats,
     ):
-        heading("Speech", "Clips", "Words", "Short windows", "Full windows")
+        heading("Speech", "Clips", "Words", "Default", "Full windows", "32-bit weights")
         for name, clips in sets.items():
-            row(name, len(clips), sum(len(words(said)) for _, said in clips), judge(short, clips), judge(full, clips))
+            results = [judge(proxy, clips) for proxy in (default, full, floats)]
+            row(name, len(clips), sum(len(words(said)) for _, said in clips), *results)
 
 
 if __name__ == "__main__":

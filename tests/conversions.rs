@@ -142,9 +142,9 @@ async fn what_is_not_converted_is_still_turned_into_text() {
 #[tokio::test]
 async fn a_damaged_file_or_too_large_a_result_is_refused_and_nothing_is_forwarded() {
     let agent = Agent::accepting(&["image/png", "audio/wav"]).await;
-    let proxy = Proxy::before(&agent, &format!("{CONVERT}\n[limits]\nbody = '100kB'")).await;
+    let proxy = Proxy::before(&agent, &format!("{CONVERT}\n[limits]\nbody = '150kB'")).await;
     let noise = from_python(
-        "from PIL import Image\nImage.effect_noise((900, 900), 90).save(out, 'JPEG', quality=3)",
+        "from PIL import Image\nImage.effect_noise((600, 600), 90).save(out, 'JPEG', quality=3)",
     );
     let cases = [
         (

@@ -94,13 +94,15 @@ async fn a_type_whose_program_is_missing_goes_as_it_is_and_its_package_is_named(
     for part in [file("image/heic", b"\0\0\0\x18ftypheic"), file("audio/amr", b"#!AMR\n")] {
         assert_eq!(proxy.send(std::slice::from_ref(&part)).await.received(), &[part]);
     }
-    let card =
-        proxy.get("/a/.well-known/agent-card.json").await.json["defaultInputModes"].to_string();
+    let card = proxy.get("/agents/a/.well-known/agent-card.json").await.json["defaultInputModes"]
+        .to_string();
     assert!(card.contains("image/tiff") && !card.contains("image/heic"), "{card}");
 
     let gsm = media::ffmpeg(&media::speech(), "-ar 8000 -c:a libgsm_ms", "a.wav");
     proxy.send(&[file("audio/wav", &gsm)]).await.assert_error(-32005, "the package ffmpeg");
-    let checked = outcome(modalgate().env("PATH", "").current_dir(proxy.path("")).arg("check"));
+    let folder = proxy.path("");
+    let check = move || outcome(modalgate().env("PATH", "").current_dir(folder).arg("check"));
+    let checked = tokio::task::spawn_blocking(check).await.unwrap();
     for package in ["libheif-examples", "ffmpeg", "tesseract-ocr"] {
         assert_has(&format!("{checked:?}"), &format!("the package {package}"));
         proxy.logged(&format!("the package {package}")).await;

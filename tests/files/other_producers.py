@@ -6,6 +6,7 @@ One that starts with `!` must not arrive, and one that starts with `error: ` is 
 
 import io
 import sys
+import tempfile
 import zipfile
 from email.message import EmailMessage
 from pathlib import Path
@@ -49,6 +50,40 @@ def choices():
     return canvas.getpdfdata()
 
 
+RIGHT_TO_LEFT = [
+    "رقم الطلب هو AB-5521 وسيصل يوم 15 مارس من شركة DHL Express قريبا",
+    "السلام عليكم، لا يمكن دفع 250.75 ريال (نقدا) في الإمارات.",
+    "ההזמנה מספר 20481 של iPhone הגיעה אתמול",
+    "החבילה הגיעה אתמול בבוקר, תודה רבה.",
+]
+QUOTING = "Please send الطرد الكبير to the depot"
+
+
+def printed_by_a_browser():
+    paragraphs = "".join(f"<p dir=rtl>{line}" for line in RIGHT_TO_LEFT)
+    with tempfile.TemporaryDirectory() as folder:
+        source, pdf = Path(folder, "page.html"), Path(folder, "page.pdf")
+        source.write_text(f"<meta charset=utf-8><body style='font-family: DejaVu Sans'>{paragraphs}<p>{QUOTING}")
+        options = ["--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={folder}"]
+        run("chromium", *options, f"--print-to-pdf={pdf}", source)
+        return pdf.read_bytes()
+
+
+def hebrew(shaped):
+    pdf = everyday.embedding_page()
+    pdf.set_text_shaping(shaped)
+    pdf.cell(0, text=RIGHT_TO_LEFT[2] if shaped else "שלום לכם חברים")
+    return bytes(pdf.output())
+
+
+def overprinted():
+    canvas = page("Invoice")
+    for x, word in [(60, "Total"), (92, "1100"), (124, "due")]:
+        for right, up in [(0, 0), (0.3, 0), (0, 0.3), (0.3, 0.3)]:
+            canvas.drawString(x + right, 700 + up, word)
+    return canvas.getpdfdata()
+
+
 def pdfs():
     typed = page("The order was typed").getpdfdata()
     ticked = ['courier, beside "By courier"', 'beside "Gift wrap"', '!beside "By post"', '!beside "Newsletter"']
@@ -56,6 +91,10 @@ def pdfs():
         Sample("mixed.pdf", PDF, joined(typed, scan(*LINES), typed), ["was typed", *LINES, "was typed"]),
         Sample("upside-down-scan.pdf", PDF, joined(scan(*LINES), rotate=180), LINES),
         Sample("choices.pdf", PDF, choices(), [*ticked, "until the very end", "!s3cret"]),
+        Sample("printed.pdf", PDF, printed_by_a_browser(), [*RIGHT_TO_LEFT, QUOTING]),
+        Sample("hebrew.pdf", PDF, hebrew(True), [RIGHT_TO_LEFT[2]]),
+        Sample("unshaped.pdf", PDF, hebrew(False), ["שלום לכם חברים"]),
+        Sample("overprinted.pdf", PDF, overprinted(), ["Invoice Total 1100 due"]),
         Sample("secret.pdf", PDF, joined(typed, password="secret"), ["error: needs a password"]),
         Sample("cut.pdf", PDF, typed[:200], ["error: cannot read the PDF"]),
     ]

@@ -26,6 +26,8 @@ mod openai;
 pub mod picture;
 #[cfg(feature = "media")]
 pub mod program;
+#[cfg(feature = "media")]
+mod reservation;
 mod transcoder;
 #[cfg(feature = "models")]
 mod whisper;

@@ -51,10 +51,19 @@ impl Demuxer {
                 Err(why @ MediaError::Unsupported(_)) => {
                     return Ok(Opened::Unsupported(why.to_string()));
                 }
+                // Telephone systems write headers that this demuxer is too strict for.
+                Err(MediaError::DecodeError(why)) if why.contains("malformed fmt") => {
+                    return Ok(Opened::Unsupported("its header is in an unusual form".into()));
+                }
                 other => other.map_err(corrupt)?,
             };
         let Some(track) = container.default_track(TrackType::Audio) else {
-            return match container.tracks().iter().any(|track| track.codec_params.is_none()) {
+            // A film's soundtrack in a codec that the demuxer does not know is not listed as sound.
+            let handlers: [&[u8]; 2] = [b"hdlr\0\0\0\0mhlrsoun", b"hdlr\0\0\0\0\0\0\0\0soun"];
+            let is_listed = handlers.iter().any(|it| memchr::memmem::find(&clip, it).is_some());
+            return match is_listed
+                || container.tracks().iter().any(|track| track.codec_params.is_none())
+            {
                 true => Ok(Opened::Unsupported("it has no sound in a known codec".into())),
                 false => Err(corrupt("it has no sound")),
             };

@@ -26,16 +26,20 @@ pub fn completed(file: &File) -> Result<Bytes, Error> {
 
 pub fn wav_header(codec: u16, bits: u16, rate: u32, channels: u16, bytes: usize) -> Vec<u8> {
     let (frame, bytes) = (channels * bits / 8, bytes as u32);
-    let fields: [&[u8]; 11] = [
+    // Any codec but PCM states the size of its further settings.
+    let further: &[u8] = if codec == PCM { &[] } else { &[0, 0] };
+    let fields: [&[u8]; 13] = [
         b"RIFF",
-        &bytes.saturating_add(36).to_le_bytes(),
-        b"WAVEfmt \x10\0\0\0",
+        &bytes.saturating_add(36 + further.len() as u32).to_le_bytes(),
+        b"WAVEfmt ",
+        &(16 + further.len() as u32).to_le_bytes(),
         &codec.to_le_bytes(),
         &channels.to_le_bytes(),
         &rate.to_le_bytes(),
         &rate.saturating_mul(frame.into()).to_le_bytes(),
         &frame.to_le_bytes(),
         &bits.to_le_bytes(),
+        further,
         b"data",
         &bytes.to_le_bytes(),
     ];

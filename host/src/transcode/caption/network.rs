@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::transcode::model::{
-    BERT, Decoding, LayerNorm, Layout, Linear, Matrix, Precision, Shape, Transformer, Weights,
+    BERT, Decoding, LayerNorm, Layout, Linear, Matrix, OnDisk, Precision, Shape, Transformer,
+    Weights,
 };
 
 const VISION: Layout = Layout {
@@ -55,7 +56,7 @@ pub struct Network {
     patch_positions: Matrix,
     encoder: Transformer,
     encoder_norm: LayerNorm,
-    words: Matrix,
+    words: OnDisk,
     word_positions: Matrix,
     word_norm: LayerNorm,
     decoder: Transformer,
@@ -77,7 +78,7 @@ impl Network {
             patch_positions: vision.get("embeddings.position_embedding")?,
             encoder: Transformer::load(&vision.under("encoder.layers"), &VISION, &seeing)?,
             encoder_norm: LayerNorm::load(&vision.under("post_layernorm"), seeing.epsilon)?,
-            words: text.get("embeddings.word_embeddings.weight")?,
+            words: text.on_disk("embeddings.word_embeddings.weight")?,
             word_positions: text.get("embeddings.position_embeddings.weight")?,
             word_norm: LayerNorm::load(&text.under("embeddings.LayerNorm"), saying.epsilon)?,
             decoder: Transformer::load(&text.under("encoder.layer"), &TEXT, &saying)?,
@@ -115,7 +116,7 @@ impl Network {
         let mut hidden = Matrix::default();
         for (position, &token) in tokens.iter().enumerate().skip(decoding.position) {
             let place = self.word_positions.rows(position..position + 1);
-            let word = self.words.select([token as usize]).plus(place);
+            let word = self.words.row(token)?.plus(place);
             hidden = decoding.step(self.word_norm.apply(word))?;
         }
         let (dense, norm, scores) = &self.head;

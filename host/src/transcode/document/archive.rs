@@ -23,7 +23,7 @@ impl<'a> Archive<'a> {
         for index in 0..zip.len() {
             let entry = zip.by_index_raw(index).map_err(damaged)?;
             size = size.saturating_add(entry.size());
-            names.push(String::from_utf8_lossy(entry.name_raw()).into_owned());
+            names.push(String::from_utf8_lossy(entry.name_raw()).replace('\\', "/"));
         }
         if size > bounds.unpacked {
             let (size, limit) = (ByteSize(size), ByteSize(bounds.unpacked));

@@ -54,8 +54,12 @@ fn packaged(file: &File, scans: &mut Scans<'_>) -> Result<String, Error> {
         ("ppt/", DocumentFormat::Pptx),
     ];
     let holds = |start: &str| archive.names.iter().any(|name| name.starts_with(start));
-    let mut text = match folders.into_iter().find(|(folder, _)| holds(folder)) {
-        Some((_, format)) => office::read(&file.content, format, &scans.bounds)?,
+    // The folders' names are only a custom.
+    let stated = folders
+        .iter()
+        .find(|(_, it)| it.mime_type() == file.media_type && holds("[Content_Types].xml"));
+    let mut text = match folders.iter().find(|(folder, _)| holds(folder)).or(stated) {
+        Some(&(_, format)) => office::read(&file.content, format, &scans.bounds)?,
         None if holds("content.xml") => opendocument::read(&mut archive, &scans.bounds)?,
         None => return Err(office::unreadable("it is an archive that holds no document")),
     };
@@ -75,7 +79,9 @@ fn compound(file: &File) -> Result<DocumentFormat, Error> {
     let streams = [
         ("WordDocument", DocumentFormat::Doc),
         ("Workbook", DocumentFormat::Xls),
+        ("WORKBOOK", DocumentFormat::Xls),
         ("Book", DocumentFormat::Xls),
+        ("BOOK", DocumentFormat::Xls),
         ("PowerPoint Document", DocumentFormat::Ppt),
     ];
     // One that is embedded in another has its stream there too, so the media type decides first.

@@ -7,18 +7,24 @@ use pdf_oxide::layout::TextSpan;
 
 /// The flag of a field whose value is not shown.
 const PASSWORD: u32 = 1 << 13;
+const RADIO: u32 = 1 << 15;
 
 /// Lists the ticked boxes after a page's text, each with the words beside it.
 pub fn with_ticks(document: &PdfDocument, page: usize, mut text: String) -> String {
     let mut ticks = Vec::new();
     for widget in document.get_annotations(page).unwrap_or_default() {
-        match widget.field_type {
-            // The library marks every button of a group in which any is chosen.
-            Some(WidgetFieldType::Radio { .. }) => text = text.replace("[x]", ""),
-            Some(WidgetFieldType::Checkbox { .. }) => {}
+        // The library mistakes radio buttons for push buttons, so the flags decide.
+        let state = match (widget.field_type, widget.field_flags.unwrap_or_default() & RADIO) {
+            (Some(WidgetFieldType::Checkbox { .. }), 0) => {
+                widget.appearance_state.or(widget.field_value)
+            }
+            (_, RADIO) => {
+                // It marks every button of a group in which any is chosen.
+                text = text.replace("[x]", "");
+                widget.appearance_state
+            }
             _ => continue,
-        }
-        let state = widget.appearance_state.or(widget.field_value);
+        };
         if let Some(state) = state.filter(|it| !it.is_empty() && !it.eq_ignore_ascii_case("off")) {
             let spans = document.extract_spans(page).unwrap_or_default();
             let label = widget.rect.and_then(|place| label(&spans, place));

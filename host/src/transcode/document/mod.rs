@@ -9,6 +9,10 @@ mod formats;
 #[cfg(feature = "media")]
 mod forms;
 #[cfg(feature = "media")]
+mod glyphs;
+#[cfg(feature = "media")]
+mod lines;
+#[cfg(feature = "media")]
 mod mail;
 #[cfg(feature = "media")]
 mod office;

@@ -8,8 +8,8 @@ use pdf_oxide::extractors::auto::PageKind;
 use pdf_oxide::rendering::{RenderOptions, render_page};
 use unicode_normalization::UnicodeNormalization;
 
-use super::forms;
 use super::scans::Scans;
+use super::{forms, glyphs, lines};
 use crate::transcode::error::Error;
 use crate::transcode::ocr;
 use crate::transcode::picture::Picture;
@@ -61,6 +61,9 @@ pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
 fn page(document: &PdfDocument, index: usize) -> Page {
     let content = document.get_page_content_data(index).map_err(|why| why.to_string());
     let text = document.extract_text(index).map_err(|why| why.to_string());
+    let glyphs =
+        content.as_ref().ok().and_then(|content| glyphs::of_page(document, index, content));
+    let text = text.map(|text| glyphs.and_then(|it| lines::reread(&text, it)).unwrap_or(text));
     let text = text.map(|text| forms::with_ticks(document, index, text).trim().to_owned());
     let is_blank = text.as_deref().unwrap_or_default().is_empty();
     let is_scan = document.classify_page(index).is_ok_and(|page| {

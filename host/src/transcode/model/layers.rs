@@ -39,18 +39,21 @@ impl Linear {
             let packed = GemmExecutor::<f32>::new().prepack_b(weights.view().transposed());
             return Ok(Self { weights: Packed::Float32(packed), bias });
         }
+        // On x86 without VNNI, the sum of two products must fit in 16 bits, which costs a weight one bit.
+        let gemm = GemmExecutor::<u8, i8, i32>::new();
+        let largest = if gemm.may_saturate() { 64.0 } else { 127.0 };
         let mut bytes = vec![0i8; outputs * inputs];
         let rows = bytes.chunks_mut(inputs).zip(weights.values.chunks(inputs));
         let steps = Vec::from_iter(rows.map(|(bytes, row)| {
             let (least, most) = MinMax::new(row).dispatch();
-            let step = (most.max(-least) / 127.0).max(f32::MIN_POSITIVE);
+            let step = (most.max(-least) / largest).max(f32::MIN_POSITIVE);
             for (byte, value) in bytes.iter_mut().zip(row) {
                 *byte = nearest(value / step) as i8;
             }
             step
         }));
         let bytes = NdTensorView::from_data([outputs, inputs], &bytes[..]);
-        let packed = GemmExecutor::<u8, i8, i32>::new().prepack_b(bytes.transposed());
+        let packed = gemm.prepack_b(bytes.transposed());
         Ok(Self { weights: Packed::Int8(packed, steps), bias })
     }
 
@@ -165,7 +168,7 @@ mod tests {
         input.values[..70].iter_mut().for_each(|value| *value = -value.abs());
         input.values[70..140].iter_mut().for_each(|value| *value = value.abs());
         input.values[140..210].fill(0.0);
-        for (precision, tolerance) in [(Precision::Float32, 1e-4), (Precision::of(None), 0.1)] {
+        for (precision, tolerance) in [(Precision::Float32, 1e-4), (Precision::Int8, 0.15)] {
             let linear = Linear::new(&weights, Some(bias.clone()), precision).expect("they fit");
             let output = linear.apply(&input).expect("they fit");
             for (index, found) in output.values.iter().enumerate() {

@@ -13,4 +13,4 @@ pub use layers::{LayerNorm, Linear};
 pub use lazy::Lazy;
 pub use matrix::{Matrix, argmax};
 pub use transformer::{BERT, Decoding, Layout, Shape, Transformer};
-pub use weights::{Precision, Weights};
+pub use weights::{OnDisk, Precision, Weights};

@@ -2,17 +2,20 @@
 
 use std::fmt::Display;
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use half::{bf16, f16};
-use rten_gemm::GemmExecutor;
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
 use super::matrix::Matrix;
+
+/// How many are read from the file at a time.
+const READ_VALUES: usize = 256 << 10;
 
 /// In what form a model keeps the weights that it multiplies by.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -22,10 +25,8 @@ pub enum Precision {
 }
 
 impl Precision {
-    /// On x86 processors without VNNI, sums of 8-bit products overflow, so those keep floats.
     pub fn of(quantize: Option<bool>) -> Self {
-        let is_exact = !GemmExecutor::<u8, i8, i32>::new().may_saturate();
-        if quantize.unwrap_or(true) && is_exact { Self::Int8 } else { Self::Float32 }
+        if quantize.unwrap_or(true) { Self::Int8 } else { Self::Float32 }
     }
 
     pub fn name(self) -> &'static str {
@@ -70,21 +71,57 @@ impl Weights {
 
     /// A tensor with a row for each index of its first dimension. Leading ones of size 1 do not count.
     pub fn get(&self, name: &str) -> Result<Matrix> {
-        let ((file, metadata), name) = (&*self.file, format!("{}{name}", self.prefix));
-        let tensor = metadata.info(&name).with_context(|| format!("it has no tensor {name}"))?;
-        let (start, end) = tensor.data_offsets;
-        let mut bytes = vec![0; end - start];
-        file.read_exact_at(&mut bytes, self.start + start as u64)?;
+        let tensor = self.on_disk(name)?;
+        let mut matrix = Matrix {
+            width: tensor.width,
+            values: Vec::with_capacity(tensor.height * tensor.width),
+        };
+        let step = READ_VALUES.div_ceil(tensor.width);
+        for first in (0..tensor.height).step_by(step) {
+            matrix.append(&tensor.rows(first..tensor.height.min(first + step))?);
+        }
+        Ok(matrix)
+    }
+
+    /// For a large tensor of which few rows are used, such as a vocabulary's embeddings.
+    pub fn on_disk(&self, name: &str) -> Result<OnDisk> {
+        let name = format!("{}{name}", self.prefix);
+        let tensor = self.file.1.info(&name).with_context(|| format!("it has no tensor {name}"))?;
+        let (dtype, values) = (tensor.dtype, tensor.shape.iter().product::<usize>());
+        let is_float = [Dtype::F32, Dtype::F16, Dtype::BF16].contains(&dtype);
+        ensure!(is_float, "its tensor {name} holds {dtype:?}, and not floats");
+        ensure!(values > 0, "its tensor {name} is empty");
+        let shape = Vec::from_iter(tensor.shape.iter().skip_while(|size| **size == 1));
+        let height = if shape.len() > 1 { *shape[0] } else { 1 };
+        let start = self.start + tensor.data_offsets.0 as u64;
+        Ok(OnDisk { file: self.file.clone(), start, dtype, height, width: values / height })
+    }
+}
+
+pub struct OnDisk {
+    file: Arc<(File, Metadata)>,
+    start: u64,
+    dtype: Dtype,
+    height: usize,
+    width: usize,
+}
+
+impl OnDisk {
+    pub fn row(&self, row: u32) -> Result<Matrix> {
+        self.rows(row as usize..row as usize + 1)
+    }
+
+    fn rows(&self, rows: Range<usize>) -> Result<Matrix> {
+        ensure!(rows.end <= self.height, "a token lies beyond the model's vocabulary");
+        let row_bytes = self.width * self.dtype.bitsize() / 8;
+        let mut bytes = vec![0; rows.len() * row_bytes];
+        self.file.0.read_exact_at(&mut bytes, self.start + (rows.start * row_bytes) as u64)?;
         let halves = bytes.as_chunks().0.iter().copied();
-        let values: Vec<f32> = match tensor.dtype {
-            Dtype::F32 => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
+        let values = match self.dtype {
             Dtype::F16 => halves.map(|it| f16::from_le_bytes(it).to_f32()).collect(),
             Dtype::BF16 => halves.map(|it| bf16::from_le_bytes(it).to_f32()).collect(),
-            other => bail!("its tensor {name} holds {other:?}, and not floats"),
+            _ => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
         };
-        ensure!(!values.is_empty(), "its tensor {name} is empty");
-        let shape = Vec::from_iter(tensor.shape.iter().skip_while(|size| **size == 1));
-        let rows = if shape.len() > 1 { *shape[0] } else { 1 };
-        Ok(Matrix { width: values.len() / rows, values })
+        Ok(Matrix { width: self.width, values })
     }
 }

@@ -8,8 +8,9 @@ use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions, Resize
 use image::metadata::Orientation;
 use image::{DynamicImage, GrayImage, ImageBuffer, Pixel, RgbImage};
 
-use crate::transcode::bounds::{Bounds, Reservation};
+use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
+use crate::transcode::reservation::Reservation;
 
 pub struct Picture {
     /// Grey, RGB or RGBA, with 8 bits to a sample. It is turned upright last, when it is smallest.

@@ -26,6 +26,8 @@ pub struct Page {
     size: (u32, u32),
     orientation: Orientation,
     stretch: f64,
+    /// Whether each byte starts with its lowest bit, as a fax modem gives it.
+    is_reversed: bool,
 }
 
 pub fn is_tiff(file: &[u8]) -> bool {
@@ -50,6 +52,7 @@ pub fn pages(file: &Bytes, bounds: &Bounds) -> Result<Vec<Page>, Error> {
         let is_thumbnail = number(Tag::NewSubfileType).is_some_and(|flags| flags as u32 & 1 == 1);
         let orientation = number(Tag::Orientation).and_then(|it| Orientation::from_exif(it as u8));
         let stretch = number(Tag::XResolution).zip(number(Tag::YResolution)).map(|(x, y)| x / y);
+        let is_reversed = number(Tag::FillOrder) == Some(2.0);
         if !is_thumbnail || (pages.is_empty() && !decoder.more_images()) {
             let size = decoder.dimensions().map_err(corrupt)?;
             let stretch = stretch.filter(|it| (0.4..0.9).contains(it) || (1.1..2.5).contains(it));
@@ -58,7 +61,14 @@ pub fn pages(file: &Bytes, bounds: &Bounds) -> Result<Vec<Page>, Error> {
             check_pages(pages.len() + 1, bounds)?;
             let directory = decoder.ifd_pointer().ok_or_else(|| corrupt("it has no page"))?.0;
             let orientation = orientation.unwrap_or(Orientation::NoTransforms);
-            pages.push(Page { file: file.clone(), directory, size, orientation, stretch });
+            pages.push(Page {
+                file: file.clone(),
+                directory,
+                size,
+                orientation,
+                stretch,
+                is_reversed,
+            });
         }
         if !decoder.more_images() {
             return Ok(pages);
@@ -78,19 +88,20 @@ impl Page {
         let reservation = bounds.reserve(own + own.max(beside), wanted)?;
 
         let mut colour_profile = None;
-        let decoded = decoder.and_then(|mut decoder| {
+        let decode = |mut decoder: TiffDecoder<_>| {
             let mut limits = image::Limits::no_limits();
             limits.max_alloc = Some(bounds.decoded);
             decoder.set_limits(limits)?;
             colour_profile = decoder.icc_profile().ok().flatten();
             DynamicImage::from_decoder(decoder)
-        });
-        let pixels = match decoded {
-            Err(ImageError::Unsupported(why)) => match self.as_jpeg(&file)? {
+        };
+        let pixels = match (!self.is_reversed).then(|| decoder.and_then(decode)) {
+            None => self.by_ffmpeg(file.into(), "its bits are in reverse order", wanted)?.into(),
+            Some(Err(ImageError::Unsupported(why))) => match self.as_jpeg(&file)? {
                 Some(colour) => colour.into(),
                 None => self.by_ffmpeg(file.into(), &why.to_string(), wanted)?.into(),
             },
-            other => other.map_err(corrupt)?,
+            Some(other) => other.map_err(corrupt)?,
         };
         let mut picture = Picture::new(pixels, Some(reservation));
         (picture.orientation, picture.stretch) = (self.orientation, self.stretch);
@@ -131,7 +142,7 @@ impl Page {
         Ok(Some(image))
     }
 
-    /// For palettes and Group 3 faxes. `why` says what kept the library from it.
+    /// For palettes and some faxes. `why` says what kept the library from it.
     fn by_ffmpeg(&self, file: Bytes, why: &str, wanted: &Wanted) -> Result<RgbImage, Error> {
         if !FFMPEG.is_installed() {
             return Err(corrupt(format!(

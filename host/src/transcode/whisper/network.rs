@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use crate::transcode::model::{
-    Decoding, LayerNorm, Layout, Linear, Matrix, Precision, Shape, Transformer, Weights,
+    Decoding, LayerNorm, Layout, Linear, Matrix, OnDisk, Precision, Shape, Transformer, Weights,
 };
 
 const EPSILON: f32 = 1e-5;
@@ -49,7 +49,7 @@ pub struct Network {
     convolutions: [Linear; 2],
     encoder: Half,
     decoder: Half,
-    embeddings: Matrix,
+    embeddings: OnDisk,
     /// The embeddings again, which also score the next token.
     scores: Linear,
 }
@@ -77,7 +77,6 @@ impl Network {
             weights.precision = Precision::Float32;
             Linear::load(&weights)
         };
-        let embeddings = decoder.get("embed_tokens.weight")?;
         Ok(Self {
             convolutions: [convolution("conv1")?, convolution("conv2")?],
             encoder: half(
@@ -92,8 +91,8 @@ impl Network {
                 config.decoder_layers,
                 config.decoder_attention_heads,
             )?,
-            scores: Linear::new(&embeddings, None, weights.precision)?,
-            embeddings,
+            scores: Linear::new(&decoder.get("embed_tokens.weight")?, None, weights.precision)?,
+            embeddings: decoder.on_disk("embed_tokens.weight")?,
         })
     }
 
@@ -111,7 +110,7 @@ impl Network {
         let mut hidden = Matrix::default();
         for (position, &token) in tokens.iter().enumerate().skip(decoding.position) {
             let place = self.decoder.positions.rows(position..position + 1);
-            hidden = decoding.step(self.embeddings.select([token as usize]).plus(place))?;
+            hidden = decoding.step(self.embeddings.row(token)?.plus(place))?;
         }
         Ok(self.scores.apply(&self.decoder.norm.apply(hidden))?.values)
     }

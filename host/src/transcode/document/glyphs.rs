@@ -1,0 +1,197 @@
+//! Follows a PDF page's content, to find what each glyph says and where it stands.
+
+use std::sync::Arc;
+
+use encoding_rs::WINDOWS_1252;
+use pdf_oxide::PdfDocument;
+use pdf_oxide::content::{Matrix, Operator, TextElement, parse_content_stream};
+use pdf_oxide::fonts::FontInfo;
+use pdf_oxide::object::Object;
+
+/// Forms may draw each other, in a loop too.
+const MAX_DEPTH: usize = 4;
+const MAX_FORMS: usize = 1000;
+
+/// Its place is measured along and across its own baseline, so that turned text is like any other.
+pub struct Glyph {
+    /// A ligature has several letters, in the order in which they are read.
+    pub text: String,
+    pub left: f32,
+    pub right: f32,
+    pub baseline: f32,
+    pub size: f32,
+}
+
+/// In the order in which they are drawn.
+pub fn of_page(document: &PdfDocument, page: usize, content: &[u8]) -> Option<Vec<Glyph>> {
+    let resources = document.get_page_resources(page).ok()?;
+    let mut reader = Reader { document, glyphs: Vec::new(), forms: 0 };
+    let state = State {
+        page: Matrix::identity(),
+        font: None,
+        size: 0.0,
+        letter_space: 0.0,
+        word_space: 0.0,
+        stretch: 1.0,
+        leading: 0.0,
+    };
+    reader.read(content, &resources, state, 0)?;
+    Some(reader.glyphs)
+}
+
+struct Reader<'a> {
+    document: &'a PdfDocument,
+    glyphs: Vec<Glyph>,
+    forms: usize,
+}
+
+/// What `q` saves, of all that places text.
+#[derive(Clone)]
+struct State {
+    page: Matrix,
+    font: Option<Arc<FontInfo>>,
+    size: f32,
+    letter_space: f32,
+    word_space: f32,
+    stretch: f32,
+    leading: f32,
+}
+
+impl Reader<'_> {
+    fn read(
+        &mut self,
+        content: &[u8],
+        resources: &Object,
+        mut state: State,
+        depth: usize,
+    ) -> Option<()> {
+        let (mut saved, mut marks) = (Vec::new(), Vec::new());
+        // Where the line starts, and how far along it the next glyph stands.
+        let (mut line, mut along) = (Matrix::identity(), 0.0);
+        for operator in parse_content_stream(content).ok()? {
+            let moved = |x: f32, y: f32| (Matrix::translation(x, y).multiply(&line), 0.0);
+            match operator {
+                Operator::SaveState => saved.push(state.clone()),
+                Operator::RestoreState => state = saved.pop().unwrap_or(state),
+                Operator::Cm { a, b, c, d, e, f } => {
+                    state.page = Matrix { a, b, c, d, e, f }.multiply(&state.page);
+                }
+                Operator::Tf { ref font, size } => {
+                    let font = self.resource(resources, "Font", font);
+                    state.font =
+                        font.and_then(|it| self.document.get_or_load_font_for_rendering(&it).ok());
+                    state.size = size;
+                }
+                Operator::Tc { char_space } => state.letter_space = char_space,
+                Operator::Tw { word_space } => state.word_space = word_space,
+                Operator::Tz { scale } => state.stretch = scale / 100.0,
+                Operator::TL { leading } => state.leading = leading,
+                Operator::BeginText => (line, along) = (Matrix::identity(), 0.0),
+                Operator::Tm { a, b, c, d, e, f } => {
+                    (line, along) = (Matrix { a, b, c, d, e, f }, 0.0)
+                }
+                Operator::Td { tx, ty } => (line, along) = moved(tx, ty),
+                Operator::TD { tx, ty } => ((line, along), state.leading) = (moved(tx, ty), -ty),
+                Operator::TStar => (line, along) = moved(0.0, -state.leading),
+                Operator::Tj { text } => self.show(&text, &state, &line, &mut along),
+                Operator::Quote { text } | Operator::DoubleQuote { text, .. } => {
+                    (line, along) = moved(0.0, -state.leading);
+                    self.show(&text, &state, &line, &mut along);
+                }
+                Operator::TJ { array } => array.iter().for_each(|element| match element {
+                    TextElement::String(text) => self.show(text, &state, &line, &mut along),
+                    TextElement::Offset(by) => along -= by / 1000.0 * state.size * state.stretch,
+                }),
+                Operator::BeginMarkedContent { .. } => marks.push(None),
+                Operator::BeginMarkedContentDict { properties, .. } => {
+                    let text = self.entry(&properties, "ActualText");
+                    let text =
+                        text.and_then(|it| Some(WINDOWS_1252.decode(it.as_string()?).0.into()));
+                    marks.push(text.map(|text| (self.glyphs.len(), text)));
+                }
+                Operator::EndMarkedContent => {
+                    marks
+                        .pop()
+                        .flatten()
+                        .into_iter()
+                        .for_each(|(first, text)| self.join(first, text));
+                }
+                Operator::Do { name } => _ = self.form(resources, &name, state.clone(), depth),
+                _ => {}
+            }
+        }
+        Some(())
+    }
+
+    fn show(&mut self, codes: &[u8], state: &State, line: &Matrix, along: &mut f32) {
+        let Some(font) = &state.font else { return };
+        let place = line.multiply(&state.page);
+        let height = place.c.hypot(place.d);
+        let (up_x, up_y) = (place.c / height, place.d / height);
+        let measured = |along: f32| {
+            let point = place.transform_point(along, 0.0);
+            (point.x * up_y - point.y * up_x, point.x * up_x + point.y * up_y)
+        };
+        for bytes in codes.chunks(if font.subtype == "Type0" { 2 } else { 1 }) {
+            let code = bytes.iter().fold(0, |code, byte| code << 8 | u16::from(*byte));
+            let width = font.get_glyph_width(code) * font.font_matrix_a * state.size;
+            let width = (width + state.letter_space) * state.stretch;
+            let ((start, baseline), (end, _)) = (measured(*along), measured(*along + width));
+            self.glyphs.push(Glyph {
+                text: font.char_to_unicode(code.into()).unwrap_or_default(),
+                left: start.min(end),
+                right: start.max(end),
+                baseline,
+                size: height * state.size.abs(),
+            });
+            *along += width + if bytes == b" " { state.word_space * state.stretch } else { 0.0 };
+        }
+    }
+
+    /// Makes one glyph, which says `text`, of those from `first` on.
+    fn join(&mut self, first: usize, text: String) {
+        let joined = self.glyphs.drain(first..).reduce(|all, next| {
+            let widest = if next.right - next.left > all.right - all.left { &next } else { &all };
+            let (left, right) = (all.left.min(next.left), all.right.max(next.right));
+            Glyph { left, right, baseline: widest.baseline, ..all }
+        });
+        self.glyphs.extend(joined.map(|glyph| Glyph { text, ..glyph }));
+    }
+
+    fn form(
+        &mut self,
+        resources: &Object,
+        name: &str,
+        mut state: State,
+        depth: usize,
+    ) -> Option<()> {
+        self.forms += 1;
+        (depth < MAX_DEPTH && self.forms <= MAX_FORMS).then_some(())?;
+        let form =
+            self.document.resolve_object(&self.resource(resources, "XObject", name)?).ok()?;
+        (self.entry(&form, "Subtype")?.as_name()? == "Form").then_some(())?;
+        let number =
+            |it: &Object| it.as_real().or(it.as_integer().map(|it| it as f64)).map(|it| it as f32);
+        let matrix = self.entry(&form, "Matrix");
+        let matrix = matrix.iter().filter_map(Object::as_array).flatten().filter_map(number);
+        if let [a, b, c, d, e, f] = Vec::from_iter(matrix)[..] {
+            state.page = Matrix { a, b, c, d, e, f }.multiply(&state.page);
+        }
+        let own = self.entry(&form, "Resources");
+        self.read(
+            &form.decode_stream_data().ok()?,
+            own.as_ref().unwrap_or(resources),
+            state,
+            depth + 1,
+        )
+    }
+
+    fn entry(&self, dictionary: &Object, key: &str) -> Option<Object> {
+        self.document.resolve_object(dictionary.as_dict()?.get(key)?).ok()
+    }
+
+    /// It may be a reference.
+    fn resource(&self, resources: &Object, kind: &str, name: &str) -> Option<Object> {
+        self.entry(resources, kind)?.as_dict()?.get(name).cloned()
+    }
+}
