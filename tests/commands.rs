@@ -94,7 +94,7 @@ fn check_passes_a_sound_configuration_and_names_what_is_wrong_with_others() {
         ("", "not a WebAssembly file"),
         ("fallback = 'text-bottleneck'", "agents.a.fallback"),
         ("policy = 'absent'", "absent.wasm is missing"),
-        ("settings = { threshold = 1 }", "takes no settings"),
+        ("settings = { threshold = 1 }", "unknown field `threshold`"),
     ];
     for (more, cause) in cases {
         let (code, report) = check(more);

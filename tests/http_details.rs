@@ -21,8 +21,8 @@ fn echo() -> axum::routing::MethodRouter {
 #[tokio::test]
 async fn a_redirect_is_followed_within_the_origin_if_it_keeps_the_verb() {
     let routes = Router::new()
-        .route("/a2a", post(Redirect::temporary("/moved")))
-        .route("/moved", post(Redirect::permanent("a2a/")))
+        .route("/a2a", post(async |_body: String| Redirect::temporary("/moved")))
+        .route("/moved", post(async |_body: String| Redirect::permanent("a2a/")))
         .route("/a2a/", echo())
         .route("/card", get((StatusCode::FOUND, [("location", "/card/")])))
         .route("/card/", get(Json(card(&[]))))

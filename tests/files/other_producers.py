@@ -4,6 +4,7 @@ Usage: other_producers.py FOLDER [GROUP...]. A sample's `words` must arrive in t
 One that starts with `!` must not arrive, and one that starts with `error: ` is what the refusal must say.
 """
 
+import datetime
 import io
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from everyday import OFFICE, PDF, Sample, encoded, page, picture, run, saved, sc
 from odf import draw, opendocument, style, table, text
 from PIL import Image
 from pypdf import PdfWriter
+from reportlab.lib.utils import ImageReader
 
 DOCX = OFFICE + "wordprocessingml.document"
 OPEN = "application/vnd.oasis.opendocument."
@@ -84,6 +86,31 @@ def overprinted():
     return canvas.getpdfdata()
 
 
+def questions():
+    canvas = page("Tick [x] where it applies")
+    for row, (question, answer) in enumerate([("Allergies", ""), ("Smoker?", "No"), ("Diabetic?", "Yes")]):
+        canvas.drawString(50, 705 - 40 * row, question)
+        canvas.acroForm.textfield(name=f"f{row}", value=answer, x=200, y=700 - 40 * row, height=20)
+    canvas.acroForm.choice(name="land", value="7", options=[("Germany", "7"), ("France", "8")], x=200, y=500)
+    for row, value in enumerate("AB"):
+        canvas.acroForm.radio(name="r", value=value, selected=row == 0, x=50, y=400 - 40 * row)
+    return canvas.getpdfdata()
+
+
+def with_receipt():
+    canvas = page("Claim 2024-1250 is NOT APPROVED")
+    canvas.drawImage(ImageReader(picture("Taxi receipt", "12.50", "APPROVED")), 50, 400, 480, 154)
+    return canvas.getpdfdata()
+
+
+def last_page_cut():
+    canvas = page("The first page")
+    canvas.showPage()
+    canvas.drawString(50, 700, "The second page")
+    whole = canvas.getpdfdata()
+    return whole[: whole.rfind(b"endobj", 0, whole.rfind(b"endstream"))]
+
+
 def pdfs():
     typed = page("The order was typed").getpdfdata()
     ticked = ['courier, beside "By courier"', 'beside "Gift wrap"', '!beside "By post"', '!beside "Newsletter"']
@@ -95,6 +122,9 @@ def pdfs():
         Sample("hebrew.pdf", PDF, hebrew(True), [RIGHT_TO_LEFT[2]]),
         Sample("unshaped.pdf", PDF, hebrew(False), ["שלום לכם חברים"]),
         Sample("overprinted.pdf", PDF, overprinted(), ["Invoice Total 1100 due"]),
+        Sample("questions.pdf", PDF, questions(), ["Tick [x]", 'No, beside "Smoker?"', 'Yes, beside "Diab', "Germany"]),
+        Sample("receipt.pdf", PDF, with_receipt(), ["NOT APPROVED", "Taxi receipt 12.50 APPROVED"]),
+        Sample("last-page-cut.pdf", PDF, last_page_cut(), ["error: truncated"]),
         Sample("secret.pdf", PDF, joined(typed, password="secret"), ["error: needs a password"]),
         Sample("cut.pdf", PDF, typed[:200], ["error: cannot read the PDF"]),
     ]
@@ -141,6 +171,24 @@ def with_entry(archive, name, content):
     return buffer.getvalue()
 
 
+def clauses():
+    document, numbers = opendocument.OpenDocumentText(), text.ListStyle(name="numbers")
+    numbers.addElement(text.ListLevelStyleNumber(level=1, numformat="1"))
+    document.automaticstyles.addElement(numbers)
+    document.text.addElement(items := text.List(stylename="numbers"))
+    for clause in ["Pay", "Deliver"]:
+        items.addElement(item := text.ListItem())
+        item.addElement(text.P(text=clause))
+    document.text.addElement(line := text.P(text="10"))
+    spans = [("6", " for ", {"textposition": "super 58%"}), ("50", "40", {"textlinethroughstyle": "solid"})]
+    for marked, plain, properties in spans:
+        document.automaticstyles.addElement(look := style.Style(name=f"s{marked}", family="text"))
+        look.addElement(style.TextProperties(**properties))
+        line.addElement(text.Span(stylename=look, text=marked))
+        line.addText(plain)
+    return saved(document.write)
+
+
 def office():
     pasted, marks, letter = docx.Document(), docx.Document(), everyday.letter()
     pasted.add_picture(io.BytesIO(encoded(picture(*LINES), "PNG")))
@@ -148,12 +196,20 @@ def office():
     book = openpyxl.Workbook()
     for row in [["Item", "Count"], ["Hose", 12]]:
         book.worksheets[0].append(row)
+    book.worksheets[0].append([datetime.time(13, 30), datetime.timedelta(hours=30), 501, "2 * 3"])
+    book.worksheets[0]["C3"].number_format = "00000"
+    address = marks.add_paragraph()
+    address.add_run("ann").bold = True
+    address.add_run("@example.com")
+    cells = ["| Hose | 12 |", "| 13:30:00 | 30:00:00 | 00501 | 2 * 3 |"]
     bomb = with_entry(letter, "word/padding.bin", bytes(300 << 20))
     return [
         Sample("pasted.docx", DOCX, saved(pasted.save), LINES),
-        Sample("marks.docx", DOCX, saved(marks.save), [r"user_name is 2 * 3 <b> in C:\temp"]),
+        Sample("marks.docx", DOCX, saved(marks.save), [r"user_name is 2 * 3 <b> in C:\temp ann@example.com"]),
         Sample("renamed.doc", "application/msword", letter, ["without its hinges", "| Order | WD-5521 |"]),
-        Sample("macros.xlsm", "application/vnd.ms-excel.sheet.macroEnabled.12", saved(book.save), ["| Hose | 12 |"]),
+        Sample("macros.xlsm", "application/vnd.ms-excel.sheet.macroEnabled.12", saved(book.save), cells),
+        Sample("letter.doc", "application/msword", rb"{\rtf1\ansi Hello}", ["error: RTF"]),
+        Sample("clauses.odt", OPEN + "text", clauses(), ["1. Pay 2. Deliver", "10<sup>6</sup> for ~~50~~40"]),
         Sample("export.xls", "application/vnd.ms-excel", b"item,count\nhose,12\n", ["hose,12"]),
         Sample("cut.docx", DOCX, letter[: len(letter) // 2], ["error: truncated or damaged"]),
         Sample("bomb.docx", DOCX, bomb, ["error: limits.unpacked"]),
@@ -169,9 +225,15 @@ def mails():
     outer.add_attachment(inner)
     outer.add_attachment(everyday.letter(), maintype="application", subtype="octet-stream", filename="letter.docx")
     outer.add_attachment(b"\0\1\2", maintype="application", subtype="x-cad", filename="part.cad")
+    order = EmailMessage()
+    order["Subject"] = "Order"
+    order.set_content("<table><tr><td>Item<td>Count<td>Price<tr><td>Nut<td><td>5</table>", subtype="html")
+    order.add_attachment("Müller".encode("utf-16"), maintype="text", subtype="plain")
+    order.add_attachment("Müller".encode("cp1252"), maintype="text", subtype="csv")
     words = ["From: Shop <shop@example.com>", "See below.", "Subject: Größe", "Die Tür", "klemmt", "!<p>", "!p {}"]
     return [
         Sample("forward.eml", "message/rfc822", outer.as_bytes(), [*words, "its hinges", "x-cad) was not read"]),
+        Sample("order.eml", "message/rfc822", order.as_bytes(), ["Nut | | 5", "Müller", "csv) was not read"]),
         Sample("not-mail.eml", "message/rfc822", b"\0\1\2", ["error: cannot read the e-mail"]),
     ]
 

@@ -48,6 +48,9 @@ impl Demuxer {
         let probe = symphonia::default::get_probe();
         let container =
             match probe.probe(&Hint::new(), source, Default::default(), Default::default()) {
+                Err(MediaError::Unsupported(why)) if why.contains("missing") => {
+                    return Err(corrupt("it is truncated or damaged"));
+                }
                 Err(why @ MediaError::Unsupported(_)) => {
                     return Ok(Opened::Unsupported(why.to_string()));
                 }

@@ -18,8 +18,14 @@ pub fn completed(file: &File) -> Result<Bytes, Error> {
     let clip = &file.content;
     match file.media_type.as_str() {
         _ if media::signature(clip) == Some("audio/wav") => with_true_sizes(clip),
+        _ if clip.starts_with(b".snd") => sun(clip),
+        // Bare samples may start as an MP3 frame does, but not with a format's name.
+        _ if media::signature(clip).is_some() && clip[0] != 0xFF => Ok(clip.clone()),
         "audio/l16" => linear(file),
-        "audio/basic" => Ok(telephone(clip)),
+        // RFC 2046: one channel of µ-law at 8 kHz.
+        "audio/basic" => {
+            Ok([&wav_header(MU_LAW, 8, 8000, 1, clip.len()), &clip[..]].concat().into())
+        }
         _ => Ok(clip.clone()),
     }
 }
@@ -68,17 +74,21 @@ fn linear(file: &File) -> Result<Bytes, Error> {
     Ok(wav.into())
 }
 
-/// RFC 2046: one channel of µ-law at 8 kHz. Files named `.au` have Sun's header as well.
-fn telephone(clip: &Bytes) -> Bytes {
+/// Files named `.au` have Sun's header. All but µ-law is left to ffmpeg.
+fn sun(clip: &Bytes) -> Result<Bytes, Error> {
     let field = |index: usize| Some(u32::from_be_bytes(*clip.get(index * 4..)?.first_chunk()?));
-    let (samples, rate, channels) = match [1, 3, 4, 5].map(field) {
-        _ if !clip.starts_with(b".snd") => (&clip[..], 8000, 1),
-        [Some(start), Some(1), Some(rate), Some(channels @ 1..=8)] => {
-            (clip.get(start as usize..).unwrap_or_default(), rate, channels as u16)
+    let samples = field(1).and_then(|start| clip.get(start as usize..)).unwrap_or_default();
+    match [2, 3, 4, 5].map(field) {
+        [Some(size), ..] if (samples.len() + 1..UNKNOWN_SIZE).contains(&(size as usize)) => {
+            Err(corrupt("it is truncated"))
         }
-        _ => return clip.clone(),
-    };
-    [&wav_header(MU_LAW, 8, rate, channels, samples.len()), samples].concat().into()
+        [_, Some(1), Some(rate), Some(channels @ 1..=8)] => {
+            Ok([&wav_header(MU_LAW, 8, rate, channels as u16, samples.len()), samples]
+                .concat()
+                .into())
+        }
+        _ => Ok(clip.clone()),
+    }
 }
 
 fn with_true_sizes(wav: &Bytes) -> Result<Bytes, Error> {

@@ -40,6 +40,9 @@ pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, 
         _ if content.starts_with(COMPOUND_FILE) => {
             office::read(content, compound(file)?, &scans.bounds)
         }
+        _ if content.starts_with(br"{\rtf") => {
+            Err(office::unreadable("it is RTF under another name; save it as .docx"))
+        }
         // Windows gives Excel's type to a CSV file, and web applications save HTML under these two.
         "application/vnd.ms-excel" | "application/msword" => text::read(file),
         _ => Err(office::unreadable("it is damaged, or not what its media type says")),

@@ -1,6 +1,7 @@
 //! An e-mail: its main headers, its text, and the text of its attachments.
 
-use mail_parser::{Address, Message, MessageParser, MessagePart, MimeHeaders, PartType};
+use mail_parser::decoders::base64::base64_decode;
+use mail_parser::{Address, Encoding, Message, MessageParser, MessagePart, MimeHeaders, PartType};
 
 use crate::a2a::media;
 use crate::transcode::error::Error;
@@ -28,13 +29,19 @@ pub fn read(file: &[u8], read_attachment: &mut ReadAttachment<'_>) -> Result<Str
     }
     sections.push(bodies.replace("\r\n", "\n").trim().to_owned());
     for attachment in message.attachments() {
-        let (name, file) = (attachment.attachment_name(), attached(attachment));
+        let (name, file) =
+            (attachment.attachment_name(), attached(attachment, &message.raw_message));
         let title = format!("Attachment {:?} ({})", name.unwrap_or("unnamed"), file.media_type);
         sections.push(match read_attachment(&file) {
             Ok(text) => format!("{title}:\n{}", text.trim()),
             Err(failure @ Error::Failed(_)) => return Err(failure),
             Err(why) => format!("({title} was not read: {why}.)"),
         });
+    }
+    if sections.iter().any(|section| section.contains(char::REPLACEMENT_CHARACTER)) {
+        sections.push(
+            "(Each \u{fffd} stands for a letter that is not in the e-mail's charset.)".into(),
+        );
     }
     sections.retain(|section| !section.is_empty());
     Ok(sections.join("\n\n"))
@@ -62,19 +69,33 @@ fn headers(message: &Message<'_>) -> String {
 fn body(part: &MessagePart<'_>) -> Result<String, Error> {
     match &part.body {
         PartType::Text(text) => Ok(format!("{text}\n")),
-        PartType::Html(html) => {
-            let config = html2text::config::plain().no_table_borders().allow_width_overflow();
-            config.raw_mode(true).string_from_read(html.as_bytes(), HTML_WIDTH).map_err(unreadable)
-        }
+        PartType::Html(html) => without_markup(html),
         _ => Ok(String::new()),
     }
 }
 
-/// The parser has already turned a text attachment into UTF-8.
-fn attached(part: &MessagePart<'_>) -> File {
+/// Tables within tables are a page's layout. Any other keeps its cells apart.
+fn without_markup(html: &str) -> Result<String, Error> {
+    let lower = html.to_ascii_lowercase();
+    let is_layout = lower.split("</table").any(|it| it.matches("<table").count() > 1);
+    let config = html2text::config::plain().allow_width_overflow();
+    let config = if is_layout && !lower.contains("</th>") { config.raw_mode(true) } else { config };
+    let text = config.string_from_read(html.as_bytes(), HTML_WIDTH).map_err(unreadable)?;
+    let lines = text.lines().filter(|line| !line.starts_with('─'));
+    let squeezed =
+        |line: &str| Vec::from_iter(line.replace('│', " | ").split_whitespace()).join(" ") + "\n";
+    Ok(lines.map(squeezed).collect())
+}
+
+/// The parser turns text into UTF-8, but where no charset is stated it may spoil the bytes.
+fn attached(part: &MessagePart<'_>, message: &[u8]) -> File {
+    let is_stated = part.content_type().is_some_and(|it| it.attribute("charset").is_some());
+    let raw = message.get(part.offset_body as usize..part.offset_end as usize);
+    let raw = raw.filter(|_| part.is_text() && !is_stated && part.encoding == Encoding::Base64);
+    let raw = raw.and_then(base64_decode);
     let declared = part.content_type();
     let declared = declared.and_then(|it| Some(format!("{}/{}", it.ctype(), it.subtype()?)));
-    let (content, name) = (part.contents(), part.attachment_name());
+    let (content, name) = (raw.as_deref().unwrap_or(part.contents()), part.attachment_name());
     let head = &content[..content.len().min(media::HEAD_BYTES)];
     let media_type = match part.body {
         PartType::Message(_) => MAIL.into(),

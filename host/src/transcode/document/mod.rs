@@ -3,6 +3,8 @@
 #[cfg(feature = "media")]
 mod archive;
 #[cfg(feature = "media")]
+mod cells;
+#[cfg(feature = "media")]
 pub mod child;
 #[cfg(feature = "media")]
 mod formats;
@@ -22,4 +24,6 @@ mod opendocument;
 mod pdf;
 #[cfg(feature = "media")]
 mod scans;
+#[cfg(feature = "media")]
+mod styles;
 pub(super) mod text;

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use office_oxide::options::{DamageKind, ParseOptions};
 use office_oxide::{Document, DocumentFormat};
 
+use super::cells;
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 
@@ -17,7 +18,8 @@ pub fn read(file: &Bytes, format: DocumentFormat, bounds: &Bounds) -> Result<Str
     options.limits.text_chars = bounds.body as usize + 1;
     let document = Document::from_reader_with(Cursor::new(file.clone()), format, &options);
     let document = document.map_err(unreadable)?;
-    let markdown = document.to_markdown();
+    let workbook = document.as_xlsx().and_then(cells::as_shown);
+    let markdown = workbook.map_or_else(|| document.to_markdown(), |it| it.to_markdown());
     bounds.check_size("its text", markdown.len())?;
     match document.damage().into_iter().find(|damage| damage.is_loss()) {
         Some(cut) if cut.kind == DamageKind::Truncated => Err(unreadable(cut)),
@@ -27,13 +29,14 @@ pub fn read(file: &Bytes, format: DocumentFormat, bounds: &Bounds) -> Result<Str
 }
 
 /// An agent is to read `user_name` and `2 * 3`, and not how Markdown spells them. A `|` stays
-/// escaped, since it would end a table's cell.
+/// escaped, since it would end a table's cell. The marks for bold and italic go, since they would
+/// hide `**ann**@example.com` from a guard.
 fn unescaped(markdown: &str) -> String {
     let (mut text, mut letters) =
         (String::with_capacity(markdown.len()), markdown.chars().peekable());
     while let Some(letter) = letters.next() {
         let escaped = letters.next_if(|next| letter == '\\' && "\\`*[]<>~_".contains(*next));
-        text.push(escaped.unwrap_or(letter));
+        text.extend(escaped.or(Some(letter).filter(|it| *it != '*')));
     }
     text
 }

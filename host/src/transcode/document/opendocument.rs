@@ -4,6 +4,7 @@ use roxmltree::{Document, Node, ParsingOptions};
 
 use super::archive::Archive;
 use super::office::unreadable;
+use super::styles::{Styles, attribute, count, is};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 
@@ -34,10 +35,12 @@ pub fn read(archive: &mut Archive<'_>, bounds: &Bounds) -> Result<String, Error>
     let body = content.descendants().find(|node| is(node, "body"));
     let body = body.ok_or_else(|| unreadable("it has no body"))?;
 
-    let (writer, mut blocks) = (Writer { bounds }, Vec::new());
+    let (mut writer, mut blocks) = (Writer { bounds, styles: Styles::default() }, Vec::new());
+    let styles = Document::parse_with_options(&styles, options()).ok();
+    styles.iter().chain([&content]).for_each(|it| writer.styles.read(it.root()));
     // A spreadsheet's and a presentation's are only the templates' page numbers and dates.
     if body.children().any(|node| is(&node, "text"))
-        && let Ok(styles) = Document::parse_with_options(&styles, options())
+        && let Some(styles) = styles
     {
         let pages = styles.descendants().filter(|node| is(node, "master-page"));
         pages.into_iter().try_for_each(|page| writer.blocks(page, &mut blocks))?;
@@ -47,20 +50,9 @@ pub fn read(archive: &mut Archive<'_>, bounds: &Bounds) -> Result<String, Error>
     Ok(blocks.join("\n\n"))
 }
 
-fn is(node: &Node<'_, '_>, name: &str) -> bool {
-    node.tag_name().name() == name
-}
-
-fn attribute<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
-    node.attributes().find(|it| it.name() == name).map(|it| it.value())
-}
-
-fn count(node: Node<'_, '_>, name: &str) -> usize {
-    attribute(node, name).and_then(|it| it.parse().ok()).unwrap_or(1)
-}
-
 struct Writer<'a> {
     bounds: &'a Bounds,
+    styles: Styles,
 }
 
 impl Writer<'_> {
@@ -80,16 +72,7 @@ impl Writer<'_> {
                     }
                     blocks.extend(after);
                 }
-                "list" => {
-                    let items = node.children().map(|item| self.within(item, "\n"));
-                    let items = items
-                        .collect::<Result<Vec<_>, _>>()?
-                        .into_iter()
-                        .filter(|it| !it.is_empty());
-                    let items =
-                        Vec::from_iter(items.map(|it| format!("- {}", it.replace('\n', "\n  "))));
-                    blocks.extend(Some(items.join("\n")).filter(|list| !list.is_empty()));
-                }
+                "list" => blocks.extend(Some(self.list(node)?).filter(|list| !list.is_empty())),
                 "table" => {
                     let table = self.table(node)?;
                     let sheet = attribute(node, "name").filter(|_| is(&parent, "spreadsheet"));
@@ -111,6 +94,21 @@ impl Writer<'_> {
             }
         }
         Ok(())
+    }
+
+    fn list(&self, list: Node<'_, '_>) -> Result<String, Error> {
+        let (mut number, mut lines) = (self.styles.first_number(list), Vec::new());
+        for item in list.children().filter(Node::is_element) {
+            let stated = attribute(item, "start-value").and_then(|it| it.parse().ok());
+            let own = number.filter(|_| is(&item, "list-item")).map(|it| stated.unwrap_or(it));
+            number = own.map(|it| it.saturating_add(1)).or(number);
+            let (mark, text) =
+                (own.map_or("-".into(), |it| format!("{it}.")), self.within(item, "\n")?);
+            lines.extend(
+                (!text.is_empty()).then(|| format!("{mark} {}", text.replace('\n', "\n  "))),
+            );
+        }
+        Ok(lines.join("\n"))
     }
 
     fn within(&self, parent: Node<'_, '_>, separator: &str) -> Result<String, Error> {
@@ -142,7 +140,15 @@ impl Writer<'_> {
                     line.extend(self.aside(name, node)?.map(|aside| format!(" {aside}")));
                 }
                 "frame" | "custom-shape" | "g" | "rect" | "ellipse" => self.blocks(node, after)?,
-                _ => self.inline(node, line, after)?,
+                _ => {
+                    let ([opening, closing], start) = (self.styles.marks(node), line.len());
+                    line.push_str(opening);
+                    self.inline(node, line, after)?;
+                    line.push_str(closing);
+                    let link = attribute(node, "href")
+                        .filter(|it| it.contains("://") && !line[start..].contains(it));
+                    line.extend(link.map(|it| format!(" ({it})")));
+                }
             }
         }
         Ok(())

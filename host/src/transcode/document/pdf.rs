@@ -1,14 +1,16 @@
 //! The text of a PDF, page by page. A page that is a scan is drawn and read by tesseract.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 
 use image::RgbaImage;
 use pdf_oxide::PdfDocument;
 use pdf_oxide::extractors::auto::PageKind;
+use pdf_oxide::object::Object;
 use pdf_oxide::rendering::{RenderOptions, render_page};
 use unicode_normalization::UnicodeNormalization;
 
-use super::scans::Scans;
+use super::scans::{Scans, TEXT_BYTES_PER_PICTURE};
 use super::{forms, glyphs, lines};
 use crate::transcode::error::Error;
 use crate::transcode::ocr;
@@ -16,6 +18,9 @@ use crate::transcode::picture::Picture;
 
 /// The resolution that tesseract was trained for.
 const DOTS_PER_INCH: u32 = 300;
+
+/// Pictures that cover less of a page than this are taken for decoration.
+const LOGO_AREA: f32 = 0.08;
 
 struct Page {
     text: Result<String, String>,
@@ -33,6 +38,12 @@ pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
         size += page.text.as_ref().map_or(0, String::len) + 2;
         scans.bounds.check_size("the PDF's text", size)?;
         pages.push(page);
+    }
+    let is_cut = memchr::memmem::find(&file[file.len().saturating_sub(2048)..], b"%%EOF").is_none();
+    if is_cut
+        && pages.iter().any(|it| !it.is_scan && it.text.as_deref().unwrap_or_default().is_empty())
+    {
+        return Err(unreadable("it is truncated"));
     }
     // Where the scans are all that there is, a part of them would pass for the whole.
     if pages.iter().all(|page| page.is_scan || page.text.as_deref().unwrap_or_default().is_empty())
@@ -59,21 +70,29 @@ pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
 }
 
 fn page(document: &PdfDocument, index: usize) -> Page {
+    if lacks_content(document, index) {
+        return Page { text: Err("its content is missing".into()), is_scan: false };
+    }
     let content = document.get_page_content_data(index).map_err(|why| why.to_string());
     let text = document.extract_text(index).map_err(|why| why.to_string());
     let glyphs =
         content.as_ref().ok().and_then(|content| glyphs::of_page(document, index, content));
+    let has_own_marks =
+        String::from_iter(glyphs.iter().flatten().map(|it| &*it.text)).contains(forms::MARK);
     let text = text.map(|text| glyphs.and_then(|it| lines::reread(&text, it)).unwrap_or(text));
-    let text = text.map(|text| forms::with_ticks(document, index, text).trim().to_owned());
+    let text = text
+        .map(|text| forms::with_answers(document, index, text, has_own_marks).trim().to_owned());
     let is_blank = text.as_deref().unwrap_or_default().is_empty();
-    let is_scan = document.classify_page(index).is_ok_and(|page| {
+    let (is_scan, has_picture) = document.classify_page(index).map_or((false, false), |page| {
         let signals = page.signals;
-        // A scan with a stamp on it, unless the scanner has already put its text behind it.
-        let is_picture = signals.image_area_ratio >= 0.25
-            && signals.text_area_ratio < 0.1
-            && signals.invisible_text_ratio < 0.5;
+        // A scanner may already have put a picture's text behind it.
+        let has_picture =
+            signals.image_area_ratio >= LOGO_AREA && signals.invisible_text_ratio < 0.5;
+        let is_stamped = signals.image_area_ratio >= 0.25 && signals.text_area_ratio < 0.1;
+        let is_mostly_picture =
+            has_picture && (is_stamped || signals.text_glyph_count < TEXT_BYTES_PER_PICTURE);
         let is_bare = page.kind == PageKind::Scanned && signals.text_glyph_count < 24;
-        is_picture || is_bare || signals.garbled_ratio > 0.2
+        (is_mostly_picture || is_bare || signals.garbled_ratio > 0.2, has_picture)
     });
     // Letters may be drawn as curves, or in a font that does not say which they are.
     let draws = content.as_ref().is_ok_and(|content| {
@@ -82,7 +101,20 @@ fn page(document: &PdfDocument, index: usize) -> Page {
         words.any(|word| painting.contains(&word))
     });
     let text = if is_blank { content.and(text) } else { text };
-    Page { text, is_scan: is_scan || (is_blank && draws) }
+    let is_scan = is_scan || (is_blank && draws);
+    let note = format!("\n(Page {} also holds a picture that is not shown here.)", index + 1);
+    Page { text: text.map(|it| if has_picture && !is_scan { it + &note } else { it }), is_scan }
+}
+
+/// The library takes a stream that is not in the file for an empty one.
+fn lacks_content(document: &PdfDocument, index: usize) -> bool {
+    let contents =
+        document.get_page(index).ok().and_then(|it| it.as_dict()?.get("Contents").cloned());
+    let is_stream = |it: &Object| matches!(document.resolve_object(it), Ok(Object::Stream { .. }));
+    contents.filter(|it| *it != Object::Null).is_some_and(|it| match document.resolve_object(&it) {
+        Ok(Object::Array(streams)) => !streams.iter().all(is_stream),
+        other => !matches!(other, Ok(Object::Stream { .. })),
+    })
 }
 
 /// A page's text, or why there is none.
@@ -123,8 +155,11 @@ fn merged(own: &str, seen: &str) -> String {
     let letters = |text: &str| -> String {
         text.nfkc().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
     };
-    let known = letters(own);
-    let lines = seen.lines().filter(|line| !known.contains(&letters(line)));
+    let (known, whole) = (HashSet::<String>::from_iter(own.lines().map(letters)), letters(own));
+    // A short line may be part of the text by chance.
+    let is_known =
+        |line: String| known.contains(&line) || (line.len() >= 20 && whole.contains(&line));
+    let lines = seen.lines().filter(|line| !is_known(letters(line)));
     Vec::from_iter(own.lines().chain(lines)).join("\n")
 }
 

@@ -11,7 +11,7 @@ use crate::transcode::program::TESSERACT;
 use crate::transcode::work::Wanted;
 
 /// With less text than this for each picture, a document's pictures are taken to be its content.
-const TEXT_BYTES_PER_PICTURE: usize = 500;
+pub const TEXT_BYTES_PER_PICTURE: usize = 500;
 
 pub struct Scans<'a> {
     pub bounds: Bounds,

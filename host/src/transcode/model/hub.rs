@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use reqwest::Response;
 use reqwest::header::HeaderMap;
+use reqwest::{Method, Response};
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
 use url::Url;
@@ -47,13 +47,15 @@ impl<'a> Repository<'a> {
         }
         tracing::info!(model = self.name, file, "downloading");
         let download = async {
-            let (described, response) = self.request(file).await?;
+            // A mirror may describe a file only when it is asked for nothing else.
+            let (described, _) = self.request(Method::HEAD, file).await?;
             let header = |name: &str| Some(described.get(name)?.to_str().ok()?.trim_matches('"'));
             let commit = header("x-repo-commit").filter(|it| hex::decode(it).is_ok());
             let commit = commit.context("the server does not name the file's commit")?;
             let path = self.folder.join("snapshots").join(commit).join(file);
             // That of a large file is its SHA-256.
-            let sha256 = header("x-linked-etag").filter(|it| it.len() == 64);
+            let sha256 = header("x-linked-etag").or(header("etag")).filter(|it| it.len() == 64);
+            let (_, response) = self.request(Method::GET, file).await?;
             save(response, &path, sha256, format!("{} {file}", self.name)).await?;
             fs::create_dir_all(self.folder.join("refs"))?;
             anyhow::Ok(fs::write(self.folder.join("refs/main"), commit)?)
@@ -65,17 +67,17 @@ impl<'a> Repository<'a> {
 
     /// The hub describes a file as it redirects to the server that holds it, so this gives those
     /// headers too. Only the hub gets the token.
-    async fn request(&self, file: &str) -> Result<(HeaderMap, Response)> {
+    async fn request(&self, method: Method, file: &str) -> Result<(HeaderMap, Response)> {
         let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| ENDPOINT.into());
         let url = format!("{}/{}/resolve/main/{file}", endpoint.trim_end_matches('/'), self.name);
         let mut url = Url::parse(&url).context("HF_ENDPOINT")?;
         let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(home()?.join("token")).ok());
         let (client, hub, mut described) = (outbound::client().build()?, url.origin(), None);
         for _ in 0..=MAX_REDIRECTS {
-            let request = match token.as_ref().filter(|_| url.origin() == hub) {
-                Some(token) => client.get(url.clone()).bearer_auth(token.trim()),
-                None => client.get(url.clone()),
-            };
+            let mut request = client.request(method.clone(), url.clone());
+            if let Some(token) = token.as_ref().filter(|_| url.origin() == hub) {
+                request = request.bearer_auth(token.trim());
+            }
             let response = unless_stalled(request.send()).await?;
             if described.is_none() && response.headers().contains_key("x-repo-commit") {
                 described = Some(response.headers().clone());
