@@ -95,7 +95,8 @@ async fn the_guardrail_stops_a_failing_arm_for_good(store: Store) {
             None => Agent::answer(&call),
         }
     });
-    let config = split(&serve_agent(&["text"], chokes_on_data).await, 1, 1);
+    let agent = serve_agent(&["text"], chokes_on_data).await;
+    let config = split(&agent, 1, 1);
     let proxy = store.proxy(&config).await;
     assert!(proxy.arms(120).await.contains(&"native".into()));
     proxy.logged("arm stopped").await;
@@ -106,4 +107,13 @@ async fn the_guardrail_stops_a_failing_arm_for_good(store: Store) {
     }
     let report = restarted.report().await;
     assert_has(report["arms"][1]["stopped"].as_str().unwrap(), "100.0% against the control's 0.0%");
+
+    // Its phase keeps the stop after new weights, after a resume, and after the experiment has gone.
+    let ended = format!("experiments/x?phase={}", report["phase"].as_str().unwrap());
+    drop(proxy);
+    restarted.reconfigure(&store.config(&split(&agent, 9, 1))).await;
+    restarted.command(&["experiment", "resume", "x"]).await;
+    assert_eq!(restarted.api(&ended).await["arms"][1]["stopped"], report["arms"][1]["stopped"]);
+    restarted.reconfigure(&store.config(&agent.config(""))).await;
+    assert_has(&restarted.report().await["warnings"].to_string(), "Arm native is stopped");
 }

@@ -28,9 +28,16 @@ fn the_demo_shows_native_and_transcoded_parts_and_downloads_no_caption_model() {
     let (code, printed, _) = outcome(demo.env("HF_HUB_CACHE", hub.path()).env("PATH", ""));
     assert_eq!(code, 0);
     let swapped = guests::label("live", &guests::bundled("text-bottleneck"));
-    for expected in
-        ["heard 4.4 s", "saw 640×300", SPOKEN, &swapped, "models pull image", "Too early to say"]
-    {
+    for expected in [
+        "heard 4.4 s",
+        "saw 640×300",
+        SPOKEN,
+        &swapped,
+        "models pull image",
+        "Too early to say",
+        "ramped at 50%",
+        "promoted arm native",
+    ] {
         assert_has(&printed, expected);
     }
     assert_eq!(std::fs::read_dir(&hub).unwrap().count(), 1);

@@ -5,7 +5,8 @@ use crate::support::*;
 
 on_both_stores!(
     decisions_describe_parts_and_hold_no_content,
-    retention_spares_a_running_experiment
+    retention_spares_a_running_experiment,
+    a_running_experiments_decisions_can_expire_while_its_figures_stay
 );
 
 async fn decisions_describe_parts_and_hold_no_content(store: Store) {
@@ -53,6 +54,23 @@ async fn retention_spares_a_running_experiment(store: Store) {
     })
     .await;
     assert!(!kept("a").await);
+    let left = "SELECT (SELECT COUNT(*) FROM totals) + (SELECT COUNT(*) FROM feedback) + (SELECT COUNT(*) FROM outcomes)";
+    assert_eq!(
+        sqlx::query_scalar::<_, i64>(left).fetch_one(&mut store.connect().await).await.unwrap(),
+        0
+    );
+}
+
+async fn a_running_experiments_decisions_can_expire_while_its_figures_stay(store: Store) {
+    let config = format!("store.retention = '1s'\n{}", split(&Agent::text_only().await, 1, 1));
+    let proxy = store.proxy(&config).await;
+    proxy.as_unit("u").await;
+    proxy.last_decision().await;
+    proxy.reconfigure(&store.config(&format!("{config}\nkeep_decisions = false"))).await;
+    until("the decision expires", async || proxy.api("decisions").await["decisions"] == json!([]))
+        .await;
+    proxy.feedback(json!({ "unit": "u", "metric": "solved", "value": 1 })).await;
+    assert_eq!(total(&proxy.report().await, "/metrics/solved/n"), 1);
 }
 
 #[tokio::test]

@@ -17,6 +17,7 @@ on_both_stores!(
     a_task_keeps_its_owner_and_its_member,
     a_0_1_caller_keeps_its_names,
     a_new_decision_is_listed_before_the_old_ones,
+    an_old_decision_is_found_by_its_ids_and_its_caller,
     a_rollback_unwinds_the_releases_pushes,
 );
 
@@ -217,6 +218,24 @@ async fn a_0_1_caller_keeps_its_names(store: Store) {
     assert_eq!([&task["id"], &task["sessionId"]], [&old["id"], &old["sessionId"]], "{reply:?}");
     let [("studio", params)] = &reached[..] else { panic!("{reached:?}") };
     assert_eq!(params["message"]["taskId"], old["task_id"]);
+}
+
+async fn an_old_decision_is_found_by_its_ids_and_its_caller(store: Store) {
+    let upgraded = Upgraded::on(&store).await;
+    let old = items(&upgraded.said["api"]["decisions?limit=1000"]["decisions"]);
+    let search = async |filter: &str, value: &Value| {
+        let path = format!("decisions?limit=1000&{filter}={}", value.as_str().unwrap());
+        items(&upgraded.proxy.api(&path).await["decisions"]).len()
+    };
+    let last = old.iter().find(|it| it["arm"].is_string() && it["task_id"].is_string()).unwrap();
+    for (filter, field) in
+        [("id", "task_id"), ("id", "context_id"), ("caller", "caller"), ("arm", "arm")]
+    {
+        let expected = old.iter().filter(|it| it[field] == last[field]).count();
+        assert_eq!(search(filter, &last[field]).await, expected, "{field}");
+    }
+    let with_unit = items(&upgraded.said["conversations"]).iter().find(|it| it["unit"].is_string());
+    assert_ne!(search("id", &with_unit.unwrap()["unit"]).await, 0);
 }
 
 async fn a_new_decision_is_listed_before_the_old_ones(store: Store) {

@@ -47,6 +47,12 @@ async fn two_replicas_give_one_report_that_names_the_winner(store: Store) {
     }
     let printed = replicas[1].command(&["experiment", "report", "x", "--json"]).await.1;
     assert_eq!(printed.parse::<Value>().unwrap()["winner"], "native");
+
+    replicas[0].reconfigure(&store.config(&config.replacen("weight = 1", "weight = 0", 1))).await;
+    replicas[0].as_unit(1).await;
+    let after = replicas[0].report().await;
+    assert_eq!((&after["verdict"], &after["phase"]), (&report["verdict"], &report["phase"]));
+    assert_has(after["note"].as_str().unwrap(), "compares nothing");
 }
 
 async fn a_task_that_fails_later_counts_as_an_error(store: Store) {

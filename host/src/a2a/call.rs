@@ -21,6 +21,8 @@ pub struct Call {
     pub params: Bytes,
     /// Present exactly for the two methods that send a message.
     pub message: Option<std::sync::Arc<Message>>,
+    /// As JSON.
+    pub message_id: Option<Bytes>,
     pub ids: Ids,
     /// Other tasks that it mentions.
     pub references: Vec<String>,
@@ -107,6 +109,7 @@ impl Call {
             body,
             params: params.json.unwrap_or(Bytes::from_static(b"{}")),
             message: params.has_message.then(|| params.message.into()),
+            message_id: params.message_id,
             ids,
             references: params.references,
             dialect: params.dialect,

@@ -19,6 +19,8 @@ pub(super) struct Params {
     pub json: Option<Bytes>,
     pub message: Message,
     pub has_message: bool,
+    /// As it was written. Nothing is routed by it, so it may be anything.
+    pub message_id: Option<Bytes>,
     pub has_webhook: bool,
     pub dialect: Option<Dialect>,
     pub references: Vec<String>,
@@ -102,7 +104,15 @@ impl Params {
                         let problem = "`content` belongs to 0.3 over REST or gRPC; write `parts`";
                         return Err(Invalid::Params(problem.into()));
                     }
-                    _ => scanner.skip()?,
+                    _ => {
+                        let key = scanner.since(field.start);
+                        match key.starts_with(br#""messageId""#)
+                            || key.starts_with(br#""message_id""#)
+                        {
+                            true => self.message_id = Some(scanner.value()?),
+                            false => scanner.skip()?,
+                        }
+                    }
                 }
                 Ok(())
             },

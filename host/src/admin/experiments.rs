@@ -1,4 +1,4 @@
-//! Experiments' reports, and stopping and resuming them.
+//! Experiments' reports.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,16 +10,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{Answer, Problem, Query};
-use crate::experiment::Design;
 use crate::experiment::report::Report;
-use crate::gateway::{Gateway, STOP_POLL};
-use crate::store::{self, ShadowReport};
+use crate::experiment::rollout::{self, Progress};
+use crate::experiment::{Design, Running};
+use crate::gateway::{Gateway, Reading};
+use crate::store::{self, Phase, ShadowReport};
 
 /// One phase's report, with what surrounds it.
 #[derive(Serialize, Deserialize)]
 pub struct Experiment {
     #[serde(flatten)]
     pub report: Report,
+    /// Why it is not of the running phase, if none was asked for.
+    pub note: Option<String>,
+    pub rollout: Option<Progress>,
     /// Newest first.
     pub phases: Vec<PhaseSummary>,
     pub shadows: Vec<ShadowReport>,
@@ -35,21 +39,73 @@ pub struct PhaseSummary {
     pub arms: Vec<crate::experiment::Arm>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Selection {
     phase: Option<String>,
+    by: Option<String>,
+}
+
+/// An experiment's phases, with totals that count all that has been recorded.
+pub(super) struct Phases {
+    reading: Arc<Reading>,
+    running: Option<Arc<Running>>,
+    stored: Vec<Phase>,
+    /// The running one, and then the newest first. There is at least one.
+    pub designs: Vec<Design>,
+}
+
+impl Phases {
+    pub async fn read(gateway: &Gateway, name: &str) -> Result<Self, Problem> {
+        let store = &gateway.store;
+        let read = async {
+            store.database.count_changes().await?;
+            Ok::<_, store::Error>((store.phases().await?, gateway.read_experiments().await?))
+        };
+        let (mut stored, reading) = read.await.map_err(|error| {
+            let lost = store.committer.lost();
+            Problem(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("{error}; this replica has left {lost} requests unrecorded"),
+            )
+        })?;
+        stored.retain(|phase| phase.design.name == name);
+        let running = gateway.snapshot().designs.get(name).map(|it| reading.running(it));
+        let now = running.as_ref().map(|it| &*it.design);
+        let earlier = stored
+            .iter()
+            .map(|it| &it.design)
+            .filter(|it| now.is_none_or(|now| now.phase != it.phase));
+        let designs = Vec::from_iter(now.into_iter().chain(earlier).cloned());
+        if designs.is_empty() {
+            Err(unknown(name))
+        } else {
+            Ok(Self { reading, running, stored, designs })
+        }
+    }
+
+    pub fn named(&self, phase: &str) -> Result<&Design, Problem> {
+        self.designs.iter().find(|design| design.phase == phase).ok_or_else(|| {
+            Problem(
+                StatusCode::NOT_FOUND,
+                format!("experiment {} has no phase {phase:?}", self.designs[0].name),
+            )
+        })
+    }
+
+    fn if_running(&self, design: &Design) -> Option<&Running> {
+        self.running.as_deref().filter(|it| it.design.phase == design.phase)
+    }
 }
 
 /// Those that are configured, and those that only the store still knows.
 pub async fn list(State(gateway): State<Arc<Gateway>>) -> Answer<Value> {
     let (snapshot, phases) = (gateway.snapshot(), gateway.store.phases().await?);
-    let stops = gateway.stops.read(&gateway.store).await?;
+    let reading = gateway.read_experiments().await?;
     let names: BTreeSet<&String> =
         snapshot.designs.keys().chain(phases.iter().map(|it| &it.design.name)).collect();
     let describe = |name: &String| {
-        let running = snapshot.designs.get(name);
-        let stopped = stops.get(name).and_then(|stops| stops.whole.as_ref());
-        json!({ "name": name, "running": running.is_some(), "phase": running.map(|it| &it.phase), "stopped": stopped })
+        let phase = snapshot.designs.get(name).map(|it| reading.running(it).design.phase.clone());
+        json!({ "name": name, "running": phase.is_some(), "phase": phase, "stopped": reading.history(name).stops.whole })
     };
     Ok(Json(json!({ "experiments": names.into_iter().map(describe).collect::<Value>() })))
 }
@@ -59,78 +115,63 @@ pub async fn report(
     Path(name): Path<String>,
     Query(wanted): Query<Selection>,
 ) -> Answer<Experiment> {
-    let (store, running) = (&gateway.store, gateway.snapshot().designs.get(&name).cloned());
-    let stored = store.phases().await.map_err(|error| {
-        let lost = store.committer.lost();
-        Problem(
-            StatusCode::SERVICE_UNAVAILABLE,
-            format!("{error}; this replica has left {lost} requests unrecorded"),
-        )
-    })?;
-    let of_name = || stored.iter().filter(|phase| phase.design.name == name);
-    let earlier = of_name()
-        .map(|phase| &phase.design)
-        .filter(|it| running.as_ref().is_none_or(|now| now.phase != it.phase));
-    let designs: Vec<&Design> = running.as_deref().into_iter().chain(earlier).collect();
+    let (store, phases) = (&gateway.store, Phases::read(&gateway, &name).await?);
+    let (latest, history) = (&phases.designs[0], phases.reading.history(&name));
     let design = match &wanted.phase {
-        _ if designs.is_empty() => return Err(unknown(&name)),
-        None => designs[0],
-        Some(phase) => designs.iter().find(|design| design.phase == *phase).ok_or_else(|| {
-            Problem(StatusCode::NOT_FOUND, format!("experiment {name} has no phase {phase:?}"))
-        })?,
+        Some(phase) => phases.named(phase)?,
+        None => phases.designs.iter().find(|design| design.compares()).unwrap_or(latest),
     };
+    let note = (wanted.phase.is_none() && design.phase != latest.phase).then(|| {
+        format!(
+            "The latest phase, {}, compares nothing, so this is the last one that does.",
+            latest.phase
+        )
+    });
 
-    let is_current =
-        |design: &Design| running.as_ref().is_some_and(|now| now.phase == design.phase);
-    let stops = gateway.stops.read(store).await?.get(&name).filter(|_| is_current(design)).cloned();
-    let (tally, unrecorded) = (store.tally(design).await?, store.unrecorded(design, &stored));
-    let report =
-        tokio::task::block_in_place(|| tally.report(&stops.unwrap_or_default(), unrecorded));
-    let phases = designs.iter().map(|design| PhaseSummary {
+    let totals = store.totals(design).await?;
+    let rollout = match phases.running.as_deref() {
+        Some(running) if running.design.phase == design.phase => {
+            rollout::progress(running, history, &totals, store::now() / 1000)
+        }
+        Some(running) => rollout::progress(
+            running,
+            history,
+            &store.totals(&running.design).await?,
+            store::now() / 1000,
+        ),
+        None => None,
+    };
+    let stops = phases
+        .if_running(design)
+        .map_or_else(|| history.stops_in(design, totals.last_at), |it| it.stops.clone());
+    let mut report =
+        store.report(design, totals, &stops, store.unrecorded(design, &phases.stored)).await?;
+    if let Some(by) = &wanted.by {
+        let keys = Vec::from_iter(design.segments.iter().map(ToString::to_string));
+        let key = keys.iter().find(|key| key.eq_ignore_ascii_case(by)).ok_or_else(|| {
+            Problem(
+                StatusCode::NOT_FOUND,
+                format!("{by:?} is not among this phase's `segments`, which are {keys:?}"),
+            )
+        })?;
+        report.segments.retain(|segment| segment.by == *key);
+    }
+
+    let summaries = phases.designs.iter().map(|design| PhaseSummary {
         phase: design.phase.clone(),
-        current: is_current(design),
-        started_at_ms: of_name()
+        current: phases.if_running(design).is_some(),
+        started_at_ms: phases
+            .stored
+            .iter()
             .find(|it| it.design.phase == design.phase)
             .map(|it| it.started / 1000),
         arms: design.arms.clone(),
     });
     let mut shadows = store.shadow_reports().await?;
     shadows.retain(|shadow| design.agents.contains(&shadow.agent));
-    Ok(Json(Experiment { report, phases: phases.collect(), shadows }))
+    Ok(Json(Experiment { report, note, rollout, phases: summaries.collect(), shadows }))
 }
 
-pub async fn stop(State(gateway): State<Arc<Gateway>>, Path(name): Path<String>) -> Answer<Value> {
-    let stop = gateway.store.database.stop(&name, None, "an operator stopped it");
-    switch(&gateway, &name, stop, true).await
-}
-
-pub async fn resume(
-    State(gateway): State<Arc<Gateway>>,
-    Path(name): Path<String>,
-) -> Answer<Value> {
-    switch(&gateway, &name, gateway.store.database.resume(&name), false).await
-}
-
-async fn switch(
-    gateway: &Gateway,
-    name: &str,
-    change: impl Future<Output = Result<(), store::Error>>,
-    stopped: bool,
-) -> Answer<Value> {
-    let design = gateway.snapshot().designs.get(name).cloned().ok_or_else(|| unknown(name))?;
-    change.await.map_err(|error| {
-        Problem(
-            StatusCode::SERVICE_UNAVAILABLE,
-            format!("{error}; weights in the configuration apply without it"),
-        )
-    })?;
-    gateway.stops.read(&gateway.store).await?;
-    tracing::info!(experiment = name, stopped, "experiment switched by an operator");
-    // Long enough for every replica to have followed by the time the operator is told.
-    tokio::time::sleep(STOP_POLL * 2).await;
-    Ok(Json(json!({ "name": name, "stopped": stopped, "control": design.arms[0].name })))
-}
-
-fn unknown(name: &str) -> Problem {
+pub(super) fn unknown(name: &str) -> Problem {
     Problem(StatusCode::NOT_FOUND, format!("there is no experiment named {name:?}"))
 }

@@ -5,11 +5,13 @@ mod api;
 mod dashboard;
 mod decisions;
 mod experiments;
+mod export;
 mod metrics;
 mod probes;
 mod releases;
 mod state;
 mod status;
+mod steering;
 
 use std::sync::Arc;
 
@@ -21,7 +23,9 @@ use tokio_util::sync::CancellationToken;
 use crate::gateway::Gateway;
 use api::Problem;
 
+pub use decisions::DecisionFilter;
 pub use experiments::Experiment;
+pub use export::Format as ExportFormat;
 
 /// Readiness fails once `draining` is cancelled.
 pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
@@ -41,12 +45,14 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .route("/api/v1/agents/{name}", get(status::agent))
         .route("/api/v1/probes", get(probes::list))
         .route("/api/v1/probes/{name}", put(probes::save))
-        .route("/api/v1/decisions", get(decisions::recent))
+        .route("/api/v1/decisions", get(decisions::search))
         .route("/api/v1/shadows", get(decisions::shadows))
         .route("/api/v1/experiments", get(experiments::list))
         .route("/api/v1/experiments/{name}", get(experiments::report))
-        .route("/api/v1/experiments/{name}/stop", post(experiments::stop))
-        .route("/api/v1/experiments/{name}/resume", post(experiments::resume))
+        .route("/api/v1/experiments/{name}/stop", post(steering::stop))
+        .route("/api/v1/experiments/{name}/resume", post(steering::resume))
+        .route("/api/v1/experiments/{name}/promote", post(steering::promote))
+        .route("/api/v1/experiments/{name}/export", get(export::export))
         .route("/metrics", get(metrics::scrape))
         .fallback(async || Problem(StatusCode::NOT_FOUND, "nothing is served at this path".into()))
         .layer(middleware::from_fn_with_state(gateway.clone(), access::guard))

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 
 use crate::client;
@@ -38,6 +38,16 @@ impl Admin {
         path: &[&str],
         finish: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Value> {
+        json(self.open(method, path, finish).await?).await
+    }
+
+    /// As [`Self::call`], for a body that is read as it comes.
+    pub async fn open(
+        &self,
+        method: Method,
+        path: &[&str],
+        finish: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response> {
         let mut url = self.url.under("api/v1");
         url.path_segments_mut().expect("an http URL has a path").extend(path);
         let mut request = finish(outbound::client().build()?.request(method, url));
@@ -48,12 +58,10 @@ impl Admin {
         let response =
             response.context("is `modalgate serve` running? --admin gives its address")?;
         let status = response.status();
-        let body: Value = response
-            .json()
-            .await
-            .with_context(|| format!("HTTP {status}: that is not modalgate's admin API"))?;
-        match body["error"].as_str() {
-            _ if status.is_success() => Ok(body),
+        if status.is_success() {
+            return Ok(response);
+        }
+        match json(response).await?["error"].as_str() {
             _ if status == 401 => bail!("the admin API wants its token; set {TOKEN_VARIABLE}"),
             Some(error) => bail!("{error}"),
             None => {
@@ -61,4 +69,12 @@ impl Admin {
             }
         }
     }
+}
+
+async fn json(response: Response) -> Result<Value> {
+    let status = response.status();
+    response
+        .json()
+        .await
+        .with_context(|| format!("HTTP {status}: that is not modalgate's admin API"))
 }

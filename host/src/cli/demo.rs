@@ -9,13 +9,14 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::admin::Admin;
-use super::experiment;
 use super::host::Host;
 use super::output::{say, table};
+use super::report;
 use super::serve::Addresses;
 use crate::client::{self, Client};
 use crate::config::{HttpUrl, Source};
 use crate::demo::{self, DemoFolder, Sent};
+use crate::experiment::rollout::{Progress, State};
 use crate::telemetry::log;
 
 #[derive(Args)]
@@ -61,6 +62,7 @@ pub async fn run(options: Options) -> Result<()> {
         }
         tour.run_experiment(options.calls).await?;
         tour.show_learning(options.calls.saturating_mul(4)).await?;
+        tour.show_rollout().await?;
         if !options.exit {
             say("\nThe proxy stays up until Ctrl-C.");
             std::future::pending::<()>().await;
@@ -197,7 +199,7 @@ impl Tour {
         progress.finish_and_clear();
         if !report.is_null() {
             say("");
-            experiment::print_report(&report)?;
+            report::print(&report, false)?;
         }
         Ok(())
     }
@@ -236,6 +238,30 @@ impl Tour {
         });
         say(table(&["ARM", "CALLS SENT NATIVELY", "LETTERS SENT NATIVELY", "CORRECT"], rows));
         Ok(())
+    }
+
+    /// It only sends calls and feedback, and watches.
+    async fn show_rollout(&self) -> Result<()> {
+        say(
+            "\n6. A rollout. `hotline` gets transcripts today. Native routing gets a growing share of its calls,",
+        );
+        say(
+            "   and all of them once it is more often right and fails no more. Nobody touches it:\n",
+        );
+        let (mut caller, started) = (demo::Caller::new(url(&self.proxy)?)?, Instant::now());
+        loop {
+            for _ in 0..20 {
+                caller.call_hotline().await?;
+            }
+            let mut answer = self.api.get(&["experiments", demo::ROLLOUT]).await?;
+            let progress: Progress = serde_json::from_value(answer["rollout"].take())?;
+            if !matches!(progress.state, State::Ramping | State::Measuring)
+                || started.elapsed().as_secs() > 120
+            {
+                say(report::describe_rollout(&progress));
+                return Ok(());
+            }
+        }
     }
 
     fn hints(&self, folder: &Path) {

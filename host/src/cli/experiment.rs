@@ -1,18 +1,16 @@
 //! `modalgate experiment`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::io::{ErrorKind, Write};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::admin::Admin;
-use super::output::{say, say_json, table};
-use crate::admin::Experiment;
-use crate::experiment::metric;
-use crate::experiment::report::{ArmReport, Report, figure};
+use super::output::{say, say_json};
+use super::report::{self, describe_shadow};
+use crate::admin::ExportFormat;
 use crate::store::ShadowReport;
 
 #[derive(Args)]
@@ -34,10 +32,29 @@ enum Command {
         /// An earlier phase [default: the current one]
         #[arg(long)]
         phase: Option<String>,
+        /// Also print the results for each value of this segment, such as modality
+        #[arg(long, value_name = "SEGMENT")]
+        by: Option<String>,
+    },
+    /// Write a row for each unit to standard output
+    Export {
+        name: String,
+        #[arg(long, value_enum, default_value_t)]
+        format: ExportFormat,
+        /// One phase [default: all]
+        #[arg(long)]
+        phase: Option<String>,
+    },
+    /// Give one arm all traffic, on every replica
+    Promote {
+        name: String,
+        /// [default: the winner, or else the only arm but the control]
+        #[arg(long)]
+        arm: Option<String>,
     },
     /// Send everyone to the control, on every replica
     Stop { name: String },
-    /// Lift a stop, also one that the guardrail made
+    /// Lift every stop and a promotion, and start a rollout again
     Resume { name: String },
     /// Print where shadow policies disagree with live ones
     Shadows,
@@ -45,9 +62,21 @@ enum Command {
 
 pub async fn run(Options { command, admin, json }: Options) -> Result<()> {
     let answer = match &command {
-        Command::Report { name, phase } => {
+        Command::Export { name, format, phase } => {
+            return export(&admin, name, *format, phase).await;
+        }
+        Command::Promote { name, arm } => {
             admin
-                .call(Method::GET, &["experiments", name], |it| it.query(&[("phase", phase)]))
+                .call(Method::POST, &["experiments", name, "promote"], |it| {
+                    it.query(&[("arm", arm)])
+                })
+                .await
+        }
+        Command::Report { name, phase, by } => {
+            admin
+                .call(Method::GET, &["experiments", name], |it| {
+                    it.query(&[("phase", phase), ("by", by)])
+                })
                 .await
         }
         Command::Stop { name } => {
@@ -60,14 +89,23 @@ pub async fn run(Options { command, admin, json }: Options) -> Result<()> {
     }?;
     match command {
         _ if json => say_json(&answer),
-        Command::Report { .. } => print_report(&answer)?,
+        Command::Report { by, .. } => report::print(&answer, by.is_some())?,
+        Command::Export { .. } => {}
+        Command::Promote { name, .. } => {
+            say(format!(
+                "In {name}, everyone goes to arm {}.",
+                answer["promoted"].as_str().unwrap_or_default()
+            ));
+        }
         Command::Stop { name } => {
             say(format!(
                 "{name} is stopped: everyone goes to arm {}.",
                 answer["control"].as_str().unwrap_or_default()
             ));
         }
-        Command::Resume { name } => say(format!("{name} is running: traffic follows its weights.")),
+        Command::Resume { name } => {
+            say(format!("{name} is running: traffic follows its weights or its rollout."))
+        }
         Command::Shadows => {
             match Vec::<ShadowReport>::deserialize(&answer["shadows"])?.as_slice() {
                 [] => {
@@ -80,98 +118,21 @@ pub async fn run(Options { command, admin, json }: Options) -> Result<()> {
     Ok(())
 }
 
-pub fn print_report(answer: &Value) -> Result<()> {
-    let Experiment { report, phases, shadows } = Experiment::deserialize(answer)?;
-    say(format!("{}, phase {}, on {}\n", report.name, report.phase, report.agents.join(", ")));
-    let header: Vec<&str> =
-        [""].into_iter().chain(report.arms.iter().map(|arm| arm.name.as_str())).collect();
-    say(table(&header, rows(&report)));
-    for phase in phases.iter().filter(|phase| phase.phase != report.phase) {
-        let arms: Vec<String> = phase
-            .arms
-            .iter()
-            .map(|it| format!("{} {} × {}", it.name, it.policy, it.weight))
-            .collect();
-        say(format!("\nAlso --phase {}: {}", phase.phase, arms.join("; ")));
-    }
-    shadows.iter().for_each(|shadow| say(format!("\n{}", describe_shadow(shadow))));
-    report.warnings.iter().for_each(|warning| say(format!("\nWarning: {warning}")));
-    say(format!("\n{}", report.verdict));
-    Ok(())
-}
-
-/// A row for each measure, and a column for each arm.
-fn rows(report: &Report) -> Vec<Vec<String>> {
-    let mut rows = Vec::new();
-    let mut row = |name: &str, cell: &dyn Fn(&ArmReport) -> Option<String>| {
-        let cells: Vec<Option<String>> = report.arms.iter().map(cell).collect();
-        if cells.iter().any(Option::is_some) {
-            rows.push(
-                [name.to_owned()]
-                    .into_iter()
-                    .chain(cells.into_iter().map(|it| it.unwrap_or("-".into())))
-                    .collect(),
-            );
+async fn export(
+    admin: &Admin,
+    name: &str,
+    format: ExportFormat,
+    phase: &Option<String>,
+) -> Result<()> {
+    let query =
+        |it: reqwest::RequestBuilder| it.query(&[("format", format)]).query(&[("phase", phase)]);
+    let mut response = admin.open(Method::GET, &["experiments", name, "export"], query).await?;
+    while let Some(chunk) = response.chunk().await.context("the export was cut short")? {
+        match std::io::stdout().write_all(&chunk) {
+            // A reader that has left, such as `head`, is no error.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
+            written => written.context("cannot write the export")?,
         }
-    };
-    let counts = |counts: &BTreeMap<String, u64>| {
-        let listed: Vec<String> =
-            counts.iter().map(|(what, count)| format!("{count} {what}")).collect();
-        (!listed.is_empty()).then(|| listed.join(", "))
-    };
-    let if_any = |count: u64| (count > 0).then(|| count.to_string());
-
-    row("policy", &|arm| Some(arm.policy.clone()));
-    row("weight", &|arm| {
-        Some(format!("{}{}", arm.weight, if arm.stopped.is_some() { " (stopped)" } else { "" }))
-    });
-    row("units", &|arm| Some(arm.units.to_string()));
-    row("requests", &|arm| Some(arm.requests.to_string()));
-    row("errors", &|arm| Some(arm.errors.to_string()));
-    row("abandoned", &|arm| if_any(arm.abandoned));
-    row("fallbacks", &|arm| if_any(arm.fallbacks));
-    row("tasks", &|arm| counts(&arm.states));
-    row("latency p50 / p95", &|arm| {
-        arm.latency.as_ref().map(|it| format!("{} / {} ms", figure(it.p50_ms), figure(it.p95_ms)))
-    });
-    row("of it transcoding", &|arm| {
-        arm.latency.as_ref().map(|it| format!("{:.0}%", it.transcoding_share * 100.0))
-    });
-    row("sent to the agent", &|arm| {
-        Some(bytesize::ByteSize(arm.bytes.forwarded as u64).to_string())
-    });
-    for modality in report.arms.iter().flat_map(|arm| arm.profile.keys()).collect::<BTreeSet<_>>() {
-        row(&format!("{modality} parts"), &|arm| arm.profile.get(modality).and_then(counts));
     }
-    let names = report.arms[0].metrics.keys();
-    for name in
-        names.filter(|name| **name == report.metric || !metric::BUILT_IN.contains(&name.as_str()))
-    {
-        row(name, &|arm| {
-            arm.metrics
-                .get(name)
-                .and_then(|it| Some(format!("{} (n = {})", figure(it.mean?), it.n)))
-        });
-        row("  minus the control", &|arm| {
-            report.interval(&arm.name, name).map(|it| {
-                format!("{} ({} to {})", figure(it.difference), figure(it.low), figure(it.high))
-            })
-        });
-    }
-    rows
-}
-
-fn describe_shadow(
-    ShadowReport { agent, live, shadow, agreed, disagreed, skipped, differences }: &ShadowReport,
-) -> String {
-    let skipped =
-        if *skipped > 0 { format!(", and was skipped for {skipped}") } else { String::new() };
-    let mut text = format!(
-        "On {agent}, shadow {shadow} disagreed with {live} on {disagreed} of {} messages{skipped}.",
-        agreed + disagreed
-    );
-    for it in differences {
-        text += &format!("\n  {:>6}  {} (latest: {})", it.messages, it.what, it.latest_request_id);
-    }
-    text
+    Ok(())
 }

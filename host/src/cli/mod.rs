@@ -4,6 +4,7 @@ mod admin;
 mod check;
 mod config;
 mod credentials;
+mod decisions;
 #[cfg(feature = "models")]
 mod demo;
 mod eval;
@@ -14,6 +15,7 @@ mod models;
 mod output;
 mod policy;
 mod probe;
+mod report;
 mod send;
 mod serve;
 mod state;
@@ -54,7 +56,9 @@ enum Command {
     Policy(policy::Command),
     /// Show or clear what policies remember
     State(state::Options),
-    /// Report on, stop or resume an experiment
+    /// Find messages in the decision log
+    Decisions(Box<decisions::Options>),
+    /// Report on, export, stop, resume or promote an experiment
     Experiment(experiment::Options),
     /// Run the same tasks through several policies, and compare the results
     #[command(subcommand)]
@@ -89,6 +93,7 @@ pub fn run() -> ExitCode {
         Command::Probe(options) => block_on(probe::run(*options)),
         Command::Policy(command) => block_on(policy::run(command)),
         Command::State(options) => block_on(state::run(options)),
+        Command::Decisions(options) => block_on(decisions::run(*options)),
         Command::Experiment(options) => block_on(experiment::run(options)),
         Command::Eval(command) => block_on(eval::run(command)),
         #[cfg(feature = "models")]

@@ -1,13 +1,11 @@
 //! The checks that look across tables. They need no policy or network.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::auth::AuthConfig;
 use super::cors::CorsConfig;
-use super::experiment::ExperimentConfig;
 use super::group::{GroupConfig, Order};
 use super::guard::GuardConfig;
 use super::names::{check_name, check_policy};
@@ -15,7 +13,6 @@ use super::root::Config;
 use super::routing::RoutingConfig;
 use super::transcoder;
 use crate::a2a::protocol::Protocol;
-use crate::experiment::metric;
 
 impl Config {
     pub(super) fn check(&self) -> Result<()> {
@@ -122,41 +119,6 @@ impl GroupConfig {
             ensure!(config.agents.contains_key(member), "there is no [agents.{member}]");
             ensure!(!self.agents[..index].contains(member), "agent {member} is listed twice");
         }
-        Ok(())
-    }
-}
-
-impl ExperimentConfig {
-    fn check(&self, config: &Config) -> Result<()> {
-        ensure!(!self.agents.is_empty(), "`agents` is empty");
-        for agent in &self.agents {
-            ensure!(config.serves(agent), "there is no [agents.{agent}] or [groups.{agent}]");
-            let places =
-                config.experiments.values().flat_map(|it| &it.agents).filter(|it| *it == agent);
-            ensure!(
-                places.count() == 1,
-                "agent {agent} is listed twice; it can be in one experiment at most"
-            );
-        }
-        if !metric::BUILT_IN.contains(&self.metric.as_str()) {
-            metric::check_name(&self.metric).map_err(anyhow::Error::msg)?;
-        }
-        ensure!(self.alpha > 0.0 && self.alpha <= 0.5, "`alpha` must be above 0 and at most 0.5");
-        ensure!(self.planned_units > 0, "`planned_units` must be more than zero");
-        ensure!(self.arms.len() >= 2, "it needs at least two arms; the first is the control");
-        let mut names = BTreeSet::new();
-        for arm in &self.arms {
-            let name = &arm.name;
-            check_name(name)?;
-            ensure!(names.insert(name), "two arms are named {name}");
-            ensure!(
-                (0.0..=1e9).contains(&arm.weight),
-                "arm {name}: `weight` must be from 0 to 1e9"
-            );
-            transcoder::check_choices(&arm.transcoders, &config.transcoders)
-                .with_context(|| format!("arm {name}"))?;
-        }
-        ensure!(self.arms.iter().any(|arm| arm.weight > 0.0), "every arm has weight 0");
         Ok(())
     }
 }

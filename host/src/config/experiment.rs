@@ -1,14 +1,16 @@
 //! `[experiments.NAME]`: arms that share the traffic of some agents.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::Deserialize;
 
 use super::names::unpinned;
 use super::policies::Policies;
 use super::routing::{RoutingConfig, Uses, scope};
+use super::secret::Setting;
 use crate::a2a::media::Modality;
-use crate::experiment::metric;
+use crate::experiment::{Hold, Rollout, metric, segment};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,8 +24,47 @@ pub struct ExperimentConfig {
     pub alpha: f64,
     #[serde(default = "default_planned_units")]
     pub planned_units: u64,
-    #[serde(default = "default_guardrail")]
+    #[serde(default = "on")]
     pub guardrail: bool,
+    #[serde(default = "default_segments")]
+    pub segments: Vec<segment::Key>,
+    #[serde(default)]
+    hold: Vec<HoldConfig>,
+    rollout: Option<RolloutConfig>,
+    #[serde(default)]
+    pub(super) promote: bool,
+    /// A URL, which may be a secret.
+    pub webhook: Option<Setting>,
+    /// Whether its decisions outlast `store.retention` while it runs.
+    #[serde(default = "on")]
+    pub keep_decisions: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HoldConfig {
+    metric: String,
+    margin: f64,
+    lower_is_better: Option<bool>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RolloutConfig {
+    steps: Vec<f64>,
+    units: u64,
+    #[serde(with = "humantime_serde")]
+    time: Duration,
+}
+
+impl Default for RolloutConfig {
+    fn default() -> Self {
+        Self { steps: vec![5.0, 25.0, 50.0], units: 200, time: Duration::from_secs(600) }
+    }
+}
+
+fn default_segments() -> Vec<segment::Key> {
+    vec![segment::Key::Modality]
 }
 
 fn default_metric() -> String {
@@ -38,7 +79,7 @@ fn default_planned_units() -> u64 {
     5000
 }
 
-fn default_guardrail() -> bool {
+fn on() -> bool {
     true
 }
 
@@ -53,6 +94,7 @@ pub struct ArmConfig {
     fallback: Option<String>,
     #[serde(default)]
     pub(super) transcoders: BTreeMap<Modality, String>,
+    pub members: Option<Vec<String>>,
 }
 
 fn default_weight() -> f64 {
@@ -63,7 +105,15 @@ impl ArmConfig {
     /// Without `settings`, it has those that the agent gives the same policy.
     pub fn of_policy(name: String, policy: String, settings: Option<toml::Table>) -> Self {
         let (weight, policy) = (default_weight(), Some(policy));
-        Self { name, weight, policy, settings, fallback: None, transcoders: BTreeMap::new() }
+        Self {
+            name,
+            weight,
+            policy,
+            settings,
+            fallback: None,
+            transcoders: BTreeMap::new(),
+            members: None,
+        }
     }
 
     /// An agent's or a group's routing as it is in this arm. Settings and a fallback are chosen for one
@@ -118,7 +168,27 @@ impl ExperimentConfig {
             alpha: default_alpha(),
             planned_units: default_planned_units(),
             guardrail: false,
+            segments: Vec::new(),
+            hold: Vec::new(),
+            rollout: None,
+            promote: false,
+            webhook: None,
+            keep_decisions: true,
         }
+    }
+
+    pub fn hold(&self) -> Vec<Hold> {
+        let hold = |HoldConfig { metric, margin, lower_is_better }: HoldConfig| {
+            let lower_is_better =
+                lower_is_better.unwrap_or(metric::BUILT_IN.contains(&metric.as_str()));
+            Hold { metric, margin, lower_is_better }
+        };
+        self.hold.iter().cloned().map(hold).collect()
+    }
+
+    pub fn rollout(&self) -> Option<Rollout> {
+        let RolloutConfig { steps, units, time } = self.rollout.clone()?;
+        Some(Rollout { steps, units, time, promote: self.promote })
     }
 
     pub fn lower_is_better(&self) -> bool {

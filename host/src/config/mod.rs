@@ -3,6 +3,7 @@
 mod agent;
 mod auth;
 mod check;
+mod check_experiment;
 mod cors;
 mod experiment;
 mod group;

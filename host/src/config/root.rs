@@ -131,6 +131,7 @@ impl Config {
             .chain(of_transcoders)
             .chain(self.services.values().flat_map(ServiceConfig::secrets))
             .chain(&self.embedder.token)
+            .chain(self.experiments.values().filter_map(|it| it.webhook.as_ref()?.secret()))
     }
 
     /// The files that secrets and certificates were read from, to be watched for rotation.

@@ -55,6 +55,11 @@ impl Caller {
         self.send("inbox", part, urgent).await
     }
 
+    pub async fn call_hotline(&mut self) -> Result<()> {
+        let urgent = self.random.bool();
+        self.send("hotline", speech(if urgent { 0.0 } else { -15.0 }), urgent).await.map(drop)
+    }
+
     async fn send(&self, agent: &str, part: Value, urgent: bool) -> Result<Sent> {
         let agent = self
             .proxy

@@ -18,6 +18,7 @@ use crate::transcode::Transcoders;
 pub use caller::{Caller, Sent};
 
 pub const EXPERIMENT: &str = "native-vs-text";
+pub const ROLLOUT: &str = "go-native";
 
 /// The demo's folder, which is removed when the demo ends.
 pub struct DemoFolder(TempDir);

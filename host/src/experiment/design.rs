@@ -1,9 +1,13 @@
 //! One phase of an experiment, and how it assigns units to arms.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use super::segment;
+use super::stats::{Interval, Moments};
 
 /// Kept in the store as JSON, so that a phase can be reported after its configuration is gone.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -19,6 +23,45 @@ pub struct Design {
     pub alpha: f64,
     pub planned_units: u64,
     pub guardrail: bool,
+    /// A hash like the phase's, but for the weights. A rollout and a promotion hold for one.
+    #[serde(default)]
+    pub versions: String,
+    #[serde(default)]
+    pub segments: Vec<segment::Key>,
+    #[serde(default)]
+    pub hold: Vec<Hold>,
+    pub rollout: Option<Rollout>,
+}
+
+/// A metric that may not get worse by more than a margin.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hold {
+    pub metric: String,
+    pub margin: f64,
+    pub lower_is_better: bool,
+}
+
+/// A metric that arms are judged by.
+#[derive(Clone, Copy)]
+pub struct Goal<'a> {
+    pub metric: &'a str,
+    pub lower_is_better: bool,
+}
+
+impl Hold {
+    pub fn goal(&self) -> Goal<'_> {
+        Goal { metric: &self.metric, lower_is_better: self.lower_is_better }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Rollout {
+    /// Rising percentages. There is at least one.
+    pub steps: Vec<f64>,
+    /// What each step must have had.
+    pub units: u64,
+    pub time: Duration,
+    pub promote: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -27,6 +70,8 @@ pub struct Arm {
     pub weight: f64,
     /// `NAME@DIGEST`; several, if the arm inherits different ones from its agents.
     pub policy: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub members: Option<Vec<String>>,
 }
 
 /// Why an experiment, or some of its arms, are stopped.
@@ -46,6 +91,8 @@ pub enum Enrolment {
     /// A stop sent it to the control. It is not measured, or the control would gain units that
     /// chance did not give it.
     Diverted,
+    /// Its conversation is with a member of a group that this phase did not choose, so it is not measured.
+    CarriedOver,
 }
 
 impl Enrolment {
@@ -54,11 +101,16 @@ impl Enrolment {
             Self::Full => "full",
             Self::Partial => "partial",
             Self::Diverted => "diverted",
+            Self::CarriedOver => "carried-over",
         }
     }
 
+    pub fn is_measured(self) -> bool {
+        matches!(self, Self::Full | Self::Partial)
+    }
+
     pub fn named(name: &str) -> Self {
-        [Self::Full, Self::Partial]
+        [Self::Full, Self::Partial, Self::CarriedOver]
             .into_iter()
             .find(|it| it.name() == name)
             .unwrap_or(Self::Diverted)
@@ -105,8 +157,52 @@ impl Design {
         self.arms.iter().enumerate().skip(1).filter(|(_, arm)| arm.weight > 0.0)
     }
 
-    /// The error rate of each comparison, so that all of them together stay within `alpha`.
-    pub(super) fn alpha_each(&self) -> f64 {
-        self.alpha / self.challengers().count().max(1) as f64
+    pub fn compares(&self) -> bool {
+        self.arms[0].weight > 0.0 && self.challengers().next().is_some()
+    }
+
+    /// The index of the arm in which a request is measured, if it is.
+    pub fn measured_arm(&self, enrolment: Enrolment, arm: &str) -> Option<usize> {
+        self.arms.iter().position(|it| it.name == arm).filter(|_| enrolment.is_measured())
+    }
+
+    /// The one that decides the verdict.
+    pub fn goal(&self) -> Goal<'_> {
+        Goal { metric: &self.metric, lower_is_better: self.lower_is_better }
+    }
+
+    /// That, and those to hold.
+    pub fn goals(&self) -> impl Iterator<Item = Goal<'_>> {
+        [self.goal()].into_iter().chain(self.hold.iter().map(Hold::goal))
+    }
+
+    /// `alpha` is shared among the arms, and among this many sets of such intervals.
+    pub(super) fn plain_interval(
+        &self,
+        control: Moments,
+        arm: Moments,
+        shares: usize,
+    ) -> Option<Interval> {
+        let alpha = self.alpha / (self.challengers().count() * shares).max(1) as f64;
+        Interval::between(control, arm, self.planned_units, alpha)
+    }
+
+    /// With no failure yet, the interval of a metric to hold would have no width, so it has at least
+    /// that of the rule of three.
+    pub(super) fn interval(
+        &self,
+        metric: &str,
+        control: Moments,
+        arm: Moments,
+        shares: usize,
+    ) -> Option<Interval> {
+        let Interval { difference, low, high } = self.plain_interval(control, arm, shares)?;
+        let is_held = self.hold.iter().any(|hold| hold.metric == metric);
+        let least = if is_held { 3.0 / control.n.min(arm.n) as f64 } else { 0.0 };
+        Some(Interval {
+            difference,
+            low: low.min(difference - least),
+            high: high.max(difference + least),
+        })
     }
 }

@@ -1,18 +1,30 @@
-//! Experiments: which arm a unit gets, and what the arms' results allow one to say.
+//! Experiments: which arm a unit gets, what the arms' results allow one to say, and when a rollout moves.
 //!
 //! Pure functions, with no I/O. It depends on no other folder.
 
 mod analysis;
 mod design;
-pub mod guardrail;
+mod guardrail;
+mod history;
+mod latency;
 pub mod metric;
 pub mod report;
+pub mod rollout;
+#[cfg(test)]
+mod rollout_tests;
+pub mod segment;
 mod stats;
-mod tally;
+mod sums;
 #[cfg(test)]
 mod tests;
+mod timeline;
+mod totals;
+mod unit;
 mod verdict;
+mod warnings;
 
-pub use design::{Arm, Design, Enrolment, Stops};
-pub use stats::Moments;
-pub use tally::{Outcome, Request, Tally};
+pub use design::{Arm, Design, Enrolment, Hold, Rollout, Stops};
+pub use history::{Event, History, Running, What};
+pub use timeline::EXACT_TIMELINE_UNITS;
+pub use totals::Totals;
+pub use unit::{Outcome, Request, Unit};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::design::Hold;
 pub use super::stats::Interval;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -13,6 +14,8 @@ pub struct Report {
     pub agents: Vec<String>,
     pub metric: String,
     pub lower_is_better: bool,
+    #[serde(default)]
+    pub hold: Vec<Hold>,
     pub alpha: f64,
     /// Why everyone goes to the control, if they do.
     pub stopped: Option<String>,
@@ -21,6 +24,11 @@ pub struct Report {
     pub warnings: Vec<String>,
     pub arms: Vec<ArmReport>,
     pub comparisons: Vec<Comparison>,
+    #[serde(default)]
+    pub segments: Vec<Segment>,
+    /// Requests in a group's conversations that began before the phase, which are not measured.
+    #[serde(default)]
+    pub carried_over: u64,
     /// Requests that a stop sent to the control, which are not measured.
     pub diverted: u64,
     /// Requests that were routed while the store could not take them.
@@ -31,8 +39,12 @@ pub struct Report {
 pub struct ArmReport {
     pub name: String,
     pub policy: String,
+    pub members: Option<Vec<String>>,
     pub weight: f64,
     pub stopped: Option<String>,
+    /// What the guardrail makes of all its requests in the phase, whether or not it was resumed since.
+    #[serde(skip)]
+    pub breach: Option<String>,
     pub units: u64,
     pub requests: u64,
     pub errors: u64,
@@ -44,6 +56,23 @@ pub struct ArmReport {
     pub bytes: Bytes,
     /// Parts by modality, then by action.
     pub profile: BTreeMap<String, BTreeMap<String, u64>>,
+    pub metrics: BTreeMap<String, Summary>,
+}
+
+/// The units whose first message had this value.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Segment {
+    pub by: String,
+    pub value: String,
+    pub arms: Vec<SegmentArm>,
+    pub comparisons: Vec<Comparison>,
+    pub winner: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SegmentArm {
+    pub name: String,
+    pub units: u64,
     pub metrics: BTreeMap<String, Summary>,
 }
 

@@ -3,33 +3,16 @@
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
-use super::design::Design;
-
 /// With fewer units in either arm, the normal approximation is not to be trusted.
 pub const LEAST_UNITS: u64 = 30;
 
-/// The count, mean and spread of a sample, kept by Welford's method.
+/// The count, mean and spread of a sample.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Moments {
     pub n: u64,
     pub mean: f64,
     /// The sum of squared deviations from the mean.
-    squares: f64,
-}
-
-impl Moments {
-    /// For values from 0 to 1, where the subtraction loses nothing that matters.
-    pub fn from_sums(n: u64, sum: f64, sum_of_squares: f64) -> Self {
-        let mean = sum / n.max(1) as f64;
-        Self { n, mean, squares: (sum_of_squares - sum * mean).max(0.0) }
-    }
-
-    pub fn add(&mut self, value: f64) {
-        self.n += 1;
-        let deviation = value - self.mean;
-        self.mean += deviation / self.n as f64;
-        self.squares += deviation * (value - self.mean);
-    }
+    pub squares: f64,
 }
 
 /// An arm's mean minus the control's, with its bounds.
@@ -42,13 +25,16 @@ pub struct Interval {
 
 impl Interval {
     /// None until both arms have enough units.
-    pub fn between(control: Moments, arm: Moments, design: &Design) -> Option<Self> {
+    pub fn between(control: Moments, arm: Moments, planned: u64, alpha: f64) -> Option<Self> {
         (control.n.min(arm.n) >= LEAST_UNITS).then(|| {
             let (difference, error) = (arm.mean - control.mean, standard_error(control, arm));
-            let half =
-                half_width(error, control.n + arm.n, design.planned_units, design.alpha_each());
+            let half = half_width(error, control.n + arm.n, planned, alpha);
             Self { difference, low: difference - half, high: difference + half }
         })
+    }
+
+    pub fn negated(self) -> Self {
+        Self { difference: -self.difference, low: -self.high, high: -self.low }
     }
 }
 

@@ -1,12 +1,17 @@
 use fastrand::Rng;
 
 use super::report::Report;
-use super::stats::{self, Interval};
+use super::segment::Key;
+use super::stats::{self, Moments};
 use super::*;
 
-fn design(weights: &[f64]) -> Design {
-    let arm =
-        |(name, &weight): (char, &f64)| Arm { name: name.into(), weight, policy: String::new() };
+pub fn design(weights: &[f64]) -> Design {
+    let arm = |(name, &weight): (char, &f64)| Arm {
+        name: name.into(),
+        weight,
+        policy: String::new(),
+        members: None,
+    };
     Design {
         name: "trial".into(),
         phase: String::new(),
@@ -17,7 +22,45 @@ fn design(weights: &[f64]) -> Design {
         alpha: 0.05,
         planned_units: 5000,
         guardrail: true,
+        versions: String::new(),
+        segments: Vec::new(),
+        hold: Vec::new(),
+        rollout: None,
     }
+}
+
+/// Counts a unit with one request, and this feedback.
+pub fn add_unit(
+    totals: &mut Totals,
+    design: &Design,
+    arm: usize,
+    modality: &str,
+    outcome: Outcome,
+    feedback: impl IntoIterator<Item = (String, f64)>,
+) {
+    let segments =
+        design.segments.iter().map(|key| (key.to_string(), modality.to_owned())).collect();
+    let (arm, mut unit) = (design.arms[arm].name.clone(), None);
+    let request = Request {
+        arm,
+        at: totals.units,
+        enrolment: Enrolment::Full,
+        segments,
+        outcome: Some(outcome),
+    };
+    totals.count_request(design, &request, None, &mut unit);
+    for (metric, value) in feedback {
+        let metric = totals.admit_metric(design, &metric, 0).unwrap();
+        totals.count_feedback(unit.as_mut().unwrap(), metric, value, 1);
+    }
+}
+
+/// By Welford's method, which is quicker than the exact sums.
+fn add(Moments { n, mean, squares }: &mut Moments, value: f64) {
+    let deviation = value - *mean;
+    *n += 1;
+    *mean += deviation / *n as f64;
+    *squares += deviation * (value - *mean);
 }
 
 fn draws(design: &Design) -> Vec<usize> {
@@ -39,10 +82,10 @@ fn share_decided(weights: &[f64], units: usize, value: impl Fn(usize, &mut Rng) 
                     .iter()
                     .position(|weight| (ticket -= weight, ticket < 0.0).1)
                     .unwrap_or(0);
-                arms[arm].add(value(arm, &mut random));
+                add(&mut arms[arm], value(arm, &mut random));
             }
             let mut intervals =
-                arms[1..].iter().filter_map(|arm| Interval::between(arms[0], *arm, &design));
+                arms[1..].iter().filter_map(|arm| design.plain_interval(arms[0], *arm, 1));
             intervals.any(|it| it.low > 0.0 || it.high < 0.0)
         })
     };
@@ -151,28 +194,28 @@ fn a_stop_diverts_only_the_stopped_arms_units() {
 
 /// Each arm as its units, how many of them get feedback, and how many of those are resolved.
 fn report(design: Design, arms: &[(u32, u32, u32)]) -> Report {
-    let mut tally = Tally::new(design);
-    for (arm, &(units, answered, resolved)) in ('a'..).zip(arms) {
+    totals(&design, arms, |_, _| Outcome::default()).report(&design, &Stops::default(), 0)
+}
+
+/// `outcome` takes the arm and the unit's number in it.
+fn totals(
+    design: &Design,
+    arms: &[(u32, u32, u32)],
+    outcome: impl Fn(usize, u32) -> Outcome,
+) -> Totals {
+    let mut totals = Totals::new(design);
+    for (arm, &(units, answered, resolved)) in arms.iter().enumerate() {
         for index in 0..units {
-            let unit = format!("{arm}{index}");
-            let outcome = Some(Outcome {
-                latency_us: if arm == 'a' { 10_000 } else { 250_000 },
-                ..Outcome::default()
-            });
-            tally.add_request(Request {
-                unit: unit.clone(),
-                arm: arm.into(),
-                at: 0,
-                enrolment: Enrolment::Full,
-                task: None,
-                outcome,
-            });
-            if index < answered {
-                tally.add_feedback(&unit, "resolved".into(), (index < resolved).into());
-            }
+            let outcome = Outcome {
+                latency_us: if arm == 0 { 10_000 } else { 250_000 },
+                ..outcome(arm, index)
+            };
+            let feedback =
+                (index < answered).then(|| ("resolved".into(), (index < resolved).into()));
+            add_unit(&mut totals, design, arm, "text", outcome, feedback);
         }
     }
-    tally.report(&Stops::default(), 0)
+    totals
 }
 
 #[test]
@@ -219,4 +262,112 @@ fn a_skewed_split_or_uneven_feedback_is_warned_of() {
             .starts_with("Sample ratio mismatch: units split 600:400")
     );
     assert!(warnings(&[(500, 400, 0), (500, 250, 0)]).contains("80% in a, 50% in b"));
+}
+
+#[test]
+fn the_verdict_names_a_segment_in_which_the_winner_is_worse() {
+    let design = Design { segments: vec![Key::Modality], ..design(&[1.0, 1.0]) };
+    let mut totals = Totals::new(&design);
+    for (modality, rates) in [("audio", [46, 90]), ("image", [71, 55])] {
+        for (arm, unit) in (0..2000).map(|unit| (unit % 2, unit / 2)) {
+            let feedback = [("resolved".into(), f64::from(unit % 100 < rates[arm]))];
+            add_unit(&mut totals, &design, arm, modality, Outcome::default(), feedback);
+        }
+    }
+    let report = totals.report(&design, &Stops::default(), 0);
+    assert!(report.verdict.starts_with("b beats a on resolved by 0.140"), "{}", report.verdict);
+    assert!(
+        report.verdict.contains(r#"But where modality is "image", b is worse by 0.160"#),
+        "{}",
+        report.verdict
+    );
+    assert_eq!(
+        Vec::from_iter(report.segments.iter().map(|it| it.winner.as_deref())),
+        [Some("b"), Some("a")]
+    );
+}
+
+#[test]
+fn callers_cannot_add_segments_without_end() {
+    let design = Design { segments: vec![Key::Header("X-Plan".into())], ..design(&[1.0, 1.0]) };
+    let mut totals = Totals::new(&design);
+    for unit in 0..100 {
+        add_unit(
+            &mut totals,
+            &design,
+            0,
+            &unit.to_string(),
+            Outcome::default(),
+            [("resolved".into(), 1.0)],
+        );
+    }
+    let report = totals.report(&design, &Stops::default(), 0);
+    assert_eq!(
+        (report.segments.len(), &*report.segments[0].value, report.segments[0].arms[0].units),
+        (21, "(other)", 80)
+    );
+    assert!(report.warnings.concat().contains("header:X-Plan has more than 20 values"));
+}
+
+#[test]
+fn an_arm_that_fails_or_falls_back_does_not_win_and_a_stopped_one_is_not_quoted() {
+    let (even, clear) = (design(&[1.0, 1.0]), [(500, 500, 160), (500, 500, 260)]);
+    let failing = totals(&even, &clear, |arm, unit| Outcome {
+        failed: arm == 1 && unit % 5 < 2,
+        ..Outcome::default()
+    });
+    let trapping =
+        totals(&even, &clear, |arm, _| Outcome { used_fallback: arm == 1, ..Outcome::default() });
+    for (totals, why, warning) in [
+        (failing, "error rate of 40.0%", "cannot win"),
+        (trapping, "failed on 100%", "its fallback"),
+    ] {
+        let report = totals.report(&even, &Stops::default(), 0);
+        assert!(report.winner.is_none() && report.verdict.contains(why), "{}", report.verdict);
+        assert!(report.warnings.concat().contains(warning), "{:?}", report.warnings);
+    }
+
+    let (three, stops) =
+        (design(&[1.0; 3]), Stops { whole: None, arms: [("b".into(), "why".into())].into() });
+    let totals = totals(&three, &[(500, 500, 250), (500, 500, 400), (500, 500, 255)], |_, _| {
+        Outcome::default()
+    });
+    assert!(
+        totals
+            .report(&three, &stops, 0)
+            .verdict
+            .starts_with("No winner yet: on resolved, c minus a")
+    );
+}
+
+#[test]
+fn a_metric_to_hold_that_has_never_failed_is_not_taken_for_certain() {
+    let hold =
+        vec![Hold { metric: metric::ERROR_RATE.into(), margin: 0.005, lower_is_better: true }];
+    let report =
+        report(Design { hold, ..design(&[1.0, 1.0]) }, &[(500, 500, 160), (500, 500, 260)]);
+    assert_eq!(report.interval("b", metric::ERROR_RATE).unwrap().high, 3.0 / 500.0);
+    assert!(
+        report.verdict.ends_with("It is not yet known to hold modalgate.error_rate within 0.005.")
+    );
+}
+
+#[test]
+fn a_timeline_ends_at_the_comparison_however_many_units_there_are() {
+    let design = design(&[1.0, 1.0]);
+    let mut totals = Totals::new(&design);
+    for unit in 0..12_345 {
+        add_unit(
+            &mut totals,
+            &design,
+            unit % 2,
+            "",
+            Outcome::default(),
+            [("resolved".into(), (unit % 3) as f64)],
+        );
+    }
+    let comparison = totals.report(&design, &Stops::default(), 0).comparisons.pop().unwrap();
+    let last = comparison.timeline.last().unwrap();
+    assert!((50..=80).contains(&comparison.timeline.len()));
+    assert_eq!((last.units, last.interval), (12_345, comparison.interval));
 }

@@ -1,78 +1,183 @@
-//! What a report allows one to say, in a sentence, and the reasons to doubt it.
+//! Which arm has won, and what a report allows one to say, in a sentence or two.
 
-use super::design::Enrolment;
+use super::design::{Design, Goal, Hold};
 use super::metric;
-use super::report::figure;
-use super::report::{ArmReport, Report};
-use super::stats::{self, Interval, LEAST_UNITS};
-use super::tally::Tally;
+use super::report::{ArmReport, Comparison, Report, Segment, figure};
+use super::stats::{Interval, LEAST_UNITS};
 
-const WARNING_P: f64 = 0.001;
-
-/// The winner, and the sentence.
-///
-/// An arm wins by beating the control; of several, the one furthest ahead. The control wins by
-/// beating every other arm. An arm that the guardrail has stopped never wins.
-pub fn judge(report: &Report) -> (Option<String>, String) {
-    let (control, metric) = (&report.arms[0], &report.metric);
-    let challengers: Vec<&ArmReport> =
-        report.arms[1..].iter().filter(|arm| arm.weight > 0.0).collect();
-    if challengers.is_empty() || control.weight == 0.0 {
-        return (
-            None,
-            "Nothing is compared in this phase: that takes traffic in the control and another arm."
-                .into(),
-        );
-    }
-    // Turned so that more is better.
-    let gain = |arm: &ArmReport| {
-        let interval = report.interval(&arm.name, metric)?;
-        Some(if report.lower_is_better { interval.negated() } else { interval })
-    };
-    let gains = || challengers.iter().filter_map(|&arm| Some((arm, gain(arm)?)));
-    let leading = |a: &(&ArmReport, Interval), b: &(&ArmReport, Interval)| {
-        a.1.difference.total_cmp(&b.1.difference)
-    };
-
-    if let Some((arm, gain)) =
-        gains().filter(|(arm, gain)| gain.low > 0.0 && arm.stopped.is_none()).max_by(leading)
-    {
-        return (Some(arm.name.clone()), beats(report, arm, control, gain));
-    }
-    let closest = gains().max_by(leading);
-    if let Some((arm, gain)) = closest
-        && gains().filter(|(_, gain)| gain.high < 0.0).count() == challengers.len()
-    {
-        return (Some(control.name.clone()), beats(report, control, arm, gain.negated()));
-    }
-    let sentence = match closest {
-        _ if challengers.iter().all(|arm| arm.stopped.is_some()) => {
-            format!("No winner: the guardrail has stopped every arm but {}.", control.name)
-        }
-        Some((arm, _)) => {
-            let interval = report
-                .interval(&arm.name, metric)
-                .map(|it| describe(it, report.alpha))
-                .unwrap_or_default();
-            format!(
-                "No winner yet: on {metric}, {} minus {} is {interval}.",
-                arm.name, control.name
-            )
-        }
-        None => {
-            let arms = [control].into_iter().chain(challengers);
-            let counts: Vec<String> =
-                arms.map(|arm| format!("{} has {}", arm.name, arm.metrics[metric].n)).collect();
-            format!(
-                "Too early to say: each arm needs {LEAST_UNITS} units with {metric}, and {}.",
-                counts.join(", ")
-            )
-        }
-    };
-    (None, sentence)
+/// An arm minus the control, turned so that more is better.
+pub fn gain(comparisons: &[Comparison], arm: &str, goal: Goal<'_>) -> Option<Interval> {
+    let interval =
+        comparisons.iter().find(|it| it.arm == arm && it.metric == goal.metric)?.interval;
+    Some(if goal.lower_is_better { interval.negated() } else { interval })
 }
 
-fn beats(report: &Report, winner: &ArmReport, loser: &ArmReport, gain: Interval) -> String {
+/// A metric that the arm was to hold, and on which it is conclusively worse by more than the margin.
+pub fn broken_hold<'a>(
+    design: &'a Design,
+    comparisons: &[Comparison],
+    arm: &str,
+) -> Option<(&'a Hold, Interval)> {
+    let mut gains =
+        design.hold.iter().filter_map(|hold| Some((hold, gain(comparisons, arm, hold.goal())?)));
+    gains.find(|(hold, gain)| gain.high < -hold.margin)
+}
+
+/// A metric that the arm is to hold, and on which it may yet be worse by more than the margin.
+pub fn doubtful_hold<'a>(
+    design: &'a Design,
+    comparisons: &[Comparison],
+    arm: &str,
+) -> Option<&'a Hold> {
+    design
+        .hold
+        .iter()
+        .find(|hold| gain(comparisons, arm, hold.goal()).is_none_or(|it| it.low < -hold.margin))
+}
+
+/// Why an arm cannot win, whatever it gains.
+fn obstacle(design: &Design, report: &Report, arm: &ArmReport) -> Option<String> {
+    if let Some(reason) = arm.stopped.as_ref().or(arm.breach.as_ref()) {
+        return Some(reason.clone());
+    }
+    if arm.fallbacks * 2 > arm.requests {
+        return Some(format!(
+            "its policy failed on {}% of its messages",
+            arm.fallbacks * 100 / arm.requests
+        ));
+    }
+    let (hold, gain) = broken_hold(design, &report.comparisons, &arm.name)?;
+    Some(worse_by(hold.goal(), gain, report.alpha))
+}
+
+/// The arms that beat the control and may win, the one furthest ahead first.
+pub fn leaders<'a>(
+    design: &Design,
+    report: &'a Report,
+    comparisons: &[Comparison],
+) -> Vec<(&'a ArmReport, Interval)> {
+    let mut leaders = contenders(design, report, comparisons);
+    leaders.retain(|(arm, gain)| gain.low > 0.0 && obstacle(design, report, arm).is_none());
+    leaders
+}
+
+fn challengers(report: &Report) -> impl Iterator<Item = &ArmReport> {
+    report.arms[1..].iter().filter(|arm| arm.weight > 0.0)
+}
+
+/// The arms that still run or, if all are stopped, those.
+fn running(report: &Report) -> Vec<&ArmReport> {
+    let is_any_running = challengers(report).any(|arm| arm.stopped.is_none());
+    challengers(report).filter(|arm| arm.stopped.is_none() || !is_any_running).collect()
+}
+
+/// Those of [`running`] that can be compared, the one furthest ahead first.
+fn contenders<'a>(
+    design: &Design,
+    report: &'a Report,
+    comparisons: &[Comparison],
+) -> Vec<(&'a ArmReport, Interval)> {
+    let gains = running(report)
+        .into_iter()
+        .filter_map(|arm| Some((arm, gain(comparisons, &arm.name, design.goal())?)));
+    let mut gains = Vec::from_iter(gains);
+    gains.sort_by(|a, b| b.1.difference.total_cmp(&a.1.difference));
+    gains
+}
+
+/// The winner, the arm that it has beaten, and by how much.
+///
+/// An arm wins by beating the control; of several, the one furthest ahead. The control wins by
+/// beating every arm that still runs.
+fn outcome<'a>(
+    design: &Design,
+    report: &'a Report,
+    comparisons: &[Comparison],
+) -> Option<(&'a ArmReport, &'a ArmReport, Interval)> {
+    let (control, contenders) = (&report.arms[0], contenders(design, report, comparisons));
+    if let Some(&(arm, gain)) = leaders(design, report, comparisons).first() {
+        return Some((arm, control, gain));
+    }
+    let (closest, gain) = *contenders.first()?;
+    let beaten = contenders.iter().filter(|(_, gain)| gain.high < 0.0).count();
+    (beaten == running(report).len()).then(|| (control, closest, gain.negated()))
+}
+
+pub fn segment_winner(design: &Design, report: &Report, segment: &Segment) -> Option<String> {
+    outcome(design, report, &segment.comparisons).map(|(winner, ..)| winner.name.clone())
+}
+
+/// A sentence for each segment in which the `winner` is conclusively worse than the arm that it has beaten.
+pub fn worse_segments(
+    design: &Design,
+    report: &Report,
+    winner: &ArmReport,
+    loser: &ArmReport,
+) -> Vec<String> {
+    let worse = |segment: &Segment| {
+        let gain = match winner.name == report.arms[0].name {
+            true => gain(&segment.comparisons, &loser.name, design.goal())?.negated(),
+            false => gain(&segment.comparisons, &winner.name, design.goal())?,
+        };
+        let by = describe(gain.negated(), report.alpha);
+        (gain.high < 0.0).then(|| {
+            format!("where {} is {:?}, {} is worse by {by}", segment.by, segment.value, winner.name)
+        })
+    };
+    report.segments.iter().filter_map(worse).collect()
+}
+
+/// The winner, and the verdict.
+pub fn judge(design: &Design, report: &Report) -> (Option<String>, String) {
+    if !design.compares() {
+        let why =
+            "Nothing is compared in this phase: that takes traffic in the control and another arm.";
+        return (None, why.into());
+    }
+    let Some((winner, loser, gain)) = outcome(design, report, &report.comparisons) else {
+        return (None, undecided(design, report));
+    };
+    let mut verdict = beats(report, winner, loser, gain);
+    let worse = worse_segments(design, report, winner, loser);
+    if !worse.is_empty() {
+        verdict += &format!(" But {}.", worse.join("; and "));
+    }
+    if let Some(hold) = doubtful_hold(design, &report.comparisons, &winner.name)
+        .filter(|_| loser.name == report.arms[0].name)
+    {
+        verdict += &format!(" It is not yet known to hold {} within {}.", hold.metric, hold.margin);
+    }
+    (Some(winner.name.clone()), verdict)
+}
+
+fn undecided(design: &Design, report: &Report) -> String {
+    let (control, metric) = (&report.arms[0].name, &report.metric);
+    if challengers(report).all(|arm| arm.stopped.is_some()) {
+        return format!("No winner: the guardrail has stopped every arm but {control}.");
+    }
+    let contenders = contenders(design, report, &report.comparisons);
+    let Some(&(arm, gain)) = contenders.first() else {
+        let arms = [&report.arms[0]].into_iter().chain(challengers(report));
+        let counts =
+            Vec::from_iter(arms.map(|arm| format!("{} has {}", arm.name, arm.metrics[metric].n)));
+        return format!(
+            "Too early to say: each arm needs {LEAST_UNITS} units with {metric}, and {}.",
+            counts.join(", ")
+        );
+    };
+    match obstacle(design, report, arm).filter(|_| gain.low > 0.0) {
+        Some(why) => {
+            format!("No winner: {} is ahead of {control} on {metric}, but {why}.", arm.name)
+        }
+        None => {
+            let interval =
+                describe(if report.lower_is_better { gain.negated() } else { gain }, report.alpha);
+            format!("No winner yet: on {metric}, {} minus {control} is {interval}.", arm.name)
+        }
+    }
+}
+
+pub fn beats(report: &Report, winner: &ArmReport, loser: &ArmReport, gain: Interval) -> String {
     let latency = |arm: &ArmReport| arm.metrics[metric::LATENCY].mean;
     let is_sure = [winner, loser]
         .iter()
@@ -98,68 +203,15 @@ fn beats(report: &Report, winner: &ArmReport, loser: &ArmReport, gain: Interval)
     )
 }
 
+pub fn worse_by(goal: Goal<'_>, gain: Interval, alpha: f64) -> String {
+    format!(
+        "it is worse than the control on {} by {}",
+        goal.metric,
+        describe(gain.negated(), alpha)
+    )
+}
+
 fn describe(Interval { difference, low, high }: Interval, alpha: f64) -> String {
     let level = ((1.0 - alpha) * 1e6).round() / 1e4;
     format!("{} ({level}% interval {} to {})", figure(difference), figure(low), figure(high))
-}
-
-impl Interval {
-    fn negated(self) -> Self {
-        Self { difference: -self.difference, low: -self.high, high: -self.low }
-    }
-}
-
-pub fn warnings(report: &Report, tally: &Tally) -> Vec<String> {
-    let open = || report.arms.iter().enumerate().filter(|(_, arm)| arm.weight > 0.0);
-    let mut warnings = Vec::new();
-
-    let enrolled = |arm: usize| {
-        tally.units.iter().filter(|it| it.arm == arm && it.enrolment == Enrolment::Full).count()
-    };
-    let ratio: Vec<_> = open().map(|(index, arm)| (enrolled(index) as u64, arm.weight)).collect();
-    if stats::ratio_p(&ratio).is_some_and(|p| p < WARNING_P) {
-        let (units, weights): (Vec<_>, Vec<_>) =
-            ratio.iter().map(|(n, weight)| (n.to_string(), weight.to_string())).unzip();
-        warnings.push(format!(
-            "Sample ratio mismatch: units split {} under weights {} (p < {WARNING_P}). Find the cause before trusting the verdict.",
-            units.join(":"),
-            weights.join(":")
-        ));
-    }
-
-    let metric = &report.metric;
-    let answered: Vec<_> = open().map(|(_, arm)| (arm.metrics[metric].n, arm.units)).collect();
-    if stats::same_rate_p(&answered).is_some_and(|p| p < WARNING_P) {
-        let share = |(_, arm): (usize, &ArmReport)| {
-            format!("{}% in {}", arm.metrics[metric].n * 100 / arm.units, arm.name)
-        };
-        warnings.push(format!(
-            "The arms differ in how often they get feedback on {metric}: {} (p < {WARNING_P}). The means may describe different kinds of unit.",
-            open().map(share).collect::<Vec<_>>().join(", ")
-        ));
-    }
-
-    if let Some(reason) = &report.stopped {
-        warnings.push(format!(
-            "The experiment is stopped, and everyone goes to the control: {reason}."
-        ));
-    }
-    for arm in &report.arms {
-        warnings.extend(
-            arm.stopped.iter().map(|reason| format!("Arm {} is stopped: {reason}.", arm.name)),
-        );
-    }
-    if report.unrecorded > 0 {
-        warnings.push(format!(
-            "{} requests were routed but not recorded, because the store was unavailable.",
-            report.unrecorded
-        ));
-    }
-    if tally.has_more_metrics {
-        warnings.push(format!(
-            "Feedback names more metrics than the {} that are reported.",
-            tally.metrics.len()
-        ));
-    }
-    warnings
 }

@@ -1,24 +1,23 @@
-//! What each replica does in the background: follow stops and pushes, share state, watch guardrails,
+//! What each replica does in the background: follow stops and pushes, share state, steer experiments,
 //! expire records and release memory.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::time::{sleep, timeout};
 
 use super::state::Gateway;
-use crate::experiment::guardrail;
+use super::webhooks;
 use crate::net::buffer;
-use crate::store;
+use crate::store::Swept;
 
 /// A stop reaches every replica within this.
 pub const STOP_POLL: Duration = Duration::from_millis(250);
 
-/// The guardrail rests at least this long between looks, and this many times a look's duration.
-const GUARDRAIL_PAUSE: Duration = Duration::from_millis(500);
-const GUARDRAIL_REST: u32 = 20;
+/// Between two counts of what is new in experiments. The guardrail and the rollouts look after each.
+const LOOK_PAUSE: Duration = Duration::from_millis(500);
 
 /// A change of state takes up to this long to reach the store, and as long again to reach another replica.
 const STATE_POLL: Duration = Duration::from_millis(100);
@@ -39,12 +38,14 @@ pub async fn start(gateway: &Arc<Gateway>) {
     let state = OptionFuture::from(
         gateway.snapshot().imports(&STATE_FUNCTIONS).then(|| gateway.state.sync()),
     );
-    let _ = tokio::join!(gateway.stops.read(&gateway.store), state);
+    let _ = tokio::join!(gateway.read_experiments(), state);
     tokio::spawn(share_state(gateway.clone()));
     tokio::spawn(expire_state(gateway.clone()));
     tokio::spawn(gateway.pushed.clone().follow());
     tokio::spawn(follow_stops(gateway.clone()));
-    tokio::spawn(watch_guardrails(gateway.clone()));
+    tokio::spawn(steer_experiments(gateway.clone()));
+    tokio::spawn(send_events(gateway.clone()));
+    tokio::spawn(finish_migration(gateway.clone()));
     tokio::spawn(expire(gateway.clone()));
     tokio::spawn(release_memory(gateway.clone()));
 }
@@ -100,56 +101,60 @@ async fn until_experimenting(gateway: &Gateway) {
 async fn follow_stops(gateway: Arc<Gateway>) {
     loop {
         until_experimenting(&gateway).await;
-        let _ = gateway.stops.read(&gateway.store).await;
+        let _ = gateway.read_experiments().await;
         sleep(STOP_POLL).await;
     }
 }
 
-async fn watch_guardrails(gateway: Arc<Gateway>) {
-    let mut judged = 0;
+async fn steer_experiments(gateway: Arc<Gateway>) {
+    let mut was_failing = false;
     loop {
         until_experimenting(&gateway).await;
-        let (bindings, started) = (gateway.units.bindings(), Instant::now());
-        let mut rest = GUARDRAIL_PAUSE;
-        if bindings != judged && stop_breaches(&gateway).await.is_ok() {
-            (judged, rest) = (bindings, rest.max(started.elapsed() * GUARDRAIL_REST));
+        let looked = async {
+            gateway.store.database.count_changes().await?;
+            gateway.look_at_experiments().await
+        };
+        let failure = looked.await.err();
+        if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
+            tracing::error!(%error, "the guardrail and rollouts cannot act");
         }
-        sleep(rest).await;
+        was_failing = failure.is_some();
+        sleep(LOOK_PAUSE).await;
     }
 }
 
-async fn stop_breaches(gateway: &Gateway) -> Result<(), store::Error> {
-    let store = &gateway.store;
-    store.committer.flush().await;
-    let stops = gateway.stops.read(store).await?;
-    for design in gateway.snapshot().designs.values().filter(|design| design.guardrail) {
-        let is_stopped =
-            |arm: &String| stops.get(&design.name).is_some_and(|it| it.arms.contains_key(arm));
-        for (arm, reason) in guardrail::breaches(design, &store.error_rates(design).await?) {
-            if !is_stopped(&arm) {
-                store.database.stop(&design.name, Some(&arm), &reason).await?;
-                gateway.stops.read(store).await?;
-                tracing::error!(
-                    experiment = design.name,
-                    arm,
-                    reason,
-                    "arm stopped; its traffic goes to the control"
-                );
-            }
-        }
+async fn send_events(gateway: Arc<Gateway>) {
+    loop {
+        gateway
+            .snapshot_where(|it| it.config.experiments.values().any(|it| it.webhook.is_some()))
+            .await;
+        let _ = webhooks::send_due(&gateway).await;
+        sleep(STOP_POLL).await;
     }
-    Ok(())
+}
+
+/// Reads an upgraded store's old rows now, and not when a report or a search first needs them.
+async fn finish_migration(gateway: Arc<Gateway>) {
+    let store = &gateway.store;
+    while store.database.count_changes().await.and(store.index_old_decisions().await).is_err() {
+        sleep(STATE_SWEEP_PAUSE).await;
+    }
 }
 
 /// Also runs at each reload, so that a new experiment is marked as running at once.
 async fn expire(gateway: Arc<Gateway>) {
+    let mut progress = Swept::default();
     loop {
         let reloaded = gateway.reloaded.notified();
         let (store, snapshot) = (&gateway.store, gateway.snapshot());
         let retention = snapshot.config.store.retention;
         let swept = async {
-            store.keep(snapshot.designs.keys(), retention).await?;
-            store.sweep(retention).await
+            for (name, experiment) in &snapshot.config.experiments {
+                store.keep(name, experiment.keep_decisions, retention).await?;
+            }
+            // Feedback may come for an experiment that no replica runs.
+            store.database.count_changes().await?;
+            store.sweep(retention, &mut progress).await
         };
         if let Err(error) = swept.await {
             tracing::warn!(%error, "cannot expire old records");

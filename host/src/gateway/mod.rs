@@ -4,19 +4,22 @@
 
 pub mod auth;
 pub mod background;
+mod experiments;
 mod guards;
 mod hidden;
 pub mod phase;
 mod pushed;
 mod reload;
+mod rollouts;
 mod route;
 mod snapshot;
 mod state;
-mod stops;
 mod sync;
 mod units;
+mod webhooks;
 
 pub use background::STOP_POLL;
+pub use experiments::Reading;
 pub use reload::{Loaded, Reloader};
 pub use route::{BoundPolicy, Guard, PolicyConfig, Route};
 pub use snapshot::Snapshot;

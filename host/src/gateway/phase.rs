@@ -20,13 +20,13 @@ pub fn design(
     routings: &[(&String, Vec<Arc<PolicyConfig>>)],
 ) -> Design {
     let in_arm = |index: usize| routings.iter().map(move |(agent, arms)| (*agent, &arms[index]));
-    let facts = config.arms.iter().enumerate().map(|(index, arm)| {
-        json!([
-            arm.name,
-            arm.weight,
-            in_arm(index).map(|(agent, it)| (agent, facts(it))).collect::<Value>()
-        ])
-    });
+    let hash = |has_weights: bool| {
+        let arms = config.arms.iter().enumerate().map(|(index, arm)| {
+            let agents = in_arm(index).map(|(agent, it)| (agent, facts(it))).collect::<Value>();
+            json!([arm.name, has_weights.then_some(arm.weight), agents])
+        });
+        hex::encode(&Sha256::digest(arms.collect::<Value>().to_string())[..6])
+    };
     let arms = config.arms.iter().enumerate().map(|(index, arm)| {
         let labels: BTreeSet<&str> =
             in_arm(index).map(|(_, it)| it.policy.version.label.as_str()).collect();
@@ -34,11 +34,13 @@ pub fn design(
             name: arm.name.clone(),
             weight: arm.weight,
             policy: Vec::from_iter(labels).join(", "),
+            members: arm.members.clone(),
         }
     });
     Design {
         name: name.to_owned(),
-        phase: hex::encode(&Sha256::digest(facts.collect::<Value>().to_string())[..6]),
+        phase: hash(true),
+        versions: hash(false),
         agents: config.agents.clone(),
         arms: arms.collect(),
         metric: config.metric.clone(),
@@ -46,17 +48,21 @@ pub fn design(
         alpha: config.alpha,
         planned_units: config.planned_units,
         guardrail: config.guardrail,
+        segments: config.segments.clone(),
+        hold: config.hold(),
+        rollout: config.rollout(),
     }
 }
 
-pub fn facts(PolicyConfig { policy, fallback, transcoders }: &PolicyConfig) -> Value {
+pub fn facts(PolicyConfig { policy, fallback, transcoders, members }: &PolicyConfig) -> Value {
     let fallback = fallback.as_ref().map(|fallback| fallback.version.first_sha256());
-    json!([
-        policy.version.first_sha256(),
-        policy.at.settings,
-        fallback,
-        transcoders_facts(transcoders)
-    ])
+    let facts = [
+        json!(policy.version.first_sha256()),
+        json!(policy.at.settings),
+        json!(fallback),
+        transcoders_facts(transcoders),
+    ];
+    facts.into_iter().chain(members.iter().map(|members| json!(members))).collect()
 }
 
 fn transcoders_facts(choice: &Choice) -> Value {

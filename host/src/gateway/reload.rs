@@ -77,10 +77,13 @@ impl Reloader {
                 Sandbox::new((purpose == Purpose::Serve).then_some(&config.policies.cache))?;
             let store = Arc::new(Store::open(&config.store.location, purpose)?);
             let pushed = Pushed::new(store.clone(), sandbox.clone(), watcher.hints());
-            let store_error = runtime
-                .block_on(pushed.catch_up())
-                .err()
-                .map(|error| format!("pushed policies are unknown, since {error}"));
+            let mut caught_up = runtime.block_on(pushed.catch_up());
+            while caught_up.is_err() && store.database.is_migrating() {
+                info!("waiting for the store's migration");
+                caught_up = runtime.block_on(pushed.catch_up());
+            }
+            let store_error =
+                caught_up.err().map(|error| format!("pushed policies are unknown, since {error}"));
             let store_error = store_error
                 .filter(|_| purpose == Purpose::Serve || !config.store.location.is_unmade());
             let mut reloader = Self {

@@ -32,6 +32,7 @@ pub struct Route {
 
 /// An agent's part in an experiment.
 pub struct RouteExperiment {
+    /// As it is configured. A rollout or a promotion gives the arms other weights.
     pub design: Arc<Design>,
     /// One for each of the design's arms, in place of the agent's own.
     pub arms: Vec<Arc<PolicyConfig>>,
@@ -43,6 +44,8 @@ pub struct PolicyConfig {
     pub policy: BoundPolicy,
     pub fallback: Option<BoundPolicy>,
     pub transcoders: Choice,
+    /// In an arm, the only members of a group that a new conversation may go to.
+    pub members: Option<Vec<String>>,
 }
 
 /// A guard at one of its stages.

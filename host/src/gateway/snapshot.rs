@@ -30,7 +30,7 @@ pub struct Snapshot {
     pub routes: BTreeMap<String, Arc<Route>>,
     /// The top level's.
     pub guards: Vec<Arc<Guard>>,
-    /// By experiment, the phase that is running.
+    /// By experiment, as it is configured.
     pub designs: BTreeMap<String, Arc<Design>>,
     pub transcoders: Arc<Transcoders>,
     pub services: Services,
@@ -64,12 +64,13 @@ impl Snapshot {
                 series: Arc::default(),
             }
         };
-        let routing = |Uses { policy, fallback, .. }, agent: &RoutingConfig| {
+        let routing = |Uses { policy, fallback, .. }, agent: &RoutingConfig, members| {
             let transcoders = transcoders.choose(agent.transcoders.clone());
             Arc::new(PolicyConfig {
                 policy: install(policy),
                 fallback: fallback.map(install),
                 transcoders,
+                members,
             })
         };
 
@@ -91,6 +92,7 @@ impl Snapshot {
                         routing(
                             arm.policies(name, table, agent, &config.policies),
                             &arm.applied_to(agent),
+                            arm.members.clone(),
                         )
                     })
                     .collect()
@@ -122,7 +124,7 @@ impl Snapshot {
                 name: name.clone(),
                 members: members.iter().map(|member| agents[member].clone()).collect(),
                 group,
-                policies: routing(own.policies(&table, &config.policies), &own),
+                policies: routing(own.policies(&table, &config.policies), &own, None),
                 shadow: own.policies(&table, &config.policies).shadow.map(install),
                 experiment: experiments.remove(name),
                 guards: install_guards(own.guard_uses(&table, &config.policies)),

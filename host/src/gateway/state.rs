@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arc_swap::ArcSwap;
 use tokio::sync::Notify;
 
+use super::experiments::{ExperimentCache, Reading};
 use super::pushed::Pushed;
 use super::snapshot::Snapshot;
-use super::stops::StopCache;
 use super::sync::SharedState;
 use super::units::UnitCache;
 use crate::state::State;
-use crate::store::Store;
+use crate::store::{self, Store};
 use crate::telemetry::Metrics;
 
 pub struct Gateway {
@@ -27,7 +27,7 @@ pub struct Gateway {
     pub store: Arc<Store>,
     pub pushed: Arc<Pushed>,
     pub state: SharedState,
-    pub stops: StopCache,
+    pub experiments: ExperimentCache,
     pub units: UnitCache,
     pub metrics: Metrics,
 }
@@ -45,7 +45,7 @@ impl Gateway {
             is_in_use: AtomicBool::new(false),
             store,
             pushed,
-            stops: StopCache::default(),
+            experiments: ExperimentCache::default(),
             units: UnitCache::new(),
             metrics: Metrics::new(),
         })
@@ -76,6 +76,10 @@ impl Gateway {
             }
             replaced.await;
         }
+    }
+
+    pub async fn read_experiments(&self) -> Result<Arc<Reading>, store::Error> {
+        self.experiments.read(&self.store, &self.snapshot().designs).await
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {

@@ -42,10 +42,12 @@ pub enum Unusable {
     Refused { message: String, is_transient: bool },
 }
 
+/// A bundled policy's released version, which is compiled when a configuration first pins it.
+type Released = OnceLock<Option<Arc<Policy>>>;
+
 pub struct Catalog {
     sandbox: Arc<Sandbox>,
-    /// Each with its released version, which is compiled when a configuration first pins it.
-    bundled: BTreeMap<String, (Arc<Policy>, OnceLock<Option<Arc<Policy>>>)>,
+    bundled: BTreeMap<String, (Arc<Policy>, Released)>,
     files: HashMap<PathBuf, (Stamp, Build)>,
     /// Told whenever a compilation ends.
     hints: Sender<Hint>,

@@ -21,6 +21,7 @@ mod pipeline;
 mod request_id;
 mod respond;
 mod router;
+mod segments;
 mod shadow;
 mod subrequest;
 mod task_client;

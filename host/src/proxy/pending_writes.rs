@@ -133,6 +133,7 @@ impl ExperimentWrite {
             arm: assignment.arm().to_owned(),
             unit: assignment.unit.clone()?,
             enrolment: assignment.enrolment,
+            segments: assignment.segments.clone(),
             outcome: latency.map(|latency| outcome(record, progress, latency)),
         };
         gateway.units.remember(&binding);

@@ -72,20 +72,27 @@ async fn run(
     }
 
     // 3. Find whose task the call is about, and so which agents it may go to.
-    let ownership = ownership::look_up(&context, &call).await?;
+    let mut ownership = ownership::look_up(&context, &call).await?;
     ownership.fill_in(&context, &mut call, envelope);
     log.identified(call.protocol);
 
     // 4. `request` guards see the message before anything else does. Any policy may add to the options:
     //    headers for the agent, or an answer in its place, which skips to step 9.
     let (mut first_options, mut routed) = (Options::default(), None);
-    if let Some(message) = &call.message {
+    if let Some(sent) = &call.message {
         let message =
-            guards.on_request(&ownership.agents, &call, message, &mut first_options, log).await?;
+            guards.on_request(&ownership.agents, &call, sent, &mut first_options, log).await?;
         if first_options.answer.is_none() {
             // 5. Take the route's policy or, in an A/B test, that of the arm which the message is drawn for.
-            let (selected, assignment) = assignment::select_policy(&context, log.ids()).await;
+            let (selected, assignment) = assignment::select_policy(
+                &context,
+                sent,
+                log.ids(),
+                ownership.has_member(&context),
+            )
+            .await;
             log.assigned(assignment);
+            ownership.narrow(&context, selected.config.members.as_deref())?;
             guards.use_transcoders_of(&selected);
             routed = Some((message, selected));
         }

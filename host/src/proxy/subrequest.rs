@@ -52,6 +52,7 @@ impl Subrequest {
         call.message = call.message.map(|asked| asked.on_behalf_of(message).into());
         let config = PolicyConfig {
             transcoders: policy.config.transcoders.within(specialist),
+            members: None,
             ..PolicyConfig::clone(&policy.config)
         };
         let headers = outer.headers.iter().filter(|(name, _)| PASSED_ON.contains(&name.as_str()));

@@ -10,6 +10,9 @@ use super::rows;
 use super::values::{key, now};
 use crate::experiment::{Design, Enrolment, Outcome};
 
+/// How many values one request may have, since all are read whenever one changes.
+pub const MAX_FEEDBACK: usize = 512;
+
 /// Ids of others' choosing must have been through [`key`].
 #[derive(Debug, Clone)]
 pub struct Binding {
@@ -23,7 +26,18 @@ pub struct Binding {
     pub arm: String,
     pub unit: String,
     pub enrolment: Enrolment,
+    /// As JSON.
+    pub segments: Option<Arc<str>>,
     pub outcome: Option<Outcome>,
+}
+
+/// How a conversation's first recorded message was served.
+#[derive(Debug, Clone)]
+pub struct Origin {
+    pub unit: String,
+    pub phase: String,
+    pub arm: String,
+    pub enrolment: Enrolment,
 }
 
 /// A kind of id that a binding can be found by.
@@ -64,20 +78,27 @@ pub struct TaskState {
 }
 
 impl Database {
-    /// The unit of the first request that had this context or task.
-    pub async fn unit_of(&self, agent: &str, kind: Id, id: &str) -> Result<Option<String>> {
+    /// Of the first request that had this context or task.
+    pub async fn origin(&self, agent: &str, kind: Id, id: &str) -> Result<Option<Origin>> {
         let column = kind.column();
         let sql = format!(
-            "SELECT unit FROM bindings WHERE {column} = $1 AND agent = $2 AND unit IS NOT NULL ORDER BY at LIMIT 1"
+            "SELECT unit, phase, arm, enrolment FROM bindings WHERE {column} = $1 AND agent = $2 AND unit IS NOT NULL
+             ORDER BY at LIMIT 1"
         );
-        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(id).bind(agent);
-        Ok(query.fetch_optional(self.lookups().await?).await?)
+        let query = sqlx::query_as(AssertSqlSafe(sql)).bind(id).bind(agent);
+        let row: Option<(_, _, _, String)> = query.fetch_optional(self.lookups().await?).await?;
+        Ok(row.map(|(unit, phase, arm, enrolment)| Origin {
+            unit,
+            phase,
+            arm,
+            enrolment: Enrolment::named(&enrolment),
+        }))
     }
 }
 
 /// A request may be written again as its stream goes on, but only once in a call.
 pub(super) async fn write(connection: &mut AnyConnection, bindings: &[&Binding]) -> Result<()> {
-    let into = "bindings (request, at, agent, context, task, experiment, phase, arm, unit, enrolment, caller)";
+    let into = "bindings (request, at, agent, context, task, experiment, phase, arm, unit, enrolment, caller, segments)";
     let update = "(request) DO UPDATE SET context = excluded.context, task = excluded.task";
     rows::insert(connection, into, update, bindings, |query, it| {
         let query =
@@ -89,6 +110,7 @@ pub(super) async fn write(connection: &mut AnyConnection, bindings: &[&Binding])
             .bind(&it.unit)
             .bind(it.enrolment.name())
             .bind(&it.caller)
+            .bind(it.segments.as_deref())
     })
     .await?;
 
@@ -108,8 +130,8 @@ pub(super) async fn write(connection: &mut AnyConnection, bindings: &[&Binding])
 }
 
 impl Feedback {
-    /// Counts it against the latest such request in each experiment, and says how many those are.
-    pub(super) async fn write(&self, connection: &mut AnyConnection) -> Result<u64> {
+    /// Counts it against the latest such request in each experiment, and gives those.
+    pub(super) async fn write(&self, connection: &mut AnyConnection) -> Result<Vec<String>> {
         let (column, id) = (self.about.0.column(), key(&self.about.1));
         let sql = format!(
             "INSERT INTO feedback (experiment, phase, subject, metric, request, value, at)
@@ -117,29 +139,32 @@ impl Feedback {
                  SELECT experiment, phase, request,
                      ROW_NUMBER() OVER (PARTITION BY experiment ORDER BY at DESC) AS recency
                  FROM bindings WHERE {column} = $1 AND experiment IS NOT NULL AND ($6 = '' OR caller = $6)
-             ) AS requests WHERE recency = 1
+             ) AS requests WHERE recency = 1 AND (
+                 SELECT COUNT(*) FROM feedback WHERE feedback.request = requests.request AND (subject <> $2 OR metric <> $3)
+             ) < {MAX_FEEDBACK}
              ON CONFLICT (experiment, phase, subject, metric)
-             DO UPDATE SET request = excluded.request, value = excluded.value, at = excluded.at"
+             DO UPDATE SET request = excluded.request, value = excluded.value, at = excluded.at
+             RETURNING request"
         );
         let subject = serde_json::json!([column, id, self.caller]).to_string();
-        let query = sqlx::query(AssertSqlSafe(sql)).bind(&id).bind(subject);
+        let query = sqlx::query_scalar(AssertSqlSafe(sql)).bind(&id).bind(subject);
         Ok(query
             .bind(&self.metric)
             .bind(self.value)
             .bind(now())
             .bind(&self.caller)
-            .execute(connection)
-            .await?
-            .rows_affected())
+            .fetch_all(connection)
+            .await?)
     }
 }
 
 impl TaskState {
-    pub(super) async fn write(&self, connection: &mut AnyConnection) -> Result<u64> {
+    /// Gives the request that it has changed, if any.
+    pub(super) async fn write(&self, connection: &mut AnyConnection) -> Result<Vec<String>> {
         let sql = "UPDATE outcomes SET state = $1, failed = CASE WHEN $1 = 'failed' THEN 1 ELSE failed END
             WHERE request = (SELECT request FROM bindings WHERE task = $2 AND agent = $3 ORDER BY at DESC LIMIT 1)
-            AND state IS DISTINCT FROM $1";
-        let query = sqlx::query(sql).bind(self.state).bind(&self.task).bind(&self.agent);
-        Ok(query.execute(connection).await?.rows_affected())
+            AND state IS DISTINCT FROM $1 RETURNING request";
+        let query = sqlx::query_scalar(sql).bind(self.state).bind(&self.task).bind(&self.agent);
+        Ok(query.fetch_all(connection).await?)
     }
 }

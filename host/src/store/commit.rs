@@ -10,9 +10,9 @@ use tokio::time::timeout;
 
 use super::bindings::{self, Binding, Feedback, TaskState};
 use super::database::{Database, Error, Result, promptly};
-use super::experiments;
 use super::labels::{self, Labelled};
 use super::owners::{self, Owner};
+use super::{counting, phases};
 use crate::experiment::Design;
 
 /// Writes that find this much waiting are dropped.
@@ -50,7 +50,12 @@ impl Write {
     /// Its memory. Only owners' ids have no limit on their length.
     fn bytes(&self) -> usize {
         let labels = if let Self::Labels(it) = self { it.labels.labels.len() } else { 0 };
-        1024 + 512 * labels + self.owners().iter().map(Owner::bytes).sum::<usize>()
+        let segments = if let Self::Binding(it, _) = self {
+            it.segments.as_deref().map_or(0, str::len)
+        } else {
+            0
+        };
+        1024 + 512 * labels + segments + self.owners().iter().map(Owner::bytes).sum::<usize>()
     }
 
     fn owners(&self) -> &[Owner] {
@@ -287,23 +292,29 @@ async fn write(
 
     let mut transaction = database.writes().await?.begin().await?;
     for (design, unrecorded) in phases.values() {
-        experiments::write_phase(&mut transaction, design, *unrecorded).await?;
+        phases::write_phase(&mut transaction, design, *unrecorded).await?;
     }
+    let mut changed = Vec::from_iter(latest.keys().map(|request| request.to_string()));
     // Bindings first, since feedback in the same batch may be about them.
     bindings::write(&mut transaction, &latest.into_values().collect::<Vec<_>>()).await?;
     labels::write(&mut transaction, &Vec::from_iter(labelled.into_values())).await?;
     let new = jobs.iter().flat_map(|(write, _)| write.owners());
     owners::write(&mut transaction, held.iter().chain(new)).await?;
     let mut rows = Vec::with_capacity(jobs.len());
+    let mut note = |requests: Vec<String>| {
+        changed.extend_from_slice(&requests);
+        requests.len() as u64
+    };
     for (write, _) in jobs {
         rows.push(match write {
-            Write::Feedback(feedback) => feedback.write(&mut transaction).await?,
-            Write::TaskState(state) => state.write(&mut transaction).await?,
+            Write::Feedback(feedback) => note(feedback.write(&mut transaction).await?),
+            Write::TaskState(state) => note(state.write(&mut transaction).await?),
             Write::Claim(owner) => owner.claim(&mut transaction).await?,
             Write::Release(owner) => owner.release(&mut transaction).await?,
             Write::Binding(..) | Write::Labels(_) | Write::Owners(_) | Write::Nothing => 0,
         });
     }
+    counting::note(&mut transaction, &changed).await?;
     transaction.commit().await?;
     known.extend(phases.into_keys().map(|phase| (phase, Instant::now())));
     Ok(rows)

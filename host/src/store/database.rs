@@ -1,28 +1,33 @@
 //! Connections, and the schema's migrations.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, Connection, SqlSafeStr};
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
+use tokio::task::JoinHandle;
 
 use crate::config::StoreLocation;
 
 /// A released migration is never edited, since its checksum is in every store. Add another.
-const MIGRATIONS: [(&str, &str); 4] = [
+const MIGRATIONS: [(&str, &str); 5] = [
     ("records", include_str!("migrations/0001_records.sql")),
     ("packed decisions", include_str!("migrations/0002_packed_decisions.sql")),
     ("guards", include_str!("migrations/0003_guards.sql")),
     ("state", include_str!("migrations/0004_state.sql")),
+    ("totals", include_str!("migrations/0005_totals.sql")),
 ];
 
 /// For PostgreSQL. The number is "modalgat" in ASCII.
 const MIGRATION_LOCK: &str = "SELECT pg_advisory_xact_lock(7885631842142347636)::text";
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+const MIGRATION_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// For work that a request or a poll waits on. Reports may take as long as they need.
 const PROMPT: Duration = Duration::from_secs(10);
@@ -59,7 +64,12 @@ pub struct Database {
     /// SQLite takes one writer at a time, and queueing here beats its sleeping and retrying.
     writes: AnyPool,
     folder: Option<PathBuf>,
-    migrated: OnceCell<()>,
+    is_migrated: AtomicBool,
+    /// A task of its own, since a large store's migration outlasts whoever started it.
+    migration: Mutex<Option<JoinHandle<Result<()>>>>,
+    /// Held while totals are counted, and while old decisions are indexed.
+    pub(super) counting: Mutex<()>,
+    pub(super) indexing: Mutex<()>,
 }
 
 impl Database {
@@ -89,8 +99,16 @@ impl Database {
             options.connect_lazy(&url).context("store.url")
         };
         let writes = pool(if is_sqlite { 1 } else { 4 })?;
-        let migrated = OnceCell::new_with((purpose == Purpose::Check).then_some(()));
-        Ok(Self { lookups: pool(4)?, reports: pool(4)?, writes, folder, migrated })
+        Ok(Self {
+            lookups: pool(4)?,
+            reports: pool(4)?,
+            writes,
+            folder,
+            is_migrated: (purpose == Purpose::Check).into(),
+            migration: Mutex::default(),
+            counting: Mutex::default(),
+            indexing: Mutex::default(),
+        })
     }
 
     pub async fn lookups(&self) -> Result<&AnyPool> {
@@ -105,47 +123,65 @@ impl Database {
         self.migrate().await.map(|()| &self.writes)
     }
 
-    async fn migrate(&self) -> Result<()> {
-        let migrate = || async {
-            if let Some(folder) = &self.folder {
-                let made = tokio::fs::create_dir_all(folder).await;
-                made.map_err(|error| {
-                    Error(format!("cannot create {}: {error}", folder.display()))
-                })?;
-            }
-            let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
-                Migration::new(
-                    version,
-                    name.into(),
-                    MigrationType::Simple,
-                    sql.into_sql_str(),
-                    false,
-                )
-            });
-            // Detached, so that an attempt which is cut short takes its lock with it.
-            let mut connection = self.writes.acquire().await?.detach();
-            let mut migrator = Migrator::with_migrations(migrations.collect());
-            let explain = |error| match error {
-                MigrateError::VersionMissing(_) => {
-                    Error("a newer modalgate has upgraded it".into())
-                }
-                other => Error(other.to_string()),
-            };
-            if self.folder.is_some() {
-                return migrator.run_direct(None, &mut connection, false).await.map_err(explain);
-            }
-            // The migrator's own lock is a session's, which a pooler would leave on a shared connection.
-            let mut transaction = connection.begin().await?;
-            sqlx::raw_sql(MIGRATION_LOCK).execute(&mut *transaction).await?;
-            migrator
-                .set_locking(false)
-                .run_direct(None, &mut *transaction, false)
-                .await
-                .map_err(explain)?;
-            Ok(transaction.commit().await?)
+    /// It takes as long as the store needs, and fails at once if that is down.
+    pub async fn migrate(&self) -> Result<()> {
+        if self.is_migrated.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let mut migration = self.migration.lock().await;
+        if self.is_migrated.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let start = || {
+            let work = tokio::time::timeout(
+                MIGRATION_TIMEOUT,
+                migrate(self.writes.clone(), self.folder.clone()),
+            );
+            tokio::spawn(async {
+                work.await.unwrap_or_else(|_| Err(Error("its migration timed out".into())))
+            })
         };
-        self.migrated.get_or_try_init(migrate).await.copied()
+        let ended = migration.get_or_insert_with(start).await;
+        *migration = None;
+        ended.map_err(|error| Error(error.to_string()))??;
+        self.is_migrated.store(true, Ordering::Release);
+        Ok(())
     }
+
+    pub fn is_migrating(&self) -> bool {
+        !self.is_migrated.load(Ordering::Acquire)
+            && self.migration.try_lock().ok().is_none_or(|it| it.is_some())
+    }
+}
+
+/// `folder` is SQLite's.
+async fn migrate(pool: AnyPool, folder: Option<PathBuf>) -> Result<()> {
+    if let Some(folder) = &folder {
+        let made = tokio::fs::create_dir_all(folder).await;
+        made.map_err(|error| Error(format!("cannot create {}: {error}", folder.display())))?;
+    }
+    let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
+        Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+    });
+    // Detached, so that an attempt which is cut short takes its lock with it.
+    let mut connection = pool.acquire().await?.detach();
+    let mut migrator = Migrator::with_migrations(migrations.collect());
+    let explain = |error| match error {
+        MigrateError::VersionMissing(_) => Error("a newer modalgate has upgraded it".into()),
+        other => Error(other.to_string()),
+    };
+    if folder.is_some() {
+        return migrator.run_direct(None, &mut connection, false).await.map_err(explain);
+    }
+    // The migrator's own lock is a session's, which a pooler would leave on a shared connection.
+    let mut transaction = connection.begin().await?;
+    sqlx::raw_sql(MIGRATION_LOCK).execute(&mut *transaction).await?;
+    migrator
+        .set_locking(false)
+        .run_direct(None, &mut *transaction, false)
+        .await
+        .map_err(explain)?;
+    Ok(transaction.commit().await?)
 }
 
 /// Bounds work on a connection whose other end may have vanished without a word.

@@ -8,8 +8,10 @@ use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
 
 use super::database::{Database, Result, promptly};
+use super::keys::Keys;
 use super::packing::Dictionary;
 use super::record::DecisionRecord;
+use super::values::key;
 use super::{cards, rows};
 use crate::a2a::card::Card;
 use crate::policy::Recording;
@@ -39,6 +41,7 @@ struct Row {
     guard_recordings: Option<Vec<u8>>,
     is_captured: bool,
     cards: Vec<Arc<Card>>,
+    keys: Keys,
 }
 
 impl Row {
@@ -62,6 +65,13 @@ impl Row {
             guard_recordings,
             is_captured,
             cards,
+            keys: Keys {
+                ids: Keys::hashes([&from.message_id, &from.task_id, &from.context_id]),
+                unit: from.unit.take(),
+                caller: from.caller.as_deref().map(key),
+                arm: from.arm.take(),
+                error: from.error.as_ref().map(|error| error.reason.into()),
+            },
         }
     }
 
@@ -102,6 +112,8 @@ struct Queue {
     flushes: VecDeque<(u64, oneshot::Sender<()>)>,
     /// Whether it has been too full for something since it was last empty.
     has_overflowed: bool,
+    /// The least request id that has been written since a sweep last asked.
+    oldest_written: Option<String>,
 }
 
 impl DecisionLog {
@@ -161,6 +173,10 @@ impl DecisionLog {
         queue.queued - queue.done
     }
 
+    pub(super) fn take_oldest_written(&self) -> Option<String> {
+        self.0.queue().oldest_written.take()
+    }
+
     pub(super) async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
         {
@@ -213,6 +229,8 @@ impl Queue {
             (self.captured_bytes, self.bytes) =
                 (self.captured_bytes - captured, self.bytes - bytes);
         }
+        self.oldest_written =
+            batch.iter().map(|row| &row.request).chain(&self.oldest_written).min().cloned();
         self.done += batch.len() as u64;
         while let Some((_, done)) = self.flushes.pop_front_if(|(last, _)| *last <= self.done) {
             let _ = done.send(());
@@ -248,16 +266,18 @@ async fn run(database: Arc<Database>, log: Arc<Shared>) {
 
 async fn write(database: &Database, decisions: &[Row]) -> Result<()> {
     let mut transaction = database.writes().await?.begin().await?;
-    let into = "decisions (request, agent, experiment, policy, shadow, difference, record, packed_record, packed_recording, packed_guards)";
+    let into = "decisions (request, agent, experiment, policy, shadow, difference, record, packed_record, packed_recording, packed_guards, \
+        message, task, context, unit, caller, arm, error)";
     rows::insert(&mut transaction, into, "DO NOTHING", decisions, |query, it| {
         let query = query.bind(&it.request).bind(&it.agent).bind(&it.experiment).bind(&it.policy);
-        query
+        let query = query
             .bind(&it.shadow)
             .bind(&it.difference)
             .bind("")
             .bind(&it.record)
             .bind(&it.recording)
-            .bind(&it.guard_recordings)
+            .bind(&it.guard_recordings);
+        it.keys.bind(query)
     })
     .await?;
     let cards =

@@ -1,4 +1,4 @@
-//! Compresses a decision's JSON, most of which is the same for every message, with LZ4.
+//! Compresses JSON, most of which is the same in every row, with LZ4.
 //!
 //! The dictionaries are part of the store's format, so they never change. Other ones would need
 //! another [`FORMAT`].
@@ -30,6 +30,11 @@ const RECORDING: &str = concat!(
     r#""accepted_output_modes":[],"answers":[],"captured":null}"#,
 );
 
+const UNIT: &str = concat!(
+    r#"{"arm":0,"ordinal":1,"first_seen":1,"is_full":true,"segments":{"modality":"text"},"#,
+    r#""means":{"0":[1,[46]],"1":[1,[]],"2":[1,[4607182418800017408]]},"errors_since":[0,[1,[]]]}"#,
+);
+
 pub struct Dictionary(Vec<u8>);
 
 impl Dictionary {
@@ -42,6 +47,11 @@ impl Dictionary {
 
     pub fn of_recording() -> Self {
         Self(RECORDING.into())
+    }
+
+    /// For what an experiment's totals count.
+    pub fn of_unit() -> Self {
+        Self(UNIT.into())
     }
 
     pub fn pack(&self, value: &impl Serialize) -> Vec<u8> {

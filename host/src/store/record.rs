@@ -40,6 +40,9 @@ pub struct DecisionRecord {
     pub parts: Vec<PartDecision>,
     pub context_id: Option<String>,
     pub task_id: Option<String>,
+    pub message_id: Option<String>,
+    /// Outside an experiment, the one that the caller named.
+    pub unit: Option<String>,
     pub state: Option<&'static str>,
     pub error: Option<Failure>,
     pub latency_ms: f64,

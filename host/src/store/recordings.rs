@@ -38,6 +38,7 @@ pub struct Recorded {
 
 /// Which recordings are wanted. With a guard or a stage they are guards', and otherwise routing policies'.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct RecordingFilter {
     agent: Option<String>,
     /// Only those older than this request.

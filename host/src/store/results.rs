@@ -1,14 +1,10 @@
 //! Reads back what an experiment has recorded.
 
-use std::collections::BTreeMap;
-
-use futures_util::TryStreamExt;
-use sqlx::Row;
-use sqlx::any::AnyRow;
-
 use super::database::{Error, Result};
 use super::handle::Store;
-use crate::experiment::{Design, Enrolment, Moments, Outcome, Request, Tally};
+use super::ledger::{self, Kind, Prefix};
+use crate::experiment::report::Report;
+use crate::experiment::{Design, EXACT_TIMELINE_UNITS, Stops, Totals, Unit};
 
 pub struct Phase {
     pub design: Design,
@@ -39,76 +35,66 @@ impl Store {
         stored.map_or(0, |phase| phase.unrecorded) + self.committer.untold(design)
     }
 
-    pub async fn tally(&self, design: &Design) -> Result<Tally> {
-        let mut connection = self.database.reports().await?.acquire().await?;
-        let mut tally = Tally::new(design.clone());
-
-        let sql = "SELECT unit, arm, at, enrolment, agent || '/' || task, failed, abandoned, used_fallback, state,
-                latency_us, transcoding_us, bytes_received, bytes_forwarded, bytes_replied, profile
-            FROM bindings LEFT JOIN outcomes USING (request) WHERE experiment = $1 AND phase = $2 ORDER BY at";
-        let mut rows =
-            sqlx::query(sql).bind(&design.name).bind(&design.phase).fetch(&mut *connection);
-        while let Some(row) = rows.try_next().await? {
-            tally.add_request(request(&row)?);
-            tokio::task::consume_budget().await;
-        }
-        drop(rows);
-
-        let sql = "SELECT unit, metric, value FROM feedback JOIN bindings USING (request)
-            WHERE feedback.experiment = $1 AND feedback.phase = $2 AND enrolment <> $3 ORDER BY feedback.at";
-        let query = sqlx::query_as(sql)
-            .bind(&design.name)
-            .bind(&design.phase)
-            .bind(Enrolment::Diverted.name());
-        let mut rows = query.fetch(&mut *connection);
-        while let Some::<(String, String, f64)>((unit, metric, value)) = rows.try_next().await? {
-            tally.add_feedback(&unit, metric, value);
-            tokio::task::consume_budget().await;
-        }
-        Ok(tally)
+    /// As they were last counted.
+    pub async fn totals(&self, design: &Design) -> Result<Totals> {
+        let name = Prefix::new(&design.name, &design.phase).name(Kind::Totals, "");
+        let query = sqlx::query_scalar("SELECT value FROM totals WHERE name = $1").bind(name);
+        let value: Option<Vec<u8>> = query.fetch_optional(self.database.reports().await?).await?;
+        value.map_or_else(|| Ok(Totals::new(design)), |value| ledger::decode(&value))
     }
 
-    /// By arm, the units' error rates since the experiment was last resumed.
-    pub async fn error_rates(&self, design: &Design) -> Result<BTreeMap<String, Moments>> {
-        let sql = "SELECT arm, COUNT(*), SUM(rate), SUM(rate * rate) FROM (
-                SELECT arm, AVG(CAST(failed AS DOUBLE PRECISION)) AS rate FROM bindings JOIN outcomes USING (request)
-                WHERE experiment = $1 AND phase = $2 AND enrolment <> $3
-                    AND at >= COALESCE((SELECT resumed FROM experiments WHERE name = $1), 0)
-                GROUP BY arm, unit
-            ) AS units GROUP BY arm";
-        let query = sqlx::query_as(sql)
-            .bind(&design.name)
-            .bind(&design.phase)
-            .bind(Enrolment::Diverted.name());
-        let arms: Vec<(String, i64, f64, f64)> =
-            query.fetch_all(self.database.reports().await?).await?;
-        Ok(arms
-            .into_iter()
-            .map(|(arm, n, sum, squares)| (arm, Moments::from_sums(n as u64, sum, squares)))
-            .collect())
+    /// Up to `most` of a phase's units, in the order of their names, from the one after `after`.
+    pub async fn units(
+        &self,
+        design: &Design,
+        after: &str,
+        most: i64,
+    ) -> Result<Vec<(String, Unit)>> {
+        let prefix = Prefix::new(&design.name, &design.phase);
+        let [_, end] = prefix.range(Kind::Unit, Kind::Unit);
+        let query = sqlx::query_as(
+            "SELECT name, value FROM totals WHERE name > $1 AND name < $2 ORDER BY name LIMIT $3",
+        );
+        let query = query.bind(prefix.name(Kind::Unit, after)).bind(end).bind(most);
+        let rows: Vec<(Vec<u8>, Vec<u8>)> = query.fetch_all(self.database.reports().await?).await?;
+        rows.iter()
+            .map(|(name, value)| Ok((ledger::key_in(name), ledger::decode(value)?)))
+            .collect()
     }
-}
 
-fn request(row: &AnyRow) -> sqlx::Result<Request> {
-    let number = |column: usize| row.try_get::<i64, _>(column);
-    let outcome = |failed: i64| -> sqlx::Result<Outcome> {
-        Ok(Outcome {
-            failed: failed != 0,
-            abandoned: number(6)? != 0,
-            used_fallback: number(7)? != 0,
-            state: row.try_get(8)?,
-            latency_us: number(9)?,
-            transcoding_us: number(10)?,
-            bytes: [number(11)?, number(12)?, number(13)?],
-            profile: row.try_get(14)?,
-        })
-    };
-    Ok(Request {
-        unit: row.try_get(0)?,
-        arm: row.try_get(1)?,
-        at: number(2)?,
-        enrolment: Enrolment::named(row.try_get(3)?),
-        task: row.try_get(4)?,
-        outcome: row.try_get::<Option<i64>, _>(5)?.map(outcome).transpose()?,
-    })
+    pub async fn report(
+        &self,
+        design: &Design,
+        mut totals: Totals,
+        stops: &Stops,
+        unrecorded: u64,
+    ) -> Result<Report> {
+        if totals.units <= EXACT_TIMELINE_UNITS {
+            let units = self.units(design, "", EXACT_TIMELINE_UNITS).await?;
+            totals.draw_timeline(design, units.into_iter().map(|(_, unit)| unit).collect());
+        }
+        let (mut report, prefix) =
+            (totals.report(design, stops, unrecorded), Prefix::new(&design.name, &design.phase));
+        let sql = "SELECT latency_us FROM totals WHERE series = $1 AND latency_us BETWEEN $2 AND $3
+            ORDER BY latency_us LIMIT 1 OFFSET $4";
+        for (arm, latency) in report
+            .arms
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(index, it)| Some((index, it.latency.as_mut()?)))
+        {
+            for (percent, milliseconds) in [(50, &mut latency.p50_ms), (95, &mut latency.p95_ms)] {
+                let Some(rank) = totals.percentile(arm, percent).filter(|it| it.low < it.high)
+                else {
+                    continue;
+                };
+                let query =
+                    sqlx::query_scalar(sql).bind(prefix.series(arm)).bind(rank.low).bind(rank.high);
+                let found: Option<i64> =
+                    query.bind(rank.offset).fetch_optional(self.database.reports().await?).await?;
+                *milliseconds = found.unwrap_or(rank.high) as f64 / 1000.0;
+            }
+        }
+        Ok(report)
+    }
 }

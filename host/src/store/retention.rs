@@ -1,100 +1,180 @@
 //! Deletes old records. An experiment goes whole, once no replica has run it for the retention time.
+//!
+//! What is to go is found on a reader's connection, and deleted a little at a time, so that a message
+//! that must be written never waits for long.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use sqlx::AssertSqlSafe;
+use sqlx::{Any, AssertSqlSafe, Encode, Type};
 
 use super::database::Result;
 use super::handle::Store;
-use super::values::{micros, now};
+use super::ledger::{Kind, Prefix};
+use super::rows;
+use super::values::{first_request_at, micros, now};
 
-/// Rows are deleted a few at a time, so that other writes get their turn.
-const CHUNK: u64 = 2000;
+const CHUNK: usize = 256;
 
-const KEPT: &str = "(SELECT name FROM experiments WHERE kept_until >= $1)";
+/// How far a replica's sweeps have read the decision log.
+#[derive(Default)]
+pub struct Swept {
+    /// Up to this request, only the decisions of the experiments in `kept` are left.
+    until: String,
+    kept: BTreeSet<String>,
+}
 
 impl Store {
-    /// Notes that these experiments are running.
+    /// Notes that an experiment is running.
     pub async fn keep(
         &self,
-        running: impl Iterator<Item = &String>,
+        experiment: &str,
+        keeps_decisions: bool,
         retention: Duration,
     ) -> Result<()> {
-        let sql = "INSERT INTO experiments (name, kept_until, resumed) VALUES ($1, $2, 0)
-            ON CONFLICT (name) DO UPDATE SET kept_until = excluded.kept_until";
-        for name in running {
-            sqlx::query(sql)
-                .bind(name)
-                .bind(now().saturating_add(micros(retention)))
-                .execute(self.database.writes().await?)
+        let sql = "INSERT INTO experiments (name, kept_until, resumed, keeps_decisions) VALUES ($1, $2, 0, $3)
+            ON CONFLICT (name) DO UPDATE SET kept_until = excluded.kept_until, keeps_decisions = excluded.keeps_decisions";
+        let query = sqlx::query(sql).bind(experiment).bind(now().saturating_add(micros(retention)));
+        Ok(query
+            .bind(i64::from(keeps_decisions))
+            .execute(self.database.writes().await?)
+            .await
+            .map(drop)?)
+    }
+
+    pub async fn sweep(&self, retention: Duration, swept: &mut Swept) -> Result<()> {
+        let (began, pool) = (now(), self.database.reports().await?);
+        let cutoff = began.saturating_sub(micros(retention)).max(0);
+        let oldest_kept = first_request_at(cutoff / 1000);
+        let running =
+            sqlx::query_as("SELECT name, keeps_decisions FROM experiments WHERE kept_until >= $1");
+        let running: Vec<(String, i64)> = running.bind(began).fetch_all(pool).await?;
+        let kept = running.iter().filter(|(_, keeps)| *keeps != 0).map(|(name, _)| name.clone());
+        self.sweep_decisions(&oldest_kept, kept.collect(), swept).await?;
+
+        let lapsed = "SELECT DISTINCT experiment FROM phases JOIN experiments ON experiment = name WHERE kept_until < $1
+            UNION SELECT experiment FROM experiment_events JOIN experiments ON experiment = name WHERE kept_until < $1
+            UNION SELECT experiment FROM stops JOIN experiments ON experiment = name WHERE kept_until < $1";
+        for experiment in
+            sqlx::query_scalar::<_, String>(lapsed).bind(began).fetch_all(pool).await?
+        {
+            self.sweep_experiment(&experiment, cutoff).await?;
+        }
+        let old = format!("SELECT id, kind, agent FROM owners WHERE used < $1 LIMIT {CHUNK}");
+        self.delete_all(
+            &format!("DELETE FROM owners WHERE (id, kind, agent) IN ({old})"),
+            &[cutoff],
+        )
+        .await?;
+        let old = format!("SELECT request FROM labels WHERE request < $1 LIMIT {CHUNK}");
+        self.delete_all(&format!("DELETE FROM labels WHERE request IN ({old})"), &[&oldest_kept])
+            .await?;
+        let sql = "DELETE FROM cards WHERE last_request < COALESCE((SELECT MIN(request) FROM decisions), $1)";
+        self.delete_all(sql, &[&oldest_kept]).await
+    }
+
+    async fn sweep_decisions(
+        &self,
+        oldest_kept: &str,
+        kept: BTreeSet<String>,
+        swept: &mut Swept,
+    ) -> Result<()> {
+        if !kept.is_superset(&swept.kept) {
+            swept.until.clear();
+        }
+        swept.kept = kept;
+        // A long call's decision is written late, under the time at which it began.
+        if let Some(mut oldest) =
+            self.decisions.take_oldest_written().filter(|it| *it <= swept.until)
+        {
+            oldest.pop();
+            swept.until = oldest;
+        }
+        let sql = "SELECT request, experiment FROM decisions WHERE request > $1 ORDER BY request LIMIT 2000";
+        loop {
+            let query = sqlx::query_as(sql).bind(&swept.until);
+            let mut old: Vec<(String, Option<String>)> =
+                query.fetch_all(self.database.reports().await?).await?;
+            old.retain(|(request, _)| **request < *oldest_kept);
+            let Some((last, _)) = old.last().cloned() else { return Ok(()) };
+            old.retain(|(_, experiment)| {
+                experiment.as_ref().is_none_or(|it| !swept.kept.contains(it))
+            });
+            self.delete_requests(&["decisions"], &Vec::from_iter(old.into_iter().map(|it| it.0)))
                 .await?;
+            swept.until = last;
+        }
+    }
+
+    /// It waits until every request is older than `cutoff`, since a part of them would mislead.
+    async fn sweep_experiment(&self, experiment: &str, cutoff: i64) -> Result<()> {
+        let pool = self.database.reports().await?;
+        let phases =
+            sqlx::query_scalar("SELECT phase FROM phases WHERE experiment = $1").bind(experiment);
+        let phases: Vec<String> = phases.fetch_all(pool).await?;
+        let sql = "SELECT request, at FROM bindings WHERE experiment = $1 AND phase = $2 ORDER BY at DESC LIMIT $3";
+        let newest = async |phase: &str, most: i64| {
+            sqlx::query_as::<_, (String, i64)>(sql)
+                .bind(experiment)
+                .bind(phase)
+                .bind(most)
+                .fetch_all(pool)
+                .await
+        };
+        for phase in &phases {
+            if newest(phase, 1).await?.iter().any(|(_, at)| *at >= cutoff) {
+                return Ok(());
+            }
+        }
+        for phase in &phases {
+            while let old @ [_, ..] = &newest(phase, CHUNK as i64).await?[..] {
+                let requests = Vec::from_iter(old.iter().map(|it| it.0.clone()));
+                self.delete_requests(&["feedback", "outcomes", "bindings"], &requests).await?;
+            }
+            let old = format!(
+                "SELECT name FROM totals WHERE name >= $1 AND name < $2 ORDER BY name LIMIT {CHUNK}"
+            );
+            let range = Prefix::new(experiment, phase).range(Kind::Totals, Kind::Unit);
+            self.delete_all(&format!("DELETE FROM totals WHERE name IN ({old})"), &range).await?;
+        }
+        for table in ["stops", "experiment_events", "phases"] {
+            self.delete_all(
+                &format!("DELETE FROM {table} WHERE experiment = $1"),
+                &[experiment.to_owned()],
+            )
+            .await?;
         }
         Ok(())
     }
 
-    pub async fn sweep(&self, retention: Duration) -> Result<()> {
-        let began = now();
-        let cutoff = began.saturating_sub(micros(retention)).max(0);
-        // A request id starts with its time in milliseconds, so its index finds the old rows.
-        let oldest_kept = format!("{:08x}-{:04x}", (cutoff / 1000) >> 16, (cutoff / 1000) & 0xffff);
-        let is_old = format!("request < $2 AND (experiment IS NULL OR experiment NOT IN {KEPT})");
-        for (table, dependants) in [("decisions", &[][..]), ("bindings", &["outcomes"])] {
-            let old = format!(
-                "SELECT request FROM {table} WHERE {is_old} ORDER BY request LIMIT {CHUNK}"
-            );
-            loop {
-                let mut transaction = self.database.writes().await?.begin().await?;
-                let mut deleted = 0;
-                for table in dependants.iter().chain([&table]) {
-                    let query = sqlx::query(AssertSqlSafe(format!(
-                        "DELETE FROM {table} WHERE request IN ({old})"
-                    )));
-                    deleted = query
-                        .bind(began)
-                        .bind(&oldest_kept)
-                        .execute(&mut *transaction)
-                        .await?
-                        .rows_affected();
-                }
-                transaction.commit().await?;
-                if deleted < CHUNK {
-                    break;
-                }
-            }
-        }
-        for table in ["feedback", "stops", "phases"] {
-            let sql = format!(
-                "DELETE FROM {table} WHERE experiment IN (SELECT name FROM experiments WHERE kept_until < $1
-                    AND NOT EXISTS (SELECT 1 FROM bindings WHERE bindings.experiment = name))"
-            );
-            sqlx::query(AssertSqlSafe(sql))
-                .bind(began)
-                .execute(self.database.writes().await?)
+    async fn delete_requests(&self, tables: &[&str], requests: &[String]) -> Result<()> {
+        for requests in requests.chunks(CHUNK) {
+            let mut transaction = self.database.writes().await?.begin().await?;
+            for table in tables {
+                rows::among(
+                    &mut transaction,
+                    &format!("DELETE FROM {table} WHERE request"),
+                    requests,
+                )
                 .await?;
+            }
+            transaction.commit().await?;
         }
-        let old = format!("SELECT id, kind, agent FROM owners WHERE used < $1 LIMIT {CHUNK}");
+        Ok(())
+    }
+
+    /// Runs a statement for as long as it deletes a whole chunk.
+    async fn delete_all<T: for<'q> Encode<'q, Any> + Type<Any>>(
+        &self,
+        sql: &str,
+        values: &[T],
+    ) -> Result<()> {
         loop {
-            let query = sqlx::query(AssertSqlSafe(format!(
-                "DELETE FROM owners WHERE (id, kind, agent) IN ({old})"
-            )));
-            if query.bind(cutoff).execute(self.database.writes().await?).await?.rows_affected()
-                < CHUNK
-            {
-                break;
+            let query =
+                values.iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, it| query.bind(it));
+            if query.execute(self.database.writes().await?).await?.rows_affected() < CHUNK as u64 {
+                return Ok(());
             }
         }
-        let old = format!(
-            "DELETE FROM labels WHERE request IN (SELECT request FROM labels WHERE request < $1 LIMIT {CHUNK})"
-        );
-        while sqlx::query(AssertSqlSafe(&*old))
-            .bind(&oldest_kept)
-            .execute(self.database.writes().await?)
-            .await?
-            .rows_affected()
-            >= CHUNK
-        {}
-        let sql = "DELETE FROM cards WHERE last_request < COALESCE((SELECT MIN(request) FROM decisions), $1)";
-        sqlx::query(sql).bind(&oldest_kept).execute(self.database.writes().await?).await?;
-        Ok(())
     }
 }

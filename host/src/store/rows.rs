@@ -1,9 +1,9 @@
-//! Inserts many rows with few statements.
+//! Writes and finds many rows with few statements.
 
 use std::fmt::Write;
 
-use sqlx::any::AnyArguments;
-use sqlx::{Any, AnyConnection, AssertSqlSafe};
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Encode, Type};
 
 use super::database::Result;
 
@@ -46,4 +46,26 @@ pub async fn insert<T>(
         chunk.iter().fold(query, &bind).execute(&mut *connection).await?;
     }
     Ok(())
+}
+
+/// Runs a statement that ends in the name of a column, for the rows in which that has one of these `keys`.
+pub async fn among<T: for<'q> Encode<'q, Any> + Type<Any>>(
+    connection: &mut AnyConnection,
+    statement: &str,
+    keys: &[T],
+) -> Result<Vec<AnyRow>> {
+    let (is_sqlite, mut rows) = (connection.backend_name() == "SQLite", Vec::new());
+    for keys in keys.chunks(MOST_ROWS) {
+        // Keys are repeated up to one of a few lengths, since each length needs preparing.
+        let length = [1, 4, 16, 64].into_iter().find(|it| *it >= keys.len()).unwrap_or(MOST_ROWS);
+        let places =
+            (1..=length).map(|place| if is_sqlite { "?".into() } else { format!("${place}") });
+        let query = sqlx::query(AssertSqlSafe(format!(
+            "{statement} IN ({})",
+            Vec::from_iter(places).join(",")
+        )));
+        let query = keys.iter().cycle().take(length).fold(query, |query, key| query.bind(key));
+        rows.extend(query.fetch_all(&mut *connection).await?);
+    }
+    Ok(rows)
 }

@@ -100,12 +100,11 @@ impl Backend {
     #[cfg(feature = "media")]
     pub fn missing_programs(&self, name: &str) -> Vec<String> {
         use super::program::{FFMPEG, HEIF_CONVERT, TESSERACT};
-        let (heif, rare) =
-            ((HEIF_CONVERT, "HEIC and AVIF pictures"), (FFMPEG, "GSM and AMR sound"));
+        let heif = (HEIF_CONVERT, "HEIC and AVIF pictures");
         let pictures = [(TESSERACT, "text in images"), heif, (FFMPEG, "some kinds of TIFF")];
         let needs: &[_] = match self {
             #[cfg(feature = "models")]
-            Self::Whisper(_) => &[rare],
+            Self::Whisper(_) => &[(FFMPEG, "GSM and AMR sound")],
             #[cfg(feature = "models")]
             Self::Caption(_) => &pictures,
             Self::Ocr => &pictures,

@@ -107,6 +107,7 @@ export interface Experiment {
   lower_is_better: boolean;
   winner: string | null;
   verdict: string;
+  note: string | null;
   warnings: string[];
   arms: Arm[];
   comparisons: { arm: string; metric: string; timeline: Point[] }[];

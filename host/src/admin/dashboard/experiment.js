@@ -107,12 +107,13 @@ export function experiment(report, choose) {
   }
   phases.addEventListener("change", () => {
     phases.blur();
-    choose(phases.selectedIndex === 0 ? null : phases.value);
+    choose(phases.selectedIndex === 0 && !report.note ? null : phases.value);
   });
   return el(
     "article",
     el("div.title", el("h3", report.name), note(`on ${report.agents.join(", ")}`), phases),
     el(report.winner ? "p.verdict.decided" : "p.verdict", report.verdict),
+    note(report.note),
     ...report.warnings.map((warning) => note(warning, "warning")),
     arms(report),
     plots(report),

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant, SystemTime};
 use futures_util::future::join_all;
 use http::HeaderMap;
 
-use super::assignment::Assignment;
+use super::assignment::{self, Assignment};
 use super::context::RequestContext;
 use super::error::ProxyError;
 use super::failure_capture::FailureCapture;
@@ -163,6 +163,10 @@ impl CallLog {
         record.caller_protocol = Some(call.protocol);
         record.parts = call.message.iter().flat_map(|it| &it.parts).map(describe).collect();
         record.bytes.received = call.body.len() as u64;
+        let message_id =
+            call.message_id.as_ref().and_then(|json| serde_json::from_slice::<String>(json).ok());
+        (record.message_id, record.unit) =
+            (message_id.as_deref().map(store::key), assignment::named_unit(context));
         if context.route.experiment.is_some() && context.subrequest.is_none() {
             let at = store::now() - self.started.elapsed().as_micros() as i64;
             self.writes.experiment = Some(ExperimentWrite::new(context.caller_key(), at));
@@ -201,6 +205,7 @@ impl CallLog {
         if let Some((write, assignment)) = self.writes.experiment.as_mut().zip(assignment) {
             self.record.experiment = Some(assignment.design.name.clone());
             self.record.arm = Some(assignment.arm().to_owned());
+            self.record.unit = assignment.unit.clone().or(self.record.unit.take());
             write.assignment = Some(assignment);
         }
     }

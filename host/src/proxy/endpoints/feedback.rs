@@ -1,8 +1,10 @@
-//! `POST /feedback`: a metric's value for a request, a conversation, a task or a unit.
+//! `POST /feedback`: a metric's value for a request, a conversation, a task or a unit, or a batch of those.
 
+use futures_util::future::try_join_all;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::a2a::call::without_mark;
@@ -12,9 +14,16 @@ use crate::gateway::Gateway;
 use crate::net::Response;
 use crate::proxy::error::{ProxyError, json_response};
 use crate::proxy::{auth, inbound};
-use crate::store::{Feedback, Id, Write};
+use crate::store::{Feedback, Id, MAX_FEEDBACK, Write};
 
-const MAX_BODY: bytesize::ByteSize = bytesize::ByteSize::kib(64);
+const MAX_OBJECT: bytesize::ByteSize = bytesize::ByteSize::kib(64);
+const MAX_BODY: bytesize::ByteSize = bytesize::ByteSize::mib(1);
+const MAX_BATCH: usize = 1000;
+
+/// How many of a batch share a transaction, which messages in an experiment wait for.
+const COMMITTED_TOGETHER: usize = 100;
+
+type Refusal = (StatusCode, String);
 
 /// Squares of larger values would drown every other unit's, and in the end overflow.
 const MAX_VALUE: f64 = 1e15;
@@ -57,7 +66,7 @@ async fn record(
     gateway: &Gateway,
     caller: String,
     request: http::Request<Incoming>,
-) -> Result<Value, (StatusCode, String)> {
+) -> Result<Value, Refusal> {
     let (head, body) = request.into_parts();
     let config = gateway.snapshot().config.clone();
     let json = inbound::read_body(&head.headers, body, MAX_BODY, &config.limits).await;
@@ -67,9 +76,34 @@ async fn record(
         }
         _ => (error.status(), error.to_string()),
     })?;
-    let (key, feedback) =
-        parse(&without_mark(json), caller).map_err(|problem| (StatusCode::BAD_REQUEST, problem))?;
-    let id = excerpt(&feedback.about.1, 80);
+    let (json, bad) = (without_mark(json), |problem| (StatusCode::BAD_REQUEST, problem));
+    if !json.trim_ascii_start().starts_with(b"[") {
+        if json.len() as u64 > MAX_OBJECT.0 {
+            return Err((
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("feedback is larger than the limit of {MAX_OBJECT}"),
+            ));
+        }
+        return store(gateway, &[parse(&json, &caller).map_err(bad)?]).await?.remove(0);
+    }
+    let results = store(gateway, &parse_batch(&json, &caller).map_err(bad)?).await?;
+    let stored = results.iter().flatten().count();
+    let results = results.into_iter().map(|result| {
+        let (status, mut body) = result.map_or_else(
+            |(status, error)| (status, json!({ "error": error })),
+            |it| (StatusCode::OK, it),
+        );
+        body["status"] = status.as_u16().into();
+        body
+    });
+    Ok(json!({ "stored": stored, "results": Value::from_iter(results) }))
+}
+
+/// Gives a result for each, unless the store fails.
+async fn store(
+    gateway: &Gateway,
+    batch: &[(&str, Feedback)],
+) -> Result<Vec<Result<Value, Refusal>>, Refusal> {
     // The cause names hosts and files, so it stays in the log.
     let unavailable = |_| {
         (
@@ -77,40 +111,70 @@ async fn record(
             "the store is unavailable; send the feedback again later".into(),
         )
     };
-    let Gateway { store, state, .. } = gateway;
-    let written = store.committer.commit(Write::Feedback(feedback.clone()));
-    let (experiments, labels) =
-        tokio::try_join!(written, store.database.labels_for(&feedback)).map_err(unavailable)?;
-    let observed = labels.iter().map(|it| {
-        state.local.scope(&it.scope).observe(
-            it.subject,
-            &it.label,
-            &feedback.metric,
-            feedback.value,
-        )
-    });
-    let (kept, refused): (Vec<_>, Vec<_>) = observed.partition(Result::is_ok);
-    match (experiments, kept.len(), refused.first()) {
-        (0, 0, Some(Err(refusal))) => Err((StatusCode::INSUFFICIENT_STORAGE, refusal.to_string())),
-        (0, 0, _) => Err((
-            StatusCode::NOT_FOUND,
-            format!("no request in an experiment, or with a label, has the {key} {id:?}"),
-        )),
-        (_, 0, _) => Ok(json!({ "experiments": experiments })),
-        (_, labels, _) => {
-            state.sync().await.map_err(unavailable)?;
-            Ok(json!({ "experiments": experiments, "labels": labels }))
+    let (Gateway { store, state, .. }, mut results, mut has_labels) = (gateway, Vec::new(), false);
+    for batch in batch.chunks(COMMITTED_TOGETHER) {
+        let written = try_join_all(
+            batch.iter().map(|(_, it)| store.committer.commit(Write::Feedback(it.clone()))),
+        );
+        let labelled = async {
+            let mut labels = Vec::new();
+            for (_, feedback) in batch {
+                labels.push(store.database.labels_for(feedback).await?);
+            }
+            Ok(labels)
+        };
+        let (experiments, labels) = tokio::try_join!(written, labelled).map_err(unavailable)?;
+        for (((key, feedback), experiments), labels) in batch.iter().zip(experiments).zip(labels) {
+            let observed = labels.iter().map(|it| {
+                state.local.scope(&it.scope).observe(
+                    it.subject,
+                    &it.label,
+                    &feedback.metric,
+                    feedback.value,
+                )
+            });
+            let (kept, refused): (Vec<_>, Vec<_>) = observed.partition(Result::is_ok);
+            has_labels |= !kept.is_empty();
+            let id = excerpt(&feedback.about.1, 80);
+            results.push(match (experiments, kept.len(), refused.first()) {
+                (0, 0, Some(Err(refusal))) => Err((StatusCode::INSUFFICIENT_STORAGE, refusal.to_string())),
+                (0, 0, _) => Err((
+                    StatusCode::NOT_FOUND,
+                    format!("no request in an experiment, or with a label, has the {key} {id:?} and fewer than {MAX_FEEDBACK} values"),
+                )),
+                (_, 0, _) => Ok(json!({ "experiments": experiments })),
+                (_, labels, _) => Ok(json!({ "experiments": experiments, "labels": labels })),
+            });
         }
     }
+    if has_labels {
+        state.sync().await.map_err(unavailable)?;
+    }
+    Ok(results)
 }
 
-fn parse(json: &[u8], caller: String) -> Result<(&'static str, Feedback), String> {
+/// One that is malformed refuses them all.
+fn parse_batch(json: &[u8], caller: &str) -> Result<Vec<(&'static str, Feedback)>, String> {
+    let items: Vec<&RawValue> = serde_json::from_slice(json).map_err(malformed)?;
+    if !(1..=MAX_BATCH).contains(&items.len()) {
+        return Err(format!("feedback must be one JSON object, or an array of 1 to {MAX_BATCH}"));
+    }
+    let parse = |(index, item): (usize, &RawValue)| {
+        parse(item.get().as_bytes(), caller)
+            .map_err(|problem| format!("item {index}: {problem}; none was stored"))
+    };
+    items.into_iter().enumerate().map(parse).collect()
+}
+
+fn malformed(error: serde_json::Error) -> String {
+    format!("malformed feedback JSON: {}", excerpt(&error.to_string(), 300))
+}
+
+fn parse(json: &[u8], caller: &str) -> Result<(&'static str, Feedback), String> {
     if !json.trim_ascii_start().starts_with(b"{") {
         return Err("feedback must be one JSON object".into());
     }
-    let body: Body = serde_json::from_slice(json).map_err(|error| {
-        format!("malformed feedback JSON: {}", excerpt(&error.to_string(), 300))
-    })?;
+    let body: Body = serde_json::from_slice(json).map_err(malformed)?;
     let ids = [
         ("request_id", Id::Request, body.request_id),
         ("context_id", Id::Context, body.context_id),
@@ -137,5 +201,5 @@ fn parse(json: &[u8], caller: String) -> Result<(&'static str, Feedback), String
         .or(body.value.as_bool().map(f64::from))
         .filter(|it| it.abs() <= MAX_VALUE);
     let value = value.ok_or("`value` must be true, false or a number from -1e15 to 1e15")?;
-    Ok((key, Feedback { about, caller, metric: metric.to_owned(), value }))
+    Ok((key, Feedback { about, caller: caller.into(), metric: metric.to_owned(), value }))
 }

@@ -125,6 +125,27 @@ impl Ownership {
         }
     }
 
+    /// Whether the call's conversation is already with one member of a group.
+    pub fn has_member(&self, context: &RequestContext) -> bool {
+        context.route.group.is_some() && (self.task.is_some() || self.context.is_some())
+    }
+
+    /// Keeps a new conversation to an arm's `members`.
+    pub fn narrow(
+        &mut self,
+        context: &RequestContext,
+        members: Option<&[String]>,
+    ) -> Result<(), ProxyError> {
+        if let Some(members) = members.filter(|_| !self.has_member(context)) {
+            self.agents.retain(|agent| members.contains(&agent.name));
+        }
+        if self.agents.is_empty() {
+            Err(ProxyError::NotAllowed(context.route.name.clone()))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Adds what only its task could tell of a call: whether it is 0.1 or 0.3, and a 0.1 caller's
     /// name for the context, and whether a message continues that task.
     pub fn fill_in(&self, context: &RequestContext, call: &mut Call, envelope: &mut Envelope) {

@@ -142,7 +142,7 @@ fn in_reading_order(line: &[Glyph], is_in_order: bool) -> String {
 /// Some programs name a mirrored bracket after its shape, and others after its meaning.
 fn with_brackets_facing(line: String) -> String {
     let mut brackets = line.matches(['(', ')']);
-    if (brackets.next(), brackets.last()) != (Some(")"), Some("(")) {
+    if (brackets.next(), brackets.next_back()) != (Some(")"), Some("(")) {
         return line;
     }
     line.chars()

@@ -1,13 +1,9 @@
-//! Reads the decision log, newest first.
+//! Counts where shadows agree with live policies in the decision log.
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::database::Result;
 use super::handle::Store;
-use super::packing::Dictionary;
-
-type Row = (String, String, Option<String>, String, Option<Vec<u8>>);
 
 /// How one shadow compares with one live policy.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -29,31 +25,6 @@ pub struct Difference {
 }
 
 impl Store {
-    /// Newest first, from the request `from` back, as they were written.
-    pub async fn recent_decisions(
-        &self,
-        agent: Option<&str>,
-        from: Option<&str>,
-        most: u32,
-    ) -> Result<Vec<Box<RawValue>>> {
-        self.decisions.flush().await;
-        let sql = "SELECT request, agent, policy, record, packed_record FROM decisions WHERE request <= $1 AND ($2 = '' OR agent = $2) ORDER BY request DESC LIMIT $3";
-        // Request ids are hexadecimal, so all of them sort before "z".
-        let query = sqlx::query_as(sql)
-            .bind(super::values::key(from.unwrap_or("z")))
-            .bind(super::values::key(agent.unwrap_or("")));
-        let rows: Vec<Row> =
-            query.bind(i64::from(most)).fetch_all(self.database.reports().await?).await?;
-        let records =
-            rows.into_iter().filter_map(|(request, agent, policy, record, packed)| match packed {
-                Some(packed) => {
-                    Dictionary::of_record(&request, &agent, policy.as_deref()).unpack(&packed)
-                }
-                None => Some(record),
-            });
-        Ok(records.filter_map(|record| RawValue::from_string(record).ok()).collect())
-    }
-
     /// The pairs that decided most recently come first.
     pub async fn shadow_reports(&self) -> Result<Vec<ShadowReport>> {
         self.decisions.flush().await;

@@ -1,0 +1,129 @@
+//! Whole rollouts on the real rules, with a look after every few units.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::design::Goal;
+use super::rollout::{self, State};
+use super::segment::Key;
+use super::tests::{add_unit, design};
+use super::*;
+
+const UNITS: i64 = 9000;
+const LOOK_EVERY: i64 = 50;
+
+fn rollout(weights: &[f64]) -> Design {
+    let rollout =
+        Rollout { steps: vec![5.0, 25.0, 50.0], units: 100, time: Duration::ZERO, promote: true };
+    Design { rollout: Some(rollout), segments: vec![Key::Modality], ..design(weights) }
+}
+
+/// `gain` is an arm's over the control, by the arm, the modality and the metric. The base rate moves with each step.
+fn run(
+    design: &Arc<Design>,
+    seed: u64,
+    gain: impl Fn(usize, &str, &str) -> f64,
+) -> rollout::Progress {
+    let (mut random, mut history) = (Rng::with_seed(seed), History::default());
+    let (mut running, mut totals, mut base) = (history.running(design), Totals::new(design), 0.5);
+    for unit in 0..UNITS {
+        let mut ticket = random.f64() * 100.0;
+        let arm = running
+            .design
+            .arms
+            .iter()
+            .position(|arm| (ticket -= arm.weight, ticket < 0.0).1)
+            .unwrap_or(0);
+        let modality = ["audio", "audio", "image"][random.usize(..3)];
+        let value = |goal: Goal<'_>| {
+            (
+                goal.metric.to_owned(),
+                f64::from(random.f64() < base + gain(arm, modality, goal.metric)),
+            )
+        };
+        if !running.stops.arms.contains_key(&design.arms[arm].name) {
+            add_unit(
+                &mut totals,
+                &running.design,
+                arm,
+                modality,
+                Outcome::default(),
+                design.goals().map(value),
+            );
+        }
+        let events = if unit % LOOK_EVERY == 0 {
+            rollout::look(&running, &totals, unit)
+        } else {
+            Vec::new()
+        };
+        if !events.is_empty() {
+            history.events.extend(events);
+            let before = std::mem::replace(&mut running, history.running(design));
+            if running.is_settled() {
+                break;
+            }
+            if running.design.phase != before.design.phase {
+                (totals, base) = (Totals::new(design), 0.3 + 0.4 * random.f64());
+            }
+        }
+    }
+    rollout::progress(&running, &history, &totals, UNITS).unwrap()
+}
+
+/// How many of the runs end promoted, and how many rolled back.
+fn ends(design: Design, runs: u64, gain: impl Fn(usize, &str, &str) -> f64) -> [usize; 2] {
+    let design = Arc::new(design);
+    let states = Vec::from_iter((0..runs).map(|seed| run(&design, seed, &gain).state));
+    let ends = [State::Promoted, State::RolledBack]
+        .map(|end| states.iter().filter(|it| **it == end).count());
+    println!("of {runs} rollouts, {ends:?} were promoted and rolled back");
+    ends
+}
+
+#[test]
+fn equal_arms_are_seldom_promoted_or_rolled_back() {
+    let [promoted, rolled_back] = ends(rollout(&[1.0, 1.0]), 200, |_, _, _| 0.0);
+    assert!(promoted <= 5 && rolled_back <= 5);
+}
+
+#[test]
+fn an_arm_twenty_points_worse_is_always_rolled_back_and_one_as_much_better_promoted() {
+    assert_eq!(ends(rollout(&[1.0, 1.0]), 40, |arm, _, _| -0.2 * arm as f64), [0, 40]);
+    assert_eq!(ends(rollout(&[1.0, 1.0]), 40, |arm, _, _| 0.2 * arm as f64), [40, 0]);
+}
+
+#[test]
+fn an_arm_that_harms_a_segment_is_not_promoted_once_that_can_be_seen() {
+    let mut design = rollout(&[1.0, 1.0]);
+    design.rollout.as_mut().unwrap().steps = vec![50.0];
+    design.rollout.as_mut().unwrap().units = 2000;
+    let gain = |arm: usize, modality: &str, _: &str| {
+        arm as f64 * if modality == "audio" { 0.3 } else { -0.25 }
+    };
+    assert_eq!(ends(design.clone(), 10, gain), [0, 0]);
+    assert!(
+        run(&design.into(), 0, gain)
+            .waiting
+            .unwrap()
+            .starts_with(r#"where modality is "image", b is worse"#)
+    );
+}
+
+#[test]
+fn the_arm_that_holds_is_promoted_and_a_better_one_that_does_not_is_stopped() {
+    let hold = vec![Hold { metric: "polite".into(), margin: 0.1, lower_is_better: false }];
+    let mut design = Design { hold, ..rollout(&[1.0, 1.0, 1.0]) };
+    design.rollout.as_mut().unwrap().steps = vec![25.0, 50.0];
+    let gain = |arm: usize, _: &str, metric: &str| {
+        if metric == "polite" { [0.0, -0.3, 0.0][arm] } else { [0.0, 0.3, 0.2][arm] }
+    };
+    let progress = run(&design.into(), 1, gain);
+    assert_eq!((progress.state, progress.arm.as_deref()), (State::Promoted, Some("c")));
+    let stop = progress.events.iter().find(|it| it.what == What::Stopped).unwrap();
+    assert!(
+        stop.arm.as_deref() == Some("b") && stop.why.contains("worse than the control on polite"),
+        "{stop:?}"
+    );
+}

@@ -1,0 +1,91 @@
+//! The reasons to doubt a verdict, and what else its reader must know.
+
+use super::design::Design;
+use super::report::{ArmReport, Report};
+use super::segment::{MAX_VALUES, OTHER};
+use super::totals::Totals;
+use super::{stats, verdict};
+
+const WARNING_P: f64 = 0.001;
+
+/// About the sample, the feedback and fallbacks. While one stands, no arm is promoted.
+pub fn doubts(report: &Report, totals: &Totals) -> Vec<String> {
+    let open = || report.arms.iter().enumerate().filter(|(_, arm)| arm.weight > 0.0);
+    let mut warnings = Vec::new();
+
+    let ratio = Vec::from_iter(
+        open().map(|(index, arm)| (totals.arms[index].full_units as u64, arm.weight)),
+    );
+    if stats::ratio_p(&ratio).is_some_and(|p| p < WARNING_P) {
+        let (units, weights): (Vec<_>, Vec<_>) =
+            ratio.iter().map(|(n, weight)| (n.to_string(), weight.to_string())).unzip();
+        warnings.push(format!(
+            "Sample ratio mismatch: units split {} under weights {} (p < {WARNING_P}). Find the cause before trusting the verdict.",
+            units.join(":"),
+            weights.join(":")
+        ));
+    }
+
+    // A stopped arm is out of the running, and must not keep another from its promotion.
+    let running = || open().map(|(_, arm)| arm).filter(|arm| arm.stopped.is_none());
+    let held = report.hold.iter().map(|hold| &hold.metric);
+    for metric in [&report.metric].into_iter().chain(held) {
+        let answered = Vec::from_iter(running().map(|arm| (arm.metrics[metric].n, arm.units)));
+        if stats::same_rate_p(&answered).is_some_and(|p| p < WARNING_P) {
+            let share = |arm: &ArmReport| {
+                format!("{}% in {}", arm.metrics[metric].n * 100 / arm.units, arm.name)
+            };
+            warnings.push(format!(
+                "The arms differ in how often they get feedback on {metric}: {} (p < {WARNING_P}). The means may describe different kinds of unit.",
+                Vec::from_iter(running().map(share)).join(", ")
+            ));
+        }
+    }
+
+    for arm in running().filter(|arm| arm.fallbacks > 0 && arm.fallbacks * 100 >= arm.requests) {
+        warnings.push(format!(
+            "The policy of arm {} failed on {} of {} messages, which its fallback decided. The results there are the fallback's.",
+            arm.name, arm.fallbacks, arm.requests
+        ));
+    }
+    warnings
+}
+
+pub fn notices(design: &Design, report: &Report, has_more_metrics: bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(reason) = &report.stopped {
+        warnings.push(format!(
+            "The experiment is stopped, and everyone goes to the control: {reason}."
+        ));
+    }
+    for arm in &report.arms {
+        let is_ahead = verdict::gain(&report.comparisons, &arm.name, design.goal())
+            .is_some_and(|it| it.low > 0.0);
+        match (&arm.stopped, &arm.breach) {
+            (Some(reason), _) => warnings.push(format!("Arm {} is stopped: {reason}.", arm.name)),
+            (None, Some(reason)) if is_ahead => {
+                warnings.push(format!("Arm {} cannot win this phase: {reason}.", arm.name))
+            }
+            _ => {}
+        }
+    }
+    if report.unrecorded > 0 {
+        warnings.push(format!(
+            "{} requests were routed but not recorded, because the store was unavailable.",
+            report.unrecorded
+        ));
+    }
+    if has_more_metrics {
+        warnings.push(format!(
+            "Feedback names more metrics than the {} that are reported.",
+            report.arms[0].metrics.len()
+        ));
+    }
+    for segment in report.segments.iter().filter(|segment| segment.value == OTHER) {
+        warnings.push(format!(
+            "{} has more than {MAX_VALUES} values. The later ones count as {OTHER}.",
+            segment.by
+        ));
+    }
+    warnings
+}

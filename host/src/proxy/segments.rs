@@ -1,0 +1,58 @@
+//! A message's value for each of an experiment's segments, as the caller sent it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::context::RequestContext;
+use super::headers::PRIORITY;
+use crate::a2a::error::excerpt;
+use crate::a2a::media::Modality;
+use crate::a2a::message::Message;
+use crate::experiment::segment::{Key, MAX_VALUE_BYTES, NONE, Segments};
+use crate::net::headers;
+
+/// As JSON.
+pub fn of(keys: &[Key], context: &RequestContext, message: &Message) -> Option<Arc<str>> {
+    let segment = |key: &Key| {
+        let value = value(key, context, message).filter(|it| !it.is_empty());
+        (key.to_string(), excerpt(value.as_deref().unwrap_or(NONE), MAX_VALUE_BYTES))
+    };
+    (!keys.is_empty()).then(|| {
+        serde_json::json!(Segments::from_iter(keys.iter().map(segment))).to_string().into()
+    })
+}
+
+fn value(key: &Key, context: &RequestContext, message: &Message) -> Option<String> {
+    let text = |json: &Value| match json {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()),
+        other => Some(other.to_string()),
+    };
+    match key {
+        Key::Modality => {
+            // Nearly every picture or clip comes with a few words.
+            let modalities =
+                message.parts.iter().map(|part| part.modality).filter(|it| *it != Modality::Text);
+            let names = Vec::from_iter(BTreeSet::from_iter(modalities.map(Modality::name)));
+            Some(if names.is_empty() { Modality::Text.name().into() } else { names.join("+") })
+        }
+        Key::Priority => {
+            let priority = message.priority(headers::text(&context.headers, PRIORITY).as_deref());
+            priority.ok()?.map(|it| ((it * 100.0).round() / 100.0).to_string())
+        }
+        Key::Agent => Some(context.route.name.clone()),
+        Key::Header(name) => {
+            let is_key = context.key_headers().iter().any(|it| it.eq_ignore_ascii_case(name));
+            headers::text(&context.headers, name.as_str()).filter(|_| !is_key).map(String::from)
+        }
+        Key::Metadata(key) => {
+            let json = message.metadata(key)?;
+            let start = &json[..json.len().min(8 * MAX_VALUE_BYTES)];
+            serde_json::from_slice(start)
+                .map_or_else(|_| Some(String::from_utf8_lossy(start).into()), |it| text(&it))
+        }
+        Key::Claim(name) => text(context.caller.as_ref()?.claims.get(name)?),
+    }
+}
