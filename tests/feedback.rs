@@ -90,6 +90,17 @@ async fn late_feedback_counts_in_the_phase_of_its_request(store: Store) {
         .await;
 }
 
+#[tokio::test]
+async fn an_ended_phase_is_judged_by_the_metric_that_it_last_had() {
+    let agent = Agent::text_only().await;
+    let proxy = Proxy::start(&split(&agent, 1, 1).replace("solved", "solvd")).await;
+    for next in [split(&agent, 1, 1), agent.config("")] {
+        proxy.as_unit("u").await;
+        proxy.reconfigure(&next).await;
+    }
+    assert_eq!(proxy.report().await["metric"], "solved");
+}
+
 async fn a_kill_under_load_loses_no_acknowledged_feedback_and_moves_no_conversation(store: Store) {
     let config = split(&Agent::text_only().await, 1, 1);
     let proxy = store.proxy(&config).await;

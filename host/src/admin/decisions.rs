@@ -15,7 +15,7 @@ use crate::gateway::Gateway;
 use crate::store::{ErrorFilter, RecordingFilter, Recordings, Search};
 
 pub async fn shadows(State(gateway): State<Arc<Gateway>>) -> Answer<Value> {
-    Ok(Json(json!({ "shadows": gateway.store.shadow_reports().await? })))
+    Ok(Json(json!({ "shadows": gateway.store.shadow_reports(&[]).await? })))
 }
 
 /// A filter that was ignored would answer with other callers' messages, so an unknown one is refused.

@@ -141,9 +141,12 @@ pub async fn report(
         ),
         None => None,
     };
-    let stops = phases
+    let mut stops = phases
         .if_running(design)
         .map_or_else(|| history.stops_in(design, totals.last_at), |it| it.stops.clone());
+    if note.is_some() {
+        stops.whole = phases.running.as_ref().and_then(|it| it.stops.whole.clone());
+    }
     let mut report =
         store.report(design, totals, &stops, store.unrecorded(design, &phases.stored)).await?;
     if let Some(by) = &wanted.by {
@@ -167,8 +170,7 @@ pub async fn report(
             .map(|it| it.started / 1000),
         arms: design.arms.clone(),
     });
-    let mut shadows = store.shadow_reports().await?;
-    shadows.retain(|shadow| design.agents.contains(&shadow.agent));
+    let shadows = store.shadow_reports(&design.agents).await?;
     Ok(Json(Experiment { report, note, rollout, phases: summaries.collect(), shadows }))
 }
 

@@ -10,7 +10,7 @@ use super::segment;
 use super::stats::{Interval, Moments};
 
 /// Kept in the store as JSON, so that a phase can be reported after its configuration is gone.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Design {
     pub name: String,
     /// A hash of everything that decides what a unit experiences.
@@ -23,9 +23,9 @@ pub struct Design {
     pub alpha: f64,
     pub planned_units: u64,
     pub guardrail: bool,
-    /// A hash like the phase's, but for the weights. A rollout and a promotion hold for one.
+    /// By arm, a hash of its name and of all that its units experience.
     #[serde(default)]
-    pub versions: String,
+    pub versions: BTreeMap<String, String>,
     #[serde(default)]
     pub segments: Vec<segment::Key>,
     #[serde(default)]
@@ -34,7 +34,7 @@ pub struct Design {
 }
 
 /// A metric that may not get worse by more than a margin.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hold {
     pub metric: String,
     pub margin: f64,
@@ -54,7 +54,7 @@ impl Hold {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
     /// Rising percentages. There is at least one.
     pub steps: Vec<f64>,
@@ -64,7 +64,7 @@ pub struct Rollout {
     pub promote: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Arm {
     pub name: String,
     pub weight: f64,

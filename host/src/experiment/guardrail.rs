@@ -3,6 +3,9 @@
 use super::design::Design;
 use super::stats::Moments;
 
+/// How its reasons start.
+pub(super) const REASON: &str = "the guardrail found";
+
 /// Takes each arm's error rates by unit, and gives the indexes of the arms to stop, each with the reason.
 pub(super) fn breaches(design: &Design, error_rates: &[Moments]) -> Vec<(usize, String)> {
     let worse = |index: &usize| {
@@ -13,12 +16,7 @@ pub(super) fn breaches(design: &Design, error_rates: &[Moments]) -> Vec<(usize, 
     };
     let breach = |index: usize| {
         let (rate, control) = (error_rates[index].mean * 100.0, error_rates[0].mean * 100.0);
-        (
-            index,
-            format!(
-                "the guardrail found an error rate of {rate:.1}% against the control's {control:.1}%"
-            ),
-        )
+        (index, format!("{REASON} an error rate of {rate:.1}% against the control's {control:.1}%"))
     };
     design.challengers().map(|(index, _)| index).filter(worse).map(breach).collect()
 }

@@ -1,5 +1,6 @@
 //! What has happened to an experiment, and the phase that follows from it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -29,10 +30,11 @@ pub struct Event {
     pub arm: Option<String>,
     /// The share of units that the step which begins gives to the arms other than the control.
     pub percent: Option<f64>,
-    /// The phase that was running, and its [`Design::versions`].
+    /// The one that was running.
     pub phase: String,
-    pub versions: String,
-    /// Whether a stop is a rollout's, which ends with those versions.
+    /// Of its own arm, and of those that took part.
+    pub versions: BTreeMap<String, String>,
+    /// Whether a stop is a rollout's, which ends with its arm's version.
     pub is_rollout: bool,
 }
 
@@ -48,6 +50,11 @@ pub struct Told {
 }
 
 impl Event {
+    /// Whether an arm is now as it was then.
+    fn knew(&self, arm: &str, design: &Design) -> bool {
+        self.versions.get(arm).is_some_and(|then| design.versions.get(arm) == Some(then))
+    }
+
     pub fn told(&self) -> Told {
         let Self { at_ms, what, why, arm, percent, phase, .. } = self.clone();
         Told { at_ms, what, why, arm, percent, phase }
@@ -83,6 +90,8 @@ pub struct Running {
     pub promoted: Option<String>,
     /// In microseconds since 1970.
     pub(super) resumed: i64,
+    /// The arms that take part: the control, and those that are configured with a weight.
+    active: Vec<String>,
 }
 
 impl Running {
@@ -93,7 +102,8 @@ impl Running {
         arm: Option<&str>,
         why: impl Into<String>,
     ) -> Event {
-        let Design { phase, versions, rollout, .. } = Design::clone(&self.design);
+        let Design { phase, mut versions, rollout, .. } = Design::clone(&self.design);
+        versions.retain(|name, _| self.active.contains(name) || Some(name.as_str()) == arm);
         let (why, arm) = (why.into(), arm.map(String::from));
         Event {
             at_ms,
@@ -124,24 +134,25 @@ impl History {
     /// Replicas must agree on this, and a release that changed a phase's name would split running rollouts.
     pub fn running(&self, configured: &Arc<Design>) -> Running {
         let resume = self.events.iter().rposition(|it| it.what == What::Resumed);
-        let events = || {
-            self.events[resume.unwrap_or(0)..]
-                .iter()
-                .filter(|it| it.versions == configured.versions)
-        };
-        let mut stops = self.stops.clone();
-        for stop in events()
-            .filter(|it| it.what == What::Stopped && it.is_rollout && configured.rollout.is_some())
-        {
-            stops.arms.extend(stop.arm.clone().map(|arm| (arm, stop.why.clone())));
+        let (since_resume, mut stops) = (&self.events[resume.unwrap_or(0)..], self.stops.clone());
+        for stop in since_resume.iter().filter(|it| it.what == What::Stopped && it.is_rollout) {
+            let arm = stop.arm.clone().filter(|arm| stop.knew(arm, configured));
+            stops.arms.extend(arm.map(|arm| (arm, stop.why.clone())));
         }
+        // Taking an arm out undoes nothing, but one that is new or has changed has taken no step.
+        let active = configured.challengers().map(|(_, arm)| arm).chain(&configured.arms[..1]);
+        let active = Vec::from_iter(active.map(|arm| arm.name.clone()));
+        let holds =
+            |event: &&Event| active.iter().chain(&event.arm).all(|arm| event.knew(arm, configured));
+        let events = || since_resume.iter().filter(holds);
         let promoted = events().rfind(|it| it.what == What::Promoted).and_then(|it| it.arm.clone());
         let step = configured.rollout.as_ref().map(|rollout| {
             let latest = events().rfind(|it| it.percent.is_some());
             // The steps may have been edited since.
             let reached =
                 latest.and_then(|it| rollout.steps.iter().rfind(|step| Some(**step) <= it.percent));
-            (*reached.unwrap_or(&rollout.steps[0]), latest.map(|it| it.at_ms))
+            let percent = *reached.unwrap_or(&rollout.steps[0]);
+            (percent, latest.filter(|it| it.percent == Some(percent)).map(|it| it.at_ms))
         });
 
         let shares: f64 = configured.challengers().map(|(_, arm)| arm.weight).sum();
@@ -168,6 +179,7 @@ impl History {
             stops,
             step,
             promoted,
+            active,
             resumed: resume.map_or(0, |it| self.events[it].at_ms * 1000),
         }
     }
@@ -179,9 +191,7 @@ impl History {
             self.events.iter().filter(|it| it.phase == ended.phase || it.at_ms * 1000 <= last_at)
         {
             match (event.what, &event.arm) {
-                (What::Stopped, Some(arm))
-                    if !event.is_rollout || event.versions == ended.versions =>
-                {
+                (What::Stopped, Some(arm)) if !event.is_rollout || event.knew(arm, ended) => {
                     stops.arms.insert(arm.clone(), event.why.clone());
                 }
                 (What::Resumed, _) if event.at_ms * 1000 <= last_at => stops.arms.clear(),

@@ -127,3 +127,51 @@ fn the_arm_that_holds_is_promoted_and_a_better_one_that_does_not_is_stopped() {
         "{stop:?}"
     );
 }
+
+#[test]
+fn a_promotion_and_a_stop_outlast_every_change_but_one_to_the_arms_in_question() {
+    let three = Arc::new(rollout(&[1.0, 1.0, 1.0]));
+    let running = History::default().running(&three);
+    let events = vec![
+        running.event(1, What::Stopped, Some("c"), ""),
+        running.event(2, What::Promoted, Some("b"), ""),
+    ];
+    let history = History { events, ..History::default() };
+    let after = |change: fn(&mut Design)| {
+        let mut design = Design::clone(&three);
+        change(&mut design);
+        let running = history.running(&design.into());
+        (running.promoted.is_some(), running.stops.arms.contains_key("c"))
+    };
+    assert_eq!(after(|it| it.rollout = None), (true, true));
+    assert_eq!(after(|it| _ = (it.arms.pop(), it.versions.remove("c"))), (true, false));
+    assert_eq!(after(|it| _ = it.versions.insert("b".into(), "2".into())), (false, true));
+    assert_eq!(after(|it| _ = it.versions.insert("c".into(), "2".into())), (false, false));
+}
+
+#[test]
+fn other_steps_or_another_arm_begin_a_step_of_their_own() {
+    let (design, totals) = (rollout(&[1.0, 1.0, 0.0]), Totals::new(&rollout(&[1.0; 3])));
+    let step = History::default().running(&design.clone().into()).event(1, What::Ramped, None, "");
+    let history =
+        History { events: vec![Event { percent: Some(25.0), ..step }], ..History::default() };
+    let next = |design: Design| {
+        rollout::look(&history.running(&design.into()), &totals, 2).pop().map(|it| it.percent)
+    };
+    assert_eq!(next(design.clone()), None);
+    assert_eq!(next(rollout(&[1.0; 3])), Some(Some(5.0)));
+    let steps = design.rollout.clone().map(|it| Rollout { steps: vec![60.0], ..it });
+    assert_eq!(next(Design { rollout: steps, ..design }), Some(Some(60.0)));
+}
+
+#[test]
+fn an_arm_that_does_not_hold_in_one_segment_is_not_promoted() {
+    let hold = vec![Hold { metric: "polite".into(), margin: 0.15, lower_is_better: false }];
+    let mut design = Design { hold, ..rollout(&[1.0, 1.0]) };
+    design.rollout = design.rollout.map(|it| Rollout { steps: vec![50.0], units: 2000, ..it });
+    let gain = |arm: usize, modality: &str, metric: &str| {
+        arm as f64 * if (modality, metric) == ("image", "polite") { -0.5 } else { 0.3 }
+    };
+    let waiting = run(&design.into(), 0, gain).waiting.unwrap();
+    assert!(waiting.starts_with(r#"where modality is "image", b is worse on polite"#), "{waiting}");
+}

@@ -22,7 +22,7 @@ pub fn design(weights: &[f64]) -> Design {
         alpha: 0.05,
         planned_units: 5000,
         guardrail: true,
-        versions: String::new(),
+        versions: ('a'..).zip(weights).map(|(name, _)| (name.into(), "1".into())).collect(),
         segments: Vec::new(),
         hold: Vec::new(),
         rollout: None,

@@ -1,9 +1,9 @@
 //! Which arm has won, and what a report allows one to say, in a sentence or two.
 
 use super::design::{Design, Goal, Hold};
-use super::metric;
 use super::report::{ArmReport, Comparison, Report, Segment, figure};
 use super::stats::{Interval, LEAST_UNITS};
+use super::{guardrail, metric};
 
 /// An arm minus the control, turned so that more is better.
 pub fn gain(comparisons: &[Comparison], arm: &str, goal: Goal<'_>) -> Option<Interval> {
@@ -124,7 +124,20 @@ pub fn worse_segments(
             format!("where {} is {:?}, {} is worse by {by}", segment.by, segment.value, winner.name)
         })
     };
-    report.segments.iter().filter_map(worse).collect()
+    let unheld = |segment: &Segment| {
+        let ((hold, gain), Segment { by, value, .. }) =
+            (broken_hold(design, &segment.comparisons, &winner.name)?, segment);
+        let loss = describe(gain.negated(), report.alpha);
+        Some(format!(
+            "where {by} is {value:?}, {} is worse on {} by {loss}",
+            winner.name, hold.metric
+        ))
+    };
+    report
+        .segments
+        .iter()
+        .filter_map(|segment| worse(segment).or_else(|| unheld(segment)))
+        .collect()
 }
 
 /// The winner, and the verdict.
@@ -153,7 +166,11 @@ pub fn judge(design: &Design, report: &Report) -> (Option<String>, String) {
 fn undecided(design: &Design, report: &Report) -> String {
     let (control, metric) = (&report.arms[0].name, &report.metric);
     if challengers(report).all(|arm| arm.stopped.is_some()) {
-        return format!("No winner: the guardrail has stopped every arm but {control}.");
+        let is_guardrail = challengers(report)
+            .flat_map(|arm| &arm.stopped)
+            .all(|it| it.starts_with(guardrail::REASON));
+        let by = if is_guardrail { "the guardrail" } else { "the rollout" };
+        return format!("No winner: {by} has stopped every arm but {control}.");
     }
     let contenders = contenders(design, report, &report.comparisons);
     let Some(&(arm, gain)) = contenders.first() else {

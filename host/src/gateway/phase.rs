@@ -20,14 +20,11 @@ pub fn design(
     routings: &[(&String, Vec<Arc<PolicyConfig>>)],
 ) -> Design {
     let in_arm = |index: usize| routings.iter().map(move |(agent, arms)| (*agent, &arms[index]));
-    let hash = |has_weights: bool| {
-        let arms = config.arms.iter().enumerate().map(|(index, arm)| {
-            let agents = in_arm(index).map(|(agent, it)| (agent, facts(it))).collect::<Value>();
-            json!([arm.name, has_weights.then_some(arm.weight), agents])
-        });
-        hex::encode(&Sha256::digest(arms.collect::<Value>().to_string())[..6])
-    };
-    let arms = config.arms.iter().enumerate().map(|(index, arm)| {
+    let served =
+        |index: usize| in_arm(index).map(|(agent, it)| (agent, facts(it))).collect::<Value>();
+    let hash = |facts: Value| hex::encode(&Sha256::digest(facts.to_string())[..6]);
+    let numbered = || config.arms.iter().enumerate();
+    let arms = numbered().map(|(index, arm)| {
         let labels: BTreeSet<&str> =
             in_arm(index).map(|(_, it)| it.policy.version.label.as_str()).collect();
         Arm {
@@ -39,8 +36,14 @@ pub fn design(
     });
     Design {
         name: name.to_owned(),
-        phase: hash(true),
-        versions: hash(false),
+        phase: hash(
+            numbered().map(|(index, arm)| json!([arm.name, arm.weight, served(index)])).collect(),
+        ),
+        versions: numbered()
+            .map(|(index, arm)| {
+                (arm.name.clone(), hash(json!([arm.name, index == 0, served(index)])))
+            })
+            .collect(),
         agents: config.agents.clone(),
         arms: arms.collect(),
         metric: config.metric.clone(),

@@ -69,8 +69,8 @@ type Job = (Write, Option<oneshot::Sender<Result<u64>>>);
 /// By experiment and phase: its design, and how many of its requests went unrecorded.
 type Losses = BTreeMap<(String, String), (Arc<Design>, u64)>;
 
-/// By experiment and phase, when its row was last written.
-type KnownPhases = HashMap<(String, String), Instant>;
+/// By experiment and phase, what was last written in its row, and when.
+type KnownPhases = HashMap<(String, String), (Arc<Design>, Instant)>;
 
 pub struct Committer {
     jobs: mpsc::UnboundedSender<Job>,
@@ -227,7 +227,7 @@ async fn run(database: Arc<Database>, mut queue: mpsc::UnboundedReceiver<Job>, s
             () = tokio::time::sleep(PROBE), if has_news => {}
         }
         let losses = state.losses().clone();
-        known.retain(|_, written| written.elapsed() < PHASE_REFRESH);
+        known.retain(|_, (_, written)| written.elapsed() < PHASE_REFRESH);
         let mut written = promptly(write(&database, &jobs, &held, &losses, &mut known)).await;
         if written.is_err() && !failing {
             // Once more, for a deadlock between replicas or a connection that has just been cut.
@@ -281,7 +281,7 @@ async fn write(
     for (write, _) in jobs {
         if let Write::Binding(binding, _) = write {
             let phase = phase_of(&binding.design);
-            if !known.contains_key(&phase) {
+            if !known.get(&phase).is_some_and(|(design, _)| *design == binding.design) {
                 phases.entry(phase).or_insert_with(|| (binding.design.clone(), 0));
             }
             latest.insert(&binding.request, &**binding);
@@ -316,6 +316,6 @@ async fn write(
     }
     counting::note(&mut transaction, &changed).await?;
     transaction.commit().await?;
-    known.extend(phases.into_keys().map(|phase| (phase, Instant::now())));
+    known.extend(phases.into_iter().map(|(phase, (design, _))| (phase, (design, Instant::now()))));
     Ok(rows)
 }

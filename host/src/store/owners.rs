@@ -7,7 +7,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::database::Database;
 use super::database::{Error, Result};
-use super::rows;
+use super::rows::{self, places};
 use super::values::{key, now};
 use crate::a2a::ids::Ids;
 
@@ -185,10 +185,6 @@ pub(super) async fn write(
         it.bind(query)
     })
     .await
-}
-
-fn places(first: usize, count: usize) -> String {
-    Vec::from_iter((first..first + count).map(|place| format!("${place}"))).join(", ")
 }
 
 fn read((kind, key, agent, caller, ids, session, used): Row) -> Result<Owner> {

@@ -6,7 +6,7 @@ use super::database::Result;
 use super::values::now;
 use crate::experiment::Design;
 
-/// Notes that a phase exists, and adds to its count of unrecorded requests.
+/// Notes that a phase exists and how it is now judged, and adds to its count of unrecorded requests.
 pub(super) async fn write_phase(
     connection: &mut AnyConnection,
     design: &Design,
@@ -20,10 +20,12 @@ pub(super) async fn write_phase(
         .bind(name)
         .bind(phase)
         .bind(now())
-        .bind(json)
+        .bind(&json)
         .execute(&mut *connection)
         .await?;
     // Apart from the insert, which then locks no row that every replica needs.
+    let sql = "UPDATE phases SET design = $3 WHERE experiment = $1 AND phase = $2 AND design <> $3";
+    sqlx::query(sql).bind(name).bind(phase).bind(json).execute(&mut *connection).await?;
     if unrecorded > 0 {
         let sql =
             "UPDATE phases SET unrecorded = unrecorded + $3 WHERE experiment = $1 AND phase = $2";

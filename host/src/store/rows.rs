@@ -69,3 +69,8 @@ pub async fn among<T: for<'q> Encode<'q, Any> + Type<Any>>(
     }
     Ok(rows)
 }
+
+/// `$first`, and those that follow it.
+pub fn places(first: usize, count: usize) -> String {
+    Vec::from_iter((first..first + count).map(|place| format!("${place}"))).join(", ")
+}

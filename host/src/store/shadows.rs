@@ -1,9 +1,11 @@
 //! Counts where shadows agree with live policies in the decision log.
 
 use serde::{Deserialize, Serialize};
+use sqlx::AssertSqlSafe;
 
 use super::database::Result;
 use super::handle::Store;
+use super::rows::places;
 
 /// How one shadow compares with one live policy.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -25,13 +27,23 @@ pub struct Difference {
 }
 
 impl Store {
-    /// The pairs that decided most recently come first.
-    pub async fn shadow_reports(&self) -> Result<Vec<ShadowReport>> {
+    /// Of these agents or, with none, of all. The pairs that decided most recently come first.
+    pub async fn shadow_reports(&self, agents: &[String]) -> Result<Vec<ShadowReport>> {
         self.decisions.flush().await;
-        let sql = "SELECT agent, policy, shadow, difference, COUNT(*), MAX(request) FROM decisions
-            WHERE shadow IS NOT NULL GROUP BY agent, policy, shadow, difference ORDER BY 6 DESC";
-        let groups: Vec<(String, String, String, Option<String>, i64, String)> =
-            sqlx::query_as(sql).fetch_all(self.database.reports().await?).await?;
+        let among = if agents.is_empty() {
+            String::new()
+        } else {
+            format!("AND agent IN ({})", places(1, agents.len()))
+        };
+        let query = sqlx::query_as(AssertSqlSafe(format!(
+            "SELECT agent, policy, shadow, difference, COUNT(*), MAX(request) FROM decisions
+            WHERE shadow IS NOT NULL {among} GROUP BY agent, policy, shadow, difference ORDER BY 6 DESC"
+        )));
+        let groups: Vec<(String, String, String, Option<String>, i64, String)> = agents
+            .iter()
+            .fold(query, |query, it| query.bind(it))
+            .fetch_all(self.database.reports().await?)
+            .await?;
         let mut reports: Vec<ShadowReport> = Vec::new();
         for (agent, live, shadow, difference, messages, latest_request_id) in groups {
             let known = reports
