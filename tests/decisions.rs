@@ -24,7 +24,7 @@ async fn each_filter_finds_its_messages_and_no_others(store: Store) {
         Reply::to(proxy.http.get(format!("{}/api/v1/decisions", proxy.admin)).query(filters)).await
     };
     let (task, policy) = (second.task(), first.header("modalgate-policy"));
-    let cases: [(&[(&str, &str)], &[usize]); 17] = [
+    let cases: [(&[_], &[usize]); 17] = [
         (&[("id", ids[2])], &[2]),
         (&[("id", &long)], &[0]),
         (&[("id", task["id"].as_str().unwrap())], &[1]),

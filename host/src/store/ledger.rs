@@ -70,12 +70,14 @@ pub fn decode<T: DeserializeOwned>(value: &[u8]) -> Result<T> {
         .map_err(|error| Error(format!("a row of `totals` is damaged: {error}")))
 }
 
+/// A value, with its series and latency if it has those.
+type Change = (Vec<u8>, Option<(i64, i64)>);
+
 /// Rows that have been read, and the changes to them.
 #[derive(Default)]
 pub struct Ledger {
     read: HashMap<Vec<u8>, Vec<u8>>,
-    /// Each with its series and latency, if it has those.
-    changed: BTreeMap<Vec<u8>, (Vec<u8>, Option<(i64, i64)>)>,
+    changed: BTreeMap<Vec<u8>, Change>,
 }
 
 impl Ledger {
