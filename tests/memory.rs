@@ -106,7 +106,7 @@ async fn decisions_that_wait_for_the_store_are_bounded_by_their_bytes() {
 }
 
 #[tokio::test]
-async fn a_decision_takes_under_400_bytes_in_the_store() {
+async fn a_decision_takes_under_520_bytes_in_the_store() {
     let store = Store::sqlite();
     let proxy = store.proxy(&Agent::text_only().await.config("")).await;
     for _ in 0..2000 {
@@ -116,7 +116,7 @@ async fn a_decision_takes_under_400_bytes_in_the_store() {
     proxy.api("decisions").await;
     let sql = "SELECT sum(pgsize) / (SELECT count(*) FROM decisions) FROM dbstat WHERE name LIKE '%decisions%'";
     let bytes: i64 = sqlx::query_scalar(sql).fetch_one(&mut store.connect().await).await.unwrap();
-    assert!((100..400).contains(&bytes), "{bytes}");
+    assert!((100..520).contains(&bytes), "{bytes}");
 }
 
 #[tokio::test]

@@ -43,11 +43,13 @@ fn run(
                 f64::from(random.f64() < base + gain(arm, modality, goal.metric)),
             )
         };
+        let enrolment =
+            if running.stops.arms.is_empty() { Enrolment::Full } else { Enrolment::Partial };
         if !running.stops.arms.contains_key(&design.arms[arm].name) {
             add_unit(
                 &mut totals,
                 &running.design,
-                arm,
+                (arm, enrolment),
                 modality,
                 Outcome::default(),
                 design.goals().map(value),

@@ -33,7 +33,7 @@ pub fn design(weights: &[f64]) -> Design {
 pub fn add_unit(
     totals: &mut Totals,
     design: &Design,
-    arm: usize,
+    (arm, enrolment): (usize, Enrolment),
     modality: &str,
     outcome: Outcome,
     feedback: impl IntoIterator<Item = (String, f64)>,
@@ -41,13 +41,7 @@ pub fn add_unit(
     let segments =
         design.segments.iter().map(|key| (key.to_string(), modality.to_owned())).collect();
     let (arm, mut unit) = (design.arms[arm].name.clone(), None);
-    let request = Request {
-        arm,
-        at: totals.units,
-        enrolment: Enrolment::Full,
-        segments,
-        outcome: Some(outcome),
-    };
+    let request = Request { arm, at: totals.units, enrolment, segments, outcome: Some(outcome) };
     totals.count_request(design, &request, None, &mut unit);
     for (metric, value) in feedback {
         let metric = totals.admit_metric(design, &metric, 0).unwrap();
@@ -212,7 +206,7 @@ fn totals(
             };
             let feedback =
                 (index < answered).then(|| ("resolved".into(), (index < resolved).into()));
-            add_unit(&mut totals, design, arm, "text", outcome, feedback);
+            add_unit(&mut totals, design, (arm, Enrolment::Full), "text", outcome, feedback);
         }
     }
     totals
@@ -271,7 +265,14 @@ fn the_verdict_names_a_segment_in_which_the_winner_is_worse() {
     for (modality, rates) in [("audio", [46, 90]), ("image", [71, 55])] {
         for (arm, unit) in (0..2000).map(|unit| (unit % 2, unit / 2)) {
             let feedback = [("resolved".into(), f64::from(unit % 100 < rates[arm]))];
-            add_unit(&mut totals, &design, arm, modality, Outcome::default(), feedback);
+            add_unit(
+                &mut totals,
+                &design,
+                (arm, Enrolment::Full),
+                modality,
+                Outcome::default(),
+                feedback,
+            );
         }
     }
     let report = totals.report(&design, &Stops::default(), 0);
@@ -295,7 +296,7 @@ fn callers_cannot_add_segments_without_end() {
         add_unit(
             &mut totals,
             &design,
-            0,
+            (0, Enrolment::Full),
             &unit.to_string(),
             Outcome::default(),
             [("resolved".into(), 1.0)],
@@ -360,7 +361,7 @@ fn a_timeline_ends_at_the_comparison_however_many_units_there_are() {
         add_unit(
             &mut totals,
             &design,
-            unit % 2,
+            (unit % 2, Enrolment::Full),
             "",
             Outcome::default(),
             [("resolved".into(), (unit % 3) as f64)],
