@@ -112,10 +112,8 @@ pub struct Discordant {
 impl Comparison {
     pub fn new(mut both: [Results; 2], pairing: Pairing, seed: u64) -> Result<Self> {
         let mut warnings = pairing.align(&mut both)?;
-        let is_ambiguous = both[0].name == both[1].name;
-        let [a, b] = both
-            .each_ref()
-            .map(|it| Summary::of(if is_ambiguous { &it.file } else { &it.name }, &it.outcomes));
+        Results::tell_apart(&mut both);
+        let [a, b] = both.each_ref().map(|it| Summary::of(&it.name, &it.outcomes));
         warnings.extend([&a, &b].into_iter().filter(|it| it.errors > 0).map(|it| {
             format!("{} of {}'s tasks ended in an error, and not in an answer.", it.errors, it.name)
         }));

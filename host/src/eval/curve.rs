@@ -29,6 +29,7 @@ pub struct Point {
 impl Curve {
     pub fn new(mut all: Vec<Results>, pairing: Pairing) -> Result<Self> {
         let warnings = pairing.align(&mut all)?;
+        Results::tell_apart(&mut all);
         let mut points = Vec::from_iter(all.iter().map(|results| {
             let summary = Summary::of(&results.name, &results.outcomes);
             let (ci_low, ci_high) = stats::wilson(summary.correct, summary.tasks);

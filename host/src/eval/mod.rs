@@ -3,6 +3,7 @@
 mod comparison;
 mod curve;
 mod grading;
+mod labels;
 mod ledger;
 mod lines;
 mod outcome;

@@ -95,6 +95,16 @@ impl Results {
         Ok(Self { file: file.display().to_string(), name, outcomes })
     }
 
+    /// Those that share a name go by their paths.
+    pub(super) fn tell_apart(all: &mut [Self]) {
+        let names = Vec::from_iter(all.iter().map(|it| it.name.clone()));
+        for results in all {
+            if names.iter().filter(|name| **name == results.name).count() > 1 {
+                results.name.clone_from(&results.file);
+            }
+        }
+    }
+
     pub(super) fn get(&self, id: &str) -> Option<&Outcome> {
         let found = self.outcomes.binary_search_by(|outcome| outcome.id.as_str().cmp(id));
         found.ok().map(|index| &self.outcomes[index])

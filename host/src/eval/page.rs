@@ -55,9 +55,11 @@ fn page(title: &str, warnings: &[String], content: Markup) -> String {
 
 fn table(Grid { header, rows }: &Grid) -> Markup {
     html! {
-        table {
-            tr { @for cell in header { th { (cell) } } }
-            @for row in rows { tr { @for cell in row { td { (cell) } } } }
+        .table tabindex="0" {
+            table {
+                tr { @for cell in header { th { (cell) } } }
+                @for row in rows { tr { @for cell in row { td { (cell) } } } }
+            }
         }
     }
 }

@@ -1,9 +1,12 @@
 //! The plots of a report, as SVG.
 
+use std::ops::Range;
+
 use maud::{Markup, html};
 
 use super::comparison::Comparison;
 use super::curve::{Curve, Point};
+use super::labels;
 use super::summary::percent;
 use crate::a2a::error::excerpt;
 
@@ -50,12 +53,13 @@ impl Frame<'_> {
         (HEIGHT - LABELS - value / self.1.end * (HEIGHT - LABELS - MARGIN)).round()
     }
 
-    fn around(&self, caption: &str, marks: Markup) -> Markup {
+    /// The marks may reach up to `highest`, above the frame.
+    fn around(&self, caption: &str, highest: f64, marks: Markup) -> Markup {
         let (left, right, bottom, top) =
             (self.x(0.0), self.x(self.0.end), self.y(0.0), self.y(self.1.end));
         figure(
             caption,
-            HEIGHT,
+            highest.min(0.0)..HEIGHT,
             html! {
                 @for (value, label) in self.0.ticks() {
                     line.grid x1=(self.x(value)) x2=(self.x(value)) y1=(top) y2=(bottom) {}
@@ -73,11 +77,11 @@ impl Frame<'_> {
     }
 }
 
-fn figure(caption: &str, height: f64, content: Markup) -> Markup {
+fn figure(caption: &str, Range { start, end }: Range<f64>, content: Markup) -> Markup {
     html! {
         figure {
             figcaption { (caption) }
-            svg viewBox={ "0 0 " (WIDTH) " " (height) } role="img" aria-label=(caption) { (content) }
+            svg viewBox={ "0 " (start) " " (WIDTH) " " (end - start) } role="img" aria-label=(caption) { (content) }
         }
     }
 }
@@ -91,7 +95,7 @@ pub fn accuracy(comparison: &Comparison) -> Markup {
     );
     figure(
         "Accuracy",
-        rows.len() as f64 * ROW,
+        0.0..rows.len() as f64 * ROW,
         html! {
             @for (row, (name, a, b)) in rows.iter().enumerate() {
                 @let top = row as f64 * ROW;
@@ -109,7 +113,7 @@ pub fn accuracy(comparison: &Comparison) -> Markup {
 pub fn latencies(comparison: &Comparison) -> Markup {
     let axis = Axis::up_to("B, in seconds", comparison.latencies.iter().map(|(a, b)| a.max(*b)));
     let frame = Frame(axis, Axis { title: "A, in seconds", ..axis });
-    frame.around("Each task's latency. Above the line, A was slower", html! {
+    frame.around("Each task's latency. Above the line, A was slower", 0.0, html! {
         line.level x1=(frame.x(0.0)) y1=(frame.y(0.0)) x2=(frame.x(axis.end)) y2=(frame.y(axis.end)) {}
         @for (a, b) in &comparison.latencies {
             circle.task cx=(frame.x(*b)) cy=(frame.y(*a)) r="4" {}
@@ -125,22 +129,32 @@ pub fn curve(Curve { points, .. }: &Curve) -> Markup {
     let frame = Frame(latency, Axis { title: "Accuracy, in percent", step: 20.0, end: 100.0 });
     let place =
         |it: &Point| (frame.x(it.summary.mean_latency_s), frame.y(it.summary.accuracy * 100.0));
-    let mut by_latency = Vec::from_iter(points);
-    by_latency.sort_by(|a, b| a.summary.mean_latency_s.total_cmp(&b.summary.mean_latency_s));
-    let swept = points.iter().filter(|it| it.threshold.is_some()).map(place);
-    frame.around("Accuracy against latency, with 95% intervals", html! {
-        polyline points=(Vec::from_iter(swept.map(|(x, y)| format!("{x},{y}"))).join(" ")) {}
-        @for (index, point) in by_latency.into_iter().enumerate() {
-            @let ((x, y), [low, high]) = (place(point), [point.ci_low, point.ci_high].map(|it| frame.y(it * 100.0)));
-            line.level x1=(x) x2=(x) y1=(low) y2=(high) {}
-            circle.(if point.threshold.is_some() { "a" } else { "b" }) cx=(x) cy=(y) r="5" {}
-            // Neighbours are often close, so labels take turns above and below.
-            text x=(x) y=(if index % 2 == 0 { high - 5.0 } else { low + 14.0 }) text-anchor="middle" {
-                @match point.threshold {
-                    Some(threshold) => { "θ " (threshold) }
-                    None => { (excerpt(&point.summary.name, 40)) }
-                }
-            }
+    let label = |point: &Point| match point.threshold {
+        Some(threshold)
+            if points.iter().filter(|it| it.threshold == point.threshold).count() == 1 =>
+        {
+            format!("θ {threshold}")
         }
-    })
+        _ => labels::shortened(&point.summary.name),
+    };
+    let marks = Vec::from_iter(points.iter().map(|it| (place(it).0, place(it).1, label(it))));
+    let places = labels::place(&marks, [LABELS, WIDTH, frame.y(0.0)]);
+    let highest = places.iter().map(|it| it.y - 10.0).fold(0.0, f64::min);
+    let swept = points.iter().filter(|it| it.threshold.is_some()).map(place);
+    frame.around(
+        "Accuracy against latency, with 95% intervals",
+        highest,
+        html! {
+            polyline points=(Vec::from_iter(swept.map(|(x, y)| format!("{x},{y}"))).join(" ")) {}
+            @for ((point, (x, y, _)), label) in points.iter().zip(&marks).zip(&places) {
+                @let [low, high] = [point.ci_low, point.ci_high].map(|it| frame.y(it * 100.0));
+                line.level x1=(x) x2=(x) y1=(low) y2=(high) {}
+                line.leader x1=(x) x2=(label.x) y1=(y) y2=(label.y) {}
+                circle.(if point.threshold.is_some() { "a" } else { "b" }) cx=(x) cy=(y) r="5" {}
+            }
+            @for ((_, _, text), label) in marks.iter().zip(&places) {
+                text.label x=(label.x) y=(label.y + 4.0) text-anchor="middle" { (text) }
+            }
+        },
+    )
 }
