@@ -1,4 +1,4 @@
-//! Who may use the admin API: whoever has the token or, with none set, programs on this machine.
+//! Who may use the admin API, and for what: whoever has a token or, with none set, programs on this machine.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -6,38 +6,73 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::header::{HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
 
 use super::api::Problem;
 use crate::a2a::credentials;
+use crate::config::Config;
 use crate::gateway::Gateway;
 
-pub async fn guard(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
-    let config = gateway.snapshot().config.clone();
-    let headers = request.headers();
-    let forbidden = |why: &str| Problem(StatusCode::FORBIDDEN, why.into()).into_response();
-    let refusal = match &config.admin.token {
-        _ if is_cross_origin(headers) => {
-            forbidden("web pages from other origins may not use the admin API")
+/// Handlers find it among the request's extensions.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Full,
+    /// It changes nothing, and sees nothing that may hold a message's content.
+    Read,
+}
+
+impl Access {
+    pub fn require_full(self) -> Result<(), Problem> {
+        let why = "admin.read_token changes nothing and reads no content; this needs admin.token";
+        if self == Self::Full { Ok(()) } else { Err(Problem(StatusCode::FORBIDDEN, why.into())) }
+    }
+}
+
+pub async fn guard(
+    State(gateway): State<Arc<Gateway>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let problem = match admit(&gateway.snapshot().config, &request) {
+        Ok(access) => {
+            request.extensions_mut().insert(access);
+            return next.run(request).await;
         }
-        Some(token) if !presents(headers, token.expose()) => {
-            let problem = Problem(
-                StatusCode::UNAUTHORIZED,
-                "send the admin token as Authorization: Bearer TOKEN".into(),
-            );
-            ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response()
-        }
-        None if !names_loopback(headers) => {
-            forbidden("without admin.token, the Host must be localhost or a loopback address")
-        }
-        _ => return next.run(request).await,
+        Err(problem) => problem,
     };
     let (head, body) = request.into_parts();
     crate::net::body::discard(&head.headers, body);
+    let mut refusal = problem.into_response();
+    if refusal.status() == StatusCode::UNAUTHORIZED {
+        refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
     refusal
+}
+
+fn admit(Config { admin, .. }: &Config, request: &Request) -> Result<Access, Problem> {
+    let headers = request.headers();
+    let forbidden = |why: &str| Err(Problem(StatusCode::FORBIDDEN, why.into()));
+    match (&admin.token, &admin.read_token) {
+        _ if is_cross_origin(headers) => {
+            forbidden("web pages from other origins may not use the admin API")
+        }
+        (None, _) if names_loopback(headers) => Ok(Access::Full),
+        (None, _) => {
+            forbidden("without admin.token, the Host must be localhost or a loopback address")
+        }
+        (Some(token), _) if presents(headers, token.expose()) => Ok(Access::Full),
+        (_, Some(token)) if presents(headers, token.expose()) => match request.method().is_safe() {
+            true => Ok(Access::Read),
+            false => Access::Read.require_full().map(|()| Access::Read),
+        },
+        _ => Err(Problem(
+            StatusCode::UNAUTHORIZED,
+            "send the admin token as Authorization: Bearer TOKEN".into(),
+        )),
+    }
 }
 
 /// Digests are compared, so that the time taken says nothing about the token.

@@ -1,13 +1,18 @@
-//! What the API's handlers share: errors and query strings.
+//! What the API's handlers share: errors, query strings and bodies.
+
+use std::time::Duration;
 
 use axum::Json;
+use axum::body::{Body, Bytes};
 use axum::extract::{self, FromRequestParts};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
+use bytesize::ByteSize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use crate::net::body::{self, ReadError, Room};
 use crate::store;
 
 /// An API error: `{"error": MESSAGE}`.
@@ -37,4 +42,24 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
         let query = extract::Query::try_from_uri(&head.uri);
         query.map(|it| Self(it.0)).map_err(|refusal| Problem(refusal.status(), refusal.body_text()))
     }
+}
+
+pub async fn read_body(
+    mut body: Body,
+    most: ByteSize,
+    patience: Duration,
+) -> Result<Bytes, Problem> {
+    body::read(&mut body, most.0, Room::Unlimited, patience).await.map_err(|error| match error {
+        ReadError::TooLarge => {
+            let most = most.to_string().replace(".0 ", " ");
+            Problem(StatusCode::PAYLOAD_TOO_LARGE, format!("the upload is larger than {most}"))
+        }
+        _ => {
+            Problem(StatusCode::REQUEST_TIMEOUT, "the upload came too slowly, or broke off".into())
+        }
+    })
+}
+
+pub fn unknown_route(name: &str) -> Problem {
+    Problem(StatusCode::NOT_FOUND, format!("there is no agent or group named {name:?}"))
 }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::access::Access;
 use super::api::{Answer, Problem, Query};
 use crate::gateway::Gateway;
 use crate::store::{ErrorFilter, RecordingFilter, Recordings, Search};
@@ -156,8 +157,10 @@ pub async fn search(
 
 pub async fn recordings(
     State(gateway): State<Arc<Gateway>>,
+    Extension(access): Extension<Access>,
     Query(filter): Query<RecordingFilter>,
 ) -> Answer<Recordings> {
+    access.require_full()?;
     Ok(Json(gateway.store.recordings(&filter).await?))
 }
 

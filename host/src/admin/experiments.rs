@@ -174,6 +174,18 @@ pub async fn report(
     Ok(Json(Experiment { report, note, rollout, phases: summaries.collect(), shadows }))
 }
 
+/// Each warning in the report of each running phase, with its experiment's name.
+pub(super) async fn warnings(gateway: &Gateway) -> Result<Vec<(String, String)>, store::Error> {
+    let (store, snapshot, mut warnings) = (&gateway.store, gateway.snapshot(), Vec::new());
+    for (name, configured) in &snapshot.designs {
+        let Some(running) = gateway.experiments.running(configured) else { continue };
+        let totals = store.totals(&running.design).await?;
+        let report = totals.report(&running.design, &running.stops, 0);
+        warnings.extend(report.warnings.into_iter().map(|warning| (name.clone(), warning)));
+    }
+    Ok(warnings)
+}
+
 pub(super) fn unknown(name: &str) -> Problem {
     Problem(StatusCode::NOT_FOUND, format!("there is no experiment named {name:?}"))
 }

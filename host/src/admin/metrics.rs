@@ -54,9 +54,11 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
         "1 while the configuration on disk is not in force",
         flag(snapshot.config_error.is_some()),
     );
-    let is_down =
-        store.committer.is_down() || store.decisions.is_failing() || gateway.state.is_failing();
-    registry.register("store_error", "1 while writes to the store fail", flag(is_down));
+    registry.register(
+        "store_error",
+        "1 while writes to the store fail",
+        flag(gateway.is_store_failing()),
+    );
     let counters = [
         ("unrecorded_requests", "Requests missing from experiments", store.committer.lost()),
         ("unrecorded_decisions", "Messages missing from the decision log", store.decisions.lost()),

@@ -1,12 +1,16 @@
 //! The admin listener: health checks, metrics, the API and the dashboard.
 
 mod access;
+mod alerts;
 mod api;
+mod checks;
 mod dashboard;
 mod decisions;
+mod dry_run;
 mod experiments;
 mod export;
 mod metrics;
+mod overview;
 mod probes;
 mod releases;
 mod state;
@@ -17,11 +21,12 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::routing::{get, post, put};
-use axum::{Router, middleware};
+use axum::{Extension, Router, middleware};
 use tokio_util::sync::CancellationToken;
 
 use crate::gateway::Gateway;
 use api::Problem;
+use checks::Checks;
 
 pub use decisions::DecisionFilter;
 pub use experiments::Experiment;
@@ -36,6 +41,10 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         })
     };
     Router::new()
+        .route(
+            "/api/v1/overview",
+            get(overview::overview).layer(Extension(Arc::<Checks>::default())),
+        )
         .route("/api/v1/policies", get(status::policies))
         .route("/api/v1/policies/{name}", get(status::policy).put(releases::push))
         .route("/api/v1/policies/{name}/rollback", post(releases::rollback))
@@ -43,6 +52,7 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .route("/api/v1/state", get(state::list).delete(state::clear))
         .route("/api/v1/agents", get(status::agents))
         .route("/api/v1/agents/{name}", get(status::agent))
+        .route("/api/v1/agents/{name}/dry-run", post(dry_run::run))
         .route("/api/v1/probes", get(probes::list))
         .route("/api/v1/probes/{name}", put(probes::save))
         .route("/api/v1/decisions", get(decisions::search))

@@ -7,13 +7,13 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use bytesize::ByteSize;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Answer, Problem, Query};
+use super::api::{self, Answer, Problem, Query};
 use crate::config::{self, Config, PolicyUse};
 use crate::gateway::{Gateway, Snapshot};
-use crate::net::body::{self, ReadError, Room};
 use crate::policy::{Build, Change, Event, MAX_COMPONENT_BYTES, Origin, Policy};
 use crate::store;
 
@@ -37,20 +37,12 @@ pub async fn push(
     State(gateway): State<Arc<Gateway>>,
     Path(name): Path<String>,
     Query(Push { stage }): Query<Push>,
-    mut body: Body,
+    body: Body,
 ) -> Answer<Value> {
     config::check_name(&name)
         .map_err(|error| Problem(StatusCode::BAD_REQUEST, error.to_string()))?;
     let patience = gateway.snapshot().config.limits.read_timeout;
-    let bytes = body::read(&mut body, MAX_COMPONENT_BYTES as u64, Room::Unlimited, patience).await;
-    let bytes = bytes.map_err(|error| match error {
-        ReadError::TooLarge => {
-            Problem(StatusCode::PAYLOAD_TOO_LARGE, "the upload is larger than 256 MiB".into())
-        }
-        _ => {
-            Problem(StatusCode::REQUEST_TIMEOUT, "the upload came too slowly, or broke off".into())
-        }
-    })?;
+    let bytes = api::read_body(body, ByteSize(MAX_COMPONENT_BYTES as u64), patience).await?;
     let build = tokio::task::block_in_place(|| gateway.pushed.build_upload(&name, bytes.clone()));
     let policy = compiled(&build)?;
 

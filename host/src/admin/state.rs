@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::access::Access;
 use super::api::{Answer, Problem, Query};
 use crate::gateway::Gateway;
 use crate::state::Scope;
@@ -24,6 +25,7 @@ pub struct Listing {
 /// While the store is down, it gives what this replica has.
 pub async fn list(
     State(gateway): State<Arc<Gateway>>,
+    Extension(access): Extension<Access>,
     Query(listing): Query<Listing>,
 ) -> Answer<Value> {
     if !gateway.state.is_failing() {
@@ -31,7 +33,13 @@ pub async fn list(
     }
     Ok(Json(match &listing.scope {
         Some(name) => {
-            find(&gateway, name)?.contents(&listing.prefix, listing.limit.unwrap_or(100).min(1000))
+            let most = listing.limit.unwrap_or(100).min(1000);
+            let mut contents = find(&gateway, name)?.contents(&listing.prefix, most);
+            // A policy may make its keys and values of a message's text.
+            if access == Access::Read {
+                contents["entries"].take();
+            }
+            contents
         }
         None => {
             let scopes = gateway.state.local.scopes().into_iter().filter(|it| it.usage() != (0, 0));

@@ -9,9 +9,9 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use serde_json::{Value, json};
 
-use super::api::Problem;
+use super::api::{Problem, unknown_route};
 use crate::gateway::{Gateway, Route, Snapshot};
-use crate::policy::Health;
+use crate::policy::{Health, Origin};
 use crate::upstream::Agent;
 
 /// Those that serve or should, and those that have only been staged.
@@ -53,9 +53,8 @@ pub async fn agent(
     State(gateway): State<Arc<Gateway>>,
     Path(name): Path<String>,
 ) -> Result<Json<Value>, Problem> {
-    let unknown =
-        || Problem(StatusCode::NOT_FOUND, format!("there is no agent or group named {name:?}"));
-    let route = gateway.snapshot().routes.get(&name).cloned().ok_or_else(unknown)?;
+    let route = gateway.snapshot().routes.get(&name).cloned();
+    let route = route.ok_or_else(|| unknown_route(&name))?;
     route.members[0].discover().await;
     Ok(Json(describe_route(&route)))
 }
@@ -68,13 +67,23 @@ fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
         json!({ "change": event.change, "digest": digest, "sha256": event.sha256, "at": timestamp(at) })
     });
     let serving = status.serving.as_ref();
+    let unpushed =
+        status.overrides.as_ref().map(|it| json!({ "source": it.origin, "digest": it.digest() }));
+    let rollback_to = match snapshot.history.stack(name)[..] {
+        [.., earlier, _] => Some(json!({ "source": Origin::Pushed, "digest": earlier[..12] })),
+        [_] => unpushed.clone(),
+        [] => None,
+    };
+    let uses = snapshot.config.policy_uses().into_iter().filter(|at| at.policy == name);
     json!({
         "name": name,
         "digest": serving.map(|policy| policy.digest()),
         "sha256": serving.map(|policy| &policy.sha256),
         "source": serving.map(|policy| policy.origin),
         "interface": serving.map(|policy| &policy.interface.version),
-        "overrides": status.overrides.as_ref().map(|it| json!({ "source": it.origin, "digest": it.digest() })),
+        "overrides": unpushed,
+        "rollback_to": rollback_to,
+        "scopes": BTreeSet::from_iter(uses.map(|at| at.scope)),
         "loaded_at": serving.map(|policy| timestamp(policy.loaded_at)),
         "used_by": status.used_by,
         "compiling": status.compiling,

@@ -78,6 +78,15 @@ impl Config {
             "admin.listen is {}, which is not a loopback address, so admin.token is required",
             self.admin.listen
         );
+        if let Some(read_token) = &self.admin.read_token {
+            let token = self.admin.token.as_ref().context(
+                "admin.read_token needs admin.token, without which the API asks for no token at all",
+            )?;
+            ensure!(
+                token.expose() != read_token.expose(),
+                "admin.read_token is the same as admin.token"
+            );
+        }
         Ok(())
     }
 }

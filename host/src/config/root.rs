@@ -85,11 +85,13 @@ pub struct Admin {
     pub listen: SocketAddr,
     pub tls: Option<TlsConfig>,
     pub token: Option<Secret>,
+    /// Changes nothing, and reads no message's content.
+    pub read_token: Option<Secret>,
 }
 
 impl Default for Admin {
     fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 9090).into(), tls: None, token: None }
+        Self { listen: ([127, 0, 0, 1], 9090).into(), tls: None, token: None, read_token: None }
     }
 }
 
@@ -126,6 +128,7 @@ impl Config {
         self.admin
             .token
             .iter()
+            .chain(&self.admin.read_token)
             .chain(self.store.url.secret())
             .chain(of_agents)
             .chain(of_transcoders)

@@ -97,6 +97,22 @@ pub struct PolicyUse {
     pub memory: u64,
 }
 
+impl PolicyUse {
+    /// The same place with another policy, which has its own state there and none of these settings.
+    pub fn given_to(self, policy: &str) -> Self {
+        if unpinned(policy).0 == unpinned(&self.policy).0 {
+            return Self { policy: policy.into(), ..self };
+        }
+        let table = self.scope.rsplit_once('/').map_or("", |(table, _)| table);
+        Self {
+            policy: policy.into(),
+            scope: scope(&[table], policy),
+            settings: "{}".into(),
+            ..self
+        }
+    }
+}
+
 impl RoutingConfig {
     /// `table` is where these keys are written, such as `agents.desk`.
     pub fn policies(&self, table: &str, limits: &Policies) -> Uses {

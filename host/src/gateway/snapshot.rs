@@ -34,6 +34,7 @@ pub struct Snapshot {
     pub designs: BTreeMap<String, Arc<Design>>,
     pub transcoders: Arc<Transcoders>,
     pub services: Services,
+    pub(super) connector: Connector,
 }
 
 impl Snapshot {
@@ -153,6 +154,13 @@ impl Snapshot {
             guards,
             designs,
             transcoders,
+            connector: connector.clone(),
         })
+    }
+
+    /// The same agents, policies and transcoders, under routes that share no counter with these.
+    pub(super) fn rebuilt(&self) -> anyhow::Result<Self> {
+        let Self { config, policies, history, connector, .. } = self;
+        Self::new(config.clone(), policies.clone(), history.clone(), connector, Some(self))
     }
 }

@@ -14,6 +14,7 @@ use super::units::UnitCache;
 use crate::state::State;
 use crate::store::{self, Store};
 use crate::telemetry::Metrics;
+use crate::telemetry::traffic::Traffic;
 
 pub struct Gateway {
     /// Replaced whole at each reload. A request keeps the one it started with.
@@ -30,15 +31,29 @@ pub struct Gateway {
     pub experiments: ExperimentCache,
     pub units: UnitCache,
     pub metrics: Metrics,
+    pub traffic: Traffic,
 }
 
 impl Gateway {
     pub fn new(snapshot: Snapshot, store: Arc<Store>, pushed: Arc<Pushed>) -> Arc<Self> {
+        let state = State::new(snapshot.config.policies.state, None);
+        Self::with_state(snapshot, store, pushed, state)
+    }
+
+    /// One whose policies read this one's state. Its writes, its metrics and its groups' turns are its own.
+    pub fn for_dry_run(&self) -> anyhow::Result<Arc<Self>> {
+        let (snapshot, state) = (self.snapshot().rebuilt()?, self.state.local.overlay());
+        Ok(Self::with_state(snapshot, self.store.clone(), self.pushed.clone(), state))
+    }
+
+    fn with_state(
+        snapshot: Snapshot,
+        store: Arc<Store>,
+        pushed: Arc<Pushed>,
+        state: State,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            state: SharedState::new(
-                State::new(snapshot.config.policies.state, None),
-                store.clone(),
-            ),
+            state: SharedState::new(state, store.clone()),
             snapshot: ArcSwap::from_pointee(snapshot),
             reloaded: Notify::new(),
             replaced: Notify::new(),
@@ -48,7 +63,15 @@ impl Gateway {
             experiments: ExperimentCache::default(),
             units: UnitCache::new(),
             metrics: Metrics::new(),
+            traffic: Traffic::new(store::now() as u64 / 1000),
         })
+    }
+
+    /// Whether the latest write of any kind has failed.
+    pub fn is_store_failing(&self) -> bool {
+        self.store.committer.is_down()
+            || self.store.decisions.is_failing()
+            || self.state.is_failing()
     }
 
     pub fn note_use(&self) {

@@ -77,6 +77,11 @@ impl Client {
         Self { connector, pools: (0..=*workers::COUNT).map(pool).collect() }
     }
 
+    /// Opens a connection, sends nothing and closes it. The error is its cause.
+    pub async fn check_connection(&self, to: &Address) -> Result<(), String> {
+        self.connector.connect(&to.origin).await.map(drop)
+    }
+
     /// Dropping the future, or the response's body, closes the connection. A request goes on another
     /// connection only if the first turned out to be closed before any of it was written.
     pub async fn send(

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
 use super::call_log::{CallLog, Collector};
-use super::context::{HeldTexts, RequestContext, SelectedPolicy, SubrequestOptions};
+use super::context::SelectedPolicy;
 use super::decide::warm_up;
 use super::error::ProxyError;
 use super::headers;
@@ -122,24 +122,8 @@ impl EvalArm {
         let call =
             Call::compose(&Envelope::own(), Method::Send, json!({ "message": message }).into())?;
         let policy = SelectedPolicy { config: self.config.clone(), cache_scope };
-        let context = RequestContext {
-            gateway: self.gateway.clone(),
-            snapshot: self.gateway.snapshot(),
-            route: self.route.clone(),
-            id,
-            caller: None,
-            peer: None,
-            headers: HeaderMap::from_iter(priority.map(|it| (headers::PRIORITY, it.clone())))
-                .into(),
-            query: None,
-            subrequest: Some(
-                SubrequestOptions { policy, headers: HeaderMap::new(), is_consultation: false }
-                    .into(),
-            ),
-            texts: HeldTexts::beside(&call),
-            continues: Default::default(),
-            private_keys: Default::default(),
-        };
-        Ok(Subrequest { context, call })
+        let headers = HeaderMap::from_iter(priority.map(|it| (headers::PRIORITY, it.clone())));
+        let (gateway, route) = (self.gateway.clone(), self.route.clone());
+        Ok(Subrequest::of_operator(gateway, route, policy, id, headers, call))
     }
 }

@@ -7,6 +7,7 @@ mod call_log;
 mod context;
 mod cors;
 mod decide;
+mod dry_run;
 mod endpoints;
 mod error;
 mod evaluation;
@@ -27,5 +28,6 @@ mod subrequest;
 mod task_client;
 mod version;
 
+pub use dry_run::{DryRun, DryRunResult};
 pub use evaluation::{EvalArm, EvalResult};
 pub use router::{handle, turn_away};

@@ -2,6 +2,7 @@
 //!
 //! The caller's next message and its feedback can then go to any replica.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::assignment::Assignment;
@@ -31,6 +32,10 @@ pub struct Progress {
     /// How long the caller waited for its answer, once it has it or has left.
     pub latency: Option<Duration>,
     pub transcoding: Duration,
+    /// The routing policy's time, without its waits for transcripts.
+    pub deciding: Duration,
+    /// How far into the call the last attempt began, and how far the agent had answered.
+    pub agent: Option<Range<Duration>>,
     pub is_abandoned: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Messages that the proxy sends by itself: to a specialist, or in an evaluation.
+//! Messages that the proxy sends by itself: to a specialist, in an evaluation or in a dry run.
 //!
 //! They go through the same pipeline as a caller's, and the proxy waits for their answers.
 
@@ -14,11 +14,12 @@ use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::translate;
-use crate::gateway::PolicyConfig;
+use crate::gateway::{Gateway, PolicyConfig, Route};
 use crate::net::buffer;
 use crate::proxy::call_log::CallLog;
 use crate::proxy::context::{HeldTexts, RequestContext, SelectedPolicy, SubrequestOptions};
 use crate::proxy::error::ProxyError;
+use crate::proxy::request_id::RequestId;
 use crate::upstream::UpstreamError;
 
 /// The caller's other headers, its credentials above all, were meant for the agent that it called.
@@ -36,6 +37,34 @@ pub struct Subrequest {
 }
 
 impl Subrequest {
+    /// An operator's message, which stands for a caller's. Only policies see `headers`.
+    pub fn of_operator(
+        gateway: Arc<Gateway>,
+        route: Arc<Route>,
+        policy: SelectedPolicy,
+        id: RequestId,
+        headers: HeaderMap,
+        call: Call,
+    ) -> Self {
+        let options =
+            SubrequestOptions { policy, headers: HeaderMap::new(), is_consultation: false };
+        let context = RequestContext {
+            snapshot: gateway.snapshot(),
+            gateway,
+            route,
+            id,
+            caller: None,
+            peer: None,
+            headers: headers.into(),
+            query: None,
+            subrequest: Some(options.into()),
+            texts: HeldTexts::beside(&call),
+            continues: Default::default(),
+            private_keys: Default::default(),
+        };
+        Self { context, call }
+    }
+
     /// The specialist gets the part and the message's text. The policy also sees the message's
     /// metadata and headers, so that it decides as it did for the message.
     pub fn consultation(

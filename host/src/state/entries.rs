@@ -45,7 +45,7 @@ pub(super) struct Entries {
     purged_at: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Entry {
     value: Option<String>,
     /// This replica's share of a count, and each other's.
@@ -157,6 +157,13 @@ impl Entries {
             }
         }
         Ok(())
+    }
+
+    pub fn copy_missing(&mut self, key: Key, from: &Self) {
+        if let Some(entry) = from.map.get(&key).filter(|_| !self.map.contains_key(&key)) {
+            self.bytes += entry.bytes(&key);
+            self.map.insert(key, entry.clone());
+        }
     }
 
     fn put(&mut self, key: Key, entry: Entry, now: i64, limit: usize) -> Result<(), Full> {

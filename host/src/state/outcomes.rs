@@ -57,14 +57,17 @@ struct Point {
 }
 
 impl Outcomes {
+    /// Also notes that the metric is read, so that its values are kept.
     pub fn tally(&mut self, label: &str, name: &str) -> Tally {
-        let Some(labels) = self.series.get(name) else {
-            if self.series.len() < MAX_METRICS && metric::check_name(name).is_ok() {
-                self.series.insert(name.into(), BTreeMap::new());
-            }
-            return Tally::default();
-        };
-        labels.get(label).map(tally).unwrap_or_default()
+        let is_new = !self.series.contains_key(name);
+        if is_new && self.series.len() < MAX_METRICS && metric::check_name(name).is_ok() {
+            self.series.insert(name.into(), BTreeMap::new());
+        }
+        self.peek(label, name)
+    }
+
+    pub fn peek(&self, label: &str, name: &str) -> Tally {
+        self.series.get(name).and_then(|labels| labels.get(label)).map(tally).unwrap_or_default()
     }
 
     pub fn takes(&self, name: &str) -> bool {

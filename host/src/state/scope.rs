@@ -28,6 +28,8 @@ pub struct Scope {
     pub name: Arc<str>,
     shared: Arc<Shared>,
     inner: Mutex<Inner>,
+    /// In an overlay, the scope from which each key is copied when it is first used.
+    base: Option<Arc<Scope>>,
 }
 
 #[derive(Default)]
@@ -63,11 +65,12 @@ pub struct Changes {
 }
 
 impl Scope {
-    pub(super) fn new(name: Arc<str>, shared: Arc<Shared>) -> Self {
-        Self { name, shared, inner: Mutex::default() }
+    pub(super) fn new(name: Arc<str>, shared: Arc<Shared>, base: Option<Arc<Self>>) -> Self {
+        Self { name, shared, inner: Mutex::default(), base }
     }
 
     pub fn get(&self, key: &str) -> Option<String> {
+        self.copy_from_base(key, 0);
         self.lock().entries.get(&Key { name: key.into(), seconds: 0 }, self.now())
     }
 
@@ -84,6 +87,7 @@ impl Scope {
 
     /// Adds to the key's total in the present window, and gives the new total.
     pub fn count(&self, key: &str, amount: f64, seconds: u32) -> Result<f64, Refusal> {
+        self.copy_from_base(key, seconds);
         self.change(|inner, now, limit| match seconds {
             _ if key.len() > MAX_KEY_BYTES => Err(Refusal::LongKey),
             0 => Err(Refusal::NoWindow),
@@ -96,7 +100,10 @@ impl Scope {
     }
 
     pub fn tally(&self, label: &str, metric: &str) -> Tally {
-        self.lock().outcomes.tally(label, metric)
+        match &self.base {
+            Some(base) => base.lock().outcomes.peek(label, metric),
+            None => self.lock().outcomes.tally(label, metric),
+        }
     }
 
     /// A later value for the same `subject` replaces this one.
@@ -177,6 +184,10 @@ impl Scope {
         (inner.entries.bytes + inner.outcomes.bytes, inner.refusals)
     }
 
+    pub fn has_refused_lately(&self) -> bool {
+        self.now() - self.lock().warned_at < 2 * WARNING_PAUSE
+    }
+
     pub fn summary(&self) -> Value {
         let ((bytes, refusals), inner) = (self.usage(), self.lock());
         let (keys, outcomes) = (inner.entries.live(self.now()).count(), inner.outcomes.len());
@@ -189,6 +200,14 @@ impl Scope {
         contents["entries"] = inner.entries.list(prefix, most, self.now()).into();
         contents["tallies"] = inner.outcomes.list(prefix, most).into();
         contents
+    }
+
+    fn copy_from_base(&self, name: &str, seconds: u32) {
+        if let Some(base) = &self.base {
+            self.lock()
+                .entries
+                .copy_missing(Key { name: name.into(), seconds }, &base.lock().entries);
+        }
     }
 
     fn change<T>(

@@ -12,13 +12,21 @@ use super::scope::{Scope, Shared};
 pub struct State {
     scopes: RwLock<BTreeMap<Arc<str>, Arc<Scope>>>,
     shared: Arc<Shared>,
+    /// The scopes that an overlay reads from.
+    base: BTreeMap<Arc<str>, Arc<Scope>>,
 }
 
 impl State {
     /// `limit` is for each scope. With `frozen_at`, its clock stands still.
     pub fn new(limit: ByteSize, frozen_at: Option<SystemTime>) -> Self {
         let shared = Shared { limit: limit.0.into(), replica: rand::random(), frozen_at };
-        Self { scopes: RwLock::default(), shared: shared.into() }
+        Self { scopes: RwLock::default(), shared: shared.into(), base: BTreeMap::new() }
+    }
+
+    /// A state that reads from this one, and keeps its own writes to itself.
+    pub fn overlay(&self) -> Self {
+        let base = self.scopes.read().unwrap_or_else(PoisonError::into_inner).clone();
+        Self { scopes: RwLock::default(), shared: self.shared.clone(), base }
     }
 
     pub fn set_limit(&self, limit: ByteSize) {
@@ -38,7 +46,9 @@ impl State {
     pub fn scope(&self, name: &str) -> Arc<Scope> {
         self.get(name).unwrap_or_else(|| {
             let mut scopes = self.scopes.write().unwrap_or_else(PoisonError::into_inner);
-            let new = || Scope::new(name.into(), self.shared.clone()).into();
+            let new = || {
+                Scope::new(name.into(), self.shared.clone(), self.base.get(name).cloned()).into()
+            };
             scopes.entry(name.into()).or_insert_with(new).clone()
         })
     }

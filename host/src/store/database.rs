@@ -148,6 +148,12 @@ impl Database {
         Ok(())
     }
 
+    /// It changes nothing, but a store that is read-only, locked or down refuses it.
+    pub async fn check_writable(&self) -> Result<()> {
+        let query = sqlx::query("DELETE FROM policy_events WHERE position < 0");
+        promptly(async { Ok(query.execute(self.writes().await?).await.map(drop)?) }).await
+    }
+
     pub fn is_migrating(&self) -> bool {
         !self.is_migrated.load(Ordering::Acquire)
             && self.migration.try_lock().ok().is_none_or(|it| it.is_some())

@@ -37,6 +37,7 @@ pub use events::Unsent;
 pub use handle::Store;
 pub use labels::{Labelled, Labels};
 pub use owners::{Listing, Owned, Owner};
+pub use record::milliseconds;
 pub use record::{
     AttemptRecord, DecisionRecord, Failure, GuardRecord, GuardResult, PartDecision, Shadow,
 };

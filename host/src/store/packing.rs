@@ -1,13 +1,19 @@
 //! Compresses JSON, most of which is the same in every row, with LZ4.
 //!
-//! The dictionaries are part of the store's format, so they never change. Other ones would need
-//! another [`FORMAT`].
+//! The dictionaries are part of the store's format, so their text never changes. LZ4 counts back from
+//! a dictionary's end, so text may be added at its start. Any other change needs another [`FORMAT`].
 
 use lz4_flex::block;
 use serde::Serialize;
 
 /// The first byte of what is packed.
 const FORMAT: u8 = 1;
+
+/// Goes before [`RECORD`].
+const LATER_FIELDS: &str = concat!(
+    r#","message_id":"","unit":null,"state":"completed","error":null,"latency_ms":"#,
+    r#","transcoding_ms":0.0,"policy_ms":0.0,"agent_ms":0."#,
+);
 
 const RECORD: &str = concat!(
     r#""caller":"token:","method":"SendStreamingMessage","caller_protocol":"0.3","action":"transcode","#,
@@ -40,8 +46,15 @@ pub struct Dictionary(Vec<u8>);
 impl Dictionary {
     /// It holds the row's own columns too, since the record repeats them.
     pub fn of_record(request: &str, agent: &str, policy: Option<&str>) -> Self {
-        let own =
-            [RECORD, "{\"request_id\":\"", request, "\",\"agent\":\"", agent, "\",\"policy\":\""];
+        let own = [
+            LATER_FIELDS,
+            RECORD,
+            "{\"request_id\":\"",
+            request,
+            "\",\"agent\":\"",
+            agent,
+            "\",\"policy\":\"",
+        ];
         Self([&own[..], &[policy.unwrap_or_default()]].concat().concat().into())
     }
 
@@ -77,6 +90,7 @@ mod tests {
     #[test]
     fn the_dictionaries_are_those_that_stored_rows_were_packed_with() {
         let both = [Dictionary::of_record("r", "a", Some("p")).0, Dictionary::of_recording().0];
-        assert_eq!(hex::encode(&Sha256::digest(both.concat())[..8]), "2178df3c4ef3f305");
+        let first = &both.concat()[LATER_FIELDS.len()..];
+        assert_eq!(hex::encode(&Sha256::digest(first)[..8]), "2178df3c4ef3f305");
     }
 }

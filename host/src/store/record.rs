@@ -1,5 +1,7 @@
 //! What the decision log says of one message.
 
+use std::time::Duration;
+
 use serde::Serialize;
 
 use super::labels::Labels;
@@ -47,6 +49,11 @@ pub struct DecisionRecord {
     pub error: Option<Failure>,
     pub latency_ms: f64,
     pub transcoding_ms: f64,
+    /// The routing policy's, with its waits for services, over all attempts.
+    pub policy_ms: f64,
+    /// The last attempt's, unless no agent was called.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_ms: Option<f64>,
     pub bytes: ByteCounts,
     pub shadow: Option<Shadow>,
     /// In the order in which they first ran.
@@ -95,6 +102,11 @@ impl DecisionRecord {
         let last = self.consultations.iter().chain([self]).map(|it| it.bytes.forwarded);
         last.chain(self.attempts.iter().map(|it| it.bytes_forwarded)).sum()
     }
+}
+
+/// To the microsecond, as a record has its times.
+pub fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1000.0
 }
 
 #[derive(Debug, Serialize)]
@@ -149,6 +161,8 @@ pub struct GuardRecord {
     pub reason: String,
     pub actions: Vec<&'static str>,
     pub decisions: u64,
+    /// For all those decisions, without transcoding.
+    pub ms: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize)]

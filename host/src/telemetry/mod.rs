@@ -4,6 +4,7 @@ pub mod log;
 mod metrics;
 pub mod otlp;
 mod trace;
+pub mod traffic;
 
 pub use metrics::{CallSample, Metrics, PolicyResult, PolicySeries, RouteSeries};
 pub use trace::Span;

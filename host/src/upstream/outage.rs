@@ -1,4 +1,4 @@
-//! Keeps an agent marked as down until it answers again.
+//! Finds out whether an agent is there, and keeps one marked as down until it answers again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +15,14 @@ const PAUSE: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 impl Agent {
+    /// Whether the place where its calls go takes a connection. The error is its cause.
+    pub async fn check_connection(&self) -> Result<(), String> {
+        let card = self.card_state();
+        let url = card.endpoints.first().map_or(&*self.config.url, |endpoint| &endpoint.url);
+        let address = Address::new(url).map_err(|error| error.to_string())?;
+        self.transport.client.check_connection(&address).await
+    }
+
     /// Groups with failover leave it out until it gives any answer to a request for its card.
     pub fn mark_down(&self) {
         let Ok(address) = Address::new(&self.config.url.under(PATHS[0])) else { return };

@@ -18,7 +18,7 @@ use crate::net::{buffer, outbound};
 const MAX_REDIRECTS: usize = 5;
 
 pub struct Transport {
-    client: Client,
+    pub(super) client: Client,
     pub credentials: HeaderMap,
 }
 

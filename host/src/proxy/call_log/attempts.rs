@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::labels;
 use crate::state::State;
-use crate::store::{AttemptRecord, DecisionRecord};
+use crate::store::{AttemptRecord, DecisionRecord, milliseconds};
 
 pub struct AttemptFailure {
     /// An error's reason, or the task's state.
@@ -42,7 +42,7 @@ pub fn note(
         policy_reason: record.reason.take(),
         actions: actions.collect(),
         bytes_forwarded: std::mem::take(&mut record.bytes.forwarded),
-        ended_ms: elapsed.as_micros() as f64 / 1000.0,
+        ended_ms: milliseconds(elapsed),
     });
     (record.member, record.agent_protocol, record.label) = (None, None, None);
 }

@@ -1,11 +1,13 @@
 //! Adds a guard's decision to its call's record.
 
+use std::time::Duration;
+
 use crate::config::unpinned;
 use crate::gateway::{BoundPolicy, Guard};
 use crate::policy::{
     Action, Decision, DecisionSummary, Failure, MAX_CAPTURED_BYTES, PolicyInput, Recording,
 };
-use crate::store::{DecisionRecord, GuardRecord, GuardResult};
+use crate::store::{DecisionRecord, GuardRecord, GuardResult, milliseconds};
 use crate::telemetry::Metrics;
 
 /// A reply may take any number of decisions, on any number of parts. The record counts them all.
@@ -18,6 +20,7 @@ pub fn note(
     Guard { policy: BoundPolicy { version, at, series }, config }: &Guard,
     input: &PolicyInput,
     decision: &Result<Decision, Failure>,
+    took: Duration,
 ) {
     let (result, reason, actions) = match decision {
         Ok(Decision::Forward(plan)) if plan.answer().is_some() => {
@@ -36,6 +39,7 @@ pub fn note(
     match record.guards.iter_mut().find(|it| it.stage == at.stage && it.place == at.place) {
         Some(noted) => {
             noted.decisions += 1;
+            noted.ms = ((noted.ms + milliseconds(took)) * 1000.0).round() / 1000.0;
             if result > noted.result {
                 (noted.result, noted.reason, noted.actions) = (result, reason, actions);
             }
@@ -48,6 +52,7 @@ pub fn note(
             reason,
             actions,
             decisions: 1,
+            ms: milliseconds(took),
         }),
     }
 

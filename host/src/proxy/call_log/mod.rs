@@ -83,6 +83,8 @@ pub struct Decided {
     pub policy: String,
     /// How the first policy failed, if that one is its fallback.
     pub fell_back: Option<String>,
+    /// For both, without their waits for transcripts.
+    pub took: Duration,
     pub recording: Option<Recording>,
     pub shadow: Option<Box<ShadowRun>>,
 }
@@ -193,8 +195,9 @@ impl CallLog {
         guard: &Guard,
         input: &PolicyInput,
         decision: &Result<Decision, policy::Failure>,
+        took: Duration,
     ) {
-        guards::note(&mut self.record, &self.gateway.metrics, guard, input, decision);
+        guards::note(&mut self.record, &self.gateway.metrics, guard, input, decision, took);
         // The agent may have finished, but the caller is still waiting.
         if let Some(latency) = &mut self.progress.latency {
             *latency = self.started.elapsed();
@@ -211,11 +214,12 @@ impl CallLog {
     }
 
     pub fn decided(&mut self, decided: Decided, plan: Option<&Plan>) {
-        let (Decided { priority, policy, fell_back, recording, shadow }, record) =
+        let (Decided { priority, policy, fell_back, took, recording, shadow }, record) =
             (decided, &mut self.record);
         (record.priority, record.policy) = (priority, Some(policy));
         (record.fell_back, record.recording) = (fell_back, recording);
         self.sinks.shadow = shadow;
+        self.progress.deciding += took;
         let Some(plan) = plan else { return };
         record.reason = Some(plan.reason.clone());
         record.label = plan.options.as_ref().and_then(|options| options.label.clone());
@@ -258,6 +262,7 @@ impl CallLog {
         span.set("modalgate.protocol", request.protocol().name());
         request.trace(&span);
         self.attempt = Attempt { span, in_flight: None };
+        self.progress.agent = Some(self.started.elapsed()..Duration::MAX);
     }
 
     /// Notes that a message is about to go, under these ids.
@@ -297,7 +302,7 @@ impl CallLog {
         attempts::note(&mut self.record, agent, failure, elapsed);
         attempts::settle_labels(&self.gateway.state.local, &mut self.record, since, elapsed);
         self.reply_headers.clone_from(&since.reply_headers);
-        self.progress.ids = Ids::default();
+        (self.progress.ids, self.progress.agent) = (Ids::default(), None);
         note_ids(&mut self.progress.ids, &call.ids, false);
     }
 
@@ -344,6 +349,7 @@ impl CallLog {
             && let Some(mut in_flight) = self.attempt.in_flight.take()
         {
             in_flight.failed = progress.has_failed();
+            progress.agent.iter_mut().for_each(|it| it.end = progress.latency.unwrap_or(it.end));
         }
     }
 
@@ -455,6 +461,9 @@ impl Drop for CallLog {
 
         report::complete(record, progress);
         report::to_metrics(&gateway.metrics, sinks.series.as_deref(), record, progress);
+        if sinks.parent.is_none() {
+            gateway.traffic.count(&report::traffic_sample(record, progress));
+        }
         report::to_spans(&self.span, &self.attempt.span, record);
         match (&sinks.parent, sinks.shadow.take()) {
             (Some(parent), _) => parent.add(std::mem::take(record)),

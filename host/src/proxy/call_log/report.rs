@@ -1,15 +1,21 @@
 //! Reports a call that has ended: in its record, the metrics and its spans.
 
 use crate::proxy::pending_writes::Progress;
-use crate::store::{DecisionRecord, Failure};
+use crate::store::{DecisionRecord, Failure, milliseconds};
+use crate::telemetry::traffic::TrafficSample;
 use crate::telemetry::{CallSample, Metrics, RouteSeries, Span};
 
 /// Adds to a record how its call ended.
 pub fn complete(record: &mut DecisionRecord, progress: &mut Progress) {
     (record.task_id, record.context_id) = (progress.ids.task.take(), progress.ids.context.take());
     record.state = progress.reply.state;
-    record.latency_ms = progress.latency.unwrap_or_default().as_micros() as f64 / 1000.0;
-    record.transcoding_ms = progress.transcoding.as_micros() as f64 / 1000.0;
+    let latency = progress.latency.unwrap_or_default();
+    [record.latency_ms, record.transcoding_ms, record.policy_ms] =
+        [latency, progress.transcoding, progress.deciding].map(milliseconds);
+    record.agent_ms = progress
+        .agent
+        .as_ref()
+        .map(|it| milliseconds(it.end.min(latency).saturating_sub(it.start)));
     // What the agent's own errors say may quote the message, so it is not kept.
     let ending = match (progress.is_abandoned, progress.reply.is_error) {
         _ if record.error.is_some() => None,
@@ -49,6 +55,15 @@ pub fn to_metrics(
     }
     if let Some((experiment, arm)) = record.experiment.as_ref().zip(record.arm.as_ref()) {
         metrics.arm_served(experiment, arm);
+    }
+}
+
+pub fn traffic_sample(record: &DecisionRecord, progress: &Progress) -> TrafficSample {
+    TrafficSample {
+        ended_at_ms: (record.at_ms as f64 + record.latency_ms) as u64,
+        latency: progress.latency.filter(|_| !record.parts.is_empty()),
+        has_failed: record.error.is_some() || progress.has_failed(),
+        fell_back: record.fell_back.is_some(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! One message before its policy, or before one guard.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -106,11 +106,12 @@ impl PolicyRun {
             input.query_env();
         }
         let (mut policy, mut fell_back) = (&config.policy, None);
-        let mut decision = self.run(policy, log).await;
+        let (mut decision, mut took) = self.run(policy, log).await;
         if let (Err(failure), Some(fallback)) = (&decision, &config.fallback) {
             fell_back = Some(format!("{} failed: {failure}", policy.version.label));
             policy = fallback;
-            decision = Box::pin(self.run(policy, log)).await;
+            let (second, more) = Box::pin(self.run(policy, log)).await;
+            (decision, took) = (second, took + more);
         }
 
         let summary = DecisionSummary::of(input, &decision, capture);
@@ -119,6 +120,7 @@ impl PolicyRun {
             priority: input.priority,
             policy: policy.version.label.clone(),
             fell_back,
+            took,
             recording: Recording::of(input, &config.policy.at, summary, capture),
             shadow: shadow.map(|shadow| ShadowRun::start(context, shadow, input, &decision)),
         };
@@ -127,17 +129,18 @@ impl PolicyRun {
         plan
     }
 
+    /// Also gives its time, without its waits for transcripts.
     pub async fn run(
         &self,
         BoundPolicy { version, at, series }: &BoundPolicy,
         log: &mut CallLog,
-    ) -> Result<Decision, Failure> {
+    ) -> (Result<Decision, Failure>, Duration) {
         let (span, started) = (log.span().child("policy"), Instant::now());
         span.set("modalgate.policy", &version.label);
         span.set("modalgate.stage", at.stage.name());
         let mut run = version.route(&self.input, at, Urgency::Live).await;
-        let took = started.elapsed().saturating_sub(run.waited.in_all);
-        log.transcoded(run.waited.for_transcripts);
+        let (elapsed, waited) = (started.elapsed(), run.waited);
+        log.transcoded(waited.for_transcripts);
         log.set_reply_headers(run.reply_headers.take());
         if let Ok(Decision::Forward(Plan { options: Some(options), .. })) = &run.result
             && let Some(label) = &options.label
@@ -159,9 +162,9 @@ impl PolicyRun {
             series,
             config::unpinned(&at.policy).0,
             result,
-            took,
+            elapsed.saturating_sub(waited.in_all),
         );
-        decision
+        (decision, elapsed.saturating_sub(waited.for_transcripts))
     }
 
     pub fn agent(&self, plan: &Plan) -> Arc<Agent> {

@@ -109,8 +109,8 @@ impl Chain {
         self.reply_state
             .into_iter()
             .for_each(|state| run.input.tell(Fact::ReplyState, state.into()));
-        let decision = run.run(&guard.policy, log).await;
-        log.guarded(guard, &run.input, &decision);
+        let (decision, took) = run.run(&guard.policy, log).await;
+        log.guarded(guard, &run.input, &decision, took);
         let mut plan = plan_of(&guard.policy, decision)?;
         options.extend(plan.options.take());
         if !plan.changes_parts() || options.answer.is_some() {
@@ -131,7 +131,7 @@ impl Chain {
                 }
                 _ => {
                     changes.extend((range.start..range.end - 1).map(|index| (index, Vec::new())));
-                    changes.push((range.end - 1, read(written)?));
+                    changes.push((range.end - 1, read_parts(written)?));
                 }
             }
         }
@@ -153,6 +153,6 @@ fn changed(run: Run, changes: Vec<Change>) -> Run {
 }
 
 /// Indexes parts that a plan has written, so that the next guard can judge them.
-pub fn read(parts: Vec<Written>) -> Result<Vec<Part>, ProxyError> {
+pub fn read_parts(parts: Vec<Written>) -> Result<Vec<Part>, ProxyError> {
     parts.iter().map(|Written(protocol, json)| Ok(Part::parse(json, *protocol)?)).collect()
 }

@@ -5,6 +5,7 @@ mod reply;
 mod stages;
 mod stream;
 
+pub use chain::read_parts;
 pub use reply::ReplyGuards;
 pub use stages::Guards;
 pub use stream::{GuardedStream, with_keep_alives};

@@ -80,7 +80,8 @@ impl<'a> Guards<'a> {
         }
         let guards = snapshot.forward_guards(route, &agent.name, self.is_consultation());
         if let Some(chain) = self.chain(guards, std::slice::from_ref(agent)) {
-            let planned = planned.clone().map(chain::read).transpose()?.map(|it| message.with(it));
+            let planned =
+                planned.clone().map(chain::read_parts).transpose()?.map(|it| message.with(it));
             let changed =
                 Box::pin(chain.on_message(planned.as_ref().unwrap_or(message), options, log))
                     .await?;

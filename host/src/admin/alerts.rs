@@ -1,0 +1,145 @@
+//! Everything that needs an operator's attention, in sentences.
+
+use serde::Serialize;
+
+use super::checks::Faults;
+use crate::gateway::{Gateway, Snapshot};
+use crate::policy::Health;
+use crate::store::{self, Store};
+use crate::telemetry::traffic::Step;
+
+/// Fewer failures than this, or a smaller share, are ordinary.
+const LEAST_FAILURES: u64 = 3;
+const LEAST_FAILED_PERCENT: u64 = 5;
+
+/// How far back an alert about traffic looks.
+const RECENT_MINUTES: u64 = 5;
+
+#[derive(Serialize)]
+pub struct Alert {
+    severity: Severity,
+    kind: &'static str,
+    /// The agent, policy, experiment or scope of state that it is about.
+    name: Option<String>,
+    message: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Default)]
+struct Alerts(Vec<Alert>);
+
+/// The gravest come first. `experiments` are the warnings of those that run, by name.
+pub fn collect(
+    gateway: &Gateway,
+    faults: &Faults,
+    experiments: Vec<(String, String)>,
+) -> Vec<Alert> {
+    let (snapshot, mut alerts) = (gateway.snapshot(), Alerts::default());
+    alerts.of_store(&gateway.store, faults.store.as_deref(), gateway.is_store_failing());
+    alerts.of_agents(&snapshot, faults);
+    alerts.of_configuration(&snapshot);
+    alerts.of_traffic(&gateway.traffic.latest(store::now() as u64 / 1000, RECENT_MINUTES));
+    for (name, warning) in experiments {
+        let message = format!("Experiment {name}: {warning}");
+        alerts.add(Severity::Warning, "experiment", Some(&name), message);
+    }
+    for scope in gateway.state.local.scopes().iter().filter(|it| it.has_refused_lately()) {
+        let message = format!("The state in {} has refused writes; the log says why", scope.name);
+        alerts.add(Severity::Warning, "state", Some(&scope.name), message);
+    }
+    alerts.0.sort_by_key(|alert| alert.severity);
+    alerts.0
+}
+
+impl Alerts {
+    fn add(&mut self, severity: Severity, kind: &'static str, name: Option<&str>, text: String) {
+        let message = format!("{}.", text.trim_end().trim_end_matches('.'));
+        self.0.push(Alert { severity, kind, name: name.map(String::from), message });
+    }
+
+    fn of_store(&mut self, store: &Store, fault: Option<&str>, is_failing: bool) {
+        if fault.is_some() || is_failing {
+            let cause = fault.unwrap_or("the log says why");
+            let message =
+                format!("Writes to the store fail, so nothing is being recorded; {cause}");
+            self.add(Severity::Error, "store", None, message);
+        }
+        let losses = [
+            (store.decisions.lost(), "messages are missing from the decision log"),
+            (store.committer.lost(), "requests are missing from experiments"),
+            (store.committer.lost_owners(), "owners of tasks never reached the store"),
+        ];
+        for (count, what) in losses.into_iter().filter(|(count, _)| *count > 0) {
+            let message = format!("Since this replica started, {count} {what}");
+            self.add(Severity::Warning, "store", None, message);
+        }
+    }
+
+    /// Only the gravest of each agent's, since one fault causes the others.
+    fn of_agents(&mut self, snapshot: &Snapshot, faults: &Faults) {
+        for (name, agent) in &snapshot.agents {
+            let (card, Health { messages, errors, .. }) =
+                (agent.card_state(), agent.stats.health());
+            let (severity, what) = if let Some(cause) = faults.agents.get(name) {
+                (Severity::Error, format!("is unreachable: {cause}"))
+            } else if agent.stats.is_down() {
+                (Severity::Error, "is left out of its groups until it answers again".into())
+            } else if is_many(errors.into(), messages.into()) {
+                (
+                    Severity::Warning,
+                    format!("has failed on {errors} of its last {messages} messages"),
+                )
+            } else if let Some(problem) = card.trouble() {
+                let has_card = agent.usable_card().is_some();
+                (if has_card { Severity::Warning } else { Severity::Error }, problem.to_string())
+            } else {
+                continue;
+            };
+            self.add(severity, "agent", Some(name), format!("Agent {name} {what}"));
+        }
+    }
+
+    fn of_configuration(&mut self, snapshot: &Snapshot) {
+        if let Some(error) = &snapshot.config_error {
+            let message = format!("The configuration on disk is not in force: {error}");
+            self.add(Severity::Error, "config", None, message);
+        }
+        for warning in snapshot.hidden_policies() {
+            let message = format!("A policy does not run for every message: {warning}");
+            self.add(Severity::Warning, "config", None, message);
+        }
+        for (name, status) in &snapshot.policies {
+            if let Some(error) = &status.error {
+                let severity =
+                    if status.used_by.is_empty() { Severity::Warning } else { Severity::Error };
+                let message =
+                    format!("The newest version of policy {name} does not serve: {error}");
+                self.add(severity, "policy", Some(name), message);
+            }
+        }
+    }
+
+    fn of_traffic(&mut self, Step { calls, messages, errors, fallbacks, .. }: &Step) {
+        let lately = format!("In the last {RECENT_MINUTES} minutes");
+        if is_many(*errors, *calls) {
+            let message = format!("{lately}, {errors} of {calls} calls failed or were refused");
+            self.add(Severity::Warning, "traffic", None, message);
+        }
+        if *fallbacks > 0 {
+            let message = format!(
+                "{lately}, a policy failed on {fallbacks} of {messages} messages, and its fallback decided"
+            );
+            self.add(Severity::Warning, "traffic", None, message);
+        }
+    }
+}
+
+fn is_many(failures: u64, all: u64) -> bool {
+    failures >= LEAST_FAILURES && failures * 100 >= all * LEAST_FAILED_PERCENT
+}
