@@ -38,6 +38,23 @@ go_toolchain() {
   fi
 }
 
+# Prints the path of actionlint, and installs it first if need be.
+actionlint_program() {
+  local version=1.7.12 go
+  local prefix=$tools/actionlint-$version
+  if [[ ! -x $prefix/bin/actionlint ]]; then
+    if command -v micromamba >/dev/null; then
+      micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "actionlint=$version" >&2 || return
+    else
+      # Debian has no package of it.
+      go=$(go_toolchain) || return
+      GOBIN=$prefix/bin CGO_ENABLED=0 "$go/bin/go" install \
+        "github.com/rhysd/actionlint/cmd/actionlint@v$version" >&2 || return
+    fi
+  fi
+  echo "$prefix/bin/actionlint"
+}
+
 # Installs those of the named Debian packages that are missing.
 system_packages() {
   if ! command -v apt-get >/dev/null; then
