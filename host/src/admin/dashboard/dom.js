@@ -1,59 +1,153 @@
-// Builds elements and formats values. Strings only ever become text nodes, never markup.
+// Describes the page as a tree, and changes the document only where it differs from the last tree.
+// So focus, selection, open menus and scroll outlast an update. Strings only ever become text.
 
-/** @typedef {Node | string | null} Child */
+/** @typedef {View | string | null | undefined | false | Children} Child */
+/** @typedef {Child[]} Children */
 
 /**
- * @param {string} name a tag, then any classes: `span.chip.native`
+ * Attributes, and listeners such as `onclick`. A `key` names an element among its siblings. With
+ * `keep`, one that leaves its list stays at the end of it while it holds the focus or the selection.
+ * @typedef {Record<string, unknown>} Props
+ */
+
+/** @typedef {{ view: View | string, node: Element | Text, children: Map<string, Mounted> }} Mounted */
+
+const SVG = "http://www.w3.org/2000/svg";
+
+/** What a person changes in a control, for which an attribute is only the default. */
+const PROPERTIES = new Set(["value", "selected"]);
+
+export class View {
+  /**
+   * @param {string} tag
+   * @param {Props} props
+   * @param {Child[]} children
+   */
+  constructor(tag, props, children) {
+    this.tag = tag;
+    this.props = props;
+    this.children = children;
+  }
+}
+
+/**
+ * @param {string} name a tag, then any classes: `span.badge.good`
+ * @param {Props | Child} [first]
+ * @param {Child[]} rest
+ */
+export function h(name, first, ...rest) {
+  const [tag, ...classes] = name.split(".");
+  const hasProps = first?.constructor === Object;
+  const props = { class: classes.join(" ") || null, .../** @type {Props} */ (hasProps && first) };
+  return new View(tag, props, hasProps ? rest : [/** @type {Child} */ (first), ...rest]);
+}
+
+/**
+ * Gives a function that makes `root` show the children that it is given.
+ * @param {Element} root
+ */
+export function mount(root) {
+  /** @type {Map<string, Mounted>} */
+  let mounted = new Map();
+  return (/** @type {Child} */ children) => {
+    mounted = patchChildren(root, mounted, [children]);
+  };
+}
+
+/**
+ * Names each child by its key or its place. Empty places count, so that a child which comes or
+ * goes does not pass its name to a neighbour.
+ * @param {Child[]} children
+ * @param {Map<string, View | string>} named
+ */
+function identify(children, prefix = "", named = new Map()) {
+  children.forEach((child, index) => {
+    if (Array.isArray(child)) identify(child, `${prefix}${index}/`, named);
+    else if (child instanceof View) {
+      const name = `${prefix}${child.tag}:${child.props.key ?? index}`;
+      named.set(named.has(name) ? `${name}#${index}` : name, child);
+    } else if (child) named.set(`${prefix}${index}`, child);
+  });
+  return named;
+}
+
+/**
+ * @param {Element} parent
+ * @param {Map<string, Mounted>} before
  * @param {Child[]} children
  */
-export function el(name, ...children) {
-  const [tag, ...classes] = name.split(".");
-  const element = document.createElement(tag);
-  element.classList.add(...classes);
-  element.append(...children.filter((child) => child !== null));
-  return element;
+function patchChildren(parent, before, children) {
+  const wanted = identify(children);
+  for (const [name, { view, node }] of before) {
+    if (wanted.has(name)) continue;
+    if (view instanceof View && view.props.keep && isInUse(node)) wanted.set(name, view);
+    else node.remove();
+  }
+
+  /** @type {Map<string, Mounted>} */
+  const after = new Map();
+  let next = parent.firstChild;
+  for (const [name, view] of wanted) {
+    const child = patch(before.get(name) ?? create(parent, view), view);
+    after.set(name, child);
+    // Moving a node drops its focus and selection, so the others move around one that is in use.
+    if (child.node === next || (child.node.parentNode && isInUse(child.node))) {
+      next = child.node.nextSibling;
+    } else parent.insertBefore(child.node, next);
+  }
+  return after;
+}
+
+/** @param {Node} node */
+function isInUse(node) {
+  const selection = getSelection();
+  const isSelected = selection && !selection.isCollapsed && selection.containsNode(node, true);
+  return isSelected || node.contains(document.activeElement);
 }
 
 /**
- * @param {string[]} header
- * @param {(Child | Child[])[][]} rows
+ * @param {Element} parent
+ * @param {View | string} view
+ * @returns {Mounted}
  */
-export function table(header, rows) {
-  const head = el("tr", ...header.map((name) => el("th", name)));
-  const body = rows.map((cells) => el("tr", ...cells.map((cell) => el("td", ...[cell].flat()))));
-  return el("div.table", el("table", el("thead", head), el("tbody", ...body)));
+function create(parent, view) {
+  const children = new Map();
+  if (!(view instanceof View)) return { view, node: new Text(view), children };
+  const isSvg = view.tag === "svg" || parent.namespaceURI === SVG;
+  const node = isSvg ? document.createElementNS(SVG, view.tag) : document.createElement(view.tag);
+  return { view: new View(view.tag, {}, []), node, children };
 }
 
 /**
- * A line under a cell's main text, if there is anything to say.
- * @param {string | null | false} text
+ * @param {Mounted} mounted
+ * @param {View | string} view
+ * @returns {Mounted}
  */
-export function note(text, kind = "note") {
-  return text ? el(`div.${kind}`, text) : null;
-}
-
-/** @param {number} value */
-export function figure(value) {
-  const digits =
-    Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
-  return (value + 0).toLocaleString("en", digits);
-}
-
-/** @param {number} count */
-export function bytes(count) {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(count, 1)) / 3));
-  return `${figure(count / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+function patch({ view: old, node, children }, view) {
+  if (node instanceof Element && old instanceof View && view instanceof View) {
+    for (const name of Object.keys({ ...old.props, ...view.props })) {
+      if (old.props[name] !== view.props[name]) set(node, name, view.props[name]);
+    }
+    return { view, node, children: patchChildren(node, children, view.children) };
+  }
+  if (old !== view) node.textContent = String(view);
+  return { view, node, children };
 }
 
 /**
- * The time, with the date unless it is today's.
- * @param {number | string} when
+ * @param {Element} element
+ * @param {string} name
+ * @param {unknown} value
  */
-export function time(when) {
-  const date = new Date(when);
-  const today = date.toDateString() === new Date().toDateString();
-  return date.toLocaleString(
-    "en-GB",
-    today ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" },
-  );
+function set(element, name, value) {
+  if (name === "key" || name === "keep") return;
+  if (name.startsWith("on")) Reflect.set(element, name, value);
+  else if (PROPERTIES.has(name)) {
+    // Writing back what was just typed would move the caret.
+    const isSame = Reflect.get(element, name) === value && element.localName !== "option";
+    if (!isSame) Reflect.set(element, name, value ?? "");
+  } else if (value === null || value === undefined) element.removeAttribute(name);
+  else if (typeof value === "boolean" && !name.startsWith("aria-")) {
+    element.toggleAttribute(name, value);
+  } else element.setAttribute(name, String(value));
 }

@@ -1,96 +1,130 @@
-// Keeps each section of the page current, and asks for the admin token when the API wants one.
+// Draws the page that the URL names, whenever the URL or an answer changes.
 
 /** @import { Child } from "./dom.js" */
+/** @import { Query } from "./router.js" */
 
-import { el, note } from "./dom.js";
-import { experiment } from "./experiment.js";
-import * as status from "./status.js";
+import { dialog, dismiss, outcomeRegion, syncDialog } from "./actions.js";
+import { gravestAlert } from "./alerts.js";
+import { empty, heading, notice } from "./components.js";
+import { h, mount } from "./dom.js";
+import { sentence } from "./format.js";
+import { agentPage } from "./pages/agent.js";
+import { experimentPage } from "./pages/experiment.js";
+import { experimentsPage } from "./pages/experiments.js";
+import { messagePage } from "./pages/message.js";
+import { messagesPage } from "./pages/messages.js";
+import { overviewPage } from "./pages/overview.js";
+import { policiesPage } from "./pages/policies.js";
+import { policyPage } from "./pages/policy.js";
+import { needsToken, signInPage } from "./pages/sign-in.js";
+import { statePage } from "./pages/state.js";
+import { tryPage } from "./pages/try.js";
+import { connection, overview, problems, settle } from "./polling.js";
+import { current } from "./router.js";
+import { alertAnnouncement, connectionNotice, header } from "./shell.js";
+import { onUpdate, update } from "./updates.js";
 
-const PAUSE_MS = 2000;
+/**
+ * Each with the link in the navigation that it lies under.
+ * @type {Map<string, [string, (query: Query, name: string) => Child]>}
+ */
+const PAGES = new Map([
+  ["", ["", overviewPage]],
+  ["agents/NAME", ["", agentPage]],
+  ["messages", ["messages", messagesPage]],
+  ["messages/NAME", ["messages", messagePage]],
+  ["experiments", ["experiments", experimentsPage]],
+  ["experiments/NAME", ["experiments", experimentPage]],
+  ["policies", ["policies", policiesPage]],
+  ["policies/NAME", ["policies", policyPage]],
+  ["state/NAME", ["policies", statePage]],
+  ["try", ["try", tryPage]],
+]);
 
-/** A section rests this many times as long as its last answer took, to spare a large store. */
-const REST = 5;
+const show = mount(document.body);
 
-const signIn = /** @type {HTMLFormElement} */ (document.getElementById("sign-in"));
-const token = /** @type {HTMLInputElement} */ (document.getElementById("token"));
-const live = /** @type {HTMLInputElement} */ (document.getElementById("live"));
+/** @type {string | null} */
+let shown = null;
 
-/** @type {Map<string, string | null>} The phase that is shown, by experiment. */
-const phases = new Map();
-
-/** @param {string} path */
-async function api(path) {
-  const saved = sessionStorage.getItem("token");
-  const response = await fetch(`api/v1/${path}`, {
-    headers: saved ? { authorization: `Bearer ${saved}` } : {},
-  });
-  signIn.hidden = response.status !== 401;
-  if (response.status === 401)
-    throw new Error(saved ? "That is not the admin token." : "Enter the admin token.");
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+function unknownPage() {
+  return [heading("No such page"), empty("The dashboard has no page at this address.")];
 }
 
-/** @returns {Promise<Child[]>} */
-async function experiments() {
-  /** @type {{ experiments: { name: string, running: boolean }[] }} */
-  const { experiments } = await api("experiments");
-  const articles = [];
-  for (const { name } of experiments.sort((a, b) => Number(b.running) - Number(a.running))) {
-    const phase = phases.get(name);
-    const report = await api(`experiments/${name}${phase ? `?phase=${phase}` : ""}`);
-    articles.push(
-      experiment(report, (chosen) => {
-        phases.set(name, chosen);
-        show("Experiments");
-      }),
-    );
+/**
+ * A page that threw would otherwise stand still, and look current.
+ * @param {() => Child} page
+ */
+function attempt(page) {
+  try {
+    return page();
+  } catch (error) {
+    reportError(error);
+    return [heading("This page cannot be shown"), notice("bad", String(error))];
   }
-  return articles.length > 0
-    ? articles
-    : [note("None. Add an [experiments.NAME] table to the configuration.")];
 }
 
-/** @type {Record<string, () => Promise<Child[]>>} */
-const SECTIONS = {
-  Experiments: experiments,
-  Shadows: () => api("shadows").then(status.shadows),
-  Agents: () => api("agents").then(status.agents),
-  Probes: () => api("probes").then(status.probes),
-  Policies: () => api("policies").then(status.policies),
-  Decisions: () => api("decisions?limit=25").then(status.decisions),
-};
+function draw() {
+  const { page, name, query } = current();
+  const [active, view] = PAGES.get(name ? `${page}/NAME` : page) ?? ["none", unknownPage];
+  const isLocked = needsToken();
+  const key = isLocked ? "sign-in" : `${page}/${name}`;
+  const isNew = key !== shown;
+  if (isNew && shown !== null) dismiss();
 
-/** @param {string} title */
-async function show(title) {
-  const section = /** @type {HTMLElement} */ (document.getElementById(title.toLowerCase()));
-  const content = await SECTIONS[title]().catch((/** @type {Error} */ error) => [
-    note(error.message, "warning"),
+  // Until the overview has come, it is not known whether a token is needed.
+  const data = overview();
+  const content = isLocked ? signInPage() : data && attempt(() => view(query, name));
+  const hadFocus = document.activeElement !== document.body;
+  show([
+    header(isLocked ? null : active),
+    connectionNotice(),
+    h(
+      "main",
+      { key, class: connection().error && !isLocked ? "offline" : null },
+      h(
+        "div.stack.problems",
+        data && view !== overviewPage && gravestAlert(data.alerts),
+        h(
+          "div.stack",
+          { role: "alert", "aria-label": "Problems" },
+          problems().map((it) => notice("bad", sentence(it))),
+        ),
+      ),
+      content,
+    ),
+    outcomeRegion(),
+    alertAnnouncement(),
+    dialog(),
   ]);
-  const fresh = el("div", content.length > 0 ? el("h2", title) : null, ...content);
-  // Redrawing would close an open menu, or drop text that is being selected.
-  const selection = getSelection();
-  const inUse =
-    section.contains(document.activeElement) ||
-    (!selection?.isCollapsed && section.contains(selection?.anchorNode ?? null));
-  if (!inUse && !fresh.isEqualNode(section.firstChild)) section.replaceChildren(fresh);
+  settle();
+  syncDialog();
+  markScrollers();
+  if (!content) return;
+
+  const title = /** @type {HTMLElement} */ (document.querySelector("h1"));
+  document.title = `${title.textContent} · modalgate`;
+  if (isNew) scrollTo(0, 0);
+  if (isNew && isLocked) document.querySelector("input")?.focus();
+  else if ((isNew && shown !== null) || (hadFocus && document.activeElement === document.body)) {
+    title.focus({ preventScroll: true });
+  }
+  shown = key;
 }
 
-/** @param {string} title */
-async function keepCurrent(title) {
-  for (let first = true; ; first = false) {
-    const started = performance.now();
-    if (first || (live.checked && !document.hidden)) await show(title);
-    await new Promise((resolve) =>
-      setTimeout(resolve, Math.max(PAUSE_MS, (performance.now() - started) * REST)),
-    );
+/** A keyboard needs a stop at what scrolls, and none at what fits. */
+function markScrollers() {
+  for (const element of document.querySelectorAll(".scroll")) {
+    const { scrollWidth, clientWidth, scrollHeight, clientHeight } = element;
+    const scrolls = scrollWidth > clientWidth || scrollHeight > clientHeight;
+    element.classList.toggle("scrolls", scrolls);
+    if (scrolls) element.setAttribute("tabindex", "0");
+    else if (element !== document.activeElement) element.removeAttribute("tabindex");
   }
 }
 
-signIn.addEventListener("submit", (event) => {
-  event.preventDefault();
-  sessionStorage.setItem("token", token.value.trim());
-  Object.keys(SECTIONS).forEach(show);
-});
-Object.keys(SECTIONS).forEach(keepCurrent);
+document.body.replaceChildren();
+onUpdate(draw);
+addEventListener("hashchange", update);
+addEventListener("resize", markScrollers);
+document.addEventListener("visibilitychange", update);
+update();

@@ -1,0 +1,137 @@
+// Each arm against the control, with its interval drawn on a scale that has zero on it.
+
+/** @import { Tone } from "../components.js" */
+/** @import { Child } from "../dom.js" */
+/** @import { Comparison, Interval, Report, Sample } from "../types.js" */
+
+import { intervalBars } from "../charts/bars.js";
+import { armColour, keyed } from "../charts/frame.js";
+import { badge, groupedTable, joined, numeric } from "../components.js";
+import { h } from "../dom.js";
+import { count, figure, percent, signed } from "../format.js";
+
+export const LATENCY = "modalgate.latency_ms";
+
+/**
+ * The deciding metric, then those that are held, then the rest.
+ * @param {Report} report
+ */
+export function metricsOf({ metric, hold, arms }) {
+  const all = arms.flatMap((arm) => Object.keys(arm.metrics));
+  return [...new Set([metric, ...hold.map((it) => it.metric), ...all])];
+}
+
+/** @param {Report} report */
+export function colours({ arms }) {
+  const names = arms.map((it) => it.name);
+  return (/** @type {string} */ arm) => armColour(names.indexOf(arm), names.length);
+}
+
+/**
+ * Undefined for feedback whose direction the configuration does not give.
+ * @param {Report} report
+ * @param {string} metric
+ */
+function isLowerBetter(report, metric) {
+  const goal = [report, ...report.hold].find((it) => it.metric === metric);
+  return goal ? goal.lower_is_better : metric.startsWith("modalgate.") || undefined;
+}
+
+/**
+ * @param {Interval} interval
+ * @param {boolean | undefined} lowerIsBetter
+ * @returns {[Tone, string]}
+ */
+function finding({ low, high }, lowerIsBetter) {
+  if (low <= 0 && high >= 0) return ["neutral", "Includes zero"];
+  if (lowerIsBetter === undefined) return ["accent", low > 0 ? "Higher" : "Lower"];
+  return high < 0 === lowerIsBetter ? ["good", "Better"] : ["bad", "Worse"];
+}
+
+/**
+ * Gives a function that makes a row for each arm, on a scale that fits all of `scale`.
+ * @param {Report} report
+ * @param {string} metric
+ * @param {Comparison[]} scale
+ */
+function rowMaker(report, metric, scale) {
+  const held = report.hold.find((it) => it.metric === metric);
+  const bar = intervalBars(
+    scale.filter((it) => it.metric === metric),
+    held && (held.lower_is_better ? held.margin : -held.margin),
+  );
+  const colourOf = colours(report);
+  return (/** @type {{ arms: Sample[], comparisons: Comparison[] }} */ { arms, comparisons }) =>
+    arms.map(({ name, metrics }) => {
+      const it = comparisons.find(({ arm, metric: of }) => arm === name && of === metric);
+      const [tone, word] = it ? finding(it, isLowerBetter(report, metric)) : [];
+      const { weight } = report.arms.find((arm) => arm.name === name) ?? {};
+      const uncompared =
+        name === report.arms[0].name ? "Control" : weight === 0 ? "No traffic" : "Too few units";
+      const cells = [
+        keyed(colourOf(name), name),
+        bar(it ? { ...it, middle: it.difference } : null, tone ?? "neutral"),
+        tone && word ? badge(tone, word) : h("span.note", uncompared),
+        it && signed(it.difference),
+        it && `${signed(it.low)} to ${signed(it.high)}`,
+        figure(metrics[metric]?.mean),
+        figure(metrics[metric]?.n ?? 0),
+      ];
+      return { key: name, cells };
+    });
+}
+
+/** @param {string} interval that column's title */
+function columns(interval) {
+  const figures = ["Difference", interval, "Mean", "Units"].map(numeric);
+  return ["Arm", { title: "Against the control", kind: "bar" }, "Finding", ...figures];
+}
+
+/**
+ * @param {Report} report
+ * @param {string[]} metrics
+ */
+export function differenceTable(report, metrics) {
+  const groups = metrics.map((metric) => {
+    const [lower, held] = [
+      isLowerBetter(report, metric),
+      report.hold.find((it) => it.metric === metric),
+    ];
+    const about = [
+      metric === report.metric && "decides the verdict",
+      held && `may get worse by ${held.margin} (dashed)`,
+      lower !== undefined && `${lower ? "lower" : "higher"} is better`,
+    ];
+    return {
+      title: [h("strong", metric), " ", h("span.note", joined(about))],
+      rows: rowMaker(report, metric, report.comparisons)(report),
+      props: { key: metric },
+    };
+  });
+  return groupedTable("Differences", columns(`${percent(1 - report.alpha)} interval`), groups);
+}
+
+/**
+ * @param {Report} report
+ * @param {string} by
+ * @param {string} metric
+ */
+export function segmentTable(report, by, metric) {
+  const segments = report.segments.filter((it) => it.by === by);
+  const rows = rowMaker(
+    report,
+    metric,
+    segments.flatMap((it) => it.comparisons),
+  );
+  const groups = segments.map((segment) => {
+    const units = segment.arms.reduce((sum, arm) => sum + arm.units, 0);
+    const about = [
+      count(units, "unit"),
+      segment.winner && `${segment.winner} wins on ${report.metric}`,
+    ];
+    /** @type {Child} */
+    const title = [h("strong", h("bdi", segment.value)), " ", h("span.note", joined(about))];
+    return { title, rows: rows(segment), props: { key: segment.value } };
+  });
+  return groupedTable("Segments", columns("Interval"), groups);
+}

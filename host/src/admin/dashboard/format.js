@@ -1,0 +1,99 @@
+// Numbers, sizes and times as text.
+
+/** @typedef {number | null | undefined} Value */
+
+export const NONE = "–";
+
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const ROUNDED = new Intl.NumberFormat("en", {
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+});
+const PERCENT = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 3 });
+const TINY = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "scientific" });
+
+/**
+ * Three significant digits, or all those before the point.
+ * @param {Value} value
+ */
+export function figure(value) {
+  if (typeof value !== "number") return NONE;
+  const size = Math.abs(value);
+  const format = size >= 100 || Number.isInteger(size) ? WHOLE : size < 1e-6 ? TINY : ROUNDED;
+  return `${value < 0 ? "−" : ""}${format.format(size)}`;
+}
+
+/** @param {number} value */
+export function signed(value) {
+  return `${value > 0 ? "+" : ""}${figure(value)}`;
+}
+
+/** @param {number} share from 0 to 1 */
+export function percent(share) {
+  return PERCENT.format(share);
+}
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export function count(number, noun) {
+  return `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/** @param {Value} ms */
+export function duration(ms) {
+  if (typeof ms !== "number") return NONE;
+  if (ms > 0 && ms < 0.9995) return `${figure(ms * 1000)} µs`;
+  return ms < 999.5 ? `${figure(ms)} ms` : `${figure(ms / 1000)} s`;
+}
+
+/** @param {number} size */
+export function bytes(size) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(size, 1)) / 3));
+  return `${figure(size / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+/** @param {Intl.DateTimeFormatOptions} more */
+function clock(more) {
+  const always = /** @type {const} */ ({ hour: "2-digit", minute: "2-digit" });
+  return new Intl.DateTimeFormat("en-GB", { ...always, timeZoneName: "short", ...more });
+}
+
+const MINUTE = clock({});
+const SECOND = clock({ second: "2-digit" });
+const DATE = clock({ second: "2-digit", day: "numeric", month: "short", year: "numeric" });
+
+/**
+ * The time in the reader's zone, which it names, with the date unless that is today's.
+ * @param {number | string} when
+ */
+export function time(when) {
+  const date = new Date(when);
+  return (date.toDateString() === new Date().toDateString() ? SECOND : DATE).format(date);
+}
+
+/** @param {number} when */
+export function minute(when) {
+  return MINUTE.format(when);
+}
+
+/**
+ * The API words its errors and reasons as clauses. One that begins with a name keeps its case.
+ * @param {string} clause
+ */
+export function sentence(clause) {
+  const text = clause.replace(/^(the|there|this|an?|no|cannot|without|every|it)\b(?= )/, capital);
+  return /[.!?]$/.test(text) ? text : `${text}.`;
+}
+
+/** @param {string} word */
+export function capital(word) {
+  return word.charAt(0).toUpperCase() + word.slice(1);
+}
+
+/** @param {Record<string, number>} counts */
+export function tally(counts) {
+  const each = Object.entries(counts).map(([what, number]) => `${figure(number)} ${what}`);
+  return each.join(", ");
+}

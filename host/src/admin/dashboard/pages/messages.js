@@ -1,0 +1,124 @@
+// Searches the decision log, and pages through it.
+
+/** @import { Query } from "../router.js" */
+
+import { empty, heading, pending } from "../components.js";
+import { button, field, form, menu, options } from "../controls.js";
+import { h } from "../dom.js";
+import { count } from "../format.js";
+import { isOutdated } from "../polling.js";
+import * as resources from "../resources.js";
+import { choose, hrefWith } from "../router.js";
+import { decisionTable } from "../views/decisions.js";
+
+const PAGE = 50;
+const SLOT = "search";
+const FILTERS = ["id", "agent", "error", "caller", "policy", "experiment", "arm", "since", "until"];
+
+/** The log only reads backwards, so the URL keeps where this many newer pages began. */
+const MOST_NEWER = 20;
+
+/** @type {[string, string][]} */
+const RESULTS = [
+  ["", "Any"],
+  ["true", "With an error"],
+  ["false", "With no error"],
+];
+
+/** @param {(name: string) => string | null | undefined} valueFor */
+function filtersFrom(valueFor) {
+  return Object.fromEntries(FILTERS.map((name) => [name, valueFor(name)?.trim()]));
+}
+
+/** @param {Query} filters */
+function search(filters) {
+  choose({ ...filters, from: null, newer: null });
+}
+
+/**
+ * @param {Query} query
+ * @param {string[]} reasons of the errors on this page
+ */
+function searchForm(query, reasons) {
+  const { agents = [], groups = [] } = resources.routes() ?? {};
+  const element = () => /** @type {HTMLFormElement} */ (document.querySelector("form.search"));
+  const submit = () => {
+    const data = new FormData(element());
+    search(filtersFrom((name) => data.get(name)?.toString()));
+  };
+  const clear = () => {
+    element().reset();
+    search(filtersFrom(() => null));
+  };
+  /** @type {(label: string, name: string, placeholder: string) => import("../dom.js").Child} */
+  const text = (label, name, placeholder) =>
+    field(label, "input", { name, placeholder, value: query[name], autocapitalize: "off" });
+  const routes = options([...agents, ...groups].map((it) => it.name));
+  return form(
+    "form.search.card",
+    { role: "search" },
+    submit,
+    text("Id or unit", "id", "Request, message, task or context"),
+    menu("Route", "agent", [["", "Any"], ...routes], query.agent, submit),
+    menu("Result", "error", [...RESULTS, ...options(reasons)], query.error, submit),
+    text("Since", "since", "15m, or 2026-03-01T09:00:00Z"),
+    text("Until", "until", "In UTC, unless it has a zone"),
+    text("Caller", "caller", "token:NAME"),
+    text("Policy", "policy", "NAME or NAME@DIGEST"),
+    text("Experiment", "experiment", ""),
+    text("Arm", "arm", ""),
+    h("div.tools", h("button.primary", "Search"), button("Clear", clear)),
+  );
+}
+
+/**
+ * @param {Query} query
+ * @param {number} shown
+ * @param {string | undefined} next the request with which the next older page begins
+ */
+function pager({ from, newer }, shown, next) {
+  const starts = newer?.split(",") ?? [];
+  const older = {
+    from: next,
+    newer: [...starts, ...(from ? [from] : [])].slice(-MOST_NEWER).join(),
+  };
+  /** @type {(text: string, to: Query | "" | null | undefined) => import("../dom.js").Child} */
+  const link = (text, to) =>
+    // One that leads nowhere stays a link, since it would lose the focus with its address.
+    h("a.button", { href: hrefWith(to || {}), "aria-disabled": to ? null : true }, text);
+  return h(
+    "nav.heading",
+    { "aria-label": "Paging" },
+    h("p.about", { role: "status" }, `${count(shown, "message")}${from ? "" : ", newest first"}`),
+    h(
+      "div.tools",
+      link("Newest", from && { from: null, newer: null }),
+      link("Newer", from && { from: starts.at(-1), newer: starts.slice(0, -1).join() }),
+      link("Older", next && older),
+    ),
+  );
+}
+
+/** @param {Query} query */
+export function messagesPage(query) {
+  const filters = filtersFrom((name) => query[name]);
+  const asked = { ...filters, from: query.from, limit: String(PAGE + 1) };
+  const found = resources.decisions(asked, SLOT);
+  const page = found?.slice(0, PAGE) ?? [];
+  const reasons = [...new Set(page.flatMap((it) => it.error?.reason ?? []))].sort();
+  const isFiltered = Object.values(filters).some(Boolean) || query.from;
+  const isBusy = isOutdated(SLOT);
+  return [
+    heading("Messages"),
+    searchForm(query, reasons),
+    h(
+      "div.stack",
+      { "aria-busy": isBusy },
+      found && pager(query, page.length, isBusy ? undefined : found[PAGE]?.request_id),
+      !found && pending(),
+      found?.length === 0 &&
+        empty(isFiltered ? "No message passes these filters." : "No messages yet."),
+      page.length > 0 && decisionTable(page, isBusy ? "" : JSON.stringify(asked)),
+    ),
+  ];
+}

@@ -1,0 +1,118 @@
+// What a policy remembers in one scope, and what it has learned there.
+
+/** @import { Entry, Scope, Tally } from "../types.js" */
+
+import { intervalBars } from "../charts/bars.js";
+import * as ui from "../components.js";
+import { field, form } from "../controls.js";
+import { h } from "../dom.js";
+import { bytes, count, figure, NONE } from "../format.js";
+import * as resources from "../resources.js";
+import { choose } from "../router.js";
+
+const LIMIT = 200;
+
+/**
+ * Two standard errors to each side.
+ * @param {Tally} tally
+ */
+function spread({ count, mean, variance }) {
+  const reach = count > 1 ? 2 * Math.sqrt(variance / count) : 0;
+  return { low: mean - reach, middle: mean, high: mean + reach };
+}
+
+/** @param {Tally[]} tallies */
+function learned(tallies) {
+  // What feedback brought is what a policy most likely goes by, so it comes first.
+  const isBuiltIn = (/** @type {string} */ name) => Number(name.startsWith("modalgate."));
+  const metrics = [...new Set(tallies.map((it) => it.metric))];
+  const groups = metrics
+    .sort((a, b) => isBuiltIn(a) - isBuiltIn(b))
+    .map((metric) => {
+      const own = tallies.filter((it) => it.metric === metric);
+      const bar = intervalBars(own.map(spread));
+      const rows = own.map((it) => ({
+        key: it.label,
+        cells: [
+          h("code", it.label),
+          bar(spread(it), "accent"),
+          figure(it.mean),
+          it.count > 1 ? `± ${figure(spread(it).high - it.mean)}` : NONE,
+          figure(it.count),
+        ],
+      }));
+      return { title: h("strong", metric), rows, props: { key: metric } };
+    });
+  const figures = ["Mean", "Two standard errors", "Values"].map(ui.numeric);
+  return ui.groupedTable(
+    "Outcomes",
+    ["Label", { title: "From zero", kind: "bar" }, ...figures],
+    groups,
+  );
+}
+
+/** @param {Entry[]} entries */
+function remembered(entries) {
+  const rows = entries.map(({ key, value, seconds, total, expires_ms }) => ({
+    key: `${seconds} ${key}`,
+    cells: [
+      h("code", key),
+      seconds ? `${figure(total)} in this window of ${figure(seconds)} s` : h("code.brief", value),
+      ui.time(expires_ms),
+    ],
+  }));
+  return ui.table("Keys", ["Key", ui.prose("Value"), "Expires"], rows);
+}
+
+/** @param {Scope} scope */
+function summary({ keys, outcomes, bytes: size, refusals }) {
+  return ui.joined([
+    count(keys, "key"),
+    count(outcomes, "outcome"),
+    bytes(size),
+    refusals > 0 && ui.badge("warning", `${figure(refusals)} not kept`),
+  ]);
+}
+
+/** @param {string | null | undefined} prefix */
+export function prefixFilter(prefix) {
+  return form(
+    "form.tools",
+    { role: "search" },
+    (element) => choose({ prefix: String(new FormData(element).get("prefix")) }),
+    field("Keys and labels that start with", "input", { name: "prefix", value: prefix }),
+    h("button", "Filter"),
+  );
+}
+
+/**
+ * @param {string} scope
+ * @param {string | null | undefined} prefix
+ */
+export function scopeContents(scope, prefix) {
+  // The API knows a scope only once it holds something.
+  const scopes = resources.scopes();
+  if (scopes && !scopes.some((it) => it.scope === scope)) {
+    return ui.empty(`Nothing is kept in ${scope}.`);
+  }
+  const state = scopes && resources.state({ scope, prefix, limit: String(LIMIT) });
+  if (!state) return ui.pending();
+
+  const { entries, tallies } = state;
+
+  const isCut = Math.max(tallies.length, entries?.length ?? 0) >= LIMIT;
+  return h(
+    "div.stack",
+    h("p.about", summary(state)),
+    isCut && ui.notice("neutral", `Only the first ${LIMIT} are shown. Filter to see others.`),
+    tallies.length > 0 && [h("h3", "What it has learned"), learned(tallies)],
+    entries && entries.length > 0 && [h("h3", "What it remembers"), remembered(entries)],
+    !entries &&
+      state.keys > 0 &&
+      ui.empty("Keys and values may hold callers' content, so a read-only token cannot see them."),
+    prefix &&
+      tallies.length === 0 &&
+      entries?.length === 0 &&
+      ui.empty("Nothing starts with that."),
+  );
+}
