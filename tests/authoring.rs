@@ -46,6 +46,22 @@ fn a_failed_build_shows_the_compilers_message_and_keeps_the_last_component() {
 }
 
 #[test]
+fn a_missing_interface_is_written_with_the_helper_but_never_over_one() {
+    let project = Project::new("mine", "c");
+    let [wit, helper] = ["wit", "modalgate.h"].map(|it| project.folder.join(it));
+    let original = std::fs::read_to_string(&helper).unwrap();
+    let helper_after_build = || {
+        std::fs::remove_dir_all(&wit).unwrap();
+        project.proven();
+        std::fs::read_to_string(&helper).unwrap()
+    };
+    project.edit("modalgate.h", "#pragma once", "#pragma once // mine");
+    assert_has(&helper_after_build(), "// mine");
+    std::fs::remove_file(&helper).unwrap();
+    assert_eq!(helper_after_build(), original);
+}
+
+#[test]
 fn an_output_that_ends_in_a_slash_is_a_folder_to_make() {
     let project = Project::new("mine", "c");
     assert_eq!(project.policy(&["build", "-o", "new/"]).0, 0);
@@ -87,7 +103,6 @@ fn another_world_or_a_newer_interface_is_refused_with_what_was_expected_and_foun
     )
     .unwrap();
     std::fs::write(project.folder.join("router.c"), "void exports_policy_greet(void) {}").unwrap();
-    std::fs::write(project.folder.join("settings.c"), "").unwrap();
     assert_has(
         &project.policy(&["build"]).2,
         "expected the export modalgate:policy/router@1.2.0, found greet",

@@ -121,3 +121,14 @@ declare module "modalgate:policy/host@1.2.0" {
   /** The media types that a plan's `convert` option can turn this part into. */
   export function conversions(part: number): string[];
 }
+
+/** `modalgate policy build` provides it. Each method writes one line of the host's log. */
+interface Console {
+  debug(...values: unknown[]): void;
+  log(...values: unknown[]): void;
+  info(...values: unknown[]): void;
+  warn(...values: unknown[]): void;
+  error(...values: unknown[]): void;
+}
+
+declare var console: Console;

@@ -26,6 +26,8 @@ pub(super) struct Template {
     /// The file that holds the policy.
     pub source: &'static str,
     pub files: Files,
+    /// The helper module, which wraps the generated bindings.
+    pub helper: (&'static str, &'static str),
     /// For the README.
     pub notes: &'static str,
     /// For `.gitignore`.
@@ -35,12 +37,14 @@ pub(super) struct Template {
 macro_rules! template_file {
     ($($path:literal),+) => { include_str!(concat!("../../../policies/templates/", $($path),+)) };
 }
+pub(super) use template_file;
 
 macro_rules! template {
-    ($folder:literal, $source:literal, [$($file:literal),*], $generated:expr) => {
+    ($folder:literal, $source:literal, [$($file:literal),*], $helper:expr, $generated:expr) => {
         Template {
             source: $source,
             files: &[($source, template_file!($folder, "/", $source)), $(($file, template_file!($folder, "/", $file))),*],
+            helper: $helper,
             notes: template_file!($folder, "/notes.md"),
             generated: &$generated,
         }
@@ -50,38 +54,51 @@ macro_rules! template {
 pub(super) const SHARED: Files =
     &[("README.md", template_file!("README.md")), ("cases.toml", template_file!("cases.toml"))];
 
+const QUICKJS_HELPER: (&str, &str) = ("modalgate.ts", template_file!("quickjs/modalgate.ts"));
+
 impl Language {
     pub(super) fn template(self) -> Template {
         match self {
-            Self::Rust => template!("rust", "src/lib.rs", ["Cargo.toml.tmpl"], ["/target"]),
+            Self::Rust => template!(
+                "rust",
+                "src/lib.rs",
+                ["Cargo.toml.tmpl"],
+                ("src/modalgate.rs", template_file!("rust/src/modalgate.rs")),
+                ["/target"]
+            ),
             Self::Python => template!(
                 "python",
                 "app.py",
                 ["requirements.txt", "pyproject.toml"],
+                ("modalgate.py", template_file!("python/modalgate.py")),
                 ["/.venv", "/bindings", "__pycache__"]
             ),
             Self::Javascript => template!(
                 "javascript",
                 "policy.js",
                 ["package.json", "jsconfig.json"],
+                QUICKJS_HELPER,
                 ["/node_modules"]
             ),
             Self::Typescript => template!(
                 "typescript",
                 "policy.ts",
                 ["package.json", "tsconfig.json"],
-                ["/node_modules", "/build"]
+                QUICKJS_HELPER,
+                ["/node_modules"]
             ),
             Self::Go => template!(
                 "go",
                 "export_modalgate_policy_router/policy.go",
                 ["go.mod", "main.go"],
+                ("modalgate/modalgate.go", template_file!("go/modalgate/modalgate.go")),
                 ["/bindings"]
             ),
             Self::C => template!(
                 "c",
                 "router.c",
-                ["settings.c", "settings.h", "compile_flags.txt"],
+                ["compile_flags.txt"],
+                ("modalgate.h", template_file!("c/modalgate.h")),
                 ["/bindings"]
             ),
         }

@@ -7,6 +7,7 @@ mod expectation;
 mod language;
 mod local;
 mod project;
+mod quickjs;
 pub mod replay;
 mod surroundings;
 mod tool;

@@ -8,10 +8,10 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::bindings;
-use super::language::Language;
+use super::language::{Language, template_file};
 use super::project::Project;
 use super::tool::{CLANG, GO, NODE, PYTHON, RUST};
+use super::{bindings, quickjs};
 
 pub fn compile(project: &Project) -> Result<Vec<u8>> {
     let scratch = tempfile::tempdir()?;
@@ -98,31 +98,20 @@ impl Build<'_> {
 
     fn javascript(&self) -> Result<Vec<u8>> {
         self.install_once("package.json", "node_modules", || {
-            NODE.run(self.command("npm").args([
-                "install",
-                "--include=dev",
-                "--no-audit",
-                "--no-fund",
-                "--loglevel=error",
-            ]))
+            NODE.run(self.command("npm").args(quickjs::NPM_INSTALL))
         })?;
-        let mut script = "policy.js";
         if self.project.language == Language::Typescript {
-            NODE.run(self.command("node").arg("node_modules/.bin/tsc"))?;
-            script = "build/policy.js";
+            // esbuild strips the types without checking them.
+            NODE.run(self.command("node").args([
+                "node_modules/.bin/tsc",
+                "--noEmit",
+                "--allowJs",
+            ]))?;
         }
-        let arguments = [
-            "node_modules/.bin/componentize-qjs",
-            "--wit",
-            "wit",
-            "--world",
-            "policy",
-            "--sync",
-            "--js",
-            script,
-            "-o",
-        ];
-        NODE.read(self.command("node").args(arguments).arg(&self.output))?;
+        let bundle = quickjs::bundle(self.project)?;
+        let mut command = self.command("node");
+        command.args(["node_modules/.bin/componentize-qjs", "--sync"]).args(bundle);
+        NODE.read(command.arg("-o").arg(&self.output))?;
         Ok(fs::read(&self.output)?)
     }
 
@@ -145,13 +134,16 @@ impl Build<'_> {
 
     /// Editors read `compile_flags.txt` too.
     fn c(&self) -> Result<Vec<u8>> {
-        let clang = || {
+        let compiler = || {
             let sdk =
                 std::env::var_os("WASI_SDK_PATH").map(|sdk| Path::new(&sdk).join("bin/clang"));
             let mut command = self.command(sdk.unwrap_or("clang".into()));
+            command.arg("--target=wasm32-wasi");
             command
-                .args(["--target=wasm32-wasi", "-mexec-model=reactor", "-Wl,--strip-debug", "-o"])
-                .arg(&self.output);
+        };
+        let clang = || {
+            let mut command = compiler();
+            command.args(["-mexec-model=reactor", "-Wl,--strip-debug", "-o"]).arg(&self.output);
             command
         };
         // Most systems' clang lacks the linker or the library, and says so obscurely.
@@ -159,6 +151,10 @@ impl Build<'_> {
         if !links.is_ok_and(|it| it.status.success()) {
             return Err(CLANG.missing());
         }
+        // On its own, so that the project's flags and warnings do not apply to it.
+        let seed = ["seed.c", "seed.o"].map(|name| self.output.with_file_name(name));
+        fs::write(&seed[0], template_file!("c/seed.c"))?;
+        CLANG.run(compiler().args(["-O2", "-c"]).arg(&seed[0]).arg("-o").arg(&seed[1]))?;
         let sources = self
             .project
             .sources()
@@ -171,7 +167,9 @@ impl Build<'_> {
             clang()
                 .arg("@compile_flags.txt")
                 .args(sources)
-                .args(["bindings/policy.c", "bindings/policy_component_type.o"]),
+                .args(["bindings/policy.c", "bindings/policy_component_type.o"])
+                .arg("-Wl,--wrap=rand,--wrap=srand,--wrap=random,--wrap=srandom")
+                .arg(&seed[1]),
         )?;
         bindings::componentize(&fs::read(&self.output)?)
     }

@@ -40,6 +40,7 @@ impl Project {
             ("{{name}}", name.as_str()),
             ("{{crate}}", &package),
             ("{{source}}", template.source),
+            ("{{helper}}", template.helper.0),
             ("{{notes}}\n", template.notes),
         ];
         for (path, text) in SHARED.iter().chain(template.files) {
@@ -68,7 +69,12 @@ impl Project {
         Ok((policy, component.len()))
     }
 
+    /// The helper module comes with the interface that it wraps, but never over an author's file.
     fn write_interface(&self) -> Result<()> {
+        let (helper, text) = self.language.template().helper;
+        if !self.folder.join(helper).exists() {
+            self.write(helper, text)?;
+        }
         if matches!(self.language, Language::Javascript | Language::Typescript) {
             self.write("wit/policy.d.ts", DECLARATIONS)?;
         }

@@ -1,0 +1,7 @@
+// Where the bundler starts. Imports run in order, so the policy finds the globals in place.
+
+import { finishBuild } from "./globals.js";
+
+export * from "../../{{source}}";
+
+finishBuild();

@@ -1,0 +1,45 @@
+// What QuickJS lacks, or has frozen in the component's snapshot. Every build bundles this first.
+
+import { log } from "modalgate:policy/host@{{version}}";
+import { getRandomU64 } from "wasi:random/random@0.2.0";
+
+// The top level of each module runs while the component is built, when there is no host to call.
+let hasHost = false;
+
+export function finishBuild() {
+  hasHost = true;
+}
+
+// It keeps no state, since every instance would start with the same.
+const seededAtBuild = Math.random;
+Math.random = () => (hasHost ? Number(getRandomU64() >> 11n) / 2 ** 53 : seededAtBuild());
+
+/** @param {unknown} value */
+function show(value) {
+  if (value instanceof Error) return `${value}\n${value.stack ?? ""}`.trimEnd();
+  if (typeof value !== "object") return String(value);
+  try {
+    return JSON.stringify(value, (_, item) => {
+      if (item instanceof Map || item instanceof Set) return [...item];
+      return typeof item === "bigint" ? String(item) : item;
+    });
+  } catch {
+    // A value that contains itself is no reason to fail a message.
+    return Object.prototype.toString.call(value);
+  }
+}
+
+/** @param {"debug" | "info" | "warn" | "error"} level */
+function printer(level) {
+  return (/** @type {unknown[]} */ ...values) => {
+    if (hasHost) log(level, values.map(show).join(" "));
+  };
+}
+
+globalThis.console = {
+  debug: printer("debug"),
+  log: printer("info"),
+  info: printer("info"),
+  warn: printer("warn"),
+  error: printer("error"),
+};
