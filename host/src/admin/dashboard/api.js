@@ -74,7 +74,8 @@ export async function download(path) {
 async function exchange(path, { method, body, seconds = 30, signal, token: given }) {
   const headers = new Headers();
   if (given ?? token) headers.set("authorization", `Bearer ${given ?? token}`);
-  if (body !== undefined) headers.set("content-type", "application/json");
+  const json = JSON.stringify(body);
+  if (json) headers.set("content-type", "application/json");
 
   // Only silence counts, since a large export may rightly take long.
   const silence = new AbortController();
@@ -89,7 +90,7 @@ async function exchange(path, { method, body, seconds = 30, signal, token: given
     response = await fetch(`api/v1/${path}`, {
       method,
       headers,
-      body: JSON.stringify(body),
+      body: json,
       cache: "no-store",
       signal: signal ? AbortSignal.any([signal, silence.signal]) : silence.signal,
     });

@@ -85,7 +85,10 @@ function filePart(file) {
     reader.onerror = () => reject(new Error(`${file.name} cannot be read. Add it again.`));
     reader.onload = () => {
       const raw = /;base64,(.*)$/.exec(String(reader.result))?.[1] ?? "";
-      resolve({ raw, mediaType: file.type || "application/octet-stream", filename: file.name });
+      // A browser gives no error for a file that is too large for a string, only no data.
+      if (!raw && file.size > 0) reject(new Error(`${file.name} is too large to send.`));
+      else
+        resolve({ raw, mediaType: file.type || "application/octet-stream", filename: file.name });
     };
     reader.readAsDataURL(file);
   });

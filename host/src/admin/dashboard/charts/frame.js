@@ -40,7 +40,11 @@ export function frame({ label, y, x, marks, legend }) {
  * @param {Child[]} paths
  */
 export function canvas(...paths) {
-  return h("svg.canvas", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, paths);
+  return h(
+    "svg",
+    { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true },
+    paths,
+  );
 }
 
 /** @param {[x: number, y: number][]} places measured from the bottom left */

@@ -85,7 +85,10 @@ export function trafficCharts({ steps, step_ms, total }) {
       "Latency",
       [
         duration(total.median_ms),
-        [h("span.swatch.accent", "median"), h("span.swatch", `p95 ${duration(total.p95_ms)}`)],
+        total.median_ms !== null && [
+          h("span.swatch.accent", "median"),
+          h("span.swatch", `p95 ${duration(total.p95_ms)}`),
+        ],
       ],
       frame({
         label: "median and 95th percentile of latency in each minute",

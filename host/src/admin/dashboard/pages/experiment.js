@@ -32,7 +32,7 @@ function phaseMenu(phases, query) {
   const option = ({ phase, current, started_at_ms, arms }) => {
     const facts = [
       `${current ? "Running" : "Ended"} ${phase}`,
-      arms.map((arm) => figure(arm.weight)).join(":"),
+      arms.map((arm) => figure(arm.weight)).join("/"),
       started_at_ms !== null && `from ${time(started_at_ms)}`,
     ];
     return [phase, facts.filter(Boolean).join(" · ")];

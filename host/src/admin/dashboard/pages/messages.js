@@ -89,9 +89,14 @@ function pager({ from, newer }, shown, next) {
   return h(
     "nav.heading",
     { "aria-label": "Paging" },
-    h("p.about", { role: "status" }, `${count(shown, "message")}${from ? "" : ", newest first"}`),
+    h(
+      "p.about",
+      { role: "status" },
+      `${count(shown, "message")}${from || shown < 2 ? "" : ", newest first"}`,
+    ),
     h(
       "div.tools",
+      { hidden: !from && !next && shown < PAGE },
       link("Newest", from && { from: null, newer: null }),
       link("Newer", from && { from: starts.at(-1), newer: starts.slice(0, -1).join() }),
       link("Older", next && older),

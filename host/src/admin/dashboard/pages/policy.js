@@ -37,8 +37,13 @@ function outcome({ name, digest, active, previous, pins, warnings }) {
  * @param {"Roll back" | "Activate"} verb
  * @returns {Question}
  */
-function activation({ name, digest, used_by }, to, verb) {
-  const url = withQuery(`policies/${encodeURIComponent(name)}/rollback`, { to });
+function activation({ name, digest, used_by, history, rollback_to }, to, verb) {
+  // A digest that was also pushed would name the push, and not the file that a rollback returns to.
+  const isFile = verb === "Roll back" && rollback_to?.source !== "pushed";
+  const isAmbiguous = isFile && history.some((it) => it.digest === to);
+  const url = withQuery(`policies/${encodeURIComponent(name)}/rollback`, {
+    to: isAmbiguous ? null : to,
+  });
   return {
     title: verb === "Activate" ? `Activate ${name}@${to}?` : `Roll ${name} back?`,
     explain: () => [

@@ -2,7 +2,7 @@
 
 /** @import { Query } from "../router.js" */
 
-import { heading } from "../components.js";
+import { heading, section } from "../components.js";
 import { policyLink } from "../links.js";
 import { prefixFilter, scopeContents } from "../views/state.js";
 
@@ -17,7 +17,7 @@ export function statePage(query, scope) {
     " in one place.",
   ];
   return [
-    heading(scope, { parent: ["policies", "Policies"], about, tools: prefixFilter(query.prefix) }),
-    scopeContents(scope, query.prefix),
+    heading(scope, { parent: ["policies", "Policies"], about }),
+    section("Contents", { tools: prefixFilter(query.prefix) }, scopeContents(scope, query.prefix)),
   ];
 }

@@ -2,7 +2,7 @@
 
 /** @import { Decision, Part } from "../types.js" */
 
-import { badge, note, numeric, prose, table, time } from "../components.js";
+import { badge, note, numeric, table, time } from "../components.js";
 import { h } from "../dom.js";
 import { duration, figure, NONE } from "../format.js";
 import { policyLink } from "../links.js";
@@ -76,7 +76,7 @@ export function decisionTable(decisions, search = "") {
     "Result",
     numeric("Latency"),
     "Parts",
-    prose("Policy"),
+    { title: "Policy", kind: "prose reason" },
   ];
   const rows = decisions.map((it) => ({
     key: it.request_id,
