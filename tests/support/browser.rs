@@ -73,15 +73,6 @@ impl Browser {
         .await;
     }
 
-    /// Types into the element, and presses Enter.
-    pub async fn enter(&self, selector: &str, text: &str) {
-        let found =
-            self.call("/element", json!({ "using": "css selector", "value": selector })).await;
-        let element = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
-        self.call(&format!("/element/{element}/value"), json!({ "text": format!("{text}\n") }))
-            .await;
-    }
-
     /// The errors in the console since this was last called.
     pub async fn errors(&self) -> Value {
         self.call("/se/log", json!({ "type": "browser" })).await
