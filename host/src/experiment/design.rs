@@ -81,6 +81,11 @@ pub struct Stops {
     pub arms: BTreeMap<String, String>,
 }
 
+/// The name of a phase, or of an arm's version. A release that changed it would split running experiments.
+pub fn fingerprint(facts: serde_json::Value) -> String {
+    hex::encode(&Sha256::digest(facts.to_string())[..6])
+}
+
 /// How a request counts in its experiment.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Enrolment {

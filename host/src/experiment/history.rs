@@ -5,9 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::design::{Design, Stops};
+use super::design::{Design, Stops, fingerprint};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -168,8 +167,7 @@ impl History {
             || configured.clone(),
             |weights| {
                 let mut design = Design::clone(configured);
-                let facts = serde_json::json!([design.versions, resume, weights]).to_string();
-                design.phase = hex::encode(&Sha256::digest(facts)[..6]);
+                design.phase = fingerprint(serde_json::json!([design.versions, resume, weights]));
                 design.arms.iter_mut().zip(weights).for_each(|(arm, weight)| arm.weight = weight);
                 design.into()
             },

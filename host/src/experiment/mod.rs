@@ -23,7 +23,7 @@ mod unit;
 mod verdict;
 mod warnings;
 
-pub use design::{Arm, Design, Enrolment, Hold, Rollout, Stops};
+pub use design::{Arm, Design, Enrolment, Hold, Rollout, Stops, fingerprint};
 pub use history::{Event, History, Running, What};
 pub use timeline::EXACT_TIMELINE_UNITS;
 pub use totals::Totals;

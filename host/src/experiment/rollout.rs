@@ -37,7 +37,7 @@ pub fn look(running: &Running, totals: &Totals, now_ms: i64) -> Vec<Event> {
         return Vec::new();
     }
     if let Some((percent, None)) = running.step {
-        let why = "no step has been taken with these arms and these steps";
+        let why = "the arms or the steps are new";
         return vec![Event {
             percent: Some(percent),
             ..running.event(now_ms, What::Started, None, why)

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::route::PolicyConfig;
 use crate::config::ExperimentConfig;
-use crate::experiment::{Arm, Design};
+use crate::experiment::{Arm, Design, fingerprint};
 use crate::transcode::Choice;
 
 /// `routings` holds each agent's name, in order, with its routing in each arm.
@@ -20,10 +19,10 @@ pub fn design(
     routings: &[(&String, Vec<Arc<PolicyConfig>>)],
 ) -> Design {
     let in_arm = |index: usize| routings.iter().map(move |(agent, arms)| (*agent, &arms[index]));
-    let served =
-        |index: usize| in_arm(index).map(|(agent, it)| (agent, facts(it))).collect::<Value>();
-    let hash = |facts: Value| hex::encode(&Sha256::digest(facts.to_string())[..6]);
     let numbered = || config.arms.iter().enumerate();
+    let served: Vec<Value> = numbered()
+        .map(|(index, _)| in_arm(index).map(|(agent, it)| (agent, facts(it))).collect())
+        .collect();
     let arms = numbered().map(|(index, arm)| {
         let labels: BTreeSet<&str> =
             in_arm(index).map(|(_, it)| it.policy.version.label.as_str()).collect();
@@ -36,12 +35,12 @@ pub fn design(
     });
     Design {
         name: name.to_owned(),
-        phase: hash(
-            numbered().map(|(index, arm)| json!([arm.name, arm.weight, served(index)])).collect(),
+        phase: fingerprint(
+            numbered().map(|(index, arm)| json!([arm.name, arm.weight, served[index]])).collect(),
         ),
         versions: numbered()
             .map(|(index, arm)| {
-                (arm.name.clone(), hash(json!([arm.name, index == 0, served(index)])))
+                (arm.name.clone(), fingerprint(json!([arm.name, index == 0, served[index]])))
             })
             .collect(),
         agents: config.agents.clone(),

@@ -25,8 +25,8 @@ impl UnitCache {
         Self { units: Mutex::new(units) }
     }
 
-    pub fn get(&self, agent: &str, kind: Id, id: &str) -> Option<Origin> {
-        self.units().get(&key(agent, kind, id)).map(|origin| Origin::clone(origin))
+    pub fn get(&self, agent: &str, kind: Id, id: &str) -> Option<Arc<Origin>> {
+        self.units().get(&key(agent, kind, id)).cloned()
     }
 
     pub fn remember(&self, binding: &Binding) {

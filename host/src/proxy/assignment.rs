@@ -80,7 +80,7 @@ async fn assign(
         // Any arm but the control may have been stopped.
         None => (History::default().running(configured).design, (0, Enrolment::Diverted)),
     };
-    let is_chosen_here = |it: Origin| {
+    let is_chosen_here = |it: Arc<Origin>| {
         it.phase == design.phase && it.arm == design.arms[index].name && it.enrolment.is_measured()
     };
     if has_member && enrolment.is_measured() && !origin.is_some_and(is_chosen_here) {
@@ -94,7 +94,7 @@ async fn assign(
 }
 
 /// Of the conversation's first message. The outer none means that the store could not be asked.
-async fn origin(context: &RequestContext, ids: &Ids) -> Option<Option<Origin>> {
+async fn origin(context: &RequestContext, ids: &Ids) -> Option<Option<Arc<Origin>>> {
     let (Gateway { units, experiments, store, .. }, agent) =
         (&*context.gateway, &context.route.name);
     let ids = [(Id::Context, &ids.context), (Id::Task, &ids.task)];
@@ -107,7 +107,7 @@ async fn origin(context: &RequestContext, ids: &Ids) -> Option<Option<Origin>> {
         }
         match Box::pin(timeout(LOOKUP_TIMEOUT, store.database.origin(agent, kind, id))).await {
             Ok(Ok(None)) => {}
-            Ok(Ok(origin)) => return Some(origin),
+            Ok(Ok(origin)) => return Some(origin.map(Arc::new)),
             Ok(Err(_)) | Err(_) => {
                 experiments.note_store_down();
                 return None;

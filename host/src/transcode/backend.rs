@@ -1,11 +1,13 @@
 //! What does a transcoder's work. This is where a build's features leave back ends out.
 
 use super::bounds::Bounds;
+#[cfg(feature = "media")]
 use super::document;
 use super::error::{Error, Missing};
 use super::file::File;
 use super::media_types::{self, PDF};
 use super::openai::OpenAi;
+use super::text;
 use super::work::{self, Turns};
 use crate::config::{TranscoderConfig, TranscoderKind};
 
@@ -142,7 +144,7 @@ impl Backend {
             #[cfg(feature = "media")]
             Self::Ocr => super::ocr::transcode(file, bounds, language, turns).await,
             Self::Document if media_types::is_text(&file.media_type) => {
-                work::decode(move |_| document::text::read(&file)).await
+                work::decode(move |_| text::read(&file)).await
             }
             #[cfg(feature = "media")]
             Self::Document => document::child::read(file, bounds, language, turns).await,

@@ -12,6 +12,7 @@ mod choice;
 #[cfg(feature = "media")]
 mod convert;
 mod converter;
+#[cfg(feature = "media")]
 pub mod document;
 mod error;
 mod fetch;
@@ -28,6 +29,7 @@ pub mod picture;
 pub mod program;
 #[cfg(feature = "media")]
 mod reservation;
+mod text;
 mod transcoder;
 #[cfg(feature = "models")]
 mod whisper;

@@ -4,11 +4,12 @@ use office_oxide::DocumentFormat;
 
 use super::archive::Archive;
 use super::scans::Scans;
-use super::{mail, office, opendocument, pdf, text};
+use super::{mail, office, opendocument, pdf};
 use crate::a2a::media::{self, Modality};
 use crate::transcode::error::Error;
 use crate::transcode::file::File;
 use crate::transcode::media_types::{self, MAIL, OTHER_DOCUMENTS, PDF};
+use crate::transcode::text;
 
 /// How Office saved files before 2007, and how it still saves one with a password.
 const COMPOUND_FILE: &[u8] = b"\xD0\xCF\x11\xE0";
