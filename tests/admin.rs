@@ -39,3 +39,41 @@ async fn a_malformed_query_gets_an_error_in_json() {
     let proxy = Proxy::before(&Agent::text_only().await, "").await;
     assert_has(proxy.api("decisions?limit=many").await["error"].as_str().unwrap(), "limit");
 }
+
+#[tokio::test]
+async fn the_read_token_changes_nothing_and_reads_no_content() {
+    let more =
+        "policy = 'unruly'\ncapture = true\n[admin]\ntoken.file = 'full'\nread_token.file = 'read'";
+    let files =
+        [("full", &b"full"[..]), ("read", b"read"), ("policies/unruly.wasm", &guests::UNRULY)];
+    let proxy = Proxy::start_with(&Agent::text_only().await.config(more), &files).await;
+    proxy.script(json!([["set", "my secret", "my secret", 600]])).await;
+    let ask = async |token: &str, method: &str, path: &str| {
+        let request =
+            proxy.http.request(method.parse().unwrap(), format!("{}/{path}", proxy.admin));
+        Reply::to(request.bearer_auth(token)).await
+    };
+    let state = "api/v1/state?scope=agents.a/unruly";
+    for path in [state, "api/v1/recordings"] {
+        assert_has(&ask("full", "GET", path).await.text, "my secret");
+    }
+    for path in ["metrics", "api/v1/overview", "api/v1/policies", "api/v1/decisions", state] {
+        let reply = ask("read", "GET", path).await;
+        assert!(reply.status == 200 && !reply.text.contains("my secret"), "{reply:?}");
+    }
+    for (method, path) in [
+        ("GET", "api/v1/recordings"),
+        ("DELETE", state),
+        ("PUT", "api/v1/policies/unruly"),
+        ("DELETE", "api/v1/policies/unruly"),
+        ("POST", "api/v1/agents/a/dry-run"),
+        ("POST", "api/v1/experiments/e/stop"),
+    ] {
+        assert_eq!(ask("read", method, path).await.status, 403, "{method} {path}");
+    }
+    assert_eq!(ask("read", "GET", "api/v1/overview").await.json["read_only"], true);
+
+    let alone = Agent::text_only().await.config("[admin]\nread_token.file = 'read'");
+    let folder = Folder::with(&[("modalgate.toml", &alone), ("read", "read")]);
+    assert_has(&folder.refusal("check").await, "admin.read_token needs admin.token");
+}

@@ -107,3 +107,18 @@ async fn what_the_host_answered_is_replayed_and_a_transcript_only_under_capture(
     proxy.send(&[data()]).await;
     assert_eq!(counts(&proxy.replay(&["policies/unruly.wasm"]).await), [1, 0, 0]);
 }
+
+#[tokio::test]
+async fn as_a_gate_it_passes_only_what_is_known_to_change_nothing() {
+    let proxy = Proxy::before(&Agent::accepting(&["text/plain", "audio/*"]).await, "").await;
+    let gate = async |policy: &str| {
+        let (code, _, noted) =
+            proxy.command(&["policy", "replay", policy, "--fail-on-change", "--timeout=5s"]).await;
+        format!("{code} {noted}")
+    };
+    assert_has(&gate("capability-only").await, "1 error: there is no recorded message");
+    proxy.send(&[text("hi"), file("audio/wav", b"sound")]).await;
+    assert_eq!(gate("capability-only").await, "0 ");
+    assert_has(&gate("text-bottleneck").await, "1 error: 1 of 1 decisions would change");
+    assert_has(&gate("redact").await, "1 error: 1 of 1 decisions may change");
+}

@@ -17,6 +17,7 @@ mod net;
 mod policy;
 mod probe;
 mod proxy;
+mod registry;
 mod services;
 mod state;
 mod store;

@@ -14,6 +14,7 @@ pub mod media;
 mod project;
 mod proxy;
 pub mod python;
+pub mod registry;
 pub mod specialist;
 mod store;
 

@@ -64,10 +64,15 @@ impl Alerts {
     }
 
     fn of_store(&mut self, store: &Store, fault: Option<&str>, is_failing: bool) {
-        if fault.is_some() || is_failing {
-            let cause = fault.unwrap_or("the log says why");
-            let message =
-                format!("Writes to the store fail, so nothing is being recorded; {cause}");
+        if let Some(cause) = fault {
+            self.add(
+                Severity::Error,
+                "store",
+                None,
+                format!("Nothing can be recorded, since {cause}"),
+            );
+        } else if is_failing {
+            let message = "The latest write to the store failed; the log says why".into();
             self.add(Severity::Error, "store", None, message);
         }
         let losses = [
@@ -110,10 +115,6 @@ impl Alerts {
             let message = format!("The configuration on disk is not in force: {error}");
             self.add(Severity::Error, "config", None, message);
         }
-        for warning in snapshot.hidden_policies() {
-            let message = format!("A policy does not run for every message: {warning}");
-            self.add(Severity::Warning, "config", None, message);
-        }
         for (name, status) in &snapshot.policies {
             if let Some(error) = &status.error {
                 let severity =
@@ -121,6 +122,9 @@ impl Alerts {
                 let message =
                     format!("The newest version of policy {name} does not serve: {error}");
                 self.add(severity, "policy", Some(name), message);
+            } else if let Some(error) = &status.registry_error {
+                let message = format!("Policy {name} gets no new versions: {error}");
+                self.add(Severity::Warning, "policy", Some(name), message);
             }
         }
     }

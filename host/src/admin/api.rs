@@ -63,3 +63,7 @@ pub async fn read_body(
 pub fn unknown_route(name: &str) -> Problem {
     Problem(StatusCode::NOT_FOUND, format!("there is no agent or group named {name:?}"))
 }
+
+pub fn unknown_policy(name: &str) -> Problem {
+    Problem(StatusCode::NOT_FOUND, format!("there is no policy named {name:?}"))
+}

@@ -33,6 +33,12 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
         "policy",
         policies.collect(),
     );
+    let sourced = snapshot
+        .policies
+        .iter()
+        .filter(|(name, _)| snapshot.config.policies.sources.contains_key(*name));
+    let sourced = sourced.map(|(name, status)| (name, status.registry_error.is_some()));
+    by("policy_source_error", "1 while a policy cannot be pulled", "policy", sourced.collect());
     let cards =
         snapshot.agents.iter().map(|(name, agent)| (name, agent.card_state().problem.is_some()));
     by("card_error", "1 while an agent's card cannot be fetched", "agent", cards.collect());

@@ -13,6 +13,7 @@ mod metrics;
 mod overview;
 mod probes;
 mod releases;
+mod removal;
 mod state;
 mod status;
 mod steering;
@@ -20,6 +21,7 @@ mod steering;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post, put};
 use axum::{Extension, Router, middleware};
 use tokio_util::sync::CancellationToken;
@@ -31,6 +33,8 @@ use checks::Checks;
 pub use decisions::DecisionFilter;
 pub use experiments::Experiment;
 pub use export::Format as ExportFormat;
+
+const OPENAPI: &str = include_str!("openapi.json");
 
 /// Readiness fails once `draining` is cancelled.
 pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
@@ -46,7 +50,10 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
             get(overview::overview).layer(Extension(Arc::<Checks>::default())),
         )
         .route("/api/v1/policies", get(status::policies))
-        .route("/api/v1/policies/{name}", get(status::policy).put(releases::push))
+        .route(
+            "/api/v1/policies/{name}",
+            get(status::policy).put(releases::push).delete(removal::remove),
+        )
         .route("/api/v1/policies/{name}/rollback", post(releases::rollback))
         .route("/api/v1/recordings", get(decisions::recordings))
         .route("/api/v1/state", get(state::list).delete(state::clear))
@@ -67,6 +74,7 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .fallback(async || Problem(StatusCode::NOT_FOUND, "nothing is served at this path".into()))
         .layer(middleware::from_fn_with_state(gateway.clone(), access::guard))
         .merge(dashboard::routes())
+        .route("/api/v1/openapi.json", get(([(CONTENT_TYPE, "application/json")], OPENAPI)))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .with_state(gateway)

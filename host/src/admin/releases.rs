@@ -20,6 +20,9 @@ use crate::store;
 /// The version is compiled by then, so this is only ever reached if the store fails just after.
 const ACTIVATION_TIMEOUT: Duration = Duration::from_secs(30);
 
+pub(super) const RACE: &str =
+    "another push or rollback came first; see `modalgate policy list`, and try again";
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Push {
@@ -61,6 +64,10 @@ pub async fn push(
             break history.0.len();
         }
     };
+    // A removal that came between the two writes has taken it for unused.
+    if !gateway.store.has_component(&policy.sha256).await? {
+        gateway.store.add_component(&policy.sha256, &bytes).await?;
+    }
     conclude(&gateway, &event, position, &policy, &before, warnings).await
 }
 
@@ -74,7 +81,7 @@ pub async fn rollback(
     let before = caught_up(&gateway, history.0.len(), |_| true).await?;
     let (stack, status) = (history.stack(&name), before.policies.get(&name));
     if status.is_none() && history.of(&name).next().is_none() {
-        return Err(Problem(StatusCode::NOT_FOUND, format!("there is no policy named {name:?}")));
+        return Err(api::unknown_policy(&name));
     }
     let unpushed = status.and_then(|status| status.overrides.clone()).map(Build::done);
     let build = match (&to, &stack[..]) {
@@ -85,7 +92,7 @@ pub async fn rollback(
                 |build: &Build| build.wait().is_ok_and(|it| it.sha256.starts_with(digest));
             let pushed =
                 history.find(&name, digest).map(|version| gateway.pushed.build(&name, version));
-            // With no push active, the version that serves is the folder's or the bundled one.
+            // With no push active, the version that serves is the registry's, the folder's or the bundled one.
             let serving = status.and_then(|status| status.serving.clone()).map(Build::done);
             let unknown = format!(
                 "no version of {name} has the digest {digest}; `modalgate policy list {name}` shows them"
@@ -99,7 +106,7 @@ pub async fn rollback(
             .ok_or_else(|| conflict(format!("{name} has no earlier version to go back to")))?,
         (None, []) => {
             return Err(conflict(format!(
-                "no pushed version of {name} is active; to undo a change in the folder, put the earlier file back"
+                "no pushed version of {name} is active; to undo a change in the folder or the registry, put the earlier file back there"
             )));
         }
     };
@@ -108,15 +115,12 @@ pub async fn rollback(
     let event =
         event(&name, Change::Rollback, Some(&*policy).filter(|it| it.origin == Origin::Pushed));
     if !gateway.pushed.record(&history, &event).await? {
-        return Err(conflict(
-            "another push or rollback came first; see `modalgate policy list`, and try again"
-                .into(),
-        ));
+        return Err(conflict(RACE.into()));
     }
     conclude(&gateway, &event, history.0.len(), &policy, &before, Vec::new()).await
 }
 
-fn event(name: &str, change: Change, policy: Option<&Policy>) -> Event {
+pub(super) fn event(name: &str, change: Change, policy: Option<&Policy>) -> Event {
     let sha256 = policy.map(|policy| policy.sha256.clone());
     Event { name: name.to_owned(), change, sha256, at_ms: store::now() / 1000 }
 }
@@ -144,7 +148,7 @@ async fn validate(policy: &Arc<Policy>, name: &str, snapshot: &Snapshot) -> Resu
     })
 }
 
-async fn caught_up(
+pub(super) async fn caught_up(
     gateway: &Gateway,
     events: usize,
     holds: impl Fn(&Snapshot) -> bool,
@@ -177,10 +181,11 @@ async fn conclude(
     let status = after.policies.get(name).cloned().unwrap_or_default();
     let active = status.serving.as_ref().is_some_and(|serving| serving.sha256 == policy.sha256);
     warnings.extend(status.error.filter(|_| !active && event.change != Change::Stage));
-    if let Some(file) = status.overrides.filter(|it| active && it.origin == Origin::Folder) {
+    if let Some(hidden) = status.overrides.filter(|it| active && it.origin != Origin::Bundled) {
+        let place = if hidden.origin == Origin::Folder { "folder" } else { "registry" };
         warnings.push(format!(
-            "the folder holds {}, which is not used while a pushed version is active",
-            file.label
+            "the {place} holds {}, which is not used while a pushed version is active",
+            hidden.label
         ));
     }
     let is_other_pin = |at: &&PolicyUse| matches!(config::unpinned(&at.policy), (pinned, Some(pin)) if pinned == name && !policy.sha256.starts_with(pin));

@@ -6,17 +6,16 @@ use std::time::{Duration, SystemTime};
 
 use axum::Json;
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
 use serde_json::{Value, json};
 
-use super::api::{Problem, unknown_route};
+use super::api::{Problem, unknown_policy, unknown_route};
 use crate::gateway::{Gateway, Route, Snapshot};
 use crate::policy::{Health, Origin};
 use crate::upstream::Agent;
 
 /// Those that serve or should, and those that have only been staged.
 fn policy_names(snapshot: &Snapshot) -> BTreeSet<&String> {
-    snapshot.policies.keys().chain(snapshot.history.0.iter().map(|event| &event.name)).collect()
+    snapshot.policies.keys().chain(snapshot.history.names()).collect()
 }
 
 pub async fn policies(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
@@ -32,7 +31,7 @@ pub async fn policy(
     let snapshot = gateway.snapshot();
     match policy_names(&snapshot).contains(&name) {
         true => Ok(Json(describe_policy(&name, &snapshot))),
-        false => Err(Problem(StatusCode::NOT_FOUND, format!("there is no policy named {name:?}"))),
+        false => Err(unknown_policy(&name)),
     }
 }
 
@@ -85,6 +84,9 @@ fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
         "rollback_to": rollback_to,
         "scopes": BTreeSet::from_iter(uses.map(|at| at.scope)),
         "loaded_at": serving.map(|policy| timestamp(policy.loaded_at)),
+        "registry": snapshot.config.policies.sources.get(name).map(|reference| {
+            json!({ "reference": reference.to_string(), "error": status.registry_error })
+        }),
         "used_by": status.used_by,
         "compiling": status.compiling,
         "error": status.error,

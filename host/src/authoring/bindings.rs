@@ -35,13 +35,12 @@ pub fn embed_world(project: &Project, module: &mut Vec<u8>) -> Result<()> {
 
 /// Wraps a core module as a component, in which WASI preview 1 calls become WASI 0.2 ones.
 pub fn componentize(module: &[u8]) -> Result<Vec<u8>> {
-    let mut encoder = ComponentEncoder::default();
-    let wrapped = encoder
+    let wrapped = ComponentEncoder::default()
         .module(module)
         .and_then(|it| {
             it.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)
         })
-        .and_then(ComponentEncoder::encode);
+        .and_then(|mut it| it.encode());
     wrapped.context("the compiled module does not implement the policy world")
 }
 

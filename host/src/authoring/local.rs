@@ -6,13 +6,13 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use crate::config::{Policies, PolicyUse, Stage};
-use crate::policy::Sandbox;
+use crate::policy::{Sandbox, Tiers};
 
 /// A sandbox that keeps compiled code in the user's cache, so that `test` after `build` is quick.
 pub fn sandbox() -> Result<Arc<Sandbox>> {
     let cache = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     let cache = cache.or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    Sandbox::new(cache.map(|it| it.join("modalgate/policies")).as_deref())
+    Sandbox::new(Tiers::Baseline, cache.map(|it| it.join("modalgate/policies")).as_deref())
 }
 
 /// A place to run a policy outside any configuration.

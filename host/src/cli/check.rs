@@ -109,6 +109,7 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
     {
         warnings.push("[auth] has no token and no `jwt`, so nobody can call".into());
     }
+    warnings.extend(snapshot.policies.values().filter_map(|it| it.registry_error.clone()));
     warnings.extend(snapshot.hidden_policies());
     for route in snapshot.routes.values() {
         let is_known =

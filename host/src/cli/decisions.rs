@@ -29,8 +29,10 @@ pub async fn run(Options { filter, admin, json }: Options) -> Result<()> {
         _ if json => say_json(&answer),
         [] => say("No decision matches."),
         decisions => {
-            let header =
-                ["TIME", "REQUEST", "AGENT", "UNIT", "ARM", "POLICY", "PARTS", "MS", "RESULT"];
+            let header = [
+                "TIME", "REQUEST", "AGENT", "UNIT", "ARM", "POLICY", "PARTS", "MS", "RESULT",
+                "REASON",
+            ];
             say(table(&header, decisions.iter().map(row)));
         }
     }
@@ -49,6 +51,8 @@ fn row(decision: &Value) -> Vec<String> {
     let result = Some(&decision["error"]["reason"])
         .filter(|it| it.is_string())
         .unwrap_or(&decision["state"]);
+    let result =
+        if decision["answered"] == true && result.is_null() { &"answered".into() } else { result };
     let mut row = vec![humantime::format_rfc3339_seconds(at).to_string()];
     row.extend(
         ["request_id", "agent", "unit", "arm", "policy"].map(|field| text(&decision[field])),
@@ -57,6 +61,7 @@ fn row(decision: &Value) -> Vec<String> {
         excerpt(&parts.join(" "), 60),
         format!("{:.0}", decision["latency_ms"].as_f64().unwrap_or_default()),
         text(result),
+        text(&decision["reason"]),
     ]);
     row
 }

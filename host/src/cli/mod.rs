@@ -26,6 +26,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::config::{Config, schema};
 use crate::telemetry::log;
 #[cfg(feature = "media")]
 use crate::transcode::{document, program};
@@ -51,7 +52,7 @@ enum Command {
     Send(send::Options),
     /// Test what an agent's card claims
     Probe(Box<probe::Options>),
-    /// Write, try, push and roll back policies
+    /// Write, try, release and roll back policies
     #[command(subcommand)]
     Policy(policy::Command),
     /// Show or clear what policies remember
@@ -73,6 +74,8 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Print the JSON Schema of modalgate.toml, for editors
+    Schema,
     /// Print the script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
     #[cfg(feature = "media")]
@@ -100,6 +103,10 @@ pub fn run() -> ExitCode {
         Command::Models(command) => block_on(models::run(command)),
         #[cfg(not(feature = "models"))]
         Command::NeedsModels { .. } => Err(crate::transcode::Missing::Models.into()),
+        Command::Schema => {
+            output::say_json(&schema::of::<Config>());
+            Ok(())
+        }
         Command::Completions { shell } => completions(shell),
         #[cfg(feature = "media")]
         Command::ReadDocument { request } => document::child::serve(&request),

@@ -38,7 +38,11 @@ pub fn print(answer: &Value, with_segments: bool) -> Result<()> {
             .iter()
             .map(|it| format!("{} {} × {}", it.name, it.policy, it.weight))
             .collect();
-        say(format!("\nAlso --phase {}: {}", phase.phase, arms.join("; ")));
+        say(format!(
+            "\nAnother phase, shown with --phase {}, has these arms and weights: {}",
+            phase.phase,
+            arms.join("; ")
+        ));
     }
     shadows.iter().for_each(|shadow| say(format!("\n{}", describe_shadow(shadow))));
     rollout.iter().for_each(|rollout| say(format!("\n{}", describe_rollout(rollout))));

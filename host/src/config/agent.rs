@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use http::HeaderMap;
 
 use super::routing::routed_table;
+use super::schema;
 use super::secret::{self, Secret, Setting};
 use super::tls::Authority;
 use super::url::HttpUrl;
@@ -14,26 +15,37 @@ use crate::a2a::media;
 use crate::a2a::protocol::Protocol;
 
 routed_table!(AgentConfig {
+    /// The agent's base URL.
     pub url: HttpUrl,
+    /// The URL of the agent's card. By default the proxy tries the well-known paths.
     pub card_url: Option<HttpUrl>,
-    /// Where calls go, whatever path the card names.
+    /// The URL to send calls to, overriding the path in the card.
     pub endpoint: Option<HttpUrl>,
-    /// The only authority that is trusted for its certificate.
+    /// A PEM file with the only CAs to trust for this agent. Default: the system's CAs.
     pub ca: Option<Authority>,
-    /// In place of what the card says.
+    /// The only protocol in which to call the agent, such as "0.3". By default it is chosen from the card.
+    #[schemars(with = "Option<schema::Protocol>")]
     pub protocol: Option<Protocol>,
-    /// Whether the agent refuses a context that it did not name itself.
+    /// Whether the agent accepts only context ids that it created, so that A2A 0.1 session ids must be mapped.
     #[serde(default)]
     pub own_contexts: bool,
+    /// The media types that the agent accepts, such as "image/*", replacing those in its card.
     pub input_modes: Option<Vec<String>>,
+    /// How often the agent's card is refreshed.
     #[serde(default = "default_card_ttl", with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub card_ttl: Duration,
+    /// The time limit for a whole reply. For a stream, it is the limit on opening it and on each silence.
     #[serde(default = "default_timeout", with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub timeout: Duration,
-    /// How long an idle connection to it is kept.
+    /// How long an idle connection to the agent stays open. Default: "1s".
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<schema::Duration>")]
     pub idle_timeout: Option<Duration>,
+    /// A secret, sent to the agent as a bearer token in place of the caller's.
     token: Option<Secret>,
+    /// Headers to send with every request to the agent, each a string or a secret. They replace the caller's.
     #[serde(default)]
     headers: BTreeMap<String, Setting>,
 });

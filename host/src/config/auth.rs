@@ -4,28 +4,38 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::names::check_name;
+use super::schema;
 use super::secret::Secret;
 use super::url::HttpUrl;
 
-#[derive(Debug, Clone, Deserialize)]
+/// How the proxy authenticates callers.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AuthConfig {
-    /// By the caller's name.
+    /// A map from each caller's name to its static token, a secret. To revoke a token, empty its file.
     #[serde(default)]
     pub tokens: BTreeMap<String, Secret>,
+    /// Accepts JWTs from one issuer as bearer tokens.
     pub jwt: Option<JwtConfig>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// The issuer whose JWTs the proxy accepts.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JwtConfig {
+    /// The `iss` claim that a JWT must have.
     pub issuer: String,
+    /// The value that the `aud` claim must equal or contain. With no `aud`, it is compared with `client_id`.
     pub audience: String,
+    /// The URL of the issuer's JWK set.
     pub jwks_url: HttpUrl,
+    /// How often the issuer's keys are refreshed.
     #[serde(default = "default_jwks_ttl", with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub jwks_ttl: Duration,
 }
 

@@ -64,6 +64,12 @@ impl Config {
         ensure!(!self.policies.timeout.is_zero(), "policies.timeout must be more than zero");
         ensure!(self.policies.memory.0 > 0, "policies.memory must be more than zero");
         ensure!(self.policies.state.0 > 0, "policies.state must be more than zero");
+        ensure!(!self.policies.poll.is_zero(), "policies.poll must be more than zero");
+        self.policies
+            .sources
+            .keys()
+            .try_for_each(|name| check_name(name))
+            .context("policies.sources")?;
         for (name, service) in &self.services {
             check_name(name)
                 .and_then(|()| service.check())

@@ -3,18 +3,24 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
+
+use super::schema;
 use url::{Position, Url};
 
-#[derive(Debug, Clone, Deserialize)]
+/// The web pages that may call the proxy from another origin.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CorsConfig {
+    /// The origins that may call the proxy, such as `"https://app.example.com"`, or `"*"` for all.
     origins: Vec<Origin>,
-    /// Whether pages may send cookies.
+    /// Whether pages may send cookies. Not allowed with the origin `"*"`.
     #[serde(default)]
     pub credentials: bool,
-    /// How long a browser may remember a preflight's answer.
+    /// How long a browser may cache a preflight response.
     #[serde(default = "default_max_age", with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub max_age: Duration,
 }
 
@@ -22,8 +28,8 @@ fn default_max_age() -> Duration {
     Duration::from_secs(600)
 }
 
-/// As a browser writes it, or `*`.
-#[derive(Debug, Clone, Deserialize)]
+/// An origin, such as `"https://app.example.com"`, or `"*"` for all.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 struct Origin(String);
 

@@ -3,57 +3,81 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::names::unpinned;
 use super::policies::Policies;
 use super::routing::{RoutingConfig, Uses, scope};
+use super::schema;
 use super::secret::Setting;
 use crate::a2a::media::Modality;
 use crate::experiment::{Hold, Rollout, metric, segment};
 
-#[derive(Debug, Clone, Deserialize)]
+/// An A/B test on live traffic. It assigns units (conversations, by default) to arms.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ExperimentConfig {
+    /// The agents and groups whose traffic is split. Each can be in only one experiment.
     pub agents: Vec<String>,
+    /// Two or more variants to compare. The first is the control.
     pub arms: Vec<ArmConfig>,
+    /// The metric that decides the winner: "modalgate.latency_ms", "modalgate.error_rate" or one from feedback.
     #[serde(default = "default_metric")]
     pub metric: String,
+    /// Whether a lower value of `metric` is better. Default: true for the two built-in metrics, else false.
     lower_is_better: Option<bool>,
+    /// The accepted probability of ever declaring a false winner in a phase; above 0, at most 0.5.
     #[serde(default = "default_alpha")]
     pub alpha: f64,
+    /// The sample size (control plus one arm) that confidence intervals are tuned for; at least 1.
     #[serde(default = "default_planned_units")]
     pub planned_units: u64,
+    /// Whether to stop an arm that has more errors than the control.
     #[serde(default = "on")]
     pub guardrail: bool,
+    /// Up to 8 breakdowns of the report: modality, priority, agent, header:NAME, metadata:KEY or claim:NAME.
     #[serde(default = "default_segments")]
+    #[schemars(with = "Vec<schema::Segment>")]
     pub segments: Vec<segment::Key>,
+    /// Up to 8 metrics that must not get worse by more than a margin.
     #[serde(default)]
     hold: Vec<HoldConfig>,
+    /// Makes the experiment a rollout, which ramps up its arms in steps. `rollout = {}` uses the defaults.
     rollout: Option<RolloutConfig>,
+    /// Whether a rollout sends all traffic to its winner. It needs `rollout`.
     #[serde(default)]
     pub(super) promote: bool,
-    /// A URL, which may be a secret.
+    /// A URL, or a secret that holds one, to which each step is posted.
     pub webhook: Option<Setting>,
-    /// Whether its decisions outlast `store.retention` while it runs.
+    /// With false, decisions and captured content expire while the experiment runs. Results are kept.
     #[serde(default = "on")]
     pub keep_decisions: bool,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+/// A metric that must not get worse by more than a margin.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct HoldConfig {
+    /// The metric's name: "modalgate.latency_ms", "modalgate.error_rate" or one from feedback.
     metric: String,
+    /// How much worse than the control's an arm's mean may be, in the metric's own unit.
     margin: f64,
+    /// Whether a lower value of `metric` is better. Default: true for the two built-in metrics, else false.
     lower_is_better: Option<bool>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+/// The steps by which a rollout ramps up the arms other than the control.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct RolloutConfig {
+    /// Increasing percentages of units for the non-control arms; each above 0 and below 100.
     steps: Vec<f64>,
+    /// The minimum number of units that each non-control arm must get in a step.
     units: u64,
+    /// The minimum duration of a step.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     time: Duration,
 }
 
@@ -83,17 +107,27 @@ fn on() -> bool {
     true
 }
 
-#[derive(Debug, Clone, Deserialize)]
+/// One of the variants that an experiment compares.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ArmConfig {
+    /// A name that is unique in the experiment.
     pub name: String,
+    /// The arm's relative share of units, from 0 to 1e9. At least one arm's weight must be above 0.
     #[serde(default = "default_weight")]
     pub weight: f64,
+    /// The arm's routing policy, as `NAME` or `NAME@DIGEST`. Default: the agent's or group's.
     policy: Option<String>,
+    /// The policy's settings. Default: the agent's or group's, unless the arm names a different policy.
+    #[schemars(with = "Option<schema::Settings>")]
     settings: Option<toml::Table>,
+    /// The policy that decides when the arm's fails. It is inherited unless the arm names a different policy.
     fallback: Option<String>,
+    /// Transcoders' names for `audio`, `image`, `video`, `file` or `data` parts, overriding the inherited ones.
     #[serde(default)]
+    #[schemars(with = "schema::TranscoderByModality")]
     pub(super) transcoders: BTreeMap<Modality, String>,
+    /// The group members that may receive the arm's new conversations. Default: all.
     pub members: Option<Vec<String>>,
 }
 

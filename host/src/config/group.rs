@@ -1,24 +1,30 @@
 //! `[groups.NAME]`: agents that are called as one.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::routing::routed_table;
 
 routed_table!(GroupConfig {
+    /// The members: one or more agents, with no duplicates and no groups.
     pub agents: Vec<String>,
-    /// For the group's card.
+    /// The description in the group's card. Default: a list of the members.
     pub description: Option<String>,
+    /// The order in which the policy sees the members. Default: "listed".
     #[serde(default)]
     pub order: Order,
+    /// Whether to skip a member when connecting to it fails. Default: true with "least-busy", else false.
     pub(super) failover: Option<bool>,
 });
 
-/// The order in which members are offered to the policy.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+/// The order in which the policy sees a group's members.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Order {
+    /// The order of `agents`.
     #[default]
     Listed,
+    /// The least busy member comes first.
     LeastBusy,
 }
 

@@ -4,7 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::schema;
 
 /// Where a policy stands in a message's way. All but `Route` are guards' stages.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -33,21 +36,30 @@ impl fmt::Display for Stage {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// A policy that checks every message or reply, whichever policy routes it.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { policy = \"redact\" }")]
 pub struct GuardConfig {
+    /// The guard's policy, as `NAME` or, to pin a version, `NAME@DIGEST`.
     pub policy: String,
-    /// Keeps its state apart from that of the same policy in the same list.
+    /// A name that gives the guard separate state when the list has the same policy twice.
     pub(super) name: Option<String>,
+    /// When it runs: "request" (before routing), "forward" (on what the agent will get) or "reply".
     #[serde(default = "default_stages")]
+    #[schemars(with = "Vec<schema::GuardStage>")]
     pub on: Vec<Stage>,
+    /// A table passed to the guard as a JSON object.
     #[serde(default)]
+    #[schemars(with = "schema::Settings")]
     pub(super) settings: toml::Table,
+    /// The time limit for one decision. Default: the enclosing table's `policy_timeout`, else `policies.timeout`.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<schema::Duration>")]
     pub(super) timeout: Option<Duration>,
+    /// How a "reply" guard checks a streamed reply. Default: "whole".
     #[serde(default)]
     pub stream: StreamMode,
-    /// Whether records keep what this guard is given, which it has yet to mask.
+    /// Whether to store the guard's input for replay. That is the content before the guard has masked it.
     #[serde(default)]
     pub capture: bool,
 }
@@ -56,13 +68,14 @@ fn default_stages() -> Vec<Stage> {
     vec![Stage::Forward]
 }
 
-/// How a `reply` guard is given a stream.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+/// How a "reply" guard checks a streamed reply.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum StreamMode {
-    /// Text that comes in pieces is held, and judged whole.
+    /// Text that arrives in pieces is held back, and checked whole.
     #[default]
     Whole,
+    /// Each event is checked separately. Buffering stops only if all reply guards do this.
     Events,
 }
 

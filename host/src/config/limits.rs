@@ -4,28 +4,55 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+use super::schema;
+
+/// Limits on sizes, connections and waiting times.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// The largest request body, part fetched by URL, document's text or converted file.
+    #[schemars(with = "schema::Size")]
     pub body: ByteSize,
+    /// The largest non-streaming reply from an agent, or event of a stream.
+    #[schemars(with = "schema::Size")]
     pub reply: ByteSize,
+    /// The total size of large bodies in memory; at least `body`. Default: "1GiB", or `body` if larger.
+    #[schemars(with = "Option<schema::Size>")]
     buffered: Option<ByteSize>,
+    /// The most open connections plus HTTP/2 streams on the traffic listener.
     pub connections: usize,
+    /// The most parts in one message.
     pub parts: usize,
+    /// The longest audio clip to transcode or convert.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub audio: Duration,
+    /// The largest image to transcode or convert, as its width times its height.
     pub image_pixels: u64,
+    /// The total size of decoded images and audio in memory. Default: "768MiB", or what the largest allowed one needs.
+    #[schemars(with = "Option<schema::Size>")]
     decoded: Option<ByteSize>,
+    /// The most scanned pages read in one document, and the most pages of a TIFF. 0 skips scans in documents.
     pub pages: usize,
+    /// The largest uncompressed size of one Office or OpenDocument file.
+    #[schemars(with = "schema::Size")]
     pub unpacked: ByteSize,
+    /// The non-public hosts that parts may be fetched from: names or addresses, with no scheme, port or path.
     pub fetch_hosts: Vec<String>,
+    /// The time limit for fetching one part given by URL, including redirects.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub fetch_timeout: Duration,
+    /// The longest pause while a request body arrives.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub read_timeout: Duration,
+    /// How long a caller may leave a reply unread.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub write_timeout: Duration,
 }
 
@@ -96,13 +123,17 @@ impl Limits {
     }
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+/// The timing of a graceful shutdown.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Shutdown {
-    /// How long new connections are still taken, while a load balancer notices the failing readiness.
+    /// How long new connections are still accepted after the readiness check starts failing. It may be "0s".
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub delay: Duration,
+    /// How long open calls and streams have to finish after `delay`. It may be "0s".
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub drain: Duration,
 }
 

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::agent::AgentConfig;
@@ -16,6 +17,7 @@ use super::guard::GuardConfig;
 use super::limits::{Limits, Shutdown};
 use super::policies::Policies;
 use super::routing::{self, PolicyUse, RoutingConfig, Uses};
+use super::schema;
 use super::secret::Secret;
 use super::service::{EmbedderConfig, ServiceConfig};
 use super::store::StoreConfig;
@@ -24,31 +26,51 @@ use super::transcoder::{self, TranscoderConfig};
 use super::url::HttpUrl;
 use crate::a2a::protocol::Protocol;
 
-#[derive(Debug, Clone, Deserialize)]
+/// The configuration of modalgate, a reverse proxy for A2A agents. Only one agent and its `url` are required.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "modalgate.toml")]
 pub struct Config {
+    /// The IP address and port of the traffic listener, which A2A clients call. Port 0 picks a free port.
     pub listen: SocketAddr,
+    /// Enables TLS on the traffic listener.
     pub tls: Option<TlsConfig>,
+    /// The base URL in the agent cards that the proxy serves. By default it is taken from each request.
     pub public_url: Option<HttpUrl>,
+    /// The name of an agent or a group that is also served at `/`.
     pub default: Option<String>,
-    /// Those that callers may use.
+    /// The protocols that callers may use: at least one of "1.0", "1.0-rest", "0.3" and "0.1". Default: all four.
+    #[schemars(with = "Vec<schema::ServedProtocol>")]
     pub protocols: Vec<Protocol>,
-    /// Where exchanges that could not be translated are saved.
+    /// A directory in which to save exchanges that could not be translated between protocols.
     pub failures: Option<PathBuf>,
-    /// For every agent and group.
+    /// Policies that check the messages and replies of every agent and group.
     pub guards: Vec<GuardConfig>,
+    /// The admin listener, which serves the admin API, the dashboard and metrics.
     pub admin: Admin,
+    /// If this table is present, even empty, the proxy authenticates callers.
     pub auth: Option<AuthConfig>,
+    /// Allows cross-origin requests from browsers.
     pub cors: Option<CorsConfig>,
+    /// Where policies come from, and the limits that they run under.
     pub policies: Policies,
+    /// The HTTP APIs that policies may call, by name.
     pub services: BTreeMap<String, ServiceConfig>,
+    /// The text embedding model behind the `similarity` function that policies call.
     pub embedder: EmbedderConfig,
+    /// The upstream agents, by name. Each is served at `/agents/NAME`.
     pub agents: BTreeMap<String, AgentConfig>,
+    /// Groups that serve several agents as one, by name. A group cannot have the same name as an agent.
     pub groups: BTreeMap<String, GroupConfig>,
+    /// Converters from parts to text, by name. `audio`, `image`, `file` and `data` modify the built-in ones.
     pub transcoders: BTreeMap<String, TranscoderConfig>,
+    /// A/B tests on live traffic, by name.
     pub experiments: BTreeMap<String, ExperimentConfig>,
+    /// The database that holds the decision log, experiment results, pushed policies and their state.
     pub store: StoreConfig,
+    /// Limits on sizes, connections and waiting times.
     pub limits: Limits,
+    /// The timing of a graceful shutdown.
     pub shutdown: Shutdown,
 }
 
@@ -79,13 +101,17 @@ impl Default for Config {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+/// The admin listener, which serves the admin API, the dashboard and metrics.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {
+    /// The IP address and port of the admin listener. Port 0 picks a free port.
     pub listen: SocketAddr,
+    /// Enables TLS on the admin listener.
     pub tls: Option<TlsConfig>,
+    /// A secret: the admin API's bearer token. Required unless `listen` is a loopback address.
     pub token: Option<Secret>,
-    /// Changes nothing, and reads no message's content.
+    /// A secret: a second bearer token, which can change nothing and read no message content. It needs `token`.
     pub read_token: Option<Secret>,
 }
 

@@ -33,24 +33,39 @@ pub struct RoutingConfig {
 /// of errors, and let unknown keys through.
 macro_rules! routed_table {
     ($name:ident { $($own:tt)* }) => {
-        #[derive(Debug, Clone, PartialEq, serde::Deserialize)]
+        /// Where messages go, who may send them, and the policies that route and check them.
+        #[derive(Debug, Clone, PartialEq, serde::Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
             $($own)*
+            /// The callers that may call this agent or group. Requires `[auth]`. Default: every caller.
             pub allow: Option<Vec<String>>,
+            /// The routing policy, as `NAME` or, to pin a version, `NAME@DIGEST`. Default: "capability-only".
             policy: Option<String>,
+            /// A table passed to the routing policy as a JSON object.
             #[serde(default)]
+            #[schemars(with = "crate::config::schema::Settings")]
             settings: toml::Table,
+            /// The time limit for the policy, arms, fallbacks, guards and shadow here. Default: `policies.timeout`.
             #[serde(default, with = "humantime_serde")]
+            #[schemars(with = "Option<crate::config::schema::Duration>")]
             policy_timeout: Option<std::time::Duration>,
+            /// The policy that decides when the routing policy fails.
             fallback: Option<String>,
+            /// A second policy whose decisions are only recorded for comparison.
             shadow: Option<String>,
+            /// The shadow's settings. Requires `shadow`, which does not inherit `settings`.
             #[serde(default)]
+            #[schemars(with = "crate::config::schema::Settings")]
             shadow_settings: toml::Table,
+            /// The name of the transcoder to use for `audio`, `image`, `video`, `file` or `data` parts.
             #[serde(default)]
+            #[schemars(with = "crate::config::schema::TranscoderByModality")]
             transcoders: std::collections::BTreeMap<crate::a2a::media::Modality, String>,
+            /// Whether to store the content of messages for replay.
             #[serde(default)]
             capture: bool,
+            /// Policies that check every message that reaches this agent or group, and its replies.
             #[serde(default)]
             guards: Vec<super::guard::GuardConfig>,
         }

@@ -7,24 +7,35 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     deny_unknown_fields,
     expecting = r#"a secret is written { env = "NAME" } or { file = "path" }"#
 )]
+/// A secret, given as `{ env = "NAME" }` or `{ file = "path" }`.
+#[schemars(rename = "Secret")]
 enum Place {
-    Env { env: String },
-    File { file: PathBuf },
+    /// A secret in an environment variable.
+    Env {
+        /// The name of the environment variable that holds the secret.
+        env: String,
+    },
+    /// A secret in a file, which is read again when it changes.
+    File {
+        /// The file that holds the secret on one line, relative to the configuration file's directory.
+        file: PathBuf,
+    },
 }
 
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Secret {
     place: Place,
-    /// The value, and the file that it came from.
+    // The value, and the file that it came from.
     #[serde(skip)]
     read: OnceLock<(String, Option<PathBuf>)>,
 }
@@ -73,11 +84,13 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// A value that may be written out or kept as a secret.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// A string, or a secret given as `{ env = "NAME" }` or `{ file = "path" }`.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = r#"expected a string, { env = "NAME" } or { file = "path" }"#)]
 pub enum Setting {
+    /// The value itself.
     Plain(String),
+    /// A secret that holds the value.
     Secret(Secret),
 }
 

@@ -6,28 +6,38 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use http::HeaderMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::names::check_name;
+use super::schema;
 use super::secret::{self, Secret, Setting};
 use super::tls::Authority;
 use super::transcoder::resolve_model;
 use super::url::HttpUrl;
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// An HTTP API that policies may call.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceConfig {
+    /// The base URL for calls.
     pub url: HttpUrl,
+    /// A secret, sent to the service as a bearer token.
     token: Option<Secret>,
+    /// Headers to send with every call, each a string or a secret.
     #[serde(default)]
     headers: BTreeMap<String, Setting>,
+    /// A PEM file with the only CAs to trust for this service. Default: the system's CAs.
     pub ca: Option<Authority>,
+    /// The time limit for one call.
     #[serde(default = "default_service_timeout", with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub timeout: Duration,
-    /// How long a successful reply is kept.
+    /// How long a successful response is cached. By default nothing is cached.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<schema::Duration>")]
     pub cache: Option<Duration>,
-    /// Those that may call it. None is for all.
+    /// The names of the policies that may call the service. Default: all.
     pub policies: Option<Vec<String>>,
 }
 
@@ -55,23 +65,32 @@ impl ServiceConfig {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+/// Where the embedding model runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EmbedderKind {
+    /// A mean-pooled BERT model that runs in the proxy.
     #[default]
     Bert,
+    /// A model at an OpenAI-compatible server. It needs `url` and `model`.
     OpenAi,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// The text embedding model behind the `similarity` function that policies call.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct EmbedderConfig {
+    /// Where the model runs: "bert" in the proxy, or "openai" at a server. Default: "bert".
     pub kind: EmbedderKind,
-    /// A name on the hub or at the server, or the absolute path of a folder.
+    /// A directory, a Hugging Face name, or the server's model. Default: "sentence-transformers/all-MiniLM-L6-v2".
     pub model: Option<String>,
+    /// For "openai": the API's base URL, such as `"http://127.0.0.1:8000/v1"`.
     pub url: Option<HttpUrl>,
+    /// For "openai": a secret, sent as a bearer token.
     pub token: Option<Secret>,
+    /// The time limit for one call, including queueing and loading the model.
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub timeout: Duration,
 }
 

@@ -4,15 +4,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::schema;
 use super::secret::Setting;
 
-#[derive(Debug, Clone, Deserialize)]
+/// The database that holds the decision log, experiment results, pushed policies and their state.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreConfig {
+    /// A `sqlite://` or `postgres://` URL, as a string or a secret. Default: `"sqlite://.modalgate/state.db"`.
     pub(super) url: Setting,
+    /// How long records are kept; at least "1s".
     #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
     pub retention: Duration,
     #[serde(skip)]
     pub location: StoreLocation,

@@ -8,12 +8,16 @@ use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{RootCertStore, ServerConfig};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Debug, Clone, Deserialize)]
+/// A listener's TLS certificate and key.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TlsConfig {
+    /// A PEM file with the certificate, followed by its chain.
     cert: PathBuf,
+    /// A PEM file with the unencrypted private key.
     key: PathBuf,
     #[serde(skip)]
     server: Option<Arc<ServerConfig>>,
@@ -45,7 +49,7 @@ impl TlsConfig {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Authority {
     pub(super) file: PathBuf,

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::schema;
 use super::secret::Secret;
 use super::url::HttpUrl;
 use crate::a2a::media::Modality;
@@ -19,15 +21,23 @@ const BUILT_IN: [(&str, TranscoderKind); 4] = [
     ("data", TranscoderKind::Json),
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// What a transcoder uses to convert a part to text.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TranscoderKind {
+    /// Transcribes audio and video with an embedded Whisper model, "openai/whisper-base" by default.
     Whisper,
+    /// Describes images with an embedded BLIP model, "Salesforce/blip-image-captioning-large" by default.
     Caption,
+    /// Reads the text in images with `tesseract`, which must be on the `PATH`.
     Ocr,
+    /// Extracts the text of PDFs, Office files, e-mail and text files.
     Document,
+    /// Gives a data part's JSON as text.
     Json,
+    /// Transcribes audio and video, or describes images, at an OpenAI-compatible server. It needs `url` and `model`.
     OpenAi,
+    /// Asks a specialist agent or group about the part. It needs `agent`.
     Agent,
 }
 
@@ -44,26 +54,37 @@ impl TranscoderKind {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+/// Converts a part of a message to text. A key that does not apply to its `kind` is an error.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TranscoderConfig {
+    /// What converts the part. Required unless the table modifies the built-in `audio`, `image`, `file` or `data`.
     kind: Option<TranscoderKind>,
-    /// A name on the hub or at the server, or the absolute path of a folder.
+    /// A directory or a Hugging Face `OWNER/NAME`; for "openai", the server's model. The default depends on `kind`.
     pub model: Option<String>,
+    /// The language of speech, such as "de" (default: detected), or Tesseract's code for images, such as "deu".
     pub language: Option<String>,
-    /// Whether Whisper tries a short clip in a window of less than 30 s.
+    /// For "whisper": whether to try a short clip in a faster, short window first. Default: true.
     pub short_windows: Option<bool>,
-    /// Whether an embedded model runs with 8-bit weights.
+    /// For "whisper" and "caption": whether the model runs with 8-bit weights. Default: true.
     pub quantize: Option<bool>,
-    /// The agent or group that is consulted.
+    /// For "agent": the name of the agent or group that converts the part.
     pub agent: Option<String>,
+    /// For "openai": the API's base URL, such as `"http://127.0.0.1:8000/v1"`.
     pub url: Option<HttpUrl>,
+    /// For "openai": a secret, sent as a bearer token.
     pub token: Option<Secret>,
+    /// For "openai": the prompt sent with each part. For images, the default asks for a description and any text.
     pub prompt: Option<String>,
+    /// For "openai": the number of retries after HTTP 429 or 5xx. Default: 2.
     pub retries: Option<u8>,
+    /// The time limit for one part. Default: 600s for whisper and caption, 120s for openai, 60s for json, else 300s.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<schema::Duration>")]
     pub timeout: Option<Duration>,
+    /// The number of parts processed at once. Default: 32 for openai and agent, 2 for ocr and document, else 1.
     pub concurrency: Option<u16>,
+    /// The number of parts that may wait. Default: 256.
     pub queue: Option<u16>,
 }
 

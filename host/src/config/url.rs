@@ -3,12 +3,15 @@
 use std::ops::Deref;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-/// An http or https URL that is safe to log.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// A URL that starts with `http://` or `https://`, with no user name or password.
+// That makes it safe to log.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", extend("pattern" = "^[Hh][Tt][Tt][Pp][Ss]?://"))]
 pub struct HttpUrl(Url);
 
 impl HttpUrl {

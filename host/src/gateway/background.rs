@@ -1,13 +1,14 @@
 //! What each replica does in the background: follow stops and pushes, share state, steer experiments,
 //! expire records and release memory.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use tokio::time::{sleep, timeout};
 
+use super::sources::Sources;
 use super::state::Gateway;
 use super::webhooks;
 use crate::net::buffer;
@@ -27,6 +28,8 @@ const STATE_SWEEP_PAUSE: Duration = Duration::from_secs(30);
 const SLOW_STATE_POLL: Duration = Duration::from_secs(1);
 
 const STATE_FUNCTIONS: [&str; 4] = ["state-get", "state-set", "count", "outcomes"];
+
+const TIDY_PAUSE: Duration = Duration::from_millis(500);
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(600);
 
@@ -48,6 +51,24 @@ pub async fn start(gateway: &Arc<Gateway>) {
     tokio::spawn(finish_migration(gateway.clone()));
     tokio::spawn(expire(gateway.clone()));
     tokio::spawn(release_memory(gateway.clone()));
+}
+
+/// After each reload, saves the pulled versions that serve, and frees code that nothing can return to.
+pub(super) async fn tidy_policies(gateway: Arc<Gateway>, sources: Arc<Sources>) {
+    let (mut seen, mut was_failing) = (Weak::new(), false);
+    loop {
+        let snapshot =
+            gateway.snapshot_where(|it| was_failing || !std::ptr::eq(it, seen.as_ptr())).await;
+        let saved = sources.save(&snapshot.policies).await;
+        if let Some(error) = saved.as_ref().err().filter(|_| !was_failing) {
+            tracing::warn!(%error, "a pulled policy will not outlast a restart until it is saved");
+        }
+        seen = Arc::downgrade(&snapshot);
+        drop(snapshot);
+        // By then, most calls that began under the last snapshot have let go of its versions.
+        sleep(TIDY_PAUSE).await;
+        was_failing = saved.and(gateway.pushed.free_code().await).is_err();
+    }
 }
 
 async fn share_state(gateway: Arc<Gateway>) {

@@ -1,4 +1,4 @@
-//! The running configuration: its snapshot, reloads, pushed versions and background work.
+//! The running configuration: its snapshot, reloads, pushed and pulled versions, and background work.
 //!
 //! It knows nothing of any one call.
 
@@ -13,6 +13,7 @@ mod reload;
 mod rollouts;
 mod route;
 mod snapshot;
+mod sources;
 mod state;
 mod sync;
 mod units;

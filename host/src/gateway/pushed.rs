@@ -69,6 +69,14 @@ impl Pushed {
         Ok(self.history())
     }
 
+    /// Deletes the compiled code that nothing can return to. A store that is down cannot say which that is.
+    pub(super) async fn free_code(&self) -> Result<(), store::Error> {
+        let (kept, compiler) =
+            (self.catch_up().await?.all_versions(), self.sandbox.compiler.clone());
+        let _ = tokio::task::spawn_blocking(move || compiler.free_code(kept)).await;
+        Ok(())
+    }
+
     pub(super) async fn follow(self: Arc<Self>) {
         let mut failing = false;
         loop {
@@ -85,7 +93,7 @@ impl Pushed {
     /// It starts compiling those that are new, and frees the rest.
     pub(super) fn select(&self, history: &History, uses: &[PolicyUse]) -> BTreeMap<String, Build> {
         let (mut selected, mut kept) = (BTreeMap::new(), BTreeSet::new());
-        for name in BTreeSet::from_iter(history.0.iter().map(|event| &event.name)) {
+        for name in history.names() {
             let stack = history.stack(name);
             selected.extend(stack.last().map(|active| (name.clone(), self.build(name, active))));
             // The version before stays compiled, so that a rollback takes no time.

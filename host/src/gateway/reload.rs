@@ -12,13 +12,16 @@ use anyhow::{Context, Result};
 use tokio::runtime::Handle;
 use tracing::{error, info, warn};
 
+use super::background;
 use super::pushed::Pushed;
 use super::snapshot::Snapshot;
+use super::sources::Sources;
 use super::state::Gateway;
 use crate::config::{Config, Source};
 use crate::net::connector::Connector;
 use crate::policy::{
-    Catalog, Hint, Listing, Origin, Policy, PolicySet, PolicyStatus, Sandbox, Unusable, Watcher,
+    Catalog, Hint, Listing, Origin, Policy, PolicySet, PolicyStatus, Sandbox, Tiers, Unusable,
+    Watcher,
 };
 use crate::store::{Purpose, Store};
 
@@ -35,6 +38,7 @@ pub struct Reloader {
     connector: Connector,
     catalog: Catalog,
     pushed: Arc<Pushed>,
+    sources: Arc<Sources>,
     watcher: Watcher,
     /// The configuration's files as they were when it was last read.
     read_from: Listing,
@@ -73,8 +77,10 @@ impl Reloader {
             // Watched before it is read, so that no edit falls between the two.
             watcher.watch(config_file(&source).into_iter().collect(), Default::default());
             let config = Arc::new(change(source.load()?));
-            let sandbox =
-                Sandbox::new((purpose == Purpose::Serve).then_some(&config.policies.cache))?;
+            let sandbox = match purpose {
+                Purpose::Serve => Sandbox::new(Tiers::Both, Some(&config.policies.cache))?,
+                Purpose::Check => Sandbox::new(Tiers::Baseline, None)?,
+            };
             let store = Arc::new(Store::open(&config.store.location, purpose)?);
             let pushed = Pushed::new(store.clone(), sandbox.clone(), watcher.hints());
             let mut caught_up = runtime.block_on(pushed.catch_up());
@@ -90,6 +96,7 @@ impl Reloader {
                 source,
                 runtime,
                 connector: Connector::new(None)?,
+                sources: Sources::new(store.clone(), sandbox.clone(), watcher.hints()),
                 catalog: Catalog::new(sandbox, watcher.hints())?,
                 pushed: pushed.clone(),
                 watcher,
@@ -101,6 +108,7 @@ impl Reloader {
             reloader.watch(&config);
             reloader.read_from = reloader.config_files(&config);
             reloader.catalog.wait_for_compilations();
+            reloader.sources.wait();
             pushed
                 .select(&pushed.history(), &config.policy_uses())
                 .values()
@@ -117,6 +125,7 @@ impl Reloader {
     /// Keeps `gateway` current for the life of the process.
     pub fn spawn(mut self, gateway: Arc<Gateway>) -> std::io::Result<Sender<Hint>> {
         let hints = self.watcher.hints();
+        self.runtime.spawn(background::tidy_policies(gateway.clone(), self.sources.clone()));
         log_policies(&PolicySet::new(), &gateway.snapshot().policies);
         log_hidden_policies(&[], &gateway.snapshot());
         log_missing_programs(&[], &gateway.snapshot());
@@ -209,15 +218,19 @@ impl Reloader {
         pushed.retain(|name, _| !name.contains('@') || uses.iter().any(|at| at.policy == *name));
         self.runtime.block_on(async {
             let current = serving.map_or(&none, |serving| &serving.policies);
-            let policies =
-                self.catalog.select(&pushed, &config.policies.dir, &uses, current, patient).await?;
+            let pulled = self.sources.select(&config.policies);
+            let policies = self
+                .catalog
+                .select(&pushed, &pulled, &config.policies.dir, &uses, current, patient)
+                .await?;
             Snapshot::new(config.clone(), policies, history, &self.connector, serving)
         })
     }
 
-    /// Watches the files of both the serving and the newest configuration, and compiles new ones.
+    /// Watches the files and registries of both the serving and the newest configuration, and compiles new ones.
     fn watch(&mut self, serving: &Config) {
         let configs = [serving].into_iter().chain(self.newest.as_deref().ok());
+        self.sources.follow(configs.clone().map(|config| &config.policies));
         let folders = configs.map(|config| config.policies.dir.clone()).collect();
         self.watcher.watch(self.config_paths(serving).collect(), folders);
         self.catalog.update(self.watcher.settled());

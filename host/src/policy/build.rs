@@ -36,6 +36,11 @@ impl Build {
         build
     }
 
+    /// One that stands for a version that is not yet known, and never ends.
+    pub fn pending() -> Self {
+        Self(Arc::default())
+    }
+
     pub fn done(policy: Arc<Policy>) -> Self {
         Self(Arc::new(Ok(policy).into()))
     }

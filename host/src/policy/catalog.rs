@@ -1,6 +1,6 @@
 //! Which version of each policy serves: the newest one that compiles and takes its settings.
 //!
-//! A pushed version comes before the folder's, and the folder's before the bundled one.
+//! A pushed version comes first, then the registry's, then the folder's, and last the bundled one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -29,8 +29,17 @@ pub struct PolicyStatus {
     pub is_transient: bool,
     pub compiling: bool,
     pub used_by: Vec<String>,
-    /// The folder's or the bundled version, while a pushed one is active.
+    /// The version that would serve, were the pushed one not active.
     pub overrides: Option<Arc<Policy>>,
+    /// Why its registry's last poll failed.
+    pub registry_error: Option<String>,
+}
+
+/// What a policy's registry has given.
+pub struct Pulled {
+    /// The newest version and then the last good one, as far as there are any.
+    pub builds: Vec<Build>,
+    pub error: Option<String>,
 }
 
 /// Why a configuration cannot take traffic with the policies at hand.
@@ -104,13 +113,14 @@ impl Catalog {
         }
     }
 
-    /// The `pushed` policies, those in `folder` and the bundled ones, each validated for all its `uses`.
+    /// The `pushed` and the `pulled` policies, those in `folder` and the bundled ones, each validated for all its `uses`.
     ///
     /// Where the newest version will not do, the one in `serving` stays. `patient` asks for
     /// [`Unusable::Compiling`] instead when a policy in use has a newer version on the way.
     pub async fn select(
         &self,
         pushed: &BTreeMap<String, Build>,
+        pulled: &BTreeMap<String, Pulled>,
         folder: &Path,
         uses: &[PolicyUse],
         serving: &PolicySet,
@@ -120,15 +130,23 @@ impl Catalog {
         let builds: BTreeMap<String, &Build> =
             in_folder.map(|(path, (_, it))| (name_of(path), it)).collect();
         let used = uses.iter().map(|at| &at.policy);
-        let names: BTreeSet<&String> =
-            pushed.keys().chain(builds.keys()).chain(self.bundled.keys()).chain(used).collect();
+        let names: BTreeSet<&String> = pushed
+            .keys()
+            .chain(pulled.keys())
+            .chain(builds.keys())
+            .chain(self.bundled.keys())
+            .chain(used)
+            .collect();
 
         let mut set = PolicySet::new();
         for name in names {
             let uses: Vec<&PolicyUse> = uses.iter().filter(|at| at.policy == *name).collect();
             let (bare, pin) = config::unpinned(name);
             let bundled = self.bundled_version(bare, pin).map(Build::done);
-            let local = builds.get(bare).copied().into_iter().chain(&bundled);
+            let source = pulled.get(bare);
+            let registry_error = source.and_then(|source| source.error.clone());
+            let local = source.into_iter().flat_map(|source| &source.builds);
+            let local = local.chain(builds.get(bare).copied()).chain(&bundled);
             // A file that is compiling may turn out to be the pinned version.
             let mut local = local.map(Build::result).filter(|built| match (pin, built) {
                 (Some(pin), Some(built)) => {
@@ -136,13 +154,24 @@ impl Catalog {
                 }
                 _ => true,
             });
-            let (newest, overrides) = match (pushed.get(name), local.next()) {
-                (Some(build), local) => (build.result(), local.flatten().and_then(Result::ok)),
-                (None, Some(local)) => (local, None),
-                (None, None) => (Some(Err(missing(folder, bare, pin))), None),
+            let newest = match (pushed.get(name), &registry_error) {
+                (Some(build), _) => build.result(),
+                (None, Some(error)) => local.next().unwrap_or_else(|| Some(Err(error.clone()))),
+                (None, None) => {
+                    local.next().unwrap_or_else(|| Some(Err(missing(folder, bare, pin))))
+                }
             };
+            // Anyone who can publish can break a registry's newest version, so there the next will do.
+            let mut others = local.take(if source.is_some() { usize::MAX } else { 1 });
+            let next = others.find_map(|built| built?.ok());
             let current = serving.get(name).and_then(|status| status.serving.clone());
-            let status = PolicyStatus { overrides, ..choose(newest, current, &uses).await };
+            let (current, overrides) = match (pushed.contains_key(name), source) {
+                (true, _) => (current, next),
+                (false, Some(_)) => (current.or(next), None),
+                (false, None) => (current, None),
+            };
+            let status =
+                PolicyStatus { overrides, registry_error, ..choose(newest, current, &uses).await };
             if let Some(at) = uses.first() {
                 if status.compiling && (patient || status.serving.is_none()) {
                     return Err(Unusable::Compiling(name.clone()));

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant, SystemTime};
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use wasmtime::{Store, Trap, UpdateDeadline};
+use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 
+use super::bindings;
 use super::bindings::modalgate::policy::types;
-use super::bindings::{self, PolicyPre};
 use super::call::Journal;
+use super::compiler::Code;
 use super::guest::Guest;
 use super::input::PolicyInput;
 use super::instances::{Instances, Reserved};
@@ -40,7 +41,7 @@ pub struct Policy {
     pub interface: Interface,
     pub loaded_at: SystemTime,
     sandbox: Arc<Sandbox>,
-    component: PolicyPre<Guest>,
+    code: Arc<Code>,
     instances: Instances,
 }
 
@@ -58,6 +59,7 @@ pub struct ValidationError {
 pub enum Origin {
     Bundled,
     Folder,
+    Registry,
     Pushed,
 }
 
@@ -77,11 +79,12 @@ impl Policy {
         origin: Origin,
     ) -> anyhow::Result<Self> {
         let sha256 = hex::encode(Sha256::digest(bytes));
-        let (component, interface) = sandbox.compile(bytes)?;
+        let label = format!("{name}@{}", &sha256[..12]);
+        let (code, interface) = sandbox.compiler.compile(&label, &sha256, bytes)?;
         Ok(Self {
-            component,
+            code,
             interface,
-            label: format!("{name}@{}", &sha256[..12]),
+            label,
             sha256,
             origin,
             loaded_at: SystemTime::now(),
@@ -196,14 +199,15 @@ impl Policy {
         function: impl FnOnce(Store<Guest>, bindings::Policy) -> F + Send + 'static,
     ) -> Run<T> {
         let (output, is_expired) = (Output::default(), Arc::<AtomicBool>::default());
-        let store = self.store(Guest::new(input, output.clone(), journal, at), is_expired.clone());
+        let (code, guest) = (self.code.load_full(), Guest::new(input, output.clone(), journal, at));
+        let store = Self::store(code.engine(), guest, is_expired.clone());
         let job = Job { policy: Arc::as_ptr(self).addr(), urgency, budget: at.timeout, is_expired };
         let policy = self.clone();
         let call = self.sandbox.scheduler.run(job, async move {
             // Held with the instance, which may outlast a caller who has left.
             let (_reserved, _ticking) = (reserved, policy.sandbox.ticker.keep_ticking());
             let mut store = store;
-            let instance = policy.component.instantiate_async(&mut store).await?;
+            let instance = code.instantiate_async(&mut store).await?;
             function(store, instance).await
         });
         match call.await {
@@ -217,8 +221,8 @@ impl Policy {
         }
     }
 
-    fn store(&self, guest: Guest, is_expired: Arc<AtomicBool>) -> Store<Guest> {
-        let mut store = Store::new(&self.sandbox.engine, guest);
+    fn store(engine: &Engine, guest: Guest, is_expired: Arc<AtomicBool>) -> Store<Guest> {
+        let mut store = Store::new(engine, guest);
         store.limiter(|guest| guest);
         store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
         store.set_epoch_deadline(1);

@@ -1,4 +1,6 @@
-//! Pushes and rollbacks in order, and which version of each policy they leave active.
+//! Pushes, rollbacks and removals in order, and which version of each policy they leave active.
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,13 +10,15 @@ pub enum Change {
     Push,
     Stage,
     Rollback,
+    /// Ends the policy's history.
+    Remove,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Event {
     pub name: String,
     pub change: Change,
-    /// None for a rollback to the folder's or the bundled version.
+    /// None for a removal, and for a rollback to a version that was not pushed.
     pub sha256: Option<String>,
     /// Milliseconds since 1970.
     pub at_ms: i64,
@@ -25,8 +29,26 @@ pub struct Event {
 pub struct History(pub Vec<Event>);
 
 impl History {
+    /// The policy's events since it was last removed.
     pub fn of<'a>(&'a self, name: &str) -> impl DoubleEndedIterator<Item = &'a Event> {
-        self.0.iter().filter(move |event| event.name == name)
+        let removal = self.0.iter().rposition(|it| it.name == name && it.change == Change::Remove);
+        self.0[removal.map_or(0, |at| at + 1)..].iter().filter(move |event| event.name == name)
+    }
+
+    /// The policies that have a history.
+    pub fn names(&self) -> BTreeSet<&String> {
+        let mut names = BTreeSet::from_iter(self.0.iter().map(|event| &event.name));
+        names.retain(|name| self.of(name).next().is_some());
+        names
+    }
+
+    /// The SHA-256 of each version that a rollback or a pin can still name.
+    pub fn versions(&self, name: &str) -> BTreeSet<String> {
+        self.of(name).filter_map(|event| event.sha256.clone()).collect()
+    }
+
+    pub fn all_versions(&self) -> BTreeSet<String> {
+        self.names().into_iter().flat_map(|name| self.versions(name)).collect()
     }
 
     /// The versions that a rollback would pass through, with the active one last. Rolling back
@@ -56,7 +78,7 @@ impl History {
 
 #[cfg(test)]
 mod tests {
-    use super::Change::{Push, Rollback, Stage};
+    use super::Change::{Push, Remove, Rollback, Stage};
     use super::*;
 
     fn stack(events: &[(Change, &str)]) -> String {
@@ -76,5 +98,6 @@ mod tests {
         assert_eq!(stack(&[(Push, "a"), (Push, "b"), (Push, "c"), (Rollback, "a")]), "a");
         assert_eq!(stack(&[(Push, "a"), (Stage, "b"), (Rollback, "b")]), "ab");
         assert_eq!(stack(&[(Push, "a"), (Rollback, "")]), "");
+        assert_eq!(stack(&[(Push, "a"), (Remove, ""), (Push, "b")]), "b");
     }
 }

@@ -13,6 +13,9 @@ pub struct Interface {
     pub version: String,
     /// Each imported interface that has functions, with their names.
     pub imports: Vec<(String, Vec<String>)>,
+    /// All of them, as a registry lists them.
+    pub import_names: Vec<String>,
+    pub export_names: Vec<String>,
 }
 
 impl Interface {
@@ -38,7 +41,12 @@ impl Interface {
             let functions: Vec<String> = functions.map(|(name, _)| name.to_owned()).collect();
             (!functions.is_empty()).then(|| (name.to_owned(), functions))
         });
-        Ok(Self { version: version.to_owned(), imports: imports.collect() })
+        Ok(Self {
+            version: version.to_owned(),
+            imports: imports.collect(),
+            import_names: shape.imports(engine).map(|(name, _)| name.into()).collect(),
+            export_names: exports.iter().map(|name| name.to_string()).collect(),
+        })
     }
 }
 

@@ -1,11 +1,11 @@
-//! Advances the engine's epoch while guests run, and sleeps while none do.
+//! Advances the engines' epochs while guests run, and sleeps while none do.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use wasmtime::Engine;
+use wasmtime::{Engine, EngineWeak};
 
 const TICK: Duration = Duration::from_millis(1);
 
@@ -24,9 +24,9 @@ pub struct Ticker {
 pub struct Ticking<'a>(&'a Ticker);
 
 impl Ticker {
-    pub fn start(engine: &Engine) -> std::io::Result<Self> {
+    pub fn start<'a>(engines: impl Iterator<Item = &'a Engine>) -> std::io::Result<Self> {
         let running = Arc::new(AtomicUsize::new(0));
-        let (engine, guests) = (engine.weak(), running.clone());
+        let (engines, guests) = (Vec::from_iter(engines.map(Engine::weak)), running.clone());
         let thread = thread::Builder::new().name("policy-ticker".into()).spawn(move || {
             loop {
                 if guests.load(Ordering::SeqCst) == 0 {
@@ -38,8 +38,10 @@ impl Ticker {
                     } else {
                         TICK
                     });
-                    let Some(engine) = engine.upgrade() else { return };
-                    engine.increment_epoch();
+                    let alive = engines.iter().filter_map(EngineWeak::upgrade);
+                    if alive.inspect(Engine::increment_epoch).count() == 0 {
+                        return;
+                    }
                 }
             }
         })?;

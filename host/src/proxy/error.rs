@@ -201,9 +201,10 @@ impl ProxyError {
         self.class().2
     }
 
-    /// Whether the operator, and not the caller, has something to mend.
+    /// Whether the operator, and not the caller, has something to mend. A policy that refuses is working.
     pub fn is_ours(&self) -> bool {
-        matches!(self.class().1, code::INTERNAL_ERROR | code::INVALID_AGENT_RESPONSE)
+        !matches!(self, Self::Refused { .. })
+            && matches!(self.class().1, code::INTERNAL_ERROR | code::INVALID_AGENT_RESPONSE)
     }
 
     pub fn error(&self) -> RpcError {

@@ -37,9 +37,9 @@ pub use events::Unsent;
 pub use handle::Store;
 pub use labels::{Labelled, Labels};
 pub use owners::{Listing, Owned, Owner};
-pub use record::milliseconds;
 pub use record::{
     AttemptRecord, DecisionRecord, Failure, GuardRecord, GuardResult, PartDecision, Shadow,
+    milliseconds,
 };
 pub use recordings::{Recorded, RecordingFilter, Recordings};
 pub use results::Phase;

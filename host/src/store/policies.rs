@@ -1,8 +1,8 @@
-//! Pushed components, and the history that says which of them are active.
+//! Pushed components, the history that says which of them are active, and the last good pulled ones.
 
 use super::database::{Error, Result, promptly};
 use super::handle::Store;
-use crate::policy::Event;
+use crate::policy::{Event, History};
 
 impl Store {
     /// The events after the first `known`.
@@ -32,6 +32,42 @@ impl Store {
     pub async fn add_component(&self, sha256: &str, bytes: &[u8]) -> Result<()> {
         let sql = "INSERT INTO components (sha256, bytes) VALUES ($1, $2) ON CONFLICT DO NOTHING";
         let query = sqlx::query(sql).bind(sha256).bind(bytes);
+        Ok(query.execute(self.database.writes().await?).await.map(drop)?)
+    }
+
+    pub async fn has_component(&self, sha256: &str) -> Result<bool> {
+        let query = sqlx::query("SELECT sha256 FROM components WHERE sha256 = $1").bind(sha256);
+        Ok(query.fetch_optional(self.database.writes().await?).await?.is_some())
+    }
+
+    /// Deletes the components that `history` cannot return to, unless it is out of date.
+    pub async fn free_components(&self, history: &History) -> Result<()> {
+        let (pool, kept) = (self.database.writes().await?, history.all_versions());
+        let all: Vec<String> =
+            sqlx::query_scalar("SELECT sha256 FROM components").fetch_all(pool).await?;
+        let sql = "DELETE FROM components WHERE sha256 = $1
+            AND NOT EXISTS (SELECT 1 FROM policy_events WHERE position >= $2)";
+        for sha256 in all.iter().filter(|sha256| !kept.contains(*sha256)) {
+            sqlx::query(sql).bind(sha256).bind(history.0.len() as i64).execute(pool).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn save_pulled(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let sql = "INSERT INTO pulled_policies (name, bytes) VALUES ($1, $2)
+            ON CONFLICT (name) DO UPDATE SET bytes = excluded.bytes";
+        let query = sqlx::query(sql).bind(name).bind(bytes);
+        promptly(async { Ok(query.execute(self.database.writes().await?).await.map(drop)?) }).await
+    }
+
+    pub async fn pulled(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let query =
+            sqlx::query_scalar("SELECT bytes FROM pulled_policies WHERE name = $1").bind(name);
+        promptly(async { Ok(query.fetch_optional(self.database.reports().await?).await?) }).await
+    }
+
+    pub async fn forget_pulled(&self, name: &str) -> Result<()> {
+        let query = sqlx::query("DELETE FROM pulled_policies WHERE name = $1").bind(name);
         Ok(query.execute(self.database.writes().await?).await.map(drop)?)
     }
 

@@ -2,6 +2,7 @@
 
 mod component;
 mod project;
+mod publish;
 mod release;
 mod replay;
 mod trial;
@@ -23,10 +24,14 @@ pub enum Command {
     Inspect(component::Inspect),
     /// Upload a component to a running host
     Push(release::Push),
+    /// Upload a component to an OCI registry, from which hosts pull it
+    Publish(publish::Options),
     /// Show a running host's policies and their history
     List(release::List),
     /// Go back to a policy's earlier version
     Rollback(release::Rollback),
+    /// Forget a policy's pushed versions and their history
+    Remove(release::Remove),
     /// Show what a component would change in a host's recorded decisions
     Replay(replay::Options),
 }
@@ -39,6 +44,8 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Bench(options) => trial::bench(options).await,
         Command::Inspect(options) => component::inspect(options),
         Command::Push(options) => release::push(options).await,
+        Command::Publish(options) => publish::run(options).await,
+        Command::Remove(options) => release::remove(options).await,
         Command::List(options) => release::list(options).await,
         Command::Rollback(options) => release::rollback(options).await,
         Command::Replay(options) => replay::run(options).await,

@@ -1,4 +1,4 @@
-//! `policy push`, `list` and `rollback`.
+//! `policy push`, `list`, `rollback` and `remove`.
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -85,13 +85,40 @@ pub async fn rollback(Rollback { name, to, remote }: Rollback) -> Result<()> {
     Ok(())
 }
 
-fn announce(release: &Value) {
-    let (name, digest) = (text(&release["name"]), text(&release["digest"]));
-    let source = match text(&release["source"]) {
+#[derive(Args)]
+pub struct Remove {
+    name: String,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+pub async fn remove(Remove { name, remote }: Remove) -> Result<()> {
+    config::check_name(&name).context("all of a policy's pushed versions are removed together")?;
+    let removed =
+        remote.admin.call(Method::DELETE, &["policies", &name], |request| request).await?;
+    if remote.json {
+        say_json(&removed);
+        return Ok(());
+    }
+    say(format!("The stored versions of {name} and their history are removed."));
+    if let Some(digest) = removed["digest"].as_str() {
+        say(format!("{name}@{digest}{} is active.", source(&removed)));
+    }
+    Ok(())
+}
+
+fn source(release: &Value) -> &str {
+    match text(&release["source"]) {
+        "registry" => ", from the registry,",
         "folder" => ", from the folder,",
         "bundled" => ", the bundled version,",
         _ => "",
-    };
+    }
+}
+
+fn announce(release: &Value) {
+    let (name, digest, source) =
+        (text(&release["name"]), text(&release["digest"]), source(release));
     let previous = release["previous"].as_str().filter(|previous| *previous != digest);
     let previous = previous.map_or(String::new(), |previous| format!(" in place of {previous}"));
     say(match release["active"] == true {
@@ -100,9 +127,9 @@ fn announce(release: &Value) {
     });
     say(match joined(&release["used_by"]) {
         places if places.is_empty() => {
-            format!("Nothing follows it yet; give an agent `policy = \"{name}\"`.")
+            format!("Nothing uses it yet; give an agent `policy = \"{name}\"`.")
         }
-        places => format!("It decides at {places}."),
+        places => format!("It is used by {places}."),
     });
     for pin in items(&release["pins"]) {
         say(format!("Not moved: {} is pinned to {}.", text(&pin["place"]), text(&pin["policy"])));
@@ -142,7 +169,7 @@ pub async fn list(List { name, remote }: List) -> Result<()> {
         .flat_map(|policy| items(&policy["history"]).map(|event| (&policy["name"], event)));
     let events: Vec<_> = events
         .map(|(name, event)| {
-            let version = event["digest"].as_str().unwrap_or("the folder's or bundled one");
+            let version = event["digest"].as_str().unwrap_or("the one that was not pushed");
             [text(name), text(&event["at"]), text(&event["change"]), version]
                 .map(String::from)
                 .to_vec()
@@ -152,14 +179,12 @@ pub async fn list(List { name, remote }: List) -> Result<()> {
         say(format!("\n{}", table(&["POLICY", "WHEN", "CHANGE", "VERSION"], events)));
     }
     for policy in policies {
-        if let Some(error) = policy["error"].as_str() {
-            say(format!("\nwarning: {}: {error}", text(&policy["name"])));
+        let name = text(&policy["name"]);
+        if let Some(error) = policy["error"].as_str().or(policy["registry"]["error"].as_str()) {
+            say(format!("\nwarning: {name}: {error}"));
         }
-        if policy["overrides"]["source"] == "folder" {
-            say(format!(
-                "\nwarning: the pushed {} hides the one in the folder",
-                text(&policy["name"])
-            ));
+        if let place @ ("folder" | "registry") = text(&policy["overrides"]["source"]) {
+            say(format!("\nwarning: the pushed {name} hides the one in the {place}"));
         }
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! `policy replay`. The candidate runs here; the host only hands over its records.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use reqwest::Method;
 use serde_json::{Map, Value, json};
@@ -32,6 +32,9 @@ pub struct Options {
     /// A JSON object or a TOML inline table [default: each message's own settings]
     #[arg(long, value_parser = parse_settings)]
     settings: Option<String>,
+    /// Exit with 1 unless there are recorded messages, and all are known to be decided as before
+    #[arg(long)]
+    fail_on_change: bool,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
@@ -72,10 +75,20 @@ pub async fn run(options: Options) -> Result<()> {
             (left.saturating_sub(page.recordings.len()), Some(oldest.request_id.clone()));
         replay.add(&page).await.map_err(|why| anyhow!("{why}; give others with --settings"))?;
     }
-    match replay.finish() {
+    let summary = replay.finish();
+    let Summary { messages, changed, unknown, .. } = summary;
+    match summary {
         summary if options.json => say_json(&json!(summary)),
         Summary { messages: 0, .. } => say("No such messages have been recorded yet."),
         summary => show(summary),
+    }
+    if options.fail_on_change {
+        ensure!(changed == 0, "{changed} of {messages} decisions would change");
+        ensure!(
+            unknown == 0,
+            "{unknown} of {messages} decisions may change, for all that the records show"
+        );
+        ensure!(messages > 0, "there is no recorded message to compare with");
     }
     Ok(())
 }

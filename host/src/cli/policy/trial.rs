@@ -13,7 +13,7 @@ use crate::authoring;
 use crate::authoring::bench;
 use crate::authoring::cases::{self, Outcome};
 use crate::cli::output::{say, say_json, table};
-use crate::policy::Sandbox;
+use crate::policy::{Sandbox, Tiers};
 
 #[derive(Args)]
 pub struct Trial {
@@ -90,8 +90,8 @@ pub async fn bench(Bench { trial, time }: Bench) -> Result<()> {
         Some(file) => cases::read(&file, &limits)?,
         None => cases::parse(bench::SAMPLE, Path::new(""), &limits)?,
     };
-    // With no cache, so that the time is what a host takes for a new version.
-    let (sandbox, started) = (Sandbox::new(None)?, Instant::now());
+    // With no cache, so that the time is what a host takes to optimise a new version.
+    let (sandbox, started) = (Sandbox::new(Tiers::Optimized, None)?, Instant::now());
     let policy = component.compile(&sandbox)?;
     let compiling = started.elapsed();
     let mut timings = Vec::new();

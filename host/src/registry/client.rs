@@ -1,0 +1,169 @@
+//! The calls of the OCI distribution specification, for one repository. Every digest is verified.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
+use http::{Method, StatusCode};
+use reqwest::{Client, RequestBuilder, Response, redirect};
+use sha2::{Digest, Sha256};
+use url::Url;
+
+use super::auth::{self, Authorization};
+use super::response::{self, MAX_JSON_BYTES, successful, unreachable};
+use crate::config::Reference;
+use crate::net::outbound;
+
+pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+/// The others are asked for too, so that an image is refused for what it is, and not as missing.
+const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
+    application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json";
+
+const DIGEST: &str = "docker-content-digest";
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const BLOB_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub struct Repository {
+    http: Client,
+    /// `/v2/NAME/` at the registry.
+    url: Url,
+    /// The name under which Docker keeps its credentials.
+    server: String,
+    name: String,
+    authorization: Authorization,
+}
+
+pub fn digest_of(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
+}
+
+impl Repository {
+    pub async fn open(Reference { host, repository, .. }: &Reference) -> Result<Self> {
+        // Blobs often lie on another host, to which the client sends no credentials.
+        let http =
+            outbound::client().redirect(redirect::Policy::limited(5)).timeout(TIMEOUT).build()?;
+        let (host, server) = match host.as_str() {
+            "docker.io" | "index.docker.io" => {
+                ("registry-1.docker.io", "https://index.docker.io/v1/")
+            }
+            other => (other, other),
+        };
+        let mut url: Url = format!("https://{host}/v2/").parse()?;
+        if auth::is_loopback(&url) {
+            let plain: Url = format!("http://{host}/v2/").parse()?;
+            // A server that wants TLS says so with a 400, or hangs up.
+            let answer = http.get(plain.clone()).send().await;
+            if answer.map_or_else(|it| it.is_timeout(), |it| it.status() != StatusCode::BAD_REQUEST)
+            {
+                url = plain;
+            }
+        }
+        let (url, name) = (url.join(&format!("./{repository}/"))?, repository.clone());
+        Ok(Self { http, url, server: server.into(), name, authorization: Authorization::None })
+    }
+
+    /// It costs little, and registries that limit pulls do not count it. None if the registry does not say.
+    pub async fn manifest_digest(&mut self, version: &str) -> Option<String> {
+        let path = format!("manifests/{version}");
+        let response =
+            self.send(Method::HEAD, &path, |it| it.header(ACCEPT, MANIFESTS)).await.ok()?;
+        header(&response, DIGEST).map(String::from)
+    }
+
+    pub async fn manifest(&mut self, version: &str) -> Result<Bytes> {
+        let path = format!("manifests/{version}");
+        let response = self.send(Method::GET, &path, |it| it.header(ACCEPT, MANIFESTS)).await?;
+        let claims = [Some(version), header(&response, DIGEST)];
+        let expected =
+            claims.into_iter().flatten().find(|it| it.starts_with("sha256:")).map(String::from);
+        let manifest = response::read(response, MAX_JSON_BYTES).await?;
+        expected.map_or(Ok(()), |digest| verify("manifest", &manifest, &digest))?;
+        Ok(manifest)
+    }
+
+    pub async fn blob(&mut self, digest: &str, size: usize) -> Result<Bytes> {
+        let path = format!("blobs/{digest}");
+        let response = self.send(Method::GET, &path, |it| it.timeout(BLOB_TIMEOUT)).await?;
+        let blob = response::read(response, size).await?;
+        verify("component", &blob, digest).map(|()| blob)
+    }
+
+    pub async fn put_blob(&mut self, blob: Bytes) -> Result<()> {
+        let started =
+            self.send(Method::POST, "blobs/uploads/", |it| it.header("content-length", 0)).await?;
+        let place = header(&started, LOCATION.as_str()).and_then(|it| started.url().join(it).ok());
+        let mut place = place.context("the registry gave no place to upload to")?;
+        place.query_pairs_mut().append_pair("digest", &digest_of(&blob));
+        let upload = |request: RequestBuilder| {
+            request
+                .timeout(BLOB_TIMEOUT)
+                .header(CONTENT_TYPE, "application/octet-stream")
+                .body(blob.clone())
+        };
+        self.send(Method::PUT, place.as_str(), upload).await.map(drop)
+    }
+
+    pub async fn put_manifest(&mut self, tag: &str, manifest: Bytes) -> Result<()> {
+        let upload = |it: RequestBuilder| it.header(CONTENT_TYPE, MANIFEST).body(manifest.clone());
+        self.send(Method::PUT, &format!("manifests/{tag}"), upload).await.map(drop)
+    }
+
+    /// `path` is within the repository, or a whole URL. Only the registry's own origin gets credentials.
+    async fn send(
+        &mut self,
+        method: Method,
+        path: &str,
+        finish: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response> {
+        let url = self.url.join(path)?;
+        let request = || finish(self.http.request(method.clone(), url.clone()));
+        if url.origin() != self.url.origin() {
+            return successful(request().send().await.map_err(unreachable)?).await;
+        }
+        let response = self.authorization.apply(request()).send().await.map_err(unreachable)?;
+        if response.status() != StatusCode::UNAUTHORIZED || response.url().origin() != url.origin()
+        {
+            return successful(response).await;
+        }
+        let credential = auth::credentials(&self.server).await?;
+        let advice = match credential {
+            Some(_) => format!("cannot get in with Docker's credentials for {}", self.server),
+            None => {
+                format!("Docker has no credentials for {0}, so run `docker login {0}`", self.server)
+            }
+        };
+        let challenge = header(&response, WWW_AUTHENTICATE.as_str()).unwrap_or_default();
+        let scope = format!(
+            "repository:{}:{}",
+            self.name,
+            if method.is_safe() { "pull" } else { "pull,push" }
+        );
+        let authorization =
+            auth::answer(&self.http, &self.url, challenge, &scope, credential).await;
+        let authorization = authorization.context(advice.clone())?;
+        let response = authorization.apply(request()).send().await.map_err(unreachable)?;
+        self.authorization = authorization;
+        match response.status() {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                successful(response).await.context(advice)
+            }
+            _ => successful(response).await,
+        }
+    }
+}
+
+fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
+}
+
+fn verify(what: &str, bytes: &[u8], expected: &str) -> Result<()> {
+    let found = digest_of(bytes);
+    ensure!(
+        found == expected,
+        "the {what} does not match its digest: expected {expected}, found {found}"
+    );
+    Ok(())
+}

@@ -1,0 +1,225 @@
+//! `policy publish` and `[policies.sources]`, against a real registry.
+
+use std::process::Command;
+
+use axum::extract::Query;
+use axum::http::{HeaderMap, StatusCode};
+use axum::routing::get;
+use axum::{Json, Router};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+
+use crate::support::guests::{self, label};
+use crate::support::registry::{HTPASSWD, Registry};
+use crate::support::*;
+
+on_both_stores!(the_last_good_version_outlasts_a_bad_one_an_outage_and_a_restart);
+
+fn version(number: u32) -> Vec<u8> {
+    guests::version("capability-only", number)
+}
+
+async fn try_publish(component: &[u8], to: &str, env: &[(&str, &str)]) -> (i32, String, String) {
+    let (folder, mut command) = (Folder::with(&[]), modalgate());
+    folder.write("triage.wasm", component);
+    command.args(["policy", "publish", "--json"]).arg(folder.path("triage.wasm")).arg(to);
+    command.env("DOCKER_CONFIG", folder.path("none")).envs(env.iter().copied());
+    tokio::task::spawn_blocking(move || outcome(&mut command)).await.unwrap()
+}
+
+async fn publish(component: &[u8], to: &str) -> Value {
+    let (_, printed, noted) = try_publish(component, to, &[]).await;
+    printed.parse().unwrap_or_else(|_| panic!("{noted}"))
+}
+
+fn following(agent: &Agent, reference: &str) -> String {
+    agent.config(&format!(
+        "policy = 'triage'\n[policies]\npoll = '100ms'\nsources.triage = '{reference}'"
+    ))
+}
+
+async fn decider(proxy: &Proxy) -> String {
+    proxy.send(&[text("hi")]).await.header("modalgate-policy").into()
+}
+
+async fn until_serving(proxy: &Proxy, component: &[u8]) {
+    until("the version serves", async || decider(proxy).await == label("triage", component)).await;
+}
+
+async fn until_said(proxy: &Proxy, pointer: &str, expected: &str) {
+    until(&format!("{pointer} says {expected}"), async || {
+        let policy = proxy.api("policies/triage").await;
+        policy.pointer(pointer).unwrap().to_string().contains(expected)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn what_is_published_has_the_cncfs_layout() {
+    let (registry, component) = (Registry::open().await, version(1));
+    let published = publish(&component, &registry.reference("v1")).await;
+    let http = reqwest::Client::builder().no_proxy().build().unwrap();
+    let get = |path: String| {
+        let request = http.get(format!("http://{}/v2/team/triage/{path}", registry.host));
+        Reply::to(request.header("accept", "application/vnd.oci.image.manifest.v1+json"))
+    };
+    let manifest = get("manifests/v1".into()).await;
+    let pinned =
+        format!("{}@{}", registry.reference("v1"), manifest.header("docker-content-digest"));
+    assert_eq!(published["pinned"], pinned);
+    let (config, layers) = (&manifest.json["config"], manifest.json["layers"].as_array().unwrap());
+    let digest = format!("sha256:{}", sha256(&component));
+    assert_eq!(
+        json!([config["mediaType"], layers.len(), layers[0]["mediaType"], layers[0]["digest"]]),
+        json!(["application/vnd.wasm.config.v0+json", 1, "application/wasm", digest])
+    );
+    let config = get(format!("blobs/{}", config["digest"].as_str().unwrap())).await.json;
+    assert_eq!(
+        json!([config["architecture"], config["os"], config["layerDigests"]]),
+        json!(["wasm", "wasip2", [digest]])
+    );
+    assert_has(config["component"]["exports"][0].as_str().unwrap(), "modalgate:policy/router@");
+
+    let (code, _, noted) = try_publish(b"oops", &registry.reference("v2"), &[]).await;
+    assert_eq!((code, get("manifests/v2".into()).await.status), (1, 404), "{noted}");
+}
+
+#[tokio::test]
+async fn a_published_version_goes_live_by_itself_after_a_push_and_before_the_folder() {
+    let (registry, agent) = (Registry::open().await, Agent::text_only().await);
+    let (tag, files) = (registry.reference("stable"), [("policies/triage.wasm", &version(0)[..])]);
+    let proxy = Proxy::start_with(&following(&agent, &tag), &files).await;
+    assert_eq!(decider(&proxy).await, label("triage", &version(0)));
+    until_said(&proxy, "/registry/error", "404").await;
+
+    let first = publish(&version(1), &tag).await;
+    until_serving(&proxy, &version(1)).await;
+    let policy = proxy.api("policies/triage").await;
+    assert_eq!(
+        json!([policy["source"], policy["registry"]]),
+        json!(["registry", { "reference": tag, "error": null }])
+    );
+
+    proxy.write("triage.wasm", version(2));
+    assert_has(&proxy.command(&["policy", "push", "triage.wasm"]).await.1, "the registry holds");
+    publish(&version(3), &tag).await;
+    until_said(&proxy, "/overrides/digest", &sha256(&version(3))[..12]).await;
+    assert_eq!(decider(&proxy).await, label("triage", &version(2)));
+    assert_has(&proxy.command(&["policy", "rollback", "triage"]).await.1, "from the registry");
+    assert_eq!(decider(&proxy).await, label("triage", &version(3)));
+
+    proxy.reconfigure(&following(&agent, first["pinned"].as_str().unwrap())).await;
+    assert_eq!(decider(&proxy).await, label("triage", &version(1)));
+}
+
+async fn the_last_good_version_outlasts_a_bad_one_an_outage_and_a_restart(store: Store) {
+    let (mut registry, agent) = (Registry::open().await, Agent::text_only().await);
+    let (tag, good) = (registry.reference("stable"), guests::bundled("priority-threshold"));
+    let config =
+        following(&agent, &tag).replace("[policies]", "settings.threshold = 0.2\n[policies]");
+    publish(&good, &tag).await;
+    let proxy = store.proxy(&config).await;
+    assert_eq!(decider(&proxy).await, label("triage", &good));
+    until("it is saved", async || {
+        let query = sqlx::query("SELECT name FROM pulled_policies");
+        query.fetch_optional(&mut store.connect().await).await.unwrap().is_some()
+    })
+    .await;
+
+    publish(&guests::bundled("rate-limit"), &tag).await;
+    until_said(&proxy, "/error", "refuses the settings").await;
+    assert_eq!(decider(&proxy).await, label("triage", &good));
+    assert_eq!(decider(&store.proxy(&config).await).await, label("triage", &good));
+
+    registry.stop();
+    until_said(&proxy, "/registry/error", "unreachable").await;
+    assert_eq!(decider(&proxy).await, label("triage", &good));
+    drop(proxy);
+    let proxy = store.proxy(&config).await;
+    assert_eq!(decider(&proxy).await, label("triage", &good));
+    assert_eq!(proxy.metric(r#"policy_source_error{policy="triage"}"#).await, 1);
+
+    registry.resume().await;
+    let mended = guests::version("priority-threshold", 2);
+    publish(&mended, &tag).await;
+    until_serving(&proxy, &mended).await;
+    assert_eq!(proxy.metric(r#"policy_source_error{policy="triage"}"#).await, 0);
+
+    assert_has(&proxy.command(&["policy", "remove", "triage"]).await.2, "none to remove");
+    proxy.reconfigure(&agent.config("")).await;
+    assert_eq!(proxy.command(&["policy", "remove", "triage"]).await.0, 0);
+    assert_has(&proxy.command(&["policy", "remove", "triage"]).await.2, "no policy named");
+}
+
+#[tokio::test]
+async fn a_component_that_does_not_match_its_digest_never_serves() {
+    let (registry, agent) = (Registry::open().await, Agent::text_only().await);
+    publish(&version(1), &registry.reference("v1")).await;
+    std::fs::write(registry.blob(&sha256(&version(1))), version(2)).unwrap();
+    let folder = Folder::with(&[("modalgate.toml", &following(&agent, &registry.reference("v1")))]);
+    assert_has(&folder.refusal("check").await, "the component does not match its digest");
+}
+
+/// Publishes and pulls as the user `ci`, after failing with no credentials and with wrong ones.
+async fn logs_in(registry: &Registry, environment: &[(&str, &str)]) {
+    let (docker, tag) = (Folder::with(&[]), registry.reference("v1"));
+    let folder = docker.path("");
+    let environment = [environment, &[("DOCKER_CONFIG", folder.to_str().unwrap())]].concat();
+    let log_in = |password: &str| {
+        let auth = STANDARD.encode(format!("ci:{password}"));
+        docker.write(
+            "config.json",
+            json!({ "auths": { &registry.host: { "auth": auth } } }).to_string(),
+        );
+    };
+    assert_has(&try_publish(&version(1), &tag, &environment).await.2, "run `docker login");
+    log_in("hunter2");
+    let noted = try_publish(&version(1), &tag, &environment).await.2;
+    assert!(noted.contains("401") && !noted.contains("hunter2"), "{noted}");
+    log_in("s3cret");
+    let (code, _, noted) = try_publish(&version(1), &tag, &environment).await;
+    assert_eq!(code, 0, "{noted}");
+    let proxy = Proxy::start_in(&environment, &following(&Agent::text_only().await, &tag)).await;
+    assert_eq!(decider(&proxy).await, label("triage", &version(1)));
+}
+
+#[tokio::test]
+async fn dockers_credentials_open_a_registry_with_passwords_and_tls() {
+    let files = certificates::issue();
+    files.write("htpasswd", HTPASSWD);
+    let auth = json!({ "htpasswd": { "realm": "test", "path": files.path("htpasswd") } });
+    let tls = json!({ "certificate": files.path("cert.pem"), "key": files.path("key.pem") });
+    let authority = files.path("ca.pem");
+    logs_in(&Registry::start(auth, tls).await, &[("SSL_CERT_FILE", authority.to_str().unwrap())])
+        .await;
+}
+
+#[tokio::test]
+async fn dockers_credentials_open_a_registry_with_tokens() {
+    let files = certificates::issue();
+    let der = |arguments: &str| {
+        run(Command::new("openssl")
+            .current_dir(files.path(""))
+            .args(arguments.split(' '))
+            .args(["-outform", "DER"]))
+    };
+    let (key, certificate) = (der("rsa -in key.pem -traditional"), der("x509 -in cert.pem"));
+    let grant = async move |headers: HeaderMap, Query(asked): Query<Value>| {
+        let basic = format!("Basic {}", STANDARD.encode("ci:s3cret"));
+        if headers.get("authorization").is_none_or(|it| *it != basic) {
+            return Err(StatusCode::UNAUTHORIZED);
+        }
+        let scope = Vec::from_iter(asked["scope"].as_str().unwrap().split(':'));
+        let access = json!({ "type": scope[0], "name": scope[1], "actions": Vec::from_iter(scope[2].split(',')) });
+        let claims =
+            json!({ "iss": "test", "aud": asked["service"], "exp": u32::MAX, "access": [access] });
+        let mut header = Header::new(Algorithm::RS256);
+        header.x5c = Some(vec![STANDARD.encode(&certificate)]);
+        let token = jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(&key));
+        Ok(Json(json!({ "token": token.unwrap() })))
+    };
+    let realm = serve(Router::new().route("/", get(grant))).await;
+    let token = json!({ "realm": realm, "service": "policies", "issuer": "test", "rootcertbundle": files.path("ca.pem") });
+    logs_in(&Registry::start(json!({ "token": token }), Value::Null).await, &[]).await;
+}
