@@ -123,7 +123,7 @@ pub async fn report(
     };
     let note = (wanted.phase.is_none() && design.phase != latest.phase).then(|| {
         format!(
-            "The latest phase, {}, compares nothing, since one arm has all its traffic. This is the last phase with a comparison.",
+            "The latest phase, {}, compares nothing, since the control has all of its traffic or none. This is the last phase with a comparison.",
             latest.phase
         )
     });

@@ -61,7 +61,7 @@ fn row(decision: &Value) -> Vec<String> {
         excerpt(&parts.join(" "), 60),
         format!("{:.0}", decision["latency_ms"].as_f64().unwrap_or_default()),
         text(result),
-        text(&decision["reason"]),
+        excerpt(decision["reason"].as_str().unwrap_or("-"), 200).escape_debug().to_string(),
     ]);
     row
 }

@@ -63,6 +63,10 @@ fn engines(instances: u32) -> Result<(Engine, Option<Engine>)> {
 }
 
 fn pool(instances: u32) -> PoolingAllocationConfig {
+    // An interpreter dirties about a megabyte in each decision. Where the kernel cannot say which
+    // pages those are, every instance would have this much copied over it.
+    let resident =
+        if PoolingAllocationConfig::is_pagemap_scan_available() { 2 << 20 } else { 256 << 10 };
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(instances)
         .total_stacks(instances)
@@ -76,7 +80,7 @@ fn pool(instances: u32) -> PoolingAllocationConfig {
         .max_core_instances_per_component(MODULES_PER_GUEST)
         .table_elements(TABLE_ELEMENTS)
         // Resetting a few dirty pages in place is about twice as fast as returning them.
-        .linear_memory_keep_resident(256 * 1024)
+        .linear_memory_keep_resident(resident)
         .table_keep_resident(64 * 1024)
         .max_unused_warm_slots(16)
         .pagemap_scan(Enabled::Auto);
