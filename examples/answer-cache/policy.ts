@@ -3,65 +3,53 @@
 //
 // It keeps only answers that are one text, to questions that are one text and open a conversation.
 
-import {
-  continuesTask,
-  currentStage,
-  log,
-  metadata,
-  setReplyHeader,
-  stateGet,
-  stateSet,
-  text,
-} from "modalgate:policy/host@1.2.0";
-import type { Decision, Request, Router } from "modalgate:policy/types@1.2.0";
-
-const DEFAULTS = { seconds: 300 };
+import type { Decision, Request } from "./modalgate";
+import { answer, forward, policy, setReplyHeader, stateGet, stateSet } from "./modalgate";
 
 /** A key may have 1024 bytes, and a character up to three. */
 const LONGEST_KEY = 340;
 
-export const router: Router = {
-  validate(settings) {
-    for (const [key, value] of Object.entries(JSON.parse(settings))) {
-      if (key !== "seconds" || !Number.isInteger(value) || Number(value) < 1) {
-        throw `seconds is the only setting, a whole number: see ${key}`;
-      }
+export const router = policy({
+  defaults: { seconds: 300 },
+
+  check({ seconds }) {
+    if (!Number.isInteger(seconds) || seconds < 1) {
+      throw new Error("`seconds` must be a whole number, 1 or more");
     }
   },
 
-  route(request, settings) {
-    const { seconds }: typeof DEFAULTS = { ...DEFAULTS, ...JSON.parse(settings) };
+  route(request, { seconds }) {
     const isText = request.parts.length === 1 && request.parts[0].modality === "text";
-    const words = isText ? text(0) : null;
+    const words = isText ? request.text : null;
     // It ties a reply to its question.
-    const waiting = `waiting ${metadata("modalgate.request_id")}`;
-    return currentStage() === "reply"
+    const waiting = `waiting ${request.metadata("modalgate.request_id")}`;
+    return request.stage() === "reply"
       ? onReply(request, words, waiting, seconds)
       : onRequest(request, words, waiting);
   },
-};
+});
 
 function onRequest(request: Request, question: string | null, waiting: string): Decision {
   const key = keyOf(request, question);
-  if (!key || key.length > LONGEST_KEY || request.contextId !== null || continuesTask()) {
-    return pass(request, "not a question to keep");
+  if (!key || key.length > LONGEST_KEY || request.contextId !== null || request.continuesTask()) {
+    return forward(request.unchanged(), { reason: "not a question to keep" });
   }
-  const answer = stateGet(key);
-  setReplyHeader("X-Cache", answer === null ? "miss" : "hit");
-  if (answer !== null) return pass(request, "asked before", { answer: [{ text: answer }] });
+  const known = stateGet(key);
+  setReplyHeader("X-Cache", known === null ? "miss" : "hit");
+  if (known !== null) return answer(known, { reason: "asked before" });
   keep(waiting, key, 300);
-  return pass(request, "not asked before");
+  return forward(request.unchanged(), { reason: "not asked before" });
 }
 
 /** It sees each message and artifact of the reply, the question's echo too. The last one stands. */
 function onReply(request: Request, words: string | null, waiting: string, seconds: number) {
   const key = stateGet(waiting);
-  const state = JSON.parse(metadata("modalgate.reply_state") ?? '"completed"');
+  const state = request.metadata("modalgate.reply_state") ?? "completed";
   if (key === null || state !== "completed" || keyOf(request, words) === key) {
-    return pass(request, "not an answer to keep");
+    return forward(request.unchanged(), { reason: "not an answer to keep" });
   }
   keep(key, words, seconds);
-  return pass(request, words === null ? "not one text" : "kept");
+  return forward(request.unchanged(), { reason: words === null ? "not one text" : "kept" });
 }
 
 function keyOf({ caller }: Request, question: string | null) {
@@ -73,12 +61,6 @@ function keep(key: string, value: string | null, seconds: number) {
   try {
     stateSet(key, value, seconds);
   } catch (why) {
-    log("warn", `not kept: ${why}`);
+    console.warn(`not kept: ${why}`);
   }
-}
-
-function pass({ parts }: Request, reason: string, options?: object): Decision {
-  const actions = parts.map(() => ({ tag: "native" as const }));
-  const plan = { agent: 0, actions, reason, options: options ? JSON.stringify(options) : null };
-  return { tag: "forward", val: plan };
 }

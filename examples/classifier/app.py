@@ -6,51 +6,33 @@ the message. The agent is told the label in X-Topic. Parts are routed as capabil
 """
 
 import json
+from dataclasses import dataclass
 
-from componentize_py_types import Err
-from wit_world import exports
-from wit_world.imports import host
-from wit_world.imports.types import (
-    Action,
-    Action_Native,
-    Action_Transcode,
-    Decision,
-    Decision_Forward,
-    Modality,
-    Plan,
-    Request,
-)
+from modalgate import Agent, Decision, HostError, Request, as_text, call_service, forward, native, policy
 
 
-class Router(exports.Router):
-    def validate(self, settings: str) -> None:
-        for key, value in json.loads(settings).items():
-            if key != "min_score" or not isinstance(value, (int, float)):
-                raise Err(f"min_score is the only setting, a number: see {key}")
-
-    def route(self, request: Request, settings: str) -> Decision:
-        names = [agent.name for agent in request.agents]
-        texts = [host.text(index) or "" for index, part in enumerate(request.parts) if part.modality == Modality.TEXT]
-        label, reason = classify("\n".join(texts), names, json.loads(settings).get("min_score", 0.5))
-        agent = names.index(label) if label else 0
-        actions: list[Action] = [
-            Action_Native()
-            if accepted or not part.transcodable or part.modality == Modality.DATA
-            else Action_Transcode(None)
-            for part, accepted in zip(request.parts, request.agents[agent].accepts, strict=True)
-        ]
-        options = json.dumps({"headers": {"X-Topic": label or "unknown"}})
-        return Decision_Forward(Plan(agent=agent, actions=actions, reason=reason, options=options))
+@dataclass
+class Settings:
+    min_score: float = 0.5
 
 
-def classify(text: str, names: list[str], min_score: float) -> tuple[str | None, str]:
-    """One of the names, or None; and why."""
+@policy
+def route(request: Request, settings: Settings) -> Decision:
+    chosen, reason = classify(request, settings.min_score)
+    agent = chosen or request.agents[0]
+    actions = [native() if agent.accepts(part) else as_text(part) for part in request.parts]
+    return forward(actions, agent=agent, reason=reason, headers={"X-Topic": chosen.name if chosen else "unknown"})
+
+
+def classify(request: Request, min_score: float) -> tuple[Agent | None, str]:
+    """One of the members, or None; and why."""
+    names = [agent.name for agent in request.agents]
     if len(names) == 1:
-        return names[0], "there is no other member"
+        return request.agents[0], "there is no other member"
     try:
-        reply = host.call_service("classifier", "classify", json.dumps({"text": text, "labels": names}))
-    except Err as error:
-        return None, str(error.value)
+        reply = call_service("classifier", "classify", {"text": request.text, "labels": names})
+    except HostError as error:
+        return None, str(error)
     try:
         answer = json.loads(reply.body)
         label, score = answer["label"], float(answer["score"])
@@ -58,4 +40,4 @@ def classify(text: str, names: list[str], min_score: float) -> tuple[str | None,
         return None, f"the classifier answered HTTP {reply.status}, with no label and score"
     if label not in names or score < min_score:
         return None, "the classifier is not sure"
-    return label, f"{label}, with a score of {score:.2f}"
+    return request.agents[names.index(label)], f"{label}, with a score of {score:.2f}"

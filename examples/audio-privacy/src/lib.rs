@@ -5,18 +5,14 @@
 //! unknown type could be anything, so both count as audio, and are refused if they cannot be
 //! transcoded. Other parts are routed as capability-only routes them.
 
-use exports::modalgate::policy::router::{Decision, Guest, Request};
-use modalgate::policy::host;
-use modalgate::policy::types::{Action, Modality, Part, Plan, Refusal, RefusalKind};
-use serde::Deserialize;
-use serde_json::Value;
+mod modalgate;
 
-wit_bindgen::generate!({ path: "wit", world: "policy" });
-export!(Router);
+use modalgate::{Agent, Decision, Modality, Part, RefusalKind, Request};
+use modalgate::{as_text, forward, native, reject};
 
-struct Router;
+modalgate::policy!(route);
 
-#[derive(Deserialize)]
+#[derive(serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
     extension: String,
@@ -28,49 +24,30 @@ impl Default for Settings {
     }
 }
 
-impl Guest for Router {
-    fn validate(settings: String) -> Result<(), String> {
-        serde_json::from_str::<Settings>(&settings).map(drop).map_err(|error| error.to_string())
-    }
+fn route(request: &Request, settings: &Settings) -> Decision {
+    let Request { parts, agents, .. } = request;
+    let (agent, trusted) = agents
+        .iter()
+        .map(|agent| (agent, promises(agent, &settings.extension)))
+        .min_by_key(|&(agent, trusted)| parts.iter().filter(|it| !fits(it, agent, trusted)).count())
+        .expect("the host offers at least one agent");
 
-    fn route(request: Request, settings: String) -> Decision {
-        let Settings { extension } =
-            serde_json::from_str(&settings).expect("the host validated the settings");
-        let (index, agent, trusted) = (0..)
-            .zip(&request.agents)
-            .map(|(index, agent)| (index, agent, promises(index, &extension)))
-            .min_by_key(|(_, agent, trusted)| {
-                let parts = request.parts.iter().zip(&agent.accepts);
-                parts
-                    .filter(|(part, accepted)| !**accepted || (may_be_audio(part) && !trusted))
-                    .count()
-            })
-            .expect("the host offers at least one agent");
-
-        let mut actions = Vec::new();
-        for (part, &accepted) in request.parts.iter().zip(&agent.accepts) {
-            let withhold = may_be_audio(part) && !trusted;
-            if withhold && !part.transcodable {
-                let message = format!(
-                    "{} does not promise to discard audio, and {} cannot be transcribed",
-                    agent.name, part.media_type
-                );
-                return Decision::Reject(Refusal { kind: RefusalKind::Content, message });
-            }
-            let unreadable = !accepted && part.transcodable && part.modality != Modality::Data;
-            actions.push(if withhold || unreadable {
-                Action::Transcode(None)
-            } else {
-                Action::Native
-            });
-        }
-        let reason = format!(
-            "{} {} to discard audio",
-            agent.name,
-            if trusted { "promises" } else { "does not promise" }
-        );
-        Decision::Forward(Plan { agent: index, actions, reason, options: None })
+    let name = &agent.name;
+    if !trusted && let Some(part) = parts.iter().find(|it| may_be_audio(it) && !it.transcodable) {
+        let kind = &part.media_type;
+        let message =
+            format!("{name} does not promise to discard audio, and {kind} cannot be transcribed");
+        return reject(message, RefusalKind::Content);
     }
+    let act = |part| if fits(part, agent, trusted) { native() } else { as_text(part) };
+    let promise = if trusted { "promises" } else { "does not promise" };
+    let reason = format!("{name} {promise} to discard audio");
+    forward(parts.iter().map(act)).agent(agent).reason(reason).into()
+}
+
+/// Whether the agent may get the part as it came.
+fn fits(part: &Part, agent: &Agent, trusted: bool) -> bool {
+    agent.accepts(part) && (trusted || !may_be_audio(part))
 }
 
 fn may_be_audio(part: &Part) -> bool {
@@ -78,8 +55,8 @@ fn may_be_audio(part: &Part) -> bool {
         || part.media_type == "application/octet-stream"
 }
 
-fn promises(agent: u32, extension: &str) -> bool {
-    let card: Value = host::card(agent).and_then(|json| json.parse().ok()).unwrap_or_default();
+fn promises(agent: &Agent, extension: &str) -> bool {
+    let card = agent.card().unwrap_or_default();
     let mut extensions = card["capabilities"]["extensions"].as_array().into_iter().flatten();
     extensions.any(|declared| declared["uri"] == extension)
 }
