@@ -1,4 +1,7 @@
-//! Each language's template, built with its own toolchain, decides as priority-threshold does.
+//! Each language's template, built with its own toolchain, decides as priority-threshold does, and
+//! its helper module reaches the whole interface.
+
+use std::fs;
 
 use crate::support::guests::label;
 use crate::support::*;
@@ -128,18 +131,153 @@ async fn c() {
     from_new("c").await;
 }
 
+/// Copies a file of `tests/fixtures` into the project.
+fn copy_fixture(project: &Project, fixture: &str, to: &str) {
+    fs::copy(in_repository("tests/fixtures").join(fixture), project.folder.join(to)).unwrap();
+}
+
+/// A project that has passed `tests/fixtures/helpers/cases.toml`.
+fn using_the_whole_helper(language: &str, source: &str) -> Project {
+    let project = Project::new(&format!("helper-in-{language}"), language);
+    copy_fixture(&project, &format!("helpers/{}", source.rsplit('/').next().unwrap()), source);
+    copy_fixture(&project, "helpers/cases.toml", "cases.toml");
+    project.proven();
+    project
+}
+
+/// What `policy test` reports for each of these cases, which must pass.
+fn passed(project: &Project, cases: &str) -> Vec<Value> {
+    fs::write(project.folder.join("cases.toml"), cases).unwrap();
+    let (code, printed, noted) = project.policy(&["test", "--json", "--timeout=10s"]);
+    assert_eq!(code, 0, "{printed}{noted}");
+    printed.parse::<Value>().unwrap()["cases"].as_array().unwrap().clone()
+}
+
+/// Each word of the policy's reason must follow the host's seed, and nothing else.
+fn assert_draws_from_the_host(project: &Project, words: usize) {
+    let case = |seed| {
+        format!(
+            "[[cases]]\nseed = {seed}\nheaders.x-do = 'draw'\nparts = [{{ text = 'hi' }}]\nexpect.agent = 'agent'\n"
+        )
+    };
+    let reports = passed(project, &[1, 2, 1].map(case).concat());
+    let [first, other, again] = [0, 1, 2]
+        .map(|at| Vec::from_iter(reports[at]["answer"]["reason"].as_str().unwrap().split(' ')));
+    assert_eq!((first.len(), &first), (words, &again));
+    assert!(first.iter().zip(&other).all(|(one, other)| one != other), "{first:?}, {other:?}");
+}
+
+#[test]
+fn the_rust_helper_reaches_the_whole_interface() {
+    using_the_whole_helper("rust", "src/lib.rs");
+}
+
+#[test]
+fn the_python_helper_reaches_the_whole_interface_and_reads_nested_settings() {
+    let project = using_the_whole_helper("python", "app.py");
+    assert_draws_from_the_host(&project, 3);
+    let cases = r#"
+        [[cases]]
+        headers.x-do = "tiers"
+        settings.tiers = { ana = { name = "gold", quota = 5 }, bob = { name = "silver" } }
+        parts = [{ text = "hi" }]
+        expect.reason = "gold 5 silver None"
+        [[cases]]
+        settings.tiers.ana.quota = 5
+        expect = { invalid_settings = true, reason = "`tiers.ana.name` is missing" }
+        [[cases]]
+        settings.tiers.ana.name = "tin"
+        expect = { invalid_settings = true, reason = "must be 'gold' or 'silver'" }
+        [[cases]]
+        settings.tags = ["a", 1]
+        expect = { invalid_settings = true, reason = "`tags[1]` must be a string" }
+    "#;
+    passed(&project, cases);
+}
+
+#[test]
+fn the_typescript_helper_reaches_the_whole_interface() {
+    assert_draws_from_the_host(&using_the_whole_helper("typescript", "policy.ts"), 2);
+}
+
+#[test]
+fn the_go_helper_reaches_the_whole_interface() {
+    let project = using_the_whole_helper("go", "export_modalgate_policy_router/policy.go");
+    assert_draws_from_the_host(&project, 2);
+}
+
+#[test]
+fn the_c_helper_reaches_the_whole_interface() {
+    assert_draws_from_the_host(&using_the_whole_helper("c", "router.c"), 2);
+}
+
+#[test]
+fn a_python_project_with_no_helper_builds_and_has_random_numbers() {
+    let project = Project::new("plain", "python");
+    fs::remove_file(project.folder.join("modalgate.py")).unwrap();
+    copy_fixture(&project, "without-helpers/app.py", "app.py");
+    let (code, _, noted) = project.policy(&["build"]);
+    assert_eq!(code, 0, "{noted}");
+    assert_draws_from_the_host(&project, 3);
+    assert!(!project.folder.join("modalgate.py").exists());
+}
+
+/// It has no helper and no esbuild, and imports a CommonJS package and a local script.
+fn plain_typescript_project() -> Project {
+    let project = Project::new("plain", "typescript");
+    fs::remove_file(project.folder.join("modalgate.ts")).unwrap();
+    for file in ["policy.ts", "tsconfig.json", "package.json"] {
+        copy_fixture(&project, &format!("without-helpers/{file}"), file);
+    }
+    fs::create_dir(project.folder.join("shout")).unwrap();
+    for (file, text) in [
+        ("words.js", "export const CANARY = 'canary';"),
+        ("shout/package.json", r#"{ "name": "shout", "version": "1.0.0" }"#),
+        ("shout/index.js", "module.exports = (text) => text.toUpperCase();"),
+        ("shout/index.d.ts", "declare function shout(text: string): string; export = shout;"),
+    ] {
+        fs::write(project.folder.join(file), text).unwrap();
+    }
+    project
+}
+
+#[tokio::test]
+async fn a_typescript_project_with_no_helper_gets_bundling_a_console_and_random_numbers() {
+    let built = tokio::task::spawn_blocking(|| {
+        let project = plain_typescript_project();
+        let (code, _, noted) = project.policy(&["build"]);
+        assert_eq!(code, 0, "{noted}");
+        for file in ["package.json", "package-lock.json"] {
+            assert!(!fs::read_to_string(project.folder.join(file)).unwrap().contains("esbuild"));
+        }
+        assert_draws_from_the_host(&project, 1);
+        let (_, printed, _) = project.policy(&["test", "--timeout=10s"]);
+        assert_has(&printed, r#"warn: parts: 1 {"size":"1"} [2]"#);
+        project.component().unwrap()
+    });
+    let (component, agent) = (built.await.unwrap(), Agent::text_only().await);
+    let config = agent.config("policy = 'canary'\npolicy_timeout = '10s'");
+    let proxy = Proxy::start_with(&config, &[("policies/canary.wasm", &component)]).await;
+    let mut canaries = 0;
+    for _ in 0..200 {
+        canaries += usize::from(proxy.send(&[text("hi")]).await.received()[0]["text"] == "CANARY");
+    }
+    // A fair draw falls outside this less than once in ten million runs.
+    assert!((1..=50).contains(&canaries), "{canaries} of 200");
+}
+
 /// The fixture is never rebuilt: it stands for every policy that users have compiled.
 #[tokio::test]
 async fn a_component_built_for_interface_1_0_0_still_runs() {
     let fixture = in_repository("tests/fixtures/priority-threshold-1.0.0.wasm");
     let inspected = run(modalgate().args(["policy", "inspect", "--json"]).arg(&fixture));
     assert_eq!(serde_json::from_slice::<Value>(&inspected).unwrap()["interface"], "1.0.0");
-    decides_as_bundled(&std::fs::read(fixture).unwrap()).await;
+    decides_as_bundled(&fs::read(fixture).unwrap()).await;
 }
 
 #[tokio::test]
 async fn a_component_that_imports_the_1_0_0_host_still_runs() {
-    let fixture = std::fs::read(in_repository("tests/fixtures/unruly-1.0.0.wasm")).unwrap();
+    let fixture = fs::read(in_repository("tests/fixtures/unruly-1.0.0.wasm")).unwrap();
     let agent = Agent::text_only().await;
     let proxy =
         Proxy::start_with(&agent.config("policy = 'old'"), &[("policies/old.wasm", &fixture)])
