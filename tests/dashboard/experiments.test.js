@@ -156,14 +156,15 @@ test("the chosen segment and metrics outlast a reload", async (t) => {
   await becomes(() => page.getByRole("img", { name: /^modalgate.latency_ms in / }).count(), 3);
 });
 
-test("a rollout's steps show as it takes them, while the phase menu keeps the focus", async (t) => {
+test("a rollout's steps show as it takes them, while the phase menu stays open", async (t) => {
   const page = await open(t, proxy, "experiments/ramp");
   await shows(region(page, "Rollout"), "get 40% of units", "Started at 40%", "has 0 of 5 units");
-  await field(page, "Phase").focus();
+  await field(page, "Phase").click();
   await proxy.sendUnits("c", 24);
   await shows(region(page, "Rollout"), "get 60% of units", "Ramped to 60%");
   await shows(field(page, "Phase"), /Running \w+ · 40\/60/, /Ended \w+ · 60\/40/);
   assert.ok(await isFocused(field(page, "Phase")));
+  assert.ok(await field(page, "Phase").evaluate((it) => it.matches(":open")));
 });
 
 test("a phase that is chosen during a slow poll stays, and can be shared", async (t) => {

@@ -38,7 +38,10 @@ test("a frozen proxy gets a notice with the time of the last update, and then re
   await shows(page.locator("main"), id);
   proxy.child.kill("SIGSTOP");
   try {
-    await shows(notice(page), new RegExp(`^The proxy has not answered for 5 s\\.${SINCE}`));
+    await shows(
+      notice(page),
+      new RegExp(`^The proxy does not answer: a request timed out after 5 s\\.${SINCE}`),
+    );
     await shows(page.getByRole("banner"), "Offline");
     await shows(page.locator("main"), id);
     await lacks(page.locator("main"), "Nothing needs attention");
@@ -107,14 +110,14 @@ test("a read-only store is a warning with no traffic to show it, until it takes 
   const page = await open(t, proxy);
   await shows(page.locator("main"), "Nothing needs attention.");
   await store.setReadOnly(true);
-  await shows(region(page, "Needs attention"), "Writes to the store fail", "read-only");
+  await shows(region(page, "Needs attention"), "store", "read-only");
   for (const path of PAGES) {
     await go(page, path);
-    await shows(page.locator("main"), "Writes to the store fail");
+    await shows(page.locator("main"), "read-only");
   }
   await store.setReadOnly(false);
   await go(page, "");
-  await lacks(page.locator("main"), "Writes to the store fail");
+  await lacks(page.locator("main"), "read-only");
 });
 
 test("while the store is down, what needs none still shows, and the cause is given once", async (t) => {
@@ -122,11 +125,13 @@ test("while the store is down, what needs none still shows, and the cause is giv
   await shows(region(page, "Latest messages"), (await proxy.send("desk")).id);
   await store.stop();
   await page.reload();
-  await shows(region(page, "Needs attention"), "Writes to the store fail");
+  await shows(region(page, "Needs attention"), "the store is unavailable");
   await shows(region(page, "Agents"), "desk", "experiment trial");
   await shows(region(page, "Latest messages"), "Not available.");
-  await shows(page.getByRole("alert", { name: "Problems" }), /store/);
+  await go(page, "experiments/trial");
+  await shows(page.locator("main"), "the store is unavailable", "Not available.");
   assert.deepEqual([await complaints(page), await notice(page).innerText()], [1, ""]);
   await store.start();
+  await go(page, "");
   await recovers(page);
 });

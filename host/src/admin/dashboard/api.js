@@ -102,7 +102,9 @@ async function exchange(path, { method, body, seconds = 30, signal, token: given
     }
     return { response, body: new Blob(chunks) };
   } catch {
-    if (silence.signal.aborted) throw new ApiError(`The proxy has not answered for ${seconds} s.`);
+    if (silence.signal.aborted) {
+      throw new ApiError(`The proxy does not answer: a request timed out after ${seconds} s.`);
+    }
     if (response) throw new ApiError("The proxy's answer broke off.");
     throw new ApiError("The proxy cannot be reached: it has stopped, or the network is down.");
   } finally {

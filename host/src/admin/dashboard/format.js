@@ -41,17 +41,26 @@ export function count(number, noun) {
   return `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+/**
+ * A unit stays on its number's line.
+ * @param {number} value
+ * @param {string} unit
+ */
+function amount(value, unit) {
+  return `${figure(value)}\u00a0${unit}`;
+}
+
 /** @param {Value} ms */
 export function duration(ms) {
   if (typeof ms !== "number") return NONE;
-  if (ms > 0 && ms < 0.9995) return `${figure(ms * 1000)} µs`;
-  return ms < 999.5 ? `${figure(ms)} ms` : `${figure(ms / 1000)} s`;
+  if (ms > 0 && ms < 0.9995) return amount(Math.round(ms * 1000), "µs");
+  return ms < 999.5 ? amount(ms, "ms") : amount(ms / 1000, "s");
 }
 
 /** @param {number} size */
 export function bytes(size) {
   const power = Math.min(4, Math.floor(Math.log10(Math.max(size, 1)) / 3));
-  return `${figure(size / 1000 ** power)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+  return amount(size / 1000 ** power, ["B", "kB", "MB", "GB", "TB"][power]);
 }
 
 /** @param {Intl.DateTimeFormatOptions} more */

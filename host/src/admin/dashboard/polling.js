@@ -127,12 +127,16 @@ export function isLoading() {
 /** Why the page lacks something, with each cause once. An outage is the connection's to tell. */
 export function problems() {
   if (heartbeat.error) return [];
-  const messages = [...wanted].flatMap((slot) => {
+  const errors = [...wanted].flatMap((slot) => {
     const { error, failedAt } = /** @type {Poll} */ (polls.get(slot));
     const mayBeOutage = error?.status === null && heartbeat.answeredAt < failedAt && !isPaused();
-    return error && !mayBeOutage ? [error.message] : [];
+    return error && !mayBeOutage ? [error] : [];
   });
-  return [...new Set(messages)];
+  // Each route has its own words for a store that is down, and an alert may have said it already.
+  const isTold = overview()?.alerts.some((it) => it.kind === "store" && it.severity === "error");
+  const ofStore = isTold ? undefined : errors.find((it) => it.status === 503);
+  const untold = errors.filter((it) => it.status !== 503 || it === ofStore);
+  return [...new Set(untold.map((it) => it.message))];
 }
 
 /** After an action, which makes every answer that is under way a stale one. */

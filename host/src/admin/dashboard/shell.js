@@ -59,7 +59,7 @@ function session() {
   const toggle = () => amend({ paused: isPaused() ? null : "true" });
   return h(
     "div.session",
-    overview()?.read_only && badge("neutral", "Read-only"),
+    overview()?.read_only && h("span.wide", badge("neutral", "Read-only")),
     updatedAt > 0 && h(`span.pulse.${tone}`, state, h("span.wide", " · ", time(updatedAt))),
     button(isPaused() ? "Go live" : "Pause", toggle, { kind: "quiet" }),
     hasToken() && button("Sign out", signOut, { kind: "quiet" }),

@@ -43,7 +43,7 @@ export function trafficCharts({ steps, step_ms, total }) {
     return frame({ label: `${field} in each minute`, y, x, marks: [marks, tips(describe)] });
   };
 
-  const y = roundScale([0, ...steps.map((it) => it.p95_ms ?? 0)]);
+  const y = roundScale([0, ...steps.map((it) => it.p95_ms ?? 0)], { least: 1 });
   /** @param {"median_ms" | "p95_ms"} field */
   const line = (field) => {
     /** @type {([number, number] | null)[]} */

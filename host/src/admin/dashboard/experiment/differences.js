@@ -6,7 +6,7 @@
 
 import { intervalBars } from "../charts/bars.js";
 import { armColour, keyed } from "../charts/frame.js";
-import { badge, groupedTable, joined, numeric } from "../components.js";
+import { badge, groupedTable, joined, numeric, unbroken } from "../components.js";
 import { h } from "../dom.js";
 import { count, figure, percent, signed } from "../format.js";
 
@@ -84,7 +84,7 @@ function rowMaker(report, metric, scale) {
 /** @param {string} interval that column's title */
 function columns(interval) {
   const figures = ["Difference", interval, "Mean", "Units"].map(numeric);
-  return ["Arm", { title: "Against the control", kind: "bar" }, "Finding", ...figures];
+  return ["Arm", { title: "Against the control", kind: "bar" }, unbroken("Finding"), ...figures];
 }
 
 /**

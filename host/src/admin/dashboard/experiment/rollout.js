@@ -33,7 +33,9 @@ function step({ at_ms, what, why, arm, percent, phase }) {
 /** @param {Rollout} rollout */
 export function rolloutSection({ state, percent, arm, waiting, events }) {
   const who =
-    state === "promoted" ? `${arm} is promoted, and gets` : "The arms other than the control get";
+    state === "promoted"
+      ? `Arm ${arm} is promoted, and gets`
+      : "The arms other than the control get";
   const share = state === "promoted" ? 100 : percent;
   return section(
     "Rollout",
@@ -43,7 +45,7 @@ export function rolloutSection({ state, percent, arm, waiting, events }) {
       h("p", `${who} `, h("strong", `${figure(share)}%`), " of units."),
       shareBar(share / 100, state === "promoted" ? "good" : "accent"),
       waiting && h("p.about", `It waits, since ${waiting}.`),
-      events.length > 0 && h("ol.story", { "aria-label": "Steps" }, events.map(step)),
+      events.length > 0 && h("ol.story.rollout", { "aria-label": "Steps" }, events.map(step)),
     ),
   );
 }

@@ -66,9 +66,10 @@ function resume({ name, rollout }) {
  * @param {Report} report of the running phase, or of the last one that compares
  * @returns {Question}
  */
-function promote({ name, arms, winner, verdict }) {
+function promote({ name, arms, phases, winner, verdict }) {
+  const configured = phases[0].arms.map((it) => it.name);
   const open = arms.slice(1).find((it) => it.weight > 0 && !it.stopped);
-  let arm = winner ?? (open ?? arms[0]).name;
+  let arm = [winner, open?.name].find((it) => it && configured.includes(it)) ?? configured[0];
   const choose = (/** @type {string} */ chosen) => {
     arm = chosen;
     update();
@@ -76,7 +77,7 @@ function promote({ name, arms, winner, verdict }) {
   return {
     title: `Promote an arm of ${name}?`,
     explain: () => [
-      menu("Arm", "promoted", options(arms.map((it) => it.name)), arm, choose),
+      menu("Arm", "promoted", options(configured), arm, choose),
       h(
         "p",
         `Arm ${arm} gets all traffic, on every replica, until you stop or resume the experiment.`,
