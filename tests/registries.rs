@@ -132,6 +132,13 @@ async fn the_last_good_version_outlasts_a_bad_one_an_outage_and_a_restart(store:
     assert_eq!(decider(&proxy).await, label("triage", &good));
     assert_eq!(decider(&store.proxy(&config).await).await, label("triage", &good));
 
+    proxy.write("triage.wasm", guests::version("priority-threshold", 1));
+    for undo in ["rollback", "remove"] {
+        proxy.command(&["policy", "push", "triage.wasm"]).await;
+        assert_has(&proxy.command(&["policy", undo, "triage"]).await.1, "from the registry");
+        assert_eq!(decider(&proxy).await, label("triage", &good));
+    }
+
     registry.stop();
     until_said(&proxy, "/registry/error", "unreachable").await;
     assert_eq!(decider(&proxy).await, label("triage", &good));
@@ -139,6 +146,10 @@ async fn the_last_good_version_outlasts_a_bad_one_an_outage_and_a_restart(store:
     let proxy = store.proxy(&config).await;
     assert_eq!(decider(&proxy).await, label("triage", &good));
     assert_eq!(proxy.metric(r#"policy_source_error{policy="triage"}"#).await, 1);
+
+    let pinned = config.replace(&tag, &format!("{tag}@sha256:{}", "0".repeat(64)));
+    let folder = Folder::with(&[("modalgate.toml", &store.config(&pinned))]);
+    assert_has(&folder.refusal("check").await, "cannot pull");
 
     registry.resume().await;
     let mended = guests::version("priority-threshold", 2);

@@ -121,4 +121,15 @@ async fn as_a_gate_it_passes_only_what_is_known_to_change_nothing() {
     assert_eq!(gate("capability-only").await, "0 ");
     assert_has(&gate("text-bottleneck").await, "1 error: 1 of 1 decisions would change");
     assert_has(&gate("redact").await, "1 error: 1 of 1 decisions may change");
+    let config = "policy = 'priority-threshold'\nsettings.threshold = 0.1\n";
+    proxy.reconfigure(&Agent::text_only().await.config(config)).await;
+    proxy.send(&[text("hi")]).await;
+    assert_has(&gate("capability-only").await, "1 error: it refuses recorded settings");
+}
+
+#[tokio::test]
+async fn a_policy_that_only_draws_random_numbers_replays_as_the_same() {
+    let proxy = with_unruly(&Agent::text_only().await, "policy = 'unruly'\ncapture = true").await;
+    assert_ne!(proxy.script(json!([["random"]])).await, proxy.script(json!([["random"]])).await);
+    assert_eq!(proxy.replay_counts(&["policies/unruly.wasm"]).await, [2, 0, 0]);
 }

@@ -60,7 +60,7 @@ impl FromStr for Reference {
             "its repository may hold only lower-case letters, digits, `.`, `_`, `-` and `/`"
         } else if !tag.is_none_or(is_tag) {
             "its tag may hold only letters, digits, `.`, `_` and `-`"
-        } else if !digest.is_none_or(|it| sha256_of(it).is_some()) {
+        } else if digest.is_some_and(|it| sha256_of(it).is_none()) {
             "its digest must be `sha256:` and 64 lower-case hex digits"
         } else {
             let (tag, digest) = (tag.map(String::from), digest.map(String::from));

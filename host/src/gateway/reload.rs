@@ -62,13 +62,15 @@ pub struct Loaded {
 impl Reloader {
     /// Loads the configuration and compiles every policy.
     pub async fn load(source: Source, purpose: Purpose) -> Result<Loaded> {
-        Self::load_changed(source, purpose, std::convert::identity).await
+        let tiers = if purpose == Purpose::Serve { Tiers::Both } else { Tiers::Baseline };
+        Self::load_changed(source, purpose, tiers, std::convert::identity).await
     }
 
     /// As [`Self::load`], with a `change` to the configuration that lasts until the next reload.
     pub async fn load_changed(
         source: Source,
         purpose: Purpose,
+        tiers: Tiers,
         change: impl FnOnce(Config) -> Config + Send + 'static,
     ) -> Result<Loaded> {
         let runtime = Handle::current();
@@ -77,10 +79,8 @@ impl Reloader {
             // Watched before it is read, so that no edit falls between the two.
             watcher.watch(config_file(&source).into_iter().collect(), Default::default());
             let config = Arc::new(change(source.load()?));
-            let sandbox = match purpose {
-                Purpose::Serve => Sandbox::new(Tiers::Both, Some(&config.policies.cache))?,
-                Purpose::Check => Sandbox::new(Tiers::Baseline, None)?,
-            };
+            let cache = (purpose == Purpose::Serve).then_some(&*config.policies.cache);
+            let sandbox = Sandbox::new(tiers, cache)?;
             let store = Arc::new(Store::open(&config.store.location, purpose)?);
             let pushed = Pushed::new(store.clone(), sandbox.clone(), watcher.hints());
             let mut caught_up = runtime.block_on(pushed.catch_up());

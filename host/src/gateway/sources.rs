@@ -17,6 +17,9 @@ use crate::policy::{Build, Hint, Origin, Policy, PolicySet, Pulled, Sandbox};
 use crate::registry::{self, Layer, Repository};
 use crate::store::{self, Store};
 
+/// The longest pause after a failed poll, in polls.
+const MAX_BACKOFF: u32 = 32;
+
 pub struct Sources {
     shared: Arc<Shared>,
     runtime: Handle,
@@ -88,6 +91,7 @@ impl Sources {
     /// Blocks until each registry has been asked once, and what came of it is compiled.
     pub(super) fn wait(&self) {
         for source in self.followed().clone() {
+            tracing::info!(policy = source.name, "asking the policy's registry");
             let mut state = source.state.subscribe();
             let _ = self.runtime.block_on(state.wait_for(|state| state.is_asked));
             source.pulled().builds.iter().for_each(|build| _ = build.wait());
@@ -110,7 +114,7 @@ impl Sources {
             if let Some(Version { sha256, build, bytes: Some(bytes) }) = newest
                 && serving.is_some_and(|it| it.origin == Origin::Registry && it.sha256 == sha256)
             {
-                self.shared.store.save_pulled(&source.name, &bytes).await?;
+                self.shared.store.save_pulled(&source.name, &source.reference, &bytes).await?;
                 source.state.send_modify(|state| {
                     state
                         .newest
@@ -155,24 +159,24 @@ impl Source {
     /// Says whether the store answered.
     async fn restore(&self, shared: &Shared) -> bool {
         let Ok(saved) = shared.store.pulled(&self.name).await else { return false };
+        // A digest stands for one artifact, for which no other may stand in.
+        let digest = self.reference.digest.as_deref().unwrap_or_default();
+        let saved = saved.filter(|(reference, _)| reference.ends_with(digest));
         let saved =
-            saved.map(|bytes| Version { bytes: None, ..self.compile(bytes.into(), shared) });
+            saved.map(|(_, bytes)| Version { bytes: None, ..self.compile(bytes.into(), shared) });
         self.state.send_modify(|state| state.last_good = state.last_good.take().or(saved));
         true
     }
 
-    /// `known` is the open repository and what the last poll found. Both are dropped on a failure.
+    /// `known` is what the last poll found.
     async fn pull(
         &self,
-        known: &mut Option<(Repository, Layer)>,
+        repository: &mut Repository,
+        known: &mut Option<Layer>,
         shared: &Shared,
     ) -> Result<Version> {
-        let (mut repository, last) = match known.take() {
-            Some((repository, layer)) => (repository, Some(layer)),
-            None => (Repository::open(&self.reference).await?, None),
-        };
-        let layer =
-            registry::resolve(&mut repository, self.reference.version(), last.as_ref()).await?;
+        let layer = registry::resolve(repository, self.reference.version(), known.as_ref()).await?;
+        let layer = known.insert(layer);
         let loaded = {
             let state = self.state.borrow();
             state
@@ -182,23 +186,32 @@ impl Source {
                 .find(|it| it.sha256 == layer.sha256)
                 .cloned()
         };
-        let version = match loaded {
-            Some(version) => version,
-            None => self.compile(layer.pull(&mut repository).await?, shared),
-        };
-        *known = Some((repository, layer));
-        Ok(version)
+        match loaded {
+            Some(version) => Ok(version),
+            None => Ok(self.compile(layer.pull(repository).await?, shared)),
+        }
     }
 }
 
 /// Ends once no configuration has the source.
 async fn poll(source: Weak<Source>, shared: Arc<Shared>) {
-    let (mut known, mut is_restored) = (None, false);
+    let (mut open, mut known, mut is_restored, mut backoff) = (None, None, false, 1);
     while let Some(source) = source.upgrade() {
         if !is_restored && source.state.borrow().last_good.is_none() {
             is_restored = source.restore(&shared).await;
         }
-        let pulled = source.pull(&mut known, &shared).await;
+        let pulled = async {
+            let repository = match &mut open {
+                Some(repository) => repository,
+                None => open.insert(Repository::open(&source.reference).await?),
+            };
+            source.pull(repository, &mut known, &shared).await
+        };
+        let pulled = pulled.await;
+        // Registries ration downloads, so a failure that has cost one is repeated ever less often.
+        let was_costly = open.as_mut().is_some_and(|it| std::mem::take(&mut it.has_used_quota));
+        backoff = if pulled.is_err() && was_costly { MAX_BACKOFF.min(backoff * 2) } else { 1 };
+        open.take_if(|_| pulled.is_err());
         let pulled = pulled.with_context(|| format!("cannot pull {}", source.reference));
         let error = pulled.as_ref().err().map(|error| format!("{error:#}"));
         let is_news = source.state.send_if_modified(|state| {
@@ -218,7 +231,7 @@ async fn poll(source: Weak<Source>, shared: Arc<Shared>) {
         if is_news {
             let _ = shared.hints.send(Hint::Wake);
         }
-        let pause = source.state.borrow().poll;
+        let pause = source.state.borrow().poll.saturating_mul(backoff);
         drop(source);
         sleep(pause).await;
     }

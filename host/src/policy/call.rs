@@ -131,7 +131,7 @@ impl Calls {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.answers.is_empty()
+        self.answers.is_empty() && self.seed.is_none()
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -161,12 +161,16 @@ impl Catalog {
                     local.next().unwrap_or_else(|| Some(Err(missing(folder, bare, pin))))
                 }
             };
-            // Anyone who can publish can break a registry's newest version, so there the next will do.
-            let mut others = local.take(if source.is_some() { usize::MAX } else { 1 });
-            let next = others.find_map(|built| built?.ok());
+            // Anyone who can publish can break a registry's newest version, so there the next good one will do.
+            let next = match source {
+                Some(_) => first_good(local.flatten().flatten().collect(), &uses).await,
+                None => local.next().flatten().and_then(Result::ok),
+            };
             let current = serving.get(name).and_then(|status| status.serving.clone());
+            let was_pushed = current.as_ref().is_some_and(|it| it.origin == Origin::Pushed);
             let (current, overrides) = match (pushed.contains_key(name), source) {
                 (true, _) => (current, next),
+                (false, Some(_)) if was_pushed => (next.or(current), None),
                 (false, Some(_)) => (current.or(next), None),
                 (false, None) => (current, None),
             };
@@ -214,6 +218,15 @@ async fn choose(
         }
     }
     status
+}
+
+async fn first_good(versions: Vec<Arc<Policy>>, uses: &[&PolicyUse]) -> Option<Arc<Policy>> {
+    for version in versions {
+        if version.validate(uses).await.is_ok() {
+            return Some(version);
+        }
+    }
+    None
 }
 
 fn missing(folder: &Path, name: &str, pin: Option<&str>) -> String {

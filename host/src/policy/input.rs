@@ -42,7 +42,7 @@ pub struct PolicyInput {
     pub answers: Mutex<BTreeMap<HostQuery, Value>>,
     /// The journal from which every decision starts, in a replay or a case.
     pub given_calls: Option<Box<Calls>>,
-    /// That of the first decision, if it has any call in it.
+    /// That of the first decision, if it has a call or a seed in it.
     pub made_calls: OnceLock<Box<Calls>>,
 }
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::attempts::Attempts;
 use super::call_log::{CallLog, Collector};
-use super::context::{RequestContext, SelectedPolicy};
+use super::context::{Continues, RequestContext, SelectedPolicy};
 use super::decide::PolicyRun;
 use super::error::ProxyError;
 use super::guard::{Guards, read_parts};
@@ -90,6 +90,9 @@ async fn plan(
     log: &mut CallLog,
 ) -> Result<DryRunResult, ProxyError> {
     log.received(context, call);
+    if call.ids.task.is_some() {
+        let _ = context.continues.set(Continues::Task);
+    }
     let (selected, mut options) = (context.own_policy(), Options::default());
     let (sent, mut guards) =
         (call.message.as_ref().expect("it sends one"), Guards::new(context, call, consult_nobody)?);

@@ -59,9 +59,10 @@ pub async fn publish(
     tag: &str,
     policy: &Policy,
     component: Bytes,
+    created: SystemTime,
 ) -> Result<String> {
     let config = json!({
-        "created": humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        "created": humantime::format_rfc3339_seconds(created).to_string(),
         "architecture": "wasm",
         "os": "wasip2",
         "layerDigests": [digest_of(&component)],

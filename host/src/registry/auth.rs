@@ -1,6 +1,7 @@
 //! Answers a registry's challenge, with the credentials that `docker login` has saved.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
@@ -9,9 +10,12 @@ use serde_json::Value;
 use url::Url;
 
 use super::response::{self, MAX_JSON_BYTES};
+use crate::a2a::error::excerpt;
+
+const HELPER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How requests say who is calling.
-#[derive(Clone, Default)]
+#[derive(Default, PartialEq)]
 pub enum Authorization {
     #[default]
     None,
@@ -30,20 +34,25 @@ impl Authorization {
 }
 
 /// They are read for each challenge, so a rotated password needs no restart. `server` is the
-/// name that Docker keeps them under.
-pub async fn credentials(server: &str) -> Result<Option<DockerCredential>> {
+/// name that Docker keeps them under. An error says why there are none, and a registry may need none.
+pub async fn credentials(server: &str) -> Result<DockerCredential, String> {
     let server = server.to_owned();
-    match tokio::task::spawn_blocking(move || docker_credential::get_credential(&server)).await? {
-        Ok(credential) => Ok(Some(credential)),
-        // A helper also fails for a registry that it has nothing for, which may need nothing.
-        Err(
-            CredentialRetrievalError::NoCredentialConfigured
-            | CredentialRetrievalError::ConfigNotFound
-            | CredentialRetrievalError::ConfigReadError
-            | CredentialRetrievalError::HelperFailure { .. },
-        ) => Ok(None),
-        Err(error) => Err(error).context("cannot use Docker's credentials"),
-    }
+    let read = tokio::task::spawn_blocking(move || docker_credential::get_credential(&server));
+    let Ok(Ok(read)) = tokio::time::timeout(HELPER_TIMEOUT, read).await else {
+        return Err(format!("Docker's credential helper gave no answer within {HELPER_TIMEOUT:?}"));
+    };
+    read.map_err(|error| match error {
+        CredentialRetrievalError::NoCredentialConfigured => {
+            "Docker has no credentials for it".into()
+        }
+        CredentialRetrievalError::ConfigNotFound | CredentialRetrievalError::ConfigReadError => {
+            "Docker's config.json is missing, unreadable or not JSON".into()
+        }
+        CredentialRetrievalError::HelperFailure { helper, stdout, stderr } => {
+            format!("{helper} failed: {:?}", excerpt(format!("{stderr} {stdout}").trim(), 200))
+        }
+        other => format!("Docker's credentials are unusable ({other})"),
+    })
 }
 
 /// `challenge` is the `WWW-Authenticate` of the registry at `registry`.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use http::{Method, StatusCode};
 use reqwest::{Client, RequestBuilder, Response, redirect};
@@ -34,6 +35,8 @@ pub struct Repository {
     server: String,
     name: String,
     authorization: Authorization,
+    /// Whether a download has begun, or has been refused as one too many.
+    pub has_used_quota: bool,
 }
 
 pub fn digest_of(bytes: &[u8]) -> String {
@@ -62,7 +65,14 @@ impl Repository {
             }
         }
         let (url, name) = (url.join(&format!("./{repository}/"))?, repository.clone());
-        Ok(Self { http, url, server: server.into(), name, authorization: Authorization::None })
+        Ok(Self {
+            http,
+            url,
+            server: server.into(),
+            name,
+            authorization: Authorization::None,
+            has_used_quota: false,
+        })
     }
 
     /// It costs little, and registries that limit pulls do not count it. None if the registry does not say.
@@ -118,40 +128,46 @@ impl Repository {
         path: &str,
         finish: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
-        let url = self.url.join(path)?;
-        let request = || finish(self.http.request(method.clone(), url.clone()));
-        if url.origin() != self.url.origin() {
-            return successful(request().send().await.map_err(unreachable)?).await;
-        }
-        let response = self.authorization.apply(request()).send().await.map_err(unreachable)?;
-        if response.status() != StatusCode::UNAUTHORIZED || response.url().origin() != url.origin()
-        {
-            return successful(response).await;
-        }
-        let credential = auth::credentials(&self.server).await?;
-        let advice = match credential {
-            Some(_) => format!("cannot get in with Docker's credentials for {}", self.server),
-            None => {
-                format!("Docker has no credentials for {0}, so run `docker login {0}`", self.server)
-            }
+        let (http, url) = (self.http.clone(), self.url.join(path)?);
+        let is_own = url.origin() == self.url.origin();
+        let send = |authorization: &Authorization| {
+            let request = finish(http.request(method.clone(), url.clone()));
+            if is_own { authorization.apply(request) } else { request }.send().map_err(unreachable)
         };
-        let challenge = header(&response, WWW_AUTHENTICATE.as_str()).unwrap_or_default();
-        let scope = format!(
-            "repository:{}:{}",
-            self.name,
-            if method.is_safe() { "pull" } else { "pull,push" }
-        );
-        let authorization =
-            auth::answer(&self.http, &self.url, challenge, &scope, credential).await;
-        let authorization = authorization.context(advice.clone())?;
-        let response = authorization.apply(request()).send().await.map_err(unreachable)?;
-        self.authorization = authorization;
-        match response.status() {
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                successful(response).await.context(advice)
-            }
-            _ => successful(response).await,
+        let mut response = send(&self.authorization).await?;
+        // Some registries answer a token that has expired with these, and no challenge.
+        if matches!(response.status().as_u16(), 400 | 403)
+            && self.authorization != Authorization::None
+        {
+            self.authorization = Authorization::None;
+            response = send(&self.authorization).await?;
         }
+        if response.status() == StatusCode::UNAUTHORIZED
+            && response.url().origin() == self.url.origin()
+        {
+            let credential = auth::credentials(&self.server).await;
+            let advice = match &credential {
+                Ok(_) => format!("cannot get in with Docker's credentials for {}", self.server),
+                Err(why) => format!("{why}; run `docker login {}`", self.server),
+            };
+            let challenge = header(&response, WWW_AUTHENTICATE.as_str()).unwrap_or_default();
+            let scope = format!(
+                "repository:{}:{}",
+                self.name,
+                if method.is_safe() { "pull" } else { "pull,push" }
+            );
+            let authorization =
+                auth::answer(&http, &self.url, challenge, &scope, credential.ok()).await;
+            self.authorization = authorization.context(advice.clone())?;
+            response = send(&self.authorization).await?;
+            if matches!(response.status().as_u16(), 401 | 403) {
+                return successful(response).await.context(advice);
+            }
+        }
+        let status = response.status();
+        self.has_used_quota |= status == StatusCode::TOO_MANY_REQUESTS
+            || (method == Method::GET && status.is_success());
+        successful(response).await
     }
 }
 

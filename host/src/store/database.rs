@@ -14,12 +14,13 @@ use tokio::task::JoinHandle;
 use crate::config::StoreLocation;
 
 /// A released migration is never edited, since its checksum is in every store. Add another.
-const MIGRATIONS: [(&str, &str); 5] = [
+const MIGRATIONS: [(&str, &str); 6] = [
     ("records", include_str!("migrations/0001_records.sql")),
     ("packed decisions", include_str!("migrations/0002_packed_decisions.sql")),
     ("guards", include_str!("migrations/0003_guards.sql")),
     ("state", include_str!("migrations/0004_state.sql")),
     ("totals", include_str!("migrations/0005_totals.sql")),
+    ("pulled policies", include_str!("migrations/0006_pulled_policies.sql")),
 ];
 
 /// For PostgreSQL. The number is "modalgat" in ASCII.

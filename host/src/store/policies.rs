@@ -2,6 +2,7 @@
 
 use super::database::{Error, Result, promptly};
 use super::handle::Store;
+use crate::config::Reference;
 use crate::policy::{Event, History};
 
 impl Store {
@@ -53,16 +54,17 @@ impl Store {
         Ok(())
     }
 
-    pub async fn save_pulled(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let sql = "INSERT INTO pulled_policies (name, bytes) VALUES ($1, $2)
-            ON CONFLICT (name) DO UPDATE SET bytes = excluded.bytes";
-        let query = sqlx::query(sql).bind(name).bind(bytes);
+    pub async fn save_pulled(&self, name: &str, reference: &Reference, bytes: &[u8]) -> Result<()> {
+        let sql = "INSERT INTO pulled_policies (name, reference, bytes) VALUES ($1, $2, $3)
+            ON CONFLICT (name) DO UPDATE SET reference = excluded.reference, bytes = excluded.bytes";
+        let query = sqlx::query(sql).bind(name).bind(reference.to_string()).bind(bytes);
         promptly(async { Ok(query.execute(self.database.writes().await?).await.map(drop)?) }).await
     }
 
-    pub async fn pulled(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let query =
-            sqlx::query_scalar("SELECT bytes FROM pulled_policies WHERE name = $1").bind(name);
+    /// The reference that it was pulled from, and the component.
+    pub async fn pulled(&self, name: &str) -> Result<Option<(String, Vec<u8>)>> {
+        let query = sqlx::query_as("SELECT reference, bytes FROM pulled_policies WHERE name = $1")
+            .bind(name);
         promptly(async { Ok(query.fetch_optional(self.database.reports().await?).await?) }).await
     }
 

@@ -15,6 +15,7 @@ use super::report::show_curve;
 use crate::cli::config::ConfigOptions;
 use crate::eval::{self, Arm, Grading, Ledger, Matching, Pairing, Resume, Task};
 use crate::gateway::Reloader;
+use crate::policy::Tiers;
 use crate::proxy::EvalArm;
 use crate::store::Purpose;
 use crate::telemetry::log;
@@ -60,7 +61,8 @@ pub async fn run(options: Options) -> Result<()> {
     let config = source.load()?;
     let tasks = Task::read_all(&options.tasks, &config.limits)?;
     let chosen = options.choice.resolve(&config, &tasks)?;
-    let loaded = Reloader::load_changed(source, Purpose::Check, chosen.change()).await;
+    let loaded =
+        Reloader::load_changed(source, Purpose::Check, Tiers::Optimized, chosen.change()).await;
     let loaded = loaded.map_err(Chosen::reworded)?;
     if let Some(error) = &loaded.store_error {
         tracing::warn!(error, "running with the folder's and the bundled policies alone");

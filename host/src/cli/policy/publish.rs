@@ -1,5 +1,7 @@
 //! `policy publish`.
 
+use std::time::UNIX_EPOCH;
+
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
@@ -28,10 +30,18 @@ pub async fn run(Options { target, reference, json }: Options) -> Result<()> {
     ensure!(reference.digest.is_none(), "publish under a tag, since the registry gives the digest");
     let component = target.read()?;
     let policy = component.compile(&authoring::sandbox()?)?;
+    // So that a job which is run again gives the same manifest, as a tag that cannot move requires.
+    let built = component.file.metadata().and_then(|it| it.modified()).unwrap_or(UNIX_EPOCH);
     let publish = async {
         let mut repository = Repository::open(&reference).await?;
-        registry::publish(&mut repository, reference.version(), &policy, component.bytes.into())
-            .await
+        registry::publish(
+            &mut repository,
+            reference.version(),
+            &policy,
+            component.bytes.into(),
+            built.max(UNIX_EPOCH),
+        )
+        .await
     };
     let manifest = publish.await.with_context(|| format!("cannot publish to {reference}"))?;
     let pinned = Reference { digest: Some(manifest), ..reference.clone() }.to_string();

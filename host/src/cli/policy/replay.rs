@@ -77,12 +77,17 @@ pub async fn run(options: Options) -> Result<()> {
     }
     let summary = replay.finish();
     let Summary { messages, changed, unknown, .. } = summary;
+    let refuses_settings = !summary.warnings.is_empty();
     match summary {
         summary if options.json => say_json(&json!(summary)),
         Summary { messages: 0, .. } => say("No such messages have been recorded yet."),
         summary => show(summary),
     }
     if options.fail_on_change {
+        ensure!(
+            !refuses_settings,
+            "it refuses recorded settings; give those that it will have with --settings"
+        );
         ensure!(changed == 0, "{changed} of {messages} decisions would change");
         ensure!(
             unknown == 0,

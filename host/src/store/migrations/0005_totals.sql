@@ -48,6 +48,3 @@ CREATE INDEX decisions_by_unit ON decisions (unit) WHERE unit IS NOT NULL;
 CREATE TABLE backfills (name TEXT PRIMARY KEY, after TEXT NOT NULL, until TEXT NOT NULL);
 INSERT INTO backfills SELECT 'bindings', '', request FROM bindings ORDER BY request DESC LIMIT 1;
 INSERT INTO backfills SELECT 'decisions', '', request FROM decisions ORDER BY request DESC LIMIT 1;
-
--- For each policy that comes from a registry, the last version that served.
-CREATE TABLE pulled_policies (name TEXT PRIMARY KEY, bytes BYTEA NOT NULL);
