@@ -42,7 +42,7 @@ def transcoders(proxy: Proxy) -> None:
 
 
 def bundled(binary: str) -> None:
-    heading("Bundled policy", "A decision")
+    heading("Bundled policy", "Decision time")
     for name in ["capability-only", "priority-threshold", "text-bottleneck"]:
         command = [binary, "policy", "bench", name, "--cases", str(ROOT / "bench/cases.toml"), "--json"]
         cases = json.loads(subprocess.check_output(command))["cases"]
@@ -54,7 +54,7 @@ def languages(binary: str, proxy: Proxy) -> None:
         command = [binary, "policy", *arguments]
         return subprocess.run(command, cwd=proxy.folder, check=True, stdout=subprocess.PIPE).stdout
 
-    heading("Language", "Component", "Until it decides", "A decision", "Its memory")
+    heading("Language", "Component", "Reload time", "Decision time", "Memory per decision")
     for language in LANGUAGES:
         policy("new", f"in-{language}", "--lang", language)
         policy("build", f"in-{language}")

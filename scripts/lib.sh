@@ -55,6 +55,19 @@ actionlint_program() {
   echo "$prefix/bin/actionlint"
 }
 
+# Puts Node.js 20 or later on the PATH, as the browser tests need, and installs it first if need be.
+use_node() {
+  local prefix=$tools/node-22
+  command -v npm >/dev/null || system_packages nodejs npm
+  (($(node --print 'parseInt(process.versions.node)') < 20)) || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "The tests need Node.js 20 or later, which Debian has from release 13. Install it, or micromamba." >&2
+    return 1
+  fi
+  [[ -x $prefix/bin/node ]] || micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge nodejs=22
+  export PATH=$prefix/bin:$PATH
+}
+
 # Installs those of the named Debian packages that are missing.
 system_packages() {
   if ! command -v apt-get >/dev/null; then

@@ -34,7 +34,7 @@ async fn it_counts_calls_errors_and_fallbacks_and_warns_of_them() {
     assert_eq!(steps.map(|step| step["calls"].as_u64().unwrap()).sum::<u64>(), 6);
     assert_eq!(
         alerts(&proxy).await,
-        json!([["warning", "traffic", null], ["warning", "traffic", null]])
+        json!([["warning", "traffic", null], ["warning", "fallback", null]])
     );
 }
 

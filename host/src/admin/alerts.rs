@@ -139,7 +139,7 @@ impl Alerts {
             let message = format!(
                 "{lately}, a policy failed on {fallbacks} of {messages} messages, and its fallback decided"
             );
-            self.add(Severity::Warning, "traffic", None, message);
+            self.add(Severity::Warning, "fallback", None, message);
         }
     }
 }

@@ -63,7 +63,7 @@ impl Build<'_> {
     fn python(&self) -> Result<Vec<u8>> {
         let environment = self.path(".venv");
         self.install_once("requirements.txt", ".venv", || {
-            PYTHON.run(self.command("python3").arg("--version"))?;
+            PYTHON.read(self.command("python3").arg("--version"))?;
             PYTHON
                 .run(self.command("python3").args(["-m", "venv", ".venv"]))
                 .map_err(|_| PYTHON.missing())?;
@@ -92,6 +92,7 @@ impl Build<'_> {
             let _ = fs::remove_dir_all(self.path("bindings"));
             PYTHON.run(componentize_py().args(["bindings", "bindings"]))
         })?;
+        eprintln!("Compiling app.py, with its interpreter");
         PYTHON.run(componentize_py().args(["componentize", "app", "-o"]).arg(&self.output))?;
         Ok(fs::read(&self.output)?)
     }

@@ -144,7 +144,9 @@ fn segments(report: &Report) -> String {
     }
 }
 
-pub fn describe_rollout(Progress { state, percent, arm, waiting, events }: &Progress) -> String {
+pub fn describe_rollout(
+    Progress { state, percent, arm, waiting, events, .. }: &Progress,
+) -> String {
     let mut text = match state {
         State::Ramping => format!("The rollout is ramping, at {percent}%."),
         State::Measuring => format!("The rollout is measuring, at {percent}%."),

@@ -126,9 +126,14 @@ impl Report {
     }
 }
 
-/// Three significant digits, or all those before the point.
+/// Three significant digits, or all those before the point. Five or more are grouped in thousands.
 pub fn figure(value: f64) -> String {
     let decimals =
         if value == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 6.0) };
-    format!("{:.*}", decimals as usize, value + 0.0)
+    let mut text = format!("{:.*}", decimals as usize, value + 0.0);
+    if value.abs() >= 10_000.0 && value.is_finite() {
+        let first = usize::from(value < 0.0) + 1;
+        (first..text.len() - 2).rev().step_by(3).for_each(|at| text.insert(at, ','));
+    }
+    text
 }

@@ -14,6 +14,9 @@ pub struct Progress {
     pub state: State,
     /// The share of units for the arms other than the control.
     pub percent: f64,
+    /// That share in each step, as it is configured.
+    #[serde(default)]
+    pub steps: Vec<f64>,
     /// The one that is promoted.
     pub arm: Option<String>,
     /// What it is waiting for.
@@ -90,6 +93,7 @@ pub fn progress(
     Some(Progress {
         state,
         percent,
+        steps: design.rollout.iter().flat_map(|it| it.steps.clone()).collect(),
         arm: running.promoted.clone().filter(|_| state == State::Promoted),
         waiting: rollout.and_then(|it| advance(running, it, totals, now_ms).err()),
         events: history.events.iter().map(Event::told).collect(),

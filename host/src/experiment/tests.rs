@@ -372,3 +372,9 @@ fn a_timeline_ends_at_the_comparison_however_many_units_there_are() {
     assert!((50..=80).contains(&comparison.timeline.len()));
     assert_eq!((last.units, last.interval), (12_345, comparison.interval));
 }
+
+#[test]
+fn large_figures_are_grouped_in_thousands() {
+    let figures = [0.12345, 9999.0, 10_000.0, -123_456.7, 1_500_000.0].map(super::report::figure);
+    assert_eq!(figures, ["0.123", "9999", "10,000", "-123,457", "1,500,000"]);
+}

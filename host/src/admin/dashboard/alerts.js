@@ -13,10 +13,10 @@ export function toneOf({ severity }) {
 }
 
 /** @param {Alert} alert */
-function link({ kind, name, message }) {
-  if (kind === "traffic") {
+function link({ kind, name }) {
+  if (kind === "traffic" || kind === "fallback") {
     // A message that a fallback decided has no error.
-    const error = message.includes("fallback") ? null : "true";
+    const error = kind === "fallback" ? null : "true";
     return h("a", { href: href("messages", null, { error }) }, "See the messages");
   }
   if (!name || kind === "config" || kind === "store") return null;

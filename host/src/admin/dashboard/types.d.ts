@@ -15,7 +15,7 @@ export interface Minute extends Step {
 
 export interface Alert {
   severity: "error" | "warning";
-  kind: "config" | "store" | "traffic" | "agent" | "policy" | "experiment" | "state";
+  kind: "config" | "store" | "traffic" | "fallback" | "agent" | "policy" | "experiment" | "state";
   name: string | null;
   message: string;
 }
