@@ -1,4 +1,4 @@
-//! Calls to a running host's admin API.
+//! Calls to a running proxy's admin API.
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -14,7 +14,7 @@ const TOKEN_VARIABLE: &str = "MODALGATE_ADMIN_TOKEN";
 
 #[derive(Args)]
 pub struct Admin {
-    /// The host's admin address. Its token, if it has one, is read from MODALGATE_ADMIN_TOKEN
+    /// The proxy's admin address. Its token, if it has one, is read from MODALGATE_ADMIN_TOKEN
     #[arg(
         id = "admin",
         long,

@@ -12,7 +12,7 @@ pub struct ConfigOptions {
     /// The configuration file [default: modalgate.toml]
     #[arg(long, short, value_name = "FILE", env = "MODALGATE_CONFIG")]
     config: Option<PathBuf>,
-    /// An agent to serve, beside those in the file; may be repeated
+    /// Add an agent, or override its URL; may be repeated
     #[arg(long = "agent", value_name = "NAME=URL", value_parser = parse_agent)]
     agents: Vec<(String, HttpUrl)>,
 }

@@ -28,8 +28,9 @@ pub struct Options {
 enum Command {
     /// Print each arm's results, and a verdict
     Report {
+        /// The experiment
         name: String,
-        /// An earlier phase [default: the current one]
+        /// The phase to report [default: the latest that compares anything]
         #[arg(long)]
         phase: Option<String>,
         /// Also print the results for each value of this segment, such as modality
@@ -38,7 +39,9 @@ enum Command {
     },
     /// Write a row for each unit to standard output
     Export {
+        /// The experiment
         name: String,
+        /// The format of the rows
         #[arg(long, value_enum, default_value_t)]
         format: ExportFormat,
         /// One phase [default: all]
@@ -47,15 +50,22 @@ enum Command {
     },
     /// Give one arm all traffic, on every replica
     Promote {
+        /// The experiment
         name: String,
-        /// [default: the winner, or else the only arm but the control]
+        /// The arm to promote [default: the winner, or else the only arm but the control]
         #[arg(long)]
         arm: Option<String>,
     },
     /// Send everyone to the control, on every replica
-    Stop { name: String },
+    Stop {
+        /// The experiment
+        name: String,
+    },
     /// Lift every stop and a promotion, and start a rollout again
-    Resume { name: String },
+    Resume {
+        /// The experiment
+        name: String,
+    },
     /// Print where shadow policies disagree with live ones
     Shadows,
 }

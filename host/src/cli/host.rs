@@ -55,7 +55,7 @@ impl Host {
             () = either(&mut stops) => anyhow::bail!("stopped before it had started"),
         };
         if let Some(error) = store_error {
-            error!(error, "starting with the folder's and the bundled policies alone");
+            error!(error, "starting without pushed policies");
         }
         let Config { listen, tls, admin, .. } = &*snapshot.config;
         let (traffic_listener, traffic) = bind(*listen, tls, "listen")?;

@@ -45,7 +45,7 @@ pub struct Options {
     /// The time for each check
     #[arg(long, default_value = "60s", value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Duration,
-    /// Save the result at a running host, for its agent of this name
+    /// Save the result at a running proxy, for its agent of this name
     #[arg(long, value_name = "AGENT")]
     save: Option<String>,
     #[command(flatten)]

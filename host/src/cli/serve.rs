@@ -20,6 +20,7 @@ pub struct Options {
     config: ConfigOptions,
     #[command(flatten)]
     addresses: Addresses,
+    /// The format of the log
     #[arg(long, value_enum, default_value_t, env = "MODALGATE_LOG_FORMAT")]
     log_format: log::Format,
 }

@@ -38,6 +38,7 @@ enum Command {
     },
     /// Forget a scope's values, counts and outcomes, on every replica
     Clear {
+        /// Such as agents.desk/guards/rate-limit
         scope: String,
         /// Only this key's value and counts
         #[arg(long)]

@@ -28,7 +28,8 @@ pub struct Choice {
     /// priority-threshold at each of these thresholds [default: one for each step in the tasks' priorities]
     #[arg(long, group = "arms", num_args = 0.., value_delimiter = ',', value_name = "θ", value_parser = parse_threshold)]
     sweep: Option<Vec<f64>>,
-    /// The agent or group that gets the tasks [default: the configuration's `default`, or its only lead]
+    /// The agent or group that gets the tasks [default: the experiment's, the configuration's `default`, or the
+    /// only one that is not a specialist]
     #[arg(long, value_name = "NAME")]
     to: Option<String>,
 }

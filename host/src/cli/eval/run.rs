@@ -65,7 +65,7 @@ pub async fn run(options: Options) -> Result<()> {
         Reloader::load_changed(source, Purpose::Check, Tiers::Optimized, chosen.change()).await;
     let loaded = loaded.map_err(Chosen::reworded)?;
     if let Some(error) = &loaded.store_error {
-        tracing::warn!(error, "running with the folder's and the bundled policies alone");
+        tracing::warn!(error, "running without pushed policies");
     }
     let clients = EvalArm::all(loaded, &chosen.route).await?;
 

@@ -22,17 +22,17 @@ pub enum Command {
     Bench(trial::Bench),
     /// Show a component's digest, interface version and imports
     Inspect(component::Inspect),
-    /// Upload a component to a running host
+    /// Upload a component to a running proxy
     Push(release::Push),
-    /// Upload a component to an OCI registry, from which hosts pull it
+    /// Upload a component to an OCI registry, from which proxies pull it
     Publish(publish::Options),
-    /// Show a running host's policies and their history
+    /// Show a running proxy's policies and their history
     List(release::List),
     /// Go back to a policy's earlier version
     Rollback(release::Rollback),
     /// Forget a policy's pushed versions and their history
     Remove(release::Remove),
-    /// Show what a component would change in a host's recorded decisions
+    /// Show what a component would change in a proxy's recorded decisions
     Replay(replay::Options),
 }
 

@@ -20,6 +20,7 @@ const WATCH_POLL: Duration = Duration::from_millis(200);
 pub struct New {
     /// The folder to create. Its name becomes the policy's
     dir: PathBuf,
+    /// The policy's language
     #[arg(long, short, value_enum, ignore_case = true, default_value = "rust")]
     lang: Language,
 }

@@ -56,7 +56,7 @@ pub async fn run(Options { target, reference, json }: Options) -> Result<()> {
         }));
     } else {
         say(format!(
-            "{} is published as {pinned}\n\nA host follows the tag with:\n\n    [policies.sources]\n    {} = \"{reference}\"",
+            "{} is published as {pinned}\n\nA proxy follows the tag with:\n\n    [policies.sources]\n    {} = \"{reference}\"",
             policy.label,
             if component.name.contains('.') {
                 format!("{:?}", component.name)

@@ -62,6 +62,7 @@ pub async fn push(Push { target, name, stage, remote }: Push) -> Result<()> {
 
 #[derive(Args)]
 pub struct Rollback {
+    /// The policy
     name: String,
     /// The version to go to [default: the one before the active one]
     #[arg(long, value_name = "DIGEST")]
@@ -87,6 +88,7 @@ pub async fn rollback(Rollback { name, to, remote }: Rollback) -> Result<()> {
 
 #[derive(Args)]
 pub struct Remove {
+    /// The policy
     name: String,
     #[command(flatten)]
     remote: Remote,

@@ -69,7 +69,7 @@ pub async fn run(options: Options) -> Result<()> {
             .call(Method::GET, &["recordings"], |request| request.query(&query))
             .await?;
         let page: Recordings =
-            serde_json::from_value(page).context("the host's records are of another version")?;
+            serde_json::from_value(page).context("the proxy's records are of another version")?;
         let Some(oldest) = page.recordings.last() else { break };
         (left, before) =
             (left.saturating_sub(page.recordings.len()), Some(oldest.request_id.clone()));
