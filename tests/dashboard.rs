@@ -36,6 +36,16 @@ fn policies_are_shown_tried_and_rolled_back() {
 }
 
 #[test]
+fn a_policy_from_a_registry_is_followed_and_rolled_back_to() {
+    passes("registry");
+}
+
+#[test]
+fn links_lead_somewhere_and_back_returns_to_the_place() {
+    passes("links");
+}
+
+#[test]
 fn a_token_decides_what_may_be_seen_and_done() {
     passes("access");
 }

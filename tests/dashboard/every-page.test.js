@@ -158,6 +158,31 @@ test("every control has a name, and Tab reaches each with a visible focus", asyn
   }
 });
 
+test("in a table that scrolls, the focus is never under the names or past the edge", async (t) => {
+  const page = await open(t, proxy, "", { viewport: { width: 420, height: 800 } });
+  const startIsInSight = (link) => {
+    const { left, top, height } = link.getClientRects()[0];
+    return [2, 20].every((x) =>
+      link.contains(document.elementFromPoint(left + x, top + height / 2)),
+    );
+  };
+  for (const path of ["messages?id=desk-1", "policies/triage"]) {
+    await go(page, path);
+    // As after any key, the focus is then one that shows.
+    await page.keyboard.press("Shift");
+    const link = page.locator("td a").last();
+    for (const covered of ["left", "right"]) {
+      await link.evaluate((link, side) => {
+        link.blur();
+        const [scroller, { left }] = [link.closest(".scroll"), link.getBoundingClientRect()];
+        scroller.scrollLeft += left - scroller.getBoundingClientRect()[side] + 10;
+      }, covered);
+      await link.focus();
+      await becomes(() => link.evaluate(startIsInSight), true);
+    }
+  }
+});
+
 test("an operator's round takes a keyboard alone", async (t) => {
   const page = await open(t, proxy);
   const { keyboard } = page;

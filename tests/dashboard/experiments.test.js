@@ -41,7 +41,7 @@ before(async () => {
   const { url } = await startAgent("text/csv");
   const arms = (names) => names.map((name) => `{ name = "${name}" }`);
   const config = `
-    ${["a", "b", "c"].map((name) => `agents.${name}.url = "${url}"`).join("\n")}
+    ${["a", "b", "c", "e"].map((name) => `agents.${name}.url = "${url}"`).join("\n")}
     agents.d = { url = "${url}", policy = "unruly", fallback = "capability-only" }
     experiments.six = { agents = ["b"], metric = "revenue", arms = [${arms(LONG)}] }
     experiments.pair = { agents = ["d"], arms = [${arms(["old", "new"])}] }
@@ -51,6 +51,12 @@ before(async () => {
     hold = [{ metric = "stars", margin = 0.5 }]
     segments = ["modality", "header:X-Plan"]
     arms = [${arms(Object.keys(MEANS))}]
+    [experiments.auto]
+    agents = ["e"]
+    metric = "solved"
+    rollout = { steps = [50], units = 5, time = "1ms" }
+    promote = true
+    arms = [${arms(["old", "new"])}]
     [experiments.ramp]
     agents = ["c"]
     rollout = { steps = [40, 60], units = 5, time = "1ms" }
@@ -159,9 +165,15 @@ test("the chosen segment and metrics outlast a reload", async (t) => {
 test("a rollout's steps show as it takes them, while the phase menu stays open", async (t) => {
   const page = await open(t, proxy, "experiments/ramp");
   await shows(region(page, "Rollout"), "get 40% of units", "Started at 40%", "has 0 of 5 units");
+  const planned = page.getByRole("list", { name: "Planned steps" });
+  const present = planned.locator("[aria-current=step]");
+  await shows(planned, /^40% now 60%$/);
+  await shows(present, "40%");
   await field(page, "Phase").click();
   await proxy.sendUnits("c", 24);
   await shows(region(page, "Rollout"), "get 60% of units", "Ramped to 60%");
+  await shows(planned, /^40% passed 60% now$/);
+  await shows(present, "60%");
   await shows(field(page, "Phase"), /Running \w+ · 40\/60/, /Ended \w+ · 60\/40/);
   assert.ok(await isFocused(field(page, "Phase")));
   assert.ok(await field(page, "Phase").evaluate((it) => it.matches(":open")));
@@ -191,6 +203,22 @@ test("a phase that is chosen during a slow poll stays, and can be shared", async
   assert.equal(await field(shared, "Phase").inputValue(), ended);
   await page.goBack();
   await shows(about(page), running);
+});
+
+test("a rollout that is rolled back keeps its planned steps, and is at none of them", async (t) => {
+  const page = await open(t, proxy, "experiments/ramp");
+  await act(page, "Stop…", "Stop");
+  await shows(region(page, "Rollout"), "get 0% of units");
+  await shows(page.getByRole("list", { name: "Planned steps" }), /^40% 60%$/);
+  await act(page, "Resume…", "Resume");
+  await shows(page.locator("[aria-current=step]"), "now");
+});
+
+test("a rollout that promotes its winner has passed every step", async (t) => {
+  const sent = await proxy.sendUnits("e", 100);
+  await proxy.feedback(sent, "solved", (it) => it.arm === "new");
+  const page = await open(t, proxy, "experiments/auto");
+  await shows(region(page, "Rollout"), "Arm new is promoted", "50% passed");
 });
 
 test("stopping asks first, and then diverted requests and fallbacks are counted", async (t) => {
@@ -235,6 +263,7 @@ test("promoting warns of an arm that has not won, and says when it fails", async
   await button(dialog, "Promote").click();
   await shows(outcome(page), "Promoted same.");
   await shows(region(page, "Rollout"), "same is promoted", "An operator promoted it");
+  assert.equal(await page.getByRole("list", { name: "Planned steps" }).count(), 0);
   await eventually(async () => assert.equal((await proxy.send("a")).arm, "same"));
 });
 

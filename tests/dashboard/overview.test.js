@@ -43,7 +43,7 @@ test("traffic, errors, health, shadows and probes show as they come", async (t) 
   await proxy.sendUnits("desk", 7, () => ({ parts: [TEXT, TABLE] }));
   await proxy.send("spare", [{ raw: "AAAA", mediaType: "application/pdf" }]);
 
-  await shows(page.getByRole("figure", { name: "Calls" }), "Calls 8 8 messages");
+  await shows(page.getByRole("figure", { name: "Calls" }), "Calls 8 including 8 messages");
   await shows(page.getByRole("figure", { name: "Errors" }), "Errors 1 12.5% of calls");
   await shows(page.getByRole("figure", { name: "Latency" }), /Latency [\d.]+ m?s median/);
   await shows(row(region(page, "Agents"), "desk"), agent.url, "Healthy 7 0", "capability-only@");

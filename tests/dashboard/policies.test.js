@@ -86,7 +86,7 @@ test("a policy shows what it has learned, and what it remembers", async (t) => {
   await go(page, "policies");
   await link(page, "agents.limited/guards/rate-limit").click();
   const keys = page.getByRole("table", { name: "Keys" });
-  await shows(keys, /acme\S* 2 in this window/, /zenith\S* 1 in this window/);
+  await shows(keys, /acme\S* 2 in this window of 3,650 days/, /zenith\S* 1 in this window/);
   await field(page, "Keys and labels that start with").fill(
     await row(keys, "acme").locator("th").innerText(),
   );
@@ -112,7 +112,8 @@ test("a staged version is tried on text and files, with no agent called and noth
     transfer.items.add(new File(["colour\nred"], "dropped.csv", { type: "text/csv" }));
     return transfer;
   });
-  await field(page, "Text").dispatchEvent("drop", { dataTransfer });
+  // A drop that misses the form counts too.
+  await page.locator("h1").dispatchEvent("drop", { dataTransfer });
   await button(page, "Try it").click();
 
   await shows(result(page), "desk would get this message.");

@@ -39,10 +39,10 @@ export function modalgate(args, cwd) {
 
 let cache;
 
-/** `token` is the admin token, if the configuration has one. */
-export async function startProxy(config, { files = {}, token } = {}) {
+/** `token` is the admin token, if the configuration has one. `policies` has more keys for that table. */
+export async function startProxy(config, { files = {}, token, policies } = {}) {
   const proxy = new RunningProxy(token);
-  proxy.configure(config);
+  proxy.configure(config, policies);
   for (const [name, content] of Object.entries(files)) proxy.write(name, content);
   await proxy.start();
   return proxy;
@@ -67,10 +67,10 @@ class RunningProxy {
   }
 
   /** A loaded machine must not make a policy miss its deadline, and each is compiled once. */
-  configure(config) {
+  configure(config, policies) {
     cache ??= temporaryFolder();
-    const policies = `policies = { timeout = "30s", cache = ${JSON.stringify(cache)} }`;
-    this.write("modalgate.toml", `${policies}\n${config}`);
+    const keys = ['timeout = "30s"', `cache = ${JSON.stringify(cache)}`, policies].filter(Boolean);
+    this.write("modalgate.toml", `policies = { ${keys} }\n${config}`);
   }
 
   write(name, content) {

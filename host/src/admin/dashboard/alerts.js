@@ -40,9 +40,12 @@ export function alertList(alerts) {
 /**
  * A failing store or agent makes any page's figures mislead. Other warnings wait on the overview.
  * @param {Alert[]} alerts
+ * @param {string | null} policy the one whose page this is, which gives its error itself
  */
-export function gravestAlert(alerts) {
-  const alert = alerts.find((it) => it.severity === "error" || /store|agent/.test(it.kind));
+export function gravestAlert(alerts, policy) {
+  const alert = alerts
+    .filter((it) => it.kind !== "policy" || it.name !== policy)
+    .find((it) => it.severity === "error" || /store|agent/.test(it.kind));
   const text = alerts.length > 1 ? `See all ${figure(alerts.length)} alerts` : "See the overview";
   return alert && notice(toneOf(alert), h("p", alert.message), h("a", { href: href("") }, text));
 }

@@ -10,6 +10,7 @@ const ROUNDED = new Intl.NumberFormat("en", {
   maximumSignificantDigits: 3,
 });
 const PERCENT = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 3 });
+const PLAIN = new Intl.NumberFormat("en", { maximumSignificantDigits: 6 });
 const TINY = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "scientific" });
 
 /**
@@ -34,6 +35,14 @@ export function percent(share) {
 }
 
 /**
+ * A weight or a rollout's step, which reads as it was configured: 0.5, and not 0.500.
+ * @param {number} value
+ */
+export function plain(value) {
+  return PLAIN.format(value);
+}
+
+/**
  * @param {number} number
  * @param {string} noun
  */
@@ -55,6 +64,16 @@ export function duration(ms) {
   if (typeof ms !== "number") return NONE;
   if (ms > 0 && ms < 0.9995) return amount(Math.round(ms * 1000), "µs");
   return ms < 999.5 ? amount(ms, "ms") : amount(ms / 1000, "s");
+}
+
+/**
+ * In the largest unit that counts it exactly.
+ * @param {number} seconds
+ */
+export function period(seconds) {
+  if (seconds % 86_400 === 0) return count(seconds / 86_400, "day");
+  if (seconds % 3600 === 0) return count(seconds / 3600, "hour");
+  return seconds % 60 === 0 ? count(seconds / 60, "minute") : count(seconds, "second");
 }
 
 /** @param {number} size */
@@ -87,12 +106,15 @@ export function minute(when) {
   return MINUTE.format(when);
 }
 
+const OPENING =
+  /^(the|there|this|an?|no|nothing|cannot|without|every|it|agent|arm|experiment|policy)(?= )/;
+
 /**
  * The API words its errors and reasons as clauses. One that begins with a name keeps its case.
  * @param {string} clause
  */
 export function sentence(clause) {
-  const text = clause.replace(/^(the|there|this|an?|no|cannot|without|every|it)\b(?= )/, capital);
+  const text = clause.replace(OPENING, capital);
   return /[.!?]$/.test(text) ? text : `${text}.`;
 }
 

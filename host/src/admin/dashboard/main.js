@@ -18,8 +18,9 @@ import { policiesPage } from "./pages/policies.js";
 import { policyPage } from "./pages/policy.js";
 import { needsToken, signInPage } from "./pages/sign-in.js";
 import { statePage } from "./pages/state.js";
-import { tryPage } from "./pages/try.js";
-import { connection, overview, problems, settle } from "./polling.js";
+import { takeDrops, tryPage } from "./pages/try.js";
+import { arrive, returnToPlace } from "./place.js";
+import { connection, isLoading, overview, problems, settle } from "./polling.js";
 import { current } from "./router.js";
 import { alertAnnouncement, connectionNotice, header } from "./shell.js";
 import { onUpdate, update } from "./updates.js";
@@ -40,6 +41,9 @@ const PAGES = new Map([
   ["state/NAME", ["policies", statePage]],
   ["try", ["try", tryPage]],
 ]);
+
+/** In pixels, for the ring around what has the focus. */
+const FOCUS_ROOM = 8;
 
 const show = mount(document.body);
 
@@ -83,7 +87,9 @@ function draw() {
       { key, class: connection().error && !isLocked ? "offline" : null },
       h(
         "div.stack.problems",
-        data && view !== overviewPage && gravestAlert(data.alerts),
+        data &&
+          view !== overviewPage &&
+          gravestAlert(data.alerts, view === policyPage ? name : null),
         h(
           "div.stack",
           { role: "alert", "aria-label": "Problems" },
@@ -96,6 +102,7 @@ function draw() {
     alertAnnouncement(),
     dialog(),
   ]);
+  const isWhole = !isLoading();
   settle();
   syncDialog();
   markScrollers();
@@ -103,11 +110,12 @@ function draw() {
 
   const title = /** @type {HTMLElement} */ (document.querySelector("h1"));
   document.title = `${title.textContent} · modalgate`;
-  if (isNew) scrollTo(0, 0);
+  if (isNew) arrive();
   if (isNew && isLocked) document.querySelector("input")?.focus();
   else if ((isNew && shown !== null) || (hadFocus && document.activeElement === document.body)) {
     title.focus({ preventScroll: true });
   }
+  if (isWhole && !isLocked) returnToPlace();
   shown = key;
 }
 
@@ -122,9 +130,25 @@ function markScrollers() {
   }
 }
 
+/**
+ * A browser takes a link to be in sight while a table's names cover it, or only a sliver of it shows.
+ * @param {FocusEvent} event
+ */
+function uncover({ target }) {
+  if (!(target instanceof Element && target.matches("td :focus-visible"))) return;
+  const [scroller, name] = [target.closest(".scroll"), target.closest("tr")?.firstElementChild];
+  if (!scroller || !name) return;
+  const { left, right } = target.getBoundingClientRect();
+  const pastEdge = right + FOCUS_ROOM - scroller.getBoundingClientRect().right;
+  const clearOfName = left - FOCUS_ROOM - name.getBoundingClientRect().right;
+  scroller.scrollLeft += Math.min(clearOfName, Math.max(0, pastEdge));
+}
+
 document.body.replaceChildren();
 onUpdate(draw);
+takeDrops();
 addEventListener("hashchange", update);
 addEventListener("resize", markScrollers);
+addEventListener("focusin", uncover);
 document.addEventListener("visibilitychange", update);
 update();

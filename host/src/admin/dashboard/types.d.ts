@@ -289,6 +289,7 @@ export interface RolloutEvent {
 export interface Rollout {
   state: "ramping" | "measuring" | "promoted" | "rolled_back";
   percent: number;
+  steps: number[];
   arm: string | null;
   waiting: string | null;
   events: RolloutEvent[];

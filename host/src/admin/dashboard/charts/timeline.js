@@ -47,7 +47,7 @@ export function timelines(comparisons, colourOf) {
         x: ends.map((it) => count(it.units, "unit")),
         marks,
       }),
-      h("p.note", ends.map((it) => time(it.at_ms)).join(" to ")),
+      h("p.note", [...new Set(ends.map((it) => time(it.at_ms)))].join(" to ")),
     );
   });
 }

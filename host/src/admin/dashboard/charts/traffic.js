@@ -66,7 +66,7 @@ export function trafficCharts({ steps, step_ms, total }) {
     "div.charts",
     tile(
       "Calls",
-      [figure(total.calls), count(total.messages, "message")],
+      [figure(total.calls), `including ${count(total.messages, "message")}`],
       bars(
         "calls",
         "accent",

@@ -1,4 +1,4 @@
-// A rollout's share of traffic, what it waits for, and each step so far.
+// A rollout's share of traffic, its planned steps, what it waits for, and what has happened.
 
 /** @import { Tone } from "../components.js" */
 /** @import { Rollout, RolloutEvent } from "../types.js" */
@@ -6,18 +6,23 @@
 import { shareBar } from "../charts/bars.js";
 import { section, time } from "../components.js";
 import { h } from "../dom.js";
-import { capital, figure, sentence } from "../format.js";
+import { capital, plain, sentence } from "../format.js";
 import { hrefWith } from "../router.js";
 
 /** @type {Record<string, Tone>} */
 const TONES = { stopped: "bad", rolled_back: "bad", promoted: "good" };
 
+/** @param {string} why an event's */
+function isByHand(why) {
+  return why.startsWith("an operator ");
+}
+
 /** @param {RolloutEvent} event */
-function step({ at_ms, what, why, arm, percent, phase }) {
-  const share = percent !== null && `${what === "ramped" ? "to" : "at"} ${figure(percent)}%`;
+function event({ at_ms, what, why, arm, percent, phase }) {
+  const share = percent !== null && `${what === "ramped" ? "to" : "at"} ${plain(percent)}%`;
   const title = [capital(what.replace("_", " ")), arm ?? share].filter(Boolean).join(" ");
   // An event's phase is the one that it ended, which is where its evidence is.
-  const isJudged = what === "ramped" || (what in TONES && !why.includes("operator"));
+  const isJudged = what === "ramped" || (what in TONES && !isByHand(why));
   const evidence = isJudged && [" ", h("a", { href: hrefWith({ phase }) }, "See that phase")];
   return h(
     `li.${TONES[what] ?? "accent"}`,
@@ -30,8 +35,29 @@ function step({ at_ms, what, why, arm, percent, phase }) {
   );
 }
 
+/**
+ * After a rollback or a promotion by hand no step is marked, and the events say how far it got.
+ * @param {Rollout} rollout
+ */
+function plannedSteps({ state, percent, steps, events }) {
+  const isComplete = state === "promoted" && !isByHand(events.at(-1)?.why ?? "");
+  const isUnderWay = state === "ramping" || state === "measuring";
+  const item = (/** @type {number} */ step) => {
+    const isNow = isUnderWay && step === percent;
+    const isPast = isComplete || (isUnderWay && step < percent);
+    return h(
+      isPast ? "li.past" : "li",
+      { "aria-current": isNow ? "step" : null },
+      h("strong", `${plain(step)}%`),
+      (isNow || isPast) && [" ", h("span.note", isNow ? "now" : "passed")],
+    );
+  };
+  return steps.length > 0 && h("ol.planned", { "aria-label": "Planned steps" }, steps.map(item));
+}
+
 /** @param {Rollout} rollout */
-export function rolloutSection({ state, percent, arm, waiting, events }) {
+export function rolloutSection(rollout) {
+  const { state, percent, arm, waiting, events } = rollout;
   const who =
     state === "promoted"
       ? `Arm ${arm} is promoted, and gets`
@@ -42,10 +68,11 @@ export function rolloutSection({ state, percent, arm, waiting, events }) {
     {},
     h(
       "div.card.stack",
-      h("p", `${who} `, h("strong", `${figure(share)}%`), " of units."),
+      h("p", `${who} `, h("strong", `${plain(share)}%`), " of units."),
       shareBar(share / 100, state === "promoted" ? "good" : "accent"),
+      plannedSteps(rollout),
       waiting && h("p.about", `It waits, since ${waiting}.`),
-      events.length > 0 && h("ol.story.rollout", { "aria-label": "Steps" }, events.map(step)),
+      events.length > 0 && h("ol.story.rollout", { "aria-label": "Events" }, events.map(event)),
     ),
   );
 }

@@ -4,7 +4,7 @@
 
 import { badge, notice } from "../components.js";
 import { h } from "../dom.js";
-import { figure, sentence } from "../format.js";
+import { plain, sentence } from "../format.js";
 
 /**
  * @param {Experiment} experiment
@@ -18,7 +18,7 @@ export function statusBadge({ running, stopped }, report) {
   if (rollout.state === "promoted") return badge("good", `Promoted ${rollout.arm}`);
   if (rollout.state === "rolled_back") return badge("bad", "Rolled back");
   const doing = rollout.state === "ramping" ? "Ramping" : "Measuring";
-  return badge("accent", `${doing} at ${figure(rollout.percent)}%`);
+  return badge("accent", `${doing} at ${plain(rollout.percent)}%`);
 }
 
 /** @param {Report} report */

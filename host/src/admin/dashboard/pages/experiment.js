@@ -14,7 +14,7 @@ import * as differences from "../experiment/differences.js";
 import { rolloutSection } from "../experiment/rollout.js";
 import { statusBadge, verdict } from "../experiment/status.js";
 import { exportButtons, steeringButtons } from "../experiment/steering.js";
-import { figure, time } from "../format.js";
+import { plain, time } from "../format.js";
 import { routeLink } from "../links.js";
 import * as resources from "../resources.js";
 import { choose } from "../router.js";
@@ -32,7 +32,7 @@ function phaseMenu(phases, query) {
   const option = ({ phase, current, started_at_ms, arms }) => {
     const facts = [
       `${current ? "Running" : "Ended"} ${phase}`,
-      arms.map((arm) => figure(arm.weight)).join("/"),
+      arms.map((arm) => plain(arm.weight)).join("/"),
       started_at_ms !== null && `from ${time(started_at_ms)}`,
     ];
     return [phase, facts.filter(Boolean).join(" · ")];

@@ -23,7 +23,8 @@ export function messagePage(_, id) {
     about: h("code", id),
   });
   if (!decision) {
-    const unknown = "The log has no message with this request id. It may have expired.";
+    const unknown =
+      "The log has no message with this request id. It may still be under way, or have expired.";
     return [head, found ? empty(unknown) : pending()];
   }
   const json = JSON.stringify(decision, null, 2);

@@ -2,10 +2,11 @@
 
 /** @import { Query } from "../router.js" */
 
-import { empty, heading, pending } from "../components.js";
+import { empty, heading, joined, pending } from "../components.js";
 import { button, field, form, menu, options } from "../controls.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
+import { messagesLink } from "../links.js";
 import { isOutdated } from "../polling.js";
 import * as resources from "../resources.js";
 import { choose, hrefWith } from "../router.js";
@@ -58,7 +59,7 @@ function searchForm(query, reasons) {
     "form.search.card",
     { role: "search" },
     submit,
-    text("Id or unit", "id", "Request, message, task or context"),
+    text("Id or unit", "id", "Request, task, context…"),
     menu("Route", "agent", [["", "Any"], ...routes], query.agent, submit),
     menu("Result", "error", [...RESULTS, ...options(reasons)], query.error, submit),
     text("Since", "since", "15m, or 2026-03-01T09:00:00Z"),
@@ -73,15 +74,49 @@ function searchForm(query, reasons) {
 
 /**
  * @param {Query} query
+ * @param {string} next the request with which the next older page begins
+ */
+function older({ from, newer }, next) {
+  const starts = [...(newer?.split(",") ?? []), ...(from ? [from] : [])];
+  return { from: next, newer: starts.slice(-MOST_NEWER).join() };
+}
+
+/**
+ * For whoever has read to the end of a page, and will read the next from its top.
+ * @param {Query} query
+ * @param {string} next
+ */
+function onward(query, next) {
+  const toTop = () => {
+    const paging = /** @type {HTMLElement} */ (document.querySelector("nav.heading"));
+    paging.scrollIntoView();
+    paging.querySelectorAll("a")[2].focus();
+  };
+  return h(
+    "div.tools",
+    h("a.button", { href: hrefWith(older(query, next)), onclick: toTop }, "Older messages"),
+  );
+}
+
+/**
+ * The log files a message under the route that it was sent to, so a member's own list lacks these.
+ * @param {Query} filters
+ */
+function throughGroups(filters) {
+  const groups = resources.routes()?.groups.filter((it) => it.agents.includes(filters.agent ?? ""));
+  const links = (groups ?? []).map(({ name }) => messagesLink(name, { ...filters, agent: name }));
+  const lead = `Messages that reached ${filters.agent} through a group are listed under `;
+  return links.length > 0 && h("p.about", lead, joined(links, ", "), ".");
+}
+
+/**
+ * @param {Query} query
  * @param {number} shown
  * @param {string | undefined} next the request with which the next older page begins
  */
-function pager({ from, newer }, shown, next) {
+function pager(query, shown, next) {
+  const { from, newer } = query;
   const starts = newer?.split(",") ?? [];
-  const older = {
-    from: next,
-    newer: [...starts, ...(from ? [from] : [])].slice(-MOST_NEWER).join(),
-  };
   /** @type {(text: string, to: Query | "" | null | undefined) => import("../dom.js").Child} */
   const link = (text, to) =>
     // One that leads nowhere stays a link, since it would lose the focus with its address.
@@ -99,7 +134,7 @@ function pager({ from, newer }, shown, next) {
       { hidden: !from && !next && shown < PAGE },
       link("Newest", from && { from: null, newer: null }),
       link("Newer", from && { from: starts.at(-1), newer: starts.slice(0, -1).join() }),
-      link("Older", next && older),
+      link("Older", next && older(query, next)),
     ),
   );
 }
@@ -113,17 +148,20 @@ export function messagesPage(query) {
   const reasons = [...new Set(page.flatMap((it) => it.error?.reason ?? []))].sort();
   const isFiltered = Object.values(filters).some(Boolean) || query.from;
   const isBusy = isOutdated(SLOT);
+  const next = isBusy ? undefined : found?.[PAGE]?.request_id;
   return [
     heading("Messages"),
     searchForm(query, reasons),
     h(
       "div.stack",
       { "aria-busy": isBusy },
-      found && pager(query, page.length, isBusy ? undefined : found[PAGE]?.request_id),
+      throughGroups(filters),
+      found && pager(query, page.length, next),
       !found && pending(),
       found?.length === 0 &&
         empty(isFiltered ? "No message passes these filters." : "No messages yet."),
       page.length > 0 && decisionTable(page, isBusy ? "" : JSON.stringify(asked)),
+      next && onward(query, next),
     ),
   ];
 }

@@ -115,6 +115,11 @@ function uses({ used_by }, pins) {
 
 /** @param {Policy} policy */
 function history(policy) {
+  if (policy.history.length === 0 && policy.registry) {
+    return ui.empty(
+      "The registry keeps its versions. To roll back, point the tag at an earlier version, or publish that again.",
+    );
+  }
   if (policy.history.length === 0) {
     return ui.empty(
       "Nothing has been pushed. ",
@@ -179,7 +184,7 @@ function state(scopes, query) {
  * @param {string} label a pin's leads to its policy
  */
 export function policyPage(query, label) {
-  const [name] = label.split("@");
+  const name = label.split("@")[0] || label;
   const parent = /** @type {[string, string]} */ (["policies", "Policies"]);
   const policies = resources.policies();
   const pins = policies?.filter((it) => it.name.startsWith(`${name}@`)) ?? [];
@@ -194,9 +199,16 @@ export function policyPage(query, label) {
   }
 
   const { rollback_to: earlier, error, registry } = policy;
+  // The log is searched by the routing policy, and a try puts a policy in that one's place.
+  const places = [policy, ...pins].flatMap((it) => it.used_by);
+  const isOnly = (/** @type {RegExp} */ key) =>
+    places.length > 0 && places.every((it) => key.test(it));
   const tools = [
-    h("a.button", { href: href("messages", null, { policy: name }) }, "Its messages"),
-    policy.digest && h("a.button", { href: href("try", null, { policy: name }) }, "Try a message"),
+    !isOnly(/(\]|\.shadow)$/) &&
+      h("a.button", { href: href("messages", null, { policy: name }) }, "Its messages"),
+    policy.digest &&
+      !isOnly(/\]$/) &&
+      h("a.button", { href: href("try", null, { policy: name }) }, "Try a message"),
     earlier &&
       actionButton("Roll back…", () => activation(policy, earlier.digest, "Roll back"), {
         kind: "risky",

@@ -10,7 +10,7 @@ import { h } from "../dom.js";
 import { clearDraft, draft, edit, hasChanged, tryDraft } from "../draft.js";
 import { bytes } from "../format.js";
 import * as resources from "../resources.js";
-import { amend, choose } from "../router.js";
+import { amend, choose, current } from "../router.js";
 import { plan, planSummary } from "../views/plan.js";
 import { isStaged, versionsOf } from "../views/policies.js";
 
@@ -37,6 +37,17 @@ function versions(policies) {
 /** @param {FileList | null | undefined} files */
 function add(files) {
   edit({ files: [...draft.files, ...(files ?? [])] });
+}
+
+/** The whole window takes a drop, since one that missed would make the browser open the file. */
+export function takeDrops() {
+  const take = (/** @type {DragEvent} */ event) => {
+    if (current().page !== "try" || !event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    if (event.type === "drop") add(event.dataTransfer.files);
+  };
+  addEventListener("dragover", take);
+  addEventListener("drop", take);
 }
 
 function fileField() {
@@ -84,7 +95,7 @@ function draftField(label, name, props) {
 /**
  * @param {Query} choices
  * @param {string[]} routes
- * @param {string[]} arms
+ * @param {string[] | null} arms null if the route has no experiment
  */
 function messageForm(choices, routes, arms) {
   const submit = async () => {
@@ -119,7 +130,8 @@ function messageForm(choices, routes, arms) {
         choose({ route, arm: null }),
       ),
       optional("Policy", "policy", own, versions(resources.policies() ?? [])),
-      (arms.length > 0 || choices.arm) && optional("Arm", "arm", "None", options(arms)),
+      // The menu is there before its arms come, so that no field moves under a pointer.
+      (arms || choices.arm) && optional("Arm", "arm", "None", options(arms ?? [])),
       choice("Priority", "priority", "high, or 0.9"),
     ),
     draftField("Text", "text", { rows: 5 }),
@@ -192,21 +204,11 @@ export function tryPage(query) {
   const choices = { ...query, route };
   const names = (/** @type {{ name: string }[]} */ all) => all.map((it) => it.name);
 
-  // The whole page takes a drop, since one that missed would make the browser leave for the file.
-  const hasFiles = (/** @type {DragEvent} */ event) => event.dataTransfer?.types.includes("Files");
-  const ondragover = (/** @type {DragEvent} */ event) => {
-    if (hasFiles(event)) event.preventDefault();
-  };
-  const ondrop = (/** @type {DragEvent} */ event) => {
-    ondragover(event);
-    if (hasFiles(event)) add(event.dataTransfer?.files);
-  };
   return [
     head,
     h(
       "div.columns.try",
-      { ondragover, ondrop },
-      messageForm(choices, names(routes), names(arms)),
+      messageForm(choices, names(routes), experiment ? names(arms) : null),
       outcome(choices),
     ),
   ];

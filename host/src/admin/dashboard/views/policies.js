@@ -21,10 +21,9 @@ export function statusBadge({ error, registry, compiling, digest, used_by }) {
  */
 export function placeLink(place) {
   // Names may hold dots, so the name is whatever comes before the key's known ending.
-  const pattern =
-    /^(agents|groups|experiments)\.(.+?)\.(arms\b.*|policy|fallback|shadow|guards\[.*)$/;
-  const [, table, name] = pattern.exec(place) ?? [];
-  const page = table === "experiments" ? table : "agents";
+  const [, route] = /^(?:agents|groups)\.(.+)\.[^.]+$/.exec(place) ?? [];
+  const [, experiment] = /^experiments\.(.+)\.arms\..+\.[^.]+$/.exec(place) ?? [];
+  const [page, name] = experiment ? ["experiments", experiment] : ["agents", route];
   return h(
     "div",
     { key: place },

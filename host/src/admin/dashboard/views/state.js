@@ -6,7 +6,7 @@ import { intervalBars } from "../charts/bars.js";
 import * as ui from "../components.js";
 import { field, form } from "../controls.js";
 import { h } from "../dom.js";
-import { bytes, count, figure, NONE } from "../format.js";
+import { bytes, count, figure, NONE, period } from "../format.js";
 import * as resources from "../resources.js";
 import { choose } from "../router.js";
 
@@ -57,7 +57,7 @@ function remembered(entries) {
     key: `${seconds} ${key}`,
     cells: [
       h("code", key),
-      seconds ? `${figure(total)} in this window of ${figure(seconds)} s` : h("code.brief", value),
+      seconds ? `${figure(total)} in this window of ${period(seconds)}` : h("code.brief", value),
       ui.time(expires_ms),
     ],
   }));
