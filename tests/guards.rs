@@ -140,8 +140,13 @@ async fn a_guard_is_logged_counted_and_replayed(store: Store) {
     }
     let policy = label("redact", &guests::bundled("redact"));
     let entry = |stage, result, reason, action| json!({ "policy": policy, "place": "agents.a.guards[0]", "stage": stage, "result": result, "reason": reason, "actions": [action], "decisions": 1 });
+    let mut logged = proxy.api("decisions").await["decisions"][0]["guards"].take();
+    for guard in logged.as_array_mut().unwrap() {
+        let ms = guard.as_object_mut().unwrap().remove("ms");
+        assert!(ms.unwrap().as_f64().unwrap() > 0.0, "{guard}");
+    }
     assert_eq!(
-        proxy.api("decisions").await["decisions"][0]["guards"],
+        logged,
         json!([
             entry("forward", "change", "masked 1 [card number]", "replace"),
             entry("reply", "pass", "nothing to mask", "native")
