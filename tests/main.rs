@@ -55,6 +55,7 @@ mod proxying;
 mod push;
 mod records;
 mod registries;
+mod registry_credentials;
 mod releases;
 mod reload;
 mod removal;

@@ -1,51 +1,17 @@
 //! `policy publish` and `[policies.sources]`, against a real registry.
 
-use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use axum::extract::Query;
-use axum::http::{HeaderMap, StatusCode};
+use axum::Router;
+use axum::http::{Method, StatusCode};
 use axum::routing::get;
-use axum::{Json, Router};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
 
 use crate::support::guests::{self, label};
-use crate::support::registry::{HTPASSWD, Registry};
+use crate::support::registry::*;
 use crate::support::*;
 
 on_both_stores!(the_last_good_version_outlasts_a_bad_one_an_outage_and_a_restart);
-
-fn version(number: u32) -> Vec<u8> {
-    guests::version("capability-only", number)
-}
-
-async fn try_publish(component: &[u8], to: &str, env: &[(&str, &str)]) -> (i32, String, String) {
-    let (folder, mut command) = (Folder::with(&[]), modalgate());
-    folder.write("triage.wasm", component);
-    command.args(["policy", "publish", "--json"]).arg(folder.path("triage.wasm")).arg(to);
-    command.env("DOCKER_CONFIG", folder.path("none")).envs(env.iter().copied());
-    tokio::task::spawn_blocking(move || outcome(&mut command)).await.unwrap()
-}
-
-async fn publish(component: &[u8], to: &str) -> Value {
-    let (_, printed, noted) = try_publish(component, to, &[]).await;
-    printed.parse().unwrap_or_else(|_| panic!("{noted}"))
-}
-
-fn following(agent: &Agent, reference: &str) -> String {
-    agent.config(&format!(
-        "policy = 'triage'\n[policies]\npoll = '100ms'\nsources.triage = '{reference}'"
-    ))
-}
-
-async fn decider(proxy: &Proxy) -> String {
-    proxy.send(&[text("hi")]).await.header("modalgate-policy").into()
-}
-
-async fn until_serving(proxy: &Proxy, component: &[u8]) {
-    until("the version serves", async || decider(proxy).await == label("triage", component)).await;
-}
 
 async fn until_said(proxy: &Proxy, pointer: &str, expected: &str) {
     until(&format!("{pointer} says {expected}"), async || {
@@ -172,65 +138,24 @@ async fn a_component_that_does_not_match_its_digest_never_serves() {
     assert_has(&folder.refusal("check").await, "the component does not match its digest");
 }
 
-/// Publishes and pulls as the user `ci`, after failing with no credentials and with wrong ones.
-async fn logs_in(registry: &Registry, environment: &[(&str, &str)]) {
-    let (docker, tag) = (Folder::with(&[]), registry.reference("v1"));
-    let folder = docker.path("");
-    let environment = [environment, &[("DOCKER_CONFIG", folder.to_str().unwrap())]].concat();
-    let log_in = |password: &str| {
-        let auth = STANDARD.encode(format!("ci:{password}"));
-        docker.write(
-            "config.json",
-            json!({ "auths": { &registry.host: { "auth": auth } } }).to_string(),
-        );
-    };
-    assert_has(&try_publish(&version(1), &tag, &environment).await.2, "run `docker login");
-    log_in("hunter2");
-    let noted = try_publish(&version(1), &tag, &environment).await.2;
-    assert!(noted.contains("401") && !noted.contains("hunter2"), "{noted}");
-    log_in("s3cret");
-    let (code, _, noted) = try_publish(&version(1), &tag, &environment).await;
-    assert_eq!(code, 0, "{noted}");
-    let proxy = Proxy::start_in(&environment, &following(&Agent::text_only().await, &tag)).await;
-    assert_eq!(decider(&proxy).await, label("triage", &version(1)));
-}
-
 #[tokio::test]
-async fn dockers_credentials_open_a_registry_with_passwords_and_tls() {
-    let files = certificates::issue();
-    files.write("htpasswd", HTPASSWD);
-    let auth = json!({ "htpasswd": { "realm": "test", "path": files.path("htpasswd") } });
-    let tls = json!({ "certificate": files.path("cert.pem"), "key": files.path("key.pem") });
-    let authority = files.path("ca.pem");
-    logs_in(&Registry::start(auth, tls).await, &[("SSL_CERT_FILE", authority.to_str().unwrap())])
-        .await;
-}
+async fn a_registry_that_rations_downloads_is_asked_ever_less_often() {
+    let asked = Arc::new(Mutex::new(Vec::new()));
+    let times = asked.clone();
+    let ration = async move |method: Method| {
+        times.lock().unwrap().extend((method == Method::GET).then(Instant::now));
+        StatusCode::TOO_MANY_REQUESTS
+    };
+    let url = serve(Router::new().route("/v2/triage/manifests/latest", get(ration))).await;
+    let (tag, agent) =
+        (format!("{}/triage", url.replace("http:", "oci:")), Agent::text_only().await);
+    let files = [("policies/triage.wasm", &version(0)[..])];
+    let proxy = Proxy::start_with(&following(&agent, &tag), &files).await;
+    until_said(&proxy, "/registry/error", "429").await;
+    until("it has asked four times", async || asked.lock().unwrap().len() >= 4).await;
 
-#[tokio::test]
-async fn dockers_credentials_open_a_registry_with_tokens() {
-    let files = certificates::issue();
-    let der = |arguments: &str| {
-        run(Command::new("openssl")
-            .current_dir(files.path(""))
-            .args(arguments.split(' '))
-            .args(["-outform", "DER"]))
-    };
-    let (key, certificate) = (der("rsa -in key.pem -traditional"), der("x509 -in cert.pem"));
-    let grant = async move |headers: HeaderMap, Query(asked): Query<Value>| {
-        let basic = format!("Basic {}", STANDARD.encode("ci:s3cret"));
-        if headers.get("authorization").is_none_or(|it| *it != basic) {
-            return Err(StatusCode::UNAUTHORIZED);
-        }
-        let scope = Vec::from_iter(asked["scope"].as_str().unwrap().split(':'));
-        let access = json!({ "type": scope[0], "name": scope[1], "actions": Vec::from_iter(scope[2].split(',')) });
-        let claims =
-            json!({ "iss": "test", "aud": asked["service"], "exp": u32::MAX, "access": [access] });
-        let mut header = Header::new(Algorithm::RS256);
-        header.x5c = Some(vec![STANDARD.encode(&certificate)]);
-        let token = jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(&key));
-        Ok(Json(json!({ "token": token.unwrap() })))
-    };
-    let realm = serve(Router::new().route("/", get(grant))).await;
-    let token = json!({ "realm": realm, "service": "policies", "issuer": "test", "rootcertbundle": files.path("ca.pem") });
-    logs_in(&Registry::start(json!({ "token": token }), Value::Null).await, &[]).await;
+    // A busy machine can only lengthen a pause.
+    for (pair, least) in asked.lock().unwrap().windows(2).zip([200, 400, 800]) {
+        assert!(pair[1] - pair[0] >= Duration::from_millis(least), "{pair:?}");
+    }
 }

@@ -1,9 +1,12 @@
-//! A real OCI registry, whose storage outlasts its process.
+//! A real OCI registry, whose storage outlasts its process, and the policy `triage` in it.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use super::{Folder, Server, Value, free_port, json};
+use super::guests::{self, label};
+use super::{
+    Agent, Folder, Proxy, Server, Value, free_port, json, modalgate, outcome, text, until,
+};
 
 /// For the user `ci`, with the password `s3cret`.
 pub const HTPASSWD: &str = "ci:$2y$04$74gmlE/DfmMuO43m5OZTk.hB/xUD2XIP4qUEcQkpvzFzvK3Qlqroe";
@@ -56,4 +59,39 @@ impl Registry {
         let blobs = self.folder.path("storage/docker/registry/v2/blobs/sha256");
         blobs.join(&sha256[..2]).join(sha256).join("data")
     }
+}
+
+pub fn version(number: u32) -> Vec<u8> {
+    guests::version("capability-only", number)
+}
+
+pub async fn try_publish(
+    component: &[u8],
+    to: &str,
+    env: &[(&str, &str)],
+) -> (i32, String, String) {
+    let (folder, mut command) = (Folder::with(&[]), modalgate());
+    folder.write("triage.wasm", component);
+    command.args(["policy", "publish", "--json"]).arg(folder.path("triage.wasm")).arg(to);
+    command.env("DOCKER_CONFIG", folder.path("none")).envs(env.iter().copied());
+    tokio::task::spawn_blocking(move || outcome(&mut command)).await.unwrap()
+}
+
+pub async fn publish(component: &[u8], to: &str) -> Value {
+    let (_, printed, noted) = try_publish(component, to, &[]).await;
+    printed.parse().unwrap_or_else(|_| panic!("{noted}"))
+}
+
+pub fn following(agent: &Agent, reference: &str) -> String {
+    agent.config(&format!(
+        "policy = 'triage'\n[policies]\npoll = '100ms'\nsources.triage = '{reference}'"
+    ))
+}
+
+pub async fn decider(proxy: &Proxy) -> String {
+    proxy.send(&[text("hi")]).await.header("modalgate-policy").into()
+}
+
+pub async fn until_serving(proxy: &Proxy, component: &[u8]) {
+    until("the version serves", async || decider(proxy).await == label("triage", component)).await;
 }
