@@ -100,9 +100,9 @@ async fn a_type_whose_program_is_missing_goes_as_it_is_and_its_package_is_named(
 
     let gsm = media::ffmpeg(&media::speech(), "-ar 8000 -c:a libgsm_ms", "a.wav");
     proxy.send(&[file("audio/wav", &gsm)]).await.assert_error(-32005, "the package ffmpeg");
-    let folder = proxy.path("");
-    let check = move || outcome(modalgate().env("PATH", "").current_dir(folder).arg("check"));
-    let checked = tokio::task::spawn_blocking(check).await.unwrap();
+    let mut check = modalgate();
+    check.env("PATH", "").current_dir(proxy.path("")).arg("check");
+    let checked = outcome_async(check).await;
     for package in ["libheif-examples", "ffmpeg", "tesseract-ocr"] {
         assert_has(&format!("{checked:?}"), &format!("the package {package}"));
         proxy.logged(&format!("the package {package}")).await;

@@ -93,8 +93,7 @@ async fn a_stalled_download_times_out_and_none_begins_offline() {
             .env("HF_ENDPOINT", &hub)
             .env("HF_HUB_CACHE", folder.path("hub"))
             .env(variable, "1");
-        let (code, _, said) =
-            tokio::task::spawn_blocking(move || outcome(&mut pull)).await.unwrap();
+        let (code, _, said) = outcome_async(pull).await;
         assert_eq!(code, 1);
         assert_has(&said, cause);
     }

@@ -14,8 +14,7 @@ async fn probe(url: &str, more: &[&str]) -> (i32, Value) {
     command
         .args(["probe", url, "--json", "--settle=50ms", "--slow-text=wait:600", "--token", TOKEN])
         .args(more);
-    let (code, printed, noted) =
-        tokio::task::spawn_blocking(move || outcome(&mut command)).await.unwrap();
+    let (code, printed, noted) = outcome_async(command).await;
     (code, printed.parse().expect(&noted))
 }
 

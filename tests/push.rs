@@ -13,10 +13,6 @@ impl Proxy {
         self.write("upload.wasm", component);
         self.command(&[&["policy", "push", "upload.wasm", "--name", name], more].concat()).await
     }
-
-    async fn deciding(&self) -> String {
-        self.send(&[text("hi")]).await.header("modalgate-policy").to_owned()
-    }
 }
 
 const NAME: &str = "capability-only";

@@ -56,7 +56,7 @@ async fn a_published_version_goes_live_by_itself_after_a_push_and_before_the_fol
     let (registry, agent) = (Registry::open().await, Agent::text_only().await);
     let (tag, files) = (registry.reference("stable"), [("policies/triage.wasm", &version(0)[..])]);
     let proxy = Proxy::start_with(&following(&agent, &tag), &files).await;
-    assert_eq!(decider(&proxy).await, label("triage", &version(0)));
+    assert_eq!(proxy.deciding().await, label("triage", &version(0)));
     until_said(&proxy, "/registry/error", "404").await;
 
     let first = publish(&version(1), &tag).await;
@@ -71,12 +71,12 @@ async fn a_published_version_goes_live_by_itself_after_a_push_and_before_the_fol
     assert_has(&proxy.command(&["policy", "push", "triage.wasm"]).await.1, "the registry holds");
     publish(&version(3), &tag).await;
     until_said(&proxy, "/overrides/digest", &sha256(&version(3))[..12]).await;
-    assert_eq!(decider(&proxy).await, label("triage", &version(2)));
+    assert_eq!(proxy.deciding().await, label("triage", &version(2)));
     assert_has(&proxy.command(&["policy", "rollback", "triage"]).await.1, "from the registry");
-    assert_eq!(decider(&proxy).await, label("triage", &version(3)));
+    assert_eq!(proxy.deciding().await, label("triage", &version(3)));
 
     proxy.reconfigure(&following(&agent, first["pinned"].as_str().unwrap())).await;
-    assert_eq!(decider(&proxy).await, label("triage", &version(1)));
+    assert_eq!(proxy.deciding().await, label("triage", &version(1)));
 }
 
 async fn the_last_good_version_outlasts_a_bad_one_an_outage_and_a_restart(store: Store) {
@@ -86,7 +86,7 @@ async fn the_last_good_version_outlasts_a_bad_one_an_outage_and_a_restart(store:
         following(&agent, &tag).replace("[policies]", "settings.threshold = 0.2\n[policies]");
     publish(&good, &tag).await;
     let proxy = store.proxy(&config).await;
-    assert_eq!(decider(&proxy).await, label("triage", &good));
+    assert_eq!(proxy.deciding().await, label("triage", &good));
     until("it is saved", async || {
         let query = sqlx::query("SELECT name FROM pulled_policies");
         query.fetch_optional(&mut store.connect().await).await.unwrap().is_some()
@@ -95,22 +95,22 @@ async fn the_last_good_version_outlasts_a_bad_one_an_outage_and_a_restart(store:
 
     publish(&guests::bundled("rate-limit"), &tag).await;
     until_said(&proxy, "/error", "refuses the settings").await;
-    assert_eq!(decider(&proxy).await, label("triage", &good));
-    assert_eq!(decider(&store.proxy(&config).await).await, label("triage", &good));
+    assert_eq!(proxy.deciding().await, label("triage", &good));
+    assert_eq!(store.proxy(&config).await.deciding().await, label("triage", &good));
 
     proxy.write("triage.wasm", guests::version("priority-threshold", 1));
     for undo in ["rollback", "remove"] {
         proxy.command(&["policy", "push", "triage.wasm"]).await;
         assert_has(&proxy.command(&["policy", undo, "triage"]).await.1, "from the registry");
-        assert_eq!(decider(&proxy).await, label("triage", &good));
+        assert_eq!(proxy.deciding().await, label("triage", &good));
     }
 
     registry.stop();
     until_said(&proxy, "/registry/error", "unreachable").await;
-    assert_eq!(decider(&proxy).await, label("triage", &good));
+    assert_eq!(proxy.deciding().await, label("triage", &good));
     drop(proxy);
     let proxy = store.proxy(&config).await;
-    assert_eq!(decider(&proxy).await, label("triage", &good));
+    assert_eq!(proxy.deciding().await, label("triage", &good));
     assert_eq!(proxy.metric(r#"policy_source_error{policy="triage"}"#).await, 1);
 
     let pinned = config.replace(&tag, &format!("{tag}@sha256:{}", "0".repeat(64)));

@@ -38,7 +38,7 @@ async fn logs_in(registry: &Registry, environment: &[(&str, &str)]) {
     let (code, _, noted) = try_publish(&version(1), &tag, &environment).await;
     assert_eq!(code, 0, "{noted}");
     let proxy = Proxy::start_in(&environment, &following(&Agent::text_only().await, &tag)).await;
-    assert_eq!(decider(&proxy).await, label("triage", &version(1)));
+    assert_eq!(proxy.deciding().await, label("triage", &version(1)));
 }
 
 #[tokio::test]

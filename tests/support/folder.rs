@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Value, modalgate, outcome};
+use super::{Value, modalgate, outcome_async};
 
 pub struct Folder(TempDir);
 
@@ -55,11 +55,10 @@ impl Folder {
     }
 }
 
-/// Off the test's own thread, where its agents are served.
 pub async fn run_in(folder: &Path, arguments: &[&str]) -> (i32, String, String) {
     let mut command = modalgate();
     command.current_dir(folder).args(arguments);
-    tokio::task::spawn_blocking(move || outcome(&mut command)).await.unwrap()
+    outcome_async(command).await
 }
 
 pub fn write(folder: &Path, name: &str, content: &[u8]) {

@@ -70,6 +70,11 @@ pub fn outcome(command: &mut Command) -> (i32, String, String) {
     (output.status.code().unwrap(), printed, noted)
 }
 
+/// `outcome`, off the test's own thread, where its agents are served.
+pub async fn outcome_async(mut command: Command) -> (i32, String, String) {
+    tokio::task::spawn_blocking(move || outcome(&mut command)).await.unwrap()
+}
+
 /// Runs one of the repository's scripts that prints a path.
 pub fn script(name: &str, arguments: &[&str]) -> PathBuf {
     let printed = run(Command::new(in_repository("scripts").join(name)).args(arguments));

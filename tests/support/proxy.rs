@@ -11,7 +11,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::folder::{run_in, write};
-use super::{Agent, assert_has, eventually, message, run, until};
+use super::{Agent, assert_has, eventually, message, run, text, until};
 
 pub fn modalgate() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_modalgate"));
@@ -174,6 +174,11 @@ impl Proxy {
 
     pub async fn send(&self, parts: &[Value]) -> Reply {
         self.post(message(parts)).await
+    }
+
+    /// The label of the policy version that decides a message.
+    pub async fn deciding(&self) -> String {
+        self.send(&[text("hi")]).await.header("modalgate-policy").to_owned()
     }
 
     /// What the agent reads in place of `part`.

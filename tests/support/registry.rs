@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use super::guests::{self, label};
 use super::{
-    Agent, Folder, Proxy, Server, Value, free_port, json, modalgate, outcome, text, until,
+    Agent, Folder, Proxy, Server, Value, free_port, json, modalgate, outcome_async, until,
 };
 
 /// For the user `ci`, with the password `s3cret`.
@@ -74,7 +74,7 @@ pub async fn try_publish(
     folder.write("triage.wasm", component);
     command.args(["policy", "publish", "--json"]).arg(folder.path("triage.wasm")).arg(to);
     command.env("DOCKER_CONFIG", folder.path("none")).envs(env.iter().copied());
-    tokio::task::spawn_blocking(move || outcome(&mut command)).await.unwrap()
+    outcome_async(command).await
 }
 
 pub async fn publish(component: &[u8], to: &str) -> Value {
@@ -88,10 +88,7 @@ pub fn following(agent: &Agent, reference: &str) -> String {
     ))
 }
 
-pub async fn decider(proxy: &Proxy) -> String {
-    proxy.send(&[text("hi")]).await.header("modalgate-policy").into()
-}
-
 pub async fn until_serving(proxy: &Proxy, component: &[u8]) {
-    until("the version serves", async || decider(proxy).await == label("triage", component)).await;
+    until("the version serves", async || proxy.deciding().await == label("triage", component))
+        .await;
 }
