@@ -1,6 +1,6 @@
 // policy.wit as JavaScript sees it under componentize-qjs, where a missing option is `null`.
 
-declare module "modalgate:policy/types@1.2.0" {
+declare module "modalgate:policy/types@1.3.0" {
   export type Modality = "text" | "data" | "audio" | "image" | "video" | "file";
 
   export interface Part {
@@ -57,7 +57,7 @@ declare module "modalgate:policy/types@1.2.0" {
   }
 }
 
-declare module "modalgate:policy/host@1.2.0" {
+declare module "modalgate:policy/host@1.3.0" {
   export interface Health {
     messages: number;
     errors: number;
@@ -120,6 +120,19 @@ declare module "modalgate:policy/host@1.2.0" {
   export function attempts(): Attempt[];
   /** The media types that a plan's `convert` option can turn this part into. */
   export function conversions(part: number): string[];
+
+  export interface Field {
+    /** Such as `message.metadata.customer` or `parts.1.filename`. */
+    path: string;
+    value: string;
+  }
+
+  /** All that the sender wrote outside the parts' content. The `fields` option changes them. */
+  export function fields(): Field[];
+  /** The task that the message or the reply belongs to, once it has one. */
+  export function taskId(): string | null;
+  /** Whether the parts are the agent's, and not the caller's or their echo in a history. */
+  export function fromAgent(): boolean;
 }
 
 /** `modalgate policy build` provides it. Each method writes one line of the host's log. */

@@ -128,6 +128,10 @@ typedef struct {
   const char *agent, *reason, *message;
 } mg_attempt_t;
 
+typedef struct {
+  const char *path, *value;
+} mg_field_t;
+
 // A text part's text, or a data part's JSON. It is empty for a file.
 static inline const char *mg_text(const mg_part_t *part) {
   policy_string_t text;
@@ -237,6 +241,28 @@ static inline const mg_attempt_t *mg_attempts(size_t *count) {
   return attempts;
 }
 
+// All that the sender wrote outside the parts' content, such as metadata and file names.
+static inline const mg_field_t *mg_fields(size_t *count) {
+  modalgate_policy_host_list_field_t list;
+  modalgate_policy_host_fields(&list);
+  mg_field_t *fields = calloc(list.len, sizeof *fields);
+  for (size_t at = 0; at < list.len; at++) {
+    fields[at].path = mg_from_wit(list.ptr[at].path);
+    fields[at].value = mg_from_wit(list.ptr[at].value);
+  }
+  *count = list.len;
+  return fields;
+}
+
+// The task that the message or the reply belongs to, once it has one.
+static inline const char *mg_task_id(void) {
+  policy_string_t id;
+  return modalgate_policy_host_task_id(&id) ? mg_from_wit(id) : NULL;
+}
+
+// Whether the parts are the agent's, and not the caller's or their echo in a history.
+static inline bool mg_from_agent(void) { return modalgate_policy_host_from_agent(); }
+
 // What becomes of each part
 
 typedef struct {
@@ -288,6 +314,12 @@ static inline mg_action_t *mg_unchanged(const mg_request_t *request) {
 
 // What becomes of the message
 
+// A new text for the field at this index of mg_fields.
+typedef struct {
+  size_t index;
+  const char *text;
+} mg_edit_t;
+
 typedef struct {
   // By default, the first on offer.
   const mg_agent_t *agent;
@@ -295,12 +327,34 @@ typedef struct {
   // Names and values by turns, and then NULL.
   const char *const *headers;
   bool retry;
+  // The list ends in {0}. With a list, even an empty one, a data part that is rewritten as one data
+  // part keeps its metadata.
+  const mg_edit_t *fields;
+  // Marks this decision's counts as a quota: a message counts once, and not at all if a policy
+  // refuses it before it reaches an agent.
+  bool quota;
 } mg_options_t;
 
 // Adds a member to a JSON object, or starts one if `object` is NULL.
 static inline const char *mg_with(const char *object, const char *key, const char *json) {
   return object ? mg_format("%.*s,%s:%s}", (int)strlen(object) - 1, object, mg_quote(key), json)
                 : mg_format("{%s:%s}", mg_quote(key), json);
+}
+
+// As a JSON object. The sender picks how many there are, and mg_with would copy it for each one.
+static inline const char *mg_edits_json(const mg_edit_t *edits) {
+  size_t size = sizeof "{}";
+  for (const mg_edit_t *edit = edits; edit->text; edit++) {
+    size += sizeof ",\"4294967295\":" + strlen(mg_quote(edit->text));
+  }
+  char *json = malloc(size), *end = json;
+  *end++ = '{';
+  for (const mg_edit_t *edit = edits; edit->text; edit++) {
+    end +=
+        sprintf(end, "%s\"%zu\":%s", edit == edits ? "" : ",", edit->index, mg_quote(edit->text));
+  }
+  strcpy(end, "}");
+  return json;
 }
 
 static inline mg_decision_t mg_plan(const char *json, mg_options_t options) {
@@ -311,6 +365,8 @@ static inline mg_decision_t mg_plan(const char *json, mg_options_t options) {
   json = headers ? mg_with(json, "headers", headers) : json;
   json = options.label ? mg_with(json, "label", mg_quote(options.label)) : json;
   json = options.retry ? mg_with(json, "retry", "true") : json;
+  json = options.fields ? mg_with(json, "fields", mg_edits_json(options.fields)) : json;
+  json = options.quota ? mg_with(json, "quota", "true") : json;
   return (mg_decision_t){.tag = MODALGATE_POLICY_TYPES_DECISION_FORWARD,
                          .val.forward = {.agent = options.agent ? options.agent->index : 0,
                                          .reason = mg_to_wit(options.reason),

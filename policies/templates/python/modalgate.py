@@ -16,6 +16,7 @@ RefusalKind = Literal["content", "forbidden", "overloaded"]
 Level = Literal["debug", "info", "warn", "error"]
 
 Attempt = host.Attempt
+Field = host.Field
 Health = host.Health
 Load = host.Load
 Response = host.Response
@@ -155,6 +156,18 @@ class Request:
         """The earlier attempts, when the message is being decided again."""
         return host.attempts()
 
+    def fields(self) -> list[Field]:
+        """All that the sender wrote outside the parts' content, such as metadata and file names."""
+        return host.fields()
+
+    def task_id(self) -> str | None:
+        """The task that the message or the reply belongs to, once it has one."""
+        return host.task_id()
+
+    def from_agent(self) -> bool:
+        """Whether the parts are the agent's, and not the caller's or their echo in a history."""
+        return host.from_agent()
+
 
 # What becomes of each part
 
@@ -215,8 +228,15 @@ def forward(
     headers: Mapping[str, str] | None = None,
     label: str | None = None,
     retry: bool = False,
+    fields: Mapping[int, str] | None = None,
+    quota: bool = False,
 ) -> Decision:
-    """Sends the message to `agent`, or else to the first on offer, with one action for each part."""
+    """Sends the message to `agent`, or else to the first on offer, with one action for each part.
+
+    `fields` has new texts by index in `request.fields()`. With it, even empty, a data part that is
+    rewritten as one data part keeps its metadata. `quota` marks this decision's counts as a quota:
+    a message counts once, and not at all if a policy refuses it before it reaches an agent.
+    """
     plain: list[types.Action] = []
     options: dict[str, Any] = {}
     for action in actions:
@@ -230,14 +250,23 @@ def forward(
         options["label"] = label
     if retry:
         options["retry"] = True
+    if fields is not None:
+        options["fields"] = dict(fields)
+    if quota:
+        options["quota"] = True
     encoded = json.dumps(options) if options else None
     return types.Decision_Forward(types.Plan(agent.index if agent else 0, plain, reason, encoded))
 
 
-def answer(reply: str | Sequence[Mapping[str, object]], *, reason: str = "", label: str | None = None) -> Decision:
+def answer(
+    reply: str | Sequence[Mapping[str, object]], *, reason: str = "", label: str | None = None, quota: bool = False
+) -> Decision:
     """Replies with this text, or these A2A 1.0 parts, and asks no agent."""
     parts = [{"text": reply}] if isinstance(reply, str) else reply
-    return types.Decision_Forward(types.Plan(0, [], reason, json.dumps({"answer": parts, "label": label})))
+    options: dict[str, Any] = {"answer": parts, "label": label}
+    if quota:
+        options["quota"] = True
+    return types.Decision_Forward(types.Plan(0, [], reason, json.dumps(options)))
 
 
 def reject(message: str, kind: RefusalKind = "content") -> Decision:

@@ -1,10 +1,10 @@
 // The policy interface of wit/policy.wit in plain TypeScript. `modalgate policy new` wrote this file.
 
-import * as host from "modalgate:policy/host@1.2.0";
-import type * as types from "modalgate:policy/types@1.2.0";
+import * as host from "modalgate:policy/host@1.3.0";
+import type * as types from "modalgate:policy/types@1.3.0";
 
-export type { Attempt, Health, Load, Response, Tally } from "modalgate:policy/host@1.2.0";
-export type { Decision, Modality } from "modalgate:policy/types@1.2.0";
+export type { Attempt, Field, Health, Load, Response, Tally } from "modalgate:policy/host@1.3.0";
+export type { Decision, Modality } from "modalgate:policy/types@1.3.0";
 
 // What a policy is told
 
@@ -157,6 +157,21 @@ export class Request {
   attempts(): host.Attempt[] {
     return host.attempts();
   }
+
+  /** All that the sender wrote outside the parts' content, such as metadata and file names. */
+  fields(): host.Field[] {
+    return host.fields();
+  }
+
+  /** The task that the message or the reply belongs to, once it has one. */
+  taskId(): string | null {
+    return host.taskId();
+  }
+
+  /** Whether the parts are the agent's, and not the caller's or their echo in a history. */
+  fromAgent(): boolean {
+    return host.fromAgent();
+  }
 }
 
 function decode(json: string | null): unknown {
@@ -210,18 +225,28 @@ export interface ForwardOptions {
   headers?: Record<string, string>;
   label?: string;
   retry?: boolean;
+  /**
+   * New texts, by index in `request.fields()`. With it, even empty, a data part that is rewritten
+   * as one data part keeps its metadata.
+   */
+  fields?: Record<number, string>;
+  /**
+   * Marks this decision's counts as a quota: a message counts once, and not at all if a policy
+   * refuses it before it reaches an agent.
+   */
+  quota?: boolean;
 }
 
 /** Sends the message on, with one action for each part. */
 export function forward(actions: Action[], options: ForwardOptions = {}): types.Decision {
-  const { agent, reason = "", headers, label, retry } = options;
+  const { agent, reason = "", headers, label, retry, fields, quota } = options;
   let convert: Record<number, unknown> | undefined;
   actions.forEach((action, index) => {
     if (!action.convert) return;
     convert ??= {};
     convert[index] = action.convert;
   });
-  const json = JSON.stringify({ convert, headers, label, retry });
+  const json = JSON.stringify({ convert, headers, label, retry, fields, quota });
   const plan = { agent: agent?.index ?? 0, actions, reason, options: json === "{}" ? null : json };
   return { tag: "forward", val: plan };
 }
@@ -229,10 +254,10 @@ export function forward(actions: Action[], options: ForwardOptions = {}): types.
 /** Replies with this text, or these A2A 1.0 parts, and asks no agent. */
 export function answer(
   reply: string | object[],
-  { reason = "", label }: Pick<ForwardOptions, "reason" | "label"> = {},
+  { reason = "", label, quota }: Pick<ForwardOptions, "reason" | "label" | "quota"> = {},
 ): types.Decision {
   const parts = typeof reply === "string" ? [{ text: reply }] : reply;
-  const options = JSON.stringify({ answer: parts, label });
+  const options = JSON.stringify({ answer: parts, label, quota });
   return { tag: "forward", val: { agent: 0, actions: [], reason, options } };
 }
 

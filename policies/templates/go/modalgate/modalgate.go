@@ -15,6 +15,7 @@ import (
 type (
 	Attempt  = host.Attempt
 	Decision = types.Decision
+	Field    = host.Field
 	Health   = host.Health
 	Load     = host.Load
 	Response = host.Response
@@ -177,6 +178,21 @@ func (Request) Attempts() []Attempt {
 	return host.Attempts()
 }
 
+// Fields are all that the sender wrote outside the parts' content, such as metadata and file names.
+func (Request) Fields() []Field {
+	return host.Fields()
+}
+
+// TaskId is the task that the message or the reply belongs to. It reports false until there is one.
+func (Request) TaskId() (string, bool) {
+	return fromOption(host.TaskId())
+}
+
+// FromAgent reports whether the parts are the agent's, and not the caller's or their echo in a history.
+func (Request) FromAgent() bool {
+	return host.FromAgent()
+}
+
 // What becomes of each part
 
 // Action is what becomes of one part. Its zero value is Native.
@@ -237,6 +253,12 @@ type Options struct {
 	Headers map[string]string
 	Label   string
 	Retry   bool
+	// Fields has new texts, by index in Request.Fields. With a map that is not nil, even an empty
+	// one, a data part that is rewritten as one data part keeps its metadata.
+	Fields map[int]string
+	// Quota marks this decision's counts as a quota: a message counts once, and not at all if a
+	// policy refuses it before it reaches an agent.
+	Quota bool
 }
 
 // Forward sends the message on, with one action for each part.
@@ -248,11 +270,11 @@ func Forward(actions []Action, options Options) Decision {
 			conversions[index] = action.conversion
 		}
 	}
-	fields := map[string]any{}
+	members := map[string]any{}
 	if len(conversions) > 0 {
-		fields["convert"] = conversions
+		members["convert"] = conversions
 	}
-	return options.plan(plain, fields)
+	return options.plan(plain, members)
 }
 
 // Answer replies with this text, and asks no agent.
@@ -270,19 +292,25 @@ func Reject(message string, kind types.RefusalKind) Decision {
 	return types.MakeDecisionReject(types.Refusal{Kind: kind, Message: message})
 }
 
-func (options Options) plan(actions []types.Action, fields map[string]any) Decision {
+func (options Options) plan(actions []types.Action, members map[string]any) Decision {
 	if len(options.Headers) > 0 {
-		fields["headers"] = options.Headers
+		members["headers"] = options.Headers
 	}
 	if options.Label != "" {
-		fields["label"] = options.Label
+		members["label"] = options.Label
 	}
 	if options.Retry {
-		fields["retry"] = true
+		members["retry"] = true
+	}
+	if options.Fields != nil {
+		members["fields"] = options.Fields
+	}
+	if options.Quota {
+		members["quota"] = true
 	}
 	plan := types.Plan{Agent: options.Agent.Index, Actions: actions, Reason: options.Reason}
-	if len(fields) > 0 {
-		plan.Options = wit.Some(encode(fields))
+	if len(members) > 0 {
+		plan.Options = wit.Some(encode(members))
 	}
 	return types.MakeDecisionForward(plan)
 }

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 pub use bindings::modalgate::policy::host::{
-    Attempt, Health, Level, Load, Response, Stage, Tally, count, log, outcomes, set_reply_header,
-    state_get, state_set,
+    Attempt, Field, Health, Level, Load, Response, Stage, Tally, count, log, outcomes,
+    set_reply_header, state_get, state_set,
 };
 pub use bindings::modalgate::policy::types::{Decision, Modality, RefusalKind};
 use bindings::modalgate::policy::{host, types};
@@ -177,6 +177,22 @@ impl Request {
     pub fn attempts(&self) -> Vec<Attempt> {
         host::attempts()
     }
+
+    /// All that the sender wrote outside the parts' content, such as metadata and file names.
+    pub fn fields(&self) -> Vec<Field> {
+        host::fields()
+    }
+
+    /// The task that the message or the reply belongs to, once it has one.
+    pub fn task_id(&self) -> Option<String> {
+        host::task_id()
+    }
+
+    /// Whether the parts are the agent's, and not the caller's or their echo in a history.
+    #[allow(clippy::wrong_self_convention, reason = "it has this name in the interface")]
+    pub fn from_agent(&self) -> bool {
+        host::from_agent()
+    }
 }
 
 fn decode(json: Option<String>) -> Option<Value> {
@@ -266,6 +282,23 @@ impl Plan {
 
     pub fn retry(mut self, retry: bool) -> Self {
         *self.option("retry") = retry.into();
+        self
+    }
+
+    /// Sets new texts, by index in [`Request::fields`]. With this option, even empty, a data part
+    /// that is rewritten as one data part keeps its metadata.
+    pub fn fields(mut self, texts: impl IntoIterator<Item = (usize, String)>) -> Self {
+        let fields = self.options.entry("fields").or_insert(json!({}));
+        for (index, text) in texts {
+            fields[index.to_string()] = text.into();
+        }
+        self
+    }
+
+    /// Marks this decision's counts as a quota: a message counts once, and not at all if a policy
+    /// refuses it before it reaches an agent.
+    pub fn quota(mut self, quota: bool) -> Self {
+        *self.option("quota") = quota.into();
         self
     }
 
