@@ -1,5 +1,6 @@
 // Transcodes files above `max_bytes` (default 1 MiB), and routes the rest as capability-only does.
-// A file given by URL has no known size, and costs the agent's request nothing, so it counts as small.
+// A file given by URL counts as the length of its URL, which is what it adds to the agent's request.
+// So a link is small whatever it leads to, and a `data:` URL is as large as all that it holds.
 
 import { asText, forward, native, policy } from "./modalgate";
 
@@ -13,7 +14,9 @@ export const router = policy({
   route(request, { max_bytes }) {
     const agent = request.bestAgent();
     const actions = request.parts.map((part) =>
-      (part.size ?? 0) <= max_bytes && agent.accepts(part) ? native() : asText(part),
+      (part.size ?? part.url?.length ?? 0) <= max_bytes && agent.accepts(part)
+        ? native()
+        : asText(part),
     );
     return forward(actions, { agent, reason: `files above ${max_bytes} bytes travel as text` });
   },
