@@ -1,12 +1,9 @@
-//! What a release left with its users, its stores and the components built for it, works as it did.
-
-use std::path::PathBuf;
-
-use tempfile::TempDir;
+//! A store in format 1, and the components built for interface 1.1.0, work as they did.
 
 use crate::support::experiment::total;
 use crate::support::guests::order;
 use crate::support::issuer::{Issuer, Key};
+use crate::support::release::{Upgraded, assert_still_said, component, items, told};
 use crate::support::*;
 
 on_both_stores!(
@@ -21,125 +18,26 @@ on_both_stores!(
     a_rollback_unwinds_the_releases_pushes,
 );
 
-fn fixture(name: &str) -> PathBuf {
-    in_repository("tests/fixtures").join(name)
-}
-
-fn component(name: &str) -> Vec<u8> {
-    std::fs::read(fixture(&format!("{name}-1.1.0.wasm"))).unwrap()
-}
-
-/// This build, on a copy of the store that `write.py` had the release write.
-struct Upgraded {
-    proxy: Proxy,
-    agents: [(&'static str, Agent); 3],
-    /// The release's answers, and the ids of the calls that it served.
-    said: Value,
-}
-
-impl Upgraded {
-    async fn on(store: &Store) -> Self {
-        let kept = fixture("store-1");
-        store.load(&kept);
-        let said = std::fs::read_to_string(kept.join(store.kind()).with_extension("json")).unwrap();
-
-        let folder = TempDir::new().unwrap();
-        let path = |name: &str| folder.path().join(name);
-        std::fs::copy(kept.join("modalgate.toml"), path("modalgate.toml")).unwrap();
-        std::fs::create_dir(path("policies")).unwrap();
-        std::fs::write(path("policies/threshold.wasm"), component("priority-threshold")).unwrap();
-        std::fs::write(path("policies/unruly.wasm"), component("unruly")).unwrap();
-
-        let agents = [
-            ("desk", Agent::text_only().await),
-            ("studio", Agent::accepting(&["text/plain", "audio/*", "image/*"]).await),
-            ("expert", Agent::accepting(&["text/plain", "text/csv"]).await),
-        ];
-        let flags = agents.each_ref().map(|(name, agent)| format!("--agent={name}={}", agent.url));
-        let mut command = modalgate();
-        command.envs([("STORE_URL", &*store.url), ("ALICE_TOKEN", ALICE), ("BOB_TOKEN", BOB)]);
-        let flags = flags.each_ref().map(String::as_str);
-        let proxy = Proxy::launch_with(folder.into(), &mut command, &flags).await;
-        Self { proxy, agents, said: said.parse().unwrap() }
-    }
-
-    fn request(&self, token: &str, path: &str, body: &Value) -> reqwest::RequestBuilder {
-        self.proxy.http.post(format!("{}/{path}", self.proxy.url)).bearer_auth(token).json(body)
-    }
-
-    async fn post(&self, token: &str, path: &str, body: &Value) -> Reply {
-        Reply::to(self.request(token, path, body)).await
-    }
-
-    /// Calls the group. Also gives the name and the `params` of each call that reached an agent.
-    async fn through_group(&self, token: &str, call: &Value) -> (Reply, Vec<(&str, Value)>) {
-        let before = self.agents.each_ref().map(|(_, agent)| agent.calls().len());
-        let reply = self.post(token, "agents/support", call).await;
-        let reached = self.agents.iter().zip(before).flat_map(|((name, agent), before)| {
-            let calls = agent.calls().into_iter().skip(before);
-            calls.map(|call| (*name, call.body.parse::<Value>().unwrap()["params"].take()))
-        });
-        (reply, reached.collect())
-    }
-}
-
-/// A fixture that had lost a list would otherwise pass every test that loops over it.
-#[track_caller]
-fn items(list: &Value) -> &[Value] {
-    list.as_array().filter(|items| !items.is_empty()).unwrap()
-}
-
-#[track_caller]
-fn entries(table: &Value) -> &serde_json::Map<String, Value> {
-    table.as_object().filter(|entries| !entries.is_empty()).unwrap()
-}
-
-/// A later build may add fields to an object, and may change nothing else.
-fn assert_still_said(now: &Value, then: &Value, place: &str) {
-    match (now, then) {
-        (Value::Object(now), Value::Object(then)) => {
-            for (key, then) in then {
-                let now = now.get(key).unwrap_or_else(|| panic!("{place}/{key} is gone"));
-                assert_still_said(now, then, &format!("{place}/{key}"));
-            }
-        }
-        (Value::Array(now), Value::Array(then)) => {
-            assert_eq!(now.len(), then.len(), "the length of {place}");
-            for (index, (now, then)) in now.iter().zip(then).enumerate() {
-                assert_still_said(now, then, &format!("{place}/{index}"));
-            }
-        }
-        // A statistic's last bits depend on the order of a sum and on the platform's logarithm.
-        (Value::Number(now), Value::Number(then)) if then.is_f64() => {
-            let [now, then] = [now, then].map(|it| it.as_f64().unwrap());
-            assert!((now - then).abs() <= 1e-9 * then.abs().max(1.0), "{place}: {now} was {then}");
-        }
-        _ => assert_eq!(now, then, "{place}"),
-    }
+async fn upgrade(store: &Store) -> Upgraded {
+    let policies = [("threshold", "priority-threshold-1.1.0"), ("unruly", "unruly-1.1.0")];
+    let agents = vec![
+        ("desk", Agent::text_only().await),
+        ("studio", Agent::accepting(&["text/plain", "audio/*", "image/*"]).await),
+        ("expert", Agent::accepting(&["text/plain", "text/csv"]).await),
+    ];
+    Upgraded::start(store, "store-1", &policies, agents).await
 }
 
 async fn the_admin_api_says_all_that_the_release_said(store: Store) {
-    let upgraded = Upgraded::on(&store).await;
-    for (path, then) in entries(&upgraded.said["api"]) {
-        let mut then = then.clone();
-        // Each process compiles its policies anew.
-        then.as_object_mut().unwrap().retain(|key, it| key != "loaded_at" || it.is_null());
-        assert_still_said(&upgraded.proxy.api(path).await, &then, path);
-    }
+    upgrade(&store).await.assert_same_answers().await;
 }
 
 async fn replay_finds_what_the_release_found(store: Store) {
-    let upgraded = Upgraded::on(&store).await;
-    for (arguments, then) in entries(&upgraded.said["replays"]) {
-        let line = format!("policy replay --json --timeout=10s {arguments}");
-        let (code, printed, noted) = upgraded.proxy.command(&Vec::from_iter(line.split(' '))).await;
-        assert_eq!(code, 0, "{noted}");
-        assert_still_said(&printed.parse().unwrap(), then, arguments);
-    }
+    upgrade(&store).await.assert_same_replays().await;
 }
 
 async fn a_recorded_conversation_keeps_its_arm_and_its_phase(store: Store) {
-    let upgraded = Upgraded::on(&store).await;
+    let upgraded = upgrade(&store).await;
     let (hello, mut sent) = (message(&[data()]), 0);
     let request = |call: &Value| upgraded.request(ALICE, "agents/desk", call);
     for old in items(&upgraded.said["conversations"]) {
@@ -162,7 +60,7 @@ async fn a_recorded_conversation_keeps_its_arm_and_its_phase(store: Store) {
 }
 
 async fn feedback_on_an_old_id_counts_in_its_phase_and_replaces_the_old_value(store: Store) {
-    let upgraded = Upgraded::on(&store).await;
+    let upgraded = upgrade(&store).await;
     let old = &upgraded.said["rated"];
     let path = format!("experiments/x?phase={}", old["phase"].as_str().unwrap());
     let arm = old["arm"].as_str().unwrap().strip_prefix("x/").unwrap();
@@ -184,29 +82,11 @@ async fn feedback_on_an_old_id_counts_in_its_phase_and_replaces_the_old_value(st
 }
 
 async fn a_task_keeps_its_owner_and_its_member(store: Store) {
-    let upgraded = Upgraded::on(&store).await;
-    for old in items(&upgraded.said["tasks"]) {
-        let (owner, other) = if old["caller"] == "alice" { (ALICE, BOB) } else { (BOB, ALICE) };
-        let (hello, task, context) = (message(&[text("hi")]), &old["task_id"], &old["context_id"]);
-        for (call, pointer, id) in [
-            (call("GetTask", json!({ "id": task })), "/id", task),
-            (with(hello.clone(), "taskId", task.clone()), "/message/taskId", task),
-            (with(hello, "contextId", context.clone()), "/message/contextId", context),
-        ] {
-            let (reply, reached) = upgraded.through_group(other, &call).await;
-            reply.assert_error(-32001, "not found");
-            assert_eq!(reached, []);
-
-            let (reply, reached) = upgraded.through_group(owner, &call).await;
-            assert!(reply.json["result"].is_object(), "{reply:?}");
-            let [(member, params)] = &reached[..] else { panic!("{reached:?}") };
-            assert_eq!((&json!(member), params.pointer(pointer)), (&old["member"], Some(id)));
-        }
-    }
+    upgrade(&store).await.assert_same_owners_and_members().await;
 }
 
 async fn a_0_1_caller_keeps_its_names(store: Store) {
-    let upgraded = Upgraded::on(&store).await;
+    let upgraded = upgrade(&store).await;
     let old = &upgraded.said["alias"];
     let get = call("tasks/get", json!({ "id": old["id"] }));
     upgraded.through_group(BOB, &get).await.0.assert_error(-32001, "not found");
@@ -221,7 +101,7 @@ async fn a_0_1_caller_keeps_its_names(store: Store) {
 }
 
 async fn an_old_decision_is_found_by_its_ids_and_its_caller(store: Store) {
-    let upgraded = Upgraded::on(&store).await;
+    let upgraded = upgrade(&store).await;
     let old = items(&upgraded.said["api"]["decisions?limit=1000"]["decisions"]);
     let search = async |filter: &str, value: &Value| {
         let path = format!("decisions?limit=1000&{filter}={}", value.as_str().unwrap());
@@ -239,22 +119,11 @@ async fn an_old_decision_is_found_by_its_ids_and_its_caller(store: Store) {
 }
 
 async fn a_new_decision_is_listed_before_the_old_ones(store: Store) {
-    let upgraded = Upgraded::on(&store).await;
-    let reply = upgraded.post(ALICE, "agents/support", &message(&[text("hi")])).await;
-    for list in ["decisions", "recordings"] {
-        let path = format!("{list}?limit=1000");
-        let now = eventually("the decision is written", async || {
-            let now = upgraded.proxy.api(&path).await[list].take();
-            items(&now).iter().any(|it| it["request_id"] == reply.request_id()).then_some(now)
-        })
-        .await;
-        assert_eq!(now[0]["request_id"], reply.request_id());
-        assert_still_said(&items(&now)[1..].into(), &upgraded.said["api"][&path][list], list);
-    }
+    upgrade(&store).await.assert_a_new_decision_comes_first().await;
 }
 
 async fn a_rollback_unwinds_the_releases_pushes(store: Store) {
-    let upgraded = Upgraded::on(&store).await;
+    let upgraded = upgrade(&store).await;
     let (code, _, noted) = upgraded.proxy.command(&["policy", "rollback", "triage"]).await;
     assert_eq!(code, 0, "{noted}");
     // Of three pushes, the release had already undone the last.
@@ -268,7 +137,8 @@ async fn a_rollback_unwinds_the_releases_pushes(store: Store) {
 async fn running(name: &str, more: &str) -> Proxy {
     let agent = Agent::accepting(&["text/plain", "text/csv", "audio/*"]).await;
     let config = agent.config(&format!("policy = 'old'\npolicy_timeout = '10s'\n{more}"));
-    let proxy = Proxy::start_with(&config, &[("policies/old.wasm", &component(name))]).await;
+    let frozen = component(&format!("{name}-1.1.0"));
+    let proxy = Proxy::start_with(&config, &[("policies/old.wasm", &frozen)]).await;
     assert_eq!(proxy.api("policies/old").await["interface"], "1.1.0");
     proxy
 }
@@ -300,12 +170,6 @@ async fn priority_threshold_for_1_1_0_decides_as_it_did() {
         let reply = proxy.post_with(mixed(), &[("modalgate-priority", priority)]).await;
         assert_eq!(reply.actions(), format!("native,native,{action},transcode"), "{priority}");
     }
-}
-
-/// The unruly guest puts what the host told it in place of the first part.
-#[track_caller]
-fn told(reply: &Reply) -> &str {
-    reply.received()[0]["text"].as_str().unwrap()
 }
 
 #[tokio::test]
