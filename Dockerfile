@@ -14,7 +14,7 @@ COPY --from=build /out/bin/modalgate /usr/local/bin/
 WORKDIR /data
 VOLUME /data
 USER 65532:65532
-ENV HF_HOME=/data/models MODALGATE_LOG_FORMAT=json
+ENV HF_HOME=/data/models MODALGATE_DATA=/data MODALGATE_LOG_FORMAT=json
 EXPOSE 8080
 # A decoder that is stopped may leave a process of its own behind, which tini collects.
 ENTRYPOINT ["tini", "--", "modalgate"]

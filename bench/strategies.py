@@ -55,7 +55,7 @@ def budget(binary: str, store: str) -> None:
         url = f"http://127.0.0.1:{int(agent.stdout.readline())}/small"
         Path(body.name).write_bytes(call([{"text": "hi"}]))
         for _ in range(5):
-            settings = f"{{ limit = {BUDGET}, window = '1d' }}"
+            settings = f"{{ limit = {BUDGET}, window = '1d', per = 'all' }}"
             guard = (
                 f"{{ policy = 'rate-limit', name = 'run-{time.time_ns()}', on = ['request'], settings = {settings} }}"
             )

@@ -92,10 +92,10 @@ async fn watch_rebuilds_on_save_and_outlives_a_mistake() {
 #[test]
 fn another_world_or_a_newer_interface_is_refused_with_what_was_expected_and_found() {
     let project = Project::new("mine", "c");
-    project.edit("wit/policy.wit", "policy@1.2.0;", "policy@1.9.0;");
+    project.edit("wit/policy.wit", "policy@1.3.0;", "policy@1.9.0;");
     let (code, _, noted) = project.policy(&["build"]);
     assert_eq!((code, project.component()), (1, None));
-    assert_has(&noted, "expected modalgate:policy 1.0.0 to 1.2.0, found 1.9.0");
+    assert_has(&noted, "expected modalgate:policy 1.0.0 to 1.3.0, found 1.9.0");
 
     std::fs::write(
         project.folder.join("wit/policy.wit"),
@@ -105,7 +105,7 @@ fn another_world_or_a_newer_interface_is_refused_with_what_was_expected_and_foun
     std::fs::write(project.folder.join("router.c"), "void exports_policy_greet(void) {}").unwrap();
     assert_has(
         &project.policy(&["build"]).2,
-        "expected the export modalgate:policy/router@1.2.0, found greet",
+        "expected the export modalgate:policy/router@1.3.0, found greet",
     );
 }
 
@@ -115,7 +115,7 @@ fn inspect_shows_the_digest_the_interface_and_the_imports() {
     std::fs::write(&file, &*guests::UNRULY).unwrap();
     let (_, printed, _) = outcome(modalgate().args(["policy", "inspect"]).arg(file.path()));
     for expected in
-        [&sha256(&guests::UNRULY), "modalgate:policy@1.2.0", "transcript", "wasi:cli/stderr"]
+        [&sha256(&guests::UNRULY), "modalgate:policy@1.3.0", "transcript", "wasi:cli/stderr"]
     {
         assert_has(&printed, expected);
     }

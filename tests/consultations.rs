@@ -314,3 +314,15 @@ async fn the_card_and_check_know_of_specialists() {
         assert_has(&proxy.run(&["check", "--config", "other.toml"]).await.2, cause);
     }
 }
+
+#[tokio::test]
+async fn the_lead_is_told_of_files_in_a_specialists_answer() {
+    let drawing = answering(&["text/csv"], async |_| {
+        let parts = [text("See the chart."), file("image/png", b"chart")];
+        json!({ "result": { "message": { "messageId": "r", "role": "ROLE_AGENT", "parts": parts } } })
+    });
+    assert_eq!(
+        consulting(&drawing.await.url, "").await.transcript(table()).await,
+        "See the chart.\n(The specialist also sent files, which are not shown.)"
+    );
+}

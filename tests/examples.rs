@@ -95,7 +95,7 @@ async fn answer_cache_spares_the_agent_a_repeated_question() {
         let number = heard.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         async move { specialist::saying(&format!("Answer {number}")) }
     });
-    let guards = "guards = [{ policy = 'example', on = ['request', 'reply'] }]";
+    let guards = "guards = [{ policy = 'example', on = ['request', 'reply'], settings.share_anonymous = true }]";
     let proxy = serving("answer-cache", &agent.await, guards).await;
     for (question, answer, cache) in [
         ("Open?", "Answer 1", "miss"),

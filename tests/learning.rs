@@ -63,3 +63,30 @@ async fn adaptive_spends_native_routing_where_it_pays_and_learns_again() {
         assert!(shares[pays] >= 0.9 && shares[other] <= 0.2, "{shares:?}");
     }
 }
+
+#[tokio::test]
+async fn a_message_that_is_rated_under_all_of_its_ids_counts_once() {
+    let (store, agent) = (Store::sqlite(), Agent::text_only().await);
+    let config = store.config(&agent.config("policy = 'unruly'"));
+    let start =
+        async || Proxy::start_with(&config, &[("policies/unruly.wasm", &guests::UNRULY)]).await;
+    let proxy = start().await;
+    let reply = proxy.post(guests::order("options", Some(r#"{"label": "l"}"#), &[data()])).await;
+    let task = reply.task();
+    for (kind, id, value) in [
+        ("request_id", &json!(reply.request_id()), 1),
+        ("task_id", &task["id"], 2),
+        ("context_id", &task["contextId"], 3),
+    ] {
+        assert_eq!(
+            proxy.feedback(json!({ kind: id, "metric": "stars", "value": value })).await.status,
+            200
+        );
+    }
+    for replica in [proxy, start().await] {
+        assert_eq!(
+            replica.script(json!([["outcomes", "l", "stars"]])).await,
+            json!([[1, 3.0, 0.0]])
+        );
+    }
+}

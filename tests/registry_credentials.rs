@@ -133,3 +133,31 @@ async fn a_token_that_is_refused_with_no_challenge_is_renewed_within_the_poll() 
     let log = proxy.log().concat();
     assert!(!log.contains("registry fails"), "{log}");
 }
+
+#[tokio::test]
+async fn credentials_follow_no_redirect_within_the_blob_store() {
+    let (registry, agent) = (Registry::open().await, Agent::text_only().await);
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let (noted, host) = (seen.clone(), registry.host.clone());
+    let store = Router::new().fallback(async move |uri: Uri, headers: HeaderMap| {
+        noted.lock().unwrap().push(headers.contains_key("authorization"));
+        match uri.query() {
+            None => Redirect::temporary(&format!("{uri}?again")),
+            Some(_) => Redirect::temporary(&format!("http://{host}{}", uri.path())),
+        }
+    });
+    let grant = Router::new().fallback(Json(json!({ "token": "hush" })));
+    let (store, challenge) =
+        (serve(store).await, format!("Bearer realm=\"{}\"", serve(grant).await));
+    let front = Router::new().fallback(async move |uri: Uri, headers: HeaderMap| {
+        match headers.get("authorization") {
+            None => (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response(),
+            Some(_) => Redirect::temporary(&format!("{store}{uri}")).into_response(),
+        }
+    });
+    let tag = format!("{}/team/triage:stable", serve(front).await.replace("http:", "oci:"));
+    publish(&version(1), &registry.reference("stable")).await;
+    until_serving(&Proxy::start(&following(&agent, &tag)).await, &version(1)).await;
+    let seen = seen.lock().unwrap();
+    assert!(seen.len() >= 4 && !seen.contains(&true), "{seen:?}");
+}

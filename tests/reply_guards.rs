@@ -1,69 +1,14 @@
 //! Guards on replies and streams. The agent says whatever the call's `reply` tells it to.
 
-use std::convert::Infallible;
-
-use axum::body::Body;
-use axum::response::IntoResponse;
 use axum::routing::post;
-use futures_util::{StreamExt, stream};
 
 use crate::support::guests::with_unruly;
+use crate::support::puppet::*;
 use crate::support::*;
 
 const SAID: &str = "Your card 4111 1111 1111 1111 was charged; we told ana@example.com too.";
 const MASKED: &str = "Your card [card number] was charged; we told [e-mail address] too.";
 const REDACT: &str = "guards = [{ policy = 'redact', on = ['reply'] }]";
-
-/// With `hang` in the call, a stream stays open after its events.
-async fn puppet() -> Agent {
-    let endpoint = post(async |axum::Json(call): axum::Json<Value>| {
-        let reply = call["params"]["reply"].as_str().unwrap().to_owned();
-        if !reply.starts_with("data:") {
-            return ([("content-type", "application/json")], reply).into_response();
-        }
-        let rest = stream::pending().take(usize::from(call["params"]["hang"] == true));
-        let body = Body::from_stream(stream::iter([Ok::<_, Infallible>(reply)]).chain(rest));
-        ([("content-type", "text/event-stream")], body).into_response()
-    });
-    serve_agent(&["text/plain"], endpoint).await
-}
-
-fn answered(mut call: Value, result: Value) -> Value {
-    call["params"]["reply"] = response(result).into();
-    call
-}
-
-fn streaming(mut call: Value, results: &[Value]) -> Value {
-    let events = results.iter().map(|result| format!("data: {}\n\n", response(result.clone())));
-    call["params"]["reply"] = String::from_iter(events).into();
-    call
-}
-
-fn response(result: Value) -> String {
-    json!({ "jsonrpc": "2.0", "id": "call-1", "result": result }).to_string()
-}
-
-fn hello() -> Value {
-    message(&[text("hi")])
-}
-
-fn saying(parts: &[Value]) -> Value {
-    json!({ "messageId": "r", "role": "ROLE_AGENT", "parts": parts })
-}
-
-fn task(state: &str) -> Value {
-    json!({ "id": "t", "contextId": "c", "status": { "state": format!("TASK_STATE_{state}") } })
-}
-
-fn status(state: &str, words: Option<&str>) -> Value {
-    let status = json!({ "state": format!("TASK_STATE_{state}"), "message": words.map(|it| saying(&[text(it)])) });
-    json!({ "statusUpdate": { "taskId": "t", "contextId": "c", "status": status } })
-}
-
-fn chunk(id: &str, parts: &[Value], append: bool, last: bool) -> Value {
-    let artifact = json!({ "artifactId": id, "parts": parts });
-    json!({ "artifactUpdate": { "taskId": "t", "contextId": "c", "artifact": artifact, "append": append, "lastChunk": last } })
-}
 
 /// A task that says [`SAID`] in two pieces in its history and status, and again in an artifact.
 fn talkative_task(state: &str) -> Value {
@@ -394,4 +339,15 @@ async fn a_groups_list_is_guarded_and_not_refused_for_what_it_leaves_out() {
         .post(call("ListTasks", json!({ "includeArtifacts": true })))
         .await
         .assert_error(-32005, "application/zip");
+}
+
+#[tokio::test]
+async fn a_streams_comments_do_not_pass() {
+    let proxy = Proxy::before(&puppet().await, REDACT).await;
+    let mut call = streamed(hello());
+    let event = response(json!({ "task": task("COMPLETED") }));
+    call["params"]["reply"] =
+        format!("data: {event}\n: for ana@example.com\n\n: to bo@example.com\n\n").into();
+    let got = proxy.post(call).await.text;
+    assert_eq!(got, format!("data: {event}\n\n: keep-alive\n\n"));
 }

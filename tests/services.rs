@@ -193,10 +193,15 @@ async fn the_embedded_model_lets_semantic_route_by_meaning() {
         config += &format!("[agents.{name}]\nurl = {url:?}\n");
     }
     let proxy = Proxy::start(&config).await;
+    let chat = "I hope that you and your family are keeping well. We have had so much rain here that the garden \
+        is more of a pond, and the dog refuses to go outside. My sister came over on Sunday with her two boys, \
+        and we baked far too many biscuits. Anyway, enough about all of that, I should get to the point. ";
     for (words, member) in [
         ("You charged me twice", "billing"),
         ("Is there a plane for Rome tonight?", "travel"),
         ("Mitochondria synthesise ATP", "general"),
+        (&format!("{chat} Is there a plane for Rome tonight?"), "travel"),
+        (&format!("{} Is there a plane for Rome tonight? {chat}", chat.repeat(10)), "travel"),
     ] {
         assert_eq!(proxy.send(&[text(words)]).await.header("modalgate-agent"), member);
     }

@@ -13,8 +13,10 @@ pub mod legacy;
 pub mod media;
 mod project;
 mod proxy;
+pub mod puppet;
 pub mod python;
 pub mod registry;
+pub mod release;
 pub mod specialist;
 mod store;
 

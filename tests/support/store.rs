@@ -9,7 +9,7 @@ use std::process::Command;
 use sqlx::{AnyConnection, Connection};
 use tempfile::TempDir;
 
-use super::{Proxy, run};
+use super::{Folder, Proxy, free_port, run};
 
 const NOBODY: u32 = 65534;
 
@@ -55,6 +55,20 @@ impl Store {
         store
     }
 
+    /// One that also listens on the port that it gives, with these `certificates`.
+    pub fn postgres_with_tls(certificates: &Folder) -> (Self, u16) {
+        let (store, port) = (Self::postgres(), free_port());
+        store.stop();
+        let owner = store.folder.path().metadata().unwrap().uid();
+        for (from, to) in [("cert.pem", "data/server.crt"), ("key.pem", "data/server.key")] {
+            let to = store.folder.path().join(to);
+            std::fs::copy(certificates.path(from), &to).unwrap();
+            std::os::unix::fs::chown(to, Some(owner), None).unwrap();
+        }
+        store.start_with(&format!("-h 127.0.0.1 -p {port} -l"));
+        (store, port)
+    }
+
     /// `sqlite` or `postgres`.
     pub fn kind(&self) -> &str {
         self.url.split_once(':').unwrap().0
@@ -86,7 +100,11 @@ impl Store {
     }
 
     pub fn start(&self) {
-        let options = format!("-h '' -k {}", self.folder.path().display());
+        self.start_with("-h ''");
+    }
+
+    fn start_with(&self, options: &str) {
+        let options = format!("{options} -k {}", self.folder.path().display());
         run(self.tool("pg_ctl").args(["start", "--log=log", "-o", &options]));
     }
 

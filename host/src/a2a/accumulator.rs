@@ -10,6 +10,8 @@ pub struct ReplyAccumulator {
     message: String,
     /// Whether a later status has had no message, which makes that one a note on progress.
     is_overtaken: bool,
+    /// Whether an artifact or a message has held a file, which has no text.
+    pub has_files: bool,
 }
 
 impl ReplyAccumulator {
@@ -49,7 +51,7 @@ impl ReplyAccumulator {
     }
 
     fn push_message(&mut self, message: &mut Object) -> Result<(), TranslateError> {
-        text(message).map(|text| self.message = text)
+        text(message, &mut self.has_files).map(|text| self.message = text)
     }
 
     fn push_artifact(
@@ -57,7 +59,8 @@ impl ReplyAccumulator {
         artifact: &mut Object,
         appends: bool,
     ) -> Result<(), TranslateError> {
-        let (id, text) = (artifact.take_string("artifactId")?, text(artifact)?);
+        let (id, text) =
+            (artifact.take_string("artifactId")?, text(artifact, &mut self.has_files)?);
         match self.artifacts.iter_mut().rfind(|(known, _)| *known == id) {
             Some((_, earlier)) if appends => earlier.push_str(&text),
             Some((_, earlier)) if id.is_some() => *earlier = text,
@@ -81,12 +84,15 @@ impl ReplyAccumulator {
 }
 
 /// A line for each text part, and for each data part's JSON. Files have none.
-fn text(holder: &mut Object) -> Result<String, TranslateError> {
+fn text(holder: &mut Object, has_files: &mut bool) -> Result<String, TranslateError> {
     let mut lines = Vec::new();
     holder.edit_each("parts", |part| {
         let data = part.take("data").map(Json::compact).transpose()?;
         let data = data.map(|json| String::from_utf8_lossy(&json.into_bytes()).into());
-        part.take_string("text").map(|text| lines.extend(text.or(data)))
+        let line = part.take_string("text")?.or(data);
+        *has_files |= line.is_none();
+        lines.extend(line);
+        Ok(())
     })?;
     Ok(lines.join("\n"))
 }

@@ -1,15 +1,18 @@
 //! A request in any protocol, indexed in one pass.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 
 use super::envelope::Envelope;
 use super::error::{Invalid, excerpt};
 use super::ids::Ids;
 use super::json::{Json, Object};
-use super::message::Message;
+use super::message::{Message, Outer};
 use super::params::Params;
 use super::protocol::{Dialect, Generation, Method, Protocol};
 use super::scanner::{Kind, Scanner};
+use super::sender_fields::patched;
 use super::splice::Written;
 
 #[derive(Debug, Clone)]
@@ -30,6 +33,7 @@ pub struct Call {
     pub stray: Option<&'static str>,
     /// Whether it asks for push notifications, or is about their configuration.
     pub has_webhook: bool,
+    pub(super) has_tenant: bool,
     pub dialect: Option<Dialect>,
 }
 
@@ -53,6 +57,47 @@ impl Call {
     /// Its message's parts, as the caller wrote them.
     pub fn parts(&self) -> Vec<Written> {
         self.message.as_deref().map(Message::written).unwrap_or_default()
+    }
+
+    /// The same call with other params, which name the same task and context.
+    pub fn with_params(&self, params: Bytes) -> Result<Self, Invalid> {
+        let new = if self.protocol == Protocol::Rest {
+            Self::of_params(self.method, params, usize::MAX)
+        } else {
+            let start = self.params.as_ptr().addr() - self.body.as_ptr().addr();
+            let patch = (start..start + self.params.len(), params);
+            Self::parse(patched(&self.body, vec![patch]), usize::MAX).1
+        };
+        Ok(Self { protocol: self.protocol, ids: self.ids.clone(), ..new? })
+    }
+
+    /// The call with the fields that policies have left in the params of its `message`.
+    pub fn for_message(&self, message: &Message) -> Result<Cow<'_, Self>, Invalid> {
+        let edited = message.edited_params().map(|params| self.with_params(params.clone()));
+        Ok(edited.transpose()?.map_or(Cow::Borrowed(self), Cow::Owned))
+    }
+
+    /// A server routes by `tenant`, so a caller's would reach agents other than the one that it called.
+    pub fn without_tenant(self) -> Result<Self, Invalid> {
+        if !self.has_tenant {
+            return Ok(self);
+        }
+        let params = Object::parse(&self.params);
+        let mut params = params.map_err(|it| Invalid::Params(it.within("params").to_string()))?;
+        params.take("tenant");
+        self.with_params(params.into_bytes())
+    }
+
+    /// What stands for a call with no message before a guard: its params, and no parts.
+    pub fn as_message(&self) -> Message {
+        let (json, is_push) = (self.params.clone(), self.method.is_push());
+        Message {
+            protocol: self.protocol,
+            context_id: self.ids.context.clone(),
+            task_id: self.ids.task.clone(),
+            outer: Outer::Params { json, is_push, is_edited: false },
+            ..Message::default()
+        }
     }
 
     /// A REST call, which is no more than its params.
@@ -103,6 +148,7 @@ impl Call {
             return Err(Invalid::Params(format!("`params.{task}` is missing")));
         }
         params.message.context_id = ids.context.clone();
+        params.message.task_id = ids.task.clone();
         Ok(Self {
             protocol,
             method,
@@ -113,6 +159,7 @@ impl Call {
             ids,
             references: params.references,
             dialect: params.dialect,
+            has_tenant: params.has_tenant,
             has_webhook: method.is_push()
                 || params.has_webhook
                 || params.found.iter().any(|(name, _)| *name == "pushNotification"),

@@ -1,6 +1,9 @@
 //! Tells credentials by their names, and reads a bearer token.
 
-use http::header::{AUTHORIZATION, HeaderMap};
+use std::collections::BTreeSet;
+
+use http::header::{AUTHORIZATION, COOKIE, HeaderMap};
+use sha2::{Digest, Sha256};
 
 /// Generous, since a header that is hidden in error costs little.
 const IN_HEADERS: [&str; 11] = [
@@ -57,6 +60,28 @@ pub fn of_caller(headers: &HeaderMap, named: &[String]) -> HeaderMap {
         .iter()
         .filter(|(name, _)| is_credential(name.as_str()) && !name.as_str().starts_with("proxy-"));
     found.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// Stands for the credentials in a request, and is empty if there are none. `named` are as for [`in_request`].
+pub fn fingerprint(headers: &HeaderMap, query: Option<&str>, named: &[String]) -> String {
+    let mut sent = of_caller(headers, named);
+    // Load balancers keep changing their cookies, so cookies count only where there is nothing else.
+    if sent.keys().any(|name| name != COOKIE) {
+        sent.remove(COOKIE);
+    }
+    let headers = sent.iter().map(|(name, it)| (name.to_string(), it.as_bytes().to_vec()));
+    let pairs = url::form_urlencoded::parse(query.unwrap_or_default().as_bytes());
+    let keys = pairs.filter(|(key, _)| in_field(key) || named.contains(&key.to_lowercase()));
+    let all = BTreeSet::from_iter(
+        headers.chain(keys.map(|(key, it)| (key.into(), it.as_bytes().into()))),
+    );
+    if all.is_empty() {
+        return String::new();
+    }
+    format!(
+        "credentials:{}",
+        hex::encode(&Sha256::digest(serde_json::json!(all).to_string())[..16])
+    )
 }
 
 /// For a header or a query parameter. `named` are the keys that only a card marks as credentials, in lower case.

@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::call::Call;
 use super::json::{Json, Object, TranslateError};
-use super::protocol::Protocol;
 
 const KEY: &str = "historyLength";
 
@@ -27,15 +26,7 @@ pub fn lift_limit(call: &Call) -> Option<(Call, usize)> {
         false => lift(&mut params),
     };
     let limit = limit?.unquoted().read().filter(|it| *it > 0)?;
-    let lifted = match call.protocol == Protocol::Rest {
-        true => Call::of_params(call.method, params.into_bytes(), usize::MAX),
-        false => {
-            let mut request = Object::parse(&call.body).ok()?;
-            request.put("params", params);
-            Call::parse(request.into_bytes(), usize::MAX).1
-        }
-    };
-    Some((Call { protocol: call.protocol, ids: call.ids.clone(), ..lifted.ok()? }, limit))
+    Some((call.with_params(params.into_bytes()).ok()?, limit))
 }
 
 /// A reply or an event, with only the last `most` messages of each history in it.

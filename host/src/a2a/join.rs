@@ -15,7 +15,6 @@ const LEAST_COMMON: usize = 4;
 /// The parts as a guard sees them, each with the range of `parts` that it stands for.
 pub fn joined(parts: &[Part]) -> Vec<(Range<usize>, Part)> {
     let mut start = 0;
-    let runs = parts.chunk_by(|one, next| quoted(one).and(quoted(next)).is_some());
     let join = |run: &[Part]| {
         start += run.len();
         let part = match run {
@@ -28,7 +27,16 @@ pub fn joined(parts: &[Part]) -> Vec<(Range<usize>, Part)> {
         };
         (start - run.len()..start, part)
     };
-    runs.map(join).collect()
+    runs(parts).map(join).collect()
+}
+
+/// For each of `parts`, the index of the joined part that it is in.
+pub fn indexes(parts: &[Part]) -> impl Iterator<Item = usize> {
+    runs(parts).enumerate().flat_map(|(index, run)| std::iter::repeat_n(index, run.len()))
+}
+
+fn runs(parts: &[Part]) -> impl Iterator<Item = &[Part]> {
+    parts.chunk_by(|one, next| quoted(one).and(quoted(next)).is_some())
 }
 
 fn quoted(part: &Part) -> Option<&[u8]> {

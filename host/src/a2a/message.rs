@@ -9,6 +9,7 @@ use super::error::{Invalid, excerpt};
 use super::fields;
 use super::part::Part;
 use super::protocol::Protocol;
+use super::sender_fields::SenderField;
 use super::splice::Written;
 
 #[derive(Debug, Clone, Default)]
@@ -16,6 +17,8 @@ pub struct Message {
     pub protocol: Protocol,
     pub parts: Vec<Part>,
     pub context_id: Option<String>,
+    pub task_id: Option<String>,
+    pub outer: Outer,
     pub accepted_output_modes: Vec<String>,
     /// Where the array of parts lies in the request.
     pub(super) parts_span: Range<usize>,
@@ -23,7 +26,26 @@ pub struct Message {
     pub(super) metadata: [Option<Bytes>; 2],
 }
 
+/// What lies around a message's parts.
+#[derive(Debug, Clone, Default)]
+pub enum Outer {
+    #[default]
+    None,
+    /// A request's params. The parts in them are the caller's, whatever has become of the message's.
+    Params { json: Bytes, is_push: bool, is_edited: bool },
+    /// The fields that go with some parts of a reply.
+    Reply(Vec<SenderField>),
+}
+
 impl Message {
+    /// The params of its request, if a policy has changed their fields.
+    pub(super) fn edited_params(&self) -> Option<&Bytes> {
+        match &self.outer {
+            Outer::Params { json, is_edited: true, .. } => Some(json),
+            _ => None,
+        }
+    }
+
     /// A message with these parts and no metadata.
     pub fn of_parts(parts: Vec<Part>) -> Self {
         Self { parts, ..Self::default() }
@@ -35,6 +57,8 @@ impl Message {
             parts,
             protocol: self.protocol,
             context_id: self.context_id.clone(),
+            task_id: self.task_id.clone(),
+            outer: self.outer.clone(),
             accepted_output_modes: self.accepted_output_modes.clone(),
             parts_span: self.parts_span.clone(),
             metadata: self.metadata.clone(),
@@ -49,7 +73,7 @@ impl Message {
     /// All but the parts. `copy` copies the metadata, so that the request can be let go.
     pub fn detached(&self, copy: impl Fn(&[u8]) -> Bytes) -> Self {
         let metadata = self.metadata.each_ref().map(|it| it.as_deref().map(&copy));
-        Self { metadata, ..self.with(Vec::new()) }
+        Self { metadata, outer: Outer::None, ..self.with(Vec::new()) }
     }
 
     /// The request `body` with these parts in place of its own, in pieces so that no payload is
@@ -69,7 +93,7 @@ impl Message {
     /// This message's parts, with the metadata and the context of the one that led to it.
     pub fn on_behalf_of(&self, outer: &Self) -> Self {
         let (metadata, context_id) = (outer.metadata.clone(), outer.context_id.clone());
-        Self { metadata, context_id, ..self.clone() }
+        Self { metadata, context_id, task_id: outer.task_id.clone(), ..self.clone() }
     }
 
     /// A value of the message's metadata, else of the request's, as JSON.

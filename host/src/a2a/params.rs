@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::error::Invalid;
-use super::message::Message;
+use super::message::{Message, Outer};
 use super::part::Part;
 use super::protocol::{Dialect, Protocol};
 use super::scanner::{Kind, Scanner};
@@ -22,6 +22,7 @@ pub(super) struct Params {
     /// As it was written. Nothing is routed by it, so it may be anything.
     pub message_id: Option<Bytes>,
     pub has_webhook: bool,
+    pub has_tenant: bool,
     pub dialect: Option<Dialect>,
     pub references: Vec<String>,
     /// The fields that are set, of those whose meaning depends on the generation and the method.
@@ -48,6 +49,7 @@ impl Params {
             "sessionId",
             "contextId",
             "pushNotification",
+            "tenant",
         ];
         scanner.fields("params", &known, |scanner, field| match field.name {
             "message" => params.read_message(scanner, most_parts),
@@ -57,10 +59,15 @@ impl Params {
             }
             "configuration" if !protocol.is_01() => params.read_configuration(scanner),
             "acceptedOutputModes" if protocol.is_01() => params.read_modes(scanner),
+            "tenant" => {
+                params.has_tenant = true;
+                Ok(scanner.skip()?)
+            }
             "" | "acceptedOutputModes" => Ok(scanner.skip()?),
             name => params.note(name, scanner),
         })?;
-        params.json = Some(scanner.since(start));
+        let json = params.json.insert(scanner.since(start)).clone();
+        params.message.outer = Outer::Params { json, is_push: false, is_edited: false };
         Ok(params)
     }
 
@@ -185,8 +192,17 @@ impl Message {
     pub fn parse(params: &Bytes, protocol: Protocol) -> Result<Self, Invalid> {
         let mut params = Params::read(&mut Scanner::new(params), protocol, usize::MAX)?;
         params.message.context_id = params.take("message.contextId")?;
+        params.message.task_id = params.take("message.taskId")?;
         let missing = || Invalid::Params("`message` is missing".into());
         params.has_message.then_some(params.message).ok_or_else(missing)
+    }
+
+    /// The message's metadata in these params, and then the request's.
+    pub(super) fn metadata_in(
+        params: &Bytes,
+        protocol: Protocol,
+    ) -> Result<[Option<Bytes>; 2], Invalid> {
+        Ok(Params::read(&mut Scanner::new(params), protocol, usize::MAX)?.message.metadata)
     }
 }
 

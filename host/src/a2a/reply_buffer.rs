@@ -1,9 +1,9 @@
 //! Holds a reply's events until the text in them is whole and has been judged.
 //!
-//! A *run* is the parts that belong together: the chunks of one artifact, or an agent's consecutive
-//! messages. A plain reply is one event.
+//! A plain reply is one event.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::iter::Peekable;
 
 use bytes::Bytes;
 
@@ -13,6 +13,8 @@ use super::part::Part;
 use super::protocol::Protocol;
 use super::reply::is_settled;
 use super::reply_index::{Entry, Holder, PartList};
+use super::reply_run::{Position, Run};
+use super::sender_fields::{SenderField, patched, patches};
 use super::translate;
 
 /// About what the index takes for one part, or for one event.
@@ -20,20 +22,6 @@ pub const ENTRY_BYTES: usize = 256;
 
 /// In bytes. A shorter text may start the next one by chance, as tokens do.
 const SHORTEST_DRAFT: usize = 8;
-
-/// A list of parts: the number of its event, and its own number there.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Position {
-    pub event: u64,
-    list: usize,
-}
-
-/// Parts in order, each with the list that it is in.
-#[derive(Debug, Default, Clone)]
-pub struct Run {
-    pub parts: Vec<Part>,
-    pub positions: Vec<Position>,
-}
 
 /// An event as it came, in whatever frame it has, and its JSON.
 pub struct Event {
@@ -59,7 +47,10 @@ pub struct ReplyBuffer {
     /// The runs that may yet go on: each artifact's by its id, and that of messages.
     artifacts: BTreeMap<String, Vec<Position>>,
     messages: Vec<Position>,
-    whole: VecDeque<Vec<Position>>,
+    /// Those that will not, each with whether it may have been cut off.
+    whole: VecDeque<(Vec<Position>, bool)>,
+    /// Whether the task's latest state says that the agent has had its say. None before any state.
+    has_finished: Option<bool>,
 }
 
 impl ReplyBuffer {
@@ -77,21 +68,28 @@ impl ReplyBuffer {
             match entry {
                 Entry::Parts(list) => {
                     let position = Position { event: self.pushed, list: held.lists.len() };
-                    self.place(&list.holder, Some(position).filter(|_| !list.parts.is_empty()));
-                    held.unjudged += usize::from(!list.parts.is_empty());
+                    let is_empty = list.parts.is_empty() && list.fields.is_empty();
+                    self.place(&list.holder, Some(position).filter(|_| !is_empty));
+                    held.unjudged += usize::from(!is_empty);
                     held.bytes += list.parts.len() * ENTRY_BYTES;
+                    held.bytes += list.fields.iter().map(SenderField::bytes).sum::<usize>();
                     held.lists.push((list, false));
                 }
                 Entry::State(state) => {
                     held.has_state = true;
+                    self.has_finished =
+                        Some(is_settled(state) && !matches!(state, "failed" | "canceled"));
                     if is_settled(state) {
                         self.end();
                     } else if state == "submitted" && self.pushed == 0 {
                         // The caller needs the first event for its task's id.
-                        self.end_messages();
+                        self.end_messages(true);
                     }
                 }
-                Entry::EndOfTask => self.end(),
+                Entry::EndOfTask => {
+                    self.end();
+                    self.has_finished = None;
+                }
             }
         }
         self.bytes += held.bytes;
@@ -103,19 +101,20 @@ impl ReplyBuffer {
         match holder {
             Holder::AgentMessage => self.messages.extend(position),
             Holder::UserMessage => {
-                self.end_messages();
-                self.whole.push_back(Vec::from_iter(position));
+                self.end_messages(false);
+                self.whole.push_back((Vec::from_iter(position), false));
             }
             Holder::Error => {
                 self.end();
-                self.whole.push_back(Vec::from_iter(position));
+                self.whole.push_back((Vec::from_iter(position), false));
             }
+            Holder::Fields => self.whole.push_back((Vec::from_iter(position), false)),
             // Some agents send chunks without `append`, so only `lastChunk` ends an artifact.
             Holder::Artifact { id, is_last } => {
                 let mut run = self.artifacts.remove(id).unwrap_or_default();
                 run.extend(position);
                 if *is_last {
-                    self.whole.push_back(run);
+                    self.whole.push_back((run, false));
                 } else if !run.is_empty() {
                     self.artifacts.insert(id.clone(), run);
                 }
@@ -123,44 +122,50 @@ impl ReplyBuffer {
         }
     }
 
-    fn end_messages(&mut self) {
-        self.whole.push_back(std::mem::take(&mut self.messages));
+    fn end_messages(&mut self, is_unfinished: bool) {
+        self.whole.push_back((std::mem::take(&mut self.messages), is_unfinished));
     }
 
     /// Nothing that is held will be continued.
     pub fn end(&mut self) {
-        self.end_messages();
-        self.whole.extend(std::mem::take(&mut self.artifacts).into_values());
+        // A message with no task is a whole reply, and a chunk with no state is not.
+        self.end_messages(self.has_finished == Some(false));
+        let artifacts = std::mem::take(&mut self.artifacts).into_values();
+        self.whole.extend(artifacts.map(|run| (run, self.has_finished != Some(true))));
     }
 
     /// The next run that is whole. [`Self::settle`] must follow.
     pub fn next_run(&mut self) -> Option<Run> {
-        while self.whole.pop_front_if(|run| run.is_empty()).is_some() {}
-        let mut run = Run::default();
-        for position in self.whole.front()? {
-            run.parts.extend_from_slice(&self.events[&position.event].lists[position.list].0.parts);
-            run.positions.resize(run.parts.len(), *position);
+        while self.whole.pop_front_if(|(run, _)| run.is_empty()).is_some() {}
+        let (positions, is_unfinished) = self.whole.front()?;
+        let mut run = Run { is_unfinished: *is_unfinished, ..Run::default() };
+        for &at in positions {
+            let (list, _) = &self.events[&at.event].lists[at.list];
+            run.parts.extend(list.parts.iter().map(|part| (at, part.clone())));
+            run.fields.extend(list.fields.iter().map(|field| (at, field.clone())));
+            run.ids = run.ids.or(&list.ids);
+            run.is_from_agent = list.holder != Holder::UserMessage;
         }
         Some(run)
     }
 
     /// Takes the guards' verdict on that run: what it has become, or none if it stays as it came.
     pub fn settle(&mut self, changed: Option<Run>) {
-        let mut changed = changed.map(|run| run.positions.into_iter().zip(run.parts).peekable());
-        let run = self.whole.pop_front().unwrap_or_default();
+        let mut changed = changed
+            .map(|run| (run.parts.into_iter().peekable(), run.fields.into_iter().peekable()));
+        let (run, _) = self.whole.pop_front().unwrap_or_default();
         for (at, &position) in run.iter().enumerate() {
             // An earlier draft of the same text may end in the first digits of what has been masked.
             let is_draft = changed.is_some()
                 && run.get(at + 1).is_some_and(|next| self.is_extended(position, *next));
             let held = self.events.get_mut(&position.event).expect("it waits for this run");
             held.unjudged -= 1;
-            let Some(changed) = &mut changed else { continue };
-            let parts = std::iter::from_fn(|| changed.next_if(|(at, _)| *at == position));
+            let Some((parts, fields)) = &mut changed else { continue };
             let (parts, (list, is_changed)) =
-                (Vec::from_iter(parts.map(|it| it.1)), &mut held.lists[position.list]);
+                (take_at(parts, position), &mut held.lists[position.list]);
             let parts = if is_draft { Vec::new() } else { parts };
             *is_changed = !parts.iter().map(|it| &it.json).eq(list.parts.iter().map(|it| &it.json));
-            list.parts = parts;
+            (list.parts, list.fields) = (parts, take_at(fields, position));
         }
     }
 
@@ -205,14 +210,13 @@ impl Held {
     }
 
     fn write(mut self, protocol: Protocol) -> Result<Event, TranslateError> {
-        self.lists.retain(|(_, is_changed)| *is_changed);
-        if self.lists.is_empty() {
-            return Ok(self.event);
-        }
-        self.lists.sort_by_key(|(list, _)| list.span.start);
-        let (mut json, mut copied) = (Vec::with_capacity(self.event.json.len()), 0);
-        for (PartList { mut parts, span, is_string, .. }, _) in self.lists {
-            let written = if is_string {
+        let json = &self.event.json;
+        let mut changes = Vec::new();
+        for (PartList { mut parts, fields, span, is_string, .. }, is_changed) in self.lists {
+            changes.extend(patches(json, &fields));
+            let written = if !is_changed {
+                continue;
+            } else if is_string {
                 Json::from(String::from_iter(parts.iter().filter_map(Part::text)))
             } else {
                 // Clients refuse a message or an artifact with no parts.
@@ -220,11 +224,19 @@ impl Held {
                 let parts = translate::parts(parts.iter().map(Part::written).collect(), protocol)?;
                 Json::Array(parts.into_iter().map(Json::from).collect())
             };
-            json.extend_from_slice(&self.event.json[copied..span.start]);
-            json.extend_from_slice(&written.into_bytes());
-            copied = span.end;
+            changes.push((span, written.into_bytes()));
         }
-        json.extend_from_slice(&self.event.json[copied..]);
-        Ok(Event { json: json.into(), is_changed: true, ..self.event })
+        if !changes.is_empty() {
+            (self.event.json, self.event.is_changed) = (patched(json, changes), true);
+        }
+        Ok(self.event)
     }
+}
+
+/// The next of `items`, as far as they are in the list at `position`.
+fn take_at<T>(
+    items: &mut Peekable<impl Iterator<Item = (Position, T)>>,
+    position: Position,
+) -> Vec<T> {
+    std::iter::from_fn(|| Some(items.next_if(|(at, _)| *at == position)?.1)).collect()
 }

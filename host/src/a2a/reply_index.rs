@@ -3,7 +3,9 @@
 //! It goes by keys alone and looks under each one that any generation knows, since readers differ on
 //! which tag or wrapper says what an object is.
 
+use std::iter::Peekable;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -13,6 +15,7 @@ use super::part::Part;
 use super::protocol::Protocol;
 use super::reply;
 use super::scanner::{Kind, Scanner};
+use super::sender_fields::{SenderField, Shape, Walker};
 
 const FIELDS: &[&str] = &[
     "result",
@@ -33,7 +36,14 @@ const FIELDS: &[&str] = &[
     "artifactId",
     "index",
     "lastChunk",
+    "id",
+    "taskId",
+    "contextId",
+    "sessionId",
 ];
+
+/// An id is copied for each decision about the reply.
+const MAX_ID_BYTES: usize = 4096;
 
 /// What a reply says, in the order in which its agent said it: a history before its status.
 #[derive(Debug)]
@@ -45,42 +55,106 @@ pub enum Entry {
 }
 
 /// The parts of one message or artifact.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct PartList {
     pub parts: Vec<Part>,
     pub holder: Holder,
+    /// Those of its message or artifact. The agent's first list also has those of its task.
+    pub fields: Vec<SenderField>,
+    pub ids: SharedIds,
     /// Where they lie in the reply.
     pub(super) span: Range<usize>,
     /// Whether they are written as one bare string, as an error's message is.
     pub(super) is_string: bool,
 }
 
-#[derive(Debug, PartialEq)]
+/// The task and the context that a reply names, held once for all of its lists.
+#[derive(Debug, Clone, Default)]
+pub struct SharedIds {
+    pub task: Option<Arc<str>>,
+    pub context: Option<Arc<str>>,
+}
+
+impl SharedIds {
+    pub fn or(&self, other: &Self) -> Self {
+        Self {
+            task: self.task.clone().or_else(|| other.task.clone()),
+            context: self.context.clone().or_else(|| other.context.clone()),
+        }
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
 pub enum Holder {
     AgentMessage,
     UserMessage,
     Error,
-    Artifact { id: String, is_last: bool },
+    Artifact {
+        id: String,
+        is_last: bool,
+    },
+    /// A task or an event that has fields, and no parts for them to go with.
+    #[default]
+    Fields,
 }
 
-/// `most` is for all its parts together.
-pub fn index(json: &Bytes, protocol: Protocol, most: usize) -> Result<Vec<Entry>, Invalid> {
-    let (mut scanner, mut entries) = (Scanner::new(json), Vec::new());
-    Reader { protocol, most, left: most }.read(&mut scanner, "", "", &mut entries)?;
+/// `most` is for all its parts together. Fields are found only if a guard `reads_fields`.
+pub fn index(
+    json: &Bytes,
+    protocol: Protocol,
+    most: usize,
+    reads_fields: bool,
+) -> Result<(Vec<Entry>, SharedIds), Invalid> {
+    let (mut scanner, mut entries, mut walker) =
+        (Scanner::new(json), Vec::new(), Walker::default());
+    if reads_fields {
+        walker.walk(json, Shape::Reply, String::new())?;
+    }
+    let ahead = walker.found.into_iter().peekable();
+    let mut reader =
+        Reader { protocol, most, left: most, ahead, passed: Vec::new(), ids: Default::default() };
+    reader.read(&mut scanner, "", "", &mut entries)?;
     scanner.end()?;
-    Ok(entries)
+    attach(reader.take_fields(0..json.len()), &reader.ids, &mut entries);
+    Ok((entries, reader.ids))
+}
+
+/// Gives `fields` to the agent's first parts among `entries`, or else to a list of their own.
+fn attach(fields: Vec<SenderField>, ids: &SharedIds, entries: &mut Vec<Entry>) {
+    let first = entries.iter_mut().find_map(|entry| match entry {
+        Entry::Parts(it) if !it.parts.is_empty() && it.holder != Holder::UserMessage => Some(it),
+        _ => None,
+    });
+    match first {
+        _ if fields.is_empty() => {}
+        Some(list) => {
+            list.fields.extend(fields);
+            list.fields.sort_by_key(|field| field.span.start);
+        }
+        None => entries
+            .insert(0, Entry::Parts(PartList { fields, ids: ids.clone(), ..PartList::default() })),
+    }
 }
 
 struct Reader {
     protocol: Protocol,
     most: usize,
     left: usize,
+    /// The fields that lie further on, and those before that no list has taken.
+    ahead: Peekable<std::vec::IntoIter<SenderField>>,
+    passed: Vec<SenderField>,
+    /// The last that an object has named.
+    ids: SharedIds,
 }
 
 /// One object's own fields, and what lies under it.
 #[derive(Default)]
 struct Fields {
     parts: Option<(Range<usize>, Vec<Part>)>,
+    ids: SharedIds,
+    /// A task's, or else a JSON-RPC response's.
+    bare_id: Option<Arc<str>>,
+    is_envelope: bool,
     is_users: bool,
     id: Option<String>,
     is_last: bool,
@@ -111,7 +185,8 @@ impl Reader {
                     Holder::AgentMessage
                 };
                 let (parts, span) = (vec![Part::of_text(&text)], start..scanner.position());
-                out.push(Entry::Parts(PartList { parts, holder, span, is_string: true }));
+                let list = PartList { parts, holder, span, is_string: true, ..Default::default() };
+                out.push(Entry::Parts(list));
                 Ok(())
             }
             _ => Ok(scanner.skip()?),
@@ -125,7 +200,7 @@ impl Reader {
         out: &mut Vec<Entry>,
     ) -> Result<(), Invalid> {
         self.count(1)?;
-        let mut own = Fields::default();
+        let (mut own, start) = (Fields::default(), scanner.position());
         scanner.fields("the reply", FIELDS, |scanner, field| match field.name {
             _ if scanner.kind()? == Kind::Null => Ok(scanner.skip()?),
             "parts" => {
@@ -145,7 +220,11 @@ impl Reader {
                 own.note(field.name, &scanner.value()?);
                 Ok(())
             }
-            name => self.read(scanner, key, name, &mut own.others),
+            "id" | "taskId" | "contextId" | "sessionId" => own.note_id(field.name, scanner),
+            name => {
+                own.is_envelope |= matches!(name, "result" | "error");
+                self.read(scanner, key, name, &mut own.others)
+            }
         })?;
 
         // In 0.1 the flag is in the artifact, and later beside it.
@@ -164,12 +243,43 @@ impl Reader {
         // A last chunk may have no parts, and still ends its artifact.
         let parts =
             own.parts.or_else(|| matches!(holder, Holder::Artifact { .. }).then(Default::default));
-        let parts = parts
-            .map(|(span, parts)| Entry::Parts(PartList { parts, holder, span, is_string: false }));
-        out.extend(own.history.into_iter().chain(parts).chain(own.others).chain(own.status));
+        let object = start..scanner.position();
+        let parts = parts.map(|(span, parts)| {
+            let fields =
+                if parts.is_empty() { Vec::new() } else { self.take_fields(object.clone()) };
+            Entry::Parts(PartList { parts, holder, span, fields, ..PartList::default() })
+        });
+        let mut entries = Vec::from_iter(
+            own.history.into_iter().chain(parts).chain(own.others).chain(own.status),
+        );
+
+        if !own.is_envelope && matches!(key, "" | "result" | "task" | "tasks") {
+            own.ids.task = own.ids.task.or(own.bare_id);
+        }
+        for entry in &mut entries {
+            if let Entry::Parts(list) = entry {
+                list.ids = own.ids.or(&list.ids);
+            }
+        }
+        if key == "tasks" {
+            attach(self.take_fields(object), &own.ids, &mut entries);
+            // One task's ids say nothing of the next one's.
+            self.ids = SharedIds::default();
+        } else {
+            self.ids = own.ids.or(&self.ids);
+        }
+        out.extend(entries);
         out.extend(own.state.filter(|_| key == "status").map(Entry::State));
         out.extend((key == "tasks").then_some(Entry::EndOfTask));
         Ok(())
+    }
+
+    /// Those in an object that has just been read, less those that lists within it have taken.
+    fn take_fields(&mut self, object: Range<usize>) -> Vec<SenderField> {
+        while let Some(field) = self.ahead.next_if(|field| field.span.start < object.end) {
+            self.passed.push(field);
+        }
+        self.passed.split_off(self.passed.partition_point(|it| it.span.start < object.start))
     }
 
     fn count(&mut self, more: usize) -> Result<(), Invalid> {
@@ -185,6 +295,22 @@ impl Reader {
 }
 
 impl Fields {
+    fn note_id(&mut self, name: &str, scanner: &mut Scanner<'_>) -> Result<(), Invalid> {
+        if scanner.kind()? != Kind::String {
+            return Ok(scanner.skip()?);
+        }
+        let id = Some(scanner.string()?).filter(|id| !id.is_empty());
+        if id.as_ref().is_some_and(|id| id.len() > MAX_ID_BYTES) {
+            return Err(Invalid::Params(format!("an id passes the limit of {MAX_ID_BYTES} bytes")));
+        }
+        *match name {
+            "id" => &mut self.bare_id,
+            "taskId" => &mut self.ids.task,
+            _ => &mut self.ids.context,
+        } = id.map(Arc::from);
+        Ok(())
+    }
+
     /// A value that readers may differ on is taken the way that keeps more text together.
     fn note(&mut self, name: &str, json: &[u8]) {
         match name {

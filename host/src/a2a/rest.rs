@@ -30,9 +30,12 @@ const ROUTES: [(Method, &str, &str); 13] = [
     (Method::ExtendedCard, "GET", "agent/authenticatedExtendedCard"),
 ];
 
-const STRINGS: [&str; 5] = ["contextId", "status", "pageToken", "statusTimestampAfter", "tenant"];
+const STRINGS: [&str; 4] = ["contextId", "status", "pageToken", "statusTimestampAfter"];
 const LITERALS: [&str; 3] = ["historyLength", "pageSize", "includeArtifacts"];
 const IN_PATH_OR_HEADER: [&str; 3] = ["id", "taskId", "A2A-Version"];
+
+/// The query parameters by which servers choose an agent, or take a request for one of another verb.
+const STEERING: [&str; 2] = ["tenant", "_method"];
 
 /// What a verb and a path ask for.
 pub struct Resource {
@@ -160,15 +163,27 @@ impl Request {
         self.segments.is_empty() && self.query.is_empty()
     }
 
-    /// Its URL under `endpoint`, with the caller's `query` added.
-    pub fn url(&self, endpoint: &Url, query: Option<&str>) -> Url {
+    /// Its URL under `endpoint`, with the caller's `query` added. Nothing that the caller chose may
+    /// have one of the `reserved` keys, or one of the endpoint's own, since a server may route by them.
+    pub fn url(&self, endpoint: &Url, query: Option<&str>, reserved: &[String]) -> Url {
         let mut url = endpoint.clone();
         if let (false, Ok(mut path)) = (self.segments.is_empty(), url.path_segments_mut()) {
             path.pop_if_empty().extend(&self.segments);
         }
         let own =
             form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
-        let pieces = [endpoint.query(), Some(&own), query].into_iter().flatten();
+        let is_reserved = |key: &str| {
+            let is_same = |name: &str| folded(name).eq(folded(key));
+            STEERING.into_iter().chain(reserved.iter().map(String::as_str)).any(is_same)
+                || endpoint.query_pairs().any(|(name, _)| is_same(&name))
+        };
+        // Some servers also end a pair at a semicolon.
+        let is_harmless = |pair: &&str| {
+            let mut pairs = pair.split(';').flat_map(|it| form_urlencoded::parse(it.as_bytes()));
+            !pairs.any(|(key, _)| is_reserved(&key))
+        };
+        let chosen = [Some(own.as_str()), query].into_iter().flatten().flat_map(|it| it.split('&'));
+        let pieces = endpoint.query().into_iter().chain(chosen.filter(is_harmless));
         let query = pieces.filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("&");
         url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
         url
@@ -203,7 +218,8 @@ fn spelled(names: &[&'static str], key: &str) -> Option<&'static str> {
 
 /// Servers decode a path before they route it, so no escape makes these safe.
 fn segment(name: &str, id: String) -> Result<String, TranslateError> {
-    let is_unfit = matches!(id.as_str(), "" | "." | "..")
+    // Java's servers drop what follows a semicolon before they resolve dots.
+    let is_unfit = matches!(id.split(';').next(), Some("" | "." | ".."))
         || id.contains(|it: char| it == '/' || it == '\\' || it.is_control())
         || id.ends_with(":cancel")
         || id.ends_with(":subscribe");

@@ -148,36 +148,38 @@ pub fn is_error(event: &[u8]) -> bool {
     names.any(|name| name.trim_ascii() == b"error")
 }
 
-/// `event` in a form that every reader takes alike, with `data` as its data. It keeps comments and
-/// the standard fields. An event that is already so, and has that data, stays as it came.
+/// `event` in a form that every reader takes alike, with `data` as its data. It keeps the standard
+/// fields, and no comment. An event that is already so, and has that data, stays as it came.
 ///
 /// Readers differ on where a line ends: Python's also end one at U+0085, U+2028 and U+2029.
-pub fn rewritten(event: &Bytes, data: Option<&Bytes>) -> Bytes {
+pub fn rewritten(event: &Bytes, data: &Bytes) -> Bytes {
     let lines =
         || event.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty());
     let is_kept = |line: &&[u8]| {
-        [":", "event:", "id:", "retry:"].iter().any(|field| line.starts_with(field.as_bytes()))
+        ["event:", "id:", "retry:"].iter().any(|field| line.starts_with(field.as_bytes()))
             && line.iter().all(|byte| matches!(byte, b' '..=b'~'))
     };
-    let mut json = data.map(|json| String::from_utf8_lossy(json));
+    let mut json = String::from_utf8_lossy(data);
     for (separator, escaped) in
         [("\u{85}", r"\u0085"), ("\u{2028}", r"\u2028"), ("\u{2029}", r"\u2029")]
     {
-        if let Some(json) = json.as_mut().filter(|json| json.contains(separator)) {
-            *json = json.replace(separator, escaped).into();
+        if json.contains(separator) {
+            json = json.replace(separator, escaped).into();
         }
     }
-    let json = json.as_deref().map(str::as_bytes);
-    if self::data(event).as_deref() == json
+    let json = json.as_bytes();
+    if self::data(event).as_deref() == Some(json)
         && event.ends_with(b"\n")
         && lines().all(|line| line.starts_with(b"data:") || is_kept(&line))
     {
         return event.clone();
     }
     let fields = Vec::from_iter(lines().filter(is_kept).flat_map(|line| [line, b"\n"])).concat();
-    let data = json.map_or(Bytes::from_static(b"\n"), |json| self::event(json.trim_ascii(), false));
-    [&fields[..], &data].concat().into()
+    [&fields[..], &self::event(json.trim_ascii(), false)].concat().into()
 }
+
+/// A comment that only keeps a connection open.
+pub const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
 
 /// An event that holds `json`, whose line breaks can only be white space.
 pub fn event(json: &[u8], is_error: bool) -> Bytes {

@@ -13,8 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::api::Problem;
 use crate::a2a::credentials;
-use crate::config::Config;
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Snapshot};
 
 /// Handlers find it among the request's extensions.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,7 +35,7 @@ pub async fn guard(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let problem = match admit(&gateway.snapshot().config, &request) {
+    let problem = match admit(&gateway.snapshot(), &request) {
         Ok(access) => {
             request.extensions_mut().insert(access);
             return next.run(request).await;
@@ -52,19 +51,20 @@ pub async fn guard(
     refusal
 }
 
-fn admit(Config { admin, .. }: &Config, request: &Request) -> Result<Access, Problem> {
-    let headers = request.headers();
+fn admit(snapshot: &Snapshot, request: &Request) -> Result<Access, Problem> {
+    let (headers, [token, read_token]) = (request.headers(), &snapshot.admin_tokens);
+    let is_open = snapshot.config.admin.token.is_none();
     let forbidden = |why: &str| Err(Problem(StatusCode::FORBIDDEN, why.into()));
-    match (&admin.token, &admin.read_token) {
+    match (token, read_token) {
         _ if is_cross_origin(headers) => {
             forbidden("web pages from other origins may not use the admin API")
         }
-        (None, _) if names_loopback(headers) => Ok(Access::Full),
-        (None, _) => {
+        _ if is_open && names_loopback(headers) => Ok(Access::Full),
+        _ if is_open => {
             forbidden("without admin.token, the Host must be localhost or a loopback address")
         }
-        (Some(token), _) if presents(headers, token.expose()) => Ok(Access::Full),
-        (_, Some(token)) if presents(headers, token.expose()) => match request.method().is_safe() {
+        (Some(token), _) if presents(headers, token) => Ok(Access::Full),
+        (_, Some(token)) if presents(headers, token) => match request.method().is_safe() {
             true => Ok(Access::Read),
             false => Access::Read.require_full().map(|()| Access::Read),
         },

@@ -92,6 +92,21 @@ impl Phases {
         })
     }
 
+    /// The one with a comparison that had traffic last. A phase that was returned to did not start last.
+    async fn last_compared(&self, gateway: &Gateway) -> Result<Option<&Design>, store::Error> {
+        let mut last = None;
+        for design in self.designs.iter().filter(|design| design.compares()) {
+            if self.if_running(design).is_some() {
+                return Ok(Some(design));
+            }
+            let at = gateway.store.totals(design).await?.last_at;
+            if last.is_none_or(|(latest, _)| at > latest) {
+                last = Some((at, design));
+            }
+        }
+        Ok(last.map(|(_, design)| design))
+    }
+
     fn if_running(&self, design: &Design) -> Option<&Running> {
         self.running.as_deref().filter(|it| it.design.phase == design.phase)
     }
@@ -119,7 +134,7 @@ pub async fn report(
     let (latest, history) = (&phases.designs[0], phases.reading.history(&name));
     let design = match &wanted.phase {
         Some(phase) => phases.named(phase)?,
-        None => phases.designs.iter().find(|design| design.compares()).unwrap_or(latest),
+        None => phases.last_compared(&gateway).await?.unwrap_or(latest),
     };
     let note = (wanted.phase.is_none() && design.phase != latest.phase).then(|| {
         format!(

@@ -17,9 +17,11 @@ mod removal;
 mod state;
 mod status;
 mod steering;
+mod strict;
 
 use std::sync::Arc;
 
+use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post, put};
@@ -29,19 +31,21 @@ use tokio_util::sync::CancellationToken;
 use crate::gateway::Gateway;
 use api::Problem;
 use checks::Checks;
+use strict::OPENAPI;
 
 pub use decisions::DecisionFilter;
 pub use experiments::Experiment;
 pub use export::Format as ExportFormat;
 
-const OPENAPI: &str = include_str!("openapi.json");
-
-/// Readiness fails once `draining` is cancelled.
+/// Readiness fails once `draining` is cancelled, and while a guard refuses all messages for lack of its version.
 pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
-    let ready = move || {
-        std::future::ready(match draining.is_cancelled() {
-            true => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
-            false => (StatusCode::OK, "ready\n"),
+    let ready = move |State(gateway): State<Arc<Gateway>>| {
+        let snapshot = gateway.snapshot();
+        let lacks_guard = snapshot.routes.values().any(|it| it.protection.unconfirmed.is_some());
+        std::future::ready(match (draining.is_cancelled(), lacks_guard) {
+            (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
+            (_, true) => (StatusCode::SERVICE_UNAVAILABLE, "waiting for a guard's version\n"),
+            _ => (StatusCode::OK, "ready\n"),
         })
     };
     Router::new()
@@ -71,6 +75,10 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .route("/api/v1/experiments/{name}/promote", post(steering::promote))
         .route("/api/v1/experiments/{name}/export", get(export::export))
         .route("/metrics", get(metrics::scrape))
+        .route_layer(middleware::from_fn(strict::check))
+        .method_not_allowed_fallback(async || {
+            Problem(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method".into())
+        })
         .fallback(async || Problem(StatusCode::NOT_FOUND, "nothing is served at this path".into()))
         .layer(middleware::from_fn_with_state(gateway.clone(), access::guard))
         .merge(dashboard::routes())

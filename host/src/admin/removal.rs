@@ -5,31 +5,26 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::api::{Answer, Problem, Query, unknown_policy};
+use super::api::{Answer, Problem, unknown_policy};
 use super::releases::{RACE, caught_up, event};
 use crate::config::unpinned;
 use crate::gateway::{Gateway, Snapshot};
 use crate::policy::Change;
 
-/// A query is refused, since one that names a version would remove them all.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NoQuery {}
-
 pub async fn remove(
     State(gateway): State<Arc<Gateway>>,
     Path(name): Path<String>,
-    _: Query<NoQuery>,
 ) -> Answer<Value> {
     let history = gateway.pushed.catch_up().await?;
     let before = caught_up(&gateway, history.0.len(), |_| true).await?;
     let has_source = before.config.policies.sources.contains_key(&name);
     let versions = history.versions(&name).len();
     let was_pulled = !has_source && gateway.store.pulled(&name).await?.is_some();
-    if versions == 0 && !was_pulled {
+    let is_overridden = gateway.pushed.overrides.has(&name);
+    let file = before.config.policies.dir.join(format!("{name}.wasm"));
+    if versions == 0 && !was_pulled && (!is_overridden || file.exists()) {
         let why = format!("no version of {name} was pushed, so there is none to remove");
         let is_known = before.policies.contains_key(&name);
         return Err(if is_known {
@@ -43,6 +38,9 @@ pub async fn remove(
         let why =
             format!("the configuration needs {name} at {}; change that first", places.join(", "));
         return Err(Problem(StatusCode::CONFLICT, why));
+    }
+    if is_overridden {
+        gateway.store.forget_override(&name).await?;
     }
     if !gateway.pushed.record(&history, &event(&name, Change::Remove, None)).await? {
         return Err(Problem(StatusCode::CONFLICT, RACE.into()));

@@ -28,6 +28,9 @@ pub async fn list(
     Extension(access): Extension<Access>,
     Query(listing): Query<Listing>,
 ) -> Answer<Value> {
+    if listing.scope.is_none() && (!listing.prefix.is_empty() || listing.limit.is_some()) {
+        return Err(Problem(StatusCode::BAD_REQUEST, "`prefix` and `limit` need a `scope`".into()));
+    }
     if !gateway.state.is_failing() {
         let _ = gateway.state.sync().await;
     }

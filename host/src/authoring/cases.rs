@@ -20,7 +20,7 @@ use crate::a2a::card::Card;
 use crate::a2a::join;
 use crate::a2a::message::Message;
 use crate::a2a::protocol::Protocol;
-use crate::config::{self, Policies, PolicyUse, Source, Stage, to_json};
+use crate::config::{self, Policies, PolicyUse, Site, Source, Stage, to_json};
 use crate::policy::{
     Caller, Calls, Candidate, Fact, Failure, HostQuery, Policy, PolicyInput, Run, Urgency,
 };
@@ -45,6 +45,12 @@ struct Written {
     parts: Vec<WrittenPart>,
     priority: Option<toml::Value>,
     context_id: Option<String>,
+    task_id: Option<String>,
+    from_agent: Option<bool>,
+    unfinished: bool,
+    /// What `validate` is told of its place.
+    agents: Option<Vec<String>>,
+    authenticates: Option<bool>,
     accepted_output_modes: Vec<String>,
     metadata: toml::Table,
     headers: HashMap<String, String>,
@@ -126,6 +132,8 @@ pub fn parse(text: &str, folder: &Path, limits: &Policies) -> Result<Vec<Case>> 
             written.stage,
             limits,
         );
+        let site = Site { agents: written.agents, authenticates: written.authenticates };
+        let at = PolicyUse { site: site.into(), ..at };
         Ok(Case { name, at, input, expect: written.expect })
     };
     (1..).zip(cases).map(prepare).collect()
@@ -187,7 +195,7 @@ impl Written {
             .enumerate()
             .map(|(index, part)| part.json(folder).with_context(|| format!("part {index}")));
         let params = json!({
-            "message": { "parts": parts.collect::<Result<Value>>()?, "contextId": self.context_id, "metadata": to_json(&self.metadata.clone().into()) },
+            "message": { "parts": parts.collect::<Result<Value>>()?, "contextId": self.context_id, "taskId": self.task_id, "metadata": to_json(&self.metadata.clone().into()) },
             "configuration": { "acceptedOutputModes": self.accepted_output_modes },
         });
         let message = Message::parse(&params.to_string().into(), Protocol::V1)?;
@@ -198,7 +206,7 @@ impl Written {
             }
             _ => join::joined(&message.parts).into_iter().unzip(),
         };
-        let (message, written) = (message.with(parts), message.parts);
+        let (message, written) = (message.with(parts), message);
         let headers = HeaderMap::try_from(&self.headers).context("`headers`")?;
         let priority = self
             .priority
@@ -254,6 +262,10 @@ impl Written {
         };
         input.tell_pieces(&ranges, &written);
         input.tell(Fact::Attempts, json!(self.attempts));
+        input.tell(Fact::FromAgent, self.from_agent.unwrap_or(true).into());
+        if self.unfinished {
+            input.tell(Fact::Unfinished, true.into());
+        }
         Ok(Some((input.into(), surroundings)))
     }
 

@@ -1,6 +1,6 @@
 //! What a case expects of a policy, and how an answer differs from it.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -70,11 +70,15 @@ pub fn describe(
     answer
 }
 
-fn describe_options(Options { answer, convert, headers, label, retry }: &Options) -> Value {
+fn describe_options(options: &Options) -> Value {
+    let Options { answer, convert, fields, headers, label, quota, retry } = options;
     let headers = Some(headers).filter(|it| !it.is_empty()).map(describe_headers);
     let answer = answer.as_deref().map(describe_parts);
     let (convert, retry) = (Some(convert).filter(|it| !it.is_empty()), retry.then_some(true));
-    json!({ "answer": answer, "convert": convert, "headers": headers, "label": label, "retry": retry })
+    json!({
+        "answer": answer, "convert": convert, "fields": fields, "headers": headers, "label": label,
+        "quota": quota.then_some(true), "retry": retry,
+    })
 }
 
 fn describe_parts(parts: &[Part]) -> Value {
@@ -102,14 +106,9 @@ impl Expectation {
     pub fn check(&self, has_parts: bool) -> Result<()> {
         ensure!(*self != Self::default(), "it has no `expect`");
         let is_plan = self.actions.is_some() || self.agent.is_some() || !self.options.is_empty();
-        let unknown = self.options.keys().find(|key| {
-            !["answer", "convert", "headers", "label", "retry"].contains(&key.as_str())
-        });
-        ensure!(
-            unknown.is_none(),
-            "{:?} is not an option; they are answer, convert, headers, label and retry",
-            unknown.map_or("", |it| it)
-        );
+        if let Some(key) = self.options.keys().find(|key| !Options::NAMES.contains(&key.as_str())) {
+            bail!("{key:?} is not an option; they are {}", Options::NAMES.join(", "));
+        }
         ensure!(
             has_parts || (self.invalid_settings.is_some() && !is_plan && self.reject.is_none()),
             "it has no `parts`"

@@ -25,6 +25,7 @@ pub fn place(settings: Arc<str>, stage: Stage, limits: &Policies) -> PolicyUse {
         settings,
         timeout: limits.timeout,
         memory: limits.memory.0,
+        site: Default::default(),
     }
 }
 

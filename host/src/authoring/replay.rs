@@ -85,6 +85,7 @@ impl Replay {
             };
             input.assume_conversions(crate::transcode::conversions);
             let answer = self.candidate.route(&input, &at, Urgency::Shadow).await.result;
+            let decided = DecisionSummary::of(&input, &answer, true);
             let changes = match &answer {
                 Err(Failure::Unanswered(query)) => {
                     let part =
@@ -99,10 +100,15 @@ impl Replay {
                 Err(failure) if recording.decided != DecisionSummary::Failed => {
                     [(None, format!("{} → failed: {failure}", recording.decided))].into()
                 }
-                _ => recording
-                    .decided
-                    .changes(&DecisionSummary::of(&input, &answer, true), &input.message.parts),
+                _ => recording.decided.changes(&decided, &input.message.parts),
             };
+            if changes.is_empty()
+                && let Some(action) = recording.decided.unknown_to(&decided)
+            {
+                let what = format!("the live policy's `{action}` was not captured");
+                self.unknown(recorded, None, what);
+                continue;
+            }
             *(if changes.is_empty() {
                 &mut self.summary.same
             } else {

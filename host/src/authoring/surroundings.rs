@@ -165,7 +165,7 @@ impl HostEnv for Surroundings {
             Fact::ContinuesTask => json!(self.continues_task),
             Fact::RequestId => json!("request"),
             Fact::ReplyState => json!(self.reply_state),
-            Fact::Attempts => Value::Null,
+            _ => Value::Null,
         })
     }
 

@@ -109,6 +109,11 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
     {
         warnings.push("[auth] has no token and no `jwt`, so nobody can call".into());
     }
+    for (name, token) in snapshot.config.auth.iter().flat_map(|auth| &auth.tokens) {
+        if token.current().is_none() {
+            warnings.push(format!("{name} cannot call, since {token:?} is empty or gone"));
+        }
+    }
     warnings.extend(snapshot.policies.values().filter_map(|it| it.registry_error.clone()));
     warnings.extend(snapshot.hidden_policies());
     for route in snapshot.routes.values() {
@@ -121,7 +126,6 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
             ));
         }
     }
-    warnings.extend(snapshot.twin_guards());
     if snapshot.imports(&["similarity"]) {
         warnings.extend(snapshot.services.embedder.warning().await);
     }

@@ -87,7 +87,7 @@ impl Client {
         let Some(detection) = card.detection(endpoint.protocol) else { return };
         for (question, test) in detection.questions {
             let headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
-            let url = question.url(&endpoint.url, None);
+            let url = question.url(&endpoint.url, None, &[]);
             let answer = async {
                 self.request(question.verb, &url, headers, question.body.concat().into())
                     .await?
@@ -124,7 +124,12 @@ impl Client {
         headers
             .insert(VERSION_HEADER, HeaderValue::from_static(protocol.version().unwrap_or("0.1")));
         let responses = self
-            .request(request.verb, &request.url(url, None), headers, request.body.concat().into())
+            .request(
+                request.verb,
+                &request.url(url, None, &[]),
+                headers,
+                request.body.concat().into(),
+            )
             .await?;
         Ok(if *protocol == Protocol::V1 {
             responses

@@ -11,8 +11,8 @@ use super::schema;
 use super::secret::{self, Secret, Setting};
 use super::tls::Authority;
 use super::url::HttpUrl;
-use crate::a2a::media;
 use crate::a2a::protocol::Protocol;
+use crate::a2a::{credentials, media};
 
 routed_table!(AgentConfig {
     /// The agent's base URL.
@@ -29,6 +29,9 @@ routed_table!(AgentConfig {
     /// Whether the agent accepts only context ids that it created, so that A2A 0.1 session ids must be mapped.
     #[serde(default)]
     pub own_contexts: bool,
+    /// Whether the agent is served at its own address although a group of which it is a member has `guards` or `allow`.
+    #[serde(default)]
+    pub direct: bool,
     /// The media types that the agent accepts, such as "image/*", replacing those in its card.
     pub input_modes: Option<Vec<String>>,
     /// How often the agent's card is refreshed.
@@ -71,6 +74,22 @@ impl AgentConfig {
     /// The headers that every request to this agent carries.
     pub fn headers(&self) -> Result<HeaderMap> {
         secret::headers(&self.token, &self.headers)
+    }
+
+    pub(super) fn origin(&self) -> url::Origin {
+        self.endpoint.as_ref().unwrap_or(&self.url).origin()
+    }
+
+    /// The names of its headers and query parameters that may say which agent is meant.
+    pub(super) fn selectors(&self) -> impl Iterator<Item = String> {
+        let urls = self.endpoint.iter().chain([&self.url]);
+        let keys = urls.flat_map(|url| url.query_pairs()).map(|(key, _)| key.to_lowercase());
+        let names = keys.chain(self.headers.keys().map(|name| name.to_lowercase()));
+        names.filter(|name| {
+            let is_preference =
+                name.starts_with("accept") || name.contains("a2a-") || name == "user-agent";
+            !is_preference && !credentials::is_withheld(name)
+        })
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -16,7 +16,7 @@ use super::url::HttpUrl;
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AuthConfig {
-    /// A map from each caller's name to its static token, a secret. To revoke a token, empty its file.
+    /// A map from each caller's name to its static token, a secret. To revoke a token, empty or delete its file.
     #[serde(default)]
     pub tokens: BTreeMap<String, Secret>,
     /// Accepts JWTs from one issuer as bearer tokens.
@@ -44,10 +44,9 @@ fn default_jwks_ttl() -> Duration {
 }
 
 impl AuthConfig {
-    /// By the caller's name, without those whose file has been emptied.
-    pub fn live_tokens(&self) -> impl Iterator<Item = (&String, &str)> {
-        let tokens = self.tokens.iter().map(|(name, token)| (name, token.expose()));
-        tokens.filter(|(_, token)| !token.is_empty())
+    /// By the caller's name, without those whose file is empty or gone.
+    pub fn live_tokens(&self) -> impl Iterator<Item = (&String, String)> {
+        self.tokens.iter().filter_map(|(name, token)| Some((name, token.current()?)))
     }
 
     pub(super) fn check(&self) -> Result<()> {

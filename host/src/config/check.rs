@@ -60,6 +60,7 @@ impl Config {
         for at in self.policy_uses() {
             check_policy(&at.policy).context(at.place)?;
         }
+        self.check_protection()?;
         self.check_admin()?;
         ensure!(!self.policies.timeout.is_zero(), "policies.timeout must be more than zero");
         ensure!(self.policies.memory.0 > 0, "policies.memory must be more than zero");

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use schemars::JsonSchema;
@@ -16,11 +17,11 @@ use super::group::GroupConfig;
 use super::guard::GuardConfig;
 use super::limits::{Limits, Shutdown};
 use super::policies::Policies;
-use super::routing::{self, PolicyUse, RoutingConfig, Uses};
+use super::routing::{self, PolicyUse, RoutingConfig, Site, Uses};
 use super::schema;
 use super::secret::Secret;
 use super::service::{EmbedderConfig, ServiceConfig};
-use super::store::StoreConfig;
+use super::store::{StoreConfig, data_path};
 use super::tls::TlsConfig;
 use super::transcoder::{self, TranscoderConfig};
 use super::url::HttpUrl;
@@ -124,7 +125,7 @@ impl Default for Admin {
 impl Config {
     pub(super) fn resolve(&mut self, base: &Path) -> Result<()> {
         self.policies.dir = base.join(&self.policies.dir);
-        self.policies.cache = base.join(&self.policies.cache);
+        self.policies.cache = data_path(base, &self.policies.cache);
         self.failures = self.failures.as_ref().map(|folder| base.join(folder));
         transcoder::resolve(&mut self.transcoders, base)?;
         for (key, tls) in [("tls", &mut self.tls), ("admin.tls", &mut self.admin.tls)] {
@@ -198,16 +199,41 @@ impl Config {
 
     /// Each agent's and group's name, the key of its table, and its routing.
     pub fn routings(&self) -> impl Iterator<Item = (&String, String, RoutingConfig)> {
-        let agents =
-            self.agents.iter().map(|(name, it)| (name, format!("agents.{name}"), it.routing()));
-        agents.chain(
-            self.groups.iter().map(|(name, it)| (name, format!("groups.{name}"), it.routing())),
-        )
+        let agents = self.agents.iter().map(|(name, it)| {
+            (name, format!("agents.{name}"), it.routing(self.site(vec![name.clone()])))
+        });
+        let groups = self.groups.iter().map(|(name, it)| {
+            (name, format!("groups.{name}"), it.routing(self.site(it.agents.clone())))
+        });
+        agents.chain(groups)
+    }
+
+    fn site(&self, agents: Vec<String>) -> Arc<Site> {
+        Site { agents: Some(agents), authenticates: Some(self.auth.is_some()) }.into()
+    }
+
+    /// The groups whose protection a call to this agent's own address would go round.
+    pub fn groups_closing(&self, agent: &str) -> Vec<String> {
+        let is_direct = self.agents.get(agent).is_none_or(|it| it.direct);
+        let groups = self.groups.iter().filter(|(_, group)| {
+            !is_direct
+                && group.agents.iter().any(|member| member == agent)
+                && group.routing(Arc::default()).protects()
+        });
+        groups.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The headers and query parameters that the configuration gives any agent on this one's server.
+    /// The server may tell its agents apart by them.
+    pub fn selectors_at(&self, agent: &AgentConfig) -> Vec<String> {
+        let neighbours = self.agents.values().filter(|it| it.origin() == agent.origin());
+        neighbours.flat_map(AgentConfig::selectors).collect()
     }
 
     /// The top level's guards, each at each of its stages.
     pub fn guard_uses(&self) -> Vec<(GuardConfig, PolicyUse)> {
-        routing::guard_uses("guards", &self.guards, None, &self.policies)
+        let site = self.site(self.agents.keys().cloned().collect());
+        routing::guard_uses("guards", &self.guards, None, &self.policies, &site)
     }
 
     /// Every place where a policy runs.

@@ -27,6 +27,16 @@ pub struct RoutingConfig {
     /// Whether records keep messages' content, for replay.
     pub capture: bool,
     pub guards: Vec<GuardConfig>,
+    pub site: Arc<Site>,
+}
+
+/// What `validate` may know of a place. Outside a configuration, nothing is known.
+#[derive(Debug, Default)]
+pub struct Site {
+    /// Those that may be offered there.
+    pub agents: Option<Vec<String>>,
+    /// Whether there is an `[auth]` table.
+    pub authenticates: Option<bool>,
 }
 
 /// Declares a table with these keys beside its own. Serde's `flatten` would lose the line numbers
@@ -71,7 +81,7 @@ macro_rules! routed_table {
         }
 
         impl $name {
-            pub fn routing(&self) -> super::routing::RoutingConfig {
+            pub(super) fn routing(&self, site: std::sync::Arc<super::routing::Site>) -> super::routing::RoutingConfig {
                 let table = self.clone();
                 super::routing::RoutingConfig {
                     allow: table.allow,
@@ -84,6 +94,7 @@ macro_rules! routed_table {
                     transcoders: table.transcoders,
                     capture: table.capture,
                     guards: table.guards,
+                    site,
                 }
             }
         }
@@ -110,6 +121,7 @@ pub struct PolicyUse {
     pub settings: Arc<str>,
     pub timeout: Duration,
     pub memory: u64,
+    pub site: Arc<Site>,
 }
 
 impl PolicyUse {
@@ -139,6 +151,7 @@ impl RoutingConfig {
             settings: to_json(&settings.clone().into()).to_string().into(),
             timeout: self.policy_timeout.unwrap_or(limits.timeout),
             memory: limits.memory.0,
+            site: self.site.clone(),
         };
         Uses {
             policy: at("policy", &self.policy, &self.settings),
@@ -148,7 +161,12 @@ impl RoutingConfig {
     }
 
     pub fn guard_uses(&self, table: &str, limits: &Policies) -> Vec<(GuardConfig, PolicyUse)> {
-        guard_uses(table, &self.guards, self.policy_timeout, limits)
+        guard_uses(table, &self.guards, self.policy_timeout, limits, &self.site)
+    }
+
+    /// Whether it has a rule that calls to a group's members must not go round.
+    pub fn protects(&self) -> bool {
+        self.allow.is_some() || !self.guards.is_empty() || is_protective(&self.policy)
     }
 
     /// Whether the table names a policy other than the default one.
@@ -157,12 +175,18 @@ impl RoutingConfig {
     }
 }
 
+/// Whether it is a bundled policy whose whole use is that every message passes it.
+pub fn is_protective(policy: &str) -> bool {
+    matches!(unpinned(policy).0, "redact" | "rate-limit")
+}
+
 /// Each guard at each of its stages. `table` is empty for the top level.
 pub(super) fn guard_uses(
     table: &str,
     guards: &[GuardConfig],
     timeout: Option<Duration>,
     limits: &Policies,
+    site: &Arc<Site>,
 ) -> Vec<(GuardConfig, PolicyUse)> {
     let at = |index: usize, guard: &GuardConfig, stage: Stage| PolicyUse {
         place: format!("{table}.guards[{index}]").trim_start_matches('.').into(),
@@ -172,6 +196,7 @@ pub(super) fn guard_uses(
         settings: to_json(&guard.settings.clone().into()).to_string().into(),
         timeout: guard.timeout.or(timeout).unwrap_or(limits.timeout),
         memory: limits.memory.0,
+        site: site.clone(),
     };
     let uses = guards.iter().enumerate().flat_map(|(index, guard)| {
         guard.on.iter().map(move |stage| (guard.clone(), at(index, guard, *stage)))

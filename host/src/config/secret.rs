@@ -42,28 +42,46 @@ pub struct Secret {
 
 impl Secret {
     pub(super) fn resolve(&self, base: &Path) -> Result<()> {
-        self.resolve_revocable(base)?;
-        ensure!(!self.expose().is_empty(), "{self:?} is empty");
+        let (value, file) = self.read_at(base)?;
+        ensure!(!value.is_empty(), "{self:?} is empty");
+        self.read.get_or_init(|| (value, file));
         Ok(())
     }
 
-    /// A file may be empty, which is how a secret is withdrawn with no change of configuration.
+    /// A file may be empty or gone, which is how a secret is withdrawn with no change of configuration.
     pub(super) fn resolve_revocable(&self, base: &Path) -> Result<()> {
-        let (value, file) = match &self.place {
-            Place::Env { env } => {
-                (std::env::var(env).with_context(|| format!("cannot read {self:?}"))?, None)
-            }
+        let Place::File { file } = &self.place else { return self.resolve(base) };
+        let file = base.join(file);
+        let value = if matches!(file.try_exists(), Ok(false)) {
+            String::new()
+        } else {
+            self.read_at(base)?.0
+        };
+        self.read.get_or_init(|| (value, Some(file)));
+        Ok(())
+    }
+
+    fn read_at(&self, base: &Path) -> Result<(String, Option<PathBuf>)> {
+        let (text, file) = match &self.place {
+            Place::Env { env } => (std::env::var(env).map_err(anyhow::Error::from), None),
             Place::File { file } => {
                 let file = base.join(file);
-                let text = std::fs::read_to_string(&file);
-                (text.with_context(|| format!("cannot read {self:?}"))?, Some(file))
+                (std::fs::read_to_string(&file).map_err(Into::into), Some(file))
             }
         };
-        let value = value.trim_start_matches('\u{feff}').trim();
-        ensure!(!value.is_empty() || file.is_some(), "{self:?} is empty");
-        ensure!(!value.contains(char::is_control), "{self:?} has more than one line");
-        self.read.get_or_init(|| (value.to_owned(), file));
-        Ok(())
+        let text = text.with_context(|| format!("cannot read {self:?}"))?;
+        ensure!(!trimmed(&text).contains(char::is_control), "{self:?} has more than one line");
+        Ok((trimmed(&text).to_owned(), file))
+    }
+
+    /// What its file holds now, which a configuration that cannot be reloaded does not know.
+    /// None if it has been withdrawn.
+    pub fn current(&self) -> Option<String> {
+        let text = match self.file() {
+            Some(file) => std::fs::read_to_string(file).ok()?,
+            None => self.expose().to_owned(),
+        };
+        Some(trimmed(&text).to_owned()).filter(|it| !it.is_empty())
     }
 
     pub fn expose(&self) -> &str {
@@ -73,6 +91,10 @@ impl Secret {
     pub(super) fn file(&self) -> Option<&Path> {
         self.read.get()?.1.as_deref()
     }
+}
+
+fn trimmed(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
 }
 
 impl fmt::Debug for Secret {

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::postgres::PostgresUrl;
 use super::schema;
 use super::secret::Setting;
 
@@ -37,8 +38,7 @@ impl Default for StoreConfig {
 #[derive(Clone, PartialEq)]
 pub enum StoreLocation {
     Sqlite(PathBuf),
-    /// A URL, which may hold a password.
-    Postgres(url::Url),
+    Postgres(Box<PostgresUrl>),
 }
 
 impl StoreLocation {
@@ -58,10 +58,21 @@ impl std::fmt::Debug for StoreLocation {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Sqlite(file) => write!(formatter, "{}", file.display()),
-            Self::Postgres(url) => {
-                write!(formatter, "PostgreSQL at {}", url.host_str().unwrap_or("its socket"))
+            Self::Postgres(it) => {
+                write!(formatter, "PostgreSQL at {}", it.url.host_str().unwrap_or("its socket"))
             }
         }
+    }
+}
+
+/// `path` under `base`. Until there is a `.modalgate` there, `MODALGATE_DATA` may name a directory to
+/// use in its place, since a container's configuration is often read-only.
+pub(super) fn data_path(base: &Path, path: &Path) -> PathBuf {
+    let elsewhere =
+        std::env::var_os("MODALGATE_DATA").filter(|_| !base.join(".modalgate").exists());
+    match elsewhere.zip(path.strip_prefix(".modalgate").ok()) {
+        Some((folder, rest)) => base.join(folder).join(rest),
+        None => base.join(path),
     }
 }
 
@@ -70,10 +81,13 @@ impl StoreConfig {
         ensure!(self.retention >= Duration::from_secs(1), "store.retention must be at least 1s");
         let url = self.url.expose();
         self.location = match (url.split_once("://"), url.parse()) {
-            (Some(("sqlite", file)), _) if !file.is_empty() => {
-                StoreLocation::Sqlite(base.join(file.split('?').next().unwrap_or(file)))
+            (Some(("sqlite", file)), _) if !file.is_empty() => StoreLocation::Sqlite(data_path(
+                base,
+                file.split('?').next().unwrap_or(file).as_ref(),
+            )),
+            (Some(("postgres" | "postgresql", _)), Ok(url)) => {
+                StoreLocation::Postgres(PostgresUrl::new(url).context("store.url")?.into())
             }
-            (Some(("postgres" | "postgresql", _)), Ok(url)) => StoreLocation::Postgres(url),
             _ => bail!("store.url must be sqlite://FILE or a postgres:// URL"),
         };
         Ok(())

@@ -72,7 +72,7 @@ impl Authority {
     }
 }
 
-fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
+pub(super) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let found =
         CertificateDer::pem_slice_iter(read(file)?.as_bytes()).collect::<Result<Vec<_>, _>>();
     let found = found.with_context(|| format!("{} is not valid PEM", file.display()))?;
@@ -80,7 +80,7 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
     Ok(found)
 }
 
-fn read(file: &Path) -> Result<String> {
+pub(super) fn read(file: &Path) -> Result<String> {
     let text = std::fs::read_to_string(file);
     Ok(text
         .with_context(|| format!("cannot read {} as PEM text", file.display()))?

@@ -98,7 +98,7 @@ fn without_torn_line(text: &str) -> &str {
 fn check_same_run(outcomes: &[Outcome], setup: &str, tasks: &[Task]) -> Result<()> {
     ensure!(
         outcomes.iter().all(|it| it.details.setup == setup),
-        "it was made with another agent, policy version, settings, transcoders or grading"
+        "it was made with another agent, URL, card, guard, policy version, settings, transcoders or grading"
     );
     let digests = HashMap::<_, _>::from_iter(tasks.iter().map(|task| (&task.id, &*task.digest)));
     let changed =

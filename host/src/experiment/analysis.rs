@@ -1,10 +1,11 @@
 //! Turns a phase's totals into its report.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::design::{Design, Stops};
 use super::report::{ArmReport, Bytes, Comparison, Latency, Report, Segment, SegmentArm, Summary};
-use super::segment::MAX_VALUES;
+use super::segment::{MAX_VALUES, OTHER};
 use super::stats::Moments;
 use super::totals::{ERROR_RATE, Group, Totals};
 use super::{guardrail, metric, verdict, warnings};
@@ -53,21 +54,18 @@ impl Totals {
         for (arm, reason) in guardrail::breaches(design, &error_rates) {
             report.arms[arm].breach = Some(reason);
         }
-        let winners = Vec::from_iter(
-            report.segments.iter().map(|it| verdict::segment_winner(design, &report, it)),
-        );
+        let doubts = warnings::doubts(&report, self);
+        let winners = Vec::from_iter(report.segments.iter().map(|segment| {
+            verdict::segment_winner(design, &report, segment).filter(|_| doubts.is_empty())
+        }));
         report
             .segments
             .iter_mut()
             .zip(winners)
             .for_each(|(segment, winner)| segment.winner = winner);
-        (report.winner, report.verdict) = verdict::judge(design, &report);
-        report.warnings = warnings::doubts(&report, self);
-        report.warnings.extend(warnings::notices(
-            design,
-            &report,
-            self.metrics.len() > metrics.len(),
-        ));
+        (report.winner, report.verdict) = verdict::judge(design, &report, &doubts);
+        report.warnings = doubts;
+        report.warnings.extend(warnings::notices(design, &report, self));
         report
     }
 
@@ -121,6 +119,21 @@ impl Totals {
         metrics.iter().map(summary).collect()
     }
 
+    /// By value, a group for each arm. The values with the fewest units are gathered in one.
+    fn largest_segments(&self, key: &str) -> BTreeMap<&str, Vec<Group>> {
+        let mut values = Vec::from_iter(self.segments.get(key).into_iter().flatten());
+        values.sort_by_key(|(value, groups)| {
+            (*value == OTHER, Reverse(groups.iter().map(|group| group.units).sum::<i64>()))
+        });
+        let mut segments = BTreeMap::new();
+        for (rank, (value, groups)) in values.into_iter().enumerate() {
+            let merged = segments.entry(if rank < MAX_VALUES { value } else { OTHER });
+            let merged = merged.or_insert_with(|| vec![Group::default(); groups.len()]);
+            merged.iter_mut().zip(groups).for_each(|(all, group)| all.merge(group));
+        }
+        segments
+    }
+
     fn segment_reports(&self, design: &Design, metrics: &[&str]) -> Vec<Segment> {
         let is_detailed =
             |name: &&str| self.index_of(name).is_none_or(|it| self.metrics[it].is_detailed);
@@ -128,19 +141,19 @@ impl Totals {
         // Shared among all that may be shown, so that an interval does not depend on which values have come.
         let (shares, mut reports) = (design.segments.len() * (MAX_VALUES + 1), Vec::new());
         for by in design.segments.iter().map(ToString::to_string) {
-            for (value, groups) in self.segments.get(&by).into_iter().flatten() {
-                let arms = design.arms.iter().zip(groups).map(|(arm, group)| SegmentArm {
+            for (value, groups) in self.largest_segments(&by) {
+                let arms = design.arms.iter().zip(&groups).map(|(arm, group)| SegmentArm {
                     name: arm.name.clone(),
                     units: group.units as u64,
                     metrics: self.summaries(group, &metrics),
                 });
                 reports.extend(groups.iter().any(|group| group.units > 0).then(|| Segment {
                     by: by.clone(),
-                    value: value.clone(),
+                    value: value.into(),
                     arms: arms.collect(),
                     comparisons: self.comparisons(
                         design,
-                        &Vec::from_iter(groups),
+                        &Vec::from_iter(&groups),
                         &metrics,
                         shares,
                     ),
@@ -175,6 +188,13 @@ impl Totals {
             weight: arm.weight,
             stopped: stops.arms.get(&arm.name).cloned(),
             breach: None,
+            shortfall: match index {
+                0 => design
+                    .challengers()
+                    .filter(|(_, arm)| !stops.arms.contains_key(&arm.name))
+                    .find_map(|(other, _)| self.shortfall(design, 0, other)),
+                _ => self.shortfall(design, index, 0),
+            },
             units: totals.all.units as u64,
             requests: totals.requests as u64,
             errors: totals.errors as u64,

@@ -3,6 +3,7 @@
 //! Pure functions, with no I/O. It depends on no other folder.
 
 mod analysis;
+mod completion;
 mod design;
 mod guardrail;
 mod history;

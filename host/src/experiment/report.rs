@@ -45,6 +45,9 @@ pub struct ArmReport {
     /// What the guardrail makes of all its requests in the phase, whether or not it was resumed since.
     #[serde(skip)]
     pub breach: Option<String>,
+    /// Why it cannot beat the control, if it completes fewer tasks. The control's is about any running arm.
+    #[serde(skip)]
+    pub shortfall: Option<String>,
     pub units: u64,
     pub requests: u64,
     pub errors: u64,

@@ -4,9 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::design::{Design, Rollout};
 use super::history::{Event, History, Running, Told, What};
-use super::report::Report;
+use super::report::{Comparison, Report, Segment, figure};
+use super::segment::OTHER;
 use super::totals::Totals;
-use super::{guardrail, verdict, warnings};
+use super::{guardrail, metric, verdict, warnings};
 
 /// A rollout as the API gives it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -123,6 +124,7 @@ fn harmful_arms(running: &Running, totals: &Totals) -> Vec<(usize, String)> {
         breach
             .map(|it| it.1.clone())
             .or(worse.map(|(goal, gain)| verdict::worse_by(goal, gain, design.alpha)))
+            .or_else(|| design.rollout.as_ref().and_then(|_| totals.gives_up(design, index)))
     };
     open_arms(running).filter_map(|index| Some((index, reason(index)?))).collect()
 }
@@ -152,6 +154,17 @@ fn advance(
     if lasted < time {
         return Err(format!("the step has lasted {} s of {least}", lasted.as_secs()));
     }
+    let shortfall = |arm: usize| {
+        Some(format!(
+            "arm {} is behind: {}",
+            design.arms[arm].name,
+            totals.shortfall(design, arm, 0)?
+        ))
+    };
+    let shortfalls: Option<Vec<_>> = open_arms(running).map(shortfall).collect();
+    if let Some(why) = shortfalls.and_then(|all| all.into_iter().next()) {
+        return Err(why);
+    }
     if let Some(&next) = rollout.steps.iter().find(|step| **step > percent) {
         let why = format!("the step of {percent}% has had its {units} units and its {least}");
         return Ok(Event { percent: Some(next), ..running.event(now_ms, What::Ramped, None, why) });
@@ -173,12 +186,18 @@ fn promotion(
     if let Some(doubt) = warnings::doubts(report, totals).first() {
         return Err(format!("a warning stands: {}", doubt.trim_end_matches('.')));
     }
+    if let Some(key) = report.segments.iter().find(|it| is_too_mixed(report, it)).map(|it| &it.by) {
+        return Err(format!(
+            "over a tenth of the units count as {OTHER} for {key}, where harm could hide; give `segments` a key with fewer values"
+        ));
+    }
     for (arm, gain) in verdict::leaders(design, report, &report.comparisons) {
         let hold = verdict::doubtful_hold(design, &report.comparisons, &arm.name);
         let hold = hold.map(|it| {
             format!("{} is not yet known to hold {} within {}", arm.name, it.metric, it.margin)
         });
-        match verdict::worse_segments(design, report, arm, control).into_iter().next().or(hold) {
+        let worse = verdict::worse_segments(design, report, arm, control).into_iter().next();
+        match worse.or(hold).or_else(|| unjudged_metric(design, totals, &arm.name)) {
             Some(obstacle) => obstacles.push(obstacle),
             None => {
                 return Ok((
@@ -192,4 +211,24 @@ fn promotion(
         .into_iter()
         .next()
         .unwrap_or_else(|| format!("no arm beats {} on {}", control.name, design.metric)))
+}
+
+fn is_too_mixed(report: &Report, segment: &Segment) -> bool {
+    let units: u64 = report.arms.iter().map(|arm| arm.units).sum();
+    segment.value == OTHER && segment.arms.iter().map(|arm| arm.units).sum::<u64>() * 10 > units
+}
+
+/// Names a feedback metric on which the arm differs conclusively, though nobody has said which way is better.
+fn unjudged_metric(design: &Design, totals: &Totals, arm: &str) -> Option<String> {
+    let is_judged =
+        |name: &str| metric::BUILT_IN.contains(&name) || design.goals().any(|it| it.metric == name);
+    let metrics = Vec::from_iter(totals.metrics().filter(|name| !is_judged(name)));
+    let comparisons = totals.comparisons(design, &totals.groups(), &metrics, 1);
+    let Comparison { metric, interval, .. } = comparisons
+        .into_iter()
+        .find(|it| it.arm == arm && (it.interval.low > 0.0 || it.interval.high < 0.0))?;
+    Some(format!(
+        "{arm} differs from the control on {metric} by {}, and nothing says which way is better; list {metric} in `hold`",
+        figure(interval.difference)
+    ))
 }

@@ -177,3 +177,64 @@ fn an_arm_that_does_not_hold_in_one_segment_is_not_promoted() {
     let waiting = run(&design.into(), 0, gain).waiting.unwrap();
     assert!(waiting.starts_with(r#"where modality is "image", b is worse on polite"#), "{waiting}");
 }
+
+/// The report and the rollout's next step, after `strays` values with a unit each and then 4,000 units.
+/// The new arm is better, but with `harm` it does badly for a quarter of the units.
+fn after_strays(strays: usize, harm: f64) -> (report::Report, Vec<Event>) {
+    let steps = Rollout { steps: vec![50.0], units: 100, time: Duration::ZERO, promote: true };
+    let design = Arc::new(Design { rollout: Some(steps), ..rollout(&[1.0, 1.0]) });
+    let (mut random, mut totals, mut history) =
+        (Rng::with_seed(23), Totals::new(&design), History::default());
+    history.events = rollout::look(&history.running(&design), &totals, 0);
+    let running = history.running(&design);
+    let usual = ["free", "pro", "pro", "pro"].into_iter().cycle().take(4000).map(String::from);
+    for value in (0..strays).map(|it| it.to_string()).chain(usual) {
+        let arm = random.usize(..2);
+        let rate = if value == "free" { [0.95, 0.95 - harm] } else { [0.4, 0.9] };
+        let feedback = [("resolved".to_owned(), f64::from(random.f64() < rate[arm]))];
+        add_unit(
+            &mut totals,
+            &running.design,
+            (arm, Enrolment::Full),
+            &value,
+            Outcome::default(),
+            feedback,
+        );
+    }
+    (totals.report(&running.design, &running.stops, 0), rollout::look(&running, &totals, 1))
+}
+
+#[test]
+fn stray_values_hide_no_segment_from_a_promotion() {
+    let (report, steps) = after_strays(20, 0.8);
+    assert!(
+        report.verdict.contains(r#"where modality is "free", b is worse"#),
+        "{}",
+        report.verdict
+    );
+    assert_eq!((report.segments.len(), steps.len()), (segment::MAX_VALUES + 1, 0));
+    assert_eq!(after_strays(1000, 0.8).1, []);
+    assert_eq!(after_strays(20, 0.0).1[0].what, What::Promoted);
+}
+
+#[test]
+fn uneven_feedback_withholds_the_verdict() {
+    let (design, mut random) = (design(&[1.0, 1.0]), Rng::with_seed(23));
+    let mut totals = Totals::new(&design);
+    for unit in 0..2000 {
+        // The arms are equal, but in the second only the satisfied answer.
+        let (arm, is_resolved) = (unit % 2, random.bool());
+        let feedback = (arm == 0 || is_resolved).then(|| ("resolved".into(), is_resolved.into()));
+        add_unit(
+            &mut totals,
+            &design,
+            (arm, Enrolment::Full),
+            "text",
+            Outcome::default(),
+            feedback,
+        );
+    }
+    let report = totals.report(&design, &Stops::default(), 0);
+    assert_eq!(report.winner, None);
+    assert!(report.verdict.starts_with("No winner while a warning stands. The arms differ"));
+}

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 /// An experiment may have this many keys, and a report tells this many values of each apart.
 pub const MAX_KEYS: usize = 8;
 pub const MAX_VALUES: usize = 20;
+/// The totals tell more apart, so that the report's are the largest and not just the first.
+pub const MAX_COUNTED_VALUES: usize = 256;
 pub const MAX_VALUE_BYTES: usize = 100;
 
-/// For a message that has no such value, and for the values that came too late to be told apart.
+/// For a message that has no such value, and for the values that are too small to be told apart.
 pub const NONE: &str = "(none)";
 pub const OTHER: &str = "(other)";
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::design::{Design, Enrolment};
 use super::latency::{Histogram, Rank};
 use super::metric;
-use super::segment::{MAX_VALUES, OTHER};
+use super::segment::{MAX_COUNTED_VALUES, OTHER};
 use super::stats::Moments;
 use super::sums::Sample;
 use super::timeline::Timeline;
@@ -82,6 +82,13 @@ impl Group {
         values.iter().for_each(|(metric, value)| {
             self.samples.entry(*metric).or_default().count(*value, sign)
         });
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.units += other.units;
+        for (metric, sample) in &other.samples {
+            self.samples.entry(*metric).or_default().merge(sample);
+        }
     }
 
     pub fn moments(&self, metric: Option<usize>) -> Moments {
@@ -234,8 +241,8 @@ impl Totals {
         for (key, value) in &unit.segments {
             // No value ever leaves, so a unit is taken out of the segment that it was put in.
             let known = self.segments.entry(key.clone()).or_default();
-            let value =
-                if known.contains_key(value) || known.len() < MAX_VALUES { value } else { OTHER };
+            let has_room = known.len() < MAX_COUNTED_VALUES && !known.contains_key(OTHER);
+            let value = if has_room || known.contains_key(value) { value } else { OTHER };
             let groups = known.entry(value.into()).or_insert_with(|| vec![Group::default(); arms]);
             groups[unit.arm].count(&values, sign);
         }

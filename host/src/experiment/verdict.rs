@@ -46,8 +46,8 @@ fn obstacle(design: &Design, report: &Report, arm: &ArmReport) -> Option<String>
             arm.fallbacks * 100 / arm.requests
         ));
     }
-    let (hold, gain) = broken_hold(design, &report.comparisons, &arm.name)?;
-    Some(worse_by(hold.goal(), gain, report.alpha))
+    let broken = broken_hold(design, &report.comparisons, &arm.name);
+    broken.map(|(hold, gain)| worse_by(hold.goal(), gain, report.alpha)).or(arm.shortfall.clone())
 }
 
 /// The arms that beat the control and may win, the one furthest ahead first.
@@ -100,7 +100,8 @@ fn outcome<'a>(
     }
     let (closest, gain) = *contenders.first()?;
     let beaten = contenders.iter().filter(|(_, gain)| gain.high < 0.0).count();
-    (beaten == running(report).len()).then(|| (control, closest, gain.negated()))
+    (beaten == running(report).len() && control.shortfall.is_none())
+        .then(|| (control, closest, gain.negated()))
 }
 
 pub fn segment_winner(design: &Design, report: &Report, segment: &Segment) -> Option<String> {
@@ -140,8 +141,8 @@ pub fn worse_segments(
         .collect()
 }
 
-/// The winner, and the verdict.
-pub fn judge(design: &Design, report: &Report) -> (Option<String>, String) {
+/// The winner, and the verdict. While any of the `doubts` stands, there is no winner.
+pub fn judge(design: &Design, report: &Report, doubts: &[String]) -> (Option<String>, String) {
     if !design.compares() {
         let why =
             "Nothing is compared in this phase: that takes traffic in the control and another arm.";
@@ -150,6 +151,9 @@ pub fn judge(design: &Design, report: &Report) -> (Option<String>, String) {
     let Some((winner, loser, gain)) = outcome(design, report, &report.comparisons) else {
         return (None, undecided(design, report));
     };
+    if let Some(doubt) = doubts.first() {
+        return (None, format!("No winner while a warning stands. {doubt}"));
+    }
     let mut verdict = beats(report, winner, loser, gain);
     let worse = worse_segments(design, report, winner, loser);
     if !worse.is_empty() {
@@ -182,6 +186,9 @@ fn undecided(design: &Design, report: &Report) -> String {
             counts.join(", ")
         );
     };
+    if let Some(why) = report.arms[0].shortfall.as_ref().filter(|_| gain.high < 0.0) {
+        return format!("No winner: {control} is ahead of {} on {metric}, but {why}.", arm.name);
+    }
     match obstacle(design, report, arm).filter(|_| gain.low > 0.0) {
         Some(why) => {
             format!("No winner: {} is ahead of {control} on {metric}, but {why}.", arm.name)

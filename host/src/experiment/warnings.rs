@@ -8,7 +8,7 @@ use super::{stats, verdict};
 
 const WARNING_P: f64 = 0.001;
 
-/// About the sample, the feedback and fallbacks. While one stands, no arm is promoted.
+/// About the sample, the feedback and fallbacks. While one stands, no arm wins.
 pub fn doubts(report: &Report, totals: &Totals) -> Vec<String> {
     let open = || report.arms.iter().enumerate().filter(|(_, arm)| arm.weight > 0.0);
     let mut warnings = Vec::new();
@@ -20,7 +20,7 @@ pub fn doubts(report: &Report, totals: &Totals) -> Vec<String> {
         let (units, weights): (Vec<_>, Vec<_>) =
             ratio.iter().map(|(n, weight)| (n.to_string(), weight.to_string())).unzip();
         warnings.push(format!(
-            "Sample ratio mismatch: units split {} under weights {} (p < {WARNING_P}). Find the cause before trusting the verdict.",
+            "Sample ratio mismatch: units split {} under weights {} (p < {WARNING_P}). Find the cause before trusting the results.",
             units.join(":"),
             weights.join(":")
         ));
@@ -51,7 +51,7 @@ pub fn doubts(report: &Report, totals: &Totals) -> Vec<String> {
     warnings
 }
 
-pub fn notices(design: &Design, report: &Report, has_more_metrics: bool) -> Vec<String> {
+pub fn notices(design: &Design, report: &Report, totals: &Totals) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(reason) = &report.stopped {
         warnings.push(format!(
@@ -75,15 +75,17 @@ pub fn notices(design: &Design, report: &Report, has_more_metrics: bool) -> Vec<
             report.unrecorded
         ));
     }
-    if has_more_metrics {
+    if totals.metrics.len() > report.arms[0].metrics.len() {
         warnings.push(format!(
             "Feedback names more metrics than the {} that are reported.",
             report.arms[0].metrics.len()
         ));
     }
     for segment in report.segments.iter().filter(|segment| segment.value == OTHER) {
+        let is_full = totals.segments[&segment.by].contains_key(OTHER);
+        let which = if is_full { "later" } else { "smallest" };
         warnings.push(format!(
-            "{} has more than {MAX_VALUES} values. The later ones count as {OTHER}.",
+            "{} has more than {MAX_VALUES} values. The {which} ones count as {OTHER}.",
             segment.by
         ));
     }

@@ -53,15 +53,16 @@ pub async fn start(gateway: &Arc<Gateway>) {
     tokio::spawn(release_memory(gateway.clone()));
 }
 
-/// After each reload, saves the pulled versions that serve, and frees code that nothing can return to.
+/// After each reload, saves the pulled and overriding versions that serve, and frees code that nothing can return to.
 pub(super) async fn tidy_policies(gateway: Arc<Gateway>, sources: Arc<Sources>) {
     let (mut seen, mut was_failing) = (Weak::new(), false);
     loop {
         let snapshot =
             gateway.snapshot_where(|it| was_failing || !std::ptr::eq(it, seen.as_ptr())).await;
-        let saved = sources.save(&snapshot.policies).await;
+        let overrides = gateway.pushed.overrides.save(&snapshot.config.policies.dir).await;
+        let saved = sources.save(&snapshot.policies).await.and(overrides);
         if let Some(error) = saved.as_ref().err().filter(|_| !was_failing) {
-            tracing::warn!(%error, "a pulled policy will not outlast a restart until it is saved");
+            tracing::warn!(%error, "a policy will not outlast a restart until it is saved");
         }
         seen = Arc::downgrade(&snapshot);
         drop(snapshot);

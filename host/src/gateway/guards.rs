@@ -1,11 +1,11 @@
 //! Which guards a call meets at each stage, and in what order.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::route::{BoundPolicy, Guard, Route};
+use super::route::{Guard, Route};
 use super::snapshot::Snapshot;
 use crate::config::Stage;
+use crate::upstream::Agent;
 
 impl Snapshot {
     /// Before the routing policy of a caller's message.
@@ -30,6 +30,25 @@ impl Snapshot {
         guards
     }
 
+    /// Those that `specialist` gets from elsewhere, when a message for `route` is consulted on at `stage`.
+    /// It sees no more than any of `leads` would, and is not reached round its groups.
+    pub fn inherited_guards(
+        &self,
+        route: &Route,
+        leads: &[Arc<Agent>],
+        stage: Stage,
+        specialist: &Route,
+    ) -> Vec<Arc<Guard>> {
+        let mut guards =
+            if stage == Stage::Request { self.request_guards(route) } else { Vec::new() };
+        for lead in leads.iter().filter(|_| stage != Stage::Reply) {
+            guards.extend(self.forward_guards(route, &lead.name, false));
+        }
+        let groups = specialist.protection.closed_by.iter();
+        guards.extend(groups.flat_map(|group| &self.routes[group].guards));
+        guards.into_iter().cloned().collect()
+    }
+
     /// On what `agent` says to a caller of `route`.
     pub fn reply_guards<'a>(
         &'a self,
@@ -44,23 +63,6 @@ impl Snapshot {
     pub fn guards_replies(&self, route: &Route) -> bool {
         route.is_guarded
             && route.members.iter().any(|it| self.reply_guards(route, &it.name).next().is_some())
-    }
-
-    /// A sentence for each guard that counts in the same state as an earlier one, before the agent.
-    pub fn twin_guards(&self) -> Vec<String> {
-        let guards = self.guards.iter().chain(self.routes.values().flat_map(|route| &route.guards));
-        let counting = guards
-            .map(|it| &it.policy)
-            .filter(|it| it.at.stage != Stage::Reply && it.version.imports(&["count"]));
-        let mut first = HashMap::new();
-        let twins = counting.filter_map(|BoundPolicy { at, .. }| {
-            Some((first.insert(&at.scope, &at.place).filter(|it| **it != at.place)?, &at.place))
-        });
-        twins
-            .map(|(one, other)| {
-                format!("{one} and {other} share their state; give one a `name` to keep them apart")
-            })
-            .collect()
     }
 
     /// Outside a group, the agent's guards are the route's own.

@@ -7,6 +7,7 @@ pub mod background;
 mod experiments;
 mod guards;
 mod hidden;
+mod overrides;
 pub mod phase;
 mod pushed;
 mod reload;

@@ -1,6 +1,7 @@
 //! This replica's view of pushed policies: their history, and the versions it keeps compiled.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -11,8 +12,9 @@ use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
+use super::overrides::Overrides;
 use crate::config::{self, PolicyUse};
-use crate::policy::{Build, Event, Hint, History, Origin, Policy, Sandbox};
+use crate::policy::{Build, Change, Event, Hint, History, Origin, Policy, Sandbox};
 use crate::store::{self, Store};
 
 /// A push reaches every replica within this, and its compile time.
@@ -30,6 +32,9 @@ pub struct Pushed {
     hints: Sender<Hint>,
     runtime: Handle,
     history: ArcSwap<History>,
+    /// Whether the store has answered since the start.
+    is_read: AtomicBool,
+    pub overrides: Overrides,
     /// Held while the history is read, so that no event is appended twice.
     reading: tokio::sync::Mutex<()>,
     builds: Mutex<HashMap<Version, Build>>,
@@ -40,6 +45,8 @@ pub struct Pushed {
 impl Pushed {
     pub(super) fn new(store: Arc<Store>, sandbox: Arc<Sandbox>, hints: Sender<Hint>) -> Arc<Self> {
         Arc::new(Self {
+            overrides: Overrides::new(store.clone(), sandbox.clone(), hints.clone()),
+            is_read: AtomicBool::new(false),
             store,
             sandbox,
             hints,
@@ -55,15 +62,27 @@ impl Pushed {
         self.history.load_full()
     }
 
+    pub(super) fn is_read(&self) -> bool {
+        self.is_read.load(Ordering::Acquire)
+    }
+
     /// Reads what has been pushed since, and has it put in force.
     pub async fn catch_up(&self) -> Result<Arc<History>, store::Error> {
         let _reading = self.reading.lock().await;
         let known = self.history();
         let events = self.store.policy_events(known.0.len()).await?;
+        let is_first = !self.is_read();
+        if is_first {
+            self.overrides.restore().await?;
+        }
+        for removal in events.iter().filter(|it| it.change == Change::Remove && !is_first) {
+            self.overrides.forget(&removal.name);
+        }
         let unfetched = std::mem::take(&mut *lock(&self.unfetched));
         lock(&self.builds).retain(|version, _| !unfetched.contains(version));
-        if !events.is_empty() || !unfetched.is_empty() {
+        if is_first || !events.is_empty() || !unfetched.is_empty() {
             self.history.store(History([known.0.clone(), events].concat()).into());
+            self.is_read.store(true, Ordering::Release);
             let _ = self.hints.send(Hint::Wake);
         }
         Ok(self.history())

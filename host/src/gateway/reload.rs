@@ -20,7 +20,7 @@ use super::state::Gateway;
 use crate::config::{Config, Source};
 use crate::net::connector::Connector;
 use crate::policy::{
-    Catalog, Hint, Listing, Origin, Policy, PolicySet, PolicyStatus, Sandbox, Tiers, Unusable,
+    Catalog, Elsewhere, Hint, Listing, Origin, PolicySet, PolicyStatus, Sandbox, Tiers, Unusable,
     Watcher,
 };
 use crate::store::{Purpose, Store};
@@ -46,6 +46,8 @@ pub struct Reloader {
     newest: Result<Arc<Config>, String>,
     /// The keys in it that only a restart applies.
     needs_restart: Vec<&'static str>,
+    /// Whether the store's pushes were known at the start, as they are when there is no store yet.
+    knows_pushes: bool,
     /// The pause before the next try, while a policy lacks only the time to validate.
     retry_in: Option<Duration>,
 }
@@ -103,16 +105,18 @@ impl Reloader {
                 read_from: Listing::new(),
                 newest: Ok(config.clone()),
                 needs_restart: Vec::new(),
+                knows_pushes: store_error.is_none() || config.store.location.is_unmade(),
                 retry_in: None,
             };
             reloader.watch(&config);
             reloader.read_from = reloader.config_files(&config);
             reloader.catalog.wait_for_compilations();
             reloader.sources.wait();
-            pushed
-                .select(&pushed.history(), &config.policy_uses())
+            let selected = pushed.select(&pushed.history(), &config.policy_uses());
+            selected
                 .values()
-                .for_each(|build| _ = build.wait());
+                .chain(pushed.overrides.builds().values())
+                .for_each(|it| _ = it.wait());
             let snapshot = match &store_error {
                 Some(error) => reloader.snapshot(&config, None).context(error.clone())?,
                 None => reloader.snapshot(&config, None)?,
@@ -189,7 +193,7 @@ impl Reloader {
         // Policies still reload under the configuration that serves.
         let snapshot = self.snapshot(&serving.config, Some(serving)).unwrap_or_else(|error| {
             is_transient |= may_pass(&error);
-            serving.clone()
+            serving.clone().with_current_tokens()
         });
         (Snapshot { config_error, pending: self.newest.clone().ok(), ..snapshot }, is_transient)
     }
@@ -213,16 +217,21 @@ impl Reloader {
         let patient = serving.is_none_or(|serving| !Arc::ptr_eq(&serving.config, config));
         // The newest configuration's pins stay compiled while it waits.
         let newest = self.newest.iter().flat_map(|newest| newest.policy_uses());
+        // Read first, since the history is in place by the time that this is set.
+        let knows_pushes = self.knows_pushes || self.pushed.is_read();
         let history = self.pushed.history();
         let mut pushed = self.pushed.select(&history, &Vec::from_iter(newest.chain(uses.clone())));
         pushed.retain(|name, _| !name.contains('@') || uses.iter().any(|at| at.policy == *name));
         self.runtime.block_on(async {
             let current = serving.map_or(&none, |serving| &serving.policies);
-            let pulled = self.sources.select(&config.policies);
+            let (pulled, kept) =
+                (self.sources.select(&config.policies), self.pushed.overrides.builds());
+            let elsewhere = Elsewhere { pushed, knows_pushes, pulled, kept };
             let policies = self
                 .catalog
-                .select(&pushed, &pulled, &config.policies.dir, &uses, current, patient)
+                .select(&elsewhere, &config.policies.dir, &uses, current, patient)
                 .await?;
+            self.pushed.overrides.keep(&policies);
             Snapshot::new(config.clone(), policies, history, &self.connector, serving)
         })
     }
@@ -286,7 +295,6 @@ fn log_policies(before: &PolicySet, after: &PolicySet) {
         if let Some(policy) = label(status).filter(|now| Some(now) != label(&before).as_ref()) {
             info!(policy, "policy loaded");
         }
-        let origin = |policy: &Option<Arc<Policy>>| policy.as_ref().map(|policy| policy.origin);
         let hidden = |status: &PolicyStatus| {
             status
                 .overrides
@@ -300,11 +308,6 @@ fn log_policies(before: &PolicySet, after: &PolicySet) {
                 serving = label(status),
                 "the pushed version decides, not the one in the folder"
             );
-        }
-        if (origin(&before.serving), origin(&status.serving))
-            == (Some(Origin::Folder), Some(Origin::Bundled))
-        {
-            warn!(policy = name, "its file is gone, so the bundled policy of that name decides");
         }
         if let Some(error) = status.error.as_ref().filter(|_| before.error != status.error) {
             error!(policy = name, error, serving = label(status), "policy not loaded");

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 
 use crate::config::{GroupConfig, GuardConfig, PolicyUse, RoutingConfig};
 use crate::experiment::Design;
-use crate::policy::Policy;
+use crate::policy::{Policy, PolicySet};
 use crate::telemetry::{PolicySeries, RouteSeries};
 use crate::transcode::Choice;
 use crate::upstream::Agent;
@@ -25,9 +25,39 @@ pub struct Route {
     pub guards: Vec<Arc<Guard>>,
     /// Whether a call here may meet any guard: the top level's, its own or a member's.
     pub is_guarded: bool,
+    pub protection: Protection,
     /// Counts offers, so that members that are equally busy take turns.
     pub turn: AtomicUsize,
     pub series: Arc<RouteSeries>,
+}
+
+/// What follows for a route from the policies that protect it.
+#[derive(Default)]
+pub struct Protection {
+    /// The groups through which alone its agent is served.
+    pub closed_by: Vec<String>,
+    /// Whether such a policy may mask fields, so that records must not hold file names as they came.
+    pub masks_fields: bool,
+    /// One of which this replica cannot tell whether it has the right version.
+    pub unconfirmed: Option<String>,
+}
+
+impl Protection {
+    /// `names` are those of its guards' policies, and of any other that every message must pass.
+    pub(super) fn of<'a>(
+        names: impl Iterator<Item = &'a String>,
+        policies: &PolicySet,
+        closed_by: Vec<String>,
+    ) -> Self {
+        let mut protection = Self { closed_by, ..Self::default() };
+        for (name, status) in names.filter_map(|name| policies.get_key_value(name)) {
+            protection.masks_fields |= status.serving.iter().any(|it| it.imports(&["fields"]));
+            if status.is_unconfirmed {
+                protection.unconfirmed = Some(name.clone());
+            }
+        }
+        protection
+    }
 }
 
 /// An agent's part in an experiment.
@@ -52,6 +82,8 @@ pub struct PolicyConfig {
 pub struct Guard {
     pub policy: BoundPolicy,
     pub config: GuardConfig,
+    /// Whether its policy may ask for a message's fields.
+    pub reads_fields: bool,
 }
 
 /// A version of a policy, at a place where it has been validated.

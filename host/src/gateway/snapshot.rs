@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::auth::Authenticator;
 use super::phase;
-use super::route::{BoundPolicy, Guard, PolicyConfig, Route, RouteExperiment};
-use crate::config::{Config, GuardConfig, PolicyUse, RoutingConfig, Uses};
+use super::route::{BoundPolicy, Guard, PolicyConfig, Protection, Route, RouteExperiment};
+use crate::config::{Config, GuardConfig, PolicyUse, RoutingConfig, Uses, is_protective};
 use crate::experiment::Design;
 use crate::net::connector::Connector;
 use crate::policy::{History, PolicySet};
@@ -25,7 +25,13 @@ pub struct Snapshot {
     /// The pushes and rollbacks that `policies` reflect.
     pub history: Arc<History>,
     pub authenticator: Option<Arc<Authenticator>>,
+    /// What the files of `admin.token` and `admin.read_token` held at the last reload.
+    pub admin_tokens: [Option<String>; 2],
     pub agents: BTreeMap<String, Arc<Agent>>,
+    /// By agent, the headers and query parameters that no caller may send it, if there are any.
+    pub selectors: BTreeMap<String, Arc<[String]>>,
+    /// Whether a policy that is in use may keep a quota.
+    pub has_counters: bool,
     /// One for each agent and each group.
     pub routes: BTreeMap<String, Arc<Route>>,
     /// The top level's.
@@ -76,10 +82,14 @@ impl Snapshot {
         };
 
         let install_guards = |uses: Vec<(GuardConfig, PolicyUse)>| {
-            Vec::from_iter(
-                uses.into_iter()
-                    .map(|(config, at)| Arc::new(Guard { policy: install(at), config })),
-            )
+            Vec::from_iter(uses.into_iter().map(|(config, at)| {
+                let policy = install(at);
+                Arc::new(Guard {
+                    reads_fields: policy.version.imports(&["fields"]),
+                    policy,
+                    config,
+                })
+            }))
         };
         let guards = install_guards(config.guard_uses());
 
@@ -115,21 +125,31 @@ impl Snapshot {
             let before = before.and_then(|before| before.agents.get(name));
             agents.insert(name.clone(), Agent::start(name, agent, connector, before)?);
         }
+        let tables = BTreeMap::from_iter(config.routings().map(|(name, _, own)| (name, own)));
         let routes = config.routings().map(|(name, table, own)| {
             let group = config.groups.get(name).cloned();
             let members = group.as_ref().map_or(std::slice::from_ref(name), |group| &group.agents);
-            let is_guarded = !guards.is_empty()
-                || !own.guards.is_empty()
-                || members.iter().any(|member| !config.agents[member].routing().guards.is_empty());
+            let closed_by = config.groups_closing(name);
+            let levels =
+                members.iter().chain([name]).chain(&closed_by).map(|it| &tables[it].guards);
+            let listed =
+                Vec::from_iter(levels.flatten().chain(&config.guards).map(|it| &it.policy));
+            let experiment = experiments.remove(name);
+            let arms = experiment.iter().flat_map(|it: &RouteExperiment| &it.arms);
+            let routers = arms.map(|arm| &arm.policy.at.policy).chain([&own.policy]);
+            let protective = listed.iter().copied().chain(routers.filter(|it| is_protective(it)));
+            let (is_guarded, protection) =
+                (!listed.is_empty(), Protection::of(protective, &policies, closed_by));
             let route = Route {
                 name: name.clone(),
                 members: members.iter().map(|member| agents[member].clone()).collect(),
                 group,
                 policies: routing(own.policies(&table, &config.policies), &own, None),
                 shadow: own.policies(&table, &config.policies).shadow.map(install),
-                experiment: experiments.remove(name),
+                experiment,
                 guards: install_guards(own.guard_uses(&table, &config.policies)),
                 is_guarded,
+                protection,
                 turn: Default::default(),
                 series: Arc::default(),
                 config: own,
@@ -137,25 +157,38 @@ impl Snapshot {
             (name.clone(), Arc::new(route))
         });
         let routes = routes.collect();
-        let authenticator = config.auth.as_ref().map(|auth| {
-            Authenticator::new(auth, connector, before.and_then(|it| it.authenticator.as_deref()))
-                .into()
-        });
-        Ok(Self {
+        let selectors =
+            config.agents.iter().map(|(name, it)| (name.clone(), config.selectors_at(it)));
+        let selectors =
+            selectors.filter(|(_, it)| !it.is_empty()).map(|(name, it)| (name, it.into()));
+        let mut snapshot = Self {
             services: Services::new(&config, connector, before.map(|it| &it.services))?,
+            selectors: selectors.collect(),
             config,
             config_error: None,
             pending: None,
             policies,
             history,
-            authenticator,
+            authenticator: before.and_then(|it| it.authenticator.clone()),
+            admin_tokens: Default::default(),
+            has_counters: false,
             agents,
             routes,
             guards,
             designs,
             transcoders,
             connector: connector.clone(),
-        })
+        };
+        snapshot.has_counters = snapshot.imports(&["count"]);
+        Ok(snapshot.with_current_tokens())
+    }
+
+    /// With the tokens that the files hold now, so that no fault elsewhere holds up a revocation.
+    pub(super) fn with_current_tokens(self) -> Self {
+        let (Config { auth, admin, .. }, before) = (&*self.config, self.authenticator.as_deref());
+        let authenticator = auth.as_ref().map(|it| Authenticator::new(it, &self.connector, before));
+        let admin_tokens = [&admin.token, &admin.read_token].map(|it| it.as_ref()?.current());
+        Self { authenticator: authenticator.map(Arc::new), admin_tokens, ..self }
     }
 
     /// The same agents, policies and transcoders, under routes that share no counter with these.

@@ -22,6 +22,19 @@ const RELEASED: [(&str, &[u8]); 2] = [
     ),
 ];
 
+/// The SHA-256 with which each of the others was first released. Stored phases are named after it.
+const FIRST_SHA256: [(&str, &str); 4] = [
+    ("adaptive", "0b234b67b44deec90fab0df8f0373c78c9725b3e43693cefd0eab01db1dde60a"),
+    ("rate-limit", "497fa266a0981db381f7a557bce9cce2c20f3bf4688c9577545f9cd8e7a2b463"),
+    ("redact", "e69b56c7ddc068ec263cfc529484b6f49586c2909d9a21519390ac2f01b9fdaf"),
+    ("semantic", "96a6bc37eee4a6b60381f4232967beece7918502f0d1c5b4789ba46f7f460ac3"),
+];
+
+pub fn first_sha256(name: &str) -> Option<String> {
+    let listed = FIRST_SHA256.into_iter().find(|(bundled, _)| *bundled == name);
+    listed.map(|(_, sha256)| sha256.into()).or_else(|| Some(released(name)?.1))
+}
+
 /// The version that the first release bundled under this name, if it differs, with its SHA-256.
 pub fn released(name: &str) -> Option<(&'static [u8], String)> {
     let (_, component) = RELEASED.into_iter().find(|(released, _)| *released == name)?;

@@ -1,6 +1,7 @@
 //! Which version of each policy serves: the newest one that compiles and takes its settings.
 //!
 //! A pushed version comes first, then the registry's, then the folder's, and last the bundled one.
+//! A file that has overridden a bundled policy keeps its place when it is gone.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -33,6 +34,18 @@ pub struct PolicyStatus {
     pub overrides: Option<Arc<Policy>>,
     /// Why its registry's last poll failed.
     pub registry_error: Option<String>,
+    /// Whether the serving version only stands in for one that the store or a registry has yet to give.
+    pub is_unconfirmed: bool,
+}
+
+/// The versions that are neither in the folder nor bundled, each by the name that it goes under.
+pub struct Elsewhere {
+    pub pushed: BTreeMap<String, Build>,
+    /// False until the store has answered.
+    pub knows_pushes: bool,
+    pub pulled: BTreeMap<String, Pulled>,
+    /// The last version of each file that has overridden a bundled policy.
+    pub kept: BTreeMap<String, Build>,
 }
 
 /// What a policy's registry has given.
@@ -119,8 +132,7 @@ impl Catalog {
     /// [`Unusable::Compiling`] instead when a policy in use has a newer version on the way.
     pub async fn select(
         &self,
-        pushed: &BTreeMap<String, Build>,
-        pulled: &BTreeMap<String, Pulled>,
+        Elsewhere { pushed, knows_pushes, pulled, kept }: &Elsewhere,
         folder: &Path,
         uses: &[PolicyUse],
         serving: &PolicySet,
@@ -146,7 +158,8 @@ impl Catalog {
             let source = pulled.get(bare);
             let registry_error = source.and_then(|source| source.error.clone());
             let local = source.into_iter().flat_map(|source| &source.builds);
-            let local = local.chain(builds.get(bare).copied()).chain(&bundled);
+            let orphan = kept.get(bare).filter(|_| !builds.contains_key(bare));
+            let local = local.chain(builds.get(bare).copied()).chain(orphan).chain(&bundled);
             // A file that is compiling may turn out to be the pinned version.
             let mut local = local.map(Build::result).filter(|built| match (pin, built) {
                 (Some(pin), Some(built)) => {
@@ -174,8 +187,21 @@ impl Catalog {
                 (false, Some(_)) => (current.or(next), None),
                 (false, None) => (current, None),
             };
-            let status =
+            let mut status =
                 PolicyStatus { overrides, registry_error, ..choose(newest, current, &uses).await };
+            let origin = status.serving.as_ref().map(|it| it.origin).filter(|_| pin.is_none());
+            if orphan.is_some() && origin == Some(Origin::Folder) && !uses.is_empty() {
+                status.error.get_or_insert_with(|| gone(folder, name));
+            }
+            let stands_in = match origin {
+                None | Some(Origin::Pushed) => false,
+                Some(Origin::Bundled) if source.is_some() || orphan.is_some() => true,
+                Some(_) => pushed.contains_key(name),
+            };
+            // One that was right until a newer version came keeps serving while that compiles.
+            let was_confirmed = serving.get(name).is_some_and(|it| !it.is_unconfirmed);
+            status.is_unconfirmed =
+                (origin.is_some() && !knows_pushes) || (stands_in && !was_confirmed);
             if let Some(at) = uses.first() {
                 if status.compiling && (patient || status.serving.is_none()) {
                     return Err(Unusable::Compiling(name.clone()));
@@ -239,6 +265,13 @@ fn missing(folder: &Path, name: &str, pin: Option<&str>) -> String {
             format!("{} is missing, and no pushed or bundled policy has that name", file.display())
         }
     }
+}
+
+fn gone(folder: &Path, name: &str) -> String {
+    format!(
+        "{} is gone, so its last version serves; restore it, or return to the bundled policy with `modalgate policy remove {name}`",
+        folder.join(format!("{name}.wasm")).display()
+    )
 }
 
 fn name_of(path: &Path) -> String {

@@ -24,6 +24,7 @@ use super::run::{Failure, MAX_WAITS, Run, Waited};
 use super::sandbox::Sandbox;
 use super::scheduler::{Abandoned, Job, Urgency};
 use crate::a2a::error::excerpt;
+use crate::a2a::part::Content;
 use crate::config::{PolicyUse, Stage, unpinned};
 
 /// The first instance also maps the component's memory image, so `validate` gets longer.
@@ -67,8 +68,8 @@ impl Policy {
     /// What stands for it in an experiment's phase, which an upgrade of the proxy must not end.
     pub fn first_sha256(&self) -> String {
         let name = self.label.split('@').next().unwrap_or_default();
-        let released = super::bundled::released(name).filter(|_| self.origin == Origin::Bundled);
-        released.map_or_else(|| self.sha256.clone(), |(_, sha256)| sha256)
+        let first = super::bundled::first_sha256(name).filter(|_| self.origin == Origin::Bundled);
+        first.unwrap_or_else(|| self.sha256.clone())
     }
 
     /// Blocks while it compiles.
@@ -129,8 +130,11 @@ impl Policy {
                 guest.modalgate_policy_router().call_validate(&mut store, &settings).await?;
             Ok((verdict.map_err(|why| excerpt(&why, 1024)), store.data().memory_used))
         };
+        let input = PolicyInput::default();
+        at.site.agents.iter().for_each(|agents| input.tell(Fact::Agents, json!(agents)));
+        at.site.authenticates.iter().for_each(|it| input.tell(Fact::Authenticates, json!(it)));
         // It takes none of the instances for decisions, which traffic may keep busy.
-        self.call(Arc::default(), Journal::default(), &at, Urgency::Live, None, validate).await
+        self.call(input.into(), Journal::default(), &at, Urgency::Live, None, validate).await
     }
 
     /// Decides one message in a fresh instance, and checks the plan.
@@ -174,10 +178,11 @@ impl Policy {
                 }
             }
             let mut journal = journal.lock();
+            // A part's URL is content that a policy gets without asking.
+            journal.calls.has_read_content |=
+                input.message.parts.iter().any(|part| matches!(part.content, Content::Url(_)));
+            run.has_read_content = journal.calls.has_read_content;
             if !journal.calls.is_empty() {
-                // A part's URL is content that a policy gets without asking.
-                journal.calls.has_read_content |=
-                    input.message.parts.iter().any(|part| part.size().is_none());
                 input.made_calls.get_or_init(|| std::mem::take(&mut journal.calls).into());
             }
             if run.result.is_ok() && !journal.reply_headers.is_empty() {

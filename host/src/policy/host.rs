@@ -14,6 +14,7 @@ use super::options;
 use super::query::{Fact, HostQuery};
 use crate::a2a::media::Modality;
 use crate::a2a::part::{Content, Part};
+use crate::a2a::sender_fields::SenderField;
 use crate::config::Stage;
 use crate::state::Tally;
 
@@ -43,20 +44,12 @@ impl host::Host for Guest {
     }
 
     fn metadata(&mut self, key: String) -> Result<Option<String>> {
-        match key.as_str() {
-            "modalgate.request_id" => {
-                return Ok(self
-                    .input
-                    .fact::<Option<Value>>(Fact::RequestId)?
-                    .map(|it| it.to_string()));
+        match Fact::of_key(&key) {
+            Some(fact @ (Fact::RequestId | Fact::ReplyState)) => {
+                return Ok(self.input.fact::<Option<Value>>(fact)?.map(|it| it.to_string()));
             }
-            "modalgate.reply_state" => {
-                return Ok(self
-                    .input
-                    .fact::<Option<Value>>(Fact::ReplyState)?
-                    .map(|it| it.to_string()));
-            }
-            _ => {}
+            Some(fact) => return Ok(self.input.told(fact).map(|it| it.to_string())),
+            None => {}
         }
         let found = self.content(self.input.message.metadata(&key).map(text));
         self.input.of_caller(key, HostQuery::Metadata, found)
@@ -140,7 +133,7 @@ impl host::Host for Guest {
     }
 
     fn attempts(&mut self) -> Result<Vec<Attempt>> {
-        let told = self.input.answers().get(&HostQuery::Fact(Fact::Attempts)).cloned();
+        let told = self.input.told(Fact::Attempts);
         Ok(self.content(told).map(serde_json::from_value).transpose()?.unwrap_or_default())
     }
 
@@ -210,6 +203,21 @@ impl host::Host for Guest {
         };
         Ok(scores)
     }
+
+    fn fields(&mut self) -> Result<Vec<host::Field>> {
+        let describe =
+            |it: &SenderField| host::Field { path: it.path.clone(), value: it.value.clone() };
+        let fields = Vec::from_iter(self.input.fields()?.list.iter().map(describe));
+        Ok(self.content(Some(fields).filter(|it| !it.is_empty())).unwrap_or_default())
+    }
+
+    fn task_id(&mut self) -> Result<Option<String>> {
+        self.input.task_id()
+    }
+
+    fn from_agent(&mut self) -> Result<bool> {
+        Ok(self.stage == Stage::Reply && self.input.fact(Fact::FromAgent)?)
+    }
 }
 
 impl Guest {
@@ -233,6 +241,14 @@ impl PolicyInput {
 
     pub(super) fn load(&self, transcoder: &str) -> Result<Load> {
         self.answer(HostQuery::Load(transcoder.to_owned()), |it| it.load(transcoder))
+    }
+
+    pub(super) fn task_id(&self) -> Result<Option<String>> {
+        self.answer(HostQuery::Fact(Fact::TaskId), |_| Some(self.message.task_id.clone()))
+    }
+
+    fn told(&self, fact: Fact) -> Option<Value> {
+        self.answers().get(&HostQuery::Fact(fact)).cloned()
     }
 
     pub(super) fn fact<T: Serialize + DeserializeOwned>(&self, fact: Fact) -> Result<T> {

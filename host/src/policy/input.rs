@@ -13,10 +13,12 @@ use super::call::{Answer, Calls, HostCall};
 use super::query::{Fact, HostQuery};
 use super::scheduler::Urgency;
 use crate::a2a::card::Card;
-use crate::a2a::credentials;
+use crate::a2a::error::Invalid;
 use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::part::{Content, Part};
+use crate::a2a::sender_fields::{Edits, MessageFields};
+use crate::a2a::{credentials, join};
 
 pub use super::bindings::modalgate::policy::host::{Attempt, Health, Load};
 
@@ -44,6 +46,10 @@ pub struct PolicyInput {
     pub given_calls: Option<Box<Calls>>,
     /// That of the first decision, if it has a call or a seed in it.
     pub made_calls: OnceLock<Box<Calls>>,
+    /// The message before its adjacent texts were joined, if any were.
+    pub unjoined: OnceLock<Message>,
+    /// Found when they are first asked for.
+    pub fields: OnceLock<Result<MessageFields, Invalid>>,
 }
 
 /// Someone whose credentials the proxy has verified.
@@ -140,13 +146,33 @@ impl PolicyInput {
         of_candidates.chain(&self.key_headers).any(|key| key == name)
     }
 
-    /// Says where the seams are in each part that stands for several. `ranges` are those of `parts`.
-    pub fn tell_pieces(&self, ranges: &[Range<usize>], parts: &[Part]) {
+    /// Says where the seams are in each part that stands for several. `ranges` are those of `unjoined`.
+    pub fn tell_pieces(&self, ranges: &[Range<usize>], unjoined: &Message) {
         for (index, range) in (0..).zip(ranges).filter(|(_, range)| range.len() > 1) {
-            let lengths =
-                parts[range.clone()].iter().map(|part| part.text().unwrap_or_default().len());
+            let pieces = unjoined.parts[range.clone()].iter();
+            let lengths = pieces.map(|part| part.text().unwrap_or_default().len());
             self.answers().insert(HostQuery::Pieces(index), lengths.collect());
+            self.unjoined.get_or_init(|| unjoined.clone());
         }
+    }
+
+    pub fn fields(&self) -> wasmtime::Result<&MessageFields> {
+        if self.withheld {
+            return Err(HostQuery::Fields.into());
+        }
+        let found = self.fields.get_or_init(|| match self.unjoined.get() {
+            Some(message) => MessageFields::of(message, join::indexes(&message.parts)),
+            None => MessageFields::of(&self.message, 0..),
+        });
+        found.as_ref().map_err(|why| wasmtime::format_err!("it cannot be given the message: {why}"))
+    }
+
+    /// The message, with its texts apart, after a plan's `fields` option. None if that changes nothing.
+    pub fn edited(&self, edits: Option<&Edits>) -> Result<Option<Message>, Invalid> {
+        let edits = edits.filter(|edits| !edits.is_empty());
+        let message = self.unjoined.get().unwrap_or(&self.message);
+        let fields = edits.and_then(|edits| Some((self.fields().ok()?, edits)));
+        fields.map(|(fields, edits)| fields.edit(message, edits)).transpose()
     }
 
     /// Settles a fact before the policy asks.

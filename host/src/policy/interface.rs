@@ -5,7 +5,7 @@ use wasmtime::component::Component;
 use wasmtime::component::types::ComponentItem;
 
 pub const WIT: &str = include_str!("../../../wit/policy.wit");
-pub const VERSION: &str = "1.2.0";
+pub const VERSION: &str = "1.3.0";
 
 const ROUTER: &str = "modalgate:policy/router@";
 

@@ -31,7 +31,7 @@ mod watch;
 pub use build::{Build, MAX_COMPONENT_BYTES, read_component};
 pub use bundled::BUNDLED;
 pub use call::{Answer, Calls, HostCall};
-pub use catalog::{Catalog, PolicySet, PolicyStatus, Pulled, Unusable};
+pub use catalog::{Catalog, Elsewhere, PolicySet, PolicyStatus, Pulled, Unusable};
 pub use compiler::Tiers;
 pub use component::{Origin, Policy};
 pub use history::{Change, Event, History};

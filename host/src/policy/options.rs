@@ -10,6 +10,7 @@ use super::input::PolicyInput;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::{self, Conversion, Modality};
 use crate::a2a::part::Part;
+use crate::a2a::sender_fields::Edits;
 use crate::a2a::{VERSION_HEADER, credentials};
 use crate::config::Stage;
 use crate::net::headers;
@@ -26,27 +27,35 @@ pub struct Options {
     pub answer: Option<Vec<Part>>,
     /// By the index of a part.
     pub convert: BTreeMap<u32, Conversion>,
+    /// A plan that has this, even with no edit in it, has dealt with the message's fields.
+    pub fields: Option<Edits>,
     /// For the agent.
     pub headers: HeaderMap,
     pub label: Option<String>,
+    /// Whether what the decision has counted is a quota, which a message spends at most once.
+    pub quota: bool,
     /// Whether the policy is to be asked again if the agent fails.
     pub retry: bool,
 }
 
 impl Options {
+    pub const NAMES: [&str; 7] =
+        ["answer", "convert", "fields", "headers", "label", "quota", "retry"];
+
     pub(super) fn parse(json: &str, input: &PolicyInput, stage: Stage) -> Result<Self, String> {
         let given: BTreeMap<String, Option<&RawValue>> =
             serde_json::from_str(json).map_err(|_| "its options are not a JSON object")?;
         let mut options = Self::default();
         for (key, json) in given {
             match (key.as_str(), json.map(RawValue::get)) {
-                ("answer" | "convert" | "headers" | "label" | "retry", None)
-                | ("retry", Some("false")) => {}
+                (name, None) if Self::NAMES.contains(&name) => {}
+                ("quota" | "retry", Some("false")) => {}
                 ("retry", _) if !stage.is_route() => {
                     return Err("a guard cannot use the option `retry`".into());
                 }
                 ("retry", Some("true")) => options.retry = true,
-                ("retry", _) => return Err("its `retry` is not true or false".into()),
+                ("quota", Some("true")) => options.quota = true,
+                ("quota" | "retry", _) => return Err(format!("its `{key}` is not true or false")),
                 ("answer" | "headers", _) if stage == Stage::Reply => {
                     return Err(format!("a reply guard cannot use the option `{key}`"));
                 }
@@ -61,6 +70,7 @@ impl Options {
                     );
                 }
                 ("convert", Some(json)) => options.convert = conversions(json, input)?,
+                ("fields", Some(json)) => options.fields = Some(edits(json, input)?),
                 ("headers", Some(json)) => {
                     let given: BTreeMap<String, String> = serde_json::from_str(json)
                         .map_err(|_| "its `headers` are not an object of strings")?;
@@ -91,6 +101,20 @@ impl Options {
             self.headers.extend(later.headers);
         }
     }
+}
+
+/// Without those that change nothing.
+fn edits(json: &str, input: &PolicyInput) -> Result<Edits, String> {
+    let mut edits: Edits = serde_json::from_str(json)
+        .map_err(|_| "its `fields` do not give strings for indexes into fields()")?;
+    if let Some((&last, _)) = edits.last_key_value() {
+        let fields = &input.fields().map_err(|why| why.to_string())?.list;
+        if last >= fields.len() {
+            return Err(format!("it changes field {last} of {}", fields.len()));
+        }
+        edits.retain(|index, text| fields[*index].value != *text);
+    }
+    Ok(edits)
 }
 
 fn conversions(json: &str, input: &PolicyInput) -> Result<BTreeMap<u32, Conversion>, String> {

@@ -8,6 +8,7 @@ use super::options::Options;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Conversion;
 use crate::a2a::part::Part;
+use crate::a2a::sender_fields::Edits;
 use crate::config::Stage;
 
 pub use super::bindings::modalgate::policy::types::{Refusal, RefusalKind};
@@ -38,8 +39,14 @@ impl Plan {
         self.options.as_ref()?.answer.as_deref()
     }
 
-    pub fn changes_parts(&self) -> bool {
+    /// Its `fields` option.
+    pub fn edits(&self) -> Option<&Edits> {
+        self.options.as_ref()?.fields.as_ref()
+    }
+
+    pub fn changes_message(&self) -> bool {
         self.actions.iter().any(|action| !matches!(action, Action::Native))
+            || self.edits().is_some_and(|edits| !edits.is_empty())
     }
 }
 

@@ -25,6 +25,7 @@ pub enum HostQuery {
     Conversions(u32),
     /// The lengths of the texts that were joined to make this part.
     Pieces(u32),
+    Fields,
     Fact(Fact),
     /// Its answer is kept in the decision's journal, and not with the others.
     Call(HostCall),
@@ -39,6 +40,27 @@ pub enum Fact {
     ReplyState,
     /// Known only when there were any.
     Attempts,
+    TaskId,
+    /// These two are known only at `reply`.
+    FromAgent,
+    Unfinished,
+    /// These two are known only to `validate`, at a place in a configuration.
+    Agents,
+    Authenticates,
+}
+
+impl Fact {
+    /// The one that a policy reads as this key of the metadata.
+    pub(super) fn of_key(key: &str) -> Option<Self> {
+        Some(match key.strip_prefix("modalgate.")? {
+            "request_id" => Self::RequestId,
+            "reply_state" => Self::ReplyState,
+            "unfinished" => Self::Unfinished,
+            "agents" => Self::Agents,
+            "authenticates" => Self::Authenticates,
+            _ => return None,
+        })
+    }
 }
 
 impl HostQuery {
@@ -49,6 +71,7 @@ impl HostQuery {
             | Self::Conversions(_)
             | Self::Pieces(_)
             | Self::Health(_)
+            | Self::Fields
             | Self::Fact(_)
             | Self::Call(_) => "",
             Self::Metadata(key)
@@ -101,6 +124,13 @@ impl fmt::Display for HostQuery {
             Self::Fact(Fact::RequestId) => formatter.write_str("the request's id"),
             Self::Fact(Fact::ReplyState) => formatter.write_str("the reply's state"),
             Self::Fact(Fact::Attempts) => formatter.write_str("the earlier attempts"),
+            Self::Fact(Fact::TaskId) => formatter.write_str("the task's id"),
+            Self::Fact(Fact::FromAgent) => formatter.write_str("whose parts these are"),
+            Self::Fact(Fact::Unfinished) => formatter.write_str("whether the text is unfinished"),
+            Self::Fact(Fact::Agents | Fact::Authenticates) => {
+                formatter.write_str("its place in the configuration")
+            }
+            Self::Fields => formatter.write_str("the message's fields"),
             Self::Call(call) => call.fmt(formatter),
             Self::Load(name) => write!(formatter, "the load on transcoder {:?}", excerpt(name, 80)),
         }

@@ -19,6 +19,7 @@ use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::part::Part;
 use crate::a2a::protocol::Protocol;
+use crate::a2a::sender_fields::MessageFields;
 use crate::a2a::translate;
 use crate::config::{PolicyUse, Stage};
 
@@ -54,6 +55,9 @@ struct Described {
     modality: Modality,
     media_type: String,
     filename: Option<String>,
+    /// Whether a guard has kept the name that the policy saw out of the records.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_renamed: bool,
     /// None for a part given by URL.
     size: Option<usize>,
     transcoder: Option<String>,
@@ -65,6 +69,9 @@ struct Captured {
     protocol: Protocol,
     claims: Map<String, Value>,
     headers: Vec<(String, String)>,
+    /// Without these, they are taken to be those in `message`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fields: Option<MessageFields>,
 }
 
 impl PolicyInput {
@@ -73,6 +80,7 @@ impl PolicyInput {
         (0..self.candidates.len() as u32).for_each(|agent| _ = self.health(agent));
         self.transcoders.iter().flatten().for_each(|name| _ = self.load(name));
         let _ = self.fact::<bool>(Fact::ContinuesTask);
+        let _ = self.task_id();
     }
 }
 
@@ -93,6 +101,7 @@ impl Recording {
             modality: part.modality,
             media_type: part.media_type.clone(),
             filename: part.filename.clone(),
+            is_renamed: false,
             size: part.size(),
             transcoder: transcoder.clone(),
         };
@@ -107,7 +116,8 @@ impl Recording {
                 (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())
             });
             let claims = input.caller.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
-            Captured { message, protocol, claims, headers: headers.collect() }
+            let fields = input.fields().ok().cloned();
+            Captured { message, protocol, claims, headers: headers.collect(), fields }
         });
         let answers = input.answers();
         let kept = answers.iter().filter(|(query, _)| captured.is_some() || !query.is_content());
@@ -132,6 +142,9 @@ impl Recording {
             cards,
         };
         if recording.captured.is_none() {
+            if capture {
+                recording.decided.drop_digests();
+            }
             recording.drop_content();
         }
         Some(recording)
@@ -140,13 +153,31 @@ impl Recording {
     pub fn captured_bytes(&self) -> usize {
         let Some(captured) = &self.captured else { return 0 };
         let transcripts = self.answers.iter().filter_map(|(_, answer)| answer["Ok"].as_str());
+        let fields = captured.fields.iter().flat_map(|it| &it.list);
         captured.message.len()
+            + fields.map(|it| it.path.len() + it.value.len()).sum::<usize>()
             + transcripts.map(str::len).sum::<usize>()
             + self.calls.as_ref().map_or(0, |it| it.bytes())
     }
 
+    /// Gives each file the name that may be kept of its own, if any.
+    pub fn rename_files(&mut self, kept: impl Fn(&str) -> Option<String>) {
+        for part in &mut self.parts {
+            let name = part.filename.as_deref().and_then(&kept);
+            if name != part.filename {
+                (part.filename, part.is_renamed) = (name, true);
+                if self.captured.is_none() {
+                    // The policy's own texts may quote the name.
+                    self.decided.drop_digests();
+                }
+            }
+        }
+    }
+
     pub fn drop_content(&mut self) {
-        self.captured = None;
+        if self.captured.take().is_some() {
+            self.decided.drop_digests();
+        }
         self.calls.iter_mut().for_each(|calls| calls.drop_content());
         self.answers.retain(|(query, _)| !query.is_content());
         // What an agent said of a failure may quote the message.
@@ -162,6 +193,7 @@ impl Recording {
         let mut message = match &self.captured {
             Some(captured) => Message::parse(&captured.message.clone().into(), captured.protocol)
                 .map_err(|it| format!("a readable message ({it})"))?,
+            None if self.parts.iter().any(|it| it.is_renamed) => return Err("a file's name".into()),
             None => {
                 let parts = self.parts.iter().map(|it| {
                     Some(Part::withheld(
@@ -191,6 +223,7 @@ impl Recording {
             },
         );
         let claims = self.captured.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
+        let fields = self.captured.as_ref().and_then(|it| it.fields.clone());
         Ok(PolicyInput {
             message: message.into(),
             candidates: candidates.collect::<Result<_, String>>()?,
@@ -203,6 +236,8 @@ impl Recording {
             withheld: self.captured.is_none(),
             given_calls: self.calls.clone(),
             made_calls: Default::default(),
+            unjoined: Default::default(),
+            fields: fields.map(|it| Ok(it).into()).unwrap_or_default(),
             answers: BTreeMap::from_iter(self.answers.iter().cloned()).into(),
         })
     }

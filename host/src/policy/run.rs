@@ -50,6 +50,8 @@ pub struct Run<T> {
     pub waited: Waited,
     /// Those that it set for the caller.
     pub reply_headers: Option<Box<HeaderMap>>,
+    /// Whether it read anything that the sender wrote, which its plan may then quote.
+    pub has_read_content: bool,
     written: Written,
 }
 
@@ -67,6 +69,7 @@ impl<T> Run<T> {
             result: called.map(|(answer, _)| answer).map_err(|error| failure(&error, timeout)),
             waited: Waited::default(),
             reply_headers: None,
+            has_read_content: false,
             written,
         }
     }
@@ -79,13 +82,16 @@ impl<T> Run<T> {
             memory: 0,
             waited: Waited::default(),
             reply_headers: None,
+            has_read_content: false,
             written,
         }
     }
 
     pub(super) fn and_then<U>(self, check: impl FnOnce(T) -> Result<U, Failure>) -> Run<U> {
-        let Self { result, backtrace, memory, waited, reply_headers, written } = self;
-        Run { result: result.and_then(check), backtrace, memory, waited, reply_headers, written }
+        let Self { result, backtrace, memory, waited, reply_headers, has_read_content, written } =
+            self;
+        let result = result.and_then(check);
+        Run { result, backtrace, memory, waited, reply_headers, has_read_content, written }
     }
 
     pub fn is_quiet(&self) -> bool {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::input::PolicyInput;
+use super::options::Options;
 use super::plan::{Action, Decision, RefusalKind};
 use super::run::Failure;
 use crate::a2a::media::Modality;
@@ -18,6 +19,9 @@ pub enum DecisionSummary {
     Forward {
         agent: String,
         steps: Vec<Step>,
+        /// Those that change what the agent gets. None in a record from before store format 7.
+        #[serde(default)]
+        options: Option<Vec<Step>>,
     },
     /// In the agent's place.
     Answer(Step),
@@ -32,7 +36,13 @@ pub struct Step {
     pub detail: Option<String>,
 }
 
-/// A detail that was not kept is taken to be the same.
+impl Step {
+    fn has_own_text(&self) -> bool {
+        matches!(&*self.action, "answer" | "fields" | "headers" | "replace" | "rewrite")
+    }
+}
+
+/// A detail that was not kept shows no difference.
 impl PartialEq for Step {
     fn eq(&self, other: &Self) -> bool {
         self.action == other.action
@@ -57,6 +67,18 @@ impl DecisionSummary {
                 _ => None,
             },
         };
+        let options = |Options { fields, headers, retry, .. }: &Options| {
+            let fields = fields.as_ref().filter(|it| !it.is_empty());
+            let set = [
+                fields.map(|edits| ("fields", serde_json::json!(edits).to_string())),
+                (!headers.is_empty()).then(|| ("headers", format!("{headers:?}"))),
+                retry.then(|| ("retry", String::new())),
+            ];
+            set.into_iter().flatten().map(|(name, text)| Step {
+                action: name.into(),
+                detail: texts.then(|| digest(text.as_bytes())),
+            })
+        };
         match answer {
             Ok(Decision::Forward(plan)) if let Some(parts) = plan.answer() => {
                 Self::Answer(Step { action: "answer".into(), detail: of_parts(parts) })
@@ -64,16 +86,43 @@ impl DecisionSummary {
             Ok(Decision::Forward(plan)) => Self::Forward {
                 agent: input.candidates[plan.agent].name.clone(),
                 steps: plan.actions.iter().map(step).collect(),
+                options: Some(plan.options.iter().flat_map(|it| options(it)).collect()),
             },
             Ok(Decision::Reject(refusal)) => Self::Reject(refusal.kind),
             Err(_) => Self::Failed,
         }
     }
 
+    pub(super) fn drop_digests(&mut self) {
+        let (steps, options) = match self {
+            Self::Forward { steps, options, .. } => (&mut steps[..], options.as_mut()),
+            Self::Answer(step) => (std::slice::from_mut(step), None),
+            Self::Reject(_) | Self::Failed => return,
+        };
+        let steps = steps.iter_mut().chain(options.into_iter().flatten());
+        steps.filter(|it| it.has_own_text()).for_each(|it| it.detail = None);
+    }
+
+    /// An action or an option that was not kept in full, so that the `other`'s cannot be told from it.
+    pub fn unknown_to<'a>(&'a self, other: &'a Self) -> Option<&'a str> {
+        let lacks_digest = |step: &&Step| step.has_own_text() && step.detail.is_none();
+        let unknown = match (self, other) {
+            (Self::Answer(step), _) => Some(step).filter(lacks_digest),
+            (Self::Forward { steps, options, .. }, Self::Forward { options: others, .. }) => {
+                let unrecorded = others.iter().flatten().next().filter(|_| options.is_none());
+                steps.iter().chain(options.iter().flatten()).find(lacks_digest).or(unrecorded)
+            }
+            _ => None,
+        };
+        unknown.map(|step| &*step.action)
+    }
+
     /// Each distinct way in which `other` differs, with the modality where it is about a part.
     pub fn changes(&self, other: &Self, parts: &[Part]) -> BTreeSet<(Option<Modality>, String)> {
-        let (Self::Forward { agent, steps }, Self::Forward { agent: instead, steps: others }) =
-            (self, other)
+        let (
+            Self::Forward { agent, steps, options },
+            Self::Forward { agent: instead, steps: others, options: other_options },
+        ) = (self, other)
         else {
             return (self != other)
                 .then(|| {
@@ -94,8 +143,13 @@ impl DecisionSummary {
             let how = if step.action == other.action { " differently" } else { "" };
             (Some(part.modality), format!("{} → {}{how}", step.action, other.action))
         });
+        let options = options.iter().zip(other_options).flat_map(|(own, others)| {
+            let changed = own.iter().chain(others);
+            changed.filter(|it| !own.contains(it) || !others.contains(it))
+        });
         changes
             .chain((agent != instead).then(|| (None, format!("agent {agent} → {instead}"))))
+            .chain(options.map(|it| (None, format!("a different `{}` option", it.action))))
             .collect()
     }
 }

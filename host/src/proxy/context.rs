@@ -6,10 +6,12 @@ use http::HeaderMap;
 
 use super::auth;
 use super::error::ProxyError;
+use super::quota::Quotas;
 use super::request_id::RequestId;
 use crate::a2a::call::Call;
+use crate::a2a::credentials;
 use crate::a2a::protocol::Protocol;
-use crate::gateway::{Gateway, PolicyConfig, Route, Snapshot};
+use crate::gateway::{Gateway, Guard, PolicyConfig, Route, Snapshot};
 use crate::net::Peer;
 use crate::net::buffer::{self, Share};
 use crate::policy::Caller;
@@ -35,6 +37,8 @@ pub struct RequestContext {
     pub continues: OnceLock<Continues>,
     /// The headers for API keys that only this caller's private cards name.
     pub private_keys: Mutex<Vec<String>>,
+    /// None unless a policy may keep a quota.
+    pub quotas: Option<Arc<Quotas>>,
 }
 
 pub enum Continues {
@@ -48,8 +52,16 @@ pub struct SubrequestOptions {
     pub policy: SelectedPolicy,
     /// Those that the agent gets. The policy sees the caller's.
     pub headers: HeaderMap,
-    /// If not, it is an evaluation's message, which stands for a caller's.
-    pub is_consultation: bool,
+    /// Without this, it is an evaluation's message, which stands for a caller's.
+    pub consultation: Option<Consultation>,
+}
+
+/// What a consultation takes over from the message that it is about.
+pub struct Consultation {
+    /// These run beside the specialist's own.
+    pub guards: Vec<Arc<Guard>>,
+    pub quotas: Option<Arc<Quotas>>,
+    pub masks_fields: bool,
 }
 
 /// How one message is decided.
@@ -96,6 +108,33 @@ impl RequestContext {
         cards.flat_map(|card| card.key_headers.clone()).chain(private).collect()
     }
 
+    pub fn consultation(&self) -> Option<&Consultation> {
+        self.subrequest.as_ref()?.consultation.as_ref()
+    }
+
+    /// Whether a file's name may be kept only as the guards leave it.
+    pub fn masks_fields(&self) -> bool {
+        self.route.protection.masks_fields || self.consultation().is_some_and(|it| it.masks_fields)
+    }
+
+    /// Those to which a policy with this `scope` adds. A consultation is a message of its own only to
+    /// the specialist's guards.
+    pub fn quotas_for(&self, scope: &str) -> Option<&Arc<Quotas>> {
+        let Some(consultation) = self.consultation() else { return self.quotas.as_ref() };
+        let members = self.route.members.iter().map(|it| &self.snapshot.routes[&it.name]);
+        let mut own = members.chain([&self.route]).flat_map(|route| &route.guards);
+        let is_own = own.any(|guard| *guard.policy.at.scope == *scope);
+        if is_own { self.quotas.as_ref() } else { consultation.quotas.as_ref() }
+    }
+
+    /// Whose list a task is in. Without `[auth]`, that is whoever sends the same credentials.
+    pub fn task_owner(&self) -> String {
+        if self.caller.is_some() {
+            return self.caller_key();
+        }
+        credentials::fingerprint(&self.headers, self.query.as_deref(), &self.key_headers())
+    }
+
     /// The caller as the store names it.
     pub fn caller_key(&self) -> String {
         auth::caller_key(self.caller.as_deref())
@@ -133,6 +172,7 @@ impl RequestContext {
             peer: self.peer.as_ref(),
             caller: self.caller.as_ref().map(|caller| &*caller.name),
             request_id: self.id.header(),
+            selectors: self.snapshot.selectors.get(&agent.name),
         };
         UpstreamRequest::new(agent, &from, &self.snapshot.config.limits)
     }

@@ -108,9 +108,9 @@ async fn plan(
         let policy =
             PolicyRun::new(context, selected, Stage::Route, &offer, &message, log, consult_nobody)?;
         let mut plan = policy.decide(log).await?;
-        let (agent, parts) = (policy.agent(&plan), policy.apply(&plan, log).await?);
+        let (agent, planned) = (policy.agent(&plan), policy.apply(&plan, log).await?);
         options.extend(plan.options.take());
-        let parts = guards.on_forward(&agent, &message, parts, &mut options, log).await?;
+        let parts = guards.on_forward(&agent, planned, &mut options, log).await?.parts;
         if options.answer.is_none() {
             let parts = parts.map_or_else(|| Ok(sent.parts.clone()), read_parts)?;
             (result.agent, result.parts) = (Some(agent.name.clone()), Some(describe(&parts)));

@@ -21,6 +21,8 @@ use crate::upstream::{AgentProblem, Local, UpstreamError};
 pub enum ProxyError {
     #[error("there is no agent named {0:?}")]
     UnknownAgent(String),
+    #[error("agent {0} is served only through its group")]
+    OnlyThroughGroup(String),
     #[error("nothing is served at this path; an agent is at /agents/NAME")]
     UnknownPath,
     #[error(
@@ -62,6 +64,10 @@ pub enum ProxyError {
         "the store is unavailable, so the task or context cannot be looked up; try again later"
     )]
     StoreUnavailable,
+    #[error(
+        "this replica has yet to get the current version of guard {0} from the store or its registry; try again later"
+    )]
+    GuardUnconfirmed(String),
     #[error("policy {policy} failed: {failure}")]
     Policy { policy: String, failure: Failure },
     #[error("policy {policy} refused the message: {}", refusal.message)]
@@ -96,7 +102,9 @@ impl ProxyError {
     fn class(&self) -> (u16, i32, &'static str) {
         use transcode::Error as Transcode;
         match self {
-            Self::UnknownAgent(_) => (404, code::INVALID_REQUEST, "UNKNOWN_AGENT"),
+            Self::UnknownAgent(_) | Self::OnlyThroughGroup(_) => {
+                (404, code::INVALID_REQUEST, "UNKNOWN_AGENT")
+            }
             Self::UnknownPath | Self::NeedsSlash => (404, code::INVALID_REQUEST, "UNKNOWN_PATH"),
             Self::WrongVerb(_) => (405, code::INVALID_REQUEST, "INVALID_REQUEST"),
             Self::NotPlainJson(_) => (415, code::INVALID_REQUEST, "INVALID_REQUEST"),
@@ -128,7 +136,9 @@ impl ProxyError {
             Self::Auth(AuthError::NoKeys) => (503, code::INTERNAL_ERROR, "KEYS_UNAVAILABLE"),
             Self::NotAllowed(_) => (403, code::INVALID_REQUEST, "NOT_ALLOWED"),
             Self::NotFound(_) => (200, code::TASK_NOT_FOUND, "TASK_NOT_FOUND"),
-            Self::StoreUnavailable => (503, code::INTERNAL_ERROR, "STORE_UNAVAILABLE"),
+            Self::StoreUnavailable | Self::GuardUnconfirmed(_) => {
+                (503, code::INTERNAL_ERROR, "STORE_UNAVAILABLE")
+            }
             Self::Policy { failure: busy @ Failure::Busy(_), .. } => {
                 (503, code::INTERNAL_ERROR, policy_reason(busy))
             }
@@ -228,6 +238,14 @@ impl ProxyError {
             words.clear();
         }
         self
+    }
+
+    /// Whether a policy has refused the message, or a consultation about it.
+    pub fn is_refusal(&self) -> bool {
+        match self {
+            Self::Consultation { cause, .. } => cause.is_refusal(),
+            other => matches!(other, Self::Refused { .. }),
+        }
     }
 
     /// Whether an agent or a transcoder's server could not even be connected to.

@@ -18,7 +18,7 @@ use super::subrequest::Subrequest;
 use crate::a2a::call::Call;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::protocol::Method;
-use crate::gateway::{Gateway, Loaded, PolicyConfig, Route, phase};
+use crate::gateway::{Gateway, Loaded, PolicyConfig, Route, Snapshot, phase};
 use crate::store::DecisionRecord;
 use crate::telemetry::Span;
 use crate::upstream::discover_members;
@@ -65,15 +65,22 @@ impl EvalArm {
         &self.config.policy.version.label
     }
 
-    /// The agent's name, the policy's version, its settings and its transcoders.
-    pub fn facts(&self) -> Value {
+    /// All that its results depend on: the policy's version, its settings and its transcoders, and each
+    /// agent and specialist with its address, its card and its guards.
+    pub async fn facts(&self) -> Value {
         let own = &self.config.transcoders;
         let nested =
             Vec::from_iter(own.specialists().map(|(_, specialist)| own.within(specialist)));
         let settings = nested.iter().chain([own]).flat_map(|choice| choice.settings());
         let servers =
             settings.map(|(_, it)| json!([it.url.as_ref().map(|url| url.as_str()), it.model]));
-        json!([self.route.name, phase::facts(&self.config), servers.collect::<Value>()])
+        let (snapshot, mut routes) = (self.gateway.snapshot(), Vec::new());
+        let specialists = own.specialists().map(|(_, name)| &snapshot.routes[name]);
+        for route in specialists.chain([&self.route]) {
+            discover_members(&route.members).await;
+            routes.push(route_facts(&snapshot, route));
+        }
+        json!([routes, phase::facts(&self.config), servers.collect::<Value>()])
     }
 
     /// Loads the models that the message would need. Any other failure is left for [`Self::send`] to meet.
@@ -126,4 +133,20 @@ impl EvalArm {
         let (gateway, route) = (self.gateway.clone(), self.route.clone());
         Ok(Subrequest::of_operator(gateway, route, policy, id, headers, call))
     }
+}
+
+fn route_facts(snapshot: &Snapshot, route: &Route) -> Value {
+    let members = route.members.iter().map(|agent| {
+        let state = agent.card_state();
+        let endpoints = state.endpoints.iter().map(|it| json!([it.url, it.protocol, it.tenant]));
+        let card = state.card.as_ref().map(|it| json!([it.original_digest(), it.input_modes]));
+        let guards = snapshot
+            .request_guards(route)
+            .into_iter()
+            .chain(snapshot.forward_guards(route, &agent.name, false))
+            .chain(snapshot.reply_guards(route, &agent.name))
+            .map(|it| json!([it.policy.version.sha256, it.policy.at.settings, it.policy.at.stage]));
+        json!([agent.name, Value::from_iter(endpoints), card, Value::from_iter(guards)])
+    });
+    json!([route.name, Value::from_iter(members)])
 }

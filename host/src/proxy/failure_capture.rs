@@ -70,7 +70,9 @@ impl FailureCapture {
     /// With what guards have made of the call's message, in place of the caller's own.
     pub fn with_message(self, call: &Call, message: &Message) -> Option<Self> {
         let parts = translate::parts(message.written(), call.protocol).ok()?;
-        let body = buffer::counted(message.spliced(&call.body, parts).concat().into());
+        let call = call.for_message(message).ok()?;
+        let body =
+            buffer::counted(call.message.as_ref()?.spliced(&call.body, parts).concat().into());
         Some(Self { body: Some(body).filter(|body| body.len() <= MAX_BYTES), ..self })
     }
 

@@ -97,7 +97,9 @@ impl Inbound {
         };
         call.protocol = version::protocol_of(&call, &head.headers, &config.protocols)?;
         envelope.protocol = call.protocol;
+        let call = call.without_tenant()?;
         let context = RequestContext {
+            quotas: snapshot.has_counters.then(Arc::default),
             gateway,
             snapshot,
             route,

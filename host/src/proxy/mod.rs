@@ -19,6 +19,7 @@ mod inbound;
 mod ownership;
 mod pending_writes;
 mod pipeline;
+mod quota;
 mod request_id;
 mod respond;
 mod router;

@@ -101,8 +101,15 @@ async fn run(
     let mut attempts = Attempts::new(&context, &ownership.agents, log);
     loop {
         let mut options = first_options.clone();
-        let (agent, parts) = match &routed {
-            None => (ownership.agents[0].clone(), None),
+        let (agent, mut call, parts) = match &routed {
+            None if call.message.is_some() => {
+                (ownership.agents[0].clone(), Cow::Borrowed(&call), None)
+            }
+            None => {
+                let agent = ownership.agents[0].clone();
+                let call = guards.on_fields(&agent, &call, log).await?;
+                (agent, call, None)
+            }
             Some((message, selected)) => {
                 // 6. The policy makes a plan: one of the agents on offer, and an action for each part.
                 let (selected, offer) = (selected.clone(), &attempts.offer());
@@ -118,18 +125,17 @@ async fn run(
                 let mut plan = policy.decide(log).await?;
 
                 // 7. Transcode, replace or leave out the parts that do not go as they came.
-                let (agent, parts) = (policy.agent(&plan), policy.apply(&plan, log).await?);
+                let (agent, planned) = (policy.agent(&plan), policy.apply(&plan, log).await?);
                 options.extend(plan.options.take());
 
                 // 8. `forward` guards see what that agent is about to get.
-                let parts = guards.on_forward(&agent, message, parts, &mut options, log).await?;
-                (agent, parts)
+                let outgoing = guards.on_forward(&agent, planned, &mut options, log).await?;
+                (agent, call.for_message(&outgoing.message)?, outgoing.parts)
             }
         };
 
         // 9. Send the call in the agent's protocol, unless a plan has answered in its place. A plain reply
         //    is read whole; a stream is only opened.
-        let mut call = Cow::Borrowed(&call);
         let reply_guards = guards.prepare_for_reply(&agent, &mut call);
         if let Some(parts) = options.answer {
             log.answering();

@@ -82,10 +82,12 @@ pub async fn handle(
 
 /// The route, and the path under its own.
 fn find_route<'a>(snapshot: &Snapshot, path: &'a str) -> (Result<Arc<Route>, ProxyError>, &'a str) {
+    let is_open = |route: &&Arc<Route>| route.protection.closed_by.is_empty();
     let (name, path) = match path.strip_prefix("/agents/") {
         // The JavaScript SDK puts the card's path in place of the URL's last segment.
         Some(path) if PATHS.contains(&path) => {
-            let only = snapshot.routes.values().next().filter(|_| snapshot.routes.len() == 1);
+            let mut open = snapshot.routes.values().filter(is_open);
+            let only = open.next().filter(|_| open.next().is_none());
             return (only.cloned().ok_or(ProxyError::NeedsSlash), path);
         }
         Some(path) => {
@@ -93,13 +95,12 @@ fn find_route<'a>(snapshot: &Snapshot, path: &'a str) -> (Result<Arc<Route>, Pro
         }
         None => (snapshot.config.default.as_deref(), path),
     };
-    let route = name.ok_or(ProxyError::UnknownPath).and_then(|name| {
-        snapshot
-            .routes
-            .get(name)
-            .cloned()
-            .ok_or_else(|| ProxyError::UnknownAgent(excerpt(name, 80)))
-    });
+    let route =
+        name.ok_or(ProxyError::UnknownPath).and_then(|name| match snapshot.routes.get(name) {
+            Some(route) if is_open(&route) => Ok(route.clone()),
+            Some(_) => Err(ProxyError::OnlyThroughGroup(name.into())),
+            None => Err(ProxyError::UnknownAgent(excerpt(name, 80))),
+        });
     // Clients join a URL that ends in a slash to a path that starts with one.
     (route, path.trim_start_matches('/'))
 }

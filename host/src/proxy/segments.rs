@@ -10,13 +10,14 @@ use super::headers::PRIORITY;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
-use crate::experiment::segment::{Key, MAX_VALUE_BYTES, NONE, Segments};
+use crate::experiment::segment::{Key, MAX_VALUE_BYTES, NONE, OTHER, Segments};
 use crate::net::headers;
 
 /// As JSON.
 pub fn of(keys: &[Key], context: &RequestContext, message: &Message) -> Option<Arc<str>> {
     let segment = |key: &Key| {
-        let value = value(key, context, message).filter(|it| !it.is_empty());
+        // In the totals, that name says that there is no room for further values.
+        let value = value(key, context, message).filter(|it| !it.is_empty() && it != OTHER);
         (key.to_string(), excerpt(value.as_deref().unwrap_or(NONE), MAX_VALUE_BYTES))
     };
     (!keys.is_empty()).then(|| {

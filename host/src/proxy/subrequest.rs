@@ -14,10 +14,13 @@ use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::translate;
-use crate::gateway::{Gateway, PolicyConfig, Route};
+use crate::gateway::{Gateway, Guard, PolicyConfig, Route};
 use crate::net::buffer;
+use crate::proxy::auth;
 use crate::proxy::call_log::CallLog;
-use crate::proxy::context::{HeldTexts, RequestContext, SelectedPolicy, SubrequestOptions};
+use crate::proxy::context::{
+    Consultation, HeldTexts, RequestContext, SelectedPolicy, SubrequestOptions,
+};
 use crate::proxy::error::ProxyError;
 use crate::proxy::request_id::RequestId;
 use crate::upstream::UpstreamError;
@@ -46,10 +49,10 @@ impl Subrequest {
         headers: HeaderMap,
         call: Call,
     ) -> Self {
-        let options =
-            SubrequestOptions { policy, headers: HeaderMap::new(), is_consultation: false };
+        let options = SubrequestOptions { policy, headers: HeaderMap::new(), consultation: None };
         let context = RequestContext {
             snapshot: gateway.snapshot(),
+            quotas: Some(Arc::default()),
             gateway,
             route,
             id,
@@ -66,21 +69,30 @@ impl Subrequest {
     }
 
     /// The specialist gets the part and the message's text. The policy also sees the message's
-    /// metadata and headers, so that it decides as it did for the message.
+    /// metadata and headers, so that it decides as it did for the message. `guards` run beside its own.
     pub fn consultation(
         outer: &RequestContext,
         policy: &SelectedPolicy,
         message: &Message,
         part: usize,
-        specialist: &str,
+        specialist: &Arc<Route>,
+        guards: Vec<Arc<Guard>>,
     ) -> Result<Self, ProxyError> {
+        let mut groups =
+            specialist.protection.closed_by.iter().map(|it| &outer.snapshot.routes[it]);
+        let is_barred = |group: &&Arc<Route>| {
+            !auth::lets_in(group, &specialist.members[0], outer.caller.as_deref())
+        };
+        if let Some(group) = groups.find(is_barred).filter(|_| outer.peer.is_some()) {
+            return Err(ProxyError::NotAllowed(group.name.clone()));
+        }
         let mut call = question(message, part)?;
         // Each consultation has its own copy of the message's text.
         let texts = HeldTexts::beside(&call);
         call.body = buffer::counted(call.body);
         call.message = call.message.map(|asked| asked.on_behalf_of(message).into());
         let config = PolicyConfig {
-            transcoders: policy.config.transcoders.within(specialist),
+            transcoders: policy.config.transcoders.within(&specialist.name),
             members: None,
             ..PolicyConfig::clone(&policy.config)
         };
@@ -88,12 +100,17 @@ impl Subrequest {
         let options = SubrequestOptions {
             policy: SelectedPolicy { config: Arc::new(config), ..policy.clone() },
             headers: HeaderMap::from_iter(headers.map(|(name, it)| (name.clone(), it.clone()))),
-            is_consultation: true,
+            consultation: Some(Consultation {
+                guards,
+                quotas: outer.quotas.clone(),
+                masks_fields: outer.masks_fields(),
+            }),
         };
         let context = RequestContext {
             gateway: outer.gateway.clone(),
             snapshot: outer.snapshot.clone(),
-            route: outer.snapshot.routes[specialist].clone(),
+            route: specialist.clone(),
+            quotas: outer.snapshot.has_counters.then(Arc::default),
             id: outer.id.clone(),
             caller: outer.caller.clone(),
             peer: outer.peer.clone(),

@@ -29,6 +29,8 @@ use crate::upstream::{
 /// How long a stream that nobody wants any more has to name its task, so that it can be cancelled.
 const GRACE: Duration = Duration::from_secs(1);
 
+const FILES_NOTE: &str = "\n(The specialist also sent files, which are not shown.)";
+
 /// Dropping it cancels a task that is still open.
 #[derive(Default)]
 pub struct TaskClient {
@@ -42,6 +44,8 @@ pub struct TaskClient {
     reply: ReplyAccumulator,
     reply_limit: bytesize::ByteSize,
     guards: Option<Box<ReplyGuards>>,
+    /// Whether the answer is for another agent, which has to be told what it lacks.
+    is_consultation: bool,
 }
 
 impl TaskClient {
@@ -61,6 +65,8 @@ impl TaskClient {
         (self.request, self.reply_limit) =
             (Some(request.clone()), context.snapshot.config.limits.reply);
         self.agent = Some(request.agent.clone());
+        self.is_consultation =
+            context.subrequest.as_ref().is_some_and(|it| it.consultation.is_some());
         let envelope = Envelope::own();
         if request.protocol().is_01() {
             (self.ids, self.is_open) = (Ids::default().or_new(), true);
@@ -113,7 +119,10 @@ impl TaskClient {
 
         let answer = self.reply.answer();
         let how = match log.reply().state {
-            None | Some("completed") if !answer.trim().is_empty() => return Ok(answer),
+            None | Some("completed") if !answer.trim().is_empty() => {
+                let lacks_files = self.is_consultation && self.reply.has_files;
+                return Ok(if lacks_files { answer + FILES_NOTE } else { answer });
+            }
             None | Some("completed") => "answered with no text or data".into(),
             Some("input_required") => "asked for more input".into(),
             Some("auth_required") => "asked for credentials".into(),

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
-use futures_util::TryFutureExt;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use http::{Method, StatusCode};
 use reqwest::{Client, RequestBuilder, Response, redirect};
@@ -23,6 +22,8 @@ const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application
     application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json";
 
 const DIGEST: &str = "docker-content-digest";
+
+const MAX_REDIRECTS: usize = 5;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const BLOB_TIMEOUT: Duration = Duration::from_secs(300);
@@ -45,9 +46,12 @@ pub fn digest_of(bytes: &[u8]) -> String {
 
 impl Repository {
     pub async fn open(Reference { host, repository, .. }: &Reference) -> Result<Self> {
-        // Blobs often lie on another host, to which the client sends no credentials.
-        let http =
-            outbound::client().redirect(redirect::Policy::limited(5)).timeout(TIMEOUT).build()?;
+        // The library would send credentials on a second redirect within another origin.
+        let within_origin = redirect::Policy::custom(|hop| {
+            let is_near = hop.url().origin() == hop.previous()[0].origin();
+            if is_near && hop.previous().len() <= MAX_REDIRECTS { hop.follow() } else { hop.stop() }
+        });
+        let http = outbound::client().redirect(within_origin).timeout(TIMEOUT).build()?;
         let (host, server) = match host.as_str() {
             "docker.io" | "index.docker.io" => {
                 ("registry-1.docker.io", "https://index.docker.io/v1/")
@@ -129,10 +133,23 @@ impl Repository {
         finish: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
         let (http, url) = (self.http.clone(), self.url.join(path)?);
-        let is_own = url.origin() == self.url.origin();
-        let send = |authorization: &Authorization| {
-            let request = finish(http.request(method.clone(), url.clone()));
-            if is_own { authorization.apply(request) } else { request }.send().map_err(unreachable)
+        let own = self.url.origin();
+        // Blobs often lie on another host.
+        let send = async |authorization: &Authorization| {
+            let mut url = url.clone();
+            for _ in 0..=MAX_REDIRECTS {
+                let request = finish(http.request(method.clone(), url.clone()));
+                let request =
+                    if url.origin() == own { authorization.apply(request) } else { request };
+                let response = request.send().await.map_err(unreachable)?;
+                match header(&response, LOCATION.as_str())
+                    .filter(|_| response.status().is_redirection())
+                {
+                    Some(location) => url = response.url().join(location)?,
+                    None => return Ok(response),
+                }
+            }
+            bail!("the registry redirects more than {MAX_REDIRECTS} times")
         };
         let mut response = send(&self.authorization).await?;
         // Some registries answer a token that has expired with these, and no challenge.

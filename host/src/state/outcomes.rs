@@ -18,13 +18,15 @@ const MAX_METRICS: usize = 256;
 /// About what the maps take for a series, with its label at its longest.
 const SERIES_BYTES: usize = 640;
 
-/// With its subject's place in the set of them.
-const POINT_BYTES: usize = size_of::<Point>() + 16;
+/// With the places of its subject and its message in the set of them.
+const POINT_BYTES: usize = size_of::<Point>() + 32;
 
 #[derive(Debug, Clone)]
 pub struct Observation {
     /// What the value is about.
     pub subject: i64,
+    /// The message that it counts for, if that can be rated under other subjects too.
+    pub message: Option<i64>,
     pub label: String,
     pub metric: String,
     pub value: f64,
@@ -44,13 +46,14 @@ pub(super) struct Outcomes {
     series: BTreeMap<String, BTreeMap<String, VecDeque<Point>>>,
     /// The metric and label of each series that has an unsaved point.
     unsaved: BTreeSet<(String, String)>,
-    /// Of all the points, so that only a repeat has to search them.
+    /// Those of all the points, and their messages, so that only a repeat has to search them.
     subjects: HashSet<i64>,
     pub bytes: usize,
 }
 
 struct Point {
-    subject: i64,
+    /// Its subject, and its message or else its subject again.
+    keys: [i64; 2],
     at: i64,
     value: f64,
     is_unsaved: bool,
@@ -78,7 +81,7 @@ impl Outcomes {
 
     pub fn add(
         &mut self,
-        Observation { subject, label, metric: name, value, at }: Observation,
+        Observation { subject, message, label, metric: name, value, at }: Observation,
         is_unsaved: bool,
         limit: usize,
     ) -> Result<(), Full> {
@@ -89,28 +92,31 @@ impl Outcomes {
             return Err(Full);
         }
         let labels = self.series.entry(name.clone()).or_default();
+        let keys = [subject, message.unwrap_or(subject)];
         // Feedback on a conversation moves to the label of its latest message.
-        if !self.subjects.insert(subject)
-            && let Some((earlier, series)) = labels
-                .values_mut()
-                .find_map(|it| Some((it.iter().position(|point| point.subject == subject)?, it)))
-        {
-            if series[earlier].at > at {
+        if keys.iter().any(|key| self.subjects.contains(key)) {
+            let is_replaced = |point: &Point| point.keys.iter().any(|key| keys.contains(key));
+            if labels.values().flatten().any(|point| is_replaced(point) && point.at > at) {
                 return Ok(());
             }
-            series.remove(earlier);
-            self.bytes -= POINT_BYTES;
+            for series in labels.values_mut() {
+                while let Some(earlier) = series.iter().position(is_replaced) {
+                    forget(&mut self.subjects, series.remove(earlier));
+                    self.bytes -= POINT_BYTES;
+                }
+            }
         }
+        self.subjects.extend(keys);
         let series = labels.entry(label.clone()).or_insert_with(|| {
             self.bytes += SERIES_BYTES;
             VecDeque::new()
         });
         series.insert(
             series.partition_point(|point| point.at <= at),
-            Point { subject, at, value, is_unsaved },
+            Point { keys, at, value, is_unsaved },
         );
         match (series.len() > LATEST).then(|| series.pop_front()).flatten() {
-            Some(oldest) => _ = self.subjects.remove(&oldest.subject),
+            Some(oldest) => forget(&mut self.subjects, [oldest]),
             None => self.bytes += POINT_BYTES,
         }
         self.unsaved.extend(is_unsaved.then_some((name, label)));
@@ -124,10 +130,13 @@ impl Outcomes {
     pub fn take_changes(&mut self) -> Vec<Observation> {
         let mut changes = Vec::new();
         for (metric, label) in std::mem::take(&mut self.unsaved) {
-            for Point { subject, at, value, is_unsaved } in self.points(&metric, &label) {
+            for Point { keys: [subject, message], at, value, is_unsaved } in
+                self.points(&metric, &label)
+            {
                 if std::mem::take(is_unsaved) {
                     changes.push(Observation {
                         subject: *subject,
+                        message: Some(*message).filter(|it| it != subject),
                         label: label.clone(),
                         metric: metric.clone(),
                         value: *value,
@@ -142,7 +151,7 @@ impl Outcomes {
     pub fn restore(&mut self, observations: Vec<Observation>) {
         for Observation { subject, label, metric, .. } in observations {
             self.points(&metric, &label)
-                .filter(|point| point.subject == subject)
+                .filter(|point| point.keys[0] == subject)
                 .for_each(|point| point.is_unsaved = true);
             self.unsaved.insert((metric, label));
         }
@@ -158,9 +167,8 @@ impl Outcomes {
         self.series.retain(|_, labels| {
             let was_empty = labels.is_empty();
             labels.retain(|_, series| {
-                for old in series.drain(..series.partition_point(|point| point.at < oldest)) {
-                    self.subjects.remove(&old.subject);
-                }
+                let old = series.drain(..series.partition_point(|point| point.at < oldest));
+                forget(&mut self.subjects, old);
                 self.bytes +=
                     usize::from(!series.is_empty()) * SERIES_BYTES + series.len() * POINT_BYTES;
                 !series.is_empty()
@@ -187,6 +195,12 @@ impl Outcomes {
     }
 }
 
+fn forget(subjects: &mut HashSet<i64>, points: impl IntoIterator<Item = Point>) {
+    for key in points.into_iter().flat_map(|point| point.keys) {
+        subjects.remove(&key);
+    }
+}
+
 /// The variance is the sample's.
 fn tally(series: &VecDeque<Point>) -> Tally {
     let count = series.len() as f64;
@@ -200,8 +214,14 @@ mod tests {
     use super::*;
 
     fn add(outcomes: &mut Outcomes, subject: i64, label: &str, value: f64, at: i64) {
-        let observation =
-            Observation { subject, label: label.into(), metric: "m".into(), value, at };
+        let observation = Observation {
+            subject,
+            message: None,
+            label: label.into(),
+            metric: "m".into(),
+            value,
+            at,
+        };
         assert!(outcomes.add(observation, true, usize::MAX).is_ok());
     }
 

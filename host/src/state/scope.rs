@@ -106,10 +106,11 @@ impl Scope {
         }
     }
 
-    /// A later value for the same `subject` replaces this one.
+    /// A later value for the same `subject`, or for the same `message`, replaces this one.
     pub fn observe(
         &self,
         subject: i64,
+        message: Option<i64>,
         label: &str,
         metric: &str,
         value: f64,
@@ -118,8 +119,14 @@ impl Scope {
             if !inner.outcomes.takes(metric) {
                 return Err(Refusal::ManyMetrics);
             }
-            let observation =
-                Observation { subject, label: label.into(), metric: metric.into(), value, at };
+            let observation = Observation {
+                subject,
+                message,
+                label: label.into(),
+                metric: metric.into(),
+                value,
+                at,
+            };
             inner.outcomes.add(observation, true, limit).map_err(|Full| full(limit))
         })
     }

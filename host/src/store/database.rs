@@ -11,16 +11,18 @@ use sqlx::{AnyPool, Connection, SqlSafeStr};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
+use super::tunnel::Tunnel;
 use crate::config::StoreLocation;
 
 /// A released migration is never edited, since its checksum is in every store. Add another.
-const MIGRATIONS: [(&str, &str); 6] = [
+const MIGRATIONS: [(&str, &str); 7] = [
     ("records", include_str!("migrations/0001_records.sql")),
     ("packed decisions", include_str!("migrations/0002_packed_decisions.sql")),
     ("guards", include_str!("migrations/0003_guards.sql")),
     ("state", include_str!("migrations/0004_state.sql")),
     ("totals", include_str!("migrations/0005_totals.sql")),
     ("pulled policies", include_str!("migrations/0006_pulled_policies.sql")),
+    ("safe defaults", include_str!("migrations/0007_safe_defaults.sql")),
 ];
 
 /// For PostgreSQL. The number is "modalgat" in ASCII.
@@ -65,6 +67,9 @@ pub struct Database {
     /// SQLite takes one writer at a time, and queueing here beats its sleeping and retrying.
     writes: AnyPool,
     folder: Option<PathBuf>,
+    purpose: Purpose,
+    /// Open for as long as the pools are.
+    _tunnel: Option<Tunnel>,
     is_migrated: AtomicBool,
     /// A task of its own, since a large store's migration outlasts whoever started it.
     migration: Mutex<Option<JoinHandle<Result<()>>>>,
@@ -76,8 +81,14 @@ pub struct Database {
 impl Database {
     pub fn open(location: &StoreLocation, purpose: Purpose) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
+        let mut tunnel = None;
         let (url, folder) = match location {
-            StoreLocation::Postgres(url) => (url.to_string(), None),
+            StoreLocation::Postgres(postgres) => {
+                let opened =
+                    postgres.verification.as_ref().map(|it| Tunnel::open(&postgres.url, it));
+                tunnel = opened.transpose().context("store.url")?;
+                (tunnel.as_ref().map_or(&postgres.url, |it| &it.url).to_string(), None)
+            }
             StoreLocation::Sqlite(file) => {
                 let url = url::Url::from_file_path(file)
                     .map_err(|()| anyhow!("store.url has no usable path"))?;
@@ -105,6 +116,8 @@ impl Database {
             reports: pool(4)?,
             writes,
             folder,
+            purpose,
+            _tunnel: tunnel,
             is_migrated: (purpose == Purpose::Check).into(),
             migration: Mutex::default(),
             counting: Mutex::default(),
@@ -153,6 +166,10 @@ impl Database {
     pub async fn check_writable(&self) -> Result<()> {
         let query = sqlx::query("DELETE FROM policy_events WHERE position < 0");
         promptly(async { Ok(query.execute(self.writes().await?).await.map(drop)?) }).await
+    }
+
+    pub(super) fn is_checked(&self) -> bool {
+        self.purpose == Purpose::Check
     }
 
     pub fn is_migrating(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
@@ -32,6 +33,8 @@ pub struct Target {
     pub label: String,
     /// The same for a repeat of that feedback.
     pub subject: i64,
+    /// The same for feedback on that message under any of its ids.
+    pub message: i64,
 }
 
 impl Database {
@@ -42,18 +45,22 @@ impl Database {
     ) -> Result<Vec<Target>> {
         let (column, id) = (about.0.column(), key(&about.1));
         let sql = format!(
-            "SELECT scope, label, ROW_NUMBER() OVER (PARTITION BY scope ORDER BY position) FROM (
-                 SELECT scope, label, position, RANK() OVER (PARTITION BY scope ORDER BY request DESC) AS recency
+            "SELECT scope, label, request, ROW_NUMBER() OVER (PARTITION BY scope ORDER BY position) FROM (
+                 SELECT scope, label, request, position, RANK() OVER (PARTITION BY scope ORDER BY request DESC) AS recency
                  FROM labels WHERE {column} = $1 AND ($2 = '' OR caller = $2)
              ) AS labelled WHERE recency = 1"
         );
-        let query =
-            sqlx::query_as::<_, (String, String, i64)>(AssertSqlSafe(sql)).bind(&id).bind(caller);
+        let query = sqlx::query_as::<_, (String, String, String, i64)>(AssertSqlSafe(sql))
+            .bind(&id)
+            .bind(caller);
         let found = promptly(async { Ok(query.fetch_all(self.lookups().await?).await?) }).await?;
-        let target = |(scope, label, nth)| {
-            let digest =
-                Sha256::digest(serde_json::json!([column, id, caller, metric, nth]).to_string());
-            Target { scope, label, subject: i64::from_le_bytes(digest.as_chunks().0[0]) }
+        let digest =
+            |about: Value| i64::from_le_bytes(Sha256::digest(about.to_string()).as_chunks().0[0]);
+        let target = |(scope, label, request, nth)| Target {
+            scope,
+            label,
+            subject: digest(json!([column, id, caller, metric, nth])),
+            message: digest(json!([request, metric, nth])),
         };
         Ok(found.into_iter().map(target).collect())
     }

@@ -266,7 +266,7 @@ async fn run(database: Arc<Database>, log: Arc<Shared>) {
 
 async fn write(database: &Database, decisions: &[Row]) -> Result<()> {
     let mut transaction = database.writes().await?.begin().await?;
-    let into = "decisions (request, agent, experiment, policy, shadow, difference, record, packed_record, packed_recording, packed_guards, \
+    let into = "decisions (request, agent, experiment, policy, shadow, difference, record, packed_record, packed_recording, packed_guards, captured, \
         message, task, context, unit, caller, arm, error)";
     rows::insert(&mut transaction, into, "DO NOTHING", decisions, |query, it| {
         let query = query.bind(&it.request).bind(&it.agent).bind(&it.experiment).bind(&it.policy);
@@ -276,7 +276,8 @@ async fn write(database: &Database, decisions: &[Row]) -> Result<()> {
             .bind("")
             .bind(&it.record)
             .bind(&it.recording)
-            .bind(&it.guard_recordings);
+            .bind(&it.guard_recordings)
+            .bind(i64::from(it.is_captured));
         it.keys.bind(query)
     })
     .await?;

@@ -28,6 +28,7 @@ mod rows;
 mod search;
 mod shadows;
 mod state;
+mod tunnel;
 mod values;
 
 pub use bindings::{Binding, Feedback, Id, MAX_FEEDBACK, Origin, TaskState};

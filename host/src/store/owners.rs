@@ -8,7 +8,7 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 use super::database::Database;
 use super::database::{Error, Result};
 use super::rows::{self, places};
-use super::values::{key, now};
+use super::values::{hash, key, now};
 use crate::a2a::ids::Ids;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +48,7 @@ pub struct Owner {
     pub kind: Owned,
     pub key: String,
     pub agent: String,
-    /// Empty without authentication.
+    /// Without authentication it is empty or, for a task, stands for the caller's credentials.
     pub caller: String,
     /// As the agent knows them.
     pub ids: Ids,
@@ -62,6 +62,8 @@ pub struct Owner {
 pub struct Listing<'a> {
     pub agents: Vec<&'a str>,
     pub caller: &'a str,
+    /// Tasks that count as the caller's whoever else's they are without `[auth]`, each with its agent.
+    pub also: &'a [(String, String)],
     pub context: Option<&'a str>,
 }
 
@@ -70,6 +72,9 @@ type Row = (String, String, String, String, String, String, i64);
 
 /// The caller of an id that an agent has given to two. It may hold either's content, so it is neither's.
 const NOBODY: &str = "-";
+
+/// Holds for a row that no verified caller has.
+const UNVERIFIED: &str = "(caller IN ('', '-') OR caller LIKE 'credentials:%')";
 
 /// Its `'-'` is [`NOBODY`].
 const UPDATE: &str = "(id, kind, agent) DO UPDATE SET used = excluded.used, ids = excluded.ids, \
@@ -97,22 +102,59 @@ impl Database {
         cursor: (i64, &str),
         most: u32,
     ) -> Result<(i64, Vec<Owner>)> {
-        let Listing { agents, caller, context } = listing;
+        let Listing { agents, caller, also, context } = listing;
+        let (keys, pairs): (Vec<_>, Vec<_>) =
+            also.iter().map(|(agent, id)| (key(id), format!("{agent}/{}", key(id)))).unzip();
+        let (first_key, listed) = (3 + agents.len(), also.len());
+        let whose = match listed {
+            0 => "caller = $1".into(),
+            _ => format!(
+                "(caller = $1 OR (id IN ({}) AND agent || '/' || id IN ({}) AND {UNVERIFIED}))",
+                places(first_key, listed),
+                places(first_key + listed, listed)
+            ),
+        };
         let matches = format!(
-            "FROM owners WHERE caller = $1 AND kind = 'task' AND ($2 = '' OR context = $2) AND agent IN ({})",
+            "FROM owners WHERE {whose} AND kind = 'task' AND ($2 = '' OR context = $2) AND agent IN ({})",
             places(3, agents.len())
         );
         let context = context.map(key).unwrap_or_default();
-        let values = || [*caller, &context].into_iter().chain(agents.iter().copied());
+        let values = || {
+            let also = keys.iter().chain(&pairs).map(String::as_str);
+            [*caller, &context].into_iter().chain(agents.iter().copied()).chain(also)
+        };
         let count = sqlx::query_scalar(AssertSqlSafe(format!("SELECT COUNT(*) {matches}")));
         let page = sqlx::query_as(AssertSqlSafe(format!(
             "SELECT {COLUMNS} {matches} AND (used, id) < ({}) ORDER BY used DESC, id DESC LIMIT {most}",
-            places(3 + agents.len(), 2)
+            places(first_key + 2 * listed, 2)
         )));
         let pool = self.lookups().await?;
         let count = values().fold(count, |query, it| query.bind(it)).fetch_one(pool).await?;
         let page = values().fold(page, |query, it| query.bind(it)).bind(cursor.0).bind(cursor.1);
         Ok((count, page.fetch_all(pool).await?.into_iter().map(read).collect::<Result<_>>()?))
+    }
+}
+
+impl Database {
+    /// Deletes some of the rows last used before `cutoff`, and gives their number. An agent may remember
+    /// a conversation for ever, so hashes of a verified caller's context and name stay behind.
+    pub(super) async fn expire_owners(&self, cutoff: i64, most: usize) -> Result<usize> {
+        let sql = format!(
+            "DELETE FROM owners WHERE used < $1 AND (id, kind, agent) IN (SELECT id, kind, agent FROM owners WHERE used < $1 LIMIT {most})
+             RETURNING id, kind, caller"
+        );
+        let mut transaction = self.writes().await?.begin().await?;
+        let query = sqlx::query_as(AssertSqlSafe(sql)).bind(cutoff);
+        let expired: Vec<(String, String, String)> = query.fetch_all(&mut *transaction).await?;
+        let contexts =
+            expired.iter().filter(|(_, kind, caller)| kind == "context" && !caller.is_empty());
+        let contexts = Vec::from_iter(contexts.map(|(id, _, caller)| (hash(id), hash(caller))));
+        let into = "expired_contexts (id, caller)";
+        rows::insert(&mut transaction, into, "DO NOTHING", &contexts, |query, (id, caller)| {
+            query.bind(*id).bind(*caller)
+        })
+        .await?;
+        Ok(transaction.commit().await.map(|()| expired.len())?)
     }
 }
 
@@ -142,9 +184,16 @@ impl Owner {
         let sql = format!(
             "INSERT INTO {INTO} SELECT $1, $2, $3, $4, $5, $6, $7, $8
              WHERE NOT EXISTS (SELECT 1 FROM owners WHERE id = $1 AND kind = $2 AND caller <> $4)
+             AND NOT EXISTS (SELECT 1 FROM expired_contexts WHERE $2 = 'context' AND id = $9 AND caller <> $10)
              ON CONFLICT {UPDATE} WHERE owners.caller = excluded.caller"
         );
-        Ok(self.bind(sqlx::query(AssertSqlSafe(sql))).execute(connection).await?.rows_affected())
+        let query = self.bind(sqlx::query(AssertSqlSafe(sql)));
+        Ok(query
+            .bind(hash(&self.key))
+            .bind(hash(&self.caller))
+            .execute(connection)
+            .await?
+            .rows_affected())
     }
 
     /// Removes the row that [`Self::claim`] made, unless another message has used it since.

@@ -1,4 +1,5 @@
-//! Pushed components, the history that says which of them are active, and the last good pulled ones.
+//! Pushed components, the history that says which of them are active, and the last good pulled
+//! and overriding ones.
 
 use super::database::{Error, Result, promptly};
 use super::handle::Store;
@@ -70,6 +71,27 @@ impl Store {
 
     pub async fn forget_pulled(&self, name: &str) -> Result<()> {
         let query = sqlx::query("DELETE FROM pulled_policies WHERE name = $1").bind(name);
+        Ok(query.execute(self.database.writes().await?).await.map(drop)?)
+    }
+
+    /// Each file that has overridden a bundled policy, by that policy's name.
+    pub async fn overrides(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        let query = sqlx::query_as("SELECT name, bytes FROM overrides");
+        let read = promptly(async { Ok(query.fetch_all(self.database.reports().await?).await?) });
+        // A check does not migrate the store, which may so lack the table.
+        read.await
+            .or_else(|error| if self.database.is_checked() { Ok(Vec::new()) } else { Err(error) })
+    }
+
+    pub async fn save_override(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let sql = "INSERT INTO overrides (name, bytes) VALUES ($1, $2)
+            ON CONFLICT (name) DO UPDATE SET bytes = excluded.bytes";
+        let query = sqlx::query(sql).bind(name).bind(bytes);
+        promptly(async { Ok(query.execute(self.database.writes().await?).await.map(drop)?) }).await
+    }
+
+    pub async fn forget_override(&self, name: &str) -> Result<()> {
+        let query = sqlx::query("DELETE FROM overrides WHERE name = $1").bind(name);
         Ok(query.execute(self.database.writes().await?).await.map(drop)?)
     }
 

@@ -93,7 +93,7 @@ impl DecisionRecord {
         })
     }
 
-    pub(super) fn recordings(&mut self) -> impl Iterator<Item = &mut Recording> {
+    pub fn recordings(&mut self) -> impl Iterator<Item = &mut Recording> {
         self.recording.iter_mut().chain(self.guard_recordings.iter_mut().map(|(_, it)| it))
     }
 

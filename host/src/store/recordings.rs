@@ -62,6 +62,32 @@ impl RecordingFilter {
 type Row = (String, String, Option<String>, Option<String>, Option<Vec<u8>>);
 
 impl Store {
+    /// Rewrites a decision's recordings as they would be without capture.
+    pub(super) async fn drop_captured(&self, request: &str) -> Result<()> {
+        let sql =
+            "SELECT recording, packed_recording, packed_guards FROM decisions WHERE request = $1";
+        let query = sqlx::query_as::<_, (Option<String>, Option<Vec<u8>>, Option<Vec<u8>>)>(sql);
+        let row = query.bind(request).fetch_optional(self.database.reports().await?).await?;
+        let ((json, packed, guards), dictionary) =
+            (row.unwrap_or_default(), Dictionary::of_recording());
+        let unpack = |packed: Option<Vec<u8>>| dictionary.unpack(&packed?);
+        let mut routed: Option<Recording> =
+            json.or(unpack(packed)).and_then(|json| serde_json::from_str(&json).ok());
+        let mut guards: Option<Vec<(String, Recording)>> =
+            unpack(guards).and_then(|json| serde_json::from_str(&json).ok());
+        let all = routed.iter_mut().chain(guards.iter_mut().flatten().map(|(_, it)| it));
+        let captured = Vec::from_iter(all.filter(|it| it.captured_bytes() > 0));
+        if captured.is_empty() {
+            return Ok(());
+        }
+        captured.into_iter().for_each(Recording::drop_content);
+        let sql = "UPDATE decisions SET captured = 0, recording = NULL, packed_recording = $2, packed_guards = $3
+            WHERE request = $1";
+        let query = sqlx::query(sql).bind(request).bind(routed.map(|it| dictionary.pack(&it)));
+        let query = query.bind(guards.map(|it| dictionary.pack(&it)));
+        Ok(query.execute(self.database.writes().await?).await.map(drop)?)
+    }
+
     /// A page never ends among one message's recordings.
     pub async fn recordings(&self, filter: &RecordingFilter) -> Result<Recordings> {
         self.decisions.flush().await;

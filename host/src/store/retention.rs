@@ -1,4 +1,5 @@
-//! Deletes old records. An experiment goes whole, once no replica has run it for the retention time.
+//! Deletes old records. An experiment goes whole, once no replica has run it for the retention time,
+//! but its captured content expires like any other.
 //!
 //! What is to go is found on a reader's connection, and deleted a little at a time, so that a message
 //! that must be written never waits for long.
@@ -60,12 +61,7 @@ impl Store {
         {
             self.sweep_experiment(&experiment, cutoff).await?;
         }
-        let old = format!("SELECT id, kind, agent FROM owners WHERE used < $1 LIMIT {CHUNK}");
-        self.delete_all(
-            &format!("DELETE FROM owners WHERE (id, kind, agent) IN ({old})"),
-            &[cutoff],
-        )
-        .await?;
+        while self.database.expire_owners(cutoff, CHUNK).await? == CHUNK {}
         let old = format!("SELECT request FROM labels WHERE request < $1 LIMIT {CHUNK}");
         self.delete_all(&format!("DELETE FROM labels WHERE request IN ({old})"), &[&oldest_kept])
             .await?;
@@ -90,18 +86,25 @@ impl Store {
             oldest.pop();
             swept.until = oldest;
         }
-        let sql = "SELECT request, experiment FROM decisions WHERE request > $1 ORDER BY request LIMIT 2000";
+        let sql = "SELECT request, experiment, captured FROM decisions WHERE request > $1 ORDER BY request LIMIT 2000";
         loop {
             let query = sqlx::query_as(sql).bind(&swept.until);
-            let mut old: Vec<(String, Option<String>)> =
+            let mut old: Vec<(String, Option<String>, Option<i64>)> =
                 query.fetch_all(self.database.reports().await?).await?;
-            old.retain(|(request, _)| **request < *oldest_kept);
-            let Some((last, _)) = old.last().cloned() else { return Ok(()) };
-            old.retain(|(_, experiment)| {
-                experiment.as_ref().is_none_or(|it| !swept.kept.contains(it))
-            });
-            self.delete_requests(&["decisions"], &Vec::from_iter(old.into_iter().map(|it| it.0)))
-                .await?;
+            old.retain(|(request, ..)| **request < *oldest_kept);
+            let Some((last, ..)) = old.last().cloned() else { return Ok(()) };
+            let (kept, expired): (Vec<_>, Vec<_>) =
+                old.into_iter().partition(|(_, experiment, _)| {
+                    experiment.as_ref().is_some_and(|it| swept.kept.contains(it))
+                });
+            self.delete_requests(
+                &["decisions"],
+                &Vec::from_iter(expired.into_iter().map(|it| it.0)),
+            )
+            .await?;
+            for (request, ..) in kept.iter().filter(|(.., captured)| *captured != Some(0)) {
+                self.drop_captured(request).await?;
+            }
             swept.until = last;
         }
     }

@@ -155,13 +155,20 @@ async fn read(
     }
     drop(rows);
 
-    let sql = "SELECT scope, subject, label, metric, value, at FROM observations WHERE version > $1 AND version <= $2";
-    let query = sqlx::query_as::<_, (String, i64, String, String, f64, i64)>(sql)
+    let sql = "SELECT scope, subject, message, label, metric, value, at FROM observations WHERE version > $1 AND version <= $2";
+    let query = sqlx::query_as::<_, (String, i64, Option<i64>, String, String, f64, i64)>(sql)
         .bind(since.unwrap_or(0))
         .bind(until);
     let mut rows = query.fetch(&mut *connection);
-    while let Some((scope, subject, label, metric, value, at)) = rows.try_next().await? {
-        state.scope(&scope).merge_observation(Observation { subject, label, metric, value, at });
+    while let Some((scope, subject, message, label, metric, value, at)) = rows.try_next().await? {
+        state.scope(&scope).merge_observation(Observation {
+            subject,
+            message,
+            label,
+            metric,
+            value,
+            at,
+        });
     }
     *cursor = Some(until);
     Ok(())
@@ -191,13 +198,14 @@ async fn write(
     })
     .await?;
 
-    let into = "observations (scope, subject, label, metric, value, at, version)";
-    let update = "(scope, subject) DO UPDATE SET label = excluded.label, value = excluded.value, at = excluded.at, \
+    let into = "observations (scope, subject, message, label, metric, value, at, version)";
+    let update = "(scope, subject) DO UPDATE SET message = excluded.message, label = excluded.label, value = excluded.value, at = excluded.at, \
         version = excluded.version";
     rows::insert(connection, into, update, &changes.observations, |query, it| {
         query
             .bind(scope)
             .bind(it.subject)
+            .bind(it.message)
             .bind(&it.label)
             .bind(&it.metric)
             .bind(it.value)

@@ -127,6 +127,18 @@ impl Agent {
         })
     }
 
+    /// Whether the agent gives its card to someone with none of the configured credentials.
+    pub async fn is_card_public(&self) -> bool {
+        let state = self.card_state();
+        let Some(mut place) = state.place.clone() else { return false };
+        if self.transport.credentials.is_empty() && place.query().is_none() {
+            return !state.is_private;
+        }
+        place.set_query(None);
+        let ask = || card::is_given_to_anyone(&self.transport, &place, state.original());
+        state.is_public.get_or_try_init(ask).await.is_ok_and(|it| *it)
+    }
+
     /// The headers with which the proxy identifies itself to it.
     pub fn credentials(&self) -> &HeaderMap {
         &self.transport.credentials

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use url::Url;
 
@@ -44,6 +45,8 @@ pub struct CardState {
     pub(super) is_unsettled: bool,
     /// Whether the agent gives its card, or shows its protocol, only for a caller's credentials.
     pub is_private: bool,
+    /// Whether it gives this card without any credentials. It is asked when that first matters.
+    pub(super) is_public: OnceCell<bool>,
 }
 
 impl CardState {
@@ -80,6 +83,27 @@ impl CardState {
         let offered = self.card.iter().flat_map(|card| card.interfaces()).map(|it| it.label);
         AgentProblem::NoInterface(excerpt(&Vec::from_iter(offered).join(", "), 200))
     }
+}
+
+/// Whether a request with no credentials finds the `known` card at `place`. An error is no answer either way.
+pub(super) async fn is_given_to_anyone(
+    transport: &Transport,
+    place: &Url,
+    known: Option<&serde_json::Value>,
+) -> Result<bool, AgentProblem> {
+    let mut headers = HeaderMap::new();
+    headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
+    let address = Address::new(place)?;
+    let sent =
+        timeout(DETECTION_TIMEOUT, transport.send_as_given(Method::GET, &address, &headers, &[]));
+    let mut response = sent.await.map_err(|_| AgentProblem::Timeout(DETECTION_TIMEOUT))??;
+    let status = response.status();
+    let json = body::read(response.body_mut(), card::MAX_BYTES, Room::Unlimited, TIMEOUT).await;
+    if status.is_server_error() {
+        return Err(AgentProblem::Card(format!("HTTP {status}")));
+    }
+    let card = json.ok().filter(|_| status.is_success()).and_then(|it| Card::parse(&it).ok());
+    Ok(card.is_some_and(|card| card.original() == known))
 }
 
 pub struct Fetch<'a> {
@@ -199,7 +223,7 @@ impl Fetch<'_> {
         headers.insert(CONTENT_TYPE, JSON);
         for (question, test) in detection.questions {
             let address =
-                Address::new(&question.url(url, None)).map_err(|_| StatusCode::BAD_GATEWAY)?;
+                Address::new(&question.url(url, None, &[])).map_err(|_| StatusCode::BAD_GATEWAY)?;
             let verb = question.verb.parse().expect("the routes' verbs are valid");
             let response = self.transport.send(verb, &address, &headers, &question.body).await;
             let mut response = response.map_err(|_| StatusCode::BAD_GATEWAY)?;

@@ -1,5 +1,8 @@
 //! The headers and the query that an agent gets.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 use http::Version;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
@@ -14,6 +17,22 @@ const CALLER: HeaderName = HeaderName::from_static("modalgate-caller");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const VERSION: HeaderName = HeaderName::from_static(a2a::VERSION_HEADER);
 
+/// After `x-`, the headers that servers and frameworks take in place of a request's host, path or verb.
+const OVERRIDES: [&str; 12] = [
+    "forwarded-host",
+    "forwarded-server",
+    "forwarded-port",
+    "forwarded-prefix",
+    "forwarded-path",
+    "forwarded-uri",
+    "host",
+    "rewrite-url",
+    "script-name",
+    "http-method",
+    "http-method-override",
+    "method-override",
+];
+
 /// The caller's side of a request, as far as its agent hears of it.
 pub struct Downstream<'a> {
     pub protocol: Protocol,
@@ -23,12 +42,17 @@ pub struct Downstream<'a> {
     /// The caller's name, if the proxy has verified it.
     pub caller: Option<&'a str>,
     pub request_id: &'a HeaderValue,
+    /// The headers and query parameters by which the agent's server tells its agents apart.
+    pub selectors: Option<&'a Arc<[String]>>,
 }
 
 impl Downstream<'_> {
     /// For an agent that speaks `to`, and expects API keys under the names `keys`.
     pub(super) fn headers_for(&self, to: Protocol, keys: &[String]) -> HeaderMap {
         let mut headers = end_to_end(self.headers);
+        for name in self.headers.keys().filter(|name| self.steers(name.as_str())) {
+            headers.remove(name);
+        }
         // The agent must decode the body as the policy saw it, whatever charset the caller named.
         headers.insert(header::CONTENT_TYPE, JSON);
         // The reply is read on its way back, so it must not be compressed.
@@ -69,6 +93,18 @@ impl Downstream<'_> {
             query = credentials::removed_from_query(&query, keys);
         }
         Some(query)
+    }
+
+    /// Whether a server might pick another agent, path or verb by a header of this name.
+    fn steers(&self, name: &str) -> bool {
+        // Some servers read an underscore as a hyphen.
+        let name = if name.contains('_') { name.replace('_', "-").into() } else { Cow::from(name) };
+        let is_override = name.strip_prefix("x-").is_some_and(|rest| {
+            OVERRIDES.contains(&rest) || rest.starts_with("original-") || rest.starts_with("envoy-")
+        });
+        is_override
+            || name == "forwarded"
+            || self.selectors.is_some_and(|all| all.iter().any(|it| it.replace('_', "-") == name))
     }
 
     fn forwarded_for(&self, peer: &HeaderValue) -> HeaderValue {

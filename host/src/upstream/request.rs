@@ -40,6 +40,7 @@ pub struct UpstreamRequest {
     endpoint: usize,
     headers: HeaderMap,
     query: Option<String>,
+    selectors: Option<Arc<[String]>>,
     /// Whether the proxy's credentials stand in for the caller's.
     is_vouched: bool,
     caller: Protocol,
@@ -73,6 +74,7 @@ impl UpstreamRequest {
         Ok(Self {
             headers: from.headers_for(to, keys),
             query: from.query_for(to, keys),
+            selectors: from.selectors.cloned(),
             is_vouched: from.caller.is_some(),
             caller: from.protocol,
             limits: ReplyLimits::new(limits),
@@ -246,7 +248,8 @@ impl UpstreamRequest {
                 Cow::Borrowed(address)
             }
             _ => {
-                let url = request.url(&self.endpoint().url, self.query.as_deref());
+                let selectors = self.selectors.as_deref().unwrap_or_default();
+                let url = request.url(&self.endpoint().url, self.query.as_deref(), selectors);
                 Cow::Owned(Address::new(&url).map_err(|it| error(it.into()))?)
             }
         };

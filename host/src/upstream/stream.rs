@@ -140,7 +140,7 @@ impl EventStream {
             }
             observe(reply, event.len());
             if is_repaired {
-                event = sse::rewritten(&event, Some(data));
+                event = sse::rewritten(&event, data);
             }
         }
         match (&mut self.translator, data) {

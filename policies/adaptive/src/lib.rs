@@ -24,7 +24,7 @@ const WAYS: [&str; 2] = ["text", "native"];
 
 struct Adaptive;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
     metric: String,
@@ -32,12 +32,6 @@ struct Settings {
     native_cost: f64,
     /// What a second of latency costs, in `metric`.
     latency_cost: f64,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { metric: "modalgate.error_rate".into(), native_cost: 0.0, latency_cost: 0.0 }
-    }
 }
 
 impl Guest for Adaptive {
@@ -48,7 +42,7 @@ impl Guest for Adaptive {
             ["modalgate.error_rate", "modalgate.latency_ms"].contains(&metric.as_str());
         match metric.trim() {
             name if name.is_empty() || name.starts_with("modalgate.") && !is_measured => {
-                Err("`metric` must be one that feedback brings, modalgate.error_rate or modalgate.latency_ms".into())
+                Err("`metric` must say what to learn from: a metric that feedback brings, modalgate.error_rate or modalgate.latency_ms".into())
             }
             _ if latency_cost < 0.0 => Err("`latency_cost` cannot be negative".into()),
             _ => Ok(()),

@@ -1,10 +1,13 @@
 //! Refuses messages past a budget, and says when to come back.
 
+mod window;
+
 use exports::modalgate::policy::router::{Decision, Guest, Request};
 use modalgate::policy::host::{self, Stage};
-use modalgate::policy::types::{Action, Modality, Plan, Refusal, RefusalKind};
+use modalgate::policy::types::{Action, Modality, Part, Plan, Refusal, RefusalKind};
 use policy_heap as _;
 use serde::Deserialize;
+use window::Window;
 
 wit_bindgen::generate!({ path: "../../wit", world: "policy" });
 export!(RateLimit);
@@ -38,18 +41,12 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// With the limit, and the window in seconds.
-    fn read(json: &str) -> Result<(Self, u64, u32), String> {
+    /// With the limit, and the present window.
+    fn read(json: &str) -> Result<(Self, u64, Window), String> {
         let settings: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
         let limit = settings.limit.ok_or("`limit` is missing; it is the budget of one window")?;
-        let window =
-            humantime::parse_duration(&settings.window).ok().filter(|it| it.subsec_nanos() == 0);
-        let seconds = window.and_then(|it| it.as_secs().try_into().ok()).filter(|it| *it > 0);
-        Ok((
-            settings,
-            limit,
-            seconds.ok_or(r#"`window` must be whole seconds, such as "1m" or "1d""#)?,
-        ))
+        let window = Window::at(&settings.window, wasip2::clocks::wall_clock::now().seconds)?;
+        Ok((settings, limit, window))
     }
 
     /// Messages that lack the header or the claim share one budget.
@@ -65,7 +62,12 @@ impl Settings {
 impl Guest for RateLimit {
     fn validate(settings: String) -> Result<(), String> {
         let per = Settings::read(&settings)?.0.per;
+        let is_anonymous =
+            host::metadata("modalgate.authenticates").is_some_and(|it| it == "false");
         match per.split_once(':') {
+            _ if is_anonymous && (per == "caller" || per.starts_with("claim:")) => Err(format!(
+                r#"`per` is {per:?}, which needs [auth] to tell callers apart; without it, set `per` to "all" or "header:NAME""#
+            )),
             Some(("header", name))
                 if HIDDEN.split(' ').any(|it| name.to_lowercase().contains(it)) =>
             {
@@ -80,22 +82,20 @@ impl Guest for RateLimit {
     }
 
     fn route(request: Request, settings: String) -> Decision {
-        let (settings, limit, seconds) =
+        let (settings, limit, Window { name, seconds, left: reset }) =
             Settings::read(&settings).expect("the host validated the settings");
         let (unit, amount) = match settings.of {
             Unit::Messages => ("messages", 1),
-            Unit::Bytes => ("bytes", request.parts.iter().filter_map(|part| part.size).sum()),
+            Unit::Bytes => ("bytes", request.parts.iter().map(size).sum()),
         };
         let spender = settings.spender(&request).map(|it| format!("={it}")).unwrap_or_default();
         let way = if host::current_stage() == Stage::Reply { "reply " } else { "" };
-        let key = format!("{way}{unit} {}{spender}", settings.per);
+        let key = format!("{name}{way}{unit} {}{spender}", settings.per);
         let counted = host::count(&key, amount as f64, seconds);
-        let reset =
-            u64::from(seconds) - wasip2::clocks::wall_clock::now().seconds % u64::from(seconds);
+        host::set_reply_header("ratelimit-reset", &reset.to_string());
         let message = match counted {
             Ok(total) if total <= limit as f64 => {
                 host::set_reply_header("ratelimit-remaining", &(limit - total as u64).to_string());
-                host::set_reply_header("ratelimit-reset", &reset.to_string());
                 return forward(&request, format!("{} of {limit} {unit}", total as u64));
             }
             Ok(_) => {
@@ -114,6 +114,18 @@ impl Guest for RateLimit {
     }
 }
 
+/// A `data:` URL is the file itself. Of any other URL, only the URL passes through.
+fn size(part: &Part) -> u64 {
+    let url = part.url.as_deref().unwrap_or_default();
+    let length = match url.split_once(',') {
+        Some((head, digits)) if head.starts_with("data:") && head.ends_with(";base64") => {
+            digits.trim_end_matches('=').len() * 3 / 4
+        }
+        _ => url.len(),
+    };
+    part.size.unwrap_or(length as u64)
+}
+
 /// As a guard it changes nothing, and as the routing policy it does what capability-only does.
 fn forward(request: &Request, reason: String) -> Decision {
     let agents = (0..).zip(&request.agents);
@@ -124,5 +136,6 @@ fn forward(request: &Request, reason: String) -> Decision {
         let stays = is_guard || *accepted || !part.transcodable || part.modality == Modality::Data;
         if stays { Action::Native } else { Action::Transcode(None) }
     });
-    Decision::Forward(Plan { agent: index, actions: actions.collect(), reason, options: None })
+    let options = Some(r#"{"quota":true}"#.into());
+    Decision::Forward(Plan { agent: index, actions: actions.collect(), reason, options })
 }

@@ -1,29 +1,68 @@
 //! Masks the strings and numbers in JSON. All else stays byte for byte, a repeated key too.
 
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+
 use crate::mask::Masker;
+use crate::values::{self, Value};
+
+/// So that a long list of figures is not held all at once.
+const BATCH: usize = 4096;
+
+struct Token<'a> {
+    span: Range<usize>,
+    text: Cow<'a, str>,
+    /// The nearest one before it, as it is written.
+    key: &'a str,
+    is_key: bool,
+    holder: usize,
+}
 
 /// `json` is well formed. None if there is nothing to mask.
 pub fn mask(json: &str, masker: &mut Masker) -> Option<String> {
-    let (mut masked, mut copied, mut end, mut key) = (String::new(), 0, 0, String::new());
-    while let Some(skipped) = json[end..].find(|it: char| matches!(it, '"' | '-' | '0'..='9')) {
-        let start = end + skipped;
-        end = start + token_length(&json[start..]);
-        let text = match &json[start..end] {
-            string if string.starts_with('"') => {
-                serde_json::from_str(string).expect("the host has checked the JSON")
+    let (mut masked, mut copied, mut tokens) = (String::new(), 0, tokens(json).peekable());
+    let mut keys = HashSet::new();
+    while tokens.peek().is_some() {
+        let mut batch = Vec::from_iter(tokens.by_ref().take(BATCH));
+        // A short list is not cut in two.
+        let holder = batch[batch.len() - 1].holder;
+        batch.extend(std::iter::from_fn(|| tokens.next_if(|it| it.holder == holder)).take(BATCH));
+        let values = batch.iter().map(|Token { text, key, is_key, holder, .. }| Value {
+            text,
+            key,
+            is_key: *is_key,
+            holder: *holder,
+        });
+        for (index, mut text) in values::mask(&Vec::from_iter(values), masker) {
+            let Token { span, is_key, .. } = &batch[index];
+            // A reader would keep only one value of two keys that have become the same.
+            if *is_key && !keys.insert(text.clone()) {
+                text = format!("{text} {}", keys.len() + 1);
+                keys.insert(text.clone());
             }
-            number => number.to_owned(),
-        };
-        let is_key = json[end..].trim_start().starts_with(':');
-        if let Some(text) = masker.mask(&text, if is_key { "" } else { &key }, &[]) {
-            masked.extend([&json[copied..start], &serde_json::Value::from(text).to_string()]);
-            copied = end;
-        }
-        if is_key {
-            key = text;
+            masked.extend([&json[copied..span.start], &serde_json::Value::from(text).to_string()]);
+            copied = span.end;
         }
     }
     (copied > 0).then(|| masked + &json[copied..])
+}
+
+fn tokens(json: &str) -> impl Iterator<Item = Token<'_>> {
+    let (mut end, mut key, mut holder) = (0, "", 0);
+    std::iter::from_fn(move || {
+        let start = end + json[end..].find(|it: char| matches!(it, '"' | '-' | '0'..='9'))?;
+        holder += usize::from(json[end..start].contains(['[', ']', '{', '}']));
+        end = start + token_length(&json[start..]);
+        let written = json[start..end].trim_matches('"');
+        let text = match json[start..end].contains('\\') {
+            true => serde_json::from_str(&json[start..end]).expect("the host has checked the JSON"),
+            false => Cow::Borrowed(written),
+        };
+        let is_key = json[end..].trim_start().starts_with(':');
+        key = if is_key { written } else { key };
+        Some(Token { span: start..end, text, key: if is_key { "" } else { key }, is_key, holder })
+    })
 }
 
 /// Of the string or the number that `json` starts with.

@@ -1,13 +1,16 @@
-//! Masks card numbers, e-mail addresses, IBANs and phone numbers in text and data parts.
+//! Masks card numbers, e-mail addresses, IBANs and phone numbers in a message's parts and fields.
 
 mod card;
 mod email;
+mod fields;
 mod iban;
 mod json;
 mod label;
 mod mask;
 mod numbers;
 mod phone;
+mod unfinished;
+mod values;
 
 use exports::modalgate::policy::router::{Decision, Guest, Request};
 use mask::{Kind, Masker};
@@ -36,8 +39,8 @@ struct Settings {
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Files {
-    #[default]
     Native,
+    #[default]
     Text,
     Refuse,
 }
@@ -56,33 +59,41 @@ impl Guest for Redact {
 
     fn route(request: Request, settings: String) -> Decision {
         let (mut masker, files) = read(&settings).expect("the host validated the settings");
-        let actions = (0..).zip(&request.parts).map(|it| action(it, &mut masker, files));
-        match actions.collect() {
-            Ok(actions) => Decision::Forward(Plan {
-                agent: 0,
-                actions,
-                reason: masker.summary(),
-                options: None,
-            }),
+        let is_unfinished = host::metadata("modalgate.unfinished").is_some();
+        let actions = (0..).zip(&request.parts).map(|(index, part)| {
+            let is_cut = is_unfinished && index as usize + 1 == request.parts.len();
+            action(index, part, &mut masker, files, is_cut)
+        });
+        match actions.collect::<Result<Vec<_>, _>>() {
+            Ok(actions) => {
+                let options = format!(r#"{{"fields":{}}}"#, fields::mask(&actions, &mut masker));
+                let reason = masker.summary();
+                Decision::Forward(Plan { agent: 0, actions, reason, options: Some(options) })
+            }
             Err(message) => Decision::Reject(Refusal { kind: RefusalKind::Content, message }),
         }
     }
 }
 
+/// The part `is_cut` if its text may end in the middle of a value.
 fn action(
-    (index, part): (u32, &Part),
+    index: u32,
+    part: &Part,
     masker: &mut Masker,
     files: Files,
+    is_cut: bool,
 ) -> Result<Action, String> {
     let text = || host::text(index).expect("text and data parts have text");
     Ok(match (part.modality, files) {
         (Modality::Text, _) => {
-            masker.mask(&text(), "", &seams(index)).map_or(Action::Native, Action::Replace)
+            let text = text();
+            let masked = masker.mask(&text, "", &seams(index));
+            let cut = is_cut.then(|| masker.mask_end(masked.as_ref().unwrap_or(&text))).flatten();
+            cut.or(masked).map_or(Action::Native, Action::Replace)
         }
-        (Modality::Data, _) => json::mask(&text(), masker).map_or(Action::Native, |data| {
-            let media_type = serde_json::Value::from(&*part.media_type);
-            Action::Rewrite(format!(r#"[{{"data":{data},"mediaType":{media_type}}}]"#))
-        }),
+        // With the `fields` option, the part keeps all else.
+        (Modality::Data, _) => json::mask(&text(), masker)
+            .map_or(Action::Native, |data| Action::Rewrite(format!(r#"[{{"data":{data}}}]"#))),
         (_, Files::Native) => Action::Native,
         (_, Files::Refuse) => return Err(format!("{} files are not taken", part.media_type)),
         // Even a text with nothing to mask goes as it was read, since a second reading could differ.

@@ -7,7 +7,7 @@ use regex_lite::Regex;
 use serde::Deserialize;
 
 use crate::label::Label;
-use crate::{card, email, iban, numbers, phone};
+use crate::{card, email, iban, numbers, phone, unfinished};
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -18,11 +18,13 @@ pub enum Kind {
     Phone,
     #[serde(skip)]
     Pattern,
+    #[serde(skip)]
+    Unfinished,
 }
 
 /// What stands in place of each kind.
-const MASKS: [&str; 5] =
-    ["[card number]", "[e-mail address]", "[IBAN]", "[phone number]", "[redacted]"];
+const MASKS: [&str; 6] =
+    ["[card number]", "[e-mail address]", "[IBAN]", "[phone number]", "[redacted]", "[…]"];
 
 /// In bytes. A shorter piece is a token, and means nothing alone.
 const SHORTEST: usize = 6;
@@ -78,6 +80,50 @@ impl Masker {
             copied = copied.max(span.end);
         }
         (copied > 0).then(|| masked + &text[copied..])
+    }
+
+    /// Masks the end of a text that has been cut off, if that could be the start of a value.
+    pub fn mask_end(&mut self, text: &str) -> Option<String> {
+        let finds_numbers = self.kinds.iter().any(|kind| *kind != Kind::Email);
+        let number = finds_numbers.then(|| unfinished::number(text)).flatten();
+        let word = unfinished::word(text).filter(|start| {
+            let word = &text[*start..];
+            // No pattern can say what it might yet match, but few match plain words.
+            let is_code = !self.patterns.is_empty() && word.contains(|it: char| it.is_numeric());
+            is_code || (self.kinds.contains(&Kind::Email) && word.contains('@'))
+        });
+        let start = number.into_iter().chain(word).min()?;
+        self.counts[Kind::Unfinished as usize] += 1;
+        Some([&text[..start], MASKS[Kind::Unfinished as usize]].concat())
+    }
+
+    /// Takes neighbouring values for the groups of one number, and gives the index and the mask of each
+    /// that is part of one. Figures often look like a phone number, so that takes a `key` which says so.
+    pub fn mask_groups(&mut self, groups: &[&str], key: &str) -> Vec<(usize, &'static str)> {
+        let (text, mut end) = (groups.join(" "), 0);
+        let ends = Vec::from_iter(groups.iter().map(|group| {
+            end += group.len() + 1;
+            end - 1
+        }));
+        let mut masks = Vec::<(usize, &str)>::new();
+        let mut found = self.find(&text, key, &[]);
+        found.sort_by_key(|(span, _)| span.start);
+        for (span, kind) in found {
+            let [first, last] =
+                [span.start, span.end - 1].map(|at| ends.partition_point(|end| *end <= at));
+            let is_sure = match kind {
+                Kind::Iban => true,
+                Kind::Phone => Label::of_key(key) == Some(Label::Phone),
+                // Among many small figures, some would pass the check digit by chance.
+                Kind::Card => groups[first].len() >= 4 || span.len() == text.len(),
+                _ => false,
+            };
+            if is_sure && masks.last().is_none_or(|(masked, _)| *masked < first) {
+                masks.extend((first..=last).map(|index| (index, MASKS[kind as usize])));
+                self.counts[kind as usize] += 1;
+            }
+        }
+        masks
     }
 
     fn find(&self, text: &str, key: &str, seams: &[usize]) -> Vec<(Range<usize>, Kind)> {

@@ -1,8 +1,10 @@
 //! Picks the member whose skills are closest in meaning to the message. Parts go as in capability-only.
 
+mod passages;
+
 use exports::modalgate::policy::router::{Decision, Guest, Request};
 use modalgate::policy::host::{self, Level};
-use modalgate::policy::types::{Action, Modality, Plan};
+use modalgate::policy::types::{Action, Modality, Plan, Refusal, RefusalKind};
 use policy_heap as _;
 use serde::Deserialize;
 use serde_json::Value;
@@ -22,8 +24,17 @@ struct Settings {
 
 impl Guest for Semantic {
     fn validate(settings: String) -> Result<(), String> {
-        let Settings { min_score, .. } =
+        let Settings { min_score, default } =
             serde_json::from_str(&settings).map_err(|it| it.to_string())?;
+        let members: Option<Vec<String>> =
+            host::metadata("modalgate.agents").and_then(|it| serde_json::from_str(&it).ok());
+        if let Some((default, members)) = default.zip(members).filter(|(it, all)| !all.contains(it))
+        {
+            return Err(format!(
+                "`default` is {default:?}, which is none of {}",
+                members.join(", ")
+            ));
+        }
         let is_cosine = min_score.is_none_or(|score| (-1.0..=1.0).contains(&score));
         is_cosine.then_some(()).ok_or("`min_score` must be from -1 to 1".into())
     }
@@ -31,20 +42,26 @@ impl Guest for Semantic {
     fn route(request: Request, settings: String) -> Decision {
         let Settings { min_score, default } =
             serde_json::from_str(&settings).expect("the host validated the settings");
-        let (agent, reason) = match closest(&request) {
-            Ok((agent, score, skill)) if Some(score) >= min_score => {
+        let offered = request.agents.iter().position(|agent| Some(&agent.name) == default.as_ref());
+        let (agent, reason) = match (closest(&request), offered) {
+            // Where the default cannot take the message, a poor match is still the best guess.
+            (Ok((agent, score, skill)), _)
+                if Some(score) >= min_score || (default.is_some() && offered.is_none()) =>
+            {
                 (agent, format!("{score:.2} to {skill:?}"))
             }
-            found => {
-                let why = found.map_or_else(
-                    |why| why,
-                    |(_, score, _)| format!("the best score is {score:.2}"),
-                );
-                match request.agents.iter().position(|agent| Some(&agent.name) == default.as_ref())
-                {
-                    Some(agent) => (agent, format!("the default, since {why}")),
-                    None => (0, format!("the first on offer, since {why}")),
-                }
+            (Err(Miss::Failed(why)), None) => {
+                let message = format!("no agent can be picked, since {why}");
+                return Decision::Reject(Refusal { kind: RefusalKind::Overloaded, message });
+            }
+            (found, offered) => {
+                let why = match found {
+                    Ok((_, score, _)) => format!("the best score is {score:.2}"),
+                    Err(Miss::Failed(why)) => why,
+                    Err(Miss::Nothing(why)) => why.into(),
+                };
+                let whom = if offered.is_some() { "the default" } else { "the first on offer" };
+                (offered.unwrap_or(0), format!("{whom}, since {why}"))
             }
         };
         let actions =
@@ -61,32 +78,45 @@ impl Guest for Semantic {
     }
 }
 
+/// Why no skill is closest.
+enum Miss {
+    /// There is nothing to compare.
+    Nothing(&'static str),
+    /// The embedder has failed, so the answer is unknown.
+    Failed(String),
+}
+
 /// The agent, its score, and the words of its card that earned it.
-fn closest(request: &Request) -> Result<(usize, f32, String), String> {
+fn closest(request: &Request) -> Result<(usize, f32, String), Miss> {
     if request.agents.len() == 1 {
-        return Err("there is no other".into());
+        return Err(Miss::Nothing("there is no other"));
     }
-    let text = words(request).ok_or("the message has no words")?;
+    let text = words(request)?;
     let phrases = (0..request.agents.len())
         .flat_map(|agent| phrases(agent).into_iter().map(move |it| (agent, it)));
     let (agents, phrases): (Vec<_>, Vec<_>) = phrases.unzip();
-    let scores =
-        host::similarity(&text, &phrases).inspect_err(|why| host::log(Level::Warn, why))?;
+    let mut scores = Vec::new();
+    for passage in passages::of(&text) {
+        let found =
+            host::similarity(&passage, &phrases).inspect_err(|why| host::log(Level::Warn, why));
+        scores.extend(found.map_err(Miss::Failed)?.into_iter().enumerate());
+    }
     // In reverse, so that the first of equals wins.
-    let best = scores.into_iter().enumerate().rev().max_by(|one, other| one.1.total_cmp(&other.1));
-    let (index, score) = best.ok_or("no card describes a skill")?;
+    let best = scores.into_iter().rev().max_by(|one, other| one.1.total_cmp(&other.1));
+    let (index, score) = best.ok_or(Miss::Nothing("no card describes a skill"))?;
     Ok((agents[index], score, phrases[index].clone()))
 }
 
 /// The message's text or, if it has none, what is said in it.
-fn words(request: &Request) -> Option<String> {
-    let of = |modality: Modality, read: fn(u32) -> Option<String>| {
-        let parts = (0..).zip(&request.parts).filter(|(_, part)| part.modality == modality);
-        Some(Vec::from_iter(parts.filter_map(|(index, _)| read(index))).join("\n"))
-            .filter(|it| !it.trim().is_empty())
-    };
-    of(Modality::Text, host::text)
-        .or_else(|| of(Modality::Audio, |part| host::transcript(part, None).ok()))
+fn words(request: &Request) -> Result<String, Miss> {
+    let parts = |modality| (0..).zip(&request.parts).filter(move |(_, it)| it.modality == modality);
+    let mut text =
+        Vec::from_iter(parts(Modality::Text).filter_map(|it| host::text(it.0))).join("\n");
+    if text.trim().is_empty() {
+        let heard = parts(Modality::Audio).filter_map(|(at, _)| host::transcript(at, None).ok());
+        text = Vec::from_iter(heard).join("\n");
+    }
+    Some(text).filter(|it| !it.trim().is_empty()).ok_or(Miss::Nothing("the message has no words"))
 }
 
 /// Each skill's name, description and examples or, with no skills, the card's description.

@@ -287,12 +287,12 @@ def log(level: Level, message: str) -> None:
 
 def state_set(key: str, value: str | None, seconds: int) -> None:
     """Keeps a value for that long, or forgets the key. Raises HostError past a limit."""
-    _ask(host.state_set, key, value, seconds)
+    _ask(host.state_set, key, value, _duration(seconds))
 
 
 def count(key: str, amount: float, seconds: int) -> float:
     """Adds to the key's total in the present window of `seconds`, and gives the total. Raises HostError."""
-    return _ask(host.count, key, amount, seconds)
+    return _ask(host.count, key, amount, _duration(seconds))
 
 
 def call_service(service: str, path: str, body: object = None) -> Response:
@@ -303,6 +303,13 @@ def call_service(service: str, path: str, body: object = None) -> Response:
 def similarity(text: str, candidates: Iterable[str]) -> list[float]:
     """How close in meaning each candidate is to the text, from -1 to 1. Raises HostError."""
     return _ask(host.similarity, text, list(candidates))
+
+
+def _duration(seconds: int) -> int:
+    """The interface takes 32 bits, and a number that did not fit would become a shorter time."""
+    if not 0 <= seconds < 2**32:
+        raise HostError(f"{seconds} seconds is not from 0 to {2**32 - 1}")
+    return seconds
 
 
 def _ask(function: Callable[..., _T], *arguments: object) -> _T:

@@ -268,7 +268,23 @@ export function reject(message: string, kind: types.Refusal["kind"] = "content")
 
 // What a policy may ask of the host
 
-export const { count, log, outcomes, setReplyHeader, similarity, stateGet, stateSet } = host;
+export const { log, outcomes, setReplyHeader, similarity, stateGet } = host;
+
+/** Adds to the key's total in the present window of `seconds`, and gives the total. Throws past a limit. */
+export function count(key: string, amount: number, seconds: number): number {
+  return host.count(key, amount, duration(seconds));
+}
+
+/** Keeps a value for that long, or forgets the key. Throws past a limit. */
+export function stateSet(key: string, value: string | null, seconds: number): void {
+  host.stateSet(key, value, duration(seconds));
+}
+
+/** The interface takes 32 bits, and a number that did not fit would become a shorter time. */
+function duration(seconds: number): number {
+  if (!(seconds >= 0 && seconds < 2 ** 32)) throw new RangeError(`${seconds} seconds is not from 0 to ${2 ** 32 - 1}`);
+  return seconds;
+}
 
 /** Posts `body` as JSON, or makes a GET without one. Throws if there is no reply. */
 export function callService(service: string, path: string, body?: unknown): host.Response {

@@ -103,14 +103,8 @@ impl Part {
     /// This text part with another text, given as a JSON string. All else in it stays.
     pub(super) fn with_quoted(&self, quoted: &[u8]) -> Self {
         let Content::Text(own) = &self.content else { panic!("it is not a text part") };
-        let start = own.as_ptr().addr() - self.json.as_ptr().addr();
-        let json =
-            Bytes::from([&self.json[..start], quoted, &self.json[start + own.len()..]].concat());
-        Self {
-            content: Content::Text(json.slice(start..start + quoted.len())),
-            json,
-            ..self.clone()
-        }
+        let (json, content) = self.with_content(own, quoted);
+        Self { content: Content::Text(content), json, ..self.clone() }
     }
 
     fn read(scanner: &mut Scanner<'_>, protocol: Protocol) -> Result<Self, Invalid> {
@@ -136,6 +130,39 @@ impl Part {
             has_extensions,
             is_tagged: !tags.is_empty(),
         })
+    }
+
+    /// False for a part that is sure to hold nothing but its content.
+    pub(super) fn has_fields(&self) -> bool {
+        let is_bare = self.metadata.is_none() && self.filename.is_none() && !self.has_extensions;
+        match self.content {
+            Content::Withheld(_) => false,
+            Content::Text(_) | Content::Data(_) => !is_bare,
+            Content::Inline(_) => !(is_bare && self.protocol.is_current()),
+            Content::Url(_) => true,
+        }
+    }
+
+    pub(super) fn classed_as(self, modality: Modality, media_type: String) -> Self {
+        Self { modality, media_type, ..self }
+    }
+
+    /// This data part with the data of `other`, if both are data parts. All else in it stays.
+    pub fn with_data_of(&self, other: &Self) -> Option<Self> {
+        let (Content::Data(own), Content::Data(new)) = (&self.content, &other.content) else {
+            return None;
+        };
+        let (json, content) = self.with_content(own, new);
+        Some(Self { content: Content::Data(content), json, ..self.clone() })
+    }
+
+    /// Its JSON with `new` in place of `own`, which is a slice of it, and the slice that `new` is there.
+    fn with_content(&self, own: &Bytes, new: &[u8]) -> (Bytes, Bytes) {
+        let start = own.as_ptr().addr() - self.json.as_ptr().addr();
+        let json =
+            Bytes::from([&self.json[..start], new, &self.json[start + own.len()..]].concat());
+        let content = json.slice(start..start + new.len());
+        (json, content)
     }
 
     /// Adds to `out` each member that A2A does not define, after a comma.

@@ -28,7 +28,7 @@ pub fn reply(body: Bytes, is_events: bool, dialect: Dialect) -> Bytes {
 
 pub fn event(event: Bytes, dialect: Dialect) -> Bytes {
     let reshaped = sse::data(&event).and_then(|json| response(&json, dialect));
-    reshaped.map_or(event, |json| sse::rewritten(&Bytes::new(), Some(&json)))
+    reshaped.map_or(event, |json| sse::rewritten(&Bytes::new(), &json))
 }
 
 /// None for one that needs no change, such as an error.

@@ -49,9 +49,6 @@ impl Translator {
                 Method::ExtendedCard => {}
                 _ => self.about_task(direction, &mut params)?,
             }
-            if !direction.to.is_current() {
-                direction.refuse(&mut params, &["tenant"])?;
-            }
             let none_wanted = self.history_length.as_ref().and_then(Json::read) == Some(0);
             self.replying.omits_history = none_wanted;
             params = Object::parse(&direction.checked(params)?)?;

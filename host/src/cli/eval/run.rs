@@ -78,7 +78,7 @@ pub async fn run(options: Options) -> Result<()> {
     std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
     let mut arms = Vec::new();
     for (client, (arm, threshold)) in clients.into_iter().zip(chosen.arms) {
-        let setup = Sha256::digest(json!([client.facts(), grading]).to_string());
+        let setup = Sha256::digest(json!([client.facts().await, grading]).to_string());
         let file = out.join(format!("{}.jsonl", arm.name));
         let ledger = Ledger::open(file, hex::encode(&setup[..6]), &tasks, resume)?;
         arms.push(Arm { client, ledger, threshold });

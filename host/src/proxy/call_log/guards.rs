@@ -17,8 +17,7 @@ const MAX_PARTS: usize = 1024;
 pub fn note(
     record: &mut DecisionRecord,
     metrics: &Metrics,
-    Guard { policy: BoundPolicy { version, at, series }, config }: &Guard,
-    input: &PolicyInput,
+    Guard { policy: BoundPolicy { version, at, series }, .. }: &Guard,
     decision: &Result<Decision, Failure>,
     took: Duration,
 ) {
@@ -26,7 +25,7 @@ pub fn note(
         Ok(Decision::Forward(plan)) if plan.answer().is_some() => {
             (GuardResult::Answer, plan.reason.clone(), &[][..])
         }
-        Ok(Decision::Forward(plan)) if plan.changes_parts() => {
+        Ok(Decision::Forward(plan)) if plan.changes_message() => {
             (GuardResult::Change, plan.reason.clone(), &plan.actions[..])
         }
         Ok(Decision::Forward(plan)) => (GuardResult::Pass, plan.reason.clone(), &plan.actions[..]),
@@ -55,14 +54,20 @@ pub fn note(
             ms: milliseconds(took),
         }),
     }
+}
 
+pub fn keep_recording(
+    record: &mut DecisionRecord,
+    Guard { policy: BoundPolicy { version, at, .. }, config, .. }: &Guard,
+    input: &PolicyInput,
+    summary: impl FnOnce(bool) -> DecisionSummary,
+) {
     let recordings = &mut record.guard_recordings;
     if recordings.len() < MAX_RECORDINGS && input.message.parts.len() <= MAX_PARTS {
         let captured: usize = recordings.iter().map(|(_, it)| it.captured_bytes()).sum();
         let capture =
             config.capture && captured + input.message.content_length() <= MAX_CAPTURED_BYTES;
-        let recording =
-            Recording::of(input, at, DecisionSummary::of(input, decision, capture), capture);
+        let recording = Recording::of(input, at, summary(capture), capture);
         recordings.extend(recording.map(|recording| (version.label.clone(), recording)));
     }
 }

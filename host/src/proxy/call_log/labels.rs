@@ -38,7 +38,7 @@ pub fn observe(state: &State, labels: &[(Arc<str>, String)], latency: Duration, 
     for (scope, label) in labels {
         for (metric, value) in [(metric::LATENCY, latency), (metric::ERROR_RATE, has_failed.into())]
         {
-            let _ = state.scope(scope).observe(fastrand::i64(..), label, metric, value);
+            let _ = state.scope(scope).observe(fastrand::i64(..), None, label, metric, value);
         }
     }
 }

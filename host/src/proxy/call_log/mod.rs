@@ -3,6 +3,7 @@
 
 mod attempts;
 mod collector;
+mod file_names;
 mod guards;
 mod labels;
 mod report;
@@ -20,6 +21,7 @@ use super::failure_capture::FailureCapture;
 use super::headers::{ACTIONS, AGENT, ARM, POLICY};
 use super::ownership::OwnershipWrite;
 use super::pending_writes::{ExperimentWrite, PendingWrites, Progress};
+use super::quota::{self, Quotas};
 use super::request_id::RequestId;
 use super::shadow::ShadowRun;
 use crate::a2a::call::Call;
@@ -31,7 +33,7 @@ use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::reply::Reply;
 use crate::gateway::{Gateway, Guard, Route};
 use crate::net::headers::set;
-use crate::policy::{self, Action, Decision, Plan, PolicyInput, Recording};
+use crate::policy::{self, Action, Decision, DecisionSummary, Plan, PolicyInput, Recording};
 use crate::store::{self, DecisionRecord, Failure, GuardResult, PartDecision, Write};
 use crate::telemetry::{RouteSeries, Span};
 use crate::upstream::headers::REQUEST_ID;
@@ -39,6 +41,7 @@ use crate::upstream::{InFlight, Prepared, UpstreamRequest};
 
 pub use attempts::{AttemptFailure, Checkpoint};
 pub use collector::Collector;
+use file_names::FileNames;
 
 pub struct CallLog {
     gateway: Arc<Gateway>,
@@ -53,6 +56,10 @@ pub struct CallLog {
     attempt: Attempt,
     /// Those that policies have set.
     reply_headers: Option<Box<HeaderMap>>,
+    /// Until the message is sent, and has so spent them for good.
+    quotas: Option<Arc<Quotas>>,
+    /// None unless a guard may mask them.
+    file_names: Option<Box<FileNames>>,
     writes: PendingWrites,
     sinks: Sinks,
 }
@@ -120,6 +127,8 @@ impl CallLog {
             keeps_ids: false,
             attempt: Attempt::default(),
             reply_headers: None,
+            quotas: None,
+            file_names: None,
             writes: PendingWrites::default(),
             sinks: Sinks::default(),
         }
@@ -160,6 +169,8 @@ impl CallLog {
 
     pub fn received(&mut self, context: &RequestContext, call: &Call) {
         self.addressed(&context.route, call.method);
+        self.quotas.clone_from(&context.quotas);
+        self.file_names = context.masks_fields().then(Box::default);
         let record = &mut self.record;
         record.caller = context.caller.as_ref().map(|caller| excerpt(&caller.name, 400));
         record.caller_protocol = Some(call.protocol);
@@ -189,15 +200,31 @@ impl CallLog {
         self.sinks.failure = failure.map(Box::new);
     }
 
-    /// Notes one decision of a guard.
+    /// Notes what a decision has made of the files' names.
+    pub fn judged_names(
+        &mut self,
+        input: &PolicyInput,
+        decision: &Result<Decision, policy::Failure>,
+    ) {
+        self.file_names.iter_mut().for_each(|names| names.note(input, decision));
+    }
+
+    /// Notes that the message has passed every guard before its agent.
+    pub fn passed_guards(&mut self) {
+        self.file_names.iter_mut().for_each(|names| names.has_passed = true);
+    }
+
+    /// Notes one decision of a guard. `summary` is for its recording, with or without capture.
     pub fn guarded(
         &mut self,
         guard: &Guard,
         input: &PolicyInput,
         decision: &Result<Decision, policy::Failure>,
         took: Duration,
+        summary: impl FnOnce(bool) -> DecisionSummary,
     ) {
-        guards::note(&mut self.record, &self.gateway.metrics, guard, input, decision, took);
+        guards::note(&mut self.record, &self.gateway.metrics, guard, decision, took);
+        guards::keep_recording(&mut self.record, guard, input, summary);
         // The agent may have finished, but the caller is still waiting.
         if let Some(latency) = &mut self.progress.latency {
             *latency = self.started.elapsed();
@@ -233,8 +260,14 @@ impl CallLog {
         }
     }
 
-    pub fn set_reply_headers(&mut self, headers: Option<Box<HeaderMap>>) {
-        headers.into_iter().for_each(|it| self.reply_headers.get_or_insert_default().extend(*it));
+    /// A refusal gives earlier quotas back, so what their headers say no longer holds.
+    pub fn set_reply_headers(&mut self, headers: Option<Box<HeaderMap>>, is_refusal: bool) {
+        if let Some(earlier) = self.reply_headers.as_mut().filter(|_| is_refusal) {
+            quota::remove_limit(earlier);
+        }
+        if let Some(headers) = headers {
+            quota::merge_headers(self.reply_headers.get_or_insert_default(), *headers);
+        }
     }
 
     /// Only a message has outcomes, so a label on the reply to another call is dropped.
@@ -274,7 +307,7 @@ impl CallLog {
         owners: Option<Box<OwnershipWrite>>,
     ) {
         (self.attempt.in_flight, self.writes.owners) = (Some(request.agent.stats.open()), owners);
-        self.record.bytes.forwarded = body.length();
+        (self.record.bytes.forwarded, self.quotas) = (body.length(), None);
         self.take_consultations();
         note_ids(&mut self.progress.ids, ids, self.keeps_ids);
     }
@@ -365,6 +398,9 @@ impl CallLog {
         if let Some(capture) = self.sinks.failure.take() {
             capture.save_if_untranslatable(id, failure);
         }
+        if let Some(quotas) = self.quotas.take().filter(|_| failure.is_refusal()) {
+            quotas.give_back();
+        }
         self.take_consultations();
         self.record.error = Some(Failure { reason, message: error });
         self.replied(Reply { is_error: true, ..Reply::default() }, 0);
@@ -396,7 +432,7 @@ impl CallLog {
 
     /// Tells the caller what was decided.
     pub fn add_headers(&self, reply: &mut HeaderMap) {
-        self.reply_headers.iter().for_each(|headers| reply.extend(HeaderMap::clone(headers)));
+        self.reply_headers.iter().for_each(|it| quota::merge_headers(reply, HeaderMap::clone(it)));
         reply.insert(REQUEST_ID, self.id.header().clone());
         let ender = self.record.guards.iter().find(|guard| guard.result >= GuardResult::Answer);
         let policy = ender.map(|guard| &guard.policy).or(self.record.policy.as_ref());
@@ -449,7 +485,8 @@ impl Drop for CallLog {
         for write in self.take_writes().into_iter().flatten() {
             self.gateway.store.committer.defer(write);
         }
-        let Self { gateway, record, progress, sinks, .. } = self;
+        let Self { gateway, record, progress, sinks, file_names, .. } = self;
+        file_names.iter().for_each(|names| names.apply(record));
         if let (None, Some(labels)) = (&sinks.parent, &record.labels) {
             labels::observe(
                 &gateway.state.local,

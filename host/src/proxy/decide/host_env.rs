@@ -1,6 +1,6 @@
 //! What a running proxy can tell a policy beyond the message.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -12,6 +12,7 @@ use crate::gateway::PolicyConfig;
 use crate::policy::{Answer, Fact, Health, HostCall, HostEnv, Load, Urgency};
 use crate::proxy::context::{Continues, RequestContext};
 use crate::proxy::error::ProxyError;
+use crate::proxy::quota::Spent;
 use crate::telemetry::Span;
 use crate::upstream::Agent;
 
@@ -24,11 +25,20 @@ pub struct LiveEnv {
     pub transcoding: Option<Box<Transcoding>>,
     /// The call's.
     pub span: Span,
+    /// What policies have counted, until their plans say whether it is a quota.
+    pub counted: Mutex<Vec<Spent>>,
 }
 
 impl LiveEnv {
     pub fn transcoding(&self) -> &Transcoding {
         self.transcoding.as_ref().expect("a transcoder takes the part, so it is not text")
+    }
+
+    /// Ends a decision of the policy with this `scope`.
+    pub fn settle_counts(&self, scope: &str, is_quota: bool) {
+        let Some(quotas) = self.context.quotas_for(scope) else { return };
+        let mut counted = self.counted.lock().unwrap_or_else(PoisonError::into_inner);
+        quotas.add(counted.extract_if(.., |it| *it.scope.name == *scope).filter(|_| is_quota));
     }
 }
 
@@ -57,7 +67,7 @@ impl HostEnv for LiveEnv {
             (Fact::ContinuesTask, Some(Continues::IfKnown(_))) => return None,
             (Fact::ContinuesTask, continues) => continues.is_some().into(),
             (Fact::RequestId, _) => self.context.id.as_str().into(),
-            (Fact::ReplyState | Fact::Attempts, _) => Value::Null,
+            _ => Value::Null,
         })
     }
 
@@ -70,7 +80,19 @@ impl HostEnv for LiveEnv {
     }
 
     fn call(&self, scope: &str, call: &HostCall) -> Option<Answer> {
-        call.on(|| self.context.gateway.state.local.scope(scope))
+        let state = || self.context.gateway.state.local.scope(scope);
+        let (HostCall::Count { key, amount, seconds }, Some(quotas)) =
+            (call, self.context.quotas_for(scope))
+        else {
+            return call.on(state);
+        };
+        let spent = Spent::new(state(), key, f64::from_bits(*amount), *seconds);
+        quotas.make_room(&spent);
+        let answer = call.on(|| spent.scope.clone());
+        if let Some(Answer::Count(Ok(_))) = answer {
+            self.counted.lock().unwrap_or_else(PoisonError::into_inner).push(spent);
+        }
+        answer
     }
 
     fn ask<'a>(

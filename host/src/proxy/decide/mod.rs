@@ -7,5 +7,5 @@ mod transcoding;
 mod warm_up;
 
 pub use asking::has_task;
-pub use policy_run::{PolicyRun, plan_of};
+pub use policy_run::{Outgoing, PolicyRun, plan_of};
 pub use warm_up::warm_up;

@@ -35,6 +35,29 @@ pub struct PolicyRun {
     pub input: Arc<PolicyInput>,
 }
 
+/// What came of one run of a policy.
+pub struct Ran {
+    pub decision: Result<Decision, Failure>,
+    /// Without its waits for transcripts.
+    pub took: Duration,
+    has_read_content: bool,
+}
+
+impl Ran {
+    /// A digest of the policy's own text is kept only if it cannot give away the message, or that is kept too.
+    pub fn summary(&self, input: &PolicyInput, capture: bool) -> DecisionSummary {
+        DecisionSummary::of(input, &self.decision, capture || !self.has_read_content)
+    }
+}
+
+/// What is to be sent to an agent.
+pub struct Outgoing {
+    /// Its parts are not yet those of the routing policy's plan.
+    pub message: Arc<Message>,
+    /// None if they are the caller's own.
+    pub parts: Option<Vec<Written>>,
+}
+
 impl PolicyRun {
     /// Those of `agents` whose cards are known are offered. For a reply, it is the one that gave it.
     pub fn new(
@@ -55,7 +78,7 @@ impl PolicyRun {
             };
             Some((agent.clone(), candidate))
         };
-        let (offered, candidates): (Vec<_>, _) = agents.iter().filter_map(offer).unzip();
+        let (offered, candidates): (Vec<Arc<Agent>>, _) = agents.iter().filter_map(offer).unzip();
         if offered.is_empty() {
             return Err(agents[0].lacks_card().into());
         }
@@ -63,7 +86,15 @@ impl PolicyRun {
         // Text is never transcoded, and most messages hold nothing else.
         let transcoding =
             message.parts.iter().any(|part| part.modality != Modality::Text).then(|| {
-                Box::new(Transcoding::new(context, &policy, message, stage, log, run_subrequest))
+                Box::new(Transcoding::new(
+                    context,
+                    &policy,
+                    message,
+                    stage,
+                    &offered,
+                    log,
+                    run_subrequest,
+                ))
             });
         let env = Arc::new(LiveEnv {
             context: context.clone(),
@@ -71,6 +102,7 @@ impl PolicyRun {
             offered,
             transcoding,
             span: log.span().clone(),
+            counted: Default::default(),
         });
         let input = Arc::new(PolicyInput {
             message: message.clone(),
@@ -89,6 +121,8 @@ impl PolicyRun {
             answers: Default::default(),
             given_calls: None,
             made_calls: Default::default(),
+            unjoined: Default::default(),
+            fields: Default::default(),
         });
         if let Some(attempts) = log.attempts() {
             input.tell(Fact::Attempts, attempts);
@@ -106,15 +140,16 @@ impl PolicyRun {
             input.query_env();
         }
         let (mut policy, mut fell_back) = (&config.policy, None);
-        let (mut decision, mut took) = self.run(policy, log).await;
-        if let (Err(failure), Some(fallback)) = (&decision, &config.fallback) {
+        let mut ran = self.run(policy, log).await;
+        if let (Err(failure), Some(fallback)) = (&ran.decision, &config.fallback) {
             fell_back = Some(format!("{} failed: {failure}", policy.version.label));
             policy = fallback;
-            let (second, more) = Box::pin(self.run(policy, log)).await;
-            (decision, took) = (second, took + more);
+            let second = Box::pin(self.run(policy, log)).await;
+            ran = Ran { took: ran.took + second.took, ..second };
         }
 
-        let summary = DecisionSummary::of(input, &decision, capture);
+        let summary = ran.summary(input, capture);
+        let Ran { decision, took, .. } = ran;
         let shadow = route.and_then(|route| route.shadow.as_ref());
         let decided = Decided {
             priority: input.priority,
@@ -129,24 +164,29 @@ impl PolicyRun {
         plan
     }
 
-    /// Also gives its time, without its waits for transcripts.
     pub async fn run(
         &self,
         BoundPolicy { version, at, series }: &BoundPolicy,
         log: &mut CallLog,
-    ) -> (Result<Decision, Failure>, Duration) {
+    ) -> Ran {
         let (span, started) = (log.span().child("policy"), Instant::now());
         span.set("modalgate.policy", &version.label);
         span.set("modalgate.stage", at.stage.name());
         let mut run = version.route(&self.input, at, Urgency::Live).await;
         let (elapsed, waited) = (started.elapsed(), run.waited);
         log.transcoded(waited.for_transcripts);
-        log.set_reply_headers(run.reply_headers.take());
-        if let Ok(Decision::Forward(Plan { options: Some(options), .. })) = &run.result
-            && let Some(label) = &options.label
-        {
+        let is_refusal = matches!(run.result, Ok(Decision::Reject(_)));
+        log.set_reply_headers(run.reply_headers.take(), is_refusal);
+        let options = match &run.result {
+            Ok(Decision::Forward(plan)) => plan.options.as_deref(),
+            _ => None,
+        };
+        if let Some(label) = options.and_then(|it| it.label.as_ref()) {
             log.labelled(&self.env.context, &at.scope, label);
         }
+        self.env.settle_counts(&at.scope, options.is_some_and(|it| it.quota));
+        log.judged_names(&self.input, &run.result);
+        let has_read_content = run.has_read_content;
         // Most runs have nothing to log, and a span is not free.
         let logging = (!run.is_quiet())
             .then(|| tracing::error_span!("request", id = log.id().as_str()).entered());
@@ -164,22 +204,19 @@ impl PolicyRun {
             result,
             elapsed.saturating_sub(waited.in_all),
         );
-        (decision, elapsed.saturating_sub(waited.for_transcripts))
+        Ran { decision, took: elapsed.saturating_sub(waited.for_transcripts), has_read_content }
     }
 
     pub fn agent(&self, plan: &Plan) -> Arc<Agent> {
         self.env.offered[plan.agent].clone()
     }
 
-    /// The parts to forward, or none when the plan changes nothing.
-    pub async fn apply(
-        &self,
-        plan: &Plan,
-        log: &mut CallLog,
-    ) -> Result<Option<Vec<Written>>, ProxyError> {
-        if !plan.changes_parts() || plan.answer().is_some() {
-            return Ok(None);
+    pub async fn apply(&self, plan: &Plan, log: &mut CallLog) -> Result<Outgoing, ProxyError> {
+        let message = self.input.message.clone();
+        if !plan.changes_message() || plan.answer().is_some() {
+            return Ok(Outgoing { message, parts: None });
         }
+        let message = self.input.edited(plan.edits())?.map_or(message, Arc::new);
         let (agent, card) =
             (&self.env.offered[plan.agent], &self.input.candidates[plan.agent].card);
         for (part, action) in self.input.message.parts.iter().zip(&plan.actions) {
@@ -189,25 +226,33 @@ impl PolicyRun {
                 agent.undeclared_types.log_once(&agent.name, &part.media_type);
             }
         }
-        Ok(Some(Box::pin(self.replacements(plan, log)).await?.concat()))
+        self.env.transcoding.iter().for_each(|transcoding| transcoding.chose(agent));
+        let parts = Box::pin(self.replacements(plan, &message.parts, log)).await?.concat();
+        Ok(Outgoing { message, parts: Some(parts) })
     }
 
-    /// For each part, those that go in its place.
+    /// For each part, those that go in its place. `parts` have their fields as the plan has left them.
     pub async fn replacements(
         &self,
         plan: &Plan,
+        parts: &[Part],
         log: &mut CallLog,
     ) -> Result<Vec<Vec<Written>>, ProxyError> {
         let steps = stream::iter(0..plan.actions.len()).map(|index| async move {
-            let part = &self.input.message.parts[index];
+            let part = &parts[index];
             let parts = match &plan.actions[index] {
                 Action::Native => return Ok((index, vec![part.written()])),
-                Action::Convert(to) => self.env.transcoding().converted(index, to).await?,
+                Action::Convert(to) => self.env.transcoding().converted(index, part, to).await?,
                 Action::Transcode(with) => {
-                    vec![self.env.transcoding().text_part(index, with).await?]
+                    vec![self.env.transcoding().text_part(index, part, with).await?]
                 }
                 Action::Replace(text) => vec![part.as_text(text, None)],
-                Action::Rewrite(parts) => parts.iter().map(Part::written).collect(),
+                Action::Rewrite(parts) => match (&parts[..], plan.edits()) {
+                    ([only], Some(_)) if let Some(it) = part.with_data_of(only) => {
+                        vec![it.written()]
+                    }
+                    _ => parts.iter().map(Part::written).collect(),
+                },
                 Action::Omit => Vec::new(),
             };
             self.env.context.hold(parts.iter().map(|part| part.1.len()).sum())?;

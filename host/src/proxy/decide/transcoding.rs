@@ -10,7 +10,7 @@ use crate::a2a::credentials;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Conversion;
 use crate::a2a::message::Message;
-use crate::a2a::part::Content;
+use crate::a2a::part::{Content, Part};
 use crate::a2a::protocol::Method;
 use crate::a2a::splice::{Provenance, Written};
 use crate::config::Stage;
@@ -20,6 +20,7 @@ use crate::proxy::error::ProxyError;
 use crate::proxy::subrequest::{RunSubrequest, Subrequest};
 use crate::telemetry::Span;
 use crate::transcode::{self, Choice, Transcoder, Transcript};
+use crate::upstream::Agent;
 
 type Consulted = Arc<OnceCell<Result<Transcript, Arc<ProxyError>>>>;
 
@@ -28,6 +29,8 @@ pub struct Transcoding {
     policy: SelectedPolicy,
     message: Arc<Message>,
     stage: Stage,
+    /// Those that the message may go to, whose guards a specialist gets too.
+    leads: Mutex<Vec<Arc<Agent>>>,
     span: Span,
     /// So few that a message's own files, at their largest, leave room for their texts.
     downloads: Semaphore,
@@ -43,6 +46,7 @@ impl Transcoding {
         policy: &SelectedPolicy,
         message: &Arc<Message>,
         stage: Stage,
+        leads: &[Arc<Agent>],
         log: &mut CallLog,
         run_subrequest: RunSubrequest,
     ) -> Self {
@@ -53,6 +57,7 @@ impl Transcoding {
             policy: policy.clone(),
             message: message.clone(),
             stage,
+            leads: leads.to_vec().into(),
             span: log.span().clone(),
             downloads: Semaphore::new(downloads as usize),
             run_subrequest,
@@ -61,8 +66,18 @@ impl Transcoding {
         }
     }
 
-    pub async fn text_part(&self, index: usize, with: &str) -> Result<Written, ProxyError> {
-        let (part, transcript) = (&self.message.parts[index], self.transcript(index, with).await?);
+    pub fn chose(&self, lead: &Arc<Agent>) {
+        *self.leads.lock().unwrap_or_else(PoisonError::into_inner) = vec![lead.clone()];
+    }
+
+    /// `part` is the one at `index`, with its fields as the plan has left them.
+    pub async fn text_part(
+        &self,
+        index: usize,
+        part: &Part,
+        with: &str,
+    ) -> Result<Written, ProxyError> {
+        let transcript = self.transcript(index, with).await?;
         let provenance = Provenance {
             source_media_type: &part.media_type,
             filename: part.filename.as_deref(),
@@ -77,12 +92,13 @@ impl Transcoding {
     pub async fn converted(
         &self,
         index: usize,
+        part: &Part,
         to: &Conversion,
     ) -> Result<Vec<Written>, ProxyError> {
-        let (part, span) = (&self.message.parts[index], self.span.child("conversion"));
+        let (source, span) = (&self.message.parts[index], self.span.child("conversion"));
         span.set("modalgate.modality", part.modality.name());
         let _download = self.turn_to_download(index).await;
-        let converted = self.transcoders().convert(part, to.clone()).await.map_err(|error| {
+        let converted = self.transcoders().convert(source, to.clone()).await.map_err(|error| {
             ProxyError::Convert {
                 part: self.name_of(index),
                 media_type: to.media_type.clone(),
@@ -172,13 +188,17 @@ impl Transcoding {
     }
 
     pub fn consultation(&self, index: usize, specialist: &str) -> Result<Subrequest, ProxyError> {
-        let Self { context, policy, message, .. } = self;
-        if self.stage.is_route() {
-            return Subrequest::consultation(context, policy, message, index, specialist);
+        let Self { context, policy, message, stage, .. } = self;
+        let (snapshot, leads) =
+            (&context.snapshot, self.leads.lock().unwrap_or_else(PoisonError::into_inner));
+        let specialist = &snapshot.routes[specialist];
+        let guards = snapshot.inherited_guards(&context.route, &leads, *stage, specialist);
+        if stage.is_route() {
+            return Subrequest::consultation(context, policy, message, index, specialist, guards);
         }
         // The text beside the part has yet to pass the guard that asks.
         let alone = message.with(vec![message.parts[index].clone()]);
-        Subrequest::consultation(context, policy, &alone, 0, specialist)
+        Subrequest::consultation(context, policy, &alone, 0, specialist, guards)
     }
 
     fn transcoders(&self) -> &Choice {
@@ -210,7 +230,9 @@ impl Transcoding {
 
     fn name_of(&self, index: usize) -> String {
         let part = &self.message.parts[index];
-        let name = part.filename.as_ref().map(|name| format!("{:?}, ", excerpt(name, 120)));
+        // An error is logged, and no guard may have seen the name yet.
+        let name = part.filename.as_ref().filter(|_| !self.context.masks_fields());
+        let name = name.map(|name| format!("{:?}, ", excerpt(name, 120)));
         format!("part {index} ({}{})", name.unwrap_or_default(), part.media_type)
     }
 }

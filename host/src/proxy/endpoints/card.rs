@@ -1,5 +1,7 @@
 //! The cards that the proxy serves.
 
+use std::sync::Arc;
+
 use futures_util::future::join_all;
 use http::StatusCode;
 use http::header::{CACHE_CONTROL, ETAG, HOST, HeaderMap, IF_NONE_MATCH, USER_AGENT, VARY};
@@ -15,8 +17,10 @@ use crate::gateway::{Route, Snapshot};
 use crate::net::{Response, headers};
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::{ProxyError, json_response};
-use crate::proxy::version;
-use crate::upstream::{AgentProblem, Local, UpstreamRequest, UpstreamResponse, discover_members};
+use crate::proxy::{auth, version};
+use crate::upstream::{
+    Agent, AgentProblem, Local, UpstreamRequest, UpstreamResponse, discover_members,
+};
 
 /// A group's card leaves out members that have none to give.
 pub async fn serve(
@@ -28,13 +32,16 @@ pub async fn serve(
     discover_members(&route.members).await;
     let mut members = route.members.clone();
     // Under `[auth]`, callers' credentials are not for agents.
-    let is_private =
+    let mut is_private =
         snapshot.authenticator.is_none() && members.iter().any(|it| it.has_private_card());
     if is_private {
         members = join_all(
             members.iter().map(|member| member.as_seen_by(caller, route.members.len() > 1)),
         )
         .await;
+    }
+    if snapshot.authenticator.is_some() {
+        (members, is_private) = shown_under_auth(snapshot, route, caller).await?;
     }
     let cards = members.iter().filter_map(|member| {
         let state = member.card_state();
@@ -75,6 +82,32 @@ pub async fn serve(
     headers::set(response.headers_mut(), VARY, vary);
     response.extensions_mut().insert(Local);
     Ok(response)
+}
+
+/// The members whose cards the caller may see, and whether others would see different ones. A card that
+/// its agent gives only for the proxy's credentials is for those who may call that agent.
+async fn shown_under_auth(
+    snapshot: &Snapshot,
+    route: &Route,
+    headers: &HeaderMap,
+) -> Result<(Vec<Arc<Agent>>, bool), ProxyError> {
+    let is_secret = async |member: &Arc<Agent>| {
+        member.card_state().original().is_some() && !member.is_card_public().await
+    };
+    let secrets = join_all(route.members.iter().map(is_secret)).await;
+    if !secrets.contains(&true) {
+        return Ok((route.members.clone(), false));
+    }
+    let caller = auth::authenticate(snapshot, Some(route), headers).await;
+    let may_call =
+        |member| caller.as_ref().is_ok_and(|it| auth::lets_in(route, member, it.as_deref()));
+    let shown =
+        route.members.iter().zip(secrets).filter(|(it, is_secret)| !is_secret || may_call(it));
+    let shown = Vec::from_iter(shown.map(|(member, _)| member.clone()));
+    if shown.iter().all(|member| member.card_state().original().is_none()) {
+        return Err(caller.err().unwrap_or_else(|| ProxyError::NotAllowed(route.name.clone())));
+    }
+    Ok((shown, true))
 }
 
 /// The Go SDK states no version, and fails on a card whose scopes have the specification's form. So do

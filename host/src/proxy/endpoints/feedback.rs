@@ -128,6 +128,7 @@ async fn store(
             let observed = labels.iter().map(|it| {
                 state.local.scope(&it.scope).observe(
                     it.subject,
+                    Some(it.message),
                     &it.label,
                     &feedback.metric,
                     feedback.value,

@@ -2,12 +2,15 @@
 //! names the caller's tasks, and their agents describe them.
 
 use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 
 use crate::a2a::call::Call;
 use crate::a2a::envelope::{self, Envelope};
@@ -21,11 +24,14 @@ use crate::proxy::error::ProxyError;
 use crate::proxy::guard::{Guards, ReplyGuards};
 use crate::store::{Listing, Owner};
 use crate::telemetry::Span;
-use crate::upstream::{Content, UpstreamResponse};
+use crate::upstream::{Agent, Content, UpstreamResponse};
 
 /// A page may come short, with a token for the next, once this many tasks have been looked at.
 const MAX_SCANNED: u32 = 500;
 const AT_ONCE: usize = 8;
+
+/// A member that is slow to list only leaves out the tasks of a caller's earlier credentials.
+const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 
 enum Found {
     Task(Object),
@@ -53,7 +59,8 @@ pub async fn answer(
     };
     let listing = Listing {
         agents: context.members().map(|member| member.name.as_str()).collect(),
-        caller: &context.caller_key(),
+        caller: &context.task_owner(),
+        also: &listed_by_agents(context, call, envelope).await,
         context: call.ids.context.as_deref(),
     };
     let known = context
@@ -108,6 +115,37 @@ pub async fn answer(
     Ok(UpstreamResponse::own(envelope, page.into()))
 }
 
+/// Without `[auth]`, only an agent can tell that a caller with a new token is the same as before.
+/// Gives each agent's name with the latest tasks that it lists for the caller's credentials.
+async fn listed_by_agents(
+    context: &RequestContext,
+    call: &Call,
+    envelope: &Envelope,
+) -> Vec<(String, String)> {
+    if context.caller.is_some() || context.task_owner().is_empty() {
+        return Vec::new();
+    }
+    let ask = async |agent: &Arc<Agent>| {
+        let params = json!({ "contextId": call.ids.context, "pageSize": 100, "historyLength": 0 });
+        let list = compose(envelope, Method::List, params).ok()?;
+        let request = context.request_to(context.own_view_of(agent).await, list.protocol).ok()?;
+        let prepared = request.prepare(&list, envelope, &list.ids, None).ok()?;
+        let response = timeout(LIST_TIMEOUT, request.forward(&list, prepared)).await.ok()?.ok()?;
+        let Found::Task(mut page) = open(response, envelope).ok()? else { return None };
+        let tasks = page.take("tasks")?.into_array().ok()?.into_iter().take(100);
+        let ids = tasks.filter_map(|task| task.into_object().ok()?.take_string("id").ok()?);
+        Some(Vec::from_iter(ids.map(|id| (agent.name.clone(), id))))
+    };
+    join_all(context.members().map(ask)).await.into_iter().flatten().flatten().collect()
+}
+
+fn compose(envelope: &Envelope, method: Method, params: Value) -> Result<Call, Invalid> {
+    match envelope.protocol {
+        Protocol::Rest => Call::of_params(method, params.to_string().into(), 0),
+        _ => Call::compose(envelope, method, params.into()),
+    }
+}
+
 async fn get(
     context: &RequestContext,
     row: &Owner,
@@ -121,10 +159,7 @@ async fn get(
         .find(|member| member.name == row.agent)
         .ok_or(ProxyError::StoreUnavailable)?;
     let params = json!({ "id": row.ids.task, "historyLength": wanted.history_length });
-    let call = match envelope.protocol {
-        Protocol::Rest => Call::of_params(Method::Get, params.to_string().into(), 0)?,
-        _ => Call::compose(envelope, Method::Get, params.into())?,
-    };
+    let call = compose(envelope, Method::Get, params)?;
     let (mut call, agent) = (Cow::Owned(call), context.own_view_of(agent).await);
     let guards = guards.prepare_for_reply(&agent, &mut call);
     let mut request = context.request_to(agent, call.protocol)?;

@@ -1,17 +1,18 @@
 //! Guards in order, each on the last one's result.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::a2a::join;
 use crate::a2a::media::Modality;
-use crate::a2a::message::Message;
+use crate::a2a::message::{Message, Outer};
 use crate::a2a::part::Part;
-use crate::a2a::reply_buffer::Run;
+use crate::a2a::reply_run::Run;
 use crate::a2a::splice::Written;
 use crate::config::StreamMode;
 use crate::gateway::Guard;
 use crate::net::offload;
-use crate::policy::{Action, Fact, Options};
+use crate::policy::{Action, Fact, Options, Plan};
 use crate::proxy::call_log::CallLog;
 use crate::proxy::context::{RequestContext, SelectedPolicy};
 use crate::proxy::decide::{PolicyRun, plan_of};
@@ -34,8 +35,13 @@ pub struct Chain {
     pub reply_state: Option<&'static str>,
 }
 
-/// A part's index, and the parts that go in its place.
-type Change = (usize, Vec<Part>);
+/// A message as one guard has left it.
+struct Changed {
+    /// With its new fields, and its parts before the guard's actions.
+    message: Message,
+    /// For each part in order, its index and the parts that go in its place, if they do.
+    parts: Vec<(usize, Vec<Part>)>,
+}
 
 impl Chain {
     /// None if the message passes as it came. The plans' options are added to `options`, and an answer ends the chain.
@@ -45,111 +51,151 @@ impl Chain {
         options: &mut Options,
         log: &mut CallLog,
     ) -> Result<Option<Message>, ProxyError> {
-        let run = Run {
-            parts: message.parts.clone(),
-            positions: vec![Default::default(); message.parts.len()],
-        };
-        Ok(self.on_run(message, run, options, log).await?.map(|run| message.with(run.parts)))
-    }
-
-    /// The same for other parts. `message` is the caller's, for its metadata.
-    pub async fn on_run(
-        &self,
-        message: &Message,
-        mut run: Run,
-        options: &mut Options,
-        log: &mut CallLog,
-    ) -> Result<Option<Run>, ProxyError> {
-        let mut is_changed = false;
+        let mut changed = None;
         for guard in &self.guards {
-            let is_whole = guard.config.stream == StreamMode::Whole;
-            let pieces = run.positions.chunk_by(|one, next| is_whole || one.event == next.event);
-            let (mut changes, mut start) = (Vec::new(), 0);
-            for length in Vec::from_iter(pieces.map(<[_]>::len)) {
-                let found = self
-                    .decide(guard, message, &run.parts[start..start + length], options, log)
-                    .await?;
-                changes.extend(found.into_iter().map(|(index, parts)| (start + index, parts)));
-                start += length;
+            let current = changed.as_ref().unwrap_or(message);
+            if let Some(Changed { mut message, parts }) =
+                self.decide(guard, current, None, options, log).await?
+            {
+                let own = std::mem::take(&mut message.parts).into_iter().map(|part| ((), part));
+                message.parts = replaced(own, parts).map(|(_, part)| part).collect();
+                changed = Some(message);
             }
             if options.answer.is_some() {
                 break;
             }
-            if !changes.is_empty() {
-                (run, is_changed) = (changed(run, changes), true);
+        }
+        Ok(changed)
+    }
+
+    /// The same for a run of a reply. `asked` is the caller's message, for its metadata.
+    pub async fn on_run(
+        &self,
+        asked: &Message,
+        mut run: Run,
+        log: &mut CallLog,
+    ) -> Result<Option<Run>, ProxyError> {
+        let mut is_changed = false;
+        for guard in &self.guards {
+            let whole = std::mem::take(&mut run);
+            run = whole.emptied();
+            let is_whole = guard.config.stream == StreamMode::Whole;
+            for mut piece in if is_whole { vec![whole] } else { whole.by_event() } {
+                let message = piece.as_message(asked);
+                let decided = self
+                    .decide(guard, &message, Some(&piece), &mut Options::default(), log)
+                    .await?;
+                if let Some(Changed { message, parts }) = decided {
+                    let positions = piece.parts.iter().map(|(at, _)| *at);
+                    piece.parts = replaced(positions.zip(message.parts), parts).collect();
+                    if let Outer::Reply(fields) = message.outer {
+                        piece.fields.iter_mut().zip(fields).for_each(|(old, new)| old.1 = new);
+                    }
+                    is_changed = true;
+                }
+                run.parts.append(&mut piece.parts);
+                run.fields.append(&mut piece.fields);
             }
         }
         Ok(is_changed.then_some(run))
     }
 
-    /// One decision, in which adjacent text parts are one.
+    /// One decision, in which adjacent text parts are one. A guard that reads fields is also asked
+    /// about those that come with no parts, and gets an empty text for a part.
     async fn decide(
         &self,
         guard: &Guard,
         message: &Message,
-        parts: &[Part],
+        reply: Option<&Run>,
         options: &mut Options,
         log: &mut CallLog,
-    ) -> Result<Vec<Change>, ProxyError> {
-        let (ranges, joined): (Vec<_>, Vec<_>) = join::joined(parts).into_iter().unzip();
-        let (stage, message) = (guard.policy.at.stage, Arc::new(message.with(joined)));
+    ) -> Result<Option<Changed>, ProxyError> {
+        let has_parts = !message.parts.is_empty();
+        if !has_parts && !guard.reads_fields {
+            return Ok(None);
+        }
+        let (ranges, mut joined): (Vec<_>, Vec<_>) =
+            join::joined(&message.parts).into_iter().unzip();
+        joined.extend((!has_parts).then(|| Part::of_text("")));
         let run = PolicyRun::new(
             &self.context,
             self.policy.clone(),
-            stage,
+            guard.policy.at.stage,
             &self.agents,
-            &message,
+            &Arc::new(message.with(joined)),
             log,
             self.run_subrequest,
         )?;
-        run.input.tell_pieces(&ranges, parts);
+        run.input.tell_pieces(&ranges, message);
         if guard.config.capture {
             run.input.query_env();
         }
-        self.reply_state
-            .into_iter()
-            .for_each(|state| run.input.tell(Fact::ReplyState, state.into()));
-        let (decision, took) = run.run(&guard.policy, log).await;
-        log.guarded(guard, &run.input, &decision, took);
-        let mut plan = plan_of(&guard.policy, decision)?;
-        options.extend(plan.options.take());
-        if !plan.changes_parts() || options.answer.is_some() {
-            return Ok(Vec::new());
+        if let Some(state) = self.reply_state {
+            run.input.tell(Fact::ReplyState, state.into());
         }
-
-        let mut changes = Vec::new();
-        let replacements = Box::pin(run.replacements(&plan, log)).await?;
-        for ((range, action), written) in ranges.into_iter().zip(&plan.actions).zip(replacements) {
-            match action {
-                Action::Native => {}
-                Action::Replace(text) if parts[range.start].modality == Modality::Text => {
-                    if range.len() > 1 && text.len() > MAX_SPLIT_IN_PLACE {
-                        offload::leave_worker().await;
-                    }
-                    let shares = join::split(&parts[range.clone()], text);
-                    changes.extend(range.zip(shares.into_iter().map(Vec::from_iter)));
-                }
-                _ => {
-                    changes.extend((range.start..range.end - 1).map(|index| (index, Vec::new())));
-                    changes.push((range.end - 1, read_parts(written)?));
-                }
+        if let Some(reply) = reply {
+            run.input.tell(Fact::FromAgent, reply.is_from_agent.into());
+            if reply.is_unfinished {
+                run.input.tell(Fact::Unfinished, true.into());
             }
         }
-        Ok(changes)
+        let ran = run.run(&guard.policy, log).await;
+        log.guarded(guard, &run.input, &ran.decision, ran.took, |it| ran.summary(&run.input, it));
+        let mut plan = plan_of(&guard.policy, ran.decision)?;
+        let changed = match plan.changes_message() && plan.answer().is_none() {
+            true => Some(Box::pin(apply(&run, &plan, message, ranges, log)).await?),
+            false => None,
+        };
+        options.extend(plan.options.take().filter(|_| has_parts));
+        Ok(changed)
     }
 }
 
-/// `changes` are in the order of their parts.
-fn changed(run: Run, changes: Vec<Change>) -> Run {
-    let (mut changed, mut changes) = (Run::default(), changes.into_iter().peekable());
-    for (index, (part, position)) in run.parts.into_iter().zip(run.positions).enumerate() {
-        match changes.next_if(|(at, _)| *at == index) {
-            Some((_, parts)) => changed.parts.extend(parts),
-            None => changed.parts.push(part),
-        }
-        changed.positions.resize(changed.parts.len(), position);
+/// `ranges` are those of the parts of `message` for which each of the guard's parts stands.
+async fn apply(
+    run: &PolicyRun,
+    plan: &Plan,
+    message: &Message,
+    ranges: Vec<Range<usize>>,
+    log: &mut CallLog,
+) -> Result<Changed, ProxyError> {
+    let mut message = run.input.edited(plan.edits())?.unwrap_or_else(|| message.clone());
+    if ranges.is_empty() {
+        message.parts.clear();
+        return Ok(Changed { message, parts: Vec::new() });
     }
-    changed
+    let (parts, mut changes) = (&message.parts, Vec::new());
+    let firsts = Vec::from_iter(ranges.iter().map(|range| parts[range.start].clone()));
+    let replacements = run.replacements(plan, &firsts, log).await?;
+    for ((range, action), written) in ranges.into_iter().zip(&plan.actions).zip(replacements) {
+        match action {
+            Action::Native => {}
+            Action::Replace(text) if parts[range.start].modality == Modality::Text => {
+                if range.len() > 1 && text.len() > MAX_SPLIT_IN_PLACE {
+                    offload::leave_worker().await;
+                }
+                let shares = join::split(&parts[range.clone()], text);
+                changes.extend(range.zip(shares.into_iter().map(Vec::from_iter)));
+            }
+            _ => {
+                changes.extend((range.start..range.end - 1).map(|index| (index, Vec::new())));
+                changes.push((range.end - 1, read_parts(written)?));
+            }
+        }
+    }
+    Ok(Changed { message, parts: changes })
+}
+
+/// Each new part gets the tag of the one whose place it takes. `changes` are in the order of their parts.
+fn replaced<T: Copy>(
+    parts: impl Iterator<Item = (T, Part)>,
+    changes: Vec<(usize, Vec<Part>)>,
+) -> impl Iterator<Item = (T, Part)> {
+    let mut changes = changes.into_iter().peekable();
+    parts.enumerate().flat_map(move |(index, (tag, part))| {
+        let new = changes.next_if(|(at, _)| *at == index).map_or_else(|| vec![part], |it| it.1);
+        new.into_iter().map(move |part| (tag, part))
+    })
 }
 
 /// Indexes parts that a plan has written, so that the next guard can judge them.

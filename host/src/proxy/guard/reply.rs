@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
+use http::header::CONTENT_ENCODING;
+use serde_json::{Value, json};
 
 use super::chain::Chain;
 use crate::a2a::call::{Call, without_mark};
@@ -10,12 +12,11 @@ use crate::a2a::error::Invalid;
 use crate::a2a::message::Message;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::reply_buffer::{ENTRY_BYTES, Event, ReplyBuffer};
-use crate::a2a::reply_index::{self, Entry, Holder};
+use crate::a2a::reply_index::{self, Entry, Holder, SharedIds};
 use crate::a2a::{history, sse};
 use crate::config::StreamMode;
 use crate::net::buffer::{self, Share};
 use crate::net::offload;
-use crate::policy::Options;
 use crate::proxy::call_log::CallLog;
 use crate::proxy::error::ProxyError;
 use crate::upstream::{Content, ReplyLimits, UpstreamError, UpstreamResponse};
@@ -34,6 +35,8 @@ pub struct ReplyGuards {
     /// How many messages of a history the caller asked for.
     history: Option<usize>,
     limits: ReplyLimits,
+    /// The first that the reply has named, for the events that name none.
+    ids: SharedIds,
     buffer: ReplyBuffer,
     share: Share,
 }
@@ -43,15 +46,15 @@ impl ReplyGuards {
         let copy = |bytes: &[u8]| buffer::counted(Bytes::copy_from_slice(bytes));
         let message = match &call.message {
             Some(message) => message.detached(copy),
-            None => Message::default(),
+            None => call.as_message().detached(copy),
         };
         let history = history::lift_limit(call).map(|(lifted, limit)| {
             *call = Cow::Owned(lifted);
             limit
         });
         let limits = ReplyLimits::new(&chain.context.snapshot.config.limits);
-        let (buffer, share) = Default::default();
-        Self { chain, message, protocol: call.protocol, history, limits, buffer, share }
+        let (ids, buffer, share) = Default::default();
+        Self { chain, message, protocol: call.protocol, history, limits, ids, buffer, share }
     }
 
     /// Judges a reply that has come whole. A stream's events are left for [`Self::push`].
@@ -64,8 +67,13 @@ impl ReplyGuards {
         let (is_events, is_about_credentials) =
             (response.is_events(), response.is_about_credentials());
         if let Content::Whole(bytes, reply) = &mut response.content {
-            // A refusal of credentials may be a web page, and in REST a reply may be empty.
-            if bytes.is_empty() || is_about_credentials && !is_json(&without_mark(bytes.clone())) {
+            // In REST a reply may be empty.
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            if is_about_credentials && !is_json(&without_mark(bytes.clone())) {
+                *bytes = self.judge_page(bytes, log).await.map_err(withheld)?;
+                response.head.headers.remove(CONTENT_ENCODING);
                 return Ok(());
             }
             let judged = match is_events {
@@ -86,6 +94,17 @@ impl ReplyGuards {
         self.decide(log).await?;
         let event = self.release(false)?.pop().expect("it has been judged");
         Ok(if event.is_changed { buffer::counted(event.json) } else { json })
+    }
+
+    /// A refusal of credentials may be a web page, which is judged as an error's message. One that is
+    /// not plain UTF-8 cannot be, and is dropped.
+    async fn judge_page(&mut self, page: &[u8], log: &mut CallLog) -> Result<Bytes, ProxyError> {
+        let Some(page) = str::from_utf8(page).ok().filter(|it| !it.contains('\0')) else {
+            return Ok(Bytes::new());
+        };
+        let judged = self.judge_json(json!({ "error": page }).to_string().into(), log).await?;
+        let judged: Value = serde_json::from_slice(&judged).unwrap_or_default();
+        Ok(judged["error"].as_str().unwrap_or_default().to_owned().into())
     }
 
     async fn judge_events(
@@ -123,8 +142,8 @@ impl ReplyGuards {
                 );
                 return Err(withheld(ProxyError::AmbiguousReply(unreadable)));
             }
-            // Other data is no part of A2A, and no guard could judge it.
-            _ => return Ok(vec![sse::rewritten(&event, None)]),
+            // Comments and other data are no part of A2A, and no guard could judge them.
+            _ => return Ok(vec![Bytes::from_static(sse::KEEP_ALIVE)]),
         }
         if self.chain.guards.iter().all(|guard| guard.config.stream == StreamMode::Events) {
             self.buffer.end();
@@ -159,8 +178,10 @@ impl ReplyGuards {
 
     fn index(&mut self, json: &Bytes) -> Result<Vec<Entry>, ProxyError> {
         let most = self.limits.most.0 as usize / ENTRY_BYTES;
-        let entries =
-            reply_index::index(json, self.protocol, most).map_err(ProxyError::AmbiguousReply)?;
+        let reads_fields = self.chain.guards.iter().any(|guard| guard.reads_fields);
+        let (entries, ids) = reply_index::index(json, self.protocol, most, reads_fields)
+            .map_err(ProxyError::AmbiguousReply)?;
+        self.ids = self.ids.or(&ids);
         for entry in &entries {
             match entry {
                 Entry::State(state) => self.chain.reply_state = Some(state),
@@ -177,14 +198,14 @@ impl ReplyGuards {
     /// Judges each run of parts that is whole.
     async fn decide(&mut self, log: &mut CallLog) -> Result<(), ProxyError> {
         let mut decisions = 0;
-        while let Some(run) = self.buffer.next_run() {
+        while let Some(mut run) = self.buffer.next_run() {
+            run.ids = run.ids.or(&self.ids);
             decisions += 1 + run.parts.len() / 64;
             if decisions > MAX_DECISIONS_IN_PLACE {
                 decisions = 0;
                 offload::leave_worker().await;
             }
-            let changed =
-                self.chain.on_run(&self.message, run, &mut Options::default(), log).await?;
+            let changed = self.chain.on_run(&self.message, run, log).await?;
             self.buffer.settle(changed);
         }
         Ok(())
@@ -223,7 +244,7 @@ fn is_json(data: &[u8]) -> bool {
 }
 
 fn framed(event: &Event) -> Bytes {
-    sse::rewritten(&event.frame, Some(&event.json))
+    sse::rewritten(&event.frame, &event.json)
 }
 
 fn withheld(cause: ProxyError) -> ProxyError {

@@ -7,11 +7,13 @@ use super::chain::{self, Chain};
 use super::reply::ReplyGuards;
 use crate::a2a::call::Call;
 use crate::a2a::message::Message;
-use crate::a2a::splice::Written;
+use crate::a2a::sender_fields::MessageFields;
+use crate::config::Stage;
 use crate::gateway::Guard;
 use crate::policy::Options;
 use crate::proxy::call_log::CallLog;
 use crate::proxy::context::{RequestContext, SelectedPolicy};
+use crate::proxy::decide::Outgoing;
 use crate::proxy::error::ProxyError;
 use crate::proxy::subrequest::RunSubrequest;
 use crate::upstream::Agent;
@@ -34,6 +36,9 @@ impl<'a> Guards<'a> {
         if call.has_webhook && context.guards_replies() {
             return Err(ProxyError::Webhook);
         }
+        if let Some(guard) = &context.route.protection.unconfirmed {
+            return Err(ProxyError::GuardUnconfirmed(guard.clone()));
+        }
         Ok(Self { context, run_subrequest, policy: None, is_changed: false })
     }
 
@@ -48,7 +53,7 @@ impl<'a> Guards<'a> {
     ) -> Result<Arc<Message>, ProxyError> {
         let RequestContext { snapshot, route, .. } = &**self.context;
         if route.is_guarded
-            && !self.is_consultation()
+            && self.context.consultation().is_none()
             && let Some(chain) = self.chain(snapshot.request_guards(route), agents)
             && let Some(changed) = Box::pin(chain.on_message(message, options, log)).await?
         {
@@ -61,35 +66,63 @@ impl<'a> Guards<'a> {
 
     /// Later guards use this policy's transcoders.
     pub fn use_transcoders_of(&mut self, policy: &SelectedPolicy) {
-        self.policy = self.context.route.is_guarded.then(|| policy.clone());
+        self.policy = self.is_guarded().then(|| policy.clone());
     }
 
-    /// `planned` are the parts that the routing policy's plan has made of `message`, if it changed any.
-    /// Gives the parts for `agent`, unless they are the caller's own.
+    /// `planned` is what the routing policy's plan has made of the message. Gives what `agent` is to get.
     pub async fn on_forward(
         &self,
         agent: &Arc<Agent>,
-        message: &Message,
-        planned: Option<Vec<Written>>,
+        mut planned: Outgoing,
         options: &mut Options,
         log: &mut CallLog,
-    ) -> Result<Option<Vec<Written>>, ProxyError> {
-        let RequestContext { snapshot, route, .. } = &**self.context;
-        if !route.is_guarded || options.answer.is_some() {
+    ) -> Result<Outgoing, ProxyError> {
+        if options.answer.is_some() {
             return Ok(planned);
         }
-        let guards = snapshot.forward_guards(route, &agent.name, self.is_consultation());
-        if let Some(chain) = self.chain(guards, std::slice::from_ref(agent)) {
-            let planned =
-                planned.clone().map(chain::read_parts).transpose()?.map(|it| message.with(it));
-            let changed =
-                Box::pin(chain.on_message(planned.as_ref().unwrap_or(message), options, log))
-                    .await?;
-            if let Some(changed) = changed {
-                return Ok(Some(changed.written()));
+        if self.is_guarded() {
+            let RequestContext { snapshot, route, .. } = &**self.context;
+            let is_consultation = self.context.consultation().is_some();
+            let own = snapshot.forward_guards(route, &agent.name, is_consultation);
+            let inherited = self.inherited().filter(|it| it.policy.at.stage != Stage::Reply);
+            if let Some(chain) = self.chain(inherited.chain(own), std::slice::from_ref(agent)) {
+                let Outgoing { message, parts } = &planned;
+                let read =
+                    parts.clone().map(chain::read_parts).transpose()?.map(|it| message.with(it));
+                let judged = chain.on_message(read.as_ref().unwrap_or(message), options, log);
+                if let Some(changed) = Box::pin(judged).await? {
+                    planned = Outgoing { parts: Some(changed.written()), message: changed.into() };
+                }
             }
+            planned.parts =
+                planned.parts.or_else(|| self.is_changed.then(|| planned.message.written()));
         }
-        Ok(planned.or_else(|| self.is_changed.then(|| message.written())))
+        if options.answer.is_none() {
+            log.passed_guards();
+        }
+        Ok(planned)
+    }
+
+    /// For a call with no message, such as a cancellation with a reason in its metadata.
+    pub async fn on_fields<'c>(
+        &self,
+        agent: &Arc<Agent>,
+        call: &'c Call,
+        log: &mut CallLog,
+    ) -> Result<Cow<'c, Call>, ProxyError> {
+        let RequestContext { snapshot, route, .. } = &**self.context;
+        if !route.protection.masks_fields {
+            return Ok(Cow::Borrowed(call));
+        }
+        let (message, mut guards) = (call.as_message(), snapshot.request_guards(route));
+        guards.extend(snapshot.forward_guards(route, &agent.name, false));
+        let has_fields = !MessageFields::of(&message, 0..)?.list.is_empty();
+        let Some(chain) = self.chain(guards, std::slice::from_ref(agent)).filter(|_| has_fields)
+        else {
+            return Ok(Cow::Borrowed(call));
+        };
+        let changed = Box::pin(chain.on_message(&message, &mut Options::default(), log)).await?;
+        Ok(call.for_message(changed.as_ref().unwrap_or(&message))?)
     }
 
     /// The guards for what `agent` will say to `call`, which is changed to ask for all that they must see.
@@ -99,13 +132,19 @@ impl<'a> Guards<'a> {
         call: &mut Cow<'_, Call>,
     ) -> Option<Box<ReplyGuards>> {
         let RequestContext { snapshot, route, .. } = &**self.context;
-        let guards = route.is_guarded.then(|| snapshot.reply_guards(route, &agent.name))?;
-        let chain = self.chain(guards, std::slice::from_ref(agent))?;
+        let own = self.is_guarded().then(|| snapshot.reply_guards(route, &agent.name))?;
+        let inherited = self.inherited().filter(|it| it.policy.at.stage == Stage::Reply);
+        let chain = self.chain(own.chain(inherited), std::slice::from_ref(agent))?;
         Some(Box::new(ReplyGuards::new(chain, call)))
     }
 
-    fn is_consultation(&self) -> bool {
-        self.context.subrequest.as_ref().is_some_and(|it| it.is_consultation)
+    fn is_guarded(&self) -> bool {
+        self.context.route.is_guarded || self.inherited().next().is_some()
+    }
+
+    /// In a consultation, those of the message that it is about, and of the specialist's groups.
+    fn inherited(&self) -> impl Iterator<Item = &'a Arc<Guard>> + use<'a> {
+        self.context.consultation().into_iter().flat_map(|it| &it.guards)
     }
 
     fn chain<'g>(
@@ -113,10 +152,16 @@ impl<'a> Guards<'a> {
         guards: impl IntoIterator<Item = &'g Arc<Guard>>,
         agents: &[Arc<Agent>],
     ) -> Option<Chain> {
-        let guards = Vec::from_iter(guards.into_iter().cloned());
-        (!guards.is_empty()).then(|| Chain {
+        // A consultation may inherit a guard that it has anyway.
+        let mut distinct = Vec::<Arc<Guard>>::new();
+        for guard in guards {
+            if !distinct.iter().any(|it| Arc::ptr_eq(it, guard)) {
+                distinct.push(guard.clone());
+            }
+        }
+        (!distinct.is_empty()).then(|| Chain {
             context: self.context.clone(),
-            guards,
+            guards: distinct,
             agents: agents.into(),
             policy: self.policy.clone().unwrap_or_else(|| self.context.own_policy()),
             run_subrequest: self.run_subrequest,

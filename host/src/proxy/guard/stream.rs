@@ -9,6 +9,7 @@ use futures_util::{Stream, StreamExt};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::reply::ReplyGuards;
+use crate::a2a::sse;
 use crate::proxy::call_log::CallLog;
 use crate::proxy::error::ProxyError;
 use crate::upstream::EventStream;
@@ -79,7 +80,7 @@ pub fn with_keep_alives(
     events: impl Stream<Item = Result<Bytes, Infallible>> + Send,
 ) -> impl Stream<Item = Result<Bytes, Infallible>> + Send {
     futures_util::stream::unfold(Box::pin(events), async |mut events| {
-        let keep_alive = Some(Ok(Bytes::from_static(b": keep-alive\n\n")));
+        let keep_alive = Some(Ok(Bytes::from_static(sse::KEEP_ALIVE)));
         Some((timeout(KEEP_ALIVE_AFTER, events.next()).await.unwrap_or(keep_alive)?, events))
     })
 }

@@ -10,6 +10,8 @@ use crate::upstream::UpstreamRequest;
 pub struct OwnershipWrite {
     agent: String,
     caller: String,
+    /// Whose list the task is in.
+    task_owner: String,
     /// Whether rows are needed under the agent's own ids.
     is_owned: bool,
     /// A 0.1 caller's names.
@@ -35,6 +37,7 @@ impl OwnershipWrite {
             Box::new(Self {
                 agent: request.agent.name.clone(),
                 caller: context.caller_key(),
+                task_owner: context.task_owner(),
                 is_owned: context.tracks_owners() || to.is_01(),
                 aliases: is_01.then(|| call.ids.clone()),
                 sent: sent.clone(),
@@ -70,7 +73,8 @@ impl OwnershipWrite {
         let session = aliases.context.clone().filter(|name| Some(name) != ids.context.as_ref());
         let owners = Vec::from_iter(named.into_iter().filter_map(|(kind, id)| {
             let session = session.clone().filter(|_| kind == Owned::TaskAlias);
-            Some(Owner { session, ..Owner::new(kind, id?, &self.agent, &self.caller, &ids) })
+            let caller = if kind == Owned::Task { &self.task_owner } else { &self.caller };
+            Some(Owner { session, ..Owner::new(kind, id?, &self.agent, caller, &ids) })
         }));
         (!owners.is_empty()).then_some(Write::Owners(owners))
     }

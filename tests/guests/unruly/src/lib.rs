@@ -66,7 +66,7 @@ impl Guest for Unruly {
                 plan.actions[0] = Action::Replace(format!("{text} {name}:{stage}"));
             }
             "script" => {
-                let answers = script::run(&argument.unwrap_or_default(), &mut plan);
+                let answers = script::run(&argument.unwrap_or_default(), &request, &mut plan);
                 plan.actions[0] = Action::Replace(answers.to_string());
             }
             "repeat" => {

@@ -1,12 +1,12 @@
-//! Makes a list of calls to the functions of interface 1.2.0, and gives their answers.
+//! Makes a list of calls to the functions since interface 1.2.0, and gives their answers.
 
 use serde_json::{Value, json};
 
 use crate::modalgate::policy::host;
-use crate::modalgate::policy::types::Plan;
+use crate::modalgate::policy::types::{Plan, Request};
 
 /// Each step is an array of a function's name and its arguments.
-pub fn run(script: &str, plan: &mut Plan) -> Value {
+pub fn run(script: &str, request: &Request, plan: &mut Plan) -> Value {
     let mut last = Value::Null;
     let steps: Vec<Value> = serde_json::from_str(script).expect("the test wrote it");
     let answer = |step: &Value| {
@@ -36,6 +36,10 @@ pub fn run(script: &str, plan: &mut Plan) -> Value {
             "attempts" => {
                 host::attempts().iter().map(|it| json!([it.agent, it.reason, it.message])).collect()
             }
+            "fields" => host::fields().iter().map(|it| json!([it.path, it.value])).collect(),
+            "context" => json!(request.context_id),
+            "task" => json!(host::task_id()),
+            "from-agent" => json!(host::from_agent()),
             "reply-header" => {
                 host::set_reply_header(&text(1), &text(2));
                 Value::Null

@@ -1,0 +1,85 @@
+//! The quotas that one message has spent. It spends each at most once, and none if it is refused.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use http::HeaderMap;
+
+use crate::net::headers::text;
+use crate::state::Scope;
+use crate::store;
+
+const REMAINING: &str = "ratelimit-remaining";
+const RESET: &str = "ratelimit-reset";
+
+/// What one `count` has added.
+pub struct Spent {
+    pub scope: Arc<Scope>,
+    key: String,
+    amount: f64,
+    seconds: u32,
+    window: i64,
+}
+
+impl Spent {
+    pub fn new(scope: Arc<Scope>, key: &str, amount: f64, seconds: u32) -> Self {
+        Self { scope, key: key.into(), amount, seconds, window: window(seconds) }
+    }
+
+    fn give_back(self) {
+        // The next window owes it nothing.
+        if self.window == window(self.seconds) {
+            let _ = self.scope.count(&self.key, -self.amount, self.seconds);
+        }
+    }
+}
+
+fn window(seconds: u32) -> i64 {
+    store::now() / 1_000_000 / i64::from(seconds.max(1))
+}
+
+#[derive(Default)]
+pub struct Quotas(Mutex<Vec<Spent>>);
+
+impl Quotas {
+    pub fn add(&self, spent: impl IntoIterator<Item = Spent>) {
+        self.lock().extend(spent);
+    }
+
+    /// Gives back what the message has spent of the quota that it is about to spend `again`.
+    pub fn make_room(&self, again: &Spent) {
+        let is_same = |it: &mut Spent| {
+            (&it.scope.name, &it.key, it.seconds) == (&again.scope.name, &again.key, again.seconds)
+        };
+        if again.amount > 0.0 {
+            self.lock().extract_if(.., is_same).for_each(Spent::give_back);
+        }
+    }
+
+    pub fn give_back(&self) {
+        self.lock().drain(..).for_each(Spent::give_back);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<Spent>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Adds `later` to a reply's headers. Where both describe a rate limit, only the tighter one's stay.
+pub fn merge_headers(headers: &mut HeaderMap, mut later: HeaderMap) {
+    if let Some((first, second)) = slack(headers).zip(slack(&later)) {
+        remove_limit(if first < second { &mut later } else { headers });
+    }
+    headers.extend(later);
+}
+
+pub fn remove_limit(headers: &mut HeaderMap) {
+    for name in ["ratelimit-limit", "ratelimit-policy", REMAINING, RESET] {
+        headers.remove(name);
+    }
+}
+
+/// Less is tighter: what remains of a limit, and then how soon it starts afresh.
+fn slack(headers: &HeaderMap) -> Option<(i64, i64)> {
+    let number = |name| text(headers, name)?.trim().parse::<i64>().ok();
+    Some((number(REMAINING)?, number(RESET).map_or(0, i64::saturating_neg)))
+}

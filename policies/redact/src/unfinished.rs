@@ -1,0 +1,37 @@
+//! Finds what may be the start of a value, at the end of a text that has been cut off.
+
+use crate::label::Label;
+use crate::numbers;
+
+/// A card's first six digits name only its issuer.
+const LEAST_DIGITS: usize = 7;
+
+/// In bytes; enough for a card number that is spelled out.
+const REACH: usize = 512;
+
+/// Where a number starts with which `text` ends, if it is long enough to give much away.
+pub fn number(text: &str) -> Option<usize> {
+    let from = text.ceil_char_boundary(text.len().saturating_sub(REACH));
+    let (end, mut found) = (&text[from..], None);
+    numbers::each_run(end, |run| {
+        let Some(last) = numbers::without_dates_and_amounts(end, run).pop() else { return };
+        let span = numbers::span(last);
+        // A word that is spelled out may have been cut in two as well.
+        let rest = &end[span.end..];
+        let rest =
+            if last[0].is_spelled { rest.trim_end_matches(char::is_alphabetic) } else { rest };
+        if numbers::is_separator(rest)
+            && numbers::length(last) >= LEAST_DIGITS
+            && Label::before(end, span.start) != Some(Label::Other)
+        {
+            found = Some(from + span.start);
+        }
+    });
+    found
+}
+
+/// Where the word starts that is still being written, if there is one.
+pub fn word(text: &str) -> Option<usize> {
+    let start = text.trim_end_matches(|it: char| !it.is_whitespace() && it != ']').len();
+    (start < text.len()).then_some(start)
+}
