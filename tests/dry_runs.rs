@@ -16,7 +16,8 @@ fn of(parts: &[Value]) -> Value {
 #[tokio::test]
 async fn it_shows_what_the_agent_would_get_and_leaves_no_trace() {
     let agent = Agent::accepting(&["text/plain", "image/png"]).await;
-    let proxy = Proxy::before(&agent, "guards = [{ policy = 'redact' }]").await;
+    let proxy =
+        Proxy::before(&agent, "guards = [{ policy = 'redact', settings.files = 'native' }]").await;
     let parts = [
         text("Charge 4111 1111 1111 1111."),
         file("text/csv", b"a,b\n1,2\n"),

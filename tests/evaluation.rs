@@ -1,5 +1,9 @@
 //! `modalgate eval run`.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
 use crate::support::specialist::{answering, repeating, saying, specialist};
 use crate::support::*;
 
@@ -98,14 +102,18 @@ async fn a_run_resumes_but_never_mixes_different_runs() {
 
 #[tokio::test]
 async fn an_error_counts_as_wrong_until_it_is_retried_and_an_agent_that_is_down_stops_the_run() {
-    let failing =
-        answering(&["text/csv"], async |call| match call["params"]["message"]["parts"][0]["text"]
-            .as_str()
-        {
+    let (is_mended, calls) = (Arc::new(AtomicBool::new(false)), Arc::new(AtomicUsize::new(0)));
+    let (mended, counted) = (is_mended.clone(), calls.clone());
+    let agent = answering(&["text/csv"], move |call| {
+        counted.fetch_add(1, SeqCst);
+        std::future::ready(match call["params"]["message"]["parts"][0]["text"].as_str() {
+            Some("1") if mended.load(SeqCst) => saying("1 native"),
             Some("1") => json!({ "error": { "code": -32603, "message": "out of quota" } }),
             _ => saying("no"),
-        });
-    let folder = folder(&failing.await.config(""));
+        })
+    });
+    let agent = agent.await;
+    let folder = folder(&agent.config(""));
     assert_eq!(folder.json(RUN).await["points"][0]["errors"], 1);
     assert_has(&folder.lines(FILES[0])[1]["error"].to_string(), "out of quota");
 
@@ -115,9 +123,11 @@ async fn an_error_counts_as_wrong_until_it_is_retried_and_an_agent_that_is_down_
     assert_has(&folder.refusal(&format!("{RUN} --retry-errors")).await, "agent a is unreachable");
     assert_eq!(FILES.map(|it| folder.lines(it).len()), [4, 4]);
 
-    let (agent, heard) = repeating(&["text/csv"]).await;
-    let summary = folder.json(&format!("{RUN} --retry-errors --agent a={}", agent.url)).await;
-    assert_eq!((&summary["points"][0]["accuracy"], heard.lock().unwrap().len()), (&json!(0.25), 2));
+    folder.write("modalgate.toml", agent.config(""));
+    is_mended.store(true, SeqCst);
+    calls.store(0, SeqCst);
+    let summary = folder.json(&format!("{RUN} --retry-errors")).await;
+    assert_eq!((&summary["points"][0]["accuracy"], calls.load(SeqCst)), (&json!(0.25), 2));
 }
 
 #[tokio::test]

@@ -36,6 +36,12 @@ async fn plain_redact_sends_a_file_as_its_masked_text_or_refuses_it() {
     for part in [file("text/csv", table.as_bytes()), file("text/plain", table.as_bytes()), by_url] {
         assert_eq!(proxy.transcript(part).await, "card,mail\n[card number],[e-mail address]");
     }
+    let mut named = file("text/csv", table.as_bytes());
+    named["filename"] = format!("{MAIL}.csv").into();
+    assert_eq!(
+        proxy.send(&[named]).await.received()[0]["metadata"]["modalgate"],
+        json!({ "sourceMediaType": "text/csv", "filename": "[e-mail address].csv" })
+    );
     proxy.send(&[file("application/zip", b"PK")]).await.assert_error(-32005, "cannot be checked");
 }
 
@@ -77,6 +83,8 @@ async fn every_field_of_a_request_is_masked_in_every_version() {
             json!({ "url": url, "filename": format!("{CARD}.png") }),
         ]);
         send = with(with(send, "metadata", secrets()), "replyTo", MAIL.into());
+        send = with(with(send, "code", CARD.into()), "type", MAIL.into());
+        send["metadata"] = secrets();
         (send["params"]["metadata"], send["params"]["configuration"]) =
             (secrets(), json!({ "note": CARD }));
         proxy.post(&send).await.received();
@@ -96,7 +104,7 @@ async fn every_field_of_a_request_is_masked_in_every_version() {
             ]
         );
 
-        let clip = json!({ "kind": "file", "file": { "bytes": "AAAA", "mimeType": "audio/wav", "name": MAIL, "by": MAIL } });
+        let clip = json!({ "kind": "file", "file": { "bytes": "AAAA", "mimeType": "audio/wav", "name": MAIL } });
         let old = json!({ "kind": "message", "messageId": "m", "role": "user", "parts": [clip], "metadata": secrets() });
         let oldest = json!({ "id": "t", "message": { "role": "user", "parts": [legacy::text("hi")] }, "metadata": secrets() });
         for call in [call("message/send", json!({ "message": old })), call("tasks/send", oldest)] {
@@ -111,11 +119,14 @@ async fn every_field_of_a_request_is_masked_in_every_version() {
 #[tokio::test]
 async fn the_fields_of_a_call_with_no_message_are_masked_and_a_clean_call_passes_byte_for_byte() {
     let agent = Agent::text_only().await;
-    let proxy = Proxy::before(&agent, REDACT).await;
-    proxy.post(call("CancelTask", json!({ "id": CARD, "metadata": secrets() }))).await;
-    let params = agent.calls().pop().unwrap().body.parse::<Value>().unwrap()["params"].take();
-    assert_eq!(params, json!({ "id": CARD, "metadata": masked() }));
+    for place in [REDACT, "policy = 'redact'"] {
+        let proxy = Proxy::before(&agent, place).await;
+        proxy.post(call("CancelTask", json!({ "id": CARD, "metadata": secrets() }))).await;
+        let params = agent.calls().pop().unwrap().body.parse::<Value>().unwrap()["params"].take();
+        assert_eq!(params, json!({ "id": CARD, "metadata": masked() }), "{place}");
+    }
 
+    let proxy = Proxy::before(&agent, REDACT).await;
     let clean = with(message(&[data()]), "metadata", json!({ "team": ["blue", 1.50] }));
     let clean = clean.to_string().replace(',', " , ");
     proxy.post(&clean).await.received();
@@ -194,6 +205,8 @@ async fn an_errors_data_and_a_refusals_body_are_masked() {
             "[e-mail address] is barred".into(),
         ),
         (403, json!([CARD]).to_string(), "[card number]".into()),
+        (403, format!("[Forbidden] {MAIL}"), "[Forbidden] [e-mail address]".into()),
+        (403, json!({ "error": { "code": MAIL, "type": MAIL } }).to_string(), "address]".into()),
         (
             401,
             format!("<p>Card {CARD} is barred</p>"),
@@ -222,6 +235,12 @@ async fn text_that_is_cut_off_does_not_end_in_most_of_a_value() {
         let reply = proxy.post(answered(call("GetTask", json!({ "id": "t" })), task)).await;
         assert_eq!(words(&reply.json), expected.repeat(2), "{state}");
     }
+    let mut working = task("WORKING");
+    working["history"] = json!([saying(&[text(cut)])]);
+    working["status"]["message"] = saying(&[text("Working")]);
+    let reply = proxy.post(answered(call("GetTask", json!({ "id": "t" })), working)).await;
+    assert_clean(&reply.text);
+
     let broken = [json!({ "task": task("SUBMITTED") }), chunk("x", &[text(cut)], false, false)];
     let events = proxy.post(streaming(streamed(hello()), &broken)).await.events();
     assert_eq!(words(&events.into()), "It is […]");

@@ -27,7 +27,7 @@ async fn guards_run_from_the_top_level_to_the_agent_and_back() {
     let routing = "policy = 'unruly'\nsettings = { do = 'sign', with = 'policy' }";
     let proxy = with_config(&format!(
         "{top}\n[groups.g]\nagents = ['a']\n{routing}\n{group}\n{}",
-        agent.config(&own)
+        agent.config(&format!("direct = true\n{own}"))
     ))
     .await;
     for (route, expected) in [
@@ -225,9 +225,11 @@ async fn a_component_of_an_earlier_interface_is_a_guard_unchanged() {
 
 #[tokio::test]
 async fn serve_and_check_point_to_guards_where_a_policy_is_hidden() {
-    let proxy =
-        Proxy::before(&Agent::text_only().await, "policy = 'redact'\n[groups.g]\nagents = ['a']")
-            .await;
+    let proxy = Proxy::before(
+        &Agent::text_only().await,
+        "policy = 'text-bottleneck'\n[groups.g]\nagents = ['a']",
+    )
+    .await;
     let warning = proxy.logged("a policy does not run for every message").await;
     assert_has(warning["warning"].as_str().unwrap(), "list it in `guards`");
     assert_has(&proxy.run(&["check", "--json"]).await.1, "list it in `guards`");

@@ -167,6 +167,17 @@ fn assert_draws_from_the_host(project: &Project, words: usize) {
     assert!(first.iter().zip(&other).all(|(one, other)| one != other), "{first:?}, {other:?}");
 }
 
+/// For a language whose numbers do not fit the interface's 32 bits by their type.
+fn assert_refuses_a_window_that_is_too_long(project: &Project) {
+    let case = r#"
+        [[cases]]
+        headers.x-do = "count for ever"
+        parts = [{ text = "hi" }]
+        expect = { reject = "content", reason = "4294967356 seconds" }
+    "#;
+    passed(project, case);
+}
+
 #[test]
 fn the_rust_helper_reaches_the_whole_interface() {
     using_the_whole_helper("rust", "src/lib.rs");
@@ -176,6 +187,7 @@ fn the_rust_helper_reaches_the_whole_interface() {
 fn the_python_helper_reaches_the_whole_interface_and_reads_nested_settings() {
     let project = using_the_whole_helper("python", "app.py");
     assert_draws_from_the_host(&project, 3);
+    assert_refuses_a_window_that_is_too_long(&project);
     let cases = r#"
         [[cases]]
         headers.x-do = "tiers"
@@ -197,7 +209,9 @@ fn the_python_helper_reaches_the_whole_interface_and_reads_nested_settings() {
 
 #[test]
 fn the_typescript_helper_reaches_the_whole_interface() {
-    assert_draws_from_the_host(&using_the_whole_helper("typescript", "policy.ts"), 2);
+    let project = using_the_whole_helper("typescript", "policy.ts");
+    assert_draws_from_the_host(&project, 2);
+    assert_refuses_a_window_that_is_too_long(&project);
 }
 
 #[test]

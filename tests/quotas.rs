@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use crate::support::puppet::{answered, hello, puppet, task};
 use crate::support::specialist::{repeating, specialist};
 use crate::support::*;
 
@@ -136,4 +137,17 @@ async fn settings_that_could_not_work_at_their_place_are_refused() {
             cause,
         );
     }
+}
+
+#[tokio::test]
+async fn every_artifact_of_a_reply_counts() {
+    let guard = limit(1000, ", on = ['reply']").replace("per =", "of = 'bytes', per =");
+    let proxy = Proxy::before(&puppet().await, &format!("guards = [{guard}, {guard}]")).await;
+    let mut done = task("COMPLETED");
+    let artifact =
+        |id: &str, bytes| json!({ "artifactId": id, "parts": [text(&"x".repeat(bytes))] });
+    done["artifacts"] = json!([artifact("1", 900), artifact("2", 1)]);
+    let call = answered(hello(), json!({ "task": done }));
+    assert_eq!(proxy.post(&call).await.header("ratelimit-remaining"), "99");
+    proxy.post(&call).await.assert_error(-32603, "the limit is 1000 bytes");
 }

@@ -55,7 +55,12 @@ async fn the_exports_have_the_rows_that_the_release_gave(store: Store) {
 }
 
 async fn replay_finds_what_the_release_found_for_policies_and_guards(store: Store) {
-    upgrade(&store).await.assert_same_replays().await;
+    let mut upgraded = upgrade(&store).await;
+    // The release did not record one plan's `retry`, and took it for the same without knowing.
+    let studio = &mut upgraded.said["replays"]["policies/unruly.wasm --agent=studio"];
+    (studio["same"], studio["unknown"]) = (10.into(), 1.into());
+    studio["unknowns"] = json!([{ "what": "the live policy's `retry` was not captured" }]);
+    upgraded.assert_same_replays().await;
 }
 
 async fn a_task_keeps_its_owner_and_its_member(store: Store) {

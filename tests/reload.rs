@@ -164,7 +164,7 @@ async fn sighup_reads_everything_again() {
 }
 
 #[tokio::test]
-async fn a_file_overrides_a_bundled_policy_until_it_is_removed() {
+async fn a_file_overrides_a_bundled_policy_until_both_it_and_the_policy_are_removed() {
     let proxy = Proxy::before(&Agent::text_only().await, "").await;
     proxy.write("policies/capability-only.wasm", bundled("text-bottleneck"));
     proxy.write("policies/spare.wasm", bundled("text-bottleneck"));
@@ -173,8 +173,9 @@ async fn a_file_overrides_a_bundled_policy_until_it_is_removed() {
         .await;
 
     fs::remove_dir_all(proxy.path("policies")).unwrap();
-    until_deciding(&proxy, "capability-only", &bundled("capability-only")).await;
     until("spare is gone", async || proxy.api("policies/spare").await["name"].is_null()).await;
+    assert_eq!(proxy.command(&["policy", "remove", "capability-only"]).await.0, 0);
+    until_deciding(&proxy, "capability-only", &bundled("capability-only")).await;
     assert!(fs::read_dir(proxy.path(".modalgate/cache")).unwrap().count() > 0);
 }
 

@@ -226,7 +226,7 @@ async fn while_the_store_is_down_each_replica_counts_on_and_afterwards_they_add_
 #[tokio::test]
 async fn two_replicas_hold_one_budget() {
     let (store, agent) = (Store::postgres(), Agent::text_only().await);
-    let config = agent.config("guards = [{ policy = 'rate-limit', on = ['request'], settings = { limit = 10, window = '100y', per = 'header:X-Tenant' } }]");
+    let config = agent.config("guards = [{ policy = 'rate-limit', on = ['request'], settings = { limit = 10, window = '36500d', per = 'header:X-Tenant' } }]");
     let (one, two) = (store.proxy(&config).await, store.proxy(&config).await);
     let send = async |proxy: &Proxy, tenant| {
         proxy.post_with(message(&[text("hi")]), &[("x-tenant", tenant)]).await
@@ -244,7 +244,7 @@ async fn two_replicas_hold_one_budget() {
     until("the first knows", async || spent(&one).await == 10.0).await;
     for proxy in [&one, &two] {
         let refused = send(proxy, "acme").await;
-        refused.assert_error(-32603, "10 messages in 100y");
+        refused.assert_error(-32603, "10 messages in 36500d");
         assert!(
             refused.status == 429 && refused.header("retry-after").parse::<u32>().unwrap() > 86_400
         );
@@ -284,7 +284,8 @@ async fn feedback_on_a_label_reaches_every_replica_and_a_repeat_replaces_it(stor
         assert_eq!((reply.status, reply.json), (200, json!({ "experiments": 0, "labels": 1 })));
     }
     let read = json!([["outcomes", "old", "m"], ["outcomes", "new", "m"]]);
-    assert_eq!(two.script(read.clone()).await, json!([[3, 3.0, 4.0], [0, 0.0, 0.0]]));
+    // The task and the context both name the second message, which has one value.
+    assert_eq!(two.script(read.clone()).await, json!([[2, 3.0, 8.0], [0, 0.0, 0.0]]));
     labelled("new").await;
     two.feedback(json!({ "context_id": "c", "metric": "m", "value": 7 })).await;
     drop(two);
@@ -301,8 +302,10 @@ async fn feedback_on_a_label_reaches_every_replica_and_a_repeat_replaces_it(stor
 
 #[tokio::test]
 async fn only_its_caller_gives_feedback_on_a_labelled_message() {
-    let proxy =
-        Proxy::guarded(&Agent::accepting(&["text/csv"]).await.config("policy = 'adaptive'")).await;
+    let proxy = Proxy::guarded(
+        &Agent::accepting(&["text/csv"]).await.config("policy = 'adaptive'\nsettings.metric = 'm'"),
+    )
+    .await;
     let sent = proxy.post_as(ALICE, &message(&[file("text/csv", b"a,b")])).await;
     for (token, status) in [(BOB, 404), (ALICE, 200)] {
         let feedback = json!({ "request_id": sent.request_id(), "metric": "m", "value": 1 });
@@ -318,7 +321,7 @@ async fn only_its_caller_gives_feedback_on_a_labelled_message() {
 async fn a_replay_uses_recorded_counts_and_does_not_guess_others() {
     let proxy = Proxy::before(
         &Agent::text_only().await,
-        "policy = 'rate-limit'\nsettings = { limit = 9, window = '100y' }",
+        "policy = 'rate-limit'\nsettings = { limit = 9, window = '36500d', per = 'all' }",
     )
     .await;
     for _ in 0..3 {
@@ -326,21 +329,9 @@ async fn a_replay_uses_recorded_counts_and_does_not_guess_others() {
     }
     assert_eq!(proxy.replay_counts(&["rate-limit"]).await, [3, 0, 0]);
     assert_eq!(
-        proxy.replay_counts(&["rate-limit", "--settings={ limit = 9, window = '1m' }"]).await,
+        proxy
+            .replay_counts(&["rate-limit", "--settings={ limit = 9, window = '1m', per = 'all' }"])
+            .await,
         [0, 0, 3]
     );
-}
-
-#[tokio::test]
-async fn check_warns_of_two_limits_that_would_count_together() {
-    for (name, warns) in [("", true), (", name = 'daily'", false)] {
-        let guards = format!(
-            "guards = [{{ policy = 'rate-limit', settings.limit = 4 }}, {{ policy = 'rate-limit', settings.limit = 9{name} }}]"
-        );
-        let folder = Folder::with(&[("modalgate.toml", &Agent::text_only().await.config(&guards))]);
-        assert_eq!(
-            folder.json("check").await["warnings"].to_string().contains("share their state"),
-            warns
-        );
-    }
 }

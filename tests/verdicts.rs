@@ -95,8 +95,11 @@ async fn every_admin_route_refuses_what_it_does_not_understand() {
     let proxy = Proxy::start(&split(&Agent::text_only().await, 1, 1)).await;
     let (description, mut tried) = (proxy.api("openapi.json").await, 0);
     for (path, verbs) in description["paths"].as_object().unwrap() {
-        for (verb, operation) in
-            verbs.as_object().unwrap().iter().filter(|it| it.1["security"].is_null())
+        for (verb, operation) in verbs
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|it| it.1.is_object() && it.1["security"] != json!([]))
         {
             let url = format!("{}{}", proxy.admin, path.replace("{name}", "x"));
             let request = |url| proxy.http.request(verb.to_uppercase().parse().unwrap(), url);

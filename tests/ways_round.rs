@@ -8,7 +8,7 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 
-use crate::support::specialist::{repeating, specialist};
+use crate::support::specialist::{answering, repeating, specialist};
 use crate::support::*;
 
 on_both_stores!(an_expired_context_stays_its_callers, a_list_has_only_the_tasks_of_the_same_caller);
@@ -119,6 +119,43 @@ async fn a_list_has_only_the_tasks_of_the_same_caller(store: Store) {
 }
 
 #[tokio::test]
+async fn callers_that_share_a_key_and_differ_in_their_sessions_have_their_own_lists() {
+    let agent = answering(&["text/plain"], async |call| match call["method"].as_str() {
+        Some("SendMessage") => json!({ "result": { "task": puppet::task("COMPLETED") } }),
+        Some("GetTask") => json!({ "result": puppet::task("COMPLETED") }),
+        _ => json!({ "result": { "tasks": [] } }),
+    });
+    let config = format!("agents.m.url = '{}'\ngroups.a.agents = ['m']", agent.await.url);
+    for name in ["cookie", "x-session-id"] {
+        let proxy = Proxy::start(&config).await;
+        let post = async |session: &str, call: Value| {
+            let request = proxy.http.post(format!("{}/agents/a", proxy.url)).json(&call);
+            Reply::to(request.header("x-api-key", "app").header(name, session)).await
+        };
+        post("s=alice", message(&[text("hi")])).await.task();
+        for (session, count) in [("s=alice", 1), ("s=bob", 0)] {
+            let page = post(session, call("ListTasks", json!({}))).await.json["result"].take();
+            assert_eq!(page["tasks"].as_array().unwrap().len(), count, "{name}: {session}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn no_query_of_a_callers_picks_an_agent_that_only_its_card_tells_apart() {
+    let (url, heard) = listening("JSONRPC", None).await;
+    let mut payroll = card(&["text/plain"]);
+    payroll["supportedInterfaces"][0]["url"] = format!("{url}/?agent=payroll").into();
+    let cards = serve(Router::new().route("/card", get(Json(payroll)))).await;
+    let other = format!("url = '{url}'\ncard_url = '{cards}/card'");
+    let proxy =
+        Proxy::start(&format!("[agents.a]\nurl = '{url}'\n[agents.payroll]\n{other}")).await;
+    for (route, expected) in [("payroll", "/?agent=payroll"), ("a?agent=payroll&x=1", "/?x=1")] {
+        proxy.post_to(route, &message(&[text("hi")])).await;
+        assert_eq!(heard.lock().unwrap().pop().unwrap().0, expected);
+    }
+}
+
+#[tokio::test]
 async fn a_member_of_a_protected_group_is_served_at_its_own_address_only_if_it_is_direct() {
     let agent = Agent::text_only().await;
     for rule in ["guards = [{ policy = 'redact' }]", "allow = ['bob']", "policy = 'redact'"] {
@@ -134,9 +171,11 @@ async fn a_member_of_a_protected_group_is_served_at_its_own_address_only_if_it_i
     let direct = Proxy::before(&agent, &format!("direct = true\n{group}")).await;
     assert_eq!(direct.transcript(text(CARD)).await, CARD);
 
-    let config = format!("default = 'a'\n{}", agent.config(group));
-    let noted = Folder::with(&[("modalgate.toml", &config)]).refusal("check").await;
-    assert_has(&noted, "served only through group g");
+    for way_round in ["default = 'a'", "groups.open.agents = ['a']"] {
+        let config = format!("{way_round}\n{}", agent.config(group));
+        let noted = Folder::with(&[("modalgate.toml", &config)]).refusal("check").await;
+        assert_has(&noted, "served only through group g");
+    }
 }
 
 #[tokio::test]

@@ -43,7 +43,7 @@ before(async () => {
     transcoders = { file = "ask" }
     [agents.desk]
     url = "${agent.url}"
-    guards = [{ policy = "redact", on = ["request", "forward", "reply"] }]
+    guards = [{ policy = "redact", on = ["request", "forward", "reply"], settings.files = "native" }]
     [experiments.trial]
     agents = ["desk"]
     arms = [{ name = "text", policy = "text-bottleneck" }, { name = "native", weight = 0 }]`;

@@ -84,6 +84,14 @@ impl Upgraded {
             // Each process compiles its policies anew, and has its registry at another port.
             let varies = |key: &str| ["loaded_at", "registry"].contains(&key);
             then.as_object_mut().unwrap().retain(|key, it| !varies(key) || it.is_null());
+            // A scope's `bytes` are the memory that this build needs for it.
+            if path.starts_with("state") {
+                let forget_size =
+                    |scope: &mut Value| _ = scope.as_object_mut().unwrap().remove("bytes");
+                forget_size(&mut then);
+                let scopes = then.get_mut("scopes").and_then(Value::as_array_mut);
+                scopes.into_iter().flatten().for_each(forget_size);
+            }
             assert_still_said(&self.proxy.api(path).await, &then, path);
         }
     }

@@ -10,10 +10,12 @@ use super::ids::Ids;
 use super::json::{Json, Object};
 use super::message::{Message, Outer};
 use super::params::Params;
+use super::patch::patched;
 use super::protocol::{Dialect, Generation, Method, Protocol};
 use super::scanner::{Kind, Scanner};
-use super::sender_fields::patched;
 use super::splice::Written;
+
+const ENVELOPE: &[&str] = &["jsonrpc", "id", "method", "params"];
 
 #[derive(Debug, Clone)]
 pub struct Call {
@@ -34,6 +36,8 @@ pub struct Call {
     /// Whether it asks for push notifications, or is about their configuration.
     pub has_webhook: bool,
     pub(super) has_tenant: bool,
+    /// Whether its envelope has members that JSON-RPC does not define.
+    pub(super) has_extras: bool,
     pub dialect: Option<Dialect>,
 }
 
@@ -86,6 +90,18 @@ impl Call {
         let mut params = params.map_err(|it| Invalid::Params(it.within("params").to_string()))?;
         params.take("tenant");
         self.with_params(params.into_bytes())
+    }
+
+    /// Guards see only the params, so nothing else may reach an agent behind them.
+    pub fn without_extras(self) -> Result<Self, Invalid> {
+        if !self.has_extras {
+            return Ok(self);
+        }
+        let mut all = Object::parse(&self.body).map_err(|it| Invalid::Request(it.to_string()))?;
+        let mut request = Object::default();
+        ENVELOPE.iter().for_each(|key| request.set(key, all.take(key)));
+        let new = Self::parse(request.into_bytes(), usize::MAX).1?;
+        Ok(Self { protocol: self.protocol, dialect: self.dialect, ..new })
     }
 
     /// What stands for a call with no message before a guard: its params, and no parts.
@@ -160,6 +176,7 @@ impl Call {
             references: params.references,
             dialect: params.dialect,
             has_tenant: params.has_tenant,
+            has_extras: false,
             has_webhook: method.is_push()
                 || params.has_webhook
                 || params.found.iter().any(|(name, _)| *name == "pushNotification"),
@@ -177,6 +194,7 @@ pub fn without_mark(json: Bytes) -> Bytes {
 struct Request<'a> {
     id: Option<Bytes>,
     has_null_id: bool,
+    has_extras: bool,
     version: Option<String>,
     method: Option<String>,
     /// A fault in the params waits here, since the id may follow them.
@@ -194,32 +212,29 @@ impl<'a> Request<'a> {
         if scanner.kind()? == Kind::Array {
             return Err(Invalid::Request("batches are not supported; send one request".into()));
         }
-        scanner.fields(
-            "the request",
-            &["jsonrpc", "id", "method", "params"],
-            |scanner, field| {
-                match (field.name, scanner.kind()?) {
-                    ("jsonrpc", _) => self.version = scanner.optional_string("jsonrpc")?,
-                    ("method", _) => self.method = scanner.optional_string("method")?,
-                    ("id", Kind::Null) => self.has_null_id = scanner.skip().map(|()| true)?,
-                    (_, Kind::Null) | ("", _) => scanner.skip()?,
-                    ("id", Kind::String | Kind::Number) => self.id = Some(scanner.value()?),
-                    ("id", _) => {
-                        return Err(Invalid::Request("`id` must be a string or a number".into()));
-                    }
-                    _ => {
-                        let start = scanner.clone();
-                        self.params =
-                            self.method().map(|(_, it)| Params::read(scanner, it, most_parts));
-                        if !matches!(self.params, Some(Ok(_))) {
-                            *scanner = self.early.insert(start).clone();
-                            scanner.skip()?;
-                        }
+        scanner.fields("the request", ENVELOPE, |scanner, field| {
+            match (field.name, scanner.kind()?) {
+                ("jsonrpc", _) => self.version = scanner.optional_string("jsonrpc")?,
+                ("method", _) => self.method = scanner.optional_string("method")?,
+                ("id", Kind::Null) => self.has_null_id = scanner.skip().map(|()| true)?,
+                (_, Kind::Null) => scanner.skip()?,
+                ("", _) => self.has_extras = scanner.skip().map(|()| true)?,
+                ("id", Kind::String | Kind::Number) => self.id = Some(scanner.value()?),
+                ("id", _) => {
+                    return Err(Invalid::Request("`id` must be a string or a number".into()));
+                }
+                _ => {
+                    let start = scanner.clone();
+                    self.params =
+                        self.method().map(|(_, it)| Params::read(scanner, it, most_parts));
+                    if !matches!(self.params, Some(Ok(_))) {
+                        *scanner = self.early.insert(start).clone();
+                        scanner.skip()?;
                     }
                 }
-                Ok(())
-            },
-        )?;
+            }
+            Ok(())
+        })?;
         Ok(scanner.end()?)
     }
 
@@ -235,6 +250,9 @@ impl<'a> Request<'a> {
         if self.has_null_id && (method, protocol) == (Method::Get, Protocol::V03) {
             params.dialect = Some(Dialect::Task);
         }
-        Call::new(params, protocol, method, body.clone())
+        Ok(Call {
+            has_extras: self.has_extras,
+            ..Call::new(params, protocol, method, body.clone())?
+        })
     }
 }

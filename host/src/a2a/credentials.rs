@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use http::header::{AUTHORIZATION, COOKIE, HeaderMap};
+use http::header::{AUTHORIZATION, HeaderMap};
 use sha2::{Digest, Sha256};
 
 /// Generous, since a header that is hidden in error costs little.
@@ -65,9 +65,8 @@ pub fn of_caller(headers: &HeaderMap, named: &[String]) -> HeaderMap {
 /// Stands for the credentials in a request, and is empty if there are none. `named` are as for [`in_request`].
 pub fn fingerprint(headers: &HeaderMap, query: Option<&str>, named: &[String]) -> String {
     let mut sent = of_caller(headers, named);
-    // Load balancers keep changing their cookies, so cookies count only where there is nothing else.
-    if sent.keys().any(|name| name != COOKIE) {
-        sent.remove(COOKIE);
+    for (name, value) in headers.iter().filter(|(name, _)| name.as_str().contains("session")) {
+        sent.append(name, value.clone());
     }
     let headers = sent.iter().map(|(name, it)| (name.to_string(), it.as_bytes().to_vec()));
     let pairs = url::form_urlencoded::parse(query.unwrap_or_default().as_bytes());

@@ -10,11 +10,12 @@ use bytes::Bytes;
 use super::json::{Json, TranslateError};
 use super::media::Modality;
 use super::part::Part;
+use super::patch::patched;
 use super::protocol::Protocol;
 use super::reply::is_settled;
 use super::reply_index::{Entry, Holder, PartList};
 use super::reply_run::{Position, Run};
-use super::sender_fields::{SenderField, patched, patches};
+use super::sender_fields::{SenderField, patches};
 use super::translate;
 
 /// About what the index takes for one part, or for one event.

@@ -27,6 +27,14 @@ pub struct Provenance<'a> {
     pub agent: Option<&'a str>,
 }
 
+impl<'a> Provenance<'a> {
+    /// Only the part's type and name.
+    pub fn of(part: &'a Part) -> Self {
+        let (source_media_type, filename) = (&*part.media_type, part.filename.as_deref());
+        Self { source_media_type, filename, sha256: None, transcoder: None, agent: None }
+    }
+}
+
 /// A part's JSON, in the protocol that it was written in.
 #[derive(Debug, Clone)]
 pub struct Written(pub Protocol, pub Bytes);

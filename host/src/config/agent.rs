@@ -11,8 +11,8 @@ use super::schema;
 use super::secret::{self, Secret, Setting};
 use super::tls::Authority;
 use super::url::HttpUrl;
+use crate::a2a::media;
 use crate::a2a::protocol::Protocol;
-use crate::a2a::{credentials, media};
 
 routed_table!(AgentConfig {
     /// The agent's base URL.
@@ -76,20 +76,12 @@ impl AgentConfig {
         secret::headers(&self.token, &self.headers)
     }
 
-    pub(super) fn origin(&self) -> url::Origin {
-        self.endpoint.as_ref().unwrap_or(&self.url).origin()
+    pub fn header_names(&self) -> impl Iterator<Item = &str> {
+        self.headers.keys().map(String::as_str)
     }
 
-    /// The names of its headers and query parameters that may say which agent is meant.
-    pub(super) fn selectors(&self) -> impl Iterator<Item = String> {
-        let urls = self.endpoint.iter().chain([&self.url]);
-        let keys = urls.flat_map(|url| url.query_pairs()).map(|(key, _)| key.to_lowercase());
-        let names = keys.chain(self.headers.keys().map(|name| name.to_lowercase()));
-        names.filter(|name| {
-            let is_preference =
-                name.starts_with("accept") || name.contains("a2a-") || name == "user-agent";
-            !is_preference && !credentials::is_withheld(name)
-        })
+    pub fn origin(&self) -> url::Origin {
+        self.endpoint.as_ref().unwrap_or(&self.url).origin()
     }
 
     pub(super) fn check(&self) -> Result<()> {

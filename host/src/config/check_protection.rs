@@ -1,5 +1,7 @@
 //! Refuses a configuration in which some messages would go round the protection that it asks for.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail, ensure};
 
 use super::names::unpinned;
@@ -12,10 +14,14 @@ impl Config {
         let tested = self.experiments.iter().flat_map(|(name, experiment)| {
             experiment.agents.iter().map(move |agent| (format!("experiments.{name}"), agent))
         });
-        for (key, agent) in default.chain(tested) {
+        let open = self.groups.iter().filter(|(_, it)| !it.routing(Arc::default()).protects());
+        let members = open.flat_map(|(name, group)| {
+            group.agents.iter().map(move |agent| (format!("groups.{name}"), agent))
+        });
+        for (key, agent) in default.chain(tested).chain(members) {
             if let Some(group) = self.groups_closing(agent).first() {
                 bail!(
-                    "{key} names {agent}, which is served only through group {group}; name the group, or give the agent `direct = true`"
+                    "{key} names {agent}, which is served only through group {group}; to reach it without that group's protection, give it `direct = true`"
                 );
             }
         }

@@ -64,6 +64,13 @@ pub struct GuardConfig {
     pub capture: bool,
 }
 
+impl GuardConfig {
+    pub fn of(policy: &str) -> Self {
+        let table = toml::Table::from_iter([("policy".into(), policy.into())]);
+        table.try_into().expect("every other key has a default")
+    }
+}
+
 fn default_stages() -> Vec<Stage> {
     vec![Stage::Forward]
 }

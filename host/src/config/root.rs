@@ -223,13 +223,6 @@ impl Config {
         groups.map(|(name, _)| name.clone()).collect()
     }
 
-    /// The headers and query parameters that the configuration gives any agent on this one's server.
-    /// The server may tell its agents apart by them.
-    pub fn selectors_at(&self, agent: &AgentConfig) -> Vec<String> {
-        let neighbours = self.agents.values().filter(|it| it.origin() == agent.origin());
-        neighbours.flat_map(AgentConfig::selectors).collect()
-    }
-
     /// The top level's guards, each at each of its stages.
     pub fn guard_uses(&self) -> Vec<(GuardConfig, PolicyUse)> {
         let site = self.site(self.agents.keys().cloned().collect());

@@ -10,6 +10,16 @@ const WARNING_P: f64 = 0.001;
 
 /// About the sample, the feedback and fallbacks. While one stands, no arm wins.
 pub fn doubts(report: &Report, totals: &Totals) -> Vec<String> {
+    // An arm that fails cannot win, and must not keep another from winning.
+    doubts_among(report, totals, |arm| arm.breach.is_none())
+}
+
+/// The doubts about every running arm, and all else.
+pub fn all(design: &Design, report: &Report, totals: &Totals) -> Vec<String> {
+    [doubts_among(report, totals, |_| true), notices(design, report, totals)].concat()
+}
+
+fn doubts_among(report: &Report, totals: &Totals, counts: fn(&ArmReport) -> bool) -> Vec<String> {
     let open = || report.arms.iter().enumerate().filter(|(_, arm)| arm.weight > 0.0);
     let mut warnings = Vec::new();
 
@@ -27,7 +37,7 @@ pub fn doubts(report: &Report, totals: &Totals) -> Vec<String> {
     }
 
     // A stopped arm is out of the running, and must not keep another from its promotion.
-    let running = || open().map(|(_, arm)| arm).filter(|arm| arm.stopped.is_none());
+    let running = || open().map(|(_, arm)| arm).filter(|arm| arm.stopped.is_none() && counts(arm));
     let held = report.hold.iter().map(|hold| &hold.metric);
     for metric in [&report.metric].into_iter().chain(held) {
         let answered = Vec::from_iter(running().map(|arm| (arm.metrics[metric].n, arm.units)));
@@ -51,7 +61,7 @@ pub fn doubts(report: &Report, totals: &Totals) -> Vec<String> {
     warnings
 }
 
-pub fn notices(design: &Design, report: &Report, totals: &Totals) -> Vec<String> {
+fn notices(design: &Design, report: &Report, totals: &Totals) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(reason) = &report.stopped {
         warnings.push(format!(

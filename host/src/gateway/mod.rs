@@ -13,6 +13,7 @@ mod pushed;
 mod reload;
 mod rollouts;
 mod route;
+mod selectors;
 mod snapshot;
 mod sources;
 mod state;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use crate::config::{GroupConfig, GuardConfig, PolicyUse, RoutingConfig};
+use crate::config::{GroupConfig, GuardConfig, PolicyUse, RoutingConfig, Stage, is_protective};
 use crate::experiment::Design;
 use crate::policy::{Policy, PolicySet};
 use crate::telemetry::{PolicySeries, RouteSeries};
@@ -84,6 +84,17 @@ pub struct Guard {
     pub config: GuardConfig,
     /// Whether its policy may ask for a message's fields.
     pub reads_fields: bool,
+}
+
+impl Route {
+    /// Its routing policy as a guard, if that masks fields. No routing policy runs on a call with no message.
+    pub fn policy_as_guard(&self) -> Option<Arc<Guard>> {
+        let mut policy = self.policies.policy.clone();
+        policy.at.stage = Stage::Forward;
+        let config = GuardConfig::of(&policy.at.policy);
+        (is_protective(&config.policy) && policy.version.imports(&["fields"]))
+            .then(|| Guard { policy, config, reads_fields: true }.into())
+    }
 }
 
 /// A version of a policy, at a place where it has been validated.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::auth::Authenticator;
 use super::phase;
 use super::route::{BoundPolicy, Guard, PolicyConfig, Protection, Route, RouteExperiment};
+use super::selectors::Selectors;
 use crate::config::{Config, GuardConfig, PolicyUse, RoutingConfig, Uses, is_protective};
 use crate::experiment::Design;
 use crate::net::connector::Connector;
@@ -28,8 +29,8 @@ pub struct Snapshot {
     /// What the files of `admin.token` and `admin.read_token` held at the last reload.
     pub admin_tokens: [Option<String>; 2],
     pub agents: BTreeMap<String, Arc<Agent>>,
-    /// By agent, the headers and query parameters that no caller may send it, if there are any.
-    pub selectors: BTreeMap<String, Arc<[String]>>,
+    /// By agent, for each whose server may tell agents apart by headers or query parameters.
+    pub selectors: BTreeMap<String, Selectors>,
     /// Whether a policy that is in use may keep a quota.
     pub has_counters: bool,
     /// One for each agent and each group.
@@ -157,10 +158,9 @@ impl Snapshot {
             (name.clone(), Arc::new(route))
         });
         let routes = routes.collect();
-        let selectors =
-            config.agents.iter().map(|(name, it)| (name.clone(), config.selectors_at(it)));
-        let selectors =
-            selectors.filter(|(_, it)| !it.is_empty()).map(|(name, it)| (name, it.into()));
+        let selectors = agents
+            .iter()
+            .filter_map(|(name, it)| Some((name.clone(), Selectors::of(it, &agents)?)));
         let mut snapshot = Self {
             services: Services::new(&config, connector, before.map(|it| &it.services))?,
             selectors: selectors.collect(),

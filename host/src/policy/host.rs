@@ -111,9 +111,11 @@ impl host::Host for Guest {
         part: u32,
         transcoder: Option<String>,
     ) -> Result<Result<String, String>> {
-        self.journal.lock().calls.has_read_content = true;
         match self.input.transcoder(part, transcoder) {
-            Ok(name) => self.input.answer(HostQuery::Transcript(part, name), |_| None),
+            Ok(name) => {
+                self.journal.lock().calls.has_read_content = true;
+                self.input.answer(HostQuery::Transcript(part, name), |_| None)
+            }
             Err(why) => Ok(Err(why)),
         }
     }

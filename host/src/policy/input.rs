@@ -16,8 +16,9 @@ use crate::a2a::card::Card;
 use crate::a2a::error::Invalid;
 use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
+use crate::a2a::message_fields::MessageFields;
 use crate::a2a::part::{Content, Part};
-use crate::a2a::sender_fields::{Edits, MessageFields};
+use crate::a2a::sender_fields::Edits;
 use crate::a2a::{credentials, join};
 
 pub use super::bindings::modalgate::policy::host::{Attempt, Health, Load};

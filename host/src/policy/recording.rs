@@ -17,9 +17,9 @@ use crate::a2a::card::Card;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
+use crate::a2a::message_fields::MessageFields;
 use crate::a2a::part::Part;
 use crate::a2a::protocol::Protocol;
-use crate::a2a::sender_fields::MessageFields;
 use crate::a2a::translate;
 use crate::config::{PolicyUse, Stage};
 

@@ -172,7 +172,7 @@ impl RequestContext {
             peer: self.peer.as_ref(),
             caller: self.caller.as_ref().map(|caller| &*caller.name),
             request_id: self.id.header(),
-            selectors: self.snapshot.selectors.get(&agent.name),
+            selectors: self.snapshot.selectors.get(&agent.name).map(|it| it.names()),
         };
         UpstreamRequest::new(agent, &from, &self.snapshot.config.limits)
     }

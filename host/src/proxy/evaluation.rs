@@ -21,7 +21,7 @@ use crate::a2a::protocol::Method;
 use crate::gateway::{Gateway, Loaded, PolicyConfig, Route, Snapshot, phase};
 use crate::store::DecisionRecord;
 use crate::telemetry::Span;
-use crate::upstream::discover_members;
+use crate::upstream::{AgentProblem, discover_members};
 
 /// One arm of an experiment, at one agent or group.
 pub struct EvalArm {
@@ -81,6 +81,15 @@ impl EvalArm {
             routes.push(route_facts(&snapshot, route));
         }
         json!([routes, phase::facts(&self.config), servers.collect::<Value>()])
+    }
+
+    /// Why [`Self::facts`] lack an agent's card, if that agent is down.
+    pub fn outage(&self) -> Option<anyhow::Error> {
+        let snapshot = self.gateway.snapshot();
+        let specialists = self.config.transcoders.specialists().map(|it| &snapshot.routes[it.1]);
+        let mut agents = specialists.chain([&self.route]).flat_map(|route| &route.members);
+        let is_down = |it: Option<&AgentProblem>| matches!(it, Some(AgentProblem::Unreachable(_)));
+        Some(agents.find(|it| is_down(it.card_state().problem.as_ref()))?.lacks_card().into())
     }
 
     /// Loads the models that the message would need. Any other failure is left for [`Self::send`] to meet.

@@ -97,7 +97,10 @@ impl Inbound {
         };
         call.protocol = version::protocol_of(&call, &head.headers, &config.protocols)?;
         envelope.protocol = call.protocol;
-        let call = call.without_tenant()?;
+        call = call.without_tenant()?;
+        if route.protection.masks_fields {
+            call = call.without_extras()?;
+        }
         let context = RequestContext {
             quotas: snapshot.has_counters.then(Arc::default),
             gateway,

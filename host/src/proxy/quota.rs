@@ -1,8 +1,8 @@
 //! The quotas that one message has spent. It spends each at most once, and none if it is refused.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use http::HeaderMap;
+use http::header::{HeaderMap, HeaderName, RETRY_AFTER};
 
 use crate::net::headers::text;
 use crate::state::Scope;
@@ -10,6 +10,7 @@ use crate::store;
 
 const REMAINING: &str = "ratelimit-remaining";
 const RESET: &str = "ratelimit-reset";
+const OF_A_LIMIT: [&str; 4] = ["ratelimit-limit", "ratelimit-policy", REMAINING, RESET];
 
 /// What one `count` has added.
 pub struct Spent {
@@ -38,7 +39,11 @@ fn window(seconds: u32) -> i64 {
 }
 
 #[derive(Default)]
-pub struct Quotas(Mutex<Vec<Spent>>);
+pub struct Quotas {
+    spent: Mutex<Vec<Spent>>,
+    /// The headers of a limit that has refused a consultation, and so the message.
+    pub refusal: OnceLock<HeaderMap>,
+}
 
 impl Quotas {
     pub fn add(&self, spent: impl IntoIterator<Item = Spent>) {
@@ -55,12 +60,17 @@ impl Quotas {
         }
     }
 
+    /// What has been spent stays spent, and the same quotas may be spent anew.
+    pub fn keep(&self) {
+        self.lock().clear();
+    }
+
     pub fn give_back(&self) {
         self.lock().drain(..).for_each(Spent::give_back);
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<Spent>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.spent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -73,9 +83,15 @@ pub fn merge_headers(headers: &mut HeaderMap, mut later: HeaderMap) {
 }
 
 pub fn remove_limit(headers: &mut HeaderMap) {
-    for name in ["ratelimit-limit", "ratelimit-policy", REMAINING, RESET] {
+    for name in OF_A_LIMIT {
         headers.remove(name);
     }
+}
+
+/// Those that describe a limit, or say when to come back.
+pub fn limit_in(headers: &HeaderMap) -> HeaderMap {
+    let is_kept = |name: &HeaderName| name == RETRY_AFTER || OF_A_LIMIT.contains(&name.as_str());
+    headers.iter().filter(|it| is_kept(it.0)).map(|(name, it)| (name.clone(), it.clone())).collect()
 }
 
 /// Less is tighter: what remains of a limit, and then how soon it starts afresh.

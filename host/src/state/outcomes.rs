@@ -18,8 +18,8 @@ const MAX_METRICS: usize = 256;
 /// About what the maps take for a series, with its label at its longest.
 const SERIES_BYTES: usize = 640;
 
-/// With the places of its subject and its message in the set of them.
-const POINT_BYTES: usize = size_of::<Point>() + 32;
+/// With its subject's place in the set of them.
+const POINT_BYTES: usize = size_of::<Point>() + 16;
 
 #[derive(Debug, Clone)]
 pub struct Observation {
@@ -46,17 +46,20 @@ pub(super) struct Outcomes {
     series: BTreeMap<String, BTreeMap<String, VecDeque<Point>>>,
     /// The metric and label of each series that has an unsaved point.
     unsaved: BTreeSet<(String, String)>,
-    /// Those of all the points, and their messages, so that only a repeat has to search them.
+    /// Of all the points, so that only a repeat has to search them.
     subjects: HashSet<i64>,
     pub bytes: usize,
 }
 
 struct Point {
-    /// Its subject, and its message or else its subject again.
-    keys: [i64; 2],
+    subject: i64,
+    /// Its message, or else its subject again.
+    message: i64,
     at: i64,
     value: f64,
     is_unsaved: bool,
+    /// Whether its message has a later value. It is kept, since that one may move to another message.
+    is_outdated: bool,
 }
 
 impl Outcomes {
@@ -92,31 +95,37 @@ impl Outcomes {
             return Err(Full);
         }
         let labels = self.series.entry(name.clone()).or_default();
-        let keys = [subject, message.unwrap_or(subject)];
         // Feedback on a conversation moves to the label of its latest message.
-        if keys.iter().any(|key| self.subjects.contains(key)) {
-            let is_replaced = |point: &Point| point.keys.iter().any(|key| keys.contains(key));
-            if labels.values().flatten().any(|point| is_replaced(point) && point.at > at) {
+        if !self.subjects.insert(subject)
+            && let Some((earlier, series)) = labels
+                .values_mut()
+                .find_map(|it| Some((it.iter().position(|point| point.subject == subject)?, it)))
+        {
+            if series[earlier].at > at {
                 return Ok(());
             }
-            for series in labels.values_mut() {
-                while let Some(earlier) = series.iter().position(is_replaced) {
-                    forget(&mut self.subjects, series.remove(earlier));
-                    self.bytes -= POINT_BYTES;
-                }
-            }
+            let removed = series.remove(earlier).expect("it was just found");
+            count_latest_of(removed.message, series);
+            self.bytes -= POINT_BYTES;
         }
-        self.subjects.extend(keys);
         let series = labels.entry(label.clone()).or_insert_with(|| {
             self.bytes += SERIES_BYTES;
             VecDeque::new()
         });
         series.insert(
             series.partition_point(|point| point.at <= at),
-            Point { keys, at, value, is_unsaved },
+            Point {
+                subject,
+                message: message.unwrap_or(subject),
+                at,
+                value,
+                is_unsaved,
+                is_outdated: false,
+            },
         );
+        message.into_iter().for_each(|message| count_latest_of(message, series));
         match (series.len() > LATEST).then(|| series.pop_front()).flatten() {
-            Some(oldest) => forget(&mut self.subjects, [oldest]),
+            Some(oldest) => _ = self.subjects.remove(&oldest.subject),
             None => self.bytes += POINT_BYTES,
         }
         self.unsaved.extend(is_unsaved.then_some((name, label)));
@@ -130,7 +139,7 @@ impl Outcomes {
     pub fn take_changes(&mut self) -> Vec<Observation> {
         let mut changes = Vec::new();
         for (metric, label) in std::mem::take(&mut self.unsaved) {
-            for Point { keys: [subject, message], at, value, is_unsaved } in
+            for Point { subject, message, at, value, is_unsaved, .. } in
                 self.points(&metric, &label)
             {
                 if std::mem::take(is_unsaved) {
@@ -151,7 +160,7 @@ impl Outcomes {
     pub fn restore(&mut self, observations: Vec<Observation>) {
         for Observation { subject, label, metric, .. } in observations {
             self.points(&metric, &label)
-                .filter(|point| point.keys[0] == subject)
+                .filter(|point| point.subject == subject)
                 .for_each(|point| point.is_unsaved = true);
             self.unsaved.insert((metric, label));
         }
@@ -167,8 +176,9 @@ impl Outcomes {
         self.series.retain(|_, labels| {
             let was_empty = labels.is_empty();
             labels.retain(|_, series| {
-                let old = series.drain(..series.partition_point(|point| point.at < oldest));
-                forget(&mut self.subjects, old);
+                for old in series.drain(..series.partition_point(|point| point.at < oldest)) {
+                    self.subjects.remove(&old.subject);
+                }
                 self.bytes +=
                     usize::from(!series.is_empty()) * SERIES_BYTES + series.len() * POINT_BYTES;
                 !series.is_empty()
@@ -195,18 +205,18 @@ impl Outcomes {
     }
 }
 
-fn forget(subjects: &mut HashSet<i64>, points: impl IntoIterator<Item = Point>) {
-    for key in points.into_iter().flat_map(|point| point.keys) {
-        subjects.remove(&key);
-    }
+fn count_latest_of(message: i64, series: &mut VecDeque<Point>) {
+    let latest_first = series.iter_mut().rev().filter(|point| point.message == message);
+    latest_first.enumerate().for_each(|(age, point)| point.is_outdated = age > 0);
 }
 
 /// The variance is the sample's.
 fn tally(series: &VecDeque<Point>) -> Tally {
-    let count = series.len() as f64;
-    let mean = series.iter().fold(0.0, |sum, point| sum + point.value) / count.max(1.0);
-    let squares = series.iter().fold(0.0, |sum, point| sum + (point.value - mean).powi(2));
-    Tally { count: series.len() as u32, mean, variance: squares / (count - 1.0).max(1.0) }
+    let values = || series.iter().filter(|point| !point.is_outdated).map(|point| point.value);
+    let (count, sum) = values().fold((0.0_f64, 0.0), |(count, sum), it| (count + 1.0, sum + it));
+    let mean = sum / count.max(1.0);
+    let squares = values().fold(0.0, |sum, value| sum + (value - mean).powi(2));
+    Tally { count: count as u32, mean, variance: squares / (count - 1.0).max(1.0) }
 }
 
 #[cfg(test)]

@@ -28,6 +28,12 @@ const RECORD: &str = concat!(
     r#""replied":0},"shadow":null}"#,
 );
 
+/// Goes before [`RECORDING`].
+const LATER_RECORDING: &str = concat!(
+    r#"","steps":[{"action":"native","detail":null}],"options":[]}},"#,
+    r#""parts":[{"modality":"text","media_type":"text/plain","filename":null,"size":"#,
+);
+
 const RECORDING: &str = concat!(
     r#"{"action":"transcode","detail":"image/png"},{"modality":"audio","media_type":"audio/wav","#,
     r#"{"settings":"{}","decided":{"forward":{"agent":"","steps":[{"action":"native","detail":null}]}},"#,
@@ -59,7 +65,7 @@ impl Dictionary {
     }
 
     pub fn of_recording() -> Self {
-        Self(RECORDING.into())
+        Self([LATER_RECORDING, RECORDING].concat().into())
     }
 
     /// For what an experiment's totals count.

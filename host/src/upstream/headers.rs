@@ -43,7 +43,7 @@ pub struct Downstream<'a> {
     pub caller: Option<&'a str>,
     pub request_id: &'a HeaderValue,
     /// The headers and query parameters by which the agent's server tells its agents apart.
-    pub selectors: Option<&'a Arc<[String]>>,
+    pub selectors: Option<Arc<[String]>>,
 }
 
 impl Downstream<'_> {
@@ -104,7 +104,11 @@ impl Downstream<'_> {
         });
         is_override
             || name == "forwarded"
-            || self.selectors.is_some_and(|all| all.iter().any(|it| it.replace('_', "-") == name))
+            || self
+                .selectors
+                .iter()
+                .flat_map(|all| all.iter())
+                .any(|it| it.replace('_', "-") == name)
     }
 
     fn forwarded_for(&self, peer: &HeaderValue) -> HeaderValue {

@@ -74,7 +74,7 @@ impl UpstreamRequest {
         Ok(Self {
             headers: from.headers_for(to, keys),
             query: from.query_for(to, keys),
-            selectors: from.selectors.cloned(),
+            selectors: from.selectors.clone(),
             is_vouched: from.caller.is_some(),
             caller: from.protocol,
             limits: ReplyLimits::new(limits),

@@ -5,25 +5,48 @@ use std::ops::Range;
 /// The most that each side of an address may hold, in bytes.
 const MAX_SIDE: usize = 255;
 
+/// The at sign in a URL, in HTML and in JSON.
+const ESCAPED_SIGNS: [&str; 5] = ["%40", "&#64;", "&#x40;", "&commat;", "\\u0040"];
+
+/// No domain ends in one of these.
+const EXTENSIONS: &str = "csv docx gif heic jpeg jpg json m4a mp3 pdf png svg txt wav webp xlsx";
+
 pub fn find(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
     // A search for one character is several times as quick as one for a string.
     let spoken = text
         .match_indices('a')
         .filter(|(at, _)| text[..*at].ends_with(' ') && text[*at..].starts_with("at "));
-    for (at, sign) in text.match_indices('@').chain(spoken.map(|(at, _)| (at - 1, " at "))) {
+    let escapes = ['%', '&', '\\'].into_iter().flat_map(|mark| text.match_indices(mark));
+    let escaped = escapes.filter_map(|(at, _)| {
+        Some((at, ESCAPED_SIGNS.into_iter().find(|sign| text[at..].starts_with(sign))?))
+    });
+    let spoken = spoken.map(|(at, _)| (at - 1, " at "));
+    for (at, sign) in text.match_indices('@').chain(escaped).chain(spoken) {
+        let is_spoken = sign == " at ";
         let (before, after) = (&text[..at], &text[at + sign.len()..]);
         let before = &before[before.ceil_char_boundary(at.saturating_sub(MAX_SIDE))..];
-        let Some(domain) = domain(&after[..after.floor_char_boundary(MAX_SIDE)], sign != "@")
-        else {
+        let Some(domain) = domain(&after[..after.floor_char_boundary(MAX_SIDE)], is_spoken) else {
             continue;
         };
-        let name = name(before, sign != "@");
-        if !name.is_empty() && (sign == "@" || is_read_out(before, name)) {
+        let name = name(before, is_spoken);
+        if !name.is_empty() && (!is_spoken || is_read_out(before, name)) {
             found.push(at - name.len()..at + sign.len() + domain.len());
         }
     }
     found
+}
+
+/// Where an address ends, if the first word of the next piece of `text` has run into it.
+pub fn end_among_pieces(text: &str, address: Range<usize>, seams: &[usize]) -> usize {
+    let last = seams[..seams.partition_point(|at| *at < address.end)].last();
+    let is_end = |at: &&usize| {
+        let (own, word) = (&text[address.start..**at], &text[**at..address.end]);
+        (word.len() >= 4 || word.starts_with(char::is_uppercase))
+            && !word.contains('.')
+            && find(own).iter().any(|it| it.end == own.len())
+    };
+    *last.filter(|at| **at > address.start).filter(is_end).unwrap_or(&address.end)
 }
 
 /// "Look at example.com" has the same form.
@@ -66,7 +89,12 @@ fn domain(text: &str, is_spoken: bool) -> Option<&str> {
             _ => break,
         }
     }
-    // As in `icon@2x.png`.
-    domain
-        .filter(|it| ![".gif", ".jpg", ".png", ".svg", ".webp"].iter().any(|end| it.ends_with(end)))
+    // A file may be named after an address, and `icon@2x.png` is none.
+    let domain = domain?;
+    match domain.rsplit_once('.') {
+        Some((rest, end)) if EXTENSIONS.split(' ').any(|it| it.eq_ignore_ascii_case(end)) => {
+            Some(rest).filter(|rest| rest.contains('.'))
+        }
+        _ => Some(domain),
+    }
 }

@@ -6,11 +6,14 @@ mod fields;
 mod iban;
 mod json;
 mod label;
+mod lists;
 mod mask;
 mod numbers;
 mod phone;
 mod unfinished;
 mod values;
+
+use std::ops::Range;
 
 use exports::modalgate::policy::router::{Decision, Guest, Request};
 use mask::{Kind, Masker};
@@ -59,12 +62,7 @@ impl Guest for Redact {
 
     fn route(request: Request, settings: String) -> Decision {
         let (mut masker, files) = read(&settings).expect("the host validated the settings");
-        let is_unfinished = host::metadata("modalgate.unfinished").is_some();
-        let actions = (0..).zip(&request.parts).map(|(index, part)| {
-            let is_cut = is_unfinished && index as usize + 1 == request.parts.len();
-            action(index, part, &mut masker, files, is_cut)
-        });
-        match actions.collect::<Result<Vec<_>, _>>() {
+        match actions(&request.parts, &mut masker, files) {
             Ok(actions) => {
                 let options = format!(r#"{{"fields":{}}}"#, fields::mask(&actions, &mut masker));
                 let reason = masker.summary();
@@ -75,42 +73,61 @@ impl Guest for Redact {
     }
 }
 
-/// The part `is_cut` if its text may end in the middle of a value.
-fn action(
-    index: u32,
-    part: &Part,
-    masker: &mut Masker,
-    files: Files,
-    is_cut: bool,
-) -> Result<Action, String> {
-    let text = || host::text(index).expect("text and data parts have text");
-    Ok(match (part.modality, files) {
-        (Modality::Text, _) => {
-            let text = text();
-            let masked = masker.mask(&text, "", &seams(index));
-            let cut = is_cut.then(|| masker.mask_end(masked.as_ref().unwrap_or(&text))).flatten();
-            cut.or(masked).map_or(Action::Native, Action::Replace)
+fn actions(parts: &[Part], masker: &mut Masker, files: Files) -> Result<Vec<Action>, String> {
+    let is_cut = host::metadata("modalgate.unfinished").is_some();
+    // A text file may come in chunks, whose texts end up side by side.
+    let are_chunks = |one: &Part, next: &Part| {
+        one.modality == Modality::File
+            && one.media_type.starts_with("text/")
+            && (one.modality, &one.media_type) == (next.modality, &next.media_type)
+    };
+    let mut actions = Vec::new();
+    for chunks in parts.chunk_by(are_chunks) {
+        let (index, part) = (actions.len() as u32, &chunks[0]);
+        let text = || host::text(index).expect("text and data parts have text");
+        match (part.modality, files) {
+            (Modality::Text, _) => {
+                let masked = masker.mask_pieces(&text(), "", &seams(index), is_cut);
+                actions.push(masked.map_or(Action::Native, |it| Action::Replace(it.concat())));
+            }
+            // With the `fields` option, the part keeps all else.
+            (Modality::Data, _) => {
+                actions.push(json::mask(&text(), masker).map_or(Action::Native, |data| {
+                    Action::Rewrite(format!(r#"[{{"data":{data}}}]"#))
+                }))
+            }
+            (_, Files::Native) => actions.extend(chunks.iter().map(|_| Action::Native)),
+            (_, Files::Refuse) => return Err(format!("{} files are not taken", part.media_type)),
+            // Even a text with nothing to mask goes as it was read, since a second reading could differ.
+            (_, Files::Text) => {
+                let texts = transcripts(index..index + chunks.len() as u32)?;
+                let seams = ends(texts.iter().map(String::len));
+                let masked = masker.mask_pieces(&texts.concat(), "", &seams, is_cut);
+                let texts = masked.unwrap_or(texts).into_iter().take(chunks.len());
+                actions.extend(texts.map(Action::Replace));
+            }
         }
-        // With the `fields` option, the part keeps all else.
-        (Modality::Data, _) => json::mask(&text(), masker)
-            .map_or(Action::Native, |data| Action::Rewrite(format!(r#"[{{"data":{data}}}]"#))),
-        (_, Files::Native) => Action::Native,
-        (_, Files::Refuse) => return Err(format!("{} files are not taken", part.media_type)),
-        // Even a text with nothing to mask goes as it was read, since a second reading could differ.
-        (_, Files::Text) => {
-            let text = host::transcript(index, None).map_err(|why| {
-                format!("part {index} cannot be checked for personal data: {why}")
-            })?;
-            Action::Replace(masker.mask(&text, "", &[]).unwrap_or(text))
-        }
-    })
+    }
+    Ok(actions)
+}
+
+fn transcripts(parts: Range<u32>) -> Result<Vec<String>, String> {
+    let read = |index| {
+        host::transcript(index, None)
+            .map_err(|why| format!(r#"part {index} cannot be checked for personal data, which only `files = "native"` allows: {why}"#))
+    };
+    parts.map(read).collect()
 }
 
 /// Where the pieces of a joined text meet.
 fn seams(part: u32) -> Vec<usize> {
     let lengths = host::part_metadata(part, "modalgate.pieces")
         .and_then(|it| serde_json::from_str::<Vec<usize>>(&it).ok());
-    let ends = lengths.into_iter().flatten().filter(|length| *length > 0).scan(0, |end, length| {
+    ends(lengths.into_iter().flatten().filter(|length| *length > 0))
+}
+
+fn ends(lengths: impl Iterator<Item = usize>) -> Vec<usize> {
+    let ends = lengths.scan(0, |end, length| {
         *end += length;
         Some(*end)
     });

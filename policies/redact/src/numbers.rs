@@ -237,6 +237,10 @@ fn next_word(text: &str, mut from: usize) -> Option<Range<usize>> {
         let start =
             from + bytes[from..].iter().position(|it| it.is_ascii_alphanumeric() || *it >= 0xc0)?;
         let rest = &text[start..];
+        if rest.starts_with("20") && text[..start].ends_with('%') {
+            from = start + 2;
+            continue;
+        }
         let length = match bytes[start].is_ascii_alphabetic() {
             true => rest.bytes().position(|it| !it.is_ascii_alphabetic()),
             false => rest.find(|it| digit(it).is_none()),
@@ -303,5 +307,13 @@ pub fn is_separator(gap: &str) -> bool {
             )
             || matches!(it, '\u{ad}' | '\u{200b}'..='\u{2015}' | '\u{2060}' | '\u{feff}')
     };
-    gap.chars().nth(MAX_GAP).is_none() && gap.chars().all(separates)
+    // A URL has these two for a space.
+    matches!(gap, "+" | "%20") || gap.chars().nth(MAX_GAP).is_none() && gap.chars().all(separates)
+}
+
+/// A UUID or a digest, in which a run of digits is chance.
+pub fn is_id(text: &str) -> bool {
+    text.len() >= 32
+        && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+        && text.bytes().any(|byte| byte.is_ascii_lowercase())
 }

@@ -1,10 +1,15 @@
 //! Finds what may be the start of a value, at the end of a text that has been cut off.
 
+use std::net::Ipv4Addr;
+
 use crate::label::Label;
 use crate::numbers;
 
 /// A card's first six digits name only its issuer.
 const LEAST_DIGITS: usize = 7;
+
+/// So many may be a card's, whatever the words before them say.
+const CARD_DIGITS: usize = 12;
 
 /// In bytes; enough for a card number that is spelled out.
 const REACH: usize = 512;
@@ -20,10 +25,12 @@ pub fn number(text: &str) -> Option<usize> {
         let rest = &end[span.end..];
         let rest =
             if last[0].is_spelled { rest.trim_end_matches(char::is_alphabetic) } else { rest };
-        if numbers::is_separator(rest)
-            && numbers::length(last) >= LEAST_DIGITS
-            && Label::before(end, span.start) != Some(Label::Other)
-        {
+        let is_other = Label::before(end, span.start) == Some(Label::Other);
+        let least = if is_other { CARD_DIGITS } else { LEAST_DIGITS };
+        let word = end[..span.end].rsplit(char::is_whitespace).next().unwrap_or_default();
+        let is_technical =
+            word.contains("://") || numbers::is_id(word) || word.parse::<Ipv4Addr>().is_ok();
+        if numbers::is_separator(rest) && numbers::length(last) >= least && !is_technical {
             found = Some(from + span.start);
         }
     });
@@ -32,6 +39,7 @@ pub fn number(text: &str) -> Option<usize> {
 
 /// Where the word starts that is still being written, if there is one.
 pub fn word(text: &str) -> Option<usize> {
-    let start = text.trim_end_matches(|it: char| !it.is_whitespace() && it != ']').len();
+    let from = text.ceil_char_boundary(text.len().saturating_sub(REACH));
+    let start = from + text[from..].trim_end_matches(|it: char| !it.is_whitespace()).len();
     (start < text.len()).then_some(start)
 }

@@ -1,9 +1,7 @@
 //! Masks the strings, numbers and keys of JSON or of a message's fields.
 
+use crate::lists::MAX_GROUP;
 use crate::mask::Masker;
-
-/// In bytes. A longer value is no mere group of a number.
-const MAX_GROUP: usize = 10;
 
 pub struct Value<'a> {
     pub text: &'a str,
@@ -19,7 +17,7 @@ pub struct Value<'a> {
 pub fn mask(values: &[Value<'_>], masker: &mut Masker) -> Vec<(usize, String)> {
     let (mut masked, mut groups) = (Vec::new(), Vec::<usize>::new());
     for (index, value) in values.iter().enumerate() {
-        let alone = if is_id(value.text) { None } else { masker.mask(value.text, value.key, &[]) };
+        let alone = masker.mask(value.text, value.key);
         let is_group = alone.is_none() && is_group(value.text);
         masked.extend(alone.map(|text| (index, text)));
         if value.is_key {
@@ -46,16 +44,9 @@ fn mask_groups(
     masks.into_iter().map(|(at, mask)| (groups[at], mask.into())).collect()
 }
 
-/// Digits, or an IBAN's capitals.
+/// Digits, or an IBAN's capitals, in one block or two.
 fn is_group(text: &str) -> bool {
     let symbols = text.strip_prefix('+').unwrap_or(text);
     (1..=MAX_GROUP).contains(&symbols.len())
-        && symbols.bytes().all(|byte| byte.is_ascii_digit() || byte.is_ascii_uppercase())
-}
-
-/// A UUID or a digest, in which a run of digits is chance.
-fn is_id(text: &str) -> bool {
-    text.len() >= 32
-        && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
-        && text.bytes().any(|byte| byte.is_ascii_lowercase())
+        && symbols.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'Z' | b' '))
 }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{KEY, SenderField, patched};
+use super::field::{KEY, MAX_KEY_IN_PATH, SenderField};
 use crate::a2a::error::excerpt;
+use crate::a2a::patch::patched;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -32,7 +33,7 @@ pub fn each_piece<E>(
     }
     for (key, value) in query.split('&').map(|pair| cut(pair, '=')) {
         let [name, text] = [key, value].map(|it| decoded(&it.replace('+', " ")));
-        let path = format!(".query.{}", excerpt(&name, super::walk::MAX_KEY_IN_PATH));
+        let path = format!(".query.{}", excerpt(&name, MAX_KEY_IN_PATH));
         add(&format!(".query{KEY}"), key, name)?;
         add(&path, value, text)?;
     }

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::{KEY, SenderField, url};
+use super::field::{KEY, MAX_KEY_IN_PATH, SenderField};
+use super::url;
 use crate::a2a::error::{Invalid, excerpt};
 use crate::a2a::fields::snake_case;
 use crate::a2a::media;
@@ -14,14 +15,14 @@ use crate::a2a::scanner::{Kind, Scanner};
 /// For the fields of one message or event, with their paths.
 const MAX_BYTES: usize = 16 << 20;
 
-/// A key is repeated in the path of all that lies under it.
-pub const MAX_KEY_IN_PATH: usize = 64;
-
-/// The protocol's own values: ids, roles, states, media types, timestamps and switches.
-const PROTOCOL_VALUES: &str = "id taskId contextId sessionId messageId artifactId referenceTaskIds \
-    role state timestamp statusTimestampAfter kind type acceptedOutputModes historyLength index code \
-    jsonrpc pageToken nextPageToken pageSize totalSize includeArtifacts blocking returnImmediately \
-    final append lastChunk";
+/// The protocol's own values in each kind of object: ids, roles, states, timestamps and switches.
+const PARAMS_VALUES: &str = "id taskId contextId sessionId status statusTimestampAfter pageToken \
+    pageSize includeArtifacts historyLength acceptedOutputModes";
+const CONFIGURATION_VALUES: &str = "acceptedOutputModes historyLength blocking returnImmediately";
+const MESSAGE_VALUES: &str = "messageId taskId contextId referenceTaskIds role kind";
+const REPLY_VALUES: &str = "jsonrpc id taskId contextId sessionId messageId artifactId nextPageToken \
+    referenceTaskIds role kind state timestamp";
+const REPLY_NUMBERS: &str = "code index pageSize totalSize final append lastChunk";
 
 const PUSH_CONFIGURATIONS: &str =
     "pushNotification pushNotificationConfig taskPushNotificationConfig";
@@ -46,6 +47,8 @@ pub enum Shape {
     Url,
     /// A value of the protocol's own, unless it is an object.
     Scalar,
+    /// The same, unless it is a string too.
+    Number,
     Skipped,
     /// Anything that the sender likes.
     Free,
@@ -59,7 +62,7 @@ impl Shape {
             names.split(' ').any(|name| name == key || (is_snake && snake_case(name) == key))
         };
         Some(match self {
-            Self::Free | Self::Scalar | Self::Url => return None,
+            Self::Free | Self::Scalar | Self::Number | Self::Url => return None,
             _ if key == "metadata" => Self::Free,
             Self::PushParams => Self::Skipped,
             Self::Part if is("text raw data kind type mediaType mimeType") => Self::Skipped,
@@ -70,12 +73,15 @@ impl Shape {
             Self::Part | Self::File => return is("filename name").then_some(Self::Free),
             Self::Params if key == "message" => Self::Message,
             Self::Params if key == "configuration" => Self::Configuration,
-            Self::Params if key == "status" => Self::Scalar,
             Self::Params | Self::Configuration if is(PUSH_CONFIGURATIONS) => Self::Skipped,
             Self::Message | Self::Reply | Self::Words if key == "parts" => Self::Skipped,
             Self::Reply | Self::Words if is("message error") => Self::Words,
             Self::Reply | Self::Words if is(IN_REPLIES) => Self::Reply,
-            _ if is(PROTOCOL_VALUES) => Self::Scalar,
+            Self::Params if is(PARAMS_VALUES) => Self::Scalar,
+            Self::Configuration if is(CONFIGURATION_VALUES) => Self::Scalar,
+            Self::Message if is(MESSAGE_VALUES) => Self::Scalar,
+            Self::Reply | Self::Words if is(REPLY_VALUES) => Self::Scalar,
+            Self::Reply | Self::Words if is(REPLY_NUMBERS) => Self::Number,
             _ => return is("name description data details extensions").then_some(Self::Free),
         })
     }
@@ -101,6 +107,7 @@ impl Walker {
             (_, Shape::Skipped)
             | (Kind::Boolean | Kind::Null, _)
             | (Kind::String, Shape::Words)
+            | (Kind::Number, Shape::Number)
             | (Kind::String | Kind::Number, Shape::Scalar) => Ok(scanner.skip()?),
             (Kind::Object, _) => scanner.object(|scanner, key| {
                 let defined = shape.member(&key.name);

@@ -80,7 +80,9 @@ pub async fn run(options: Options) -> Result<()> {
     for (client, (arm, threshold)) in clients.into_iter().zip(chosen.arms) {
         let setup = Sha256::digest(json!([client.facts().await, grading]).to_string());
         let file = out.join(format!("{}.jsonl", arm.name));
-        let ledger = Ledger::open(file, hex::encode(&setup[..6]), &tasks, resume)?;
+        let ledger = Ledger::open(file, hex::encode(&setup[..6]), &tasks, resume);
+        // Without its card, an agent is not known for the same one.
+        let ledger = ledger.map_err(|error| client.outage().unwrap_or(error))?;
         arms.push(Arm { client, ledger, threshold });
     }
 

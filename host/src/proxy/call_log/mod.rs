@@ -400,6 +400,9 @@ impl CallLog {
         }
         if let Some(quotas) = self.quotas.take().filter(|_| failure.is_refusal()) {
             quotas.give_back();
+            if let Some(headers) = quotas.refusal.get() {
+                self.set_reply_headers(Some(headers.clone().into()), true);
+            }
         }
         self.take_consultations();
         self.record.error = Some(Failure { reason, message: error });
@@ -428,6 +431,11 @@ impl CallLog {
             let commits = writes.into_iter().flatten().map(|write| committer.commit_if_up(write));
             Box::pin(join_all(commits)).await;
         }
+    }
+
+    /// What policies have said of a rate limit.
+    pub fn limit_headers(&self) -> HeaderMap {
+        self.reply_headers.as_deref().map(quota::limit_in).unwrap_or_default()
     }
 
     /// Tells the caller what was decided.

@@ -10,7 +10,7 @@ use super::transcoding::Transcoding;
 use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::part::Part;
-use crate::a2a::splice::Written;
+use crate::a2a::splice::{Provenance, Written};
 use crate::config::{self, Stage};
 use crate::gateway::BoundPolicy;
 use crate::net::headers;
@@ -246,7 +246,12 @@ impl PolicyRun {
                 Action::Transcode(with) => {
                     vec![self.env.transcoding().text_part(index, part, with).await?]
                 }
-                Action::Replace(text) => vec![part.as_text(text, None)],
+                Action::Replace(text) => {
+                    // A file's name goes on only if the policy has dealt with it.
+                    let is_file = !matches!(part.modality, Modality::Text | Modality::Data);
+                    let source = (is_file && plan.edits().is_some()).then(|| Provenance::of(part));
+                    vec![part.as_text(text, source.as_ref())]
+                }
                 Action::Rewrite(parts) => match (&parts[..], plan.edits()) {
                     ([only], Some(_)) if let Some(it) = part.with_data_of(only) => {
                         vec![it.written()]

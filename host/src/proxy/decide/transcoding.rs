@@ -79,11 +79,10 @@ impl Transcoding {
     ) -> Result<Written, ProxyError> {
         let transcript = self.transcript(index, with).await?;
         let provenance = Provenance {
-            source_media_type: &part.media_type,
-            filename: part.filename.as_deref(),
             sha256: transcript.sha256.as_deref(),
             transcoder: Some(with),
             agent: self.transcoders().named(with).and_then(|it| it.specialist()),
+            ..Provenance::of(part)
         };
         Ok(part.as_text(&transcript.text, Some(&provenance)))
     }
@@ -182,6 +181,11 @@ impl Transcoding {
         });
         let answer = answer.await.unwrap_or_else(|error| Err(ProxyError::NotConsulted(error)));
         log.concluded(&answer);
+        if let Some(quotas) = &self.context.quotas
+            && answer.as_ref().is_err_and(ProxyError::is_refusal)
+        {
+            quotas.refusal.get_or_init(|| log.limit_headers());
+        }
         answer.map_err(|error| {
             if self.context.guards_replies() { error.without_agents_words() } else { error }
         })

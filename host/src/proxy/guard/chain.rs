@@ -75,6 +75,8 @@ impl Chain {
         mut run: Run,
         log: &mut CallLog,
     ) -> Result<Option<Run>, ProxyError> {
+        // Each run of a reply counts by itself.
+        self.context.quotas.iter().for_each(|quotas| quotas.keep());
         let mut is_changed = false;
         for guard in &self.guards {
             let whole = std::mem::take(&mut run);

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::chain::Chain;
 use crate::a2a::call::{Call, without_mark};
 use crate::a2a::error::Invalid;
+use crate::a2a::json::Object;
 use crate::a2a::message::Message;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::reply_buffer::{ENTRY_BYTES, Event, ReplyBuffer};
@@ -71,7 +72,7 @@ impl ReplyGuards {
             if bytes.is_empty() {
                 return Ok(());
             }
-            if is_about_credentials && !is_json(&without_mark(bytes.clone())) {
+            if is_about_credentials && Object::parse(&without_mark(bytes.clone())).is_err() {
                 *bytes = self.judge_page(bytes, log).await.map_err(withheld)?;
                 response.head.headers.remove(CONTENT_ENCODING);
                 return Ok(());

@@ -7,7 +7,7 @@ use super::chain::{self, Chain};
 use super::reply::ReplyGuards;
 use crate::a2a::call::Call;
 use crate::a2a::message::Message;
-use crate::a2a::sender_fields::MessageFields;
+use crate::a2a::message_fields::MessageFields;
 use crate::config::Stage;
 use crate::gateway::Guard;
 use crate::policy::Options;
@@ -114,7 +114,9 @@ impl<'a> Guards<'a> {
         if !route.protection.masks_fields {
             return Ok(Cow::Borrowed(call));
         }
-        let (message, mut guards) = (call.as_message(), snapshot.request_guards(route));
+        let (message, router) = (call.as_message(), route.policy_as_guard());
+        let mut guards = snapshot.request_guards(route);
+        guards.extend(&router);
         guards.extend(snapshot.forward_guards(route, &agent.name, false));
         let has_fields = !MessageFields::of(&message, 0..)?.list.is_empty();
         let Some(chain) = self.chain(guards, std::slice::from_ref(agent)).filter(|_| has_fields)

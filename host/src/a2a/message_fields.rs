@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Edits, SenderField, Shape, Walker, edited, patched, patches};
-use crate::a2a::error::Invalid;
-use crate::a2a::message::{Message, Outer};
-use crate::a2a::part::Part;
+use super::error::Invalid;
+use super::message::{Message, Outer};
+use super::part::Part;
+use super::patch::patched;
+use super::sender_fields::{Edits, SenderField, Shape, Walker, edited, patches};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
