@@ -35,9 +35,9 @@ pub struct Call {
     pub stray: Option<&'static str>,
     /// Whether it asks for push notifications, or is about their configuration.
     pub has_webhook: bool,
-    pub(super) has_tenant: bool,
+    pub has_tenant: bool,
     /// Whether its envelope has members that JSON-RPC does not define.
-    pub(super) has_extras: bool,
+    pub has_extras: bool,
     pub dialect: Option<Dialect>,
 }
 

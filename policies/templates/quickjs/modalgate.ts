@@ -282,7 +282,8 @@ export function stateSet(key: string, value: string | null, seconds: number): vo
 
 /** The interface takes 32 bits, and a number that did not fit would become a shorter time. */
 function duration(seconds: number): number {
-  if (!(seconds >= 0 && seconds < 2 ** 32)) throw new RangeError(`${seconds} seconds is not from 0 to ${2 ** 32 - 1}`);
+  if (!(seconds >= 0 && seconds < 2 ** 32))
+    throw new RangeError(`${seconds} seconds is not from 0 to ${2 ** 32 - 1}`);
   return seconds;
 }
 
