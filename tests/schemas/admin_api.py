@@ -97,7 +97,8 @@ def decisions(api, traffic):
     send(traffic, "scripted", HELLO, metadata=order("trap"))
     send(traffic, "standby", HELLO)
     send(traffic, "desk", file("audio/wav", b"sound"))
-    last = send(traffic, "desk", {"text": "Charge 4111 1111 1111 1111."}, file("text/csv", b"a,b\n"))
+    table = file("text/csv", b"a,b\n") | {"filename": "ana@example.com.csv"}
+    last = send(traffic, "desk", {"text": "Charge 4111 1111 1111 1111."}, table)
     eventually("all is logged", lambda: len(api.call("searchDecisions")["decisions"]) == 8)
     eventually("the shadow has disagreed", lambda: any(it["differences"] for it in api.call("listShadows")["shadows"]))
 

@@ -95,8 +95,12 @@ mod tests {
 
     #[test]
     fn the_dictionaries_are_those_that_stored_rows_were_packed_with() {
-        let both = [Dictionary::of_record("r", "a", Some("p")).0, Dictionary::of_recording().0];
-        let first = &both.concat()[LATER_FIELDS.len()..];
-        assert_eq!(hex::encode(&Sha256::digest(first)[..8]), "2178df3c4ef3f305");
+        let [record, recording] =
+            [Dictionary::of_record("r", "a", Some("p")).0, Dictionary::of_recording().0];
+        let digest = |recording: &[u8]| {
+            hex::encode(&Sha256::digest([&record[LATER_FIELDS.len()..], recording].concat())[..8])
+        };
+        assert_eq!(digest(&recording[LATER_RECORDING.len()..]), "2178df3c4ef3f305");
+        assert_eq!(digest(&recording), "723e8de2f3ff391d");
     }
 }

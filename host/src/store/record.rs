@@ -48,12 +48,13 @@ pub struct DecisionRecord {
     pub state: Option<&'static str>,
     pub error: Option<Failure>,
     pub latency_ms: f64,
-    pub transcoding_ms: f64,
     /// The routing policy's, with its waits for services, over all attempts.
     pub policy_ms: f64,
     /// The last attempt's, unless no agent was called.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_ms: Option<f64>,
+    /// It packs best just before `bytes`, as in the dictionary.
+    pub transcoding_ms: f64,
     pub bytes: ByteCounts,
     pub shadow: Option<Shadow>,
     /// In the order in which they first ran.

@@ -1,7 +1,7 @@
 //! Finds what is to be masked in one text, and counts it.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use regex_lite::Regex;
@@ -72,9 +72,11 @@ impl Masker {
             let ends = seams.iter().copied().filter(is_end).chain([text.len()]);
             // A phone number or a pattern may be found in the last digits of an unfinished card.
             let whole = found.iter().filter(|it| !matches!(it.1, Kind::Phone | Kind::Pattern));
-            let whole = HashSet::<usize>::from_iter(whole.map(|(span, _)| span.end));
-            let ends = ends.filter(|end| !whole.contains(end));
-            found.extend(ends.filter_map(|end| self.unfinished(&text[..end])));
+            let whole = BTreeSet::from_iter(whole.map(|(span, _)| span.end));
+            found.extend(ends.filter_map(|end| {
+                let from = whole.range(..=end).next_back().map_or(0, |it| *it);
+                Some((from + self.unfinished(&text[from..end])?..end, Kind::Unfinished))
+            }));
         }
         if found.is_empty() {
             return None;
@@ -131,8 +133,8 @@ impl Masker {
         found
     }
 
-    /// The end of a text that has been cut off, if that could be the start of a value.
-    fn unfinished(&self, text: &str) -> Option<Found> {
+    /// Where a value may have started that runs past the end of `text`.
+    fn unfinished(&self, text: &str) -> Option<usize> {
         let finds_numbers = self.kinds.iter().any(|kind| *kind != Kind::Email);
         let number = finds_numbers.then(|| unfinished::number(text)).flatten();
         let word = unfinished::word(text).filter(|start| {
@@ -141,7 +143,7 @@ impl Masker {
             let is_code = !self.patterns.is_empty() && word.contains(|it: char| it.is_numeric());
             is_code || (self.kinds.contains(&Kind::Email) && word.find('@') > Some(0))
         });
-        Some((number.into_iter().chain(word).min()?..text.len(), Kind::Unfinished))
+        number.into_iter().chain(word).min()
     }
 
     /// The indexes of the `groups` that make up each number. Figures often look like a phone number, so
