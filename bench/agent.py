@@ -53,7 +53,7 @@ class Connection(asyncio.Protocol):
         if self.head.startswith(b"POST /tokens"):
             return HEAD.replace(b"application/json", b"text/event-stream") % len(TOKENS) + TOKENS
         if self.head.startswith(b"POST /echo"):
-            reply = b"".join(self.body).replace(b'"params"', b'"result"', 1)
+            reply = b"".join(self.body).replace(b'"method": "SendMessage", "params"', b'"result"', 1)
         elif self.head.startswith(b"POST /uuid"):
             reply = UUID_TASK % (str(uuid4()).encode(), str(uuid4()).encode(), b"COMPLETED")
         else:

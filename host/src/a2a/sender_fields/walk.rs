@@ -1,5 +1,6 @@
 //! Finds a sender's fields. It lists what is not one, so that a member which nobody has heard of is.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -14,22 +15,6 @@ use crate::a2a::scanner::{Kind, Scanner};
 
 /// For the fields of one message or event, with their paths.
 const MAX_BYTES: usize = 16 << 20;
-
-/// The protocol's own values in each kind of object: ids, roles, states, timestamps and switches.
-const PARAMS_VALUES: &str = "id taskId contextId sessionId status statusTimestampAfter pageToken \
-    pageSize includeArtifacts historyLength acceptedOutputModes";
-const CONFIGURATION_VALUES: &str = "acceptedOutputModes historyLength blocking returnImmediately";
-const MESSAGE_VALUES: &str = "messageId taskId contextId referenceTaskIds role kind";
-const REPLY_VALUES: &str = "jsonrpc id taskId contextId sessionId messageId artifactId nextPageToken \
-    referenceTaskIds role kind state timestamp";
-const REPLY_NUMBERS: &str = "code index pageSize totalSize final append lastChunk";
-
-const PUSH_CONFIGURATIONS: &str =
-    "pushNotification pushNotificationConfig taskPushNotificationConfig";
-
-/// What the objects of a reply lie under, in any generation.
-const IN_REPLIES: &str =
-    "result error task tasks statusUpdate artifactUpdate status message history artifact artifacts";
 
 /// What a value is to the protocol.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,34 +42,54 @@ pub enum Shape {
 impl Shape {
     /// That of a member, or none if A2A does not define it.
     fn member(self, key: &str) -> Option<Self> {
-        let is = |names: &str| {
-            let is_snake = key.contains('_');
-            names.split(' ').any(|name| name == key || (is_snake && snake_case(name) == key))
-        };
-        Some(match self {
-            Self::Free | Self::Scalar | Self::Number | Self::Url => return None,
-            _ if key == "metadata" => Self::Free,
-            Self::PushParams => Self::Skipped,
-            Self::Part if is("text raw data kind type mediaType mimeType") => Self::Skipped,
-            Self::File if is("bytes mimeType") => Self::Skipped,
-            Self::Part if key == "file" => Self::File,
-            Self::Part if is("url uri") => Self::Url,
-            Self::File if key == "uri" => Self::Url,
-            Self::Part | Self::File => return is("filename name").then_some(Self::Free),
-            Self::Params if key == "message" => Self::Message,
-            Self::Params if key == "configuration" => Self::Configuration,
-            Self::Params | Self::Configuration if is(PUSH_CONFIGURATIONS) => Self::Skipped,
-            Self::Message | Self::Reply | Self::Words if key == "parts" => Self::Skipped,
-            Self::Reply | Self::Words if is("message error") => Self::Words,
-            Self::Reply | Self::Words if is(IN_REPLIES) => Self::Reply,
-            Self::Params if is(PARAMS_VALUES) => Self::Scalar,
-            Self::Configuration if is(CONFIGURATION_VALUES) => Self::Scalar,
-            Self::Message if is(MESSAGE_VALUES) => Self::Scalar,
-            Self::Reply | Self::Words if is(REPLY_VALUES) => Self::Scalar,
-            Self::Reply | Self::Words if is(REPLY_NUMBERS) => Self::Number,
-            _ => return is("name description data details extensions").then_some(Self::Free),
+        use Shape::*;
+        if matches!(self, Free | Scalar | Number | Url) {
+            return None;
+        }
+        Some(match (self, &*camel_case(key)) {
+            (_, "metadata") => Free,
+            (PushParams, _) | (Message | Reply | Words, "parts") => Skipped,
+            (Part, "text" | "raw" | "data" | "kind" | "type" | "mediaType" | "mimeType") => Skipped,
+            (File, "bytes" | "mimeType") => Skipped,
+            (Part, "file") => File,
+            (Part, "url" | "uri") | (File, "uri") => Url,
+            (Part | File, "filename" | "name") => Free,
+            (Part | File, _) => return None,
+
+            (Params, "message") => Message,
+            (Params, "configuration") => Configuration,
+            (Params | Configuration, "pushNotification" | "pushNotificationConfig") => Skipped,
+            (Params | Configuration, "taskPushNotificationConfig") => Skipped,
+            (Params | Configuration, "acceptedOutputModes" | "historyLength") => Scalar,
+            (Params, "id" | "taskId" | "contextId" | "sessionId" | "includeArtifacts") => Scalar,
+            (Params, "status" | "statusTimestampAfter" | "pageToken" | "pageSize") => Scalar,
+            (Configuration, "blocking" | "returnImmediately") => Scalar,
+            (Message | Reply | Words, "messageId" | "taskId" | "contextId") => Scalar,
+            (Message | Reply | Words, "referenceTaskIds" | "role" | "kind") => Scalar,
+
+            (Reply | Words, "message" | "error") => Words,
+            (Reply | Words, "result" | "task" | "tasks" | "status" | "history") => Reply,
+            (Reply | Words, "statusUpdate" | "artifactUpdate" | "artifact" | "artifacts") => Reply,
+            (Reply | Words, "jsonrpc" | "id" | "sessionId" | "artifactId") => Scalar,
+            (Reply | Words, "state" | "timestamp" | "nextPageToken") => Scalar,
+            (Reply | Words, "code" | "index" | "pageSize" | "totalSize") => Number,
+            (Reply | Words, "final" | "append" | "lastChunk") => Number,
+
+            (_, "name" | "description" | "data" | "details" | "extensions") => Free,
+            _ => return None,
         })
     }
+}
+
+/// The name for which a key in snake case stands. Any other key stands for itself.
+fn camel_case(key: &str) -> Cow<'_, str> {
+    let Some((first, rest)) = key.split_once('_') else { return key.into() };
+    let capitalised = rest.split('_').flat_map(|word| {
+        let mut letters = word.chars();
+        letters.next().map(|it| it.to_ascii_uppercase()).into_iter().chain(letters)
+    });
+    let camel = String::from_iter(first.chars().chain(capitalised));
+    if snake_case(&camel) == key { camel.into() } else { key.into() }
 }
 
 #[derive(Default)]
