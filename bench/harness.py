@@ -17,7 +17,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 ROOT = Path(__file__).parent.parent
-SAMPLES = ROOT / "host/src/client/samples"
+SAMPLES = ROOT / "host/src/samples"
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

@@ -36,7 +36,7 @@ async fn clients_show_a_picture_to_other_frameworks_agents() {
     let tables = agents
         .iter()
         .map(|(_, table)| format!("{table}input_modes = ['text/plain', 'image/png']\n"));
-    let picture = std::fs::read(in_repository("host/src/client/samples/screenshot.png")).unwrap();
+    let picture = std::fs::read(in_repository("host/src/samples/screenshot.png")).unwrap();
     let proxy = Proxy::start_with(&tables.collect::<String>(), &[("a.png", &picture)]).await;
     for client in FRAMEWORKS {
         // Strands' agent refuses the null id with which fasta2a's client asks for a task.

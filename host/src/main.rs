@@ -6,18 +6,20 @@ mod a2a;
 mod admin;
 mod authoring;
 mod cli;
-mod client;
 mod config;
 #[cfg(feature = "models")]
 mod demo;
 mod eval;
 mod experiment;
 mod gateway;
+#[cfg(feature = "models")]
+mod inference;
 mod net;
 mod policy;
 mod probe;
 mod proxy;
 mod registry;
+mod samples;
 mod services;
 mod state;
 mod store;

@@ -5,9 +5,9 @@ use std::process::Command;
 use super::python::python;
 use super::{in_repository, run};
 
-pub const SPEECH: &str = "host/src/client/samples/speech.wav";
+pub const SPEECH: &str = "host/src/samples/speech.wav";
 pub const SPOKEN: &str = "red light is blinking";
-pub const SCREENSHOT: &str = "host/src/client/samples/screenshot.png";
+pub const SCREENSHOT: &str = "host/src/samples/screenshot.png";
 pub const SHOWN: &str = "Error 651";
 
 /// Reads text in images with tesseract alone, which spares a test the caption model's seconds.

@@ -195,8 +195,8 @@ struct Request<'a> {
     id: Option<Bytes>,
     has_null_id: bool,
     has_extras: bool,
-    version: Option<String>,
-    method: Option<String>,
+    version: Option<Cow<'a, str>>,
+    method: Option<Cow<'a, str>>,
     /// A fault in the params waits here, since the id may follow them.
     params: Option<Result<Params, Invalid>>,
     /// Where the params begin, if they came before the method that says how to read them.
@@ -214,8 +214,8 @@ impl<'a> Request<'a> {
         }
         scanner.fields("the request", ENVELOPE, |scanner, field| {
             match (field.name, scanner.kind()?) {
-                ("jsonrpc", _) => self.version = scanner.optional_string("jsonrpc")?,
-                ("method", _) => self.method = scanner.optional_string("method")?,
+                ("jsonrpc", _) => self.version = scanner.optional_str("jsonrpc")?,
+                ("method", _) => self.method = scanner.optional_str("method")?,
                 ("id", Kind::Null) => self.has_null_id = scanner.skip().map(|()| true)?,
                 (_, Kind::Null) => scanner.skip()?,
                 ("", _) => self.has_extras = scanner.skip().map(|()| true)?,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use compact_str::CompactString;
 use http::header::{AUTHORIZATION, HeaderMap};
 use sha2::{Digest, Sha256};
 
@@ -43,7 +44,8 @@ pub fn in_header(name: &str) -> bool {
 }
 
 pub fn in_field(key: &str) -> bool {
-    let key = key.to_ascii_lowercase().replace(['_', '-'], "");
+    let letters = key.chars().filter(|it| !matches!(it, '_' | '-'));
+    let key = CompactString::from_iter(letters.map(|it| it.to_ascii_lowercase()));
     !key.ends_with("pagetoken") && IN_FIELDS.iter().any(|word| key.contains(word))
 }
 

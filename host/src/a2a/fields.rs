@@ -3,6 +3,8 @@
 //! SDKs differ on repeated keys and on `mediaType` beside `media_type`, and Go's standard decoder
 //! ignores letter case. An object on which two of them could disagree is refused.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 
 use super::error::{Invalid, excerpt};
@@ -15,7 +17,7 @@ pub struct Field {
     pub start: usize,
 }
 
-impl Scanner<'_> {
+impl<'a> Scanner<'a> {
     /// Reads the object `what`, whose fields of interest are `known`, in camel case.
     pub(super) fn fields(
         &mut self,
@@ -56,11 +58,15 @@ impl Scanner<'_> {
     }
 
     /// A string field. As in ProtoJSON, an empty one is unset.
-    pub(super) fn optional_string(&mut self, what: &str) -> Result<Option<String>, Invalid> {
+    pub(super) fn optional_str(&mut self, what: &str) -> Result<Option<Cow<'a, str>>, Invalid> {
         if !self.is_set(Kind::String, what)? {
             return Ok(None);
         }
-        Ok(Some(self.string()?.into_owned()).filter(|text| !text.is_empty()))
+        Ok(Some(self.string()?).filter(|text| !text.is_empty()))
+    }
+
+    pub(super) fn optional_string(&mut self, what: &str) -> Result<Option<String>, Invalid> {
+        Ok(self.optional_str(what)?.map(Cow::into_owned))
     }
 
     pub(super) fn optional_value(

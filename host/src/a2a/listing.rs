@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::error::Invalid;
 use super::json::{Json, Object, TranslateError};
-use super::reply;
+use super::task_state::TaskState;
 use super::translate::time;
 
 const DEFAULT_PAGE_SIZE: usize = 50;
@@ -17,7 +17,7 @@ pub struct Wanted {
     pub page_size: usize,
     pub page_token: Option<String>,
     pub history_length: Option<u32>,
-    state: Option<&'static str>,
+    state: Option<TaskState>,
     since: Option<SystemTime>,
     includes_artifacts: bool,
 }
@@ -33,14 +33,14 @@ impl Wanted {
             it.unquoted().read().filter(|it| sizes.contains(it))
         })?;
         let state =
-            take(&mut params, "status", "a task's state", |it| reply::state(&it.into_bytes()))?;
+            take(&mut params, "status", "a task's state", |it| TaskState::parse(&it.into_bytes()))?;
         Ok(Self {
             page_size: page_size.unwrap_or(DEFAULT_PAGE_SIZE),
             page_token: params.take_string("pageToken")?,
             history_length: take(&mut params, "historyLength", "a whole number", |it| {
                 it.unquoted().read()
             })?,
-            state: state.filter(|state| *state != "unspecified"),
+            state: state.filter(|state| *state != TaskState::Unspecified),
             since: take(&mut params, "statusTimestampAfter", "a time with its zone", |it| {
                 instant(&it)
             })?,
@@ -51,7 +51,7 @@ impl Wanted {
     /// A task of 1.0 as the list shows it, if it passes the filters.
     pub fn shown(&self, mut task: Object) -> Option<Object> {
         let mut status = task.get("status")?.clone().into_object().ok()?;
-        let state = status.take("state").and_then(|it| reply::state(&it.into_bytes()));
+        let state = status.take("state").and_then(|it| TaskState::parse(&it.into_bytes()));
         let changed = status.get("timestamp").and_then(instant);
         if !self.includes_artifacts {
             task.take("artifacts");

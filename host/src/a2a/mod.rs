@@ -33,6 +33,7 @@ pub mod scanner;
 pub mod sender_fields;
 pub mod splice;
 pub mod sse;
+pub mod task_state;
 pub mod translate;
 
 /// The current version, as the `A2A-Version` header spells it.

@@ -8,26 +8,13 @@ use super::ids::Ids;
 use super::json::Json;
 use super::protocol::Protocol;
 use super::scanner::{Kind, Scanner, SyntaxError};
-
-/// In the order of their numbers in the protocol.
-const STATES: [&str; 9] = [
-    "unspecified",
-    "submitted",
-    "working",
-    "completed",
-    "failed",
-    "canceled",
-    "input_required",
-    "rejected",
-    "auth_required",
-];
+use super::task_state::TaskState;
 
 #[derive(Debug, Default, Clone, PartialEq)]
 pub struct Reply {
     pub is_error: bool,
     pub ids: Ids,
-    /// The task's state in lower case, such as `input_required`.
-    pub state: Option<&'static str>,
+    pub state: Option<TaskState>,
     /// Whether a status in it has a timestamp that is not RFC 3339, such as one with no zone.
     pub has_odd_timestamp: bool,
 }
@@ -87,7 +74,7 @@ impl Reply {
                 ("status", Kind::Object) => scanner.object(|scanner, key| {
                     let value = scanner.value()?;
                     match &*key.name {
-                        "state" => self.state = state(&value),
+                        "state" => self.state = TaskState::parse(&value),
                         "timestamp" => self.has_odd_timestamp |= !is_zoned(&value),
                         _ => {}
                     }
@@ -101,12 +88,16 @@ impl Reply {
 
     /// Whether the agent has nothing more to do for now.
     pub fn is_settled(&self) -> bool {
-        self.is_error || self.state.is_some_and(is_settled)
+        self.is_error || self.state.is_some_and(TaskState::is_settled)
     }
 
     /// Whether the agent says that it is still at work.
     pub fn is_active(&self) -> bool {
-        !self.is_error && matches!(self.state, Some("submitted" | "working"))
+        !self.is_error && self.state.is_some_and(TaskState::is_active)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.is_error || self.state == Some(TaskState::Failed)
     }
 
     /// Adds what a later event of the same stream says. The first ids stand.
@@ -140,26 +131,4 @@ fn is_zoned(timestamp: &[u8]) -> bool {
     let has_zone =
         matches!(timestamp, [.., b'Z', b'"'] | [.., b'+' | b'-', _, _, b':', _, _, b'"']);
     timestamp == b"null" || (has_zone && timestamp.get(11) == Some(&b'T'))
-}
-
-pub fn is_settled(state: &str) -> bool {
-    !STATES[..3].contains(&state)
-}
-
-pub fn is_terminal(state: &str) -> bool {
-    matches!(state, "completed" | "failed" | "canceled" | "rejected")
-}
-
-/// Reads a state in any generation's spelling.
-pub fn state(json: &[u8]) -> Option<&'static str> {
-    let json = str::from_utf8(json).ok()?;
-    if let Ok(number) = json.parse::<usize>() {
-        return STATES.get(number).copied();
-    }
-    let name = json.trim_matches('"').trim_start_matches("TASK_STATE_");
-    let plain = |byte: u8| if byte == b'-' { b'_' } else { byte.to_ascii_lowercase() };
-    let is = |state: &str| name.len() == state.len() && name.bytes().map(plain).eq(state.bytes());
-    let spellings = STATES.into_iter().map(|it| (it, it));
-    let mut spellings = spellings.chain([("unknown", "unspecified"), ("cancelled", "canceled")]);
-    spellings.find(|(spelling, _)| is(spelling)).map(|(_, state)| state)
 }

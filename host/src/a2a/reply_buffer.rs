@@ -12,10 +12,10 @@ use super::media::Modality;
 use super::part::Part;
 use super::patch::patched;
 use super::protocol::Protocol;
-use super::reply::is_settled;
 use super::reply_index::{Entry, Holder, PartList};
 use super::reply_run::{Position, Run};
 use super::sender_fields::{SenderField, patches};
+use super::task_state::TaskState;
 use super::translate;
 
 /// About what the index takes for one part, or for one event.
@@ -78,11 +78,13 @@ impl ReplyBuffer {
                 }
                 Entry::State(state) => {
                     held.has_state = true;
-                    self.has_finished =
-                        Some(is_settled(state) && !matches!(state, "failed" | "canceled"));
-                    if is_settled(state) {
+                    self.has_finished = Some(
+                        state.is_settled()
+                            && !matches!(state, TaskState::Failed | TaskState::Canceled),
+                    );
+                    if state.is_settled() {
                         self.end();
-                    } else if state == "submitted" && self.pushed == 0 {
+                    } else if state == TaskState::Submitted && self.pushed == 0 {
                         // The caller needs the first event for its task's id.
                         self.end_messages(true);
                     }

@@ -13,9 +13,9 @@ use serde_json::Value;
 use super::error::Invalid;
 use super::part::Part;
 use super::protocol::Protocol;
-use super::reply;
 use super::scanner::{Kind, Scanner};
 use super::sender_fields::{SenderField, Shape, Walker};
+use super::task_state::TaskState;
 
 const FIELDS: &[&str] = &[
     "result",
@@ -49,7 +49,7 @@ const MAX_ID_BYTES: usize = 4096;
 #[derive(Debug)]
 pub enum Entry {
     Parts(PartList),
-    State(&'static str),
+    State(TaskState),
     /// What follows is about another task.
     EndOfTask,
 }
@@ -158,7 +158,7 @@ struct Fields {
     is_users: bool,
     id: Option<String>,
     is_last: bool,
-    state: Option<&'static str>,
+    state: Option<TaskState>,
     history: Vec<Entry>,
     others: Vec<Entry>,
     status: Vec<Entry>,
@@ -315,7 +315,7 @@ impl Fields {
     fn note(&mut self, name: &str, json: &[u8]) {
         match name {
             "role" => self.is_users = matches!(json, br#""user""# | br#""ROLE_USER""# | b"1"),
-            "state" => self.state = reply::state(json),
+            "state" => self.state = TaskState::parse(json),
             "lastChunk" => self.is_last = json == b"true",
             _ if name == "index" && self.id.is_some() => {}
             _ => {

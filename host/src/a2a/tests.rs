@@ -186,7 +186,7 @@ fn a_reply_gives_its_own_ids_and_state() {
         )
         .unwrap();
         let read = (reply.ids.task.as_deref(), reply.ids.context.as_deref(), reply.state);
-        assert_eq!(read, (Some("t"), Some("c"), Some("input_required")));
+        assert_eq!(read, (Some("t"), Some("c"), Some(super::task_state::TaskState::InputRequired)));
     }
 }
 

@@ -41,7 +41,7 @@ pub fn collect(
     experiments: Vec<(String, String)>,
 ) -> Vec<Alert> {
     let (snapshot, mut alerts) = (gateway.snapshot(), Alerts::default());
-    alerts.of_store(&gateway.store, faults.store.as_deref(), gateway.is_store_failing());
+    alerts.of_store(&gateway.store, faults.store.as_deref());
     alerts.of_agents(&snapshot, faults);
     alerts.of_configuration(&snapshot);
     alerts.of_traffic(&gateway.traffic.latest(store::now() as u64 / 1000, RECENT_MINUTES));
@@ -63,7 +63,7 @@ impl Alerts {
         self.0.push(Alert { severity, kind, name: name.map(String::from), message });
     }
 
-    fn of_store(&mut self, store: &Store, fault: Option<&str>, is_failing: bool) {
+    fn of_store(&mut self, store: &Store, fault: Option<&str>) {
         if let Some(cause) = fault {
             self.add(
                 Severity::Error,
@@ -71,7 +71,7 @@ impl Alerts {
                 None,
                 format!("Nothing can be recorded, since {cause}"),
             );
-        } else if is_failing {
+        } else if !store.database.health.is_up() {
             let message = "The latest write to the store failed; the log says why".into();
             self.add(Severity::Error, "store", None, message);
         }

@@ -47,9 +47,9 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 pub async fn read_body(
     mut body: Body,
     most: ByteSize,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Bytes, Problem> {
-    body::read(&mut body, most.0, Room::Unlimited, patience).await.map_err(|error| match error {
+    body::read(&mut body, most.0, Room::Unlimited, timeout).await.map_err(|error| match error {
         ReadError::TooLarge => {
             let most = most.to_string().replace(".0 ", " ");
             Problem(StatusCode::PAYLOAD_TOO_LARGE, format!("the upload is larger than {most}"))

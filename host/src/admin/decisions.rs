@@ -7,13 +7,12 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::access::Access;
 use super::api::{Answer, Problem, Query};
 use crate::gateway::Gateway;
-use crate::store::{ErrorFilter, RecordingFilter, Recordings, Search};
+use crate::store::{DecisionRecord, ErrorFilter, RecordingFilter, RecordingPage, Search};
 
 pub async fn shadows(State(gateway): State<Arc<Gateway>>) -> Answer<Value> {
     Ok(Json(json!({ "shadows": gateway.store.shadow_reports(&[]).await? })))
@@ -95,7 +94,7 @@ impl TryFrom<DecisionFilter> for Search {
         let error = error.map(|error| match error.to_ascii_lowercase().as_str() {
             "" | "true" | "1" => ErrorFilter::Any,
             "false" | "0" => ErrorFilter::None,
-            _ => ErrorFilter::Reason(error),
+            _ => ErrorFilter::Reason(error.to_uppercase()),
         });
         let time = |name: &str, text: Option<String>| {
             let forms = "a time such as 2026-03-01T09:00:00Z, milliseconds since 1970, or an age such as 15m";
@@ -144,7 +143,7 @@ fn milliseconds(text: &str) -> Option<i64> {
 
 #[derive(Serialize)]
 pub struct Decisions {
-    decisions: Vec<Box<RawValue>>,
+    decisions: Vec<DecisionRecord>,
 }
 
 pub async fn search(
@@ -159,7 +158,7 @@ pub async fn recordings(
     State(gateway): State<Arc<Gateway>>,
     Extension(access): Extension<Access>,
     Query(filter): Query<RecordingFilter>,
-) -> Answer<Recordings> {
+) -> Answer<RecordingPage> {
     access.require_full()?;
     Ok(Json(gateway.store.recordings(&filter).await?))
 }

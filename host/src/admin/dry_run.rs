@@ -52,16 +52,24 @@ pub async fn run(
         .map_err(|error| Problem(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}")))?;
     let route = gateway.snapshot().routes.get(&name).cloned();
     let route = route.ok_or_else(|| api::unknown_route(&name))?;
-    let mut config = PolicyConfig::clone(config_of(&route, request.arm.as_deref())?);
+    let mut policy = request.arm.as_deref().map(|arm| config_of(&route, arm)).transpose()?.cloned();
     if request.policy.is_some() || request.settings.is_some() {
+        let mut config = policy.unwrap_or_else(|| usual_config(&gateway, &route).clone());
         config.policy = substitute(&gateway, config.policy, &request).await?;
+        policy = Some(config);
     }
-    let dry_run = DryRun { gateway, route, config, caller: request.caller, headers };
+    let dry_run = DryRun { gateway, route, policy, caller: request.caller, headers };
     Ok(Json(dry_run.decide(&request.message).await.map_err(|it| bad_request(it.to_string()))?))
 }
 
-fn config_of<'a>(route: &'a Route, arm: Option<&str>) -> Result<&'a PolicyConfig, Problem> {
-    let Some(arm) = arm else { return Ok(&route.policies) };
+/// That of the arm which has been promoted, or else the route's own.
+fn usual_config<'a>(gateway: &Gateway, route: &'a Route) -> &'a PolicyConfig {
+    let running = route.experiment.as_ref().and_then(|it| gateway.experiments.running(&it.design));
+    let promoted = running.and_then(|it| config_of(route, it.promoted.as_ref()?).ok());
+    promoted.unwrap_or(&route.policies)
+}
+
+fn config_of<'a>(route: &'a Route, arm: &str) -> Result<&'a PolicyConfig, Problem> {
     let mut arms = route.experiment.iter().flat_map(|it| it.design.arms.iter().zip(&it.arms));
     arms.find(|(it, _)| it.name == arm).map(|(_, config)| &**config).ok_or_else(|| {
         Problem(StatusCode::NOT_FOUND, format!("{} has no arm named {arm:?}", route.name))

@@ -58,7 +58,7 @@ impl Phases {
     pub async fn read(gateway: &Gateway, name: &str) -> Result<Self, Problem> {
         let store = &gateway.store;
         let read = async {
-            store.database.count_changes().await?;
+            store.fold_journal().await?;
             Ok::<_, store::Error>((store.phases().await?, gateway.read_experiments().await?))
         };
         let (mut stored, reading) = read.await.map_err(|error| {

@@ -127,7 +127,8 @@ impl Table {
     fn line(&self, name: &str, unit: &Unit, design: &Design, metrics: &[Option<usize>]) -> String {
         let cells =
             [name, &design.arms[unit.arm].name, &design.phase].map(|it| json!(it)).into_iter();
-        let cells = cells.chain(self.segments.iter().map(|key| json!(unit.segments.get(key))));
+        let cells =
+            cells.chain(self.segments.iter().map(|key| json!(unit.segments.get(key.as_str()))));
         let cells =
             cells.chain(metrics.iter().map(|index| json!(index.and_then(|it| unit.value(it)))));
         match self.format {

@@ -17,6 +17,7 @@ use crate::telemetry::log;
 pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     let (snapshot, store) = (gateway.snapshot(), &gateway.store);
     let mut registry = Registry::with_prefix("modalgate");
+    gateway.prune_metrics();
     gateway.metrics.register(&mut registry);
 
     let mut by = |name: &str, help: &str, label: &'static str, values: Vec<(&String, bool)>| {
@@ -46,7 +47,10 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     by("agent_down", "1 while groups with failover leave an agent out", "agent", down.collect());
 
     let (bytes, refusals) = (Family::<_, Gauge>::default(), Family::<_, Counter>::default());
-    for scope in gateway.state.local.scopes() {
+    let uses = snapshot.config.policy_uses();
+    for scope in
+        gateway.state.local.scopes().iter().filter(|it| uses.iter().any(|at| at.scope == it.name))
+    {
         let (labels, (held, refused)) = ([("scope", scope.name.to_string())], scope.usage());
         bytes.get_or_create(&labels).set(held as i64);
         refusals.get_or_create(&labels).inc_by(refused);
@@ -63,7 +67,7 @@ pub async fn scrape(State(gateway): State<Arc<Gateway>>) -> impl IntoResponse {
     registry.register(
         "store_error",
         "1 while writes to the store fail",
-        flag(gateway.is_store_failing()),
+        flag(!store.database.health.is_up()),
     );
     let counters = [
         ("unrecorded_requests", "Requests missing from experiments", store.committer.lost()),

@@ -1,4 +1,4 @@
-//! The state of this replica at a glance. It answers promptly even while the store does not.
+//! The state of this replica at a glance. It answers at once even while the store does not.
 
 use std::sync::Arc;
 use std::time::Duration;

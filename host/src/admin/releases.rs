@@ -44,8 +44,8 @@ pub async fn push(
 ) -> Answer<Value> {
     config::check_name(&name)
         .map_err(|error| Problem(StatusCode::BAD_REQUEST, error.to_string()))?;
-    let patience = gateway.snapshot().config.limits.read_timeout;
-    let bytes = api::read_body(body, ByteSize(MAX_COMPONENT_BYTES as u64), patience).await?;
+    let timeout = gateway.snapshot().config.limits.read_timeout;
+    let bytes = api::read_body(body, ByteSize(MAX_COMPONENT_BYTES as u64), timeout).await?;
     let build = tokio::task::block_in_place(|| gateway.pushed.build_upload(&name, bytes.clone()));
     let policy = compiled(&build)?;
 

@@ -31,7 +31,7 @@ pub async fn list(
     if listing.scope.is_none() && (!listing.prefix.is_empty() || listing.limit.is_some()) {
         return Err(Problem(StatusCode::BAD_REQUEST, "`prefix` and `limit` need a `scope`".into()));
     }
-    if !gateway.state.is_failing() {
+    if gateway.store.database.health.is_up() {
         let _ = gateway.state.sync().await;
     }
     Ok(Json(match &listing.scope {

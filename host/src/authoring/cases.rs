@@ -11,11 +11,11 @@ use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::expectation::{self, Expectation};
-use super::surroundings::{
-    self, Surroundings, WrittenAttempt, WrittenCount, WrittenHealth, WrittenLoad, WrittenOutcome,
+use super::case_env::{
+    self, CaseEnv, WrittenAttempt, WrittenCount, WrittenHealth, WrittenLoad, WrittenOutcome,
     WrittenReply,
 };
+use super::expectation::{self, Expectation};
 use crate::a2a::card::Card;
 use crate::a2a::join;
 use crate::a2a::message::Message;
@@ -96,7 +96,7 @@ pub struct Case {
     pub name: String,
     pub(super) at: PolicyUse,
     /// None for a case that is only about the settings.
-    pub(super) input: Option<(Arc<PolicyInput>, Arc<Surroundings>)>,
+    pub(super) input: Option<(Arc<PolicyInput>, Arc<CaseEnv>)>,
     expect: Expectation,
 }
 
@@ -143,9 +143,9 @@ impl Case {
     pub async fn run(&self, policy: &Arc<Policy>) -> Outcome {
         let judged = policy.judge(&self.at).await;
         match (&judged.result, &self.input) {
-            (Ok(Ok(())), Some((input, surroundings))) => {
+            (Ok(Ok(())), Some((input, env))) => {
                 let run = policy.route(input, &self.at, Urgency::Live).await;
-                self.outcome(&run, |decision| expectation::describe(input, decision, run.reply_headers.as_deref(), surroundings.describe_state()))
+                self.outcome(&run, |decision| expectation::describe(input, decision, run.reply_headers.as_deref(), env.describe_state()))
             }
             _ => self.outcome(&judged, |verdict| json!({ "invalid_settings": verdict.is_err(), "reason": verdict.as_ref().err() })),
         }
@@ -158,10 +158,8 @@ impl Case {
             Err(Failure::Unanswered(ask @ HostQuery::Transcript(..))) => {
                 vec![format!("it asked for {ask}; give that part a `transcript`")]
             }
-            Err(Failure::Unanswered(HostQuery::Call(call)))
-                if let Some((_, surroundings)) = &self.input =>
-            {
-                vec![format!("it asked for {call}; {}", surroundings.advice(call))]
+            Err(Failure::Unanswered(HostQuery::Call(call))) if let Some((_, env)) = &self.input => {
+                vec![format!("it asked for {call}; {}", env.advice(call))]
             }
             Err(failure) => vec![failure.to_string()],
         };
@@ -184,7 +182,7 @@ impl Written {
         folder: &Path,
         transcoders: &Choice,
         limits: &Policies,
-    ) -> Result<Option<(Arc<PolicyInput>, Arc<Surroundings>)>> {
+    ) -> Result<Option<(Arc<PolicyInput>, Arc<CaseEnv>)>> {
         self.expect.check(!self.parts.is_empty())?;
         if self.parts.is_empty() {
             return Ok(None);
@@ -222,7 +220,7 @@ impl Written {
         {
             bail!("`health` names {stranger:?}, which is not one of the cards");
         }
-        let surroundings = Arc::new(Surroundings {
+        let env = Arc::new(CaseEnv {
             transcoders: transcoders.clone(),
             transcripts: ranges
                 .iter()
@@ -231,10 +229,10 @@ impl Written {
                 .collect(),
             health: candidates
                 .iter()
-                .map(|it| self.health.get(&it.name).copied().unwrap_or_default())
+                .map(|it| self.health.get(it.name.as_str()).copied().unwrap_or_default())
                 .collect(),
             load: self.load.clone(),
-            state: surroundings::state(&self.state, &self.counts, limits)?,
+            state: case_env::state(&self.state, &self.counts, limits)?,
             outcomes: self.outcomes.clone(),
             services: self.services.clone(),
             similarities: self.similarity_error.clone().map_or(Ok(self.similarities.clone()), Err),
@@ -253,10 +251,10 @@ impl Written {
                 .context("`priority` must be a number, or low, normal, high or urgent")?,
             transcoders: transcoders.usual_names(&message.parts),
             message: message.into(),
-            candidates,
+            candidates: candidates.into(),
             headers: headers.into(),
             caller: self.caller.clone().map(|name| Arc::new(Caller { name, claims })),
-            env: Some(surroundings.clone()),
+            env: Some(env.clone()),
             given_calls: Some(Calls::seeded(self.seed).into()),
             ..PolicyInput::default()
         };
@@ -266,7 +264,7 @@ impl Written {
         if self.unfinished {
             input.tell(Fact::Unfinished, true.into());
         }
-        Ok(Some((input.into(), surroundings)))
+        Ok(Some((input.into(), env)))
     }
 
     fn candidates(&self, folder: &Path) -> Result<Vec<Candidate>> {
@@ -300,7 +298,7 @@ fn candidate(card: &toml::Value, folder: &Path) -> Result<Candidate> {
     };
     let card = card.map_err(anyhow::Error::msg)?;
     let name = card.original().and_then(|it| it["name"].as_str()).unwrap_or_default().to_owned();
-    Ok(Candidate { name, card: card.into() })
+    Ok(Candidate { name: name.into(), card: card.into() })
 }
 
 impl WrittenPart {

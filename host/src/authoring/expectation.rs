@@ -5,7 +5,7 @@ use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::surroundings::WrittenCount;
+use super::case_env::WrittenCount;
 use crate::a2a::part::Part;
 use crate::config::to_json;
 use crate::policy::{Action, Decision, Options, PolicyInput, RefusalKind};

@@ -2,6 +2,7 @@
 
 pub mod bench;
 mod bindings;
+mod case_env;
 pub mod cases;
 mod expectation;
 mod language;
@@ -9,7 +10,6 @@ mod local;
 mod project;
 mod quickjs;
 pub mod replay;
-mod surroundings;
 mod tool;
 mod toolchains;
 mod workflow;

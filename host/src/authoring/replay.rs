@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::a2a::media::Modality;
 use crate::config::{Policies, PolicyUse, Stage};
 use crate::policy::{DecisionSummary, Failure, Policy, Urgency};
-use crate::store::{Recorded, Recordings};
+use crate::store::{Recorded, RecordingPage};
 
 pub struct Replay {
     candidate: Arc<Policy>,
@@ -68,7 +68,7 @@ impl Replay {
     }
 
     /// Pages must come newest first. An error is the candidate's refusal of its settings.
-    pub async fn add(&mut self, page: &Recordings) -> Result<(), String> {
+    pub async fn add(&mut self, page: &RecordingPage) -> Result<(), String> {
         for recorded @ Recorded { recording, .. } in &page.recordings {
             self.summary.messages += 1;
             let at = PolicyUse { stage: recording.stage, ..self.place(&recording.settings).await? };

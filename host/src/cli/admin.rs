@@ -1,11 +1,10 @@
 //! Calls to a running proxy's admin API.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 
-use crate::client;
 use crate::config::HttpUrl;
 use crate::net::outbound;
 
@@ -54,7 +53,13 @@ impl Admin {
         if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
             request = request.bearer_auth(token.trim());
         }
-        let response = request.send().await.map_err(|error| client::unreachable(&self.url, error));
+        let response = request.send().await.map_err(|error| {
+            anyhow!(
+                "cannot reach {}: {}",
+                self.url.origin().ascii_serialization(),
+                outbound::cause(error)
+            )
+        });
         let response =
             response.context("is `modalgate serve` running? --admin gives its address")?;
         let status = response.status();

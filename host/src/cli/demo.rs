@@ -13,11 +13,11 @@ use super::host::Host;
 use super::output::{say, table};
 use super::report;
 use super::serve::Addresses;
-use crate::client::{self, Client};
 use crate::config::{HttpUrl, Source};
 use crate::demo::{self, DemoFolder, Sent};
 use crate::experiment::rollout::{Progress, State};
 use crate::telemetry::log;
+use crate::upstream::client::{self, Client};
 
 #[derive(Args)]
 pub struct Options {
@@ -104,16 +104,17 @@ impl Tour {
             );
             say("  `modalgate models pull image` gets it.");
         }
-        let parts = |with_picture: bool| {
-            let mut parts = vec![
-                json!({ "text": "Can you help?" }),
-                client::file_part(client::samples::SPEECH.0, client::samples::SPEECH.1),
-            ];
-            parts.extend(with_picture.then(|| {
-                client::file_part(client::samples::PICTURE.0, client::samples::PICTURE.1)
-            }));
-            parts
-        };
+        let parts =
+            |with_picture: bool| {
+                let mut parts = vec![
+                    json!({ "text": "Can you help?" }),
+                    client::file_part(crate::samples::SPEECH.0, crate::samples::SPEECH.1),
+                ];
+                parts.extend(with_picture.then(|| {
+                    client::file_part(crate::samples::PICTURE.0, crate::samples::PICTURE.1)
+                }));
+                parts
+            };
 
         say("\n1. capability-only keeps what an agent's card accepts, and transcodes the rest.");
         self.show("studio", None, parts(true)).await?;
@@ -272,7 +273,7 @@ impl Tour {
         say("  cp bundled/capability-only.wasm policies/live.wasm");
         say(format!(
             "  {program} send {proxy}/agents/studio --text Hello --file {}",
-            client::samples::SPEECH.0
+            crate::samples::SPEECH.0
         ));
         say(format!("  {program} experiment report {} --admin {admin}", demo::EXPERIMENT));
         say("Edits to modalgate.toml in that folder apply as you save them.");

@@ -20,6 +20,7 @@ use crate::config::{Config, Source, TlsConfig};
 use crate::gateway::{Gateway, Loaded, Reloader, background};
 use crate::net::connector::forward_proxy;
 use crate::net::listener::{self, ConnectionSettings};
+use crate::net::shutdown::Shutdown;
 use crate::net::workers::{Threads, Workers};
 use crate::policy::Hint;
 use crate::store::Purpose;
@@ -36,7 +37,7 @@ pub struct Host {
     gateway: Arc<Gateway>,
     hints: Sender<Hint>,
     unready: CancellationToken,
-    closed: CancellationToken,
+    shutdown: Shutdown,
     drained: JoinHandle<()>,
     threads: Threads,
     hangup: Signal,
@@ -72,11 +73,15 @@ impl Host {
         let gateway = Gateway::new(snapshot, store, pushed);
         background::start(&gateway).await;
         let hints = reloader.spawn(gateway.clone())?;
-        let (unready, closed) = (CancellationToken::new(), CancellationToken::new());
+        let (unready, shutdown) = (CancellationToken::new(), Shutdown::default());
         tokio::spawn(serve_admin(admin_listener, gateway.clone(), unready.clone()));
         let (workers, threads) = Workers::start()?;
-        let drained =
-            tokio::spawn(serve_traffic(traffic_listener, workers, gateway.clone(), closed.clone()));
+        let drained = tokio::spawn(serve_traffic(
+            traffic_listener,
+            workers,
+            gateway.clone(),
+            shutdown.clone(),
+        ));
 
         info!(traffic, admin, "listening");
         Ok(Self {
@@ -85,7 +90,7 @@ impl Host {
             gateway,
             hints,
             unready,
-            closed,
+            shutdown,
             drained,
             threads,
             hangup,
@@ -103,10 +108,11 @@ impl Host {
         }
         info!("draining");
         self.unready.cancel();
+        self.shutdown.announce();
         let shutdown = self.gateway.snapshot().config.shutdown;
         let drain = async {
             sleep(shutdown.delay).await;
-            self.closed.cancel();
+            self.shutdown.close();
             if timeout(shutdown.drain, self.drained).await.is_err() {
                 warn!("closing the calls that are still open");
             }
@@ -144,7 +150,7 @@ async fn serve_traffic(
     listener: TcpListener,
     workers: Workers,
     gateway: Arc<Gateway>,
-    closed: CancellationToken,
+    shutdown: Shutdown,
 ) {
     let settings = || {
         let Config { tls, limits, .. } = &*gateway.snapshot().config;
@@ -159,7 +165,7 @@ async fn serve_traffic(
         true => Either::Left(ready(proxy::turn_away(shared.clone(), request))),
         false => Either::Right(proxy::handle(shared.clone(), request, peer)),
     };
-    listener::serve(listener, workers, closed, settings, handle).await;
+    listener::serve(listener, workers, shutdown, settings, handle).await;
 }
 
 /// It answers probes until the process ends, however busy the traffic's threads are.
@@ -177,7 +183,7 @@ async fn serve_admin(listener: TcpListener, gateway: Arc<Gateway>, unready: Canc
         let response = api.call(request);
         async move { response.await.unwrap_or_else(|never| match never {}) }
     };
-    listener::serve(listener, Workers::here(), CancellationToken::new(), settings, handle).await;
+    listener::serve(listener, Workers::here(), Shutdown::default(), settings, handle).await;
 }
 
 fn bind(address: SocketAddr, tls: &Option<TlsConfig>, key: &str) -> Result<(TcpListener, String)> {

@@ -14,9 +14,9 @@ use super::output::{say, say_json, table};
 use crate::a2a::call::without_mark;
 use crate::a2a::failure_dump::FailureDump;
 use crate::a2a::protocol::Protocol;
-use crate::client;
 use crate::config::HttpUrl;
 use crate::probe::{self, Outcome, Plan, Report, Texts};
+use crate::upstream::client;
 
 #[derive(Args)]
 pub struct Options {

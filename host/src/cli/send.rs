@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::credentials::Credentials;
 use super::output::{printable, say};
-use crate::client::{self, Client};
 use crate::config::HttpUrl;
+use crate::upstream::client::{self, Client};
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("parts").required(true).multiple(true)))]
@@ -82,13 +82,13 @@ pub async fn run(options: Options) -> Result<()> {
     let facts = [
         ("context", seen.ids.context.as_deref()),
         ("task", seen.ids.task.as_deref()),
-        ("state", seen.state),
+        ("state", seen.state.map(|it| it.name())),
     ];
     for (key, value) in facts.into_iter().filter(|_| !options.json) {
         value.into_iter().for_each(|value| note(key, value));
     }
     match seen.state {
-        Some(state @ ("failed" | "rejected")) => bail!("the task ended as {state}"),
+        Some(state) if state.is_failure() => bail!("the task ended as {state}"),
         _ => Ok(()),
     }
 }

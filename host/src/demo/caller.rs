@@ -3,10 +3,10 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::client::samples::SPEECH;
-use crate::client::{self, Client};
 use crate::config::HttpUrl;
 use crate::net::outbound;
+use crate::samples::SPEECH;
+use crate::upstream::client::{self, Client};
 
 /// The sample is 16-bit PCM after a plain header.
 const WAV_HEADER_BYTES: usize = 44;

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::client::samples::{PICTURE, SPEECH};
 use crate::config::{self, Source};
 use crate::policy::BUNDLED;
+use crate::samples::{PICTURE, SPEECH};
 use crate::transcode::Transcoders;
 
 pub use caller::{Caller, Sent};
@@ -35,7 +35,7 @@ impl DemoFolder {
         for (name, content) in [SPEECH, PICTURE] {
             stage.write(name, content)?;
         }
-        for (name, component) in BUNDLED {
+        for (name, component) in BUNDLED.iter().map(|it| (it.name, it.component)) {
             stage.write(&format!("bundled/{name}.wasm"), component)?;
         }
         stage.make_live("capability-only")?;

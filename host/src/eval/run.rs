@@ -101,12 +101,16 @@ fn outcome(
 ) -> Outcome {
     let mut profile = Profile::new();
     for (modality, action) in decision.profile() {
-        *profile.entry(modality.into()).or_default().entry(action.into()).or_default() += 1;
+        *profile
+            .entry(modality.name().into())
+            .or_default()
+            .entry(action.name().into())
+            .or_default() += 1;
     }
     let graded = answer.as_ref().ok().map(|answer| grading.accepts(answer, &task.answers()));
     let error = match (&answer, graded) {
         (Err(message), _) => {
-            json!({ "reason": decision.error.as_ref().map(|it| it.reason), "message": message })
+            json!({ "reason": decision.error.as_ref().map(|it| &it.reason), "message": message })
         }
         (_, Some(None)) => {
             json!({ "reason": "NO_SUCH_FIELD", "message": "the answer has no JSON with that --field" })

@@ -14,8 +14,8 @@ use super::grading::text_of;
 use super::lines::{self, Line};
 use crate::a2a::message::parse_priority;
 use crate::a2a::part::Part;
-use crate::client;
 use crate::config::Limits;
+use crate::upstream::client;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

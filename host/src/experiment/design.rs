@@ -87,7 +87,7 @@ pub fn fingerprint(facts: serde_json::Value) -> String {
 }
 
 /// How a request counts in its experiment.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Enrolment {
     /// Every arm was open.
     Full,
@@ -130,7 +130,10 @@ impl Design {
     /// this function would move live conversations between arms.
     pub fn draw(&self, unit: &str) -> usize {
         let wait = |arm: &Arm| {
-            let digest = Sha256::digest([&self.name, "/", &arm.name, "/", unit].concat());
+            let digest = [&self.name, "/", &arm.name, "/", unit]
+                .iter()
+                .fold(Sha256::new(), Sha256::chain_update)
+                .finalize();
             let bits = u64::from_be_bytes(std::array::from_fn(|at| digest[at])) >> 12;
             -((bits as f64 + 0.5) / (1u64 << 52) as f64).ln() / arm.weight
         };

@@ -24,10 +24,14 @@ pub fn leading(value: i64, bits: u32) -> i64 {
     value >> dropped << dropped
 }
 
+/// The start of the bucket that `value` is in. The store indexes latencies by it.
+pub fn bucket(value: i64) -> i64 {
+    leading(value, LEADING_BITS)
+}
+
 impl Histogram {
     pub fn count(&mut self, value: i64, sign: i64) {
-        let [count, low, high] =
-            self.0.entry(leading(value, LEADING_BITS)).or_insert([0, value, value]);
+        let [count, low, high] = self.0.entry(bucket(value)).or_insert([0, value, value]);
         (*count, *low, *high) = (*count + sign, value.min(*low), value.max(*high));
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 /// An experiment may have this many keys, and a report tells this many values of each apart.
@@ -17,7 +18,7 @@ pub const NONE: &str = "(none)";
 pub const OTHER: &str = "(other)";
 
 /// A value for each key.
-pub type Segments = BTreeMap<String, String>;
+pub type Segments = BTreeMap<CompactString, CompactString>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]

@@ -1,13 +1,14 @@
 //! Sums from which a value can be taken out again with no trace, however large it was.
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::stats::Moments;
 
 /// A sum with no rounding error, as floats that do not overlap, the smallest first (Shewchuk, 1997).
 /// They are kept as bits, which survive JSON.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Sum(Vec<u64>);
+pub struct Sum(SmallVec<[u64; 2]>);
 
 impl Sum {
     pub fn add(&mut self, mut value: f64) {

@@ -39,8 +39,8 @@ pub fn add_unit(
     feedback: impl IntoIterator<Item = (String, f64)>,
 ) {
     let segments =
-        design.segments.iter().map(|key| (key.to_string(), modality.to_owned())).collect();
-    let (arm, mut unit) = (design.arms[arm].name.clone(), None);
+        design.segments.iter().map(|key| (key.to_string().into(), modality.into())).collect();
+    let (arm, mut unit) = (design.arms[arm].name.as_str().into(), None);
     let request = Request { arm, at: totals.units, enrolment, segments, outcome: Some(outcome) };
     totals.count_request(design, &request, None, &mut unit);
     for (metric, value) in feedback {

@@ -12,7 +12,7 @@ use super::segment::{MAX_COUNTED_VALUES, OTHER};
 use super::stats::Moments;
 use super::sums::Sample;
 use super::timeline::Timeline;
-use super::unit::{Outcome, Request, Task, Unit};
+use super::unit::{Counted, Outcome, Request, Task, Unit};
 
 /// Feedback can name any metric. Beyond this many, further ones are stored but not counted.
 const MAX_METRICS: usize = 256;
@@ -23,7 +23,7 @@ const DETAILED_METRICS: usize = 8;
 const LATENCY: usize = 0;
 pub(super) const ERROR_RATE: usize = 1;
 
-/// Kept in the store as JSON.
+/// The store holds this and its parts as arrays of their fields, so a new field goes last and needs a default.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub(super) metrics: Vec<Metric>,
@@ -71,10 +71,6 @@ pub(super) struct ArmTotals {
     pub latency_us: i64,
     pub transcoding_us: i64,
 }
-
-/// A request as it was last counted: the resume then in force, and what may still change of its outcome.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Counted(i64, Option<(bool, bool, i64, i64)>);
 
 impl Group {
     fn count(&mut self, values: &[(usize, f64)], sign: i64) {
@@ -134,6 +130,12 @@ impl Totals {
         }
     }
 
+    /// What counting a request leaves of it.
+    pub fn as_counted(&self, request: &Request) -> Counted {
+        let changing = |it: &Outcome| (it.failed, it.abandoned, it.latency_us, it.bytes[2]);
+        Counted(self.resumed, request.outcome.as_ref().map(changing))
+    }
+
     /// Counts a request, in place of what it was `before`. `unit` is none until it has had one that is measured.
     pub fn count_request(
         &mut self,
@@ -142,8 +144,7 @@ impl Totals {
         before: Option<&Counted>,
         unit: &mut Option<Unit>,
     ) -> Counted {
-        let changing = |it: &Outcome| (it.failed, it.abandoned, it.latency_us, it.bytes[2]);
-        let counted = Counted(self.resumed, request.outcome.as_ref().map(changing));
+        let counted = self.as_counted(request);
         self.last_at = self.last_at.max(request.at);
         let Some(arm) = design.measured_arm(request.enrolment, &request.arm) else {
             let is_carried_over = request.enrolment == Enrolment::CarriedOver;
@@ -193,8 +194,10 @@ impl Totals {
         if task.as_ref().is_none_or(|Task(latest, _)| *latest <= at) {
             let (states, before) =
                 (&mut self.arms[arm].states, task.replace(Task(at, state.into())));
-            before.into_iter().for_each(|Task(_, state)| *states.entry(state).or_default() -= 1);
-            *states.entry(state.into()).or_default() += 1;
+            if let Some(Task(_, state)) = before {
+                *entry(states, &state, i64::default) -= 1;
+            }
+            *entry(states, state, i64::default) += 1;
         }
     }
 
@@ -240,10 +243,10 @@ impl Totals {
         self.timeline.count(unit, &values, sign);
         for (key, value) in &unit.segments {
             // No value ever leaves, so a unit is taken out of the segment that it was put in.
-            let known = self.segments.entry(key.clone()).or_default();
+            let known = entry(&mut self.segments, key, BTreeMap::new);
             let has_room = known.len() < MAX_COUNTED_VALUES && !known.contains_key(OTHER);
-            let value = if has_room || known.contains_key(value) { value } else { OTHER };
-            let groups = known.entry(value.into()).or_insert_with(|| vec![Group::default(); arms]);
+            let value = if has_room || known.contains_key(&**value) { value } else { OTHER };
+            let groups = entry(known, value, || vec![Group::default(); arms]);
             groups[unit.arm].count(&values, sign);
         }
     }
@@ -256,10 +259,18 @@ impl ArmTotals {
         self.fallbacks += sign * i64::from(outcome.used_fallback);
         self.bytes.iter_mut().zip(outcome.bytes).for_each(|(total, bytes)| *total += sign * bytes);
         for part in outcome.profile.split_whitespace() {
-            *self.profile.entry(part.into()).or_default() += sign;
+            *entry(&mut self.profile, part, i64::default) += sign;
         }
         self.latencies.count(outcome.latency_us, sign);
         self.latency_us += sign * outcome.latency_us;
         self.transcoding_us += sign * outcome.transcoding_us;
     }
+}
+
+/// As [`BTreeMap::entry`], with no copy of a key that is there.
+fn entry<'a, T>(map: &'a mut BTreeMap<String, T>, key: &str, new: impl FnOnce() -> T) -> &'a mut T {
+    if !map.contains_key(key) {
+        map.insert(key.into(), new());
+    }
+    map.get_mut(key).expect("it is there")
 }

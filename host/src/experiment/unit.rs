@@ -4,42 +4,68 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::design::Enrolment;
 use super::segment::Segments;
 use super::sums::Sum;
 
+/// The journal holds this and its outcome as arrays of their fields, so a new field goes last and needs a default.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Request {
-    pub arm: String,
-    /// Microseconds since 1970.
-    pub at: i64,
+    pub arm: CompactString,
     pub enrolment: Enrolment,
     pub segments: Segments,
+    /// Microseconds since 1970.
+    pub at: i64,
     /// None while the reply is still streaming, or if the proxy died first.
     pub outcome: Option<Outcome>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub failed: bool,
     /// The caller left before the answer.
     pub abandoned: bool,
     pub used_fallback: bool,
-    pub state: Option<String>,
+    pub state: Option<CompactString>,
     pub latency_us: i64,
     pub transcoding_us: i64,
     /// From the caller, to the agent, and back to the caller.
     pub bytes: [i64; 3],
     /// Each part as `modality:action`, with spaces between them.
-    pub profile: String,
+    pub profile: CompactString,
+}
+
+/// A request as it was last counted: the resume then in force, and what may still change of its
+/// outcome, which is whether it failed or was abandoned, its latency and the bytes of its reply.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counted(pub(super) i64, pub(super) Option<(bool, bool, i64, i64)>);
+
+impl Counted {
+    pub fn latency_us(&self) -> Option<i64> {
+        self.1.map(|(_, _, latency_us, _)| latency_us)
+    }
+}
+
+impl Request {
+    /// As a later call has shown its task. One that has been `counted` as failed stays so.
+    pub fn with_state(&self, state: &str, is_failure: bool, counted: &Counted) -> Self {
+        let mut request = self.clone();
+        if let Some(outcome) = &mut request.outcome {
+            outcome.state = Some(state.into());
+            outcome.failed |= is_failure || counted.1.is_some_and(|(failed, ..)| failed);
+        }
+        request
+    }
 }
 
 /// The time of a task's latest request, and its state then.
 #[derive(Serialize, Deserialize)]
-pub struct Task(pub(super) i64, pub(super) String);
+pub struct Task(pub(super) i64, pub(super) CompactString);
 
-/// Kept in the store as JSON.
+/// The store holds this as an array of its fields, so a new field goes last and needs a default.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Unit {
     /// An index into the design's arms.

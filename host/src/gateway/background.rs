@@ -12,7 +12,6 @@ use super::sources::Sources;
 use super::state::Gateway;
 use super::webhooks;
 use crate::net::buffer;
-use crate::store::Swept;
 
 /// A stop reaches every replica within this.
 pub const STOP_POLL: Duration = Duration::from_millis(250);
@@ -73,15 +72,20 @@ pub(super) async fn tidy_policies(gateway: Arc<Gateway>, sources: Arc<Sources>) 
 }
 
 async fn share_state(gateway: Arc<Gateway>) {
-    let state = &gateway.state;
+    let (state, mut was_failing) = (&gateway.state, false);
     loop {
         let in_use = gateway.snapshot_where(|snapshot| snapshot.imports(&STATE_FUNCTIONS));
-        if timeout(SLOW_STATE_POLL, in_use).await.is_ok()
-            || state.has_changes()
-            || state.is_failing()
-        {
-            sleep(if state.sync().await.is_ok() { STATE_POLL } else { SLOW_STATE_POLL }).await;
+        if timeout(SLOW_STATE_POLL, in_use).await.is_err() && !state.has_changes() && !was_failing {
+            continue;
         }
+        let synced = state.sync().await;
+        match (&synced, was_failing) {
+            (Err(error), false) => tracing::error!(%error, "policies' state is not being shared"),
+            (Ok(()), true) => tracing::info!("policies' state is shared again"),
+            _ => {}
+        }
+        was_failing = synced.is_err();
+        sleep(if was_failing { SLOW_STATE_POLL } else { STATE_POLL }).await;
     }
 }
 
@@ -92,7 +96,7 @@ async fn expire_state(gateway: Arc<Gateway>) {
         let scopes = gateway.state.local.scopes();
         scopes.iter().for_each(|scope| scope.purge(retention));
         if !scopes.is_empty()
-            && !gateway.state.is_failing()
+            && gateway.store.database.health.is_up()
             && let Err(error) = gateway.store.database.sweep_state(retention).await
         {
             tracing::warn!(%error, "cannot expire old records");
@@ -133,7 +137,7 @@ async fn steer_experiments(gateway: Arc<Gateway>) {
     loop {
         until_experimenting(&gateway).await;
         let looked = async {
-            gateway.store.database.count_changes().await?;
+            gateway.store.fold_journal().await?;
             gateway.look_at_experiments().await
         };
         let failure = looked.await.err();
@@ -155,17 +159,16 @@ async fn send_events(gateway: Arc<Gateway>) {
     }
 }
 
-/// Reads an upgraded store's old rows now, and not when a report or a search first needs them.
+/// Moves an upgraded store's old rows now, and not when a report or a search first needs them.
 async fn finish_migration(gateway: Arc<Gateway>) {
     let store = &gateway.store;
-    while store.database.count_changes().await.and(store.index_old_decisions().await).is_err() {
+    while store.fold_journal().await.and(store.database.upgrade_decisions().await).is_err() {
         sleep(STATE_SWEEP_PAUSE).await;
     }
 }
 
 /// Also runs at each reload, so that a new experiment is marked as running at once.
 async fn expire(gateway: Arc<Gateway>) {
-    let mut progress = Swept::default();
     loop {
         let reloaded = gateway.reloaded.notified();
         let (store, snapshot) = (&gateway.store, gateway.snapshot());
@@ -174,9 +177,7 @@ async fn expire(gateway: Arc<Gateway>) {
             for (name, experiment) in &snapshot.config.experiments {
                 store.keep(name, experiment.keep_decisions, retention).await?;
             }
-            // Feedback may come for an experiment that no replica runs.
-            store.database.count_changes().await?;
-            store.sweep(retention, &mut progress).await
+            store.sweep(retention).await
         };
         if let Err(error) = swept.await {
             tracing::warn!(%error, "cannot expire old records");

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwapOption;
 use tokio::sync::Mutex;
 
 use crate::experiment::{Design, History, Running};
-use crate::store::{self, Store};
+use crate::store::{self, Status, Store};
 
 #[derive(Default)]
 pub struct ExperimentCache {
@@ -16,7 +15,6 @@ pub struct ExperimentCache {
     reading: ArcSwapOption<Reading>,
     /// Held while the store is read, so that an older reading cannot replace a newer one.
     turn: Mutex<()>,
-    is_store_down: AtomicBool,
 }
 
 pub struct Reading {
@@ -52,11 +50,8 @@ impl ExperimentCache {
         designs: &BTreeMap<String, Arc<Design>>,
     ) -> Result<Arc<Reading>, store::Error> {
         let _turn = self.turn.lock().await;
-        let histories = store.database.histories().await;
-        let was_down = self.is_store_down.swap(histories.is_err(), Ordering::Relaxed);
-        if let Some(error) = histories.as_ref().err().filter(|_| !was_down) {
-            tracing::error!(%error, "cannot read experiments' stops");
-        }
+        let histories =
+            store.database.health.observe(store.database.histories().await, Status::Down);
         let mut reading =
             Reading { histories: histories?, running: Vec::new(), empty: History::default() };
         reading.running =
@@ -64,14 +59,5 @@ impl ExperimentCache {
         let reading = Arc::new(reading);
         self.reading.store(Some(reading.clone()));
         Ok(reading)
-    }
-
-    /// Whether a reading of the store has failed since the last that succeeded.
-    pub fn is_store_down(&self) -> bool {
-        self.is_store_down.load(Ordering::Relaxed)
-    }
-
-    pub fn note_store_down(&self) {
-        self.is_store_down.store(true, Ordering::Relaxed);
     }
 }

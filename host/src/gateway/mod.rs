@@ -24,6 +24,6 @@ mod webhooks;
 pub use background::STOP_POLL;
 pub use experiments::Reading;
 pub use reload::{Loaded, Reloader};
-pub use route::{BoundPolicy, Guard, PolicyConfig, Route};
+pub use route::{BoundPolicy, Guard, PolicyConfig, Route, RouteExperiment};
 pub use snapshot::Snapshot;
 pub use state::Gateway;

@@ -41,7 +41,7 @@ impl Overrides {
 
     /// Notes the overrides that are in use among `policies`.
     pub(super) fn keep(&self, policies: &PolicySet) {
-        for (name, _) in BUNDLED {
+        for name in BUNDLED.iter().map(|it| it.name) {
             let status =
                 policies.get(name).filter(|it| !it.used_by.is_empty() && it.error.is_none());
             let serving = status.and_then(|status| status.serving.clone());

@@ -57,9 +57,9 @@ pub fn design(
 }
 
 pub fn facts(PolicyConfig { policy, fallback, transcoders, members }: &PolicyConfig) -> Value {
-    let fallback = fallback.as_ref().map(|fallback| fallback.version.first_sha256());
+    let fallback = fallback.as_ref().map(|fallback| fallback.version.id_in_phases());
     let facts = [
-        json!(policy.version.first_sha256()),
+        json!(policy.version.id_in_phases()),
         json!(policy.at.settings),
         json!(fallback),
         transcoders_facts(transcoders),

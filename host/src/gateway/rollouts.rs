@@ -4,7 +4,7 @@ use tracing::{error, info};
 
 use super::state::Gateway;
 use crate::experiment::{Event, History, What, rollout};
-use crate::store::{self, promptly};
+use crate::store::{self, with_timeout};
 
 impl Gateway {
     pub(super) async fn look_at_experiments(&self) -> Result<(), store::Error> {
@@ -12,7 +12,7 @@ impl Gateway {
         for (name, configured) in &snapshot.designs {
             let running = reading.running(configured);
             if (configured.guardrail || configured.rollout.is_some()) && !running.is_settled() {
-                let totals = promptly(self.store.totals(&running.design)).await?;
+                let totals = with_timeout(self.store.totals(&running.design)).await?;
                 let events = rollout::look(&running, &totals, store::now() / 1000);
                 if !events.is_empty() {
                     self.take_steps(name, reading.history(name), &events).await?;

@@ -19,6 +19,8 @@ pub struct Route {
     pub config: RoutingConfig,
     /// Outside an experiment.
     pub policies: Arc<PolicyConfig>,
+    /// For a call with no message, on which no routing policy runs.
+    pub policy_as_guard: Option<Arc<Guard>>,
     pub shadow: Option<BoundPolicy>,
     pub experiment: Option<RouteExperiment>,
     /// Its own. Each is here once for each of its stages.
@@ -87,9 +89,16 @@ pub struct Guard {
 }
 
 impl Route {
-    /// Its routing policy as a guard, if that masks fields. No routing policy runs on a call with no message.
-    pub fn policy_as_guard(&self) -> Option<Arc<Guard>> {
-        let mut policy = self.policies.policy.clone();
+    /// Whether it is a group that leaves out members which cannot be connected to.
+    pub fn fails_over(&self) -> bool {
+        self.group.as_ref().is_some_and(GroupConfig::fails_over)
+    }
+}
+
+impl PolicyConfig {
+    /// Its policy as a guard, if that masks fields.
+    pub(super) fn as_guard(&self) -> Option<Arc<Guard>> {
+        let mut policy = self.policy.clone();
         policy.at.stage = Stage::Forward;
         let config = GuardConfig::of(&policy.at.policy);
         (is_protective(&config.policy) && policy.version.imports(&["fields"]))

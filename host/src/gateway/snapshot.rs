@@ -7,7 +7,7 @@ use super::auth::Authenticator;
 use super::phase;
 use super::route::{BoundPolicy, Guard, PolicyConfig, Protection, Route, RouteExperiment};
 use super::selectors::Selectors;
-use crate::config::{Config, GuardConfig, PolicyUse, RoutingConfig, Uses, is_protective};
+use crate::config::{Config, GuardConfig, PolicyUse, RoutingConfig, Uses, is_protective, unpinned};
 use crate::experiment::Design;
 use crate::net::connector::Connector;
 use crate::policy::{History, PolicySet};
@@ -33,6 +33,8 @@ pub struct Snapshot {
     pub selectors: BTreeMap<String, Selectors>,
     /// Whether a policy that is in use may keep a quota.
     pub has_counters: bool,
+    /// Whether any transcoder is an agent.
+    pub has_specialists: bool,
     /// One for each agent and each group.
     pub routes: BTreeMap<String, Arc<Route>>,
     /// The top level's.
@@ -49,6 +51,20 @@ impl Snapshot {
     pub fn imports(&self, functions: &[&str]) -> bool {
         let used = self.policies.values().filter(|status| !status.used_by.is_empty());
         used.filter_map(|status| status.serving.as_ref()).any(|policy| policy.imports(functions))
+    }
+
+    /// Whether this value of a metric's label still names something here.
+    pub(super) fn knows(&self, label: &str, value: &str) -> bool {
+        match label {
+            _ if value.is_empty() => true,
+            "agent" | "member" => self.routes.contains_key(value),
+            "policy" => self.policies.keys().any(|name| unpinned(name).0 == value),
+            "experiment" => self.designs.contains_key(value),
+            "arm" => self.designs.values().flat_map(|it| &it.arms).any(|arm| arm.name == value),
+            "transcoder" => self.transcoders.iter().any(|it| it.name == value),
+            "service" => value == "embedder" || self.services.get(value).is_some(),
+            _ => true,
+        }
     }
 
     /// `policies` must have been selected for this `config`. What did not change is taken from
@@ -141,11 +157,13 @@ impl Snapshot {
             let protective = listed.iter().copied().chain(routers.filter(|it| is_protective(it)));
             let (is_guarded, protection) =
                 (!listed.is_empty(), Protection::of(protective, &policies, closed_by));
+            let own_policies = routing(own.policies(&table, &config.policies), &own, None);
             let route = Route {
                 name: name.clone(),
                 members: members.iter().map(|member| agents[member].clone()).collect(),
                 group,
-                policies: routing(own.policies(&table, &config.policies), &own, None),
+                policy_as_guard: own_policies.as_guard(),
+                policies: own_policies,
                 shadow: own.policies(&table, &config.policies).shadow.map(install),
                 experiment,
                 guards: install_guards(own.guard_uses(&table, &config.policies)),
@@ -161,6 +179,7 @@ impl Snapshot {
         let selectors = agents
             .iter()
             .filter_map(|(name, it)| Some((name.clone(), Selectors::of(it, &agents)?)));
+        let has_specialists = transcoders.iter().any(|it| it.specialist().is_some());
         let mut snapshot = Self {
             services: Services::new(&config, connector, before.map(|it| &it.services))?,
             selectors: selectors.collect(),
@@ -172,6 +191,7 @@ impl Snapshot {
             authenticator: before.and_then(|it| it.authenticator.clone()),
             admin_tokens: Default::default(),
             has_counters: false,
+            has_specialists,
             agents,
             routes,
             guards,

@@ -1,7 +1,7 @@
 //! What the listeners share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
 use tokio::sync::Notify;
@@ -28,22 +28,31 @@ pub struct Gateway {
     pub store: Arc<Store>,
     pub pushed: Arc<Pushed>,
     pub state: SharedState,
-    pub experiments: ExperimentCache,
+    pub experiments: Arc<ExperimentCache>,
     pub units: UnitCache,
     pub metrics: Metrics,
+    /// Held while metrics are pruned, so that an old snapshot never drops a new one's series.
+    pruning: Mutex<()>,
     pub traffic: Traffic,
 }
 
 impl Gateway {
     pub fn new(snapshot: Snapshot, store: Arc<Store>, pushed: Arc<Pushed>) -> Arc<Self> {
         let state = State::new(snapshot.config.policies.state, None);
-        Self::with_state(snapshot, store, pushed, state)
+        Self::with_state(snapshot, store, pushed, state, Arc::default())
     }
 
-    /// One whose policies read this one's state. Its writes, its metrics and its groups' turns are its own.
+    /// One whose policies read this one's state, and whose experiments stand where this one's do.
+    /// Its writes, its metrics and its groups' turns are its own.
     pub fn for_dry_run(&self) -> anyhow::Result<Arc<Self>> {
         let (snapshot, state) = (self.snapshot().rebuilt()?, self.state.local.overlay());
-        Ok(Self::with_state(snapshot, self.store.clone(), self.pushed.clone(), state))
+        Ok(Self::with_state(
+            snapshot,
+            self.store.clone(),
+            self.pushed.clone(),
+            state,
+            self.experiments.clone(),
+        ))
     }
 
     fn with_state(
@@ -51,6 +60,7 @@ impl Gateway {
         store: Arc<Store>,
         pushed: Arc<Pushed>,
         state: State,
+        experiments: Arc<ExperimentCache>,
     ) -> Arc<Self> {
         Arc::new(Self {
             state: SharedState::new(state, store.clone()),
@@ -60,18 +70,12 @@ impl Gateway {
             is_in_use: AtomicBool::new(false),
             store,
             pushed,
-            experiments: ExperimentCache::default(),
+            experiments,
             units: UnitCache::new(),
             metrics: Metrics::new(),
+            pruning: Mutex::default(),
             traffic: Traffic::new(store::now() as u64 / 1000),
         })
-    }
-
-    /// Whether the latest write of any kind has failed.
-    pub fn is_store_failing(&self) -> bool {
-        self.store.committer.is_down()
-            || self.store.decisions.is_failing()
-            || self.state.is_failing()
     }
 
     pub fn note_use(&self) {
@@ -84,10 +88,22 @@ impl Gateway {
     pub(super) fn replace(&self, snapshot: Snapshot) {
         let config = snapshot.config.clone();
         self.state.local.set_limit(config.policies.state);
-        if !Arc::ptr_eq(&self.snapshot.swap(Arc::new(snapshot)).config, &config) {
+        let before = {
+            let _turn = self.pruning.lock();
+            self.snapshot.swap(Arc::new(snapshot))
+        };
+        self.prune_metrics();
+        if !Arc::ptr_eq(&before.config, &config) {
             self.reloaded.notify_waiters();
         }
         self.replaced.notify_waiters();
+    }
+
+    /// Drops the series of agents, policies and the like that are gone. A call that outlives a reload may bring one back.
+    pub fn prune_metrics(&self) {
+        let _turn = self.pruning.lock();
+        let snapshot = self.snapshot();
+        self.metrics.retain(|label, value| snapshot.knows(label, value));
     }
 
     /// Waits for a snapshot of which `holds` is true.

@@ -1,30 +1,28 @@
 //! Keeps policies' state in step with the store, and so with other replicas.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Mutex;
 
 use crate::state::State;
-use crate::store::{self, Cursor, Store, promptly};
+use crate::store::{self, Cursor, Status, Store, with_timeout};
 
 pub struct SharedState {
     pub local: State,
     store: Arc<Store>,
     /// Held for a whole exchange.
     cursor: Mutex<Cursor>,
-    is_failing: AtomicBool,
 }
 
 impl SharedState {
     pub(super) fn new(local: State, store: Arc<Store>) -> Self {
-        Self { local, store, cursor: Mutex::default(), is_failing: AtomicBool::new(false) }
+        Self { local, store, cursor: Mutex::default() }
     }
 
     /// Reads what others have changed, and makes durable all that has changed here so far.
     pub async fn sync(&self) -> Result<(), store::Error> {
         let (database, local) = (&self.store.database, &self.local);
-        let synced = promptly(async {
+        let synced = with_timeout(async {
             let mut cursor = self.cursor.lock().await;
             // A first reading is long, so it is not made under the lock that writers take.
             if cursor.is_none() || !self.has_changes() {
@@ -35,27 +33,17 @@ impl SharedState {
             }
             Ok(())
         });
-        let synced = synced.await;
-        match (&synced, self.is_failing.swap(synced.is_err(), Ordering::Relaxed)) {
-            (Err(error), false) => tracing::error!(%error, "policies' state is not being shared"),
-            (Ok(()), true) => tracing::info!("policies' state is shared again"),
-            _ => {}
-        }
-        synced
+        database.health.observe(synced.await, Status::ReadOnly)
     }
 
     /// Forgets one key, or else the whole scope, on every replica.
     pub async fn clear(&self, scope: &str, key: Option<&str>) -> Result<(), store::Error> {
         self.sync().await?;
-        promptly(self.store.database.clear_state(scope, key)).await?;
+        with_timeout(self.store.database.clear_state(scope, key)).await?;
         self.sync().await
     }
 
     pub fn has_changes(&self) -> bool {
         self.local.scopes().iter().any(|scope| scope.has_changes())
-    }
-
-    pub fn is_failing(&self) -> bool {
-        self.is_failing.load(Ordering::Relaxed)
     }
 }

@@ -4,17 +4,20 @@ use std::num::NonZero;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use lru::LruCache;
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use crate::store::{Binding, Id, Origin};
 
-/// The store's keys have at most 200 bytes, so these take at most about 80 MB.
+/// A unit has at most 200 bytes, so these take at most about 40 MB.
 const IDS: NonZero<usize> = NonZero::new(100_000).expect("not zero");
 
-type Units = LruCache<String, Arc<Origin>>;
+/// By a hash of the agent, the kind of id and the id.
+type Units = LruCache<u128, Arc<Origin>>;
 
 pub struct UnitCache {
-    /// A binding never changes its unit, its phase or its arm, so an entry cannot go stale.
+    /// A request never changes its unit, its phase or its arm, so an entry cannot go stale.
     units: Mutex<Units>,
+    seed: u64,
 }
 
 impl UnitCache {
@@ -22,30 +25,29 @@ impl UnitCache {
         // Resized, since `new` would take all its memory at once.
         let mut units = LruCache::unbounded();
         units.resize(IDS);
-        Self { units: Mutex::new(units) }
+        Self { units: Mutex::new(units), seed: rand::random() }
     }
 
     pub fn get(&self, agent: &str, kind: Id, id: &str) -> Option<Arc<Origin>> {
-        self.units().get(&key(agent, kind, id)).cloned()
+        self.units().get(&self.key(agent, kind, id)).cloned()
     }
 
     pub fn remember(&self, binding: &Binding) {
-        let (unit, phase, arm) =
-            (binding.unit.clone(), binding.design.phase.clone(), binding.arm.clone());
-        let origin = Arc::new(Origin { unit, phase, arm, enrolment: binding.enrolment });
-        for (kind, id) in [(Id::Context, &binding.context), (Id::Task, &binding.task)] {
-            if let Some(key) = id.as_ref().map(|id| key(&binding.agent, kind, id)) {
-                self.units().get_or_insert(key, || origin.clone());
-            }
+        let ids = [(Id::Context, &binding.context), (Id::Task, &binding.task)];
+        let keys = ids.map(|(kind, id)| Some(self.key(&binding.agent, kind, id.as_ref()?)));
+        let origin = Arc::new(binding.origin());
+        let mut units = self.units();
+        for key in keys.into_iter().flatten() {
+            units.get_or_insert(key, || origin.clone());
         }
+    }
+
+    fn key(&self, agent: &str, kind: Id, id: &str) -> u128 {
+        let scope = xxh3_64_with_seed(agent.as_bytes(), self.seed.wrapping_add(kind as u64));
+        xxh3_128_with_seed(id.as_bytes(), scope)
     }
 
     fn units(&self) -> MutexGuard<'_, Units> {
         self.units.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// An agent's name has no slash.
-fn key(agent: &str, kind: Id, id: &str) -> String {
-    [agent, if kind == Id::Task { "/t/" } else { "/c/" }, id].concat()
 }

@@ -18,7 +18,7 @@ use super::buffer::{self, Buffer};
 /// How long the rest of a refused body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(10);
 
-/// In bytes a second. A body that comes more slowly uses up the patience as a pause does.
+/// In bytes a second. A body that comes more slowly uses up its timeout as a pause does.
 const LEAST_RATE: u32 = 1024;
 
 pub type Response = http::Response<axum::body::Body>;
@@ -39,12 +39,12 @@ pub enum Room {
     Unlimited,
 }
 
-/// Reads a body of at most `most` bytes, which may pause for `patience`.
+/// Reads a body of at most `most` bytes, which may pause for `pause`.
 pub async fn read(
     body: &mut (impl Body<Data = Bytes, Error: Error + 'static> + Unpin),
     most: u64,
     room: Room,
-    patience: Duration,
+    pause: Duration,
 ) -> Result<Bytes, ReadError> {
     let declared = body.size_hint().lower();
     let check = |length: u64, more: u64| match room {
@@ -55,7 +55,7 @@ pub async fn read(
         _ => Ok(()),
     };
     check(declared, declared)?;
-    let (mut whole, mut length, mut left) = (None::<Buffer>, 0, patience);
+    let (mut whole, mut length, mut left) = (None::<Buffer>, 0, pause);
     loop {
         // A small body has come with its head, and needs no timer.
         let frame = match body.frame().now_or_never() {
@@ -82,7 +82,7 @@ pub async fn read(
             break;
         }
         let earned = Duration::from_secs(chunk.len() as u64) / LEAST_RATE;
-        left = left.saturating_add(earned).min(patience);
+        left = left.saturating_add(earned).min(pause);
         if let Room::Wait(room) = room {
             whole.share.wait_for_room(room).await;
         }
@@ -109,11 +109,11 @@ pub fn cause(error: &(dyn Error + 'static)) -> String {
 }
 
 /// A body of known length that is written piece by piece, with no copy.
-pub struct Pieces(std::vec::IntoIter<Bytes>);
+pub struct Pieces(smallvec::IntoIter<[Bytes; 1]>);
 
-impl From<Vec<Bytes>> for Pieces {
-    fn from(pieces: Vec<Bytes>) -> Self {
-        Self(pieces.into_iter())
+impl From<&[Bytes]> for Pieces {
+    fn from(pieces: &[Bytes]) -> Self {
+        Self(smallvec::SmallVec::from(pieces).into_iter())
     }
 }
 

@@ -89,7 +89,7 @@ impl Client {
         method: Method,
         to: &Address,
         mut headers: HeaderMap,
-        body: Vec<Bytes>,
+        body: &[Bytes],
     ) -> Result<http::Response<PooledBody>, SendError> {
         headers.entry(HOST).or_insert_with(|| to.host.clone());
         headers

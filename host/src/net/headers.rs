@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use smallvec::SmallVec;
 
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
@@ -32,19 +33,30 @@ pub fn crosses(name: &str) -> bool {
 /// The same, less those that `Connection` names.
 fn is_end_to_end(headers: &HeaderMap) -> impl Fn(&HeaderName) -> bool {
     let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
-    let listed = Vec::from_iter(listed.flat_map(|names| names.split(',')).map(str::trim));
+    let listed =
+        SmallVec::<[_; 2]>::from_iter(listed.flat_map(|names| names.split(',')).map(str::trim));
     move |name| {
         crosses(name.as_str()) && !listed.iter().any(|it| it.eq_ignore_ascii_case(name.as_str()))
     }
 }
 
-/// A copy of the headers that are meant for the far end, with room for the proxy's own.
-pub fn end_to_end(headers: &HeaderMap) -> HeaderMap {
-    let (mut kept, is_kept) = (HeaderMap::with_capacity(headers.len() + 8), is_end_to_end(headers));
-    for (name, value) in headers.iter().filter(|(name, _)| is_kept(name)) {
+/// A copy of the headers that are meant for the far end and are `wanted`, with room for the proxy's own.
+pub fn end_to_end(headers: &HeaderMap, wanted: impl Fn(&str) -> bool) -> HeaderMap {
+    let (mut kept, is_kept) = (HeaderMap::with_capacity(headers.len() + 6), is_end_to_end(headers));
+    for (name, value) in headers.iter().filter(|(name, _)| is_kept(name) && wanted(name.as_str())) {
         kept.append(name, value.clone());
     }
     kept
+}
+
+/// Leaves only those that are meant for the far end.
+pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let is_kept = is_end_to_end(headers);
+    let names = SmallVec::<[_; 4]>::from_iter(headers.keys().filter(|it| !is_kept(it)).cloned());
+    drop(is_kept);
+    for name in names {
+        headers.remove(name);
+    }
 }
 
 pub fn is_cors(name: &HeaderName) -> bool {

@@ -121,10 +121,11 @@ struct Executor {
 
 impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Executor {
     fn execute(&self, stream: F) {
-        let (open, last_used, patience) =
+        let (open, last_used, write_timeout) =
             (self.own.token(), self.last_used.clone(), self.write_timeout);
         let unread = async move {
-            let deadline = || UNREAD_SINCE.with(Cell::get).unwrap_or_else(Instant::now) + patience;
+            let deadline =
+                || UNREAD_SINCE.with(Cell::get).unwrap_or_else(Instant::now) + write_timeout;
             while deadline() > Instant::now() {
                 sleep_until(deadline()).await;
             }

@@ -3,8 +3,10 @@
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use http::header::CONNECTION;
 use http::{HeaderValue, Version};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
@@ -14,7 +16,7 @@ use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -22,6 +24,7 @@ use tokio_util::task::TaskTracker;
 use super::body::Response;
 use super::http2;
 use super::offload::Movable;
+use super::shutdown::{self, HANDSHAKE_GRACE, IDLE_GRACE, Shutdown};
 use super::workers::Workers;
 use super::write_timeout::WriteTimeout;
 
@@ -64,25 +67,41 @@ pub fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
 pub async fn serve<F>(
     listener: TcpListener,
     workers: Workers,
-    shutdown: CancellationToken,
+    shutdown: Shutdown,
     settings: impl Fn() -> ConnectionSettings,
     handle: impl Fn(http::Request<Incoming>, Peer, bool) -> F + Clone + Send + 'static,
 ) where
     F: Future<Output = Response> + Send + 'static,
 {
     let (connections, refusals) = (GracefulShutdown::new(), Arc::new(Semaphore::new(REFUSALS)));
-    let streams = TaskTracker::new();
-    while let Some(accepted) = shutdown.run_until_cancelled(listener.accept()).await {
+    let (streams, open_connections, grace_over) =
+        (TaskTracker::new(), TaskTracker::new(), CancellationToken::new());
+    let mut closing = Box::pin(async {
+        shutdown.closed.cancelled().await;
+        shutdown::ignore_new_connections(&listener);
+        sleep(HANDSHAKE_GRACE).await;
+    });
+    loop {
+        let accepted = tokio::select! {
+            biased;
+            () = &mut closing => break,
+            accepted = listener.accept() => accepted,
+        };
         let (stream, peer) = match accepted.and_then(|(it, peer)| Ok((it.into_std()?, peer))) {
             Ok(accepted) => accepted,
             Err(error) => {
                 // Usually no file descriptors are left, and trying again at once would spin.
                 tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                sleep(Duration::from_millis(100)).await;
                 continue;
             }
         };
-        let (settings, watcher, handle) = (settings(), connections.watcher(), handle.clone());
+        let (settings, handle) = (settings(), handle.clone());
+        let stop = Stop {
+            watcher: connections.watcher(),
+            is_announced: shutdown.flag(),
+            grace_over: grace_over.clone(),
+        };
         let refusing = REFUSALS - refusals.available_permits();
         let most = settings.most_connections;
         let is_over = workers.tasks().saturating_sub(refusing) + streams.len() >= most;
@@ -92,31 +111,44 @@ pub async fn serve<F>(
             idle_timeout: HEADER_TIMEOUT,
             write_timeout: settings.write_timeout,
             streams: streams.clone(),
-            shutdown: shutdown.clone(),
+            shutdown: shutdown.announced.clone(),
         };
-        let (open_connections, streams) = (workers.clone(), streams.clone());
-        let connection = open(stream, settings, watcher, http2, move |request| {
+        let (all, streams) = (workers.clone(), streams.clone());
+        let connection = open(stream, settings, stop, http2, move |request| {
             let version = request.version();
             // Each open stream counts as a connection.
-            let is_over = is_over
-                || (version == Version::HTTP_2 && open_connections.tasks() + streams.len() > most);
+            let is_over =
+                is_over || (version == Version::HTTP_2 && all.tasks() + streams.len() > most);
             handle(request, Peer { address: address.clone(), version }, is_over)
         });
+        let connection = open_connections.track_future(connection);
         if !is_over {
             workers.spawn(connection);
         } else if let Ok(place) = refusals.clone().try_acquire_owned() {
             workers.spawn(async move { drop((timeout(BRIEF, connection).await, place)) });
         }
     }
+    drop(closing);
     drop(listener);
+    open_connections.close();
+    let _ = timeout(IDLE_GRACE, open_connections.wait()).await;
+    grace_over.cancel();
     connections.shutdown().await;
 }
 
-/// A shutdown waits for as long as `watcher` is held.
+/// What one connection knows of its listener's shutdown.
+struct Stop {
+    /// The shutdown waits for as long as this is held.
+    watcher: Watcher,
+    is_announced: Arc<AtomicBool>,
+    /// Cancelled when connections with no call are closed.
+    grace_over: CancellationToken,
+}
+
 async fn open<F: Future<Output = Response> + Send + 'static>(
     stream: std::net::TcpStream,
     settings: ConnectionSettings,
-    watcher: Watcher,
+    stop: Stop,
     http2: http2::Settings,
     handle: impl Fn(http::Request<Incoming>) -> F + Send + 'static,
 ) {
@@ -124,23 +156,23 @@ async fn open<F: Future<Output = Response> + Send + 'static>(
     let _ = stream.set_nodelay(true);
     // All boxed, so that a connection takes only the memory of the kind that it is.
     let Some(tls) = settings.tls else {
-        let preface = http2.shutdown.run_until_cancelled(http2::has_preface(&stream));
+        let preface = stop.grace_over.run_until_cancelled(http2::has_preface(&stream));
         let Ok(Some(Ok(is_http2))) = Box::pin(timeout(HEADER_TIMEOUT, preface)).await else {
             return;
         };
         let stream = WriteTimeout::new(stream, settings.write_timeout);
         return match is_http2 {
             true => Box::pin(http2::serve(stream, http2, handle)).await,
-            false => Box::pin(serve_http1(stream, watcher, handle)).await,
+            false => Box::pin(serve_http1(stream, stop, handle)).await,
         };
     };
     let stream = WriteTimeout::new(stream, settings.write_timeout);
-    let handshake = http2.shutdown.run_until_cancelled(TlsAcceptor::from(tls).accept(stream));
+    let handshake = stop.grace_over.run_until_cancelled(TlsAcceptor::from(tls).accept(stream));
     match Box::pin(timeout(BRIEF, handshake)).await.map(|it| it.map(|it| it.map(Box::new))) {
         Ok(Some(Ok(stream))) if stream.get_ref().1.alpn_protocol() == Some(b"h2") => {
             Box::pin(http2::serve(stream, http2, handle)).await
         }
-        Ok(Some(Ok(stream))) => Box::pin(serve_http1(stream, watcher, handle)).await,
+        Ok(Some(Ok(stream))) => Box::pin(serve_http1(stream, stop, handle)).await,
         Ok(Some(Err(error))) => tracing::debug!(%error, "TLS handshake failed"),
         Ok(None) | Err(_) => tracing::debug!("TLS handshake timed out"),
     }
@@ -148,11 +180,20 @@ async fn open<F: Future<Output = Response> + Send + 'static>(
 
 async fn serve_http1<F: Future<Output = Response> + Send + 'static>(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    watcher: Watcher,
+    Stop { watcher, is_announced, .. }: Stop,
     handle: impl Fn(http::Request<Incoming>) -> F + Send + 'static,
 ) {
     let service = hyper::service::service_fn(move |request| {
-        futures_util::FutureExt::map(Movable::new(handle(request)), Ok::<_, Infallible>)
+        let is_announced = is_announced.clone();
+        futures_util::FutureExt::map(
+            Movable::new(handle(request)),
+            move |mut response: Response| {
+                if is_announced.load(Ordering::Relaxed) {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response)
+            },
+        )
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);

@@ -12,6 +12,7 @@ mod http2;
 pub mod listener;
 pub mod offload;
 pub mod outbound;
+pub mod shutdown;
 pub mod workers;
 mod write_timeout;
 

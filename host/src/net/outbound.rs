@@ -41,3 +41,8 @@ pub fn client() -> reqwest::ClientBuilder {
         .pool_idle_timeout(IDLE_TIMEOUT)
         .connect_timeout(Duration::from_secs(10))
 }
+
+/// The innermost cause, without the URL, whose query may hold a signature.
+pub fn cause(error: reqwest::Error) -> String {
+    anyhow::Error::from(error.without_url()).root_cause().to_string()
+}

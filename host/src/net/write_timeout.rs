@@ -11,17 +11,17 @@ use tokio::time::Sleep;
 
 pub struct WriteTimeout {
     stream: TcpStream,
-    patience: Duration,
+    timeout: Duration,
     /// Runs while a write finds no room.
     stalled: Option<Pin<Box<Sleep>>>,
 }
 
 impl WriteTimeout {
-    pub fn new(stream: TcpStream, patience: Duration) -> Self {
+    pub fn new(stream: TcpStream, timeout: Duration) -> Self {
         // Otherwise a write finds room only once megabytes have drained, and a slow reader looks gone.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 * 1024);
-        Self { stream, patience, stalled: None }
+        Self { stream, timeout, stalled: None }
     }
 }
 
@@ -49,13 +49,13 @@ impl AsyncWrite for WriteTimeout {
         context: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Self { stream, patience, stalled } = &mut *self;
+        let Self { stream, timeout, stalled } = &mut *self;
         let written = Pin::new(stream).poll_write_vectored(context, slices);
         if written.is_ready() {
             *stalled = None;
             return written;
         }
-        let stalled = stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(*patience)));
+        let stalled = stalled.get_or_insert_with(|| Box::pin(tokio::time::sleep(*timeout)));
         stalled.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 

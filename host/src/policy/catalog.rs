@@ -5,14 +5,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, ensure};
 use sha2::{Digest, Sha256};
 
 use super::build::{Build, read_component};
-use super::bundled::{self, BUNDLED};
+use super::bundled::{BUNDLED, Bundled};
 use super::component::{Origin, Policy};
 use super::sandbox::Sandbox;
 use super::watch::{self, Hint, Listing, Stamp};
@@ -64,12 +64,9 @@ pub enum Unusable {
     Refused { message: String, is_transient: bool },
 }
 
-/// A bundled policy's released version, which is compiled when a configuration first pins it.
-type Released = OnceLock<Option<Arc<Policy>>>;
-
 pub struct Catalog {
     sandbox: Arc<Sandbox>,
-    bundled: BTreeMap<String, (Arc<Policy>, Released)>,
+    bundled: BTreeMap<String, Arc<Policy>>,
     files: HashMap<PathBuf, (Stamp, Build)>,
     /// Told whenever a compilation ends.
     hints: Sender<Hint>,
@@ -78,9 +75,9 @@ pub struct Catalog {
 impl Catalog {
     pub fn new(sandbox: Arc<Sandbox>, hints: Sender<Hint>) -> Result<Self> {
         let mut bundled = BTreeMap::new();
-        for (name, bytes) in BUNDLED {
-            let policy = Policy::compile(&sandbox, name, bytes, Origin::Bundled)?;
-            bundled.insert(name.into(), (Arc::new(policy), OnceLock::new()));
+        for Bundled { name, component, .. } in &BUNDLED {
+            let policy = Policy::compile(&sandbox, name, component, Origin::Bundled)?;
+            bundled.insert(name.to_string(), Arc::new(policy));
         }
         Ok(Self { sandbox, bundled, files: HashMap::new(), hints })
     }
@@ -115,17 +112,6 @@ impl Catalog {
         })
     }
 
-    fn bundled_version(&self, name: &str, pin: Option<&str>) -> Option<Arc<Policy>> {
-        let (current, released) = self.bundled.get(name)?;
-        match pin.and_then(|pin| bundled::released(name).filter(|(_, it)| it.starts_with(pin))) {
-            Some((bytes, _)) => {
-                let compile = || Policy::compile(&self.sandbox, name, bytes, Origin::Bundled);
-                released.get_or_init(|| compile().ok().map(Arc::new)).clone()
-            }
-            None => Some(current.clone()),
-        }
-    }
-
     /// The `pushed` and the `pulled` policies, those in `folder` and the bundled ones, each validated for all its `uses`.
     ///
     /// Where the newest version will not do, the one in `serving` stays. `patient` asks for
@@ -154,7 +140,7 @@ impl Catalog {
         for name in names {
             let uses: Vec<&PolicyUse> = uses.iter().filter(|at| at.policy == *name).collect();
             let (bare, pin) = config::unpinned(name);
-            let bundled = self.bundled_version(bare, pin).map(Build::done);
+            let bundled = self.bundled.get(bare).cloned().map(Build::done);
             let source = pulled.get(bare);
             let registry_error = source.and_then(|source| source.error.clone());
             let local = source.into_iter().flat_map(|source| &source.builds);

@@ -14,16 +14,17 @@ use rayon::ThreadPoolBuilder;
 use wasmtime::Engine;
 use wasmtime::component::{Component, HasSelf, Linker};
 
-use super::bindings::{self, PolicyPre};
+use super::bindings;
 use super::code_cache::CodeCache;
 use super::guest::Guest;
 use super::interface::{Interface, VERSION};
+use super::linked::Linked;
 
 /// Cranelift takes about a second for each megabyte, so a smaller component needs no baseline code.
 const LARGE_BYTES: usize = 4 << 20;
 
 /// A version's best code so far.
-pub type Code = ArcSwap<PolicyPre<Guest>>;
+pub type Code = ArcSwap<Linked>;
 
 /// What a large component is compiled to, if the cache lacks its optimised code.
 #[derive(Clone, Copy, PartialEq)]
@@ -198,7 +199,8 @@ fn linker(engine: &Engine) -> Result<Linker<Guest>> {
     Ok(linker)
 }
 
-fn link(linker: &Linker<Guest>, component: &Component) -> Result<PolicyPre<Guest>> {
-    let linked = linker.instantiate_pre(component).and_then(PolicyPre::new);
+fn link(linker: &Linker<Guest>, component: &Component) -> Result<Linked> {
+    let version = Interface::of(component)?.version;
+    let linked = linker.instantiate_pre(component).and_then(|it| Linked::new(it, &version));
     linked.map_err(|error| anyhow!("it does not fit modalgate:policy@{VERSION}: {error:#}"))
 }

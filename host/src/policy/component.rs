@@ -4,19 +4,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
+use http::HeaderValue;
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 
-use super::bindings;
 use super::bindings::modalgate::policy::types;
+use super::bundled::BUNDLED;
 use super::call::Journal;
 use super::compiler::Code;
 use super::guest::Guest;
 use super::input::PolicyInput;
 use super::instances::{Instances, Reserved};
 use super::interface::Interface;
+use super::linked::Linked;
 use super::output::Output;
 use super::plan::{self, Decision};
 use super::query::{Fact, HostQuery};
@@ -30,6 +32,10 @@ use crate::config::{PolicyUse, Stage, unpinned};
 /// The first instance also maps the component's memory image, so `validate` gets longer.
 const LEAST_VALIDATE_TIMEOUT: Duration = Duration::from_millis(400);
 
+/// A decision in place is given up at the second tick, which is a millisecond or more after its start.
+const TICKS_IN_PLACE: u64 = 2;
+const QUICK: Duration = Duration::from_millis(1);
+
 /// The most that a guest may hand over in one call or one answer.
 const MAX_TRANSFER_BYTES: usize = 64 << 20;
 
@@ -38,12 +44,17 @@ pub struct Policy {
     pub sha256: String,
     /// `NAME@DIGEST`, as replies and logs give it.
     pub label: String,
+    /// The same, for a header.
+    pub label_header: HeaderValue,
     pub origin: Origin,
     pub interface: Interface,
     pub loaded_at: SystemTime,
     sandbox: Arc<Sandbox>,
     code: Arc<Code>,
     instances: Instances,
+    may_wait: bool,
+    /// Whether its last decision took longer than one in place may.
+    is_slow: AtomicBool,
 }
 
 /// Why a policy cannot run with some settings.
@@ -65,11 +76,10 @@ pub enum Origin {
 }
 
 impl Policy {
-    /// What stands for it in an experiment's phase, which an upgrade of the proxy must not end.
-    pub fn first_sha256(&self) -> String {
-        let name = self.label.split('@').next().unwrap_or_default();
-        let first = super::bundled::first_sha256(name).filter(|_| self.origin == Origin::Bundled);
-        first.unwrap_or_else(|| self.sha256.clone())
+    /// What stands for it in the name of an experiment's phase.
+    pub fn id_in_phases(&self) -> &str {
+        let bundled = BUNDLED.iter().find(|it| it.name == unpinned(&self.label).0);
+        bundled.filter(|_| self.origin == Origin::Bundled).map_or(&self.sha256, |it| it.id)
     }
 
     /// Blocks while it compiles.
@@ -84,7 +94,10 @@ impl Policy {
         let (code, interface) = sandbox.compiler.compile(&label, &sha256, bytes)?;
         Ok(Self {
             code,
+            may_wait: interface.may_wait(),
+            is_slow: AtomicBool::new(false),
             interface,
+            label_header: HeaderValue::from_bytes(label.as_bytes())?,
             label,
             sha256,
             origin,
@@ -125,9 +138,8 @@ impl Policy {
     pub async fn judge(self: &Arc<Self>, at: &PolicyUse) -> Run<Result<(), String>> {
         let at = PolicyUse { timeout: at.timeout.max(LEAST_VALIDATE_TIMEOUT), ..at.clone() };
         let settings = at.settings.clone();
-        let validate = |mut store: Store<Guest>, guest: bindings::Policy| async move {
-            let verdict =
-                guest.modalgate_policy_router().call_validate(&mut store, &settings).await?;
+        let validate = |mut store: Store<Guest>, code: Arc<Linked>| async move {
+            let verdict = code.validate(&mut store, &settings).await?;
             Ok((verdict.map_err(|why| excerpt(&why, 1024)), store.data().memory_used))
         };
         let input = PolicyInput::default();
@@ -148,22 +160,17 @@ impl Policy {
         urgency: Urgency,
     ) -> Run<Decision> {
         let (journal, mut waited, mut waits) = (Journal::default(), Waited::default(), 0);
+        let mut given_calls = input.given_calls.as_deref();
         loop {
-            journal.lock().start_run(input.given_calls.as_deref().filter(|_| waits == 0));
+            journal.lock().start_run(given_calls.take());
             let instance = match self.instances.reserve(&at.place, urgency).await {
                 Ok(instance) => instance,
                 Err(busy) => return Run::unstarted(busy),
             };
-            let (request, settings) = (input.request(), at.settings.clone());
-            let route = |mut store: Store<Guest>, guest: bindings::Policy| async move {
-                let answer = guest
-                    .modalgate_policy_router()
-                    .call_route(&mut store, &request, &settings)
-                    .await?;
-                Ok((answer, store.data().memory_used))
+            let run = match self.route_in_place(input, &journal, at, urgency) {
+                Some(run) => run,
+                None => Box::pin(self.route_on_fiber(input, &journal, at, urgency, instance)).await,
             };
-            let run =
-                self.call(input.clone(), journal.clone(), at, urgency, Some(instance), route).await;
             let mut run = run.and_then(|answer| check(answer, input, at.stage));
             if let Err(Failure::Unanswered(query)) = &run.result {
                 let started = Instant::now();
@@ -193,6 +200,53 @@ impl Policy {
         }
     }
 
+    /// Most decisions take microseconds and need no fiber. None if this one does: the guest may wait, or
+    /// has run for too long. The journal then gives the next run the answers that this one got.
+    fn route_in_place(
+        &self,
+        input: &Arc<PolicyInput>,
+        journal: &Journal,
+        at: &PolicyUse,
+        urgency: Urgency,
+    ) -> Option<Run<types::Decision>> {
+        if self.may_wait || urgency != Urgency::Live || self.is_slow.load(Ordering::Relaxed) {
+            return None;
+        }
+        let (code, output) = (self.code.load(), Output::default());
+        let guest = Guest::new(input.clone(), output.clone(), journal.clone(), at);
+        let (mut store, _ticking) =
+            (new_store(code.engine(), guest), self.sandbox.ticker.keep_ticking());
+        store.set_epoch_deadline(TICKS_IN_PLACE);
+        let answer = code.route_in_place(&mut store, &at.settings);
+        if answer.as_ref().is_err_and(|error| error.downcast_ref() == Some(&Trap::Interrupt)) {
+            self.is_slow.store(true, Ordering::Relaxed);
+            journal.lock().start_run(None);
+            return None;
+        }
+        Some(Run::new(answer.map(|it| (it, store.data().memory_used)), output.take(), at.timeout))
+    }
+
+    async fn route_on_fiber(
+        self: &Arc<Self>,
+        input: &Arc<PolicyInput>,
+        journal: &Journal,
+        at: &PolicyUse,
+        urgency: Urgency,
+        instance: Reserved,
+    ) -> Run<types::Decision> {
+        let (settings, started) = (at.settings.clone(), Instant::now());
+        let route = |mut store: Store<Guest>, code: Arc<Linked>| async move {
+            let answer = code.route(&mut store, &settings).await?;
+            Ok((answer, store.data().memory_used))
+        };
+        let run =
+            self.call(input.clone(), journal.clone(), at, urgency, Some(instance), route).await;
+        if !self.may_wait {
+            self.is_slow.store(started.elapsed() > QUICK, Ordering::Relaxed);
+        }
+        run
+    }
+
     /// `function` gives the guest's answer, and the size of its memory.
     async fn call<T: Send + 'static, F: Future<Output = wasmtime::Result<(T, u64)>> + Send>(
         self: &Arc<Self>,
@@ -201,19 +255,18 @@ impl Policy {
         at: &PolicyUse,
         urgency: Urgency,
         reserved: Option<Reserved>,
-        function: impl FnOnce(Store<Guest>, bindings::Policy) -> F + Send + 'static,
+        function: impl FnOnce(Store<Guest>, Arc<Linked>) -> F + Send + 'static,
     ) -> Run<T> {
         let (output, is_expired) = (Output::default(), Arc::<AtomicBool>::default());
         let (code, guest) = (self.code.load_full(), Guest::new(input, output.clone(), journal, at));
-        let store = Self::store(code.engine(), guest, is_expired.clone());
+        let mut store = new_store(code.engine(), guest);
+        yield_at_ticks(&mut store, is_expired.clone());
         let job = Job { policy: Arc::as_ptr(self).addr(), urgency, budget: at.timeout, is_expired };
         let policy = self.clone();
         let call = self.sandbox.scheduler.run(job, async move {
             // Held with the instance, which may outlast a caller who has left.
             let (_reserved, _ticking) = (reserved, policy.sandbox.ticker.keep_ticking());
-            let mut store = store;
-            let instance = code.instantiate_async(&mut store).await?;
-            function(store, instance).await
+            function(store, code).await
         });
         match call.await {
             Ok(called) => Run::new(called, output.take(), at.timeout),
@@ -225,25 +278,28 @@ impl Policy {
             }
         }
     }
+}
 
-    fn store(engine: &Engine, guest: Guest, is_expired: Arc<AtomicBool>) -> Store<Guest> {
-        let mut store = Store::new(engine, guest);
-        store.limiter(|guest| guest);
-        store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
-        store.set_epoch_deadline(1);
-        // The first tick may come at once, which is no reason to leave the caller's thread.
-        let mut is_first = true;
-        store.epoch_deadline_callback(move |_| {
-            Ok(if is_expired.load(Ordering::Relaxed) {
-                UpdateDeadline::Interrupt
-            } else if std::mem::take(&mut is_first) {
-                UpdateDeadline::Continue(1)
-            } else {
-                UpdateDeadline::Yield(1)
-            })
-        });
-        store
-    }
+fn new_store(engine: &Engine, guest: Guest) -> Store<Guest> {
+    let mut store = Store::new(engine, guest);
+    store.limiter(|guest| guest);
+    store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
+    store
+}
+
+fn yield_at_ticks(store: &mut Store<Guest>, is_expired: Arc<AtomicBool>) {
+    store.set_epoch_deadline(1);
+    // The first tick may come at once, which is no reason to leave the caller's thread.
+    let mut is_first = true;
+    store.epoch_deadline_callback(move |_| {
+        Ok(if is_expired.load(Ordering::Relaxed) {
+            UpdateDeadline::Interrupt
+        } else if std::mem::take(&mut is_first) {
+            UpdateDeadline::Continue(1)
+        } else {
+            UpdateDeadline::Yield(1)
+        })
+    });
 }
 
 fn check(answer: types::Decision, input: &PolicyInput, stage: Stage) -> Result<Decision, Failure> {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use compact_str::CompactString;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use serde_json::{Map, Value, json};
+use smallvec::SmallVec;
 
-use super::bindings::modalgate::policy::types;
 use super::call::{Answer, Calls, HostCall};
 use super::query::{Fact, HostQuery};
 use super::scheduler::Urgency;
@@ -17,7 +18,7 @@ use crate::a2a::error::Invalid;
 use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::message_fields::MessageFields;
-use crate::a2a::part::{Content, Part};
+use crate::a2a::part::Part;
 use crate::a2a::sender_fields::Edits;
 use crate::a2a::{credentials, join};
 
@@ -30,9 +31,9 @@ const MAX_KEY_BYTES: usize = 128;
 #[derive(Default)]
 pub struct PolicyInput {
     pub message: Arc<Message>,
-    pub candidates: Vec<Candidate>,
+    pub candidates: SmallVec<[Candidate; 2]>,
     /// For each part, the usual transcoder for its modality, if that takes it.
-    pub transcoders: Vec<Option<String>>,
+    pub transcoders: SmallVec<[Option<String>; 2]>,
     pub priority: Option<f64>,
     pub caller: Option<Arc<Caller>>,
     pub headers: Arc<HeaderMap>,
@@ -64,7 +65,7 @@ pub struct Caller {
 /// An agent that the message may go to.
 #[derive(Debug, Clone)]
 pub struct Candidate {
-    pub name: String,
+    pub name: CompactString,
     pub card: Arc<Card>,
 }
 
@@ -116,27 +117,6 @@ pub trait HostEnv: Send + Sync {
 }
 
 impl PolicyInput {
-    pub(super) fn request(&self) -> types::Request {
-        let parts = &self.message.parts;
-        let agent = |Candidate { name, card }: &Candidate| types::Agent {
-            name: name.clone(),
-            input_modes: card.input_modes.clone(),
-            output_modes: card.output_modes.clone(),
-            accepts: parts
-                .iter()
-                .map(|part| card.accepts(part.modality, &part.media_type))
-                .collect(),
-        };
-        types::Request {
-            parts: parts.iter().zip(&self.transcoders).map(describe).collect(),
-            agents: self.candidates.iter().map(agent).collect(),
-            priority: self.priority,
-            caller: self.caller.as_ref().map(|caller| caller.name.clone()),
-            context_id: self.message.context_id.clone(),
-            accepted_output_modes: self.message.accepted_output_modes.clone(),
-        }
-    }
-
     /// `name` is in lower case.
     pub fn is_credential(&self, name: &str) -> bool {
         credentials::in_header(name) || self.is_key_header(name)
@@ -236,23 +216,5 @@ impl PolicyInput {
 
     pub(super) fn answers(&self) -> MutexGuard<'_, BTreeMap<HostQuery, Value>> {
         self.answers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn describe((part, usual): (&Part, &Option<String>)) -> types::Part {
-    types::Part {
-        modality: match part.modality {
-            Modality::Text => types::Modality::Text,
-            Modality::Data => types::Modality::Data,
-            Modality::Audio => types::Modality::Audio,
-            Modality::Image => types::Modality::Image,
-            Modality::Video => types::Modality::Video,
-            Modality::File => types::Modality::File,
-        },
-        media_type: part.media_type.clone(),
-        filename: part.filename.clone(),
-        size: part.size().map(|size| size as u64),
-        url: if let Content::Url(url) = &part.content { Some(url.clone()) } else { None },
-        transcodable: usual.is_some(),
     }
 }

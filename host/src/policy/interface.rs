@@ -7,7 +7,7 @@ use wasmtime::component::types::ComponentItem;
 pub const WIT: &str = include_str!("../../../wit/policy.wit");
 pub const VERSION: &str = "1.3.0";
 
-const ROUTER: &str = "modalgate:policy/router@";
+pub(super) const ROUTER: &str = "modalgate:policy/router@";
 
 pub struct Interface {
     pub version: String,
@@ -18,7 +18,15 @@ pub struct Interface {
     pub export_names: Vec<String>,
 }
 
+/// How the names of the interfaces start in which no function waits.
+const NEVER_WAITING: [&str; 3] = ["modalgate:policy/", "wasi:random/", "wasi:clocks/wall-clock@"];
+
 impl Interface {
+    /// Whether it imports anything that might wait, such as a stream or a timer.
+    pub(super) fn may_wait(&self) -> bool {
+        !self.import_names.iter().all(|name| NEVER_WAITING.iter().any(|it| name.starts_with(it)))
+    }
+
     pub(super) fn of(component: &Component) -> Result<Self> {
         let (engine, shape) = (component.engine(), component.component_type());
         let exports: Vec<&str> = shape.exports(engine).map(|(name, _)| name).collect();

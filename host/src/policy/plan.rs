@@ -1,6 +1,8 @@
 //! A policy's answer, checked before anything acts on it.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::bindings::modalgate::policy::types;
 use super::input::PolicyInput;
@@ -28,7 +30,7 @@ pub struct Plan {
     /// An index into the input's candidates.
     pub agent: usize,
     /// One for each part, in order.
-    pub actions: Vec<Action>,
+    pub actions: SmallVec<[Action; 2]>,
     pub reason: String,
     pub options: Option<Box<Options>>,
 }
@@ -62,15 +64,36 @@ pub enum Action {
     Omit,
 }
 
+/// An action as records and headers name it. A conversion is `native`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ActionKind {
+    Native,
+    Transcode,
+    Replace,
+    Rewrite,
+    Omit,
+}
+
+impl ActionKind {
+    pub fn name(self) -> &'static str {
+        ["native", "transcode", "replace", "rewrite", "omit"][self as usize]
+    }
+}
+
 impl Action {
-    pub fn name(&self) -> &'static str {
+    pub fn kind(&self) -> ActionKind {
         match self {
-            Self::Native | Self::Convert(_) => "native",
-            Self::Transcode(_) => "transcode",
-            Self::Replace(_) => "replace",
-            Self::Rewrite(_) => "rewrite",
-            Self::Omit => "omit",
+            Self::Native | Self::Convert(_) => ActionKind::Native,
+            Self::Transcode(_) => ActionKind::Transcode,
+            Self::Replace(_) => ActionKind::Replace,
+            Self::Rewrite(_) => ActionKind::Rewrite,
+            Self::Omit => ActionKind::Omit,
         }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.kind().name()
     }
 
     fn forwards_nothing(&self) -> bool {
@@ -97,10 +120,11 @@ pub(super) fn check(
     let options =
         plan.options.map(|json| Options::parse(&json, input, stage).map(Box::new)).transpose()?;
     // A guard cannot pick the agent.
-    let (agent, reason) = (
-        if stage.is_route() { plan.agent as usize } else { 0 },
-        excerpt(&plan.reason, MAX_REASON_BYTES),
-    );
+    let agent = if stage.is_route() { plan.agent as usize } else { 0 };
+    let reason = match plan.reason.len() {
+        ..=MAX_REASON_BYTES => plan.reason,
+        _ => excerpt(&plan.reason, MAX_REASON_BYTES),
+    };
     if options.as_ref().is_some_and(|it| it.answer.is_some()) {
         let actions = parts.iter().map(|_| Action::Omit).collect();
         return Ok(Decision::Forward(Plan { agent, actions, reason, options }));
@@ -109,7 +133,7 @@ pub(super) fn check(
         return Err(format!("it has {} actions for {} parts", plan.actions.len(), parts.len()));
     }
 
-    let mut actions = Vec::with_capacity(parts.len());
+    let mut actions = SmallVec::with_capacity(parts.len());
     for (index, action) in (0..).zip(plan.actions) {
         let conversion = options.as_ref().and_then(|options| options.convert.get(&index));
         let checked = match action {

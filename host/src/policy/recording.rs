@@ -1,13 +1,15 @@
 //! What a policy was told and what it decided, kept so that another can be tried on it.
 //!
-//! The store holds these as JSON, so a field that is added needs a default.
+//! The store holds these by their fields' names, so a field that is added needs a default.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use http::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use smallvec::SmallVec;
 
 use super::call::Calls;
 use super::input::{Caller, Candidate, PolicyInput};
@@ -34,26 +36,26 @@ pub struct Recording {
     #[serde(default, skip_serializing_if = "Stage::is_route")]
     pub stage: Stage,
     pub decided: DecisionSummary,
-    parts: Vec<Described>,
+    parts: SmallVec<[Described; 1]>,
     /// Each one's name, and its card's digest.
-    pub agents: Vec<(String, String)>,
+    pub agents: SmallVec<[(CompactString, CompactString); 2]>,
     priority: Option<f64>,
-    caller: Option<String>,
+    caller: Option<CompactString>,
     context_id: Option<String>,
     accepted_output_modes: Vec<String>,
     answers: Vec<(HostQuery, Value)>,
-    captured: Option<Captured>,
+    captured: Option<Box<Captured>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     calls: Option<Box<Calls>>,
     /// The store keeps each card once, apart from the recordings.
     #[serde(skip)]
-    pub cards: Vec<Arc<Card>>,
+    pub cards: SmallVec<[Arc<Card>; 2]>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 struct Described {
     modality: Modality,
-    media_type: String,
+    media_type: CompactString,
     filename: Option<String>,
     /// Whether a guard has kept the name that the policy saw out of the records.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -99,7 +101,7 @@ impl Recording {
         }
         let describe = |(part, transcoder): (&Part, &Option<String>)| Described {
             modality: part.modality,
-            media_type: part.media_type.clone(),
+            media_type: part.media_type.as_str().into(),
             filename: part.filename.clone(),
             is_renamed: false,
             size: part.size(),
@@ -117,11 +119,11 @@ impl Recording {
             });
             let claims = input.caller.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
             let fields = input.fields().ok().cloned();
-            Captured { message, protocol, claims, headers: headers.collect(), fields }
+            Box::new(Captured { message, protocol, claims, headers: headers.collect(), fields })
         });
         let answers = input.answers();
         let kept = answers.iter().filter(|(query, _)| captured.is_some() || !query.is_content());
-        let cards = Vec::from_iter(candidates.iter().map(|it| it.card.recorded()));
+        let cards = SmallVec::<[_; 2]>::from_iter(candidates.iter().map(|it| it.card.recorded()));
         let mut recording = Self {
             settings: at.settings.clone(),
             stage: at.stage,
@@ -130,10 +132,10 @@ impl Recording {
             agents: candidates
                 .iter()
                 .zip(&cards)
-                .map(|(it, card)| (it.name.clone(), card.digest().to_owned()))
+                .map(|(it, card)| (it.name.clone(), card.digest().into()))
                 .collect(),
             priority: input.priority,
-            caller: input.caller.as_ref().map(|caller| caller.name.clone()),
+            caller: input.caller.as_ref().map(|caller| caller.name.as_str().into()),
             context_id: message.context_id.clone(),
             accepted_output_modes: message.accepted_output_modes.clone(),
             answers: kept.map(|(query, answer)| (query.clone(), answer.clone())).collect(),
@@ -198,7 +200,7 @@ impl Recording {
                 let parts = self.parts.iter().map(|it| {
                     Some(Part::withheld(
                         it.modality,
-                        it.media_type.clone(),
+                        it.media_type.to_string(),
                         it.filename.clone(),
                         it.size?,
                     ))
@@ -210,8 +212,9 @@ impl Recording {
         message.context_id = self.context_id.clone();
         message.accepted_output_modes = self.accepted_output_modes.clone();
         let candidates = self.agents.iter().map(|(name, digest)| {
-            let card =
-                cards.get(digest).ok_or_else(|| format!("the card of {}", excerpt(name, 80)))?;
+            let card = cards
+                .get(digest.as_str())
+                .ok_or_else(|| format!("the card of {}", excerpt(name, 80)))?;
             Ok(Candidate { name: name.clone(), card: card.clone() })
         });
         let headers = self.captured.iter().flat_map(|captured| &captured.headers).filter_map(
@@ -229,7 +232,7 @@ impl Recording {
             candidates: candidates.collect::<Result<_, String>>()?,
             transcoders: self.parts.iter().map(|part| part.transcoder.clone()).collect(),
             priority: self.priority,
-            caller: self.caller.clone().map(|name| Arc::new(Caller { name, claims })),
+            caller: self.caller.clone().map(|name| Arc::new(Caller { name: name.into(), claims })),
             headers: Arc::new(headers.collect()),
             key_headers: Vec::new(),
             env: None,

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
 
 use super::input::PolicyInput;
 use super::options::Options;
@@ -17,8 +19,8 @@ use crate::a2a::part::Part;
 #[serde(rename_all = "snake_case")]
 pub enum DecisionSummary {
     Forward {
-        agent: String,
-        steps: Vec<Step>,
+        agent: CompactString,
+        steps: SmallVec<[Step; 1]>,
         /// Those that change what the agent gets. None in a record from before store format 7.
         #[serde(default)]
         options: Option<Vec<Step>>,
@@ -31,7 +33,7 @@ pub enum DecisionSummary {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Step {
-    pub action: String,
+    pub action: CompactString,
     /// The transcoder's name, the conversion, or a digest of the policy's own text.
     pub detail: Option<String>,
 }

@@ -117,8 +117,8 @@ impl Watcher {
     pub fn wait(&mut self, at_most: Duration) -> bool {
         let started = Instant::now();
         loop {
-            let patience = if self.changing.is_empty() { POLL } else { SETTLE };
-            let first = self.hints.1.recv_timeout(patience).ok();
+            let timeout = if self.changing.is_empty() { POLL } else { SETTLE };
+            let first = self.hints.1.recv_timeout(timeout).ok();
             let hints: Vec<Hint> = first.into_iter().chain(self.hints.1.try_iter()).collect();
             let mut woken = false;
             for hint in &hints {

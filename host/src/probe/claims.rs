@@ -11,10 +11,11 @@ use super::plan::Verdict::{self, Holds, Untested};
 use super::samples;
 use super::subject::{Said, Subject, Unauthorized};
 use crate::a2a::card::{Card, Endpoint, Interface};
+use crate::a2a::credentials;
 use crate::a2a::media::Modality;
 use crate::a2a::protocol::Method;
-use crate::a2a::{credentials, reply};
-use crate::client;
+use crate::a2a::task_state::TaskState;
+use crate::upstream::client;
 
 const COMMON_TYPES: [&str; 4] = ["image/png", "image/jpeg", "audio/wav", "application/pdf"];
 
@@ -33,7 +34,7 @@ pub async fn interface(subject: &Subject<'_>, interface: &Interface) -> Result<V
     let (mut subject, shown) = (subject.clone(), url[..url::Position::AfterPath].to_owned());
     let is_elsewhere = url.origin() != subject.plan.url.origin();
     if is_elsewhere {
-        subject.client.headers.clear();
+        subject.client.transport.credentials.clear();
     } else if let Some(query) = subject.plan.url.query() {
         url.set_query(Some(query));
     }
@@ -67,12 +68,12 @@ pub async fn streaming(subject: &Subject<'_>) -> Result<Verdict> {
         "the stream opens with neither a task nor a message"
     );
     // Only a task that has ended must close its stream.
-    while !matches!(seen.state, Some("input_required" | "auth_required"))
+    while !matches!(seen.state, Some(TaskState::InputRequired | TaskState::AuthRequired))
         && let Some((response, reply)) = stream.next().await?
     {
         client::check(&response)?;
         ensure!(
-            !seen.state.is_some_and(reply::is_terminal) || reply.state == seen.state,
+            !seen.state.is_some_and(TaskState::is_terminal) || reply.state == seen.state,
             "the stream goes on after the task has ended"
         );
         seen.absorb(reply);
@@ -140,14 +141,16 @@ async fn refusal(subject: &Subject<'_>, instead: Option<&str>) -> Result<Option<
     let (keys, url) = (&subject.card.key_headers, &subject.endpoint.url);
     let others = subject
         .client
-        .headers
+        .transport
+        .credentials
         .iter()
         .filter(|(name, _)| !credentials::in_request(name.as_str(), keys));
-    stranger.client.headers = others.map(|(name, value)| (name.clone(), value.clone())).collect();
+    stranger.client.transport.credentials =
+        others.map(|(name, value)| (name.clone(), value.clone())).collect();
     let query = url.query().map(|query| credentials::removed_from_query(query, keys));
     stranger.endpoint.url.set_query(query.as_deref());
     if let Some(secret) = instead {
-        let headers = &mut stranger.client.headers;
+        let headers = &mut stranger.client.transport.credentials;
         headers.insert(AUTHORIZATION, format!("Bearer {secret}").parse()?);
         for name in keys.iter().filter_map(|name| name.parse::<HeaderName>().ok()) {
             headers.insert(name, secret.parse()?);

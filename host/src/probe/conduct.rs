@@ -8,7 +8,8 @@ use super::plan::Verdict::{self, Holds, Untested};
 use super::subject::{Said, Subject};
 use crate::a2a::error::{TASK_NOT_CANCELABLE, UNSUPPORTED_OPERATION};
 use crate::a2a::protocol::Method;
-use crate::client::{self, Responses};
+use crate::a2a::task_state::TaskState;
+use crate::upstream::client::{self, Responses};
 
 const NO_TASK: &str = "the agent answers with a message, not a task";
 
@@ -49,7 +50,11 @@ pub async fn cancellation(subject: &Subject<'_>) -> Result<Verdict> {
     let canceled = canceled.result().context("cannot cancel the task")?;
     sleep(subject.plan.settle).await;
     let after = subject.get(task).await?;
-    ensure!(after.state() == "canceled", "the task is {} after its cancellation", after.state());
+    ensure!(
+        after.state() == TaskState::Canceled,
+        "the task is {} after its cancellation",
+        after.state()
+    );
     let known =
         if canceled.artifacts().is_empty() { before.artifacts() } else { canceled.artifacts() };
     ensure!(
@@ -105,7 +110,7 @@ pub async fn terminal_state(subject: &Subject<'_>) -> Result<Verdict> {
 pub async fn artifacts(subject: &Subject<'_>) -> Result<Verdict> {
     let ended = subject.succeed(subject.greeting()).await?;
     let Some(task) = ended.task() else { return Ok(Untested(NO_TASK.into())) };
-    if ended.state() != "completed" {
+    if ended.state() != TaskState::Completed {
         return Ok(Untested(format!(
             "the task is {}; give a --text that completes one",
             ended.state()

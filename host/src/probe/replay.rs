@@ -8,7 +8,7 @@ use super::plan::Plan;
 use super::report::{Check, Outcome, Report};
 use crate::a2a::error::excerpt;
 use crate::a2a::failure_dump::{Censor, Exchange, FailureDump};
-use crate::client::Client;
+use crate::upstream::client::Client;
 
 /// A check is run afresh, since the tasks in its exchanges are gone. A request that could not be
 /// translated is sent as it was.
@@ -50,10 +50,11 @@ async fn resend(client: &Client, plan: &Plan, exchange: Exchange) -> Result<()> 
     for (name, value) in &exchange.headers {
         headers.append(name.parse::<HeaderName>()?, HeaderValue::from_bytes(value.as_bytes())?);
     }
-    let mut responses = client.request(&exchange.verb, &url, headers, exchange.body.into()).await?;
+    let mut responses =
+        client.request(&exchange.verb, &url, &headers, &[exchange.body.into()]).await?;
     while let Some(json) = responses.next_json().await? {
         let response: Value = serde_json::from_slice(&json).unwrap_or_default();
-        crate::client::check(&response)?;
+        crate::upstream::client::check(&response)?;
         if !responses.status().is_success() {
             bail!("HTTP {}: {}", responses.status(), excerpt(&String::from_utf8_lossy(&json), 200));
         }

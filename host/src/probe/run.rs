@@ -11,7 +11,8 @@ use super::subject::Subject;
 use super::{claims, conduct};
 use crate::a2a::error::excerpt;
 use crate::a2a::failure_dump::{Censor, FailureDump};
-use crate::client::{Client, Journal};
+use crate::upstream::Journal;
+use crate::upstream::client::Client;
 
 /// The checks so far, and the exchanges of those that failed.
 struct Run<'a> {
@@ -31,7 +32,7 @@ pub async fn run(plan: &Plan) -> Result<(Report, Vec<FailureDump>)> {
         dumps: Vec::new(),
     };
     let mut client = Client::new(plan.headers.clone())?;
-    client.journal = Some(run.journal.clone());
+    client.transport.journal = Some(run.journal.clone());
     run.censor.learn(&plan.headers, plan.url.query(), &[]);
 
     let (mut found, mut suggestions) = (None, Vec::new());
@@ -97,8 +98,8 @@ impl Run<'_> {
     }
 
     async fn note(&mut self, name: &str, test: impl Future<Output = Result<Verdict>>) {
-        let patience = self.plan.timeout + self.plan.settle;
-        let (outcome, detail) = match tokio::time::timeout(patience, test).await {
+        let timeout = self.plan.timeout + self.plan.settle;
+        let (outcome, detail) = match tokio::time::timeout(timeout, test).await {
             Ok(Ok(Verdict::Holds(detail))) => (Outcome::Pass, detail),
             Ok(Ok(Verdict::Untested(why))) => (Outcome::Skip, why),
             Ok(Err(error)) => (Outcome::Fail, format!("{error:#}")),

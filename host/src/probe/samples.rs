@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::plan::Plan;
 use crate::a2a::media::{self, Modality};
-use crate::client::file_part;
-use crate::client::samples::{PICTURE, SPEECH};
+use crate::samples::{PICTURE, SPEECH};
+use crate::upstream::client::file_part;
 
 pub fn is_text(mode: &str) -> bool {
     media::mode_accepts(mode, Modality::Text, "text/plain")

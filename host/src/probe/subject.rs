@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use super::plan::Plan;
 use crate::a2a::card::{Card, Endpoint};
 use crate::a2a::protocol::Method;
-use crate::a2a::reply::{self, Reply};
-use crate::client::{self, Client, Responses};
+use crate::a2a::reply::Reply;
+use crate::a2a::task_state::TaskState;
+use crate::upstream::client::{self, Client, Responses};
 
 const POLL: Duration = Duration::from_millis(200);
 
@@ -42,12 +43,12 @@ impl Said {
         client::check(&self.response).map(|()| self)
     }
 
-    pub fn state(&self) -> &'static str {
-        self.reply.state.unwrap_or("without a state")
+    pub fn state(&self) -> TaskState {
+        self.reply.state.unwrap_or(TaskState::Unspecified)
     }
 
     pub fn is_terminal(&self) -> bool {
-        reply::is_terminal(self.state())
+        self.state().is_terminal()
     }
 
     /// The task's id, unless the answer is a message.
@@ -101,7 +102,7 @@ impl Subject<'_> {
     pub async fn succeed(&self, message: Value) -> Result<Said> {
         let said = self.converse(message).await?;
         match said.state() {
-            state @ ("failed" | "rejected") => bail!("the task ended as {state}"),
+            state if state.is_failure() => bail!("the task ended as {state}"),
             _ => Ok(said),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use compact_str::CompactString;
 use http::HeaderMap;
 
 use super::auth;
@@ -11,7 +12,7 @@ use super::request_id::RequestId;
 use crate::a2a::call::Call;
 use crate::a2a::credentials;
 use crate::a2a::protocol::Protocol;
-use crate::gateway::{Gateway, Guard, PolicyConfig, Route, Snapshot};
+use crate::gateway::{Gateway, Guard, PolicyConfig, Route, RouteExperiment, Snapshot};
 use crate::net::Peer;
 use crate::net::buffer::{self, Share};
 use crate::policy::Caller;
@@ -25,12 +26,13 @@ pub struct RequestContext {
     pub id: RequestId,
     /// None unless the proxy authenticates.
     pub caller: Option<Arc<Caller>>,
-    /// None in an evaluation, where the operator is the caller and may reach every agent.
+    /// None where the operator is the caller.
     pub peer: Option<Peer>,
     pub headers: Arc<HeaderMap>,
     pub query: Option<String>,
-    /// None for a caller's own call.
-    pub subrequest: Option<Box<SubrequestOptions>>,
+    pub sender: Sender,
+    /// The policy that decides, if that has been settled in advance.
+    pub policy: Option<SelectedPolicy>,
     /// The texts that stand in for the message's parts.
     pub texts: HeldTexts,
     /// Set once its owner has been looked up, unless the message opens a task.
@@ -47,17 +49,21 @@ pub enum Continues {
     IfKnown(String),
 }
 
-/// What the proxy settles in advance for a message of its own.
-pub struct SubrequestOptions {
-    pub policy: SelectedPolicy,
-    /// Those that the agent gets. The policy sees the caller's.
-    pub headers: HeaderMap,
-    /// Without this, it is an evaluation's message, which stands for a caller's.
-    pub consultation: Option<Consultation>,
+/// Who sends the message.
+pub enum Sender {
+    Caller,
+    /// The proxy, to a specialist.
+    Consultation(Box<Inherited>),
+    /// The operator, in a caller's place. The agent gets none of its headers.
+    Evaluation,
+    /// The operator, who only wants to know what would become of it.
+    DryRun,
 }
 
 /// What a consultation takes over from the message that it is about.
-pub struct Consultation {
+pub struct Inherited {
+    /// Those that the specialist gets. The policy sees the caller's.
+    pub headers: Arc<HeaderMap>,
     /// These run beside the specialist's own.
     pub guards: Vec<Arc<Guard>>,
     pub quotas: Option<Arc<Quotas>>,
@@ -69,22 +75,61 @@ pub struct Consultation {
 pub struct SelectedPolicy {
     pub config: Arc<PolicyConfig>,
     /// Only messages with the same one share cached transcripts.
-    pub cache_scope: String,
+    pub cache_scope: CompactString,
 }
 
 impl RequestContext {
-    /// The agents that this caller may reach here.
+    /// With no caller, no peer and no query.
+    pub fn new(
+        gateway: Arc<Gateway>,
+        snapshot: Arc<Snapshot>,
+        route: Arc<Route>,
+        id: RequestId,
+        headers: Arc<HeaderMap>,
+        sender: Sender,
+        call: &Call,
+    ) -> Self {
+        Self {
+            quotas: (snapshot.has_counters || !matches!(sender, Sender::Caller)).then(Arc::default),
+            gateway,
+            snapshot,
+            route,
+            id,
+            caller: None,
+            peer: None,
+            headers,
+            query: None,
+            sender,
+            policy: None,
+            texts: HeldTexts { share: Mutex::default(), request_bytes: call.body.len() },
+            continues: OnceLock::new(),
+            private_keys: Mutex::default(),
+        }
+    }
+
+    /// The agents that this caller may reach here. The operator reaches all, unless it names a caller.
     pub fn members(&self) -> impl Iterator<Item = &Arc<Agent>> {
         let Self { route, caller, peer, .. } = self;
+        let is_operator = peer.is_none() && caller.is_none();
         route
             .members
             .iter()
-            .filter(|it| peer.is_none() || auth::lets_in(route, it, caller.as_deref()))
+            .filter(move |it| is_operator || auth::lets_in(route, it, caller.as_deref()))
+    }
+
+    /// Whether the proxy sends the message by itself, and follows its task.
+    pub fn is_subrequest(&self) -> bool {
+        matches!(self.sender, Sender::Consultation(_) | Sender::Evaluation)
+    }
+
+    /// Whether `[auth]` stands behind the caller's name. A dry run may name one without it.
+    pub fn is_verified(&self) -> bool {
+        self.caller.is_some() && self.snapshot.authenticator.is_some()
     }
 
     /// The agent with the card that this caller gets of it, if its credentials go to agents at all.
     pub async fn own_view_of(&self, agent: &Arc<Agent>) -> Arc<Agent> {
-        if self.caller.is_some() || self.subrequest.is_some() {
+        if self.is_verified() || self.is_subrequest() {
             return agent.clone();
         }
         let view = agent.as_seen_by(&self.headers, self.route.members.len() > 1).await;
@@ -108,8 +153,8 @@ impl RequestContext {
         cards.flat_map(|card| card.key_headers.clone()).chain(private).collect()
     }
 
-    pub fn consultation(&self) -> Option<&Consultation> {
-        self.subrequest.as_ref()?.consultation.as_ref()
+    pub fn consultation(&self) -> Option<&Inherited> {
+        if let Sender::Consultation(inherited) = &self.sender { Some(inherited) } else { None }
     }
 
     /// Whether a file's name may be kept only as the guards leave it.
@@ -142,17 +187,23 @@ impl RequestContext {
 
     /// Whether the proxy, and not the agent, knows whose each task is and where.
     pub fn tracks_owners(&self) -> bool {
-        self.route.group.is_some() || self.caller.is_some()
+        self.route.group.is_some() || self.is_verified()
+    }
+
+    /// The one that gives the message its policy, unless that has been settled in advance.
+    pub fn experiment(&self) -> Option<&RouteExperiment> {
+        self.route.experiment.as_ref().filter(|_| self.policy.is_none())
     }
 
     /// The policy outside any experiment, or the one that was settled in advance.
     pub fn own_policy(&self) -> SelectedPolicy {
-        match &self.subrequest {
-            Some(subrequest) => subrequest.policy.clone(),
-            None => {
-                SelectedPolicy { config: self.route.policies.clone(), cache_scope: String::new() }
-            }
-        }
+        self.policy.clone().unwrap_or_else(|| self.policy_in(&self.route.policies, ""))
+    }
+
+    /// An operator's message shares no cached transcripts, and a caller's shares those of its `arm`.
+    pub fn policy_in(&self, config: &Arc<PolicyConfig>, arm: &str) -> SelectedPolicy {
+        let cache_scope = if let Sender::Caller = self.sender { arm } else { self.id.as_str() };
+        SelectedPolicy { config: config.clone(), cache_scope: cache_scope.into() }
     }
 
     pub fn guards_replies(&self) -> bool {
@@ -167,14 +218,18 @@ impl RequestContext {
     ) -> Result<UpstreamRequest, UpstreamError> {
         let from = Downstream {
             protocol,
-            headers: self.subrequest.as_ref().map_or(&self.headers, |it| &it.headers),
-            query: self.query.as_deref(),
-            peer: self.peer.as_ref(),
-            caller: self.caller.as_ref().map(|caller| &*caller.name),
-            request_id: self.id.header(),
+            headers: match &self.sender {
+                Sender::Caller | Sender::DryRun => self.headers.clone(),
+                Sender::Consultation(inherited) => inherited.headers.clone(),
+                Sender::Evaluation => Arc::default(),
+            },
+            query: self.query.clone(),
+            peer: self.peer.clone(),
+            caller: self.caller.clone(),
+            request_id: self.id.header().clone(),
             selectors: self.snapshot.selectors.get(&agent.name).map(|it| it.names()),
         };
-        UpstreamRequest::new(agent, &from, &self.snapshot.config.limits)
+        UpstreamRequest::new(agent, from, &self.snapshot.config.limits)
     }
 
     /// Counts a text against `limits.buffered` until the call has been forwarded and answered.
@@ -201,10 +256,6 @@ pub struct HeldTexts {
 }
 
 impl HeldTexts {
-    pub fn beside(call: &Call) -> Self {
-        Self { share: Mutex::default(), request_bytes: call.body.len() }
-    }
-
     pub fn release(&self) {
         self.share.lock().unwrap_or_else(PoisonError::into_inner).resize(0);
     }

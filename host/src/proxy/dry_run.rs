@@ -1,41 +1,46 @@
-//! Takes a message as far as the agent's door: steps 4 to 8 of the pipeline, with no agent called.
+//! Takes a message through the pipeline's phases as far as the agent's door, and sends it nowhere.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::attempts::Attempts;
-use super::call_log::{CallLog, Collector};
-use super::context::{Continues, RequestContext, SelectedPolicy};
-use super::decide::PolicyRun;
+use super::consultation::Consultation;
+use super::context::{RequestContext, Sender};
 use super::error::ProxyError;
-use super::guard::{Guards, read_parts};
+use super::finish::OpenSession;
+use super::guard::read_parts;
+use super::members;
+use super::phases::route::Planned;
+use super::phases::{admit, forward, route};
 use super::request_id::RequestId;
-use super::subrequest::Subrequest;
+use super::session::{Role, Session};
 use crate::a2a::call::Call;
+use crate::a2a::envelope::Envelope;
 use crate::a2a::error::Invalid;
 use crate::a2a::media::Modality;
 use crate::a2a::part::Part;
-use crate::config::Stage;
 use crate::gateway::{Gateway, PolicyConfig, Route};
-use crate::policy::{Caller, Options};
+use crate::policy::Caller;
 use crate::store::DecisionRecord;
 use crate::telemetry::Span;
 use crate::transcode;
-use crate::upstream::discover_members;
+use crate::upstream::AgentProblem;
 
 pub struct DryRun {
     /// One that is [made for it](Gateway::for_dry_run).
     pub gateway: Arc<Gateway>,
     pub route: Arc<Route>,
-    pub config: PolicyConfig,
-    /// Whom policies take for the caller.
+    /// In place of the policy that the message would get.
+    pub policy: Option<PolicyConfig>,
+    /// Whom the route and its policies take for the caller.
     pub caller: Option<String>,
     pub headers: HeaderMap,
 }
@@ -55,84 +60,83 @@ pub struct DryRunResult {
 impl DryRun {
     /// A refusal or a failure is in the result's decision, as it would be in the log.
     pub async fn decide(self, message: &RawValue) -> Result<DryRunResult, Invalid> {
-        let Self { gateway, route, config, caller, headers } = self;
+        let Self { gateway, route, policy, caller, headers } = self;
         let body = format!(
             r#"{{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{{"message":{message}}}}}"#
         );
-        let call = Call::parse(body.into(), gateway.snapshot().config.limits.parts).1?;
-        // Also the scope of the transcripts' cache, which no caller then shares.
+        let snapshot = gateway.snapshot();
+        let mut call = Call::parse(body.into(), snapshot.config.limits.parts).1?;
         let id = RequestId::new(SystemTime::now());
-        let policy = SelectedPolicy { config: config.into(), cache_scope: id.as_str().into() };
-        let records = Collector::default();
-        let mut log = CallLog::of_subrequest(
-            gateway.clone(),
-            id.clone(),
-            Span::default(),
-            records.clone(),
-            None,
+        let session = Session::new(gateway.clone(), id.clone(), Span::default(), Role::Operator);
+        let mut open = OpenSession::new(session, &snapshot, refuse);
+        let mut context = RequestContext::new(
+            gateway,
+            snapshot,
+            route,
+            id,
+            headers.into(),
+            Sender::DryRun,
+            &call,
         );
-        discover_members(&route.members).await;
-        let Subrequest { mut context, call } =
-            Subrequest::of_operator(gateway, route, policy, id, headers, call);
         context.caller = caller.map(|name| Caller { name, claims: Default::default() }.into());
+        context.policy = policy.map(|it| context.policy_in(&it.into(), ""));
 
-        let result = plan(&Arc::new(context), &call, &mut log).await;
-        log.concluded(&result);
-        drop(log);
-        let decision = records.take().pop().expect("the log was dropped");
-        Ok(DryRunResult { decision, ..result.unwrap_or_default() })
+        let context = Arc::new(context);
+        let result =
+            open.consultations.run_beside(pin!(plan(&context, &mut call, &mut open.session))).await;
+        open.session.conclude(&result);
+        Ok(DryRunResult { decision: open.into_decision(), ..result.unwrap_or_default() })
     }
 }
 
 async fn plan(
     context: &Arc<RequestContext>,
-    call: &Call,
-    log: &mut CallLog,
+    call: &mut Call,
+    session: &mut Session,
 ) -> Result<DryRunResult, ProxyError> {
-    log.received(context, call);
-    if call.ids.task.is_some() {
-        let _ = context.continues.set(Continues::Task);
-    }
-    let (selected, mut options) = (context.own_policy(), Options::default());
-    let (sent, mut guards) =
-        (call.message.as_ref().expect("it sends one"), Guards::new(context, call, consult_nobody)?);
-    let mut agents = context.route.members.clone();
-    let message = guards.on_request(&agents, call, sent, &mut options, log).await?;
-
-    let mut result = DryRunResult::default();
-    if options.answer.is_none() {
-        agents
-            .retain(|it| selected.config.members.as_ref().is_none_or(|all| all.contains(&it.name)));
-        let attempts = Attempts::new(context, &agents, log);
-        let offer = attempts.offer();
-        let policy =
-            PolicyRun::new(context, selected, Stage::Route, &offer, &message, log, consult_nobody)?;
-        let mut plan = policy.decide(log).await?;
-        let (agent, planned) = (policy.agent(&plan), policy.apply(&plan, log).await?);
-        options.extend(plan.options.take());
-        let parts = guards.on_forward(&agent, planned, &mut options, log).await?.parts;
-        if options.answer.is_none() {
-            let parts = parts.map_or_else(|| Ok(sent.parts.clone()), read_parts)?;
-            (result.agent, result.parts) = (Some(agent.name.clone()), Some(describe(&parts)));
+    admit::check(context, call, session)?;
+    let ownership = admit::find_owner(context, call, &mut Envelope::own(), session).await?;
+    let mut routing = route::begin(context, call, ownership, session).await?;
+    loop {
+        let planned = routing.plan(call, session).await?;
+        // A live message finds out that a member is dead by trying to send to it.
+        if planned.options.answer.is_none()
+            && context.route.fails_over()
+            && let Err(cause) = planned.agent.check_connection().await
+        {
+            let error = planned.agent.error(AgentProblem::Unreachable(cause));
+            if !members::fail_over(context, &mut routing.ownership.agents, &planned.agent) {
+                return Err(error.into());
+            }
+            forward::set_aside(&routing, &planned.agent, forward::failure_of(error), session);
+        } else {
+            return result(planned);
         }
     }
-    if options.answer.is_some() {
-        log.answering();
-    }
+}
+
+fn result(
+    Planned { agent, call, parts, options }: Planned<'_>,
+) -> Result<DryRunResult, ProxyError> {
+    let own = || call.message.iter().flat_map(|it| it.parts.clone()).collect();
+    let parts = parts.map(read_parts).transpose()?.unwrap_or_else(own);
+    let is_sent = options.answer.is_none();
     let headers = options.headers.iter();
     let headers =
         headers.map(|(name, it)| (name.to_string(), String::from_utf8_lossy(it.as_bytes()).into()));
     Ok(DryRunResult {
+        decision: DecisionRecord::default(),
+        agent: is_sent.then(|| agent.name.clone()),
+        parts: is_sent.then(|| describe(&parts)),
         answer: options.answer.as_deref().map(describe),
         headers: headers.collect(),
         retry: options.retry,
-        ..result
     })
 }
 
-fn consult_nobody(_: Subrequest, _: &mut CallLog) -> BoxFuture<'_, Result<String, ProxyError>> {
+fn refuse(Consultation { reply, .. }: Consultation) -> BoxFuture<'static, ()> {
     let why = transcode::Error::Failed("a dry run calls no agent".into());
-    Box::pin(std::future::ready(Err(ProxyError::NotConsulted(why))))
+    reply.with(std::future::ready(Err(ProxyError::NotConsulted(why)))).boxed()
 }
 
 fn describe(parts: &[Part]) -> Vec<Value> {

@@ -1,5 +1,6 @@
 //! Sends messages through an experiment's arms from within the process. Nothing is stored.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -7,14 +8,14 @@ use anyhow::{Result, bail};
 use http::{HeaderMap, HeaderValue};
 use serde_json::{Value, json};
 
-use super::call_log::{CallLog, Collector};
-use super::context::SelectedPolicy;
+use super::context::{RequestContext, Sender};
 use super::decide::warm_up;
 use super::error::ProxyError;
-use super::headers;
-use super::pipeline::run_subrequest;
+use super::finish::OpenSession;
 use super::request_id::RequestId;
+use super::session::{Role, Session};
 use super::subrequest::Subrequest;
+use super::{headers, pipeline};
 use crate::a2a::call::Call;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::protocol::Method;
@@ -98,7 +99,8 @@ impl EvalArm {
         else {
             return Ok(());
         };
-        match warm_up(subrequest, run_subrequest).await {
+        let mut open = self.session(subrequest.context.id.clone());
+        match open.consultations.run_beside(pin!(warm_up(subrequest, &mut open.session))).await {
             Err(unloaded @ ProxyError::Transcode { .. }) => Err(unloaded.into()),
             _ => Ok(()),
         }
@@ -106,23 +108,21 @@ impl EvalArm {
 
     pub async fn send(&self, message: &Value, priority: Option<&HeaderValue>) -> EvalResult {
         // Reading the message is the caller's work, and is not timed.
-        let (id, records) = (RequestId::new(SystemTime::now()), Collector::default());
+        let id = RequestId::new(SystemTime::now());
         let subrequest = self.subrequest(message, priority, id.clone());
-        let mut log = CallLog::of_subrequest(
-            self.gateway.clone(),
-            id,
-            Span::default(),
-            records.clone(),
-            None,
-        );
-        let answer = async { run_subrequest(subrequest?, &mut log).await }.await;
-        log.concluded(&answer);
-        drop(log);
+        let mut open = self.session(id);
+        let answer = async { pipeline::send(subrequest?, &mut open).await }.await;
+        open.session.conclude(&answer);
         EvalResult {
             is_down: answer.as_ref().is_err_and(ProxyError::is_unreachable),
             answer: answer.map_err(|error| error.error().message),
-            decision: records.take().pop().expect("the log was dropped"),
+            decision: open.into_decision(),
         }
+    }
+
+    fn session(&self, id: RequestId) -> OpenSession {
+        let session = Session::new(self.gateway.clone(), id, Span::default(), Role::Operator);
+        OpenSession::new(session, &self.gateway.snapshot(), pipeline::consult)
     }
 
     fn subrequest(
@@ -132,15 +132,23 @@ impl EvalArm {
         id: RequestId,
     ) -> Result<Subrequest, ProxyError> {
         let mut message = message.clone();
-        // Also the scope of the transcripts' cache, so that no message gains from another's work.
-        let cache_scope = uuid::Uuid::new_v4().to_string();
-        message["messageId"] = cache_scope.as_str().into();
+        message["messageId"] = uuid::Uuid::new_v4().to_string().into();
         let call =
             Call::compose(&Envelope::own(), Method::Send, json!({ "message": message }).into())?;
-        let policy = SelectedPolicy { config: self.config.clone(), cache_scope };
         let headers = HeaderMap::from_iter(priority.map(|it| (headers::PRIORITY, it.clone())));
-        let (gateway, route) = (self.gateway.clone(), self.route.clone());
-        Ok(Subrequest::of_operator(gateway, route, policy, id, headers, call))
+        let (gateway, snapshot, route) =
+            (self.gateway.clone(), self.gateway.snapshot(), self.route.clone());
+        let mut context = RequestContext::new(
+            gateway,
+            snapshot,
+            route,
+            id,
+            headers.into(),
+            Sender::Evaluation,
+            &call,
+        );
+        context.policy = Some(context.policy_in(&self.config, ""));
+        Ok(Subrequest { context, call })
     }
 }
 

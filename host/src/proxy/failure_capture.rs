@@ -110,7 +110,7 @@ impl FailureCapture {
         let files = std::fs::read_dir(&self.folder)?.count();
         ensure!(files < MAX_FILES, "the folder holds its limit of {MAX_FILES} files");
 
-        let (censor, headers) = (self.censor(), headers::end_to_end(&self.headers));
+        let (censor, headers) = (self.censor(), headers::end_to_end(&self.headers, |_| true));
         let path = format!("{}?{}", self.path, self.query.as_deref().unwrap_or_default());
         let exchange = censor.exchange((&self.verb, &path), &headers, body, reply.as_slice());
         let dump = FailureDump {

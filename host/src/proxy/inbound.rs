@@ -1,6 +1,7 @@
 //! A caller's HTTP request, and how it becomes a call: its body is read, and then indexed.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
@@ -8,11 +9,12 @@ use http::header::{CONTENT_ENCODING, HeaderMap, ORIGIN};
 use http_body::Body;
 use hyper::body::Incoming;
 
-use super::call_log::CallLog;
-use super::context::{HeldTexts, RequestContext};
+use super::context::{RequestContext, Sender};
 use super::error::ProxyError;
 use super::failure_capture::FailureCapture;
-use super::{auth, version};
+use super::request_id::RequestId;
+use super::session::{Role, Session};
+use super::version;
 use crate::a2a::call::Call;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::rest::Resource;
@@ -22,6 +24,7 @@ use crate::gateway::{Gateway, Route, Snapshot};
 use crate::net::body::{self, ReadError, Room};
 use crate::net::{Peer, offload};
 use crate::policy::Caller;
+use crate::telemetry::Span;
 use crate::upstream::headers::content_type;
 
 pub struct Inbound {
@@ -43,17 +46,9 @@ pub struct Target {
 }
 
 impl Inbound {
-    /// Nothing of the body has been read when a caller is refused.
-    pub async fn authenticate(self) -> Result<(Self, Option<Arc<Caller>>), ProxyError> {
-        let route = self.target.as_ref().ok().map(|target| &*target.route);
-        match auth::authenticate(&self.snapshot, route, self.request.headers()).await {
-            Ok(caller) => Ok((self, caller)),
-            Err(error) => {
-                let (head, body) = self.request.into_parts();
-                body::discard(&head.headers, body);
-                Err(error)
-            }
-        }
+    pub fn session(&self) -> Box<Session> {
+        let (id, span) = (RequestId::new(SystemTime::now()), Span::of_call(self.request.headers()));
+        Session::new(self.gateway.clone(), id, span, Role::Caller)
     }
 
     /// Reads the call and finds where each part lies. It sets the envelope in which the call is answered.
@@ -61,8 +56,8 @@ impl Inbound {
         self,
         caller: Option<Arc<Caller>>,
         envelope: &mut Envelope,
-        log: &mut CallLog,
-    ) -> Result<(RequestContext, Call), ProxyError> {
+        session: &mut Session,
+    ) -> Result<(Arc<RequestContext>, Call), ProxyError> {
         let Self { gateway, snapshot, target, request, peer } = self;
         let ((head, body), config) = (request.into_parts(), &*snapshot.config);
         let body = read_body(&head.headers, body, config.limits.body, &config.limits).await?;
@@ -77,14 +72,8 @@ impl Inbound {
         })?;
         if let Some(folder) = &config.failures {
             let keeps_reply = !snapshot.guards_replies(&route);
-            log.capture_failure(FailureCapture::new(
-                folder,
-                &route,
-                &head,
-                &path,
-                &body,
-                keeps_reply,
-            ));
+            let capture = FailureCapture::new(folder, &route, &head, &path, &body, keeps_reply);
+            session.failure_capture = Some(capture.into());
         }
 
         let mut call = match resource {
@@ -101,22 +90,14 @@ impl Inbound {
         if route.protection.masks_fields {
             call = call.without_extras()?;
         }
+        let (id, headers) = (session.id.clone(), head.headers.into());
         let context = RequestContext {
-            quotas: snapshot.has_counters.then(Arc::default),
-            gateway,
-            snapshot,
-            route,
-            id: log.id().clone(),
             caller,
             peer: Some(peer),
             query: head.uri.query().map(String::from),
-            headers: head.headers.into(),
-            subrequest: None,
-            texts: HeldTexts::beside(&call),
-            continues: Default::default(),
-            private_keys: Default::default(),
+            ..RequestContext::new(gateway, snapshot, route, id, headers, Sender::Caller, &call)
         };
-        Ok((context, call))
+        Ok((context.into(), call))
     }
 }
 

@@ -2,11 +2,19 @@
 
 use std::time::SystemTime;
 
+use bytes::Bytes;
 use http::HeaderValue;
+
+use crate::store::RequestUuid;
 
 /// A UUID of version 7. The store relies on ids sorting by time.
 #[derive(Clone)]
-pub struct RequestId(HeaderValue);
+pub struct RequestId {
+    uuid: RequestUuid,
+    header: HeaderValue,
+    /// When its call began, in microseconds since 1970.
+    at: i64,
+}
 
 impl RequestId {
     pub fn new(now: SystemTime) -> Self {
@@ -17,17 +25,25 @@ impl RequestId {
         let fraction = (time.subsec_nanos() % 1_000_000 / 245) as u16;
         rest[..2].copy_from_slice(&fraction.to_be_bytes());
         let id = uuid::Builder::from_unix_timestamp_millis(time.as_millis() as u64, &rest);
-        let text = &mut uuid::Uuid::encode_buffer();
-        let text = id.into_uuid().hyphenated().encode_lower(text);
-        Self(HeaderValue::from_str(text).expect("it is plain text"))
+        let uuid = RequestUuid(id.into_uuid());
+        let header = HeaderValue::from_maybe_shared(Bytes::from_owner(uuid.text()));
+        Self { uuid, header: header.expect("it is plain text"), at: time.as_micros() as i64 }
+    }
+
+    pub fn uuid(&self) -> RequestUuid {
+        self.uuid
+    }
+
+    pub fn at(&self) -> i64 {
+        self.at
     }
 
     pub fn as_str(&self) -> &str {
-        self.0.to_str().expect("it is plain text")
+        self.header.to_str().expect("it is plain text")
     }
 
     pub fn header(&self) -> &HeaderValue {
-        &self.0
+        &self.header
     }
 }
 

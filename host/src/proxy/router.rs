@@ -1,17 +1,20 @@
 //! Finds what a request's path asks for: a call, a card or feedback.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use http::header::{CONNECTION, HeaderValue};
 use http::request::Parts;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 
-use super::call_log::CallLog;
 use super::cors::Cors;
 use super::endpoints::{card, feedback};
 use super::error::ProxyError;
+use super::finish::OpenSession;
 use super::inbound::{Inbound, Target};
+use super::request_id::RequestId;
+use super::session::{Role, Session};
 use super::{pipeline, version};
 use crate::a2a::card::PATHS;
 use crate::a2a::envelope::Envelope;
@@ -141,8 +144,11 @@ async fn serve_card(
 pub fn turn_away(gateway: Arc<Gateway>, request: http::Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
     body::discard(&head.headers, body);
-    let error = ProxyError::TooManyConnections(gateway.snapshot().config.limits.connections);
-    CallLog::new(gateway, Span::default()).failed(&error);
+    let snapshot = gateway.snapshot();
+    let error = ProxyError::TooManyConnections(snapshot.config.limits.connections);
+    let session =
+        Session::new(gateway, RequestId::new(SystemTime::now()), Span::default(), Role::Caller);
+    OpenSession::new(session, &snapshot, pipeline::consult).session.fail(&error);
     let mut response = error.response(&Envelope::default());
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     response

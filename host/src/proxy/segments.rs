@@ -1,8 +1,8 @@
 //! A message's value for each of an experiment's segments, as the caller sent it.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
+use compact_str::{CompactString, ToCompactString};
 use serde_json::Value;
 
 use super::context::RequestContext;
@@ -13,23 +13,24 @@ use crate::a2a::message::Message;
 use crate::experiment::segment::{Key, MAX_VALUE_BYTES, NONE, OTHER, Segments};
 use crate::net::headers;
 
-/// As JSON.
-pub fn of(keys: &[Key], context: &RequestContext, message: &Message) -> Option<Arc<str>> {
-    let segment = |key: &Key| {
+pub fn of(keys: &[Key], context: &RequestContext, message: &Message) -> Segments {
+    let mut segments = Segments::new();
+    for key in keys {
         // In the totals, that name says that there is no room for further values.
-        let value = value(key, context, message).filter(|it| !it.is_empty() && it != OTHER);
-        (key.to_string(), excerpt(value.as_deref().unwrap_or(NONE), MAX_VALUE_BYTES))
-    };
-    (!keys.is_empty()).then(|| {
-        serde_json::json!(Segments::from_iter(keys.iter().map(segment))).to_string().into()
-    })
+        let value = match value(key, context, message).filter(|it| !it.is_empty() && it != OTHER) {
+            Some(long) if long.len() > MAX_VALUE_BYTES => excerpt(&long, MAX_VALUE_BYTES).into(),
+            value => value.unwrap_or(NONE.into()),
+        };
+        segments.insert(key.to_compact_string(), value);
+    }
+    segments
 }
 
-fn value(key: &Key, context: &RequestContext, message: &Message) -> Option<String> {
+fn value(key: &Key, context: &RequestContext, message: &Message) -> Option<CompactString> {
     let text = |json: &Value| match json {
         Value::Null => None,
-        Value::String(text) => Some(text.clone()),
-        other => Some(other.to_string()),
+        Value::String(text) => Some(text.into()),
+        other => Some(other.to_compact_string()),
     };
     match key {
         Key::Modality => {
@@ -37,16 +38,20 @@ fn value(key: &Key, context: &RequestContext, message: &Message) -> Option<Strin
             let modalities =
                 message.parts.iter().map(|part| part.modality).filter(|it| *it != Modality::Text);
             let names = Vec::from_iter(BTreeSet::from_iter(modalities.map(Modality::name)));
-            Some(if names.is_empty() { Modality::Text.name().into() } else { names.join("+") })
+            Some(if names.is_empty() {
+                Modality::Text.name().into()
+            } else {
+                names.join("+").into()
+            })
         }
         Key::Priority => {
             let priority = message.priority(headers::text(&context.headers, PRIORITY).as_deref());
-            priority.ok()?.map(|it| ((it * 100.0).round() / 100.0).to_string())
+            priority.ok()?.map(|it| ((it * 100.0).round() / 100.0).to_string().into())
         }
-        Key::Agent => Some(context.route.name.clone()),
+        Key::Agent => Some(context.route.name.as_str().into()),
         Key::Header(name) => {
             let is_key = context.key_headers().iter().any(|it| it.eq_ignore_ascii_case(name));
-            headers::text(&context.headers, name.as_str()).filter(|_| !is_key).map(String::from)
+            headers::text(&context.headers, name.as_str()).filter(|_| !is_key).map(Into::into)
         }
         Key::Metadata(key) => {
             let json = message.metadata(key)?;

@@ -9,7 +9,7 @@ use super::context::RequestContext;
 use crate::gateway::{BoundPolicy, Gateway};
 use crate::net::buffer;
 use crate::policy::{Decision, DecisionSummary, Failure, PolicyInput, Urgency};
-use crate::store::{DecisionRecord, Shadow};
+use crate::store::{Event, Shadow};
 
 /// The bytes of the messages that shadows keep in memory.
 static HELD: AtomicU64 = AtomicU64::new(0);
@@ -52,9 +52,9 @@ impl ShadowRun {
         Box::new(Self { policy: shadow.version.label.clone(), difference })
     }
 
-    pub fn log_when_decided(self, mut record: DecisionRecord, gateway: Arc<Gateway>) {
-        record.shadow = Some(Shadow { policy: self.policy, difference: None });
-        let mut entry = Entry(record, gateway);
+    pub fn log_when_decided(self, mut event: Event, gateway: Arc<Gateway>) {
+        event.decision.shadow = Some(Shadow { policy: self.policy, difference: None });
+        let mut entry = Entry(event.into(), gateway);
         tokio::spawn(async move {
             if let Some(difference) = self.difference {
                 entry.note(difference.await.ok().flatten());
@@ -84,11 +84,11 @@ impl Drop for Held {
 }
 
 /// Logged when it is dropped, so that a shutdown loses only the shadow's part of it.
-struct Entry(DecisionRecord, Arc<Gateway>);
+struct Entry(Box<Event>, Arc<Gateway>);
 
 impl Entry {
     fn note(&mut self, difference: Option<String>) {
-        if let Some(shadow) = &mut self.0.shadow {
+        if let Some(shadow) = &mut self.0.decision.shadow {
             shadow.difference = difference;
         }
     }

@@ -1,11 +1,8 @@
-//! Messages that the proxy sends by itself: to a specialist, in an evaluation or in a dry run.
+//! Messages that the proxy sends by itself: to a specialist, or in an evaluation.
 //!
 //! They go through the same pipeline as a caller's, and the proxy waits for their answers.
 
 use std::sync::Arc;
-
-use futures_util::future::BoxFuture;
-use http::HeaderMap;
 
 use crate::a2a::call::Call;
 use crate::a2a::envelope::Envelope;
@@ -14,24 +11,16 @@ use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::translate;
-use crate::gateway::{Gateway, Guard, PolicyConfig, Route};
+use crate::gateway::{Guard, PolicyConfig, Route};
 use crate::net::buffer;
 use crate::proxy::auth;
-use crate::proxy::call_log::CallLog;
-use crate::proxy::context::{
-    Consultation, HeldTexts, RequestContext, SelectedPolicy, SubrequestOptions,
-};
+use crate::proxy::context::{Inherited, RequestContext, SelectedPolicy, Sender};
 use crate::proxy::error::ProxyError;
-use crate::proxy::request_id::RequestId;
 use crate::upstream::UpstreamError;
 
 /// The caller's other headers, its credentials above all, were meant for the agent that it called.
 const PASSED_ON: [&str; 5] =
     ["accept-language", "baggage", "traceparent", "tracestate", "x-forwarded-for"];
-
-/// The pipeline, handed to the step that leads back into it.
-pub type RunSubrequest =
-    for<'a> fn(Subrequest, &'a mut CallLog) -> BoxFuture<'a, Result<String, ProxyError>>;
 
 pub struct Subrequest {
     pub context: RequestContext,
@@ -40,34 +29,6 @@ pub struct Subrequest {
 }
 
 impl Subrequest {
-    /// An operator's message, which stands for a caller's. Only policies see `headers`.
-    pub fn of_operator(
-        gateway: Arc<Gateway>,
-        route: Arc<Route>,
-        policy: SelectedPolicy,
-        id: RequestId,
-        headers: HeaderMap,
-        call: Call,
-    ) -> Self {
-        let options = SubrequestOptions { policy, headers: HeaderMap::new(), consultation: None };
-        let context = RequestContext {
-            snapshot: gateway.snapshot(),
-            quotas: Some(Arc::default()),
-            gateway,
-            route,
-            id,
-            caller: None,
-            peer: None,
-            headers: headers.into(),
-            query: None,
-            subrequest: Some(options.into()),
-            texts: HeldTexts::beside(&call),
-            continues: Default::default(),
-            private_keys: Default::default(),
-        };
-        Self { context, call }
-    }
-
     /// The specialist gets the part and the message's text. The policy also sees the message's
     /// metadata and headers, so that it decides as it did for the message. `guards` run beside its own.
     pub fn consultation(
@@ -88,7 +49,6 @@ impl Subrequest {
         }
         let mut call = question(message, part)?;
         // Each consultation has its own copy of the message's text.
-        let texts = HeldTexts::beside(&call);
         call.body = buffer::counted(call.body);
         call.message = call.message.map(|asked| asked.on_behalf_of(message).into());
         let config = PolicyConfig {
@@ -97,29 +57,27 @@ impl Subrequest {
             ..PolicyConfig::clone(&policy.config)
         };
         let headers = outer.headers.iter().filter(|(name, _)| PASSED_ON.contains(&name.as_str()));
-        let options = SubrequestOptions {
-            policy: SelectedPolicy { config: Arc::new(config), ..policy.clone() },
-            headers: HeaderMap::from_iter(headers.map(|(name, it)| (name.clone(), it.clone()))),
-            consultation: Some(Consultation {
-                guards,
-                quotas: outer.quotas.clone(),
-                masks_fields: outer.masks_fields(),
-            }),
-        };
+        let sender = Sender::Consultation(Box::new(Inherited {
+            headers: Arc::new(headers.map(|(name, it)| (name.clone(), it.clone())).collect()),
+            guards,
+            quotas: outer.quotas.clone(),
+            masks_fields: outer.masks_fields(),
+        }));
+        let RequestContext { gateway, snapshot, id, headers, .. } = outer;
         let context = RequestContext {
-            gateway: outer.gateway.clone(),
-            snapshot: outer.snapshot.clone(),
-            route: specialist.clone(),
-            quotas: outer.snapshot.has_counters.then(Arc::default),
-            id: outer.id.clone(),
             caller: outer.caller.clone(),
             peer: outer.peer.clone(),
-            headers: outer.headers.clone(),
-            query: None,
-            subrequest: Some(options.into()),
-            texts,
-            continues: Default::default(),
+            policy: Some(SelectedPolicy { config: Arc::new(config), ..policy.clone() }),
             private_keys: outer.key_headers().into(),
+            ..RequestContext::new(
+                gateway.clone(),
+                snapshot.clone(),
+                specialist.clone(),
+                id.clone(),
+                headers.clone(),
+                sender,
+                &call,
+            )
         };
         Ok(Self { context, call })
     }

@@ -14,13 +14,13 @@ use crate::a2a::envelope::{self, Envelope};
 use crate::a2a::error::{METHOD_NOT_FOUND, UNSUPPORTED_OPERATION, excerpt};
 use crate::a2a::ids::Ids;
 use crate::a2a::protocol::{Method, Protocol};
-use crate::a2a::reply::is_terminal;
 use crate::a2a::splice::Written;
 use crate::a2a::sse;
-use crate::proxy::call_log::CallLog;
+use crate::a2a::task_state::TaskState;
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::ProxyError;
 use crate::proxy::guard::ReplyGuards;
+use crate::proxy::session::Session;
 use crate::upstream::{
     Agent, AgentProblem, Content, EventStream, UpstreamError, UpstreamRequest, UpstreamResponse,
     pauses,
@@ -59,14 +59,13 @@ impl TaskClient {
         call: &Call,
         parts: Option<Vec<Written>>,
         retries: bool,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<UpstreamResponse, ProxyError> {
         (self.ids, self.is_open) = Default::default();
-        (self.request, self.reply_limit) =
-            (Some(request.clone()), context.snapshot.config.limits.reply);
+        self.request = Some(request.clone());
+        self.reply_limit = context.snapshot.config.limits.reply;
         self.agent = Some(request.agent.clone());
-        self.is_consultation =
-            context.subrequest.as_ref().is_some_and(|it| it.consultation.is_some());
+        self.is_consultation = context.consultation().is_some();
         let envelope = Envelope::own();
         if request.protocol().is_01() {
             (self.ids, self.is_open) = (Ids::default().or_new(), true);
@@ -75,7 +74,7 @@ impl TaskClient {
         {
             let call = Call::compose(&envelope, Method::Stream, call.params.clone().into())?;
             let prepared = request.prepare(&call, &envelope, &self.ids, parts.clone())?;
-            log.sending(&request, &prepared, &self.ids, None);
+            session.on_sending(&request, &prepared, self.ids.clone());
             let request = request.clone();
             let opened = self.opening.insert(Box::pin(async move {
                 let mut response = request.forward(&call, prepared).await?;
@@ -94,7 +93,7 @@ impl TaskClient {
             }
         }
         let prepared = request.prepare(call, &envelope, &self.ids, parts)?;
-        log.sending(&request, &prepared, &self.ids, None);
+        session.on_sending(&request, &prepared, self.ids.clone());
         Ok(request.forward(call, prepared).await?)
     }
 
@@ -108,38 +107,38 @@ impl TaskClient {
         mut self,
         response: UpstreamResponse,
         guards: Option<Box<ReplyGuards>>,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<String, ProxyError> {
         self.guards = guards;
-        self.read(response, Method::Send, log).await?;
-        let patience = self.agent().config.timeout;
-        timeout(patience, self.poll_task(log))
+        self.read(response, Method::Send, session).await?;
+        let limit = self.agent().config.timeout;
+        timeout(limit, self.poll_task(session))
             .await
-            .map_err(|_| self.error(AgentProblem::Timeout(patience)))??;
+            .map_err(|_| self.error(AgentProblem::Timeout(limit)))??;
 
         let answer = self.reply.answer();
-        let how = match log.reply().state {
-            None | Some("completed") if !answer.trim().is_empty() => {
+        let how = match session.reply.state {
+            None | Some(TaskState::Completed) if !answer.trim().is_empty() => {
                 let lacks_files = self.is_consultation && self.reply.has_files;
                 return Ok(if lacks_files { answer + FILES_NOTE } else { answer });
             }
-            None | Some("completed") => "answered with no text or data".into(),
-            Some("input_required") => "asked for more input".into(),
-            Some("auth_required") => "asked for credentials".into(),
+            None | Some(TaskState::Completed) => "answered with no text or data".into(),
+            Some(TaskState::InputRequired) => "asked for more input".into(),
+            Some(TaskState::AuthRequired) => "asked for credentials".into(),
             Some(state) => format!("ended its task as {state}"),
         };
         Err(self.unanswered(how, self.reply.message()))
     }
 
     /// An agent may answer, or end its stream, while it is still at work.
-    async fn poll_task(&mut self, log: &mut CallLog) -> Result<(), ProxyError> {
+    async fn poll_task(&mut self, session: &mut Session) -> Result<(), ProxyError> {
         for pause in pauses() {
-            let Some(request) = self.request.clone().filter(|_| log.reply().is_active()) else {
+            let Some(request) = self.request.clone().filter(|_| session.reply.is_active()) else {
                 break;
             };
             sleep(pause).await;
             let response = about_task(request, Method::Get, &self.ids).await?;
-            self.read(response, Method::Get, log).await?;
+            self.read(response, Method::Get, session).await?;
         }
         Ok(())
     }
@@ -148,76 +147,85 @@ impl TaskClient {
         &mut self,
         mut response: UpstreamResponse,
         to: Method,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<(), ProxyError> {
         if response.is_about_credentials() {
             return Err(self.error(AgentProblem::Credentials(response.head.status)));
         }
         if let Some(guards) = &mut self.guards {
-            guards.judge(&mut response, log).await.inspect_err(|_| self.note_task(log))?;
+            guards.judge(&mut response, session).await.inspect_err(|_| self.note_task(session))?;
         }
         let is_events = response.is_events();
         match response.content {
             Content::Unusable(error, _) => Err(error.into()),
             Content::Whole(bytes, reply) => {
-                log.replied(reply, bytes.len());
+                session.on_reply(reply, bytes.len());
                 // Translation makes events of the answer to a stream, even one that came whole.
                 if !is_events {
-                    return self.read_result(&bytes, to, log);
+                    return self.read_result(&bytes, to, session);
                 }
-                sse::split(&bytes).try_for_each(|it| self.read_event(&it, log))
+                sse::split(&bytes).try_for_each(|it| self.read_event(&it, session))
             }
-            Content::Stream(stream) => self.read_stream(stream, log).await,
+            Content::Stream(stream) => self.read_stream(stream, session).await,
         }
     }
 
     async fn read_stream(
         &mut self,
         mut stream: Box<EventStream>,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<(), ProxyError> {
         let mut total = 0;
-        while !log.reply().is_settled()
+        while !session.reply.is_settled()
             && let Some(event) = stream
                 .next(|reply, bytes| {
                     total += bytes as u64;
-                    log.replied(reply, bytes);
+                    session.on_reply(reply, bytes);
                 })
                 .await?
         {
-            self.note_task(log);
+            self.note_task(session);
             if total > self.reply_limit.0 {
                 return Err(self.error(AgentProblem::TooLarge(self.reply_limit)));
             }
-            self.take_event(event, log).await?;
+            self.take_event(event, session).await?;
         }
         // The agent's last event may have been translated into several.
         for event in stream.into_ready() {
-            self.take_event(event, log).await?;
+            self.take_event(event, session).await?;
         }
         let Some(guards) = &mut self.guards else { return Ok(()) };
-        guards.end(log).await?.iter().try_for_each(|event| self.read_event(event, log))
+        guards.end(session).await?.iter().try_for_each(|event| self.read_event(event, session))
     }
 
-    async fn take_event(&mut self, event: Bytes, log: &mut CallLog) -> Result<(), ProxyError> {
-        let Some(guards) = &mut self.guards else { return self.read_event(&event, log) };
-        guards.push(event, log).await?.iter().try_for_each(|event| self.read_event(event, log))
+    async fn take_event(&mut self, event: Bytes, session: &mut Session) -> Result<(), ProxyError> {
+        let Some(guards) = &mut self.guards else { return self.read_event(&event, session) };
+        guards
+            .push(event, session)
+            .await?
+            .iter()
+            .try_for_each(|event| self.read_event(event, session))
     }
 
     /// Keeps what it takes to cancel the task.
-    fn note_task(&mut self, log: &CallLog) {
-        let reply = log.reply();
+    fn note_task(&mut self, session: &Session) {
+        let reply = &session.reply;
         self.ids = std::mem::take(&mut self.ids).or(&reply.ids);
-        self.is_open = reply.state.is_some_and(|state| !is_terminal(state));
+        self.is_open = reply.state.is_some_and(|state| !state.is_terminal());
     }
 
-    fn read_event(&mut self, event: &Bytes, log: &CallLog) -> Result<(), ProxyError> {
+    fn read_event(&mut self, event: &Bytes, session: &Session) -> Result<(), ProxyError> {
         let data = sse::data(event).filter(|data| !data.trim_ascii().is_empty());
-        data.map_or(Ok(()), |json| self.read_result(&json, Method::Stream, log))
+        data.map_or(Ok(()), |json| self.read_result(&json, Method::Stream, session))
     }
 
-    fn read_result(&mut self, json: &Bytes, to: Method, log: &CallLog) -> Result<(), ProxyError> {
-        self.note_task(log);
+    fn read_result(
+        &mut self,
+        json: &Bytes,
+        to: Method,
+        session: &Session,
+    ) -> Result<(), ProxyError> {
+        self.note_task(session);
         let read = match envelope::open(Protocol::V1, 200, json) {
             Ok(Ok(task)) if to == Method::Get => {
                 task.into_object().and_then(|mut task| self.reply.push_task(&mut task))

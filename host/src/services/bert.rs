@@ -7,10 +7,10 @@ use serde::Deserialize;
 use tokenizers::{Tokenizer, TruncationParams};
 
 use crate::config::EmbedderConfig;
-use crate::transcode::Error;
-use crate::transcode::model::{
+use crate::inference::{
     BERT, LayerNorm, Lazy, Local, Matrix, ModelFiles, Precision, Shape, Transformer,
 };
+use crate::transcode::Error;
 use crate::transcode::work::Turns;
 
 const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::embedder::Embedder;
-use super::service::{Asker, Service};
-use crate::a2a::error::excerpt;
+use super::service::Service;
 use crate::config::Config;
 use crate::net::connector::Connector;
 
@@ -44,22 +43,7 @@ impl Services {
         Ok(Self { by_name, embedder })
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
-    }
-
-    /// The status and the body. An error is for the policy to read.
-    pub async fn call(
-        &self,
-        name: &str,
-        path: &str,
-        body: Option<&str>,
-        asker: Asker<'_>,
-    ) -> Result<(u16, String), String> {
-        let service = self
-            .by_name
-            .get(name)
-            .ok_or_else(|| format!("there is no service named {:?}", excerpt(name, 80)))?;
-        service.call(path, body, asker).await.map_err(|problem| format!("service {name} {problem}"))
+    pub fn get(&self, name: &str) -> Option<&Service> {
+        self.by_name.get(name).map(Arc::as_ref)
     }
 }

@@ -9,6 +9,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use super::failure::Failure;
 use super::service::{exchange, without_secrets};
 use super::slots::Slots;
 use crate::a2a::error::excerpt;
@@ -76,7 +77,7 @@ impl Embedder {
 
     /// The embedded model that it runs, if any.
     #[cfg(feature = "models")]
-    pub fn model(&self) -> Option<&crate::transcode::model::ModelFiles> {
+    pub fn model(&self) -> Option<&crate::inference::ModelFiles> {
         if let Backend::Bert(bert) = &self.backend { Some(bert.files()) } else { None }
     }
 
@@ -98,16 +99,16 @@ impl Embedder {
         }
     }
 
-    /// The cosine between `text` and each candidate. An error is for the policy to read.
+    /// The cosine between `text` and each candidate.
     pub async fn similarity(
         &self,
         text: &str,
         candidates: &[String],
         is_shadow: bool,
-    ) -> Result<Vec<f32>, String> {
+    ) -> Result<Vec<f32>, Failure> {
         let scores = async {
             if candidates.len() > MAX_CANDIDATES {
-                return Err(format!("takes at most {MAX_CANDIDATES} candidates"));
+                return Err(format!("takes at most {MAX_CANDIDATES} candidates").into());
             }
             let _slot = self.slots.take(is_shadow)?;
             let vectors =
@@ -116,21 +117,17 @@ impl Embedder {
             // A message's text is not kept, or a quick answer would tell one caller what another has sent.
             let own = self.embed(&[start(text)]).await?.remove(0);
             if own.len() != first.len() {
-                return Err("gave vectors of different lengths".into());
+                return Err(Failure::Other("gave vectors of different lengths".into()));
             }
             let cosine = |other: &Vector| {
                 own.iter().zip(&**other).map(|(a, b)| a * b).sum::<f32>().clamp(-1.0, 1.0)
             };
             Ok(vectors.iter().map(cosine).collect())
         };
-        let late = |_| {
-            Err(format!(
-                "gave no answer within {}",
-                humantime::format_duration(self.config.timeout)
-            ))
-        };
-        let scores = tokio::time::timeout(self.config.timeout, scores).await.unwrap_or_else(late);
-        scores.map_err(|problem| format!("the embedder {problem}"))
+        tokio::time::timeout(self.config.timeout, scores).await.unwrap_or_else(|_| {
+            let timeout = humantime::format_duration(self.config.timeout);
+            Err(Failure::Other(format!("gave no answer within {timeout}")))
+        })
     }
 
     async fn cached(&self, texts: &[&str]) -> Result<Vec<Vector>, String> {

@@ -4,10 +4,11 @@
 mod bert;
 mod configured;
 mod embedder;
+mod failure;
 mod path;
 mod service;
 mod slots;
 
 pub use configured::Services;
+pub use failure::Failure;
 pub use service::Asker;
-pub use slots::BUSY;

@@ -10,6 +10,7 @@ use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 use url::Url;
 
+use super::failure::Failure;
 use super::path;
 use super::slots::Slots;
 use crate::config::{Secret, ServiceConfig};
@@ -51,21 +52,21 @@ impl Service {
         })
     }
 
-    /// An error goes after the service's name.
+    /// The status and the body of the reply.
     pub async fn call(
         &self,
         path: &str,
         body: Option<&str>,
         Asker { policy, is_shadow, mut headers }: Asker<'_>,
-    ) -> Result<(u16, String), String> {
+    ) -> Result<(u16, String), Failure> {
         if self.config.policies.as_ref().is_some_and(|names| !names.iter().any(|it| it == policy)) {
-            return Err(format!("does not list {policy} in its `policies`"));
+            return Err(format!("does not list {policy} in its `policies`").into());
         }
-        let url = path::under(&self.config.url, path)?;
+        let url = path::under(&self.config.url, path).map_err(str::to_owned)?;
         if body.is_some_and(|it| {
             it.len() as u64 > MAX_BODY.0 || serde_json::from_str::<IgnoredAny>(it).is_err()
         }) {
-            return Err(format!("takes a body of JSON, of at most {MAX_BODY}"));
+            return Err(format!("takes a body of JSON, of at most {MAX_BODY}").into());
         }
         let key = Sha256::digest(serde_json::json!([policy, path, body]).to_string()).into();
         if let Some((at, reply)) = self.cache.get(&key)
@@ -98,17 +99,17 @@ pub(super) async fn exchange(
     mut headers: HeaderMap,
     body: Option<Bytes>,
     most: ByteSize,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<(u16, Bytes), String> {
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let method = body.as_ref().map_or(Method::GET, |_| Method::POST);
     headers.extend(body.as_ref().map(|_| (CONTENT_TYPE, JSON)));
-    let late = || format!("gave no reply within {}", humantime::format_duration(patience));
+    let late = || format!("gave no reply within {}", humantime::format_duration(timeout));
     let exchange = async {
         let address = Address::new(url).map_err(|error| error.to_string())?;
-        let response = client.send(method, &address, headers, Vec::from_iter(body)).await;
+        let response = client.send(method, &address, headers, body.as_slice()).await;
         let (head, mut body) = response.map_err(|error| error.to_string())?.into_parts();
-        match body::read(&mut body, most.0, Room::Unlimited, patience).await {
+        match body::read(&mut body, most.0, Room::Unlimited, timeout).await {
             Ok(reply) => Ok((head.status.as_u16(), reply)),
             Err(ReadError::TooLarge | ReadError::NoRoom) => {
                 Err(format!("gave a reply larger than the limit of {most}"))
@@ -117,7 +118,7 @@ pub(super) async fn exchange(
             Err(ReadError::Broken(cause)) => Err(format!("broke off the connection: {cause}")),
         }
     };
-    tokio::time::timeout(patience, exchange).await.unwrap_or_else(|_| Err(late()))
+    tokio::time::timeout(timeout, exchange).await.unwrap_or_else(|_| Err(late()))
 }
 
 /// Servers quote a token that they refuse, and some echo every header, in JSON or in a URL.

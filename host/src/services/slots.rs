@@ -2,7 +2,7 @@
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-pub const BUSY: &str = "has too many calls open; try again later";
+use super::failure::Failure;
 
 const SLOTS: usize = 256;
 
@@ -17,9 +17,9 @@ impl Slots {
         Self { free: Semaphore::new(SLOTS), busy_from }
     }
 
-    pub fn take(&self, is_shadow: bool) -> Result<SemaphorePermit<'_>, String> {
+    pub fn take(&self, is_shadow: bool) -> Result<SemaphorePermit<'_>, Failure> {
         let is_busy = SLOTS - self.free.available_permits() >= self.busy_from;
         let slot = self.free.try_acquire().ok().filter(|_| !(is_shadow && is_busy));
-        slot.ok_or_else(|| BUSY.into())
+        slot.ok_or(Failure::Busy)
     }
 }

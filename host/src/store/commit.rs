@@ -1,18 +1,19 @@
 //! Group commit: whatever arrives while one transaction is being written goes into the next.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use super::bindings::{self, Binding, Feedback, TaskState};
-use super::database::{Database, Error, Result, promptly};
-use super::labels::{self, Labelled};
-use super::owners::{self, Owner};
-use super::{counting, phases};
+use super::database::Database;
+use super::error::{Error, Result, with_timeout};
+use super::health::Status;
+use super::owners::Owner;
+use super::totals::phases;
+use super::writes::{Batch, Write};
 use crate::experiment::Design;
 
 /// Writes that find this much waiting are dropped.
@@ -23,8 +24,12 @@ const HELD_BYTES: usize = 32 << 20;
 
 const BATCH: usize = 1024;
 
-/// How long a reply waits for its binding.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a reply waits for its writes.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Under load, a write waits this long for others, since a commit costs far more than a write in it.
+/// Load is when the last commit was shared.
+const GATHER: Duration = Duration::from_millis(1);
 
 /// How often a store that is down is tried again when nothing else is being written.
 const PROBE: Duration = Duration::from_millis(250);
@@ -32,54 +37,20 @@ const PROBE: Duration = Duration::from_millis(250);
 /// How long a phase that has been written is trusted to be there.
 const PHASE_REFRESH: Duration = Duration::from_secs(1);
 
-pub enum Write {
-    /// The flag says whether losing this write leaves its request unrecorded.
-    Binding(Box<Binding>, bool),
-    Labels(Box<Labelled>),
-    Feedback(Feedback),
-    TaskState(TaskState),
-    /// Held while the store is down, since their callers could never reach those tasks again.
-    Owners(Vec<Owner>),
-    Claim(Owner),
-    /// Takes back the claim of a message that its agent did not take.
-    Release(Owner),
-    Nothing,
-}
-
-impl Write {
-    /// Its memory. Only owners' ids have no limit on their length.
-    fn bytes(&self) -> usize {
-        let labels = if let Self::Labels(it) = self { it.labels.labels.len() } else { 0 };
-        let segments = if let Self::Binding(it, _) = self {
-            it.segments.as_deref().map_or(0, str::len)
-        } else {
-            0
-        };
-        1024 + 512 * labels + segments + self.owners().iter().map(Owner::bytes).sum::<usize>()
-    }
-
-    fn owners(&self) -> &[Owner] {
-        if let Self::Owners(owners) = self { owners } else { &[] }
-    }
-}
-
-/// The answer is the number of rows that the write changed.
+/// The answer is the number of rows that the write changed, where that matters.
 type Job = (Write, Option<oneshot::Sender<Result<u64>>>);
 
 /// By experiment and phase: its design, and how many of its requests went unrecorded.
 type Losses = BTreeMap<(String, String), (Arc<Design>, u64)>;
 
-/// By experiment and phase, what was last written in its row, and when.
-type KnownPhases = HashMap<(String, String), (Arc<Design>, Instant)>;
-
 pub struct Committer {
     jobs: mpsc::UnboundedSender<Job>,
+    database: Arc<Database>,
     state: Arc<State>,
 }
 
 #[derive(Default)]
 struct State {
-    down: AtomicBool,
     /// Held here until the store can be told.
     losses: Mutex<Losses>,
     lost: AtomicU64,
@@ -96,26 +67,44 @@ impl Committer {
     pub(super) fn start(database: &Arc<Database>) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
         let state = Arc::<State>::default();
-        tokio::spawn(run(database.clone(), queue, state.clone()));
-        Self { jobs, state }
+        let (database, held) = (database.clone(), Vec::new());
+        let writer = Writer {
+            database: database.clone(),
+            state: state.clone(),
+            held,
+            held_bytes: 0,
+            phases: Vec::new(),
+        };
+        tokio::spawn(writer.run(queue));
+        Self { jobs, database, state }
     }
 
     /// Returns once the write is durable.
     pub async fn commit(&self, write: Write) -> Result<u64> {
-        let (done, answer) = oneshot::channel();
-        self.enqueue((write, Some(done)));
-        promptly(async {
-            answer.await.unwrap_or_else(|_| Err(Error("too many writes are waiting".into())))
-        })
-        .await
+        with_timeout(self.enqueue_and_wait(write)).await
     }
 
-    /// Waits for the write while the store is well, and never for long.
-    pub async fn commit_if_up(&self, write: Write) {
-        if self.is_down() {
-            self.defer(write);
-        } else if timeout(PATIENCE, self.commit(write)).await.is_err() {
-            self.state.down.store(true, Ordering::Relaxed);
+    /// Waits for the writes while the store is up, and never for long.
+    pub async fn commit_if_up(&self, mut writes: impl DoubleEndedIterator<Item = Write>) {
+        let Some(last) = writes.next_back() else { return };
+        // Writes commit in order, so it is enough to wait for the last.
+        writes.for_each(|write| self.defer(write));
+        let health = &self.database.health;
+        if !health.is_up() {
+            self.defer(last);
+        } else if timeout(REPLY_TIMEOUT, self.enqueue_and_wait(last)).await.is_err() {
+            let late = Error::Unavailable(format!("no commit within {REPLY_TIMEOUT:?}"));
+            let _ = health.observe::<()>(Err(late), Status::ReadOnly);
+        }
+    }
+
+    fn enqueue_and_wait(&self, write: Write) -> impl Future<Output = Result<u64>> {
+        let (done, answer) = oneshot::channel();
+        self.enqueue((write, Some(done)));
+        async {
+            answer
+                .await
+                .unwrap_or_else(|_| Err(Error::Unavailable("too many writes are waiting".into())))
         }
     }
 
@@ -132,10 +121,6 @@ impl Committer {
     /// Counts a request that cannot be recorded.
     pub fn lose(&self, design: &Arc<Design>) {
         self.state.lose(design);
-    }
-
-    pub fn is_down(&self) -> bool {
-        self.state.down.load(Ordering::Relaxed)
     }
 
     /// Requests lost since the process started.
@@ -158,8 +143,8 @@ impl Committer {
         self.state.lost_owners.load(Ordering::Relaxed)
     }
 
-    /// Lost requests that the store has yet to be told of.
-    pub(super) fn untold(&self, design: &Design) -> u64 {
+    /// Lost requests that the store has yet to count.
+    pub(super) fn unreported_losses(&self, design: &Design) -> u64 {
         self.state.losses().get(&phase_of(design)).map_or(0, |(_, count)| *count)
     }
 
@@ -189,7 +174,7 @@ impl State {
 
     fn lose_write(&self, write: &Write) {
         match write {
-            Write::Binding(binding, true) => self.lose(&binding.design),
+            Write::Request { design, is_first_outcome: true, .. } => self.lose(design),
             Write::Labels(_) => _ = self.lost_labels.fetch_add(1, Ordering::Relaxed),
             _ => {}
         }
@@ -205,9 +190,9 @@ impl State {
         }
     }
 
-    fn told(&self, told: &Losses) {
+    fn reported(&self, design: &Design, reported: u64) {
         self.losses().retain(|phase, (_, count)| {
-            *count -= told.get(phase).map_or(0, |(_, told)| *told);
+            *count -= if *phase == phase_of(design) { reported } else { 0 };
             *count > 0
         });
     }
@@ -217,105 +202,123 @@ fn phase_of(design: &Design) -> (String, String) {
     (design.name.clone(), design.phase.clone())
 }
 
-async fn run(database: Arc<Database>, mut queue: mpsc::UnboundedReceiver<Job>, state: Arc<State>) {
-    let (mut jobs, mut held, mut failing) = (Vec::new(), Vec::new(), false);
-    let (mut held_bytes, mut known) = (0, KnownPhases::new());
-    loop {
-        let has_news = failing || !state.losses().is_empty();
-        tokio::select! {
-            received = queue.recv_many(&mut jobs, BATCH) => if received == 0 { return },
-            () = tokio::time::sleep(PROBE), if has_news => {}
-        }
-        let losses = state.losses().clone();
-        known.retain(|_, (_, written)| written.elapsed() < PHASE_REFRESH);
-        let mut written = promptly(write(&database, &jobs, &held, &losses, &mut known)).await;
-        if written.is_err() && !failing {
-            // Once more, for a deadlock between replicas or a connection that has just been cut.
-            written = promptly(write(&database, &jobs, &held, &losses, &mut known)).await;
-        }
-        match &written {
-            Ok(_) if failing => tracing::info!("the store takes writes again"),
-            Err(error) if !failing => tracing::error!(%error, "routing goes on without records"),
-            _ => {}
-        }
-        failing = written.is_err();
-        state.down.store(failing, Ordering::Relaxed);
-        match failing {
-            true => jobs.iter().for_each(|(write, _)| state.lose_write(write)),
-            false => {
-                state.told(&losses);
-                let owners =
-                    held.len() + jobs.iter().map(|(it, _)| it.owners().len()).sum::<usize>();
-                state.pending_owners.fetch_sub(owners as u64, Ordering::Relaxed);
-                state.is_losing_owners.store(false, Ordering::Relaxed);
-                (held, held_bytes) = (Vec::new(), 0);
+struct Writer {
+    database: Arc<Database>,
+    state: Arc<State>,
+    /// The owners of batches that failed.
+    held: Vec<Owner>,
+    held_bytes: usize,
+    /// The designs whose rows have been written lately, and when.
+    phases: Vec<(Arc<Design>, Instant)>,
+}
+
+impl Writer {
+    /// It also finds out when a store that has failed is back.
+    async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Job>) {
+        let (database, mut jobs, mut was_shared) = (self.database.clone(), Vec::new(), false);
+        let health = &database.health;
+        loop {
+            let has_backlog =
+                !health.is_up() || !self.held.is_empty() || !self.state.losses().is_empty();
+            tokio::select! {
+                biased;
+                received = queue.recv_many(&mut jobs, BATCH) => if received == 0 { return },
+                () = health.failed.notified() => {}
+                () = sleep(PROBE), if has_backlog => {}
             }
+            if was_shared && jobs.len() < BATCH {
+                sleep(GATHER).await;
+                let room = BATCH - jobs.len();
+                jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(room));
+            }
+            was_shared = jobs.len() > 1;
+
+            let mut written = with_timeout(self.write(&jobs)).await;
+            // After any other failure the batch may have been committed, and must not be counted twice.
+            if let Err(Error::Conflict(_)) = written {
+                written = with_timeout(self.write(&jobs)).await;
+            }
+            let written = health.observe(written, Status::ReadOnly);
+            let is_proof =
+                written.is_ok() && jobs.iter().any(|(it, _)| !matches!(it, Write::Nothing));
+            let has_failed = written.is_err();
+            if is_proof {
+                health.set(Status::Up);
+            }
+            self.answer(&mut jobs, written);
+            if !health.is_up() && queue.is_empty() {
+                health.set(match has_failed || database.check_writable().await.is_err() {
+                    false => Status::Up,
+                    true if database.check_readable().await.is_ok() => Status::ReadOnly,
+                    true => Status::Down,
+                });
+            }
+        }
+    }
+
+    async fn write(&mut self, jobs: &[Job]) -> Result<Vec<u64>> {
+        self.write_phases(jobs).await?;
+        let batch = Batch::new(jobs.iter().map(|(write, _)| write).collect(), &self.held);
+        let pool = self.database.commits().await?;
+        if batch.is_one_statement() {
+            return batch.write(&mut *pool.acquire().await?).await;
+        }
+        let mut transaction = self.database.begin_on(pool).await?;
+        let changed = batch.write(&mut transaction).await?;
+        transaction.commit().await?;
+        Ok(changed)
+    }
+
+    /// A request is counted only if its phase has a row, so those come first.
+    async fn write_phases(&mut self, jobs: &[Job]) -> Result<()> {
+        self.phases.retain(|(_, written)| written.elapsed() < PHASE_REFRESH);
+        let mut due = self.state.losses().clone();
+        for (write, _) in jobs {
+            if let Write::Request { design, .. } = write
+                && !self.phases.iter().any(|(it, _)| Arc::ptr_eq(it, design) || it == design)
+            {
+                due.entry(phase_of(design)).or_insert_with(|| (design.clone(), 0));
+            }
+        }
+        for (design, unrecorded) in due.into_values() {
+            let mut connection = self.database.commits().await?.acquire().await?;
+            phases::write(&mut connection, &design, unrecorded).await?;
+            self.state.reported(&design, unrecorded);
+            self.phases.retain(|(it, _)| phase_of(it) != phase_of(&design));
+            self.phases.push((design, Instant::now()));
+        }
+        Ok(())
+    }
+
+    /// Tells each job's caller how it went. Of a batch that has failed, the owners are held.
+    fn answer(&mut self, jobs: &mut Vec<Job>, written: Result<Vec<u64>>) {
+        let state = &self.state;
+        if written.is_ok() {
+            let owners =
+                self.held.len() + jobs.iter().map(|(it, _)| it.owners().len()).sum::<usize>();
+            state.pending_owners.fetch_sub(owners as u64, Ordering::Relaxed);
+            state.is_losing_owners.store(false, Ordering::Relaxed);
+            (self.held, self.held_bytes) = (Vec::new(), 0);
         }
         for (index, (write, done)) in jobs.drain(..).enumerate() {
             state.queued_bytes.fetch_sub(write.bytes(), Ordering::Relaxed);
-            if failing && let Write::Owners(owners) = write {
-                let bytes = held_bytes + owners.iter().map(Owner::bytes).sum::<usize>();
-                if bytes <= HELD_BYTES {
-                    held_bytes = bytes;
-                    held.extend(owners);
-                } else {
-                    state.lose_owners(owners.len());
+            match write {
+                _ if written.is_ok() => {}
+                Write::Owners(owners) => {
+                    let bytes = self.held_bytes + owners.iter().map(Owner::bytes).sum::<usize>();
+                    if bytes <= HELD_BYTES {
+                        self.held_bytes = bytes;
+                        self.held.extend(owners);
+                    } else {
+                        state.lose_owners(owners.len());
+                    }
                 }
+                other => state.lose_write(&other),
             }
-            let _ = done.map(|done| {
-                done.send(written.as_ref().map(|rows| rows[index]).map_err(Error::clone))
-            });
+            if let Some(done) = done {
+                let _ =
+                    done.send(written.as_ref().map(|changed| changed[index]).map_err(Error::clone));
+            }
         }
     }
-}
-
-async fn write(
-    database: &Database,
-    jobs: &[Job],
-    held: &[Owner],
-    losses: &Losses,
-    known: &mut KnownPhases,
-) -> Result<Vec<u64>> {
-    let mut phases = losses.clone();
-    let (mut latest, mut labelled) = (HashMap::new(), HashMap::new());
-    for (write, _) in jobs {
-        if let Write::Binding(binding, _) = write {
-            let phase = phase_of(&binding.design);
-            if !known.get(&phase).is_some_and(|(design, _)| *design == binding.design) {
-                phases.entry(phase).or_insert_with(|| (binding.design.clone(), 0));
-            }
-            latest.insert(&binding.request, &**binding);
-        } else if let Write::Labels(request) = write {
-            labelled.insert(&request.request, &**request);
-        }
-    }
-
-    let mut transaction = database.writes().await?.begin().await?;
-    for (design, unrecorded) in phases.values() {
-        phases::write_phase(&mut transaction, design, *unrecorded).await?;
-    }
-    let mut changed = Vec::from_iter(latest.keys().map(|request| request.to_string()));
-    // Bindings first, since feedback in the same batch may be about them.
-    bindings::write(&mut transaction, &latest.into_values().collect::<Vec<_>>()).await?;
-    labels::write(&mut transaction, &Vec::from_iter(labelled.into_values())).await?;
-    let new = jobs.iter().flat_map(|(write, _)| write.owners());
-    owners::write(&mut transaction, held.iter().chain(new)).await?;
-    let mut rows = Vec::with_capacity(jobs.len());
-    let mut note = |requests: Vec<String>| {
-        changed.extend_from_slice(&requests);
-        requests.len() as u64
-    };
-    for (write, _) in jobs {
-        rows.push(match write {
-            Write::Feedback(feedback) => note(feedback.write(&mut transaction).await?),
-            Write::TaskState(state) => note(state.write(&mut transaction).await?),
-            Write::Claim(owner) => owner.claim(&mut transaction).await?,
-            Write::Release(owner) => owner.release(&mut transaction).await?,
-            Write::Binding(..) | Write::Labels(_) | Write::Owners(_) | Write::Nothing => 0,
-        });
-    }
-    counting::note(&mut transaction, &changed).await?;
-    transaction.commit().await?;
-    known.extend(phases.into_iter().map(|(phase, (design, _))| (phase, (design, Instant::now()))));
-    Ok(rows)
 }

@@ -7,15 +7,17 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::{AnyPool, Connection, SqlSafeStr};
+use sqlx::{Any, AnyPool, AssertSqlSafe, Connection, Encode, SqlSafeStr, Transaction, Type};
 use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
+use super::error::{Error, Result, with_timeout};
+use super::health::Health;
 use super::tunnel::Tunnel;
 use crate::config::StoreLocation;
 
 /// A released migration is never edited, since its checksum is in every store. Add another.
-const MIGRATIONS: [(&str, &str); 7] = [
+const MIGRATIONS: [(&str, &str); 8] = [
     ("records", include_str!("migrations/0001_records.sql")),
     ("packed decisions", include_str!("migrations/0002_packed_decisions.sql")),
     ("guards", include_str!("migrations/0003_guards.sql")),
@@ -23,6 +25,7 @@ const MIGRATIONS: [(&str, &str); 7] = [
     ("totals", include_str!("migrations/0005_totals.sql")),
     ("pulled policies", include_str!("migrations/0006_pulled_policies.sql")),
     ("safe defaults", include_str!("migrations/0007_safe_defaults.sql")),
+    ("blocks", include_str!("migrations/0008_blocks.sql")),
 ];
 
 /// For PostgreSQL. The number is "modalgat" in ASCII.
@@ -32,26 +35,17 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
-/// For work that a request or a poll waits on. Reports may take as long as they need.
-const PROMPT: Duration = Duration::from_secs(10);
+/// A replica that freezes inside a transaction would hold its locks for as long as it stays frozen. So
+/// the server ends a transaction whose client falls silent, and no statement waits long for a lock.
+const POSTGRES_BEGIN: &str =
+    "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '1s'; SET LOCAL lock_timeout = '3s'";
+
+/// The same for a migration, which may have to wait for another replica's.
+const POSTGRES_BEGIN_MIGRATION: &str =
+    "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10s'";
 
 /// A commit is on disk when it returns, and readers do not block the writer.
 const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL";
-
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("the store is unavailable: {0}")]
-pub struct Error(pub(super) String);
-
-pub type Result<T> = std::result::Result<T, Error>;
-
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        Self(match error {
-            sqlx::Error::PoolTimedOut => format!("no connection within {CONNECT_TIMEOUT:?}"),
-            other => other.to_string(),
-        })
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -66,6 +60,9 @@ pub struct Database {
     reports: AnyPool,
     /// SQLite takes one writer at a time, and queueing here beats its sleeping and retrying.
     writes: AnyPool,
+    /// For what replies wait for, which must not queue behind background work. In SQLite it is `writes`.
+    commits: AnyPool,
+    pub health: Health,
     folder: Option<PathBuf>,
     purpose: Purpose,
     /// Open for as long as the pools are.
@@ -73,9 +70,9 @@ pub struct Database {
     is_migrated: AtomicBool,
     /// A task of its own, since a large store's migration outlasts whoever started it.
     migration: Mutex<Option<JoinHandle<Result<()>>>>,
-    /// Held while totals are counted, and while old decisions are indexed.
-    pub(super) counting: Mutex<()>,
-    pub(super) indexing: Mutex<()>,
+    /// Whether the tables of earlier formats may still have rows. The second is held while some are moved.
+    pub(super) old_bindings: AtomicBool,
+    pub(super) old_decisions: Mutex<bool>,
 }
 
 impl Database {
@@ -110,18 +107,20 @@ impl Database {
             };
             options.connect_lazy(&url).context("store.url")
         };
-        let writes = pool(if is_sqlite { 1 } else { 4 })?;
+        let writes = pool(if is_sqlite { 1 } else { 3 })?;
         Ok(Self {
             lookups: pool(4)?,
             reports: pool(4)?,
+            commits: if is_sqlite { writes.clone() } else { pool(1)? },
             writes,
+            health: Health::default(),
             folder,
             purpose,
             _tunnel: tunnel,
             is_migrated: (purpose == Purpose::Check).into(),
             migration: Mutex::default(),
-            counting: Mutex::default(),
-            indexing: Mutex::default(),
+            old_bindings: true.into(),
+            old_decisions: true.into(),
         })
     }
 
@@ -135,6 +134,48 @@ impl Database {
 
     pub async fn writes(&self) -> Result<&AnyPool> {
         self.migrate().await.map(|()| &self.writes)
+    }
+
+    pub(super) async fn commits(&self) -> Result<&AnyPool> {
+        self.migrate().await.map(|()| &self.commits)
+    }
+
+    /// Every transaction begins here, so that none can hold up another replica.
+    pub(super) async fn begin(&self) -> Result<Transaction<'static, Any>> {
+        self.begin_on(self.writes().await?).await
+    }
+
+    pub(super) async fn begin_on(&self, pool: &AnyPool) -> Result<Transaction<'static, Any>> {
+        Ok(pool
+            .begin_with(if self.folder.is_some() { "BEGIN IMMEDIATE" } else { POSTGRES_BEGIN })
+            .await?)
+    }
+
+    /// Runs a statement for as long as it deletes anything.
+    pub(super) async fn delete_all<T: for<'q> Encode<'q, Any> + Type<Any>>(
+        &self,
+        sql: &str,
+        values: &[T],
+    ) -> Result<()> {
+        loop {
+            let query =
+                values.iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, it| query.bind(it));
+            if query.execute(self.writes().await?).await?.rows_affected() == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    pub(super) fn may_have_old_bindings(&self) -> bool {
+        self.old_bindings.load(Ordering::Relaxed)
+    }
+
+    /// A replica of an earlier release may have written more since they were last looked for.
+    pub(super) fn look_for_old_rows(&self) {
+        self.old_bindings.store(true, Ordering::Relaxed);
+        if let Ok(mut may_have_rows) = self.old_decisions.try_lock() {
+            *may_have_rows = true;
+        }
     }
 
     /// It takes as long as the store needs, and fails at once if that is down.
@@ -152,20 +193,35 @@ impl Database {
                 migrate(self.writes.clone(), self.folder.clone()),
             );
             tokio::spawn(async {
-                work.await.unwrap_or_else(|_| Err(Error("its migration timed out".into())))
+                work.await
+                    .unwrap_or_else(|_| Err(Error::Unavailable("its migration timed out".into())))
             })
         };
         let ended = migration.get_or_insert_with(start).await;
         *migration = None;
-        ended.map_err(|error| Error(error.to_string()))??;
+        ended.map_err(|error| Error::Unavailable(error.to_string()))??;
         self.is_migrated.store(true, Ordering::Release);
         Ok(())
     }
 
-    /// It changes nothing, but a store that is read-only, locked or down refuses it.
+    /// It leaves nothing behind, but a store that is read-only, full, locked or down refuses it.
     pub async fn check_writable(&self) -> Result<()> {
-        let query = sqlx::query("DELETE FROM policy_events WHERE position < 0");
-        promptly(async { Ok(query.execute(self.writes().await?).await.map(drop)?) }).await
+        with_timeout(async {
+            let (mut transaction, id) = (self.begin().await?, super::rows::new_id());
+            for sql in [
+                "INSERT INTO policy_events (position, event) VALUES (-1 - $1, '')",
+                "DELETE FROM policy_events WHERE position = -1 - $1",
+            ] {
+                sqlx::query(sql).bind(id).execute(&mut *transaction).await?;
+            }
+            Ok(transaction.commit().await?)
+        })
+        .await
+    }
+
+    pub(super) async fn check_readable(&self) -> Result<()> {
+        let query = sqlx::query("SELECT version FROM totals_version");
+        with_timeout(async { Ok(query.fetch_all(self.lookups().await?).await.map(drop)?) }).await
     }
 
     pub(super) fn is_checked(&self) -> bool {
@@ -182,7 +238,9 @@ impl Database {
 async fn migrate(pool: AnyPool, folder: Option<PathBuf>) -> Result<()> {
     if let Some(folder) = &folder {
         let made = tokio::fs::create_dir_all(folder).await;
-        made.map_err(|error| Error(format!("cannot create {}: {error}", folder.display())))?;
+        made.map_err(|error| {
+            Error::Unavailable(format!("cannot create {}: {error}", folder.display()))
+        })?;
     }
     let migrations = (1..).zip(MIGRATIONS).map(|(version, (name, sql))| {
         Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
@@ -191,14 +249,16 @@ async fn migrate(pool: AnyPool, folder: Option<PathBuf>) -> Result<()> {
     let mut connection = pool.acquire().await?.detach();
     let mut migrator = Migrator::with_migrations(migrations.collect());
     let explain = |error| match error {
-        MigrateError::VersionMissing(_) => Error("a newer modalgate has upgraded it".into()),
-        other => Error(other.to_string()),
+        MigrateError::VersionMissing(_) => {
+            Error::Unavailable("a newer modalgate has upgraded it".into())
+        }
+        other => Error::Unavailable(other.to_string()),
     };
     if folder.is_some() {
         return migrator.run_direct(None, &mut connection, false).await.map_err(explain);
     }
     // The migrator's own lock is a session's, which a pooler would leave on a shared connection.
-    let mut transaction = connection.begin().await?;
+    let mut transaction = connection.begin_with(POSTGRES_BEGIN_MIGRATION).await?;
     sqlx::raw_sql(MIGRATION_LOCK).execute(&mut *transaction).await?;
     migrator
         .set_locking(false)
@@ -206,10 +266,4 @@ async fn migrate(pool: AnyPool, folder: Option<PathBuf>) -> Result<()> {
         .await
         .map_err(explain)?;
     Ok(transaction.commit().await?)
-}
-
-/// Bounds work on a connection whose other end may have vanished without a word.
-pub async fn promptly<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let done = tokio::time::timeout(PROMPT, work).await;
-    done.unwrap_or_else(|_| Err(Error(format!("no answer within {PROMPT:?}"))))
 }

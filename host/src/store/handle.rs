@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::commit::Committer;
 use super::database::{Database, Purpose};
-use super::log::DecisionLog;
+use super::log::writer::DecisionLog;
+use super::totals::checkpoint::Checkpoint;
 use crate::config::StoreLocation;
 
 pub struct Store {
@@ -12,6 +13,8 @@ pub struct Store {
     pub database: Arc<Database>,
     pub committer: Committer,
     pub decisions: DecisionLog,
+    /// Held while the journal is folded into the totals.
+    pub(super) checkpoint: tokio::sync::Mutex<Checkpoint>,
 }
 
 impl Store {
@@ -21,6 +24,7 @@ impl Store {
         Ok(Self {
             committer: Committer::start(&database),
             decisions: DecisionLog::start(&database),
+            checkpoint: Default::default(),
             database,
         })
     }

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use super::bindings::Feedback;
-use super::database::{Database, Result, promptly};
+use super::database::Database;
+use super::error::{Result, with_timeout};
 use super::rows;
+use super::totals::feedback::Feedback;
 use super::values::key;
 use crate::a2a::ids::Ids;
 
@@ -53,7 +54,8 @@ impl Database {
         let query = sqlx::query_as::<_, (String, String, String, i64)>(AssertSqlSafe(sql))
             .bind(&id)
             .bind(caller);
-        let found = promptly(async { Ok(query.fetch_all(self.lookups().await?).await?) }).await?;
+        let found =
+            with_timeout(async { Ok(query.fetch_all(self.lookups().await?).await?) }).await?;
         let digest =
             |about: Value| i64::from_le_bytes(Sha256::digest(about.to_string()).as_chunks().0[0]);
         let target = |(scope, label, request, nth)| Target {

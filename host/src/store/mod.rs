@@ -3,49 +3,41 @@
 //! Nothing here may hold up routing for long: every wait on the request path is bounded, and skipped
 //! while the store is known to be down.
 
-mod backfill;
-mod bindings;
-mod cards;
 mod commit;
-mod counting;
+mod control;
 mod database;
-mod events;
+mod error;
 mod handle;
-mod keys;
+mod health;
 mod labels;
-mod ledger;
 mod log;
 mod owners;
-mod packing;
-mod phases;
-mod policies;
-mod probes;
-mod record;
-mod recordings;
-mod results;
 mod retention;
 mod rows;
-mod search;
-mod shadows;
 mod state;
+mod totals;
 mod tunnel;
+mod upgrade;
 mod values;
+mod writes;
 
-pub use bindings::{Binding, Feedback, Id, MAX_FEEDBACK, Origin, TaskState};
-pub use commit::Write;
-pub use database::{Error, Purpose, promptly};
-pub use events::Unsent;
+pub use control::experiments::Unsent;
+pub use database::Purpose;
+pub use error::{Error, look_up, with_timeout};
 pub use handle::Store;
+pub use health::Status;
 pub use labels::{Labelled, Labels};
-pub use owners::{Listing, Owned, Owner};
-pub use record::{
-    AttemptRecord, DecisionRecord, Failure, GuardRecord, GuardResult, PartDecision, Shadow,
-    milliseconds,
+pub use log::event::{
+    AttemptRecord, ByteCounts, DecisionRecord, Event, Failure, GuardRecord, GuardResult,
+    PartDecision, Recordings, Shadow, milliseconds, profile,
 };
-pub use recordings::{Recorded, RecordingFilter, Recordings};
-pub use results::Phase;
-pub use retention::Swept;
-pub use search::{ErrorFilter, Search};
-pub use shadows::ShadowReport;
+pub use log::recordings::{Recorded, RecordingFilter, RecordingPage};
+pub use log::search::{ErrorFilter, Search};
+pub use log::shadows::ShadowReport;
+pub use owners::{Listing, Owned, Owner};
 pub use state::Cursor;
-pub use values::{key, now};
+pub use totals::entry::{Binding, Id, Origin, TaskUpdate};
+pub use totals::feedback::{Feedback, MAX_FEEDBACK};
+pub use totals::results::Phase;
+pub use values::{RequestUuid, into_key, key, now};
+pub use writes::Write;

@@ -1,12 +1,11 @@
 //! Whose each task and context is, which agent has it, and what 0.1 callers call it.
 
-use std::collections::BTreeMap;
-
+use compact_str::CompactString;
 use serde_json::json;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use super::database::Database;
-use super::database::{Error, Result};
+use super::error::{Result, damaged};
 use super::rows::{self, places};
 use super::values::{hash, key, now};
 use crate::a2a::ids::Ids;
@@ -47,7 +46,7 @@ impl Owned {
 pub struct Owner {
     pub kind: Owned,
     pub key: String,
-    pub agent: String,
+    pub agent: CompactString,
     /// Without authentication it is empty or, for a task, stands for the caller's credentials.
     pub caller: String,
     /// As the agent knows them.
@@ -143,7 +142,7 @@ impl Database {
             "DELETE FROM owners WHERE used < $1 AND (id, kind, agent) IN (SELECT id, kind, agent FROM owners WHERE used < $1 LIMIT {most})
              RETURNING id, kind, caller"
         );
-        let mut transaction = self.writes().await?.begin().await?;
+        let mut transaction = self.begin().await?;
         let query = sqlx::query_as(AssertSqlSafe(sql)).bind(cutoff);
         let expired: Vec<(String, String, String)> = query.fetch_all(&mut *transaction).await?;
         let contexts =
@@ -160,7 +159,7 @@ impl Database {
 
 impl Owner {
     pub fn new(kind: Owned, id: &str, agent: &str, caller: &str, ids: &Ids) -> Self {
-        let (agent, key) = (agent.to_owned(), kind.key(id, caller));
+        let (agent, key) = (agent.into(), kind.key(id, caller));
         Self {
             kind,
             key,
@@ -175,8 +174,7 @@ impl Owner {
     /// Its memory.
     pub(super) fn bytes(&self) -> usize {
         let ids = [&self.ids.task, &self.ids.context, &self.session].into_iter().flatten();
-        size_of::<Self>()
-            + ids.chain([&self.key, &self.agent, &self.caller]).map(String::len).sum::<usize>()
+        size_of::<Self>() + ids.chain([&self.key, &self.caller]).map(String::len).sum::<usize>()
     }
 
     /// Changes one row, or none if another caller has the id.
@@ -187,7 +185,7 @@ impl Owner {
              AND NOT EXISTS (SELECT 1 FROM expired_contexts WHERE $2 = 'context' AND id = $9 AND caller <> $10)
              ON CONFLICT {UPDATE} WHERE owners.caller = excluded.caller"
         );
-        let query = self.bind(sqlx::query(AssertSqlSafe(sql)));
+        let query = self.bind(sqlx::query(AssertSqlSafe(sql)), &self.caller);
         Ok(query
             .bind(hash(&self.key))
             .bind(hash(&self.caller))
@@ -201,37 +199,33 @@ impl Owner {
         let query = sqlx::query(
             "DELETE FROM owners WHERE id = $1 AND kind = $2 AND agent = $3 AND used = $4",
         );
-        let query = query.bind(&self.key).bind(self.kind.name()).bind(&self.agent).bind(self.used);
+        let query = query.bind(&self.key).bind(self.kind.name()).bind(&*self.agent).bind(self.used);
         Ok(query.execute(connection).await?.rows_affected())
     }
 
-    fn bind<'q>(&self, query: rows::Query<'q>) -> rows::Query<'q> {
-        let query =
-            query.bind(&self.key).bind(self.kind.name()).bind(&self.agent).bind(&self.caller);
+    fn bind<'q>(&self, query: rows::Query<'q>, caller: &str) -> rows::Query<'q> {
+        let query = query.bind(&self.key).bind(self.kind.name()).bind(&*self.agent).bind(caller);
         query
             .bind(self.ids.context.as_deref().map(key))
-            .bind(json!(self.ids).to_string())
-            .bind(json!(self.session).to_string())
+            .bind(serde_json::to_string(&self.ids).expect("it is text"))
+            .bind(serde_json::to_string(&self.session).expect("it is text"))
             .bind(self.used)
     }
 }
 
-pub(super) async fn write(
-    connection: &mut AnyConnection,
-    owners: impl Iterator<Item = &Owner>,
-) -> Result<()> {
+pub(super) async fn write(connection: &mut AnyConnection, owners: &[&Owner]) -> Result<()> {
     // A statement may touch a row only once, and replicas that lock rows in one order cannot deadlock.
-    let mut distinct = BTreeMap::<_, Owner>::new();
-    for owner in owners {
-        let (key, mut owner) = ((&owner.key, owner.kind, &owner.agent), owner.clone());
-        if distinct.get(&key).is_some_and(|earlier| earlier.caller != owner.caller) {
-            owner.caller = NOBODY.into();
-        }
-        distinct.insert(key, owner);
+    fn row<'a>(owner: &&'a Owner) -> (&'a str, Owned, &'a str) {
+        (&owner.key, owner.kind, &owner.agent)
     }
-
-    rows::insert(connection, INTO, UPDATE, &Vec::from_iter(distinct.into_values()), |query, it| {
-        it.bind(query)
+    let mut owners = owners.to_vec();
+    owners.sort_by_key(row);
+    let distinct = Vec::from_iter(owners.chunk_by(|a, b| row(a) == row(b)).map(|same| {
+        let last = same[same.len() - 1];
+        (last, if same.iter().all(|it| it.caller == last.caller) { &*last.caller } else { NOBODY })
+    }));
+    rows::insert(connection, INTO, UPDATE, &distinct, |query, (owner, caller)| {
+        owner.bind(query, caller)
     })
     .await
 }
@@ -240,6 +234,6 @@ fn read((kind, key, agent, caller, ids, session, used): Row) -> Result<Owner> {
     let kind = KINDS.iter().find(|(_, name)| *name == kind).map(|(kind, _)| *kind);
     let read = kind.zip(serde_json::from_str(&ids).ok()).zip(serde_json::from_str(&session).ok());
     let ((kind, ids), session) =
-        read.ok_or_else(|| Error("a row of `owners` is damaged".into()))?;
-    Ok(Owner { kind, key, agent, caller, ids, session, used })
+        read.ok_or("its kind or its ids cannot be read").map_err(damaged("owner"))?;
+    Ok(Owner { kind, key, agent: agent.into(), caller, ids, session, used })
 }

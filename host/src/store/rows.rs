@@ -5,11 +5,12 @@ use std::fmt::Write;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Encode, Type};
 
-use super::database::Result;
+use super::error::Result;
 
 pub type Query<'q> = sqlx::query::Query<'q, Any, AnyArguments>;
 
-const FEW_ROWS: usize = 16;
+/// Up to this many rows are always one statement.
+pub const FEW_ROWS: usize = 32;
 const MOST_ROWS: usize = 256;
 
 /// `into` is `table (column, …)`, and `bind` gives one row's values in that order.
@@ -54,20 +55,45 @@ pub async fn among<T: for<'q> Encode<'q, Any> + Type<Any>>(
     statement: &str,
     keys: &[T],
 ) -> Result<Vec<AnyRow>> {
-    let (is_sqlite, mut rows) = (connection.backend_name() == "SQLite", Vec::new());
+    let mut rows = Vec::new();
     for keys in keys.chunks(MOST_ROWS) {
-        // Keys are repeated up to one of a few lengths, since each length needs preparing.
-        let length = [1, 4, 16, 64].into_iter().find(|it| *it >= keys.len()).unwrap_or(MOST_ROWS);
-        let places =
-            (1..=length).map(|place| if is_sqlite { "?".into() } else { format!("${place}") });
-        let query = sqlx::query(AssertSqlSafe(format!(
-            "{statement} IN ({})",
-            Vec::from_iter(places).join(",")
-        )));
-        let query = keys.iter().cycle().take(length).fold(query, |query, key| query.bind(key));
-        rows.extend(query.fetch_all(&mut *connection).await?);
+        rows.extend(with_keys(connection, statement, keys).fetch_all(&mut *connection).await?);
     }
     Ok(rows)
+}
+
+/// The same for a statement that deletes. Gives the number of rows.
+pub async fn delete_among<T: for<'q> Encode<'q, Any> + Type<Any>>(
+    connection: &mut AnyConnection,
+    statement: &str,
+    keys: &[T],
+) -> Result<u64> {
+    let mut count = 0;
+    for keys in keys.chunks(MOST_ROWS) {
+        let query = with_keys(connection, statement, keys);
+        count += query.execute(&mut *connection).await?.rows_affected();
+    }
+    Ok(count)
+}
+
+fn with_keys<'q, T: for<'e> Encode<'e, Any> + Type<Any>>(
+    connection: &AnyConnection,
+    statement: &str,
+    keys: &[T],
+) -> Query<'q> {
+    // Keys are repeated up to one of a few lengths, since each length needs preparing.
+    let length = [1, 4, 16, 64].into_iter().find(|it| *it >= keys.len()).unwrap_or(MOST_ROWS);
+    let places = match connection.backend_name() {
+        "SQLite" => vec!["?"; length].join(","),
+        _ => places(1, length),
+    };
+    let query = sqlx::query(AssertSqlSafe(format!("{statement} IN ({places})")));
+    keys.iter().cycle().take(length).fold(query, |query, key| query.bind(key))
+}
+
+/// Tells a row from others with the same key, whichever replicas write them.
+pub fn new_id() -> i64 {
+    rand::random_range(0..i64::MAX)
 }
 
 /// `$first`, and those that follow it.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use super::database::{Database, Result};
+use super::database::Database;
+use super::error::Result;
 use super::rows;
 use super::values::{micros, now};
 use crate::state::{Changes, Key, LATEST, Observation, Row, Scope, State};
@@ -29,7 +30,7 @@ impl Database {
 
     /// Changes that may not have been written are kept for the next time, even if this is cut short.
     pub async fn write_state(&self, state: &State, cursor: &mut Cursor) -> Result<()> {
-        let mut transaction = self.writes().await?.begin().await?;
+        let mut transaction = self.begin().await?;
         let version = next_version(&mut transaction).await?;
         // Under the lock, so that nothing is written back which an operator has just cleared.
         read(&mut transaction, state, cursor, version - 1).await?;
@@ -46,7 +47,7 @@ impl Database {
 
     /// Deletes one key's value and counts, or else all of the scope. Replicas follow as they next read.
     pub async fn clear_state(&self, scope: &str, key: Option<&str>) -> Result<()> {
-        let (mut transaction, key) = (self.writes().await?.begin().await?, key.map(Vec::from));
+        let (mut transaction, key) = (self.begin().await?, key.map(Vec::from));
         let version = next_version(&mut transaction).await?;
         let query = sqlx::query(
             "INSERT INTO state_clears (version, scope, name, at) VALUES ($1, $2, $3, $4)",

@@ -6,15 +6,12 @@ use std::time::Duration;
 
 use http::StatusCode;
 use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::family::Family;
 use crate::a2a::protocol::Protocol;
 use crate::config::Stage;
-
-type Labels<const N: usize> = [(&'static str, Cow<'static, str>); N];
-type Durations<const N: usize> = Family<Labels<N>, Histogram, fn() -> Histogram>;
 
 /// What the metrics say of one call. The agent and the method are empty if it was refused before
 /// they were known.
@@ -40,6 +37,7 @@ pub struct RouteSeries {
     calls: Cache<(&'static str, Option<&'static str>)>,
     protocols: Cache<(Protocol, Option<Protocol>)>,
     parts: Cache<(&'static str, &'static str)>,
+    arms: Cache<usize>,
     seconds: OnceLock<Histogram>,
 }
 
@@ -71,18 +69,18 @@ impl<K: Copy + PartialEq> Cache<K> {
 }
 
 pub struct Metrics {
-    calls: Family<Labels<3>, Counter>,
-    call_seconds: Durations<1>,
-    protocols: Family<Labels<3>, Counter>,
-    parts: Family<Labels<3>, Counter>,
-    decisions: Family<Labels<2>, Counter>,
-    decision_seconds: Durations<1>,
-    guard_decisions: Family<Labels<3>, Counter>,
-    transcode_seconds: Durations<2>,
-    service_seconds: Durations<2>,
-    arm_messages: Family<Labels<2>, Counter>,
-    failed_attempts: Family<Labels<3>, Counter>,
-    feedback: Family<Labels<1>, Counter>,
+    calls: Family<3, Counter>,
+    call_seconds: Family<1, Histogram>,
+    protocols: Family<3, Counter>,
+    parts: Family<3, Counter>,
+    decisions: Family<2, Counter>,
+    decision_seconds: Family<1, Histogram>,
+    guard_decisions: Family<3, Counter>,
+    transcode_seconds: Family<2, Histogram>,
+    service_seconds: Family<2, Histogram>,
+    arm_messages: Family<2, Counter>,
+    failed_attempts: Family<3, Counter>,
+    feedback: Family<1, Counter>,
 }
 
 impl Metrics {
@@ -90,68 +88,102 @@ impl Metrics {
         let from_a_millisecond: fn() -> Histogram =
             || Histogram::new(exponential_buckets(0.001, 2.0, 20));
         Self {
-            calls: Family::default(),
-            protocols: Family::default(),
-            call_seconds: Family::new_with_constructor(from_a_millisecond),
-            parts: Family::default(),
-            decisions: Family::default(),
-            guard_decisions: Family::default(),
-            decision_seconds: Family::new_with_constructor(|| {
+            calls: Family::new(Counter::default),
+            protocols: Family::new(Counter::default),
+            call_seconds: Family::new(from_a_millisecond),
+            parts: Family::new(Counter::default),
+            decisions: Family::new(Counter::default),
+            guard_decisions: Family::new(Counter::default),
+            decision_seconds: Family::new(|| {
                 Histogram::new(exponential_buckets(0.000_01, 2.0, 16))
             }),
-            service_seconds: Family::new_with_constructor(from_a_millisecond),
-            transcode_seconds: Family::new_with_constructor(from_a_millisecond),
-            arm_messages: Family::default(),
-            failed_attempts: Family::default(),
-            feedback: Family::default(),
+            service_seconds: Family::new(from_a_millisecond),
+            transcode_seconds: Family::new(from_a_millisecond),
+            arm_messages: Family::new(Counter::default),
+            failed_attempts: Family::new(Counter::default),
+            feedback: Family::new(Counter::default),
         }
     }
 
     pub fn register(&self, registry: &mut Registry) {
-        registry.register("calls", "A2A calls", self.calls.clone());
+        registry.register("calls", "A2A calls", self.calls.series.clone());
         registry.register(
             "protocol_calls",
             "Calls, by the caller's and the agent's protocol",
-            self.protocols.clone(),
+            self.protocols.series.clone(),
         );
         registry.register(
             "call_duration_seconds",
             "Time until the caller had its answer",
-            self.call_seconds.clone(),
+            self.call_seconds.series.clone(),
         );
-        registry.register("parts", "Parts, by what the policy did with them", self.parts.clone());
+        registry.register(
+            "parts",
+            "Parts, by what the policy did with them",
+            self.parts.series.clone(),
+        );
         registry.register(
             "policy_decisions",
             "Decisions by live and fallback policies, and by guards",
-            self.decisions.clone(),
+            self.decisions.series.clone(),
         );
         registry.register(
             "service_duration_seconds",
             "Time for a service or the embedder to answer a policy",
-            self.service_seconds.clone(),
+            self.service_seconds.series.clone(),
         );
-        registry.register("guard_decisions", "Decisions by guards", self.guard_decisions.clone());
+        registry.register(
+            "guard_decisions",
+            "Decisions by guards",
+            self.guard_decisions.series.clone(),
+        );
         registry.register(
             "policy_duration_seconds",
             "Time for one decision",
-            self.decision_seconds.clone(),
+            self.decision_seconds.series.clone(),
         );
         registry.register(
             "transcode_duration_seconds",
             "Time for one part, with its wait",
-            self.transcode_seconds.clone(),
+            self.transcode_seconds.series.clone(),
         );
         registry.register(
             "experiment_messages",
             "Messages, by the arm that served them",
-            self.arm_messages.clone(),
+            self.arm_messages.series.clone(),
         );
         registry.register(
             "failed_attempts",
             "Attempts after which a message was decided again",
-            self.failed_attempts.clone(),
+            self.failed_attempts.series.clone(),
         );
-        registry.register("feedback", "Feedback calls, by HTTP status", self.feedback.clone());
+        registry.register(
+            "feedback",
+            "Feedback calls, by HTTP status",
+            self.feedback.series.clone(),
+        );
+    }
+
+    /// Drops each series that has a label's name and value which `is_known` refuses.
+    pub fn retain(&self, is_known: impl Fn(&str, &str) -> bool + Copy) {
+        for family in [
+            &self.calls,
+            &self.protocols,
+            &self.parts,
+            &self.guard_decisions,
+            &self.failed_attempts,
+        ] {
+            family.retain(is_known);
+        }
+        for family in [&self.decisions, &self.arm_messages] {
+            family.retain(is_known);
+        }
+        for family in [&self.call_seconds, &self.decision_seconds] {
+            family.retain(is_known);
+        }
+        for family in [&self.transcode_seconds, &self.service_seconds] {
+            family.retain(is_known);
+        }
     }
 
     /// `parts` are each part's modality and action.
@@ -165,24 +197,23 @@ impl Metrics {
         series.calls.increment((call.method, call.error), || {
             let outcome = call.error.map_or("ok".into(), |it| it.to_ascii_lowercase().into());
             let labels = [agent(), ("method", call.method.into()), ("outcome", outcome)];
-            self.calls.get_or_create_owned(&labels)
+            self.calls.get(labels)
         });
         if let Some(caller) = call.caller_protocol {
             series.protocols.increment((caller, call.agent_protocol), || {
-                self.protocols.get_or_create_owned(&[
+                self.protocols.get([
                     agent(),
                     ("caller_protocol", caller.name().into()),
                     ("agent_protocol", call.agent_protocol.map_or("", Protocol::name).into()),
                 ])
             });
         }
-        let seconds =
-            series.seconds.get_or_init(|| self.call_seconds.get_or_create_owned(&[agent()]));
+        let seconds = series.seconds.get_or_init(|| self.call_seconds.get([agent()]));
         seconds.observe(call.latency.as_secs_f64());
         for (modality, action) in parts {
             series.parts.increment((modality, action), || {
                 let labels = [agent(), ("modality", modality.into()), ("action", action.into())];
-                self.parts.get_or_create_owned(&labels)
+                self.parts.get(labels)
             });
         }
     }
@@ -193,23 +224,25 @@ impl Metrics {
             ("member", member.to_owned()),
             ("reason", reason.to_ascii_lowercase()),
         ];
-        self.failed_attempts.get_or_create(&labels.map(|(name, value)| (name, value.into()))).inc();
+        self.failed_attempts.get(labels.map(|(name, value)| (name, value.into()))).inc();
     }
 
-    pub fn arm_served(&self, experiment: &str, arm: &str) {
-        let labels = [("experiment", experiment.to_owned().into()), ("arm", arm.to_owned().into())];
-        self.arm_messages.get_or_create(&labels).inc();
+    /// `index` is the arm's in its experiment.
+    pub fn arm_served(&self, series: &RouteSeries, experiment: &str, index: usize, arm: &str) {
+        series.arms.increment(index, || {
+            self.arm_messages
+                .get([("experiment", experiment.to_owned().into()), ("arm", arm.to_owned().into())])
+        });
     }
 
     pub fn decided(&self, series: &PolicySeries, name: &str, result: PolicyResult, took: Duration) {
         let policy = || ("policy", Cow::from(name.to_owned()));
         let decisions = series.decisions[result as usize].get_or_init(|| {
             let result = ["forward", "reject", "failure"][result as usize];
-            self.decisions.get_or_create_owned(&[policy(), ("result", result.into())])
+            self.decisions.get([policy(), ("result", result.into())])
         });
         decisions.inc();
-        let seconds =
-            series.seconds.get_or_init(|| self.decision_seconds.get_or_create_owned(&[policy()]));
+        let seconds = series.seconds.get_or_init(|| self.decision_seconds.get([policy()]));
         seconds.observe(took.as_secs_f64());
     }
 
@@ -220,7 +253,7 @@ impl Metrics {
                 ("stage", stage.name().into()),
                 ("result", result.into()),
             ];
-            self.guard_decisions.get_or_create_owned(&labels)
+            self.guard_decisions.get(labels)
         });
     }
 
@@ -229,7 +262,7 @@ impl Metrics {
             ("transcoder", name.to_owned().into()),
             ("result", if succeeded { "ok" } else { "error" }.into()),
         ];
-        self.transcode_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+        self.transcode_seconds.get(labels).observe(took.as_secs_f64());
     }
 
     pub fn asked(&self, name: &str, succeeded: bool, took: Duration) {
@@ -237,10 +270,10 @@ impl Metrics {
             ("service", name.to_owned().into()),
             ("result", if succeeded { "ok" } else { "error" }.into()),
         ];
-        self.service_seconds.get_or_create(&labels).observe(took.as_secs_f64());
+        self.service_seconds.get(labels).observe(took.as_secs_f64());
     }
 
     pub fn feedback(&self, status: StatusCode) {
-        self.feedback.get_or_create(&[("status", status.as_str().to_owned().into())]).inc();
+        self.feedback.get([("status", status.as_str().to_owned().into())]).inc();
     }
 }

@@ -1,5 +1,6 @@
 //! Metrics, spans and the log. None of them ever waits for its reader.
 
+mod family;
 pub mod log;
 mod metrics;
 pub mod otlp;

@@ -60,7 +60,7 @@ impl Backend {
 
     /// The embedded model that it runs, if any.
     #[cfg(feature = "models")]
-    pub fn model(&self) -> Option<&super::model::ModelFiles> {
+    pub fn model(&self) -> Option<&crate::inference::ModelFiles> {
         match self {
             Self::Whisper(whisper) => Some(whisper.files()),
             Self::Caption(caption) => Some(caption.files()),

@@ -101,7 +101,7 @@ impl Choice {
     }
 
     /// For each part, the name of its usual transcoder, if that takes it.
-    pub fn usual_names(&self, parts: &[Part]) -> Vec<Option<String>> {
+    pub fn usual_names<C: FromIterator<Option<String>>>(&self, parts: &[Part]) -> C {
         let name =
             |part: &Part| Some(self.usual(part.modality).filter(|it| it.takes(part))?.name.clone());
         parts.iter().map(name).collect()

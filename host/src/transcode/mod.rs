@@ -18,8 +18,6 @@ mod error;
 mod fetch;
 mod file;
 mod media_types;
-#[cfg(feature = "models")]
-pub mod model;
 #[cfg(feature = "media")]
 mod ocr;
 mod openai;

@@ -12,12 +12,13 @@ use serde_json::{Value, json};
 
 use super::bounds::Bounds;
 use super::error::Error;
-use super::fetch::{cause, download};
+use super::fetch::download;
 use super::file::File;
 use super::media_types::NO_SPEECH;
 use crate::a2a::error::excerpt;
 use crate::config::{HttpUrl, Secret, TranscoderConfig};
 use crate::net::outbound;
+use crate::net::outbound::cause;
 
 const IMAGE_PROMPT: &str =
     "Describe this image for someone who cannot see it. Quote any text in it exactly.";

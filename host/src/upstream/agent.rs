@@ -14,7 +14,7 @@ use super::card::{self, CardState, Fetch};
 use super::error::{AgentProblem, UpstreamError};
 use super::health::HealthStats;
 use super::private_cards::PrivateCards;
-use super::transport::Transport;
+use super::transport::{FETCH_TIMEOUT, Transport};
 use super::undeclared::UndeclaredTypes;
 use crate::a2a::card::{Card, Endpoint};
 use crate::a2a::credentials;
@@ -85,8 +85,7 @@ impl Agent {
         let Some(cards) = self.private_cards.as_ref().filter(|_| shared.is_private) else {
             return self.clone();
         };
-        let named = shared.card.as_ref().map_or(&[][..], |card| &card.key_headers);
-        let credentials = credentials::of_caller(caller, named);
+        let credentials = credentials::of_caller(caller, shared.key_headers());
         let is_gone = self.stats.is_down()
             || matches!(
                 shared.problem,
@@ -95,12 +94,12 @@ impl Agent {
         let state = match cards.get(&credentials).unwrap_or((shared.clone(), false)) {
             (state, is_fresh) if is_fresh || (is_member && is_gone) => state,
             (stale, _) => {
-                let patience = if is_member { MEMBER_GRACE } else { card::TIMEOUT };
+                let timeout = if is_member { MEMBER_GRACE } else { FETCH_TIMEOUT };
                 let fetch = Fetch {
                     config: &self.config,
                     transport: &self.transport,
                     caller: Some(&credentials),
-                    patience,
+                    timeout,
                 };
                 let state = Arc::new(fetch.run(&stale).await);
                 // A public card's protocol is the same for all.
@@ -158,7 +157,8 @@ impl Agent {
         state.card.clone().filter(|_| !state.endpoints.is_empty())
     }
 
-    fn is_discovered(&self) -> bool {
+    /// Whether there is anything to go on.
+    pub fn is_discovered(&self) -> bool {
         let state = self.card.load();
         state.is_private
             || self.private_cards.is_none()
@@ -200,7 +200,7 @@ impl Agent {
             config: &self.config,
             transport: &self.transport,
             caller: None,
-            patience: card::TIMEOUT,
+            timeout: FETCH_TIMEOUT,
         };
         let state = Arc::new(fetch.run(&before).await);
         if let (None, Some(problem)) = (&before.problem, &state.problem) {

@@ -3,25 +3,20 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 use url::Url;
 
+use super::discovery::Discovery;
 use super::error::{AgentProblem, is_about_credentials};
 use super::transport::Transport;
-use crate::a2a::card::{self, Card, Endpoint};
+use crate::a2a::card::{Card, Endpoint};
 use crate::a2a::error::excerpt;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::{VERSION, VERSION_HEADER};
 use crate::config::AgentConfig;
-use crate::net::body::{self, Room};
 use crate::net::client::Address;
-use crate::net::headers::JSON;
-
-/// An agent that is scaled to zero has to wake first.
-pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// For an agent that has just given its card.
 const DETECTION_TIMEOUT: Duration = Duration::from_secs(5);
@@ -74,6 +69,11 @@ impl CardState {
         self.card.as_ref()?.original()
     }
 
+    /// The names under which the agent expects an API key.
+    pub(super) fn key_headers(&self) -> &[String] {
+        self.card.as_ref().map_or(&[], |card| &card.key_headers)
+    }
+
     /// What the operator should know.
     pub fn trouble(&self) -> Option<AgentProblem> {
         self.problem.clone().or_else(|| self.endpoints.is_empty().then(|| self.lacks_interface()))
@@ -93,16 +93,14 @@ pub(super) async fn is_given_to_anyone(
 ) -> Result<bool, AgentProblem> {
     let mut headers = HeaderMap::new();
     headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
-    let address = Address::new(place)?;
-    let sent =
-        timeout(DETECTION_TIMEOUT, transport.send_as_given(Method::GET, &address, &headers, &[]));
-    let mut response = sent.await.map_err(|_| AgentProblem::Timeout(DETECTION_TIMEOUT))??;
-    let status = response.status();
-    let json = body::read(response.body_mut(), card::MAX_BYTES, Room::Unlimited, TIMEOUT).await;
+    let anonymous = transport.without_credentials();
+    let fetched = timeout(DETECTION_TIMEOUT, anonymous.fetch("GET", place, &headers, &[])).await;
+    let (head, json) = fetched.map_err(|_| AgentProblem::Timeout(DETECTION_TIMEOUT))??;
+    let status = head.status;
     if status.is_server_error() {
         return Err(AgentProblem::Card(format!("HTTP {status}")));
     }
-    let card = json.ok().filter(|_| status.is_success()).and_then(|it| Card::parse(&it).ok());
+    let card = json.filter(|_| status.is_success()).and_then(|it| Card::parse(&it).ok());
     Ok(card.is_some_and(|card| card.original() == known))
 }
 
@@ -111,28 +109,28 @@ pub struct Fetch<'a> {
     pub transport: &'a Transport,
     /// A caller's credentials, if it is for one caller.
     pub caller: Option<&'a HeaderMap>,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Fetch<'_> {
     /// A failure keeps the card from `before`.
     pub async fn run(&self, before: &CardState) -> CardState {
-        let (patience, mut refusal) = (self.patience.min(self.config.timeout), None);
-        let found = timeout(patience, self.find(&mut refusal)).await;
-        let (mut card, place) =
-            match (found.unwrap_or(Err(AgentProblem::Timeout(patience))), refusal) {
-                (Ok(found), _) => found,
-                (Err(problem), Some((place, refusal))) if self.takes_callers_credentials() => {
-                    let problem = Some(if self.caller.is_some() { refusal } else { problem });
-                    return CardState {
-                        problem,
-                        place: Some(place),
-                        is_private: true,
-                        ..before.clone()
-                    };
-                }
-                (Err(problem), _) => return CardState { problem: Some(problem), ..before.clone() },
-            };
+        let (limit, mut refusal) = (self.timeout.min(self.config.timeout), None);
+        let found = timeout(limit, self.find(&mut refusal)).await;
+        let (mut card, place) = match (found.unwrap_or(Err(AgentProblem::Timeout(limit))), refusal)
+        {
+            (Ok(found), _) => found,
+            (Err(problem), Some((place, refusal))) if self.takes_callers_credentials() => {
+                let problem = Some(if self.caller.is_some() { refusal } else { problem });
+                return CardState {
+                    problem,
+                    place: Some(place),
+                    is_private: true,
+                    ..before.clone()
+                };
+            }
+            (Err(problem), _) => return CardState { problem: Some(problem), ..before.clone() },
+        };
         // A public card is fetched for a caller only to find the agent's protocol.
         let is_known = before.original() == card.original();
         card.is_private = self.caller.is_some()
@@ -161,44 +159,20 @@ impl Fetch<'_> {
         !self.transport.has_credentials()
     }
 
-    fn headers_for(&self, url: &Url) -> HeaderMap {
-        self.caller
-            .filter(|_| url.origin() == self.config.url.origin())
-            .cloned()
-            .unwrap_or_default()
+    fn discovery(&self) -> Discovery<'_> {
+        Discovery { transport: self.transport, agent: &self.config.url, caller: self.caller }
     }
 
     async fn find(
         &self,
         refusal: &mut Option<(Url, AgentProblem)>,
     ) -> Result<(Card, Url), AgentProblem> {
-        let (config, mut problems) = (self.config, Vec::new());
-        for (url, shared) in card::places(&config.url, config.card_url.as_deref()) {
-            let mut headers = self.headers_for(&url);
-            headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
-            let mut response =
-                self.transport.send(Method::GET, &Address::new(&url)?, &headers, &[]).await?;
-            let status = response.status();
-            if is_about_credentials(status) {
-                let challenge = response.headers().get(WWW_AUTHENTICATE).cloned();
-                refusal.get_or_insert((url.clone(), AgentProblem::CardRefused(status, challenge)));
-            }
-            let card =
-                match body::read(response.body_mut(), card::MAX_BYTES, Room::Unlimited, TIMEOUT)
-                    .await
-                {
-                    _ if !status.is_success() => Err(format!("HTTP {status}")),
-                    Ok(json) => Card::parse(&json),
-                    Err(_) => Err("it broke off, or is larger than 1 MiB".into()),
-                };
-            match card {
-                Ok(card) if shared && !card.is_at(&config.url) => {
-                    problems.push(format!("{}: it is for another path", url.path()))
-                }
-                Ok(card) => return Ok((card, url)),
-                Err(problem) => problems.push(format!("{}: {problem}", url.path())),
-            }
-        }
+        let config = self.config;
+        let problems = match self.discovery().find_card(config.card_url.as_deref(), refusal).await?
+        {
+            Ok(found) => return Ok(found),
+            Err(problems) => problems,
+        };
         let advice =
             match (refusal.is_some() && self.takes_callers_credentials(), &config.input_modes) {
                 (true, _) => {
@@ -207,35 +181,15 @@ impl Fetch<'_> {
                 (_, Some(_)) => "set its `card_url`",
                 (_, None) => "set its `card_url` or `input_modes`",
             };
-        Err(AgentProblem::Card(format!("{}; {advice}", problems.join("; "))))
+        Err(AgentProblem::Card(format!("{problems}; {advice}")))
     }
 
-    /// None if the card leaves no doubt, or the agent failed on a question. The error is the status of an
-    /// agent that would not take one.
     async fn detect(
         &self,
         card: &Card,
-        endpoint: Option<&Endpoint>,
+        best: Option<&Endpoint>,
     ) -> Result<Option<Protocol>, StatusCode> {
-        let Some(Endpoint { protocol, url, .. }) = endpoint else { return Ok(None) };
-        let Some(detection) = card.detection(*protocol) else { return Ok(None) };
-        let mut headers = self.headers_for(url);
-        headers.insert(CONTENT_TYPE, JSON);
-        for (question, test) in detection.questions {
-            let address =
-                Address::new(&question.url(url, None, &[])).map_err(|_| StatusCode::BAD_GATEWAY)?;
-            let verb = question.verb.parse().expect("the routes' verbs are valid");
-            let response = self.transport.send(verb, &address, &headers, &question.body).await;
-            let mut response = response.map_err(|_| StatusCode::BAD_GATEWAY)?;
-            if matches!(response.status().as_u16(), 401 | 403 | 429 | 502..=504) {
-                return Err(response.status());
-            }
-            let answer =
-                body::read(response.body_mut(), card::MAX_BYTES, Room::Unlimited, TIMEOUT).await;
-            if !test(&serde_json::from_slice(&answer.unwrap_or_default()).unwrap_or_default()) {
-                return Ok(Some(*protocol).filter(|_| !response.status().is_server_error()));
-            }
-        }
-        Ok(Some(detection.protocol))
+        let Some(endpoint) = best else { return Ok(None) };
+        self.discovery().detect_protocol(card, endpoint).await
     }
 }

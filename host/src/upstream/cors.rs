@@ -7,6 +7,7 @@ use http::{Method, StatusCode};
 use tokio::time::timeout;
 
 use super::agent::Agent;
+use super::transport::Transport;
 use crate::a2a::card::{self, Endpoint};
 use crate::a2a::protocol::Protocol;
 use crate::net::client::Address;
@@ -63,18 +64,19 @@ impl Agent {
                 url
             }
         };
-        let mut headers = HeaderMap::from_iter(
+        let headers = HeaderMap::from_iter(
             ASKED.into_iter().filter_map(|name| Some((name.clone(), browser.get(name)?.clone()))),
         );
-        if verb != Method::OPTIONS {
-            headers.extend(self.transport.credentials.clone());
-        }
+        // A browser's preflight has no credentials.
+        let transport = match verb {
+            Method::OPTIONS => self.transport.without_credentials(),
+            _ => Transport::clone(&self.transport),
+        };
         let address = Address::new(&url).ok()?;
-        let response =
-            timeout(TIMEOUT, self.transport.send_as_given(verb, &address, &headers, &[]))
-                .await
-                .ok()?
-                .ok()?;
+        let response = timeout(TIMEOUT, transport.send(verb, &address, || headers.clone(), &[]))
+            .await
+            .ok()?
+            .ok()?;
         let answer = response.headers().iter().filter(|(name, _)| is_cors(name));
         Some((
             response.status(),

@@ -8,9 +8,10 @@ use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 
 use crate::a2a::protocol::Protocol;
-use crate::a2a::{self, credentials, media, rest};
+use crate::a2a::{self, credentials, rest};
 use crate::net::Peer;
-use crate::net::headers::{JSON, end_to_end, set, text};
+use crate::net::headers::{JSON, end_to_end, set};
+use crate::policy::Caller;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("modalgate-request-id");
 const CALLER: HeaderName = HeaderName::from_static("modalgate-caller");
@@ -34,35 +35,39 @@ const OVERRIDES: [&str; 12] = [
 ];
 
 /// The caller's side of a request, as far as its agent hears of it.
-pub struct Downstream<'a> {
+#[derive(Clone)]
+pub struct Downstream {
     pub protocol: Protocol,
-    pub headers: &'a HeaderMap,
-    pub query: Option<&'a str>,
-    pub peer: Option<&'a Peer>,
-    /// The caller's name, if the proxy has verified it.
-    pub caller: Option<&'a str>,
-    pub request_id: &'a HeaderValue,
+    pub headers: Arc<HeaderMap>,
+    pub query: Option<String>,
+    pub peer: Option<Peer>,
+    /// None unless the proxy has verified the caller.
+    pub caller: Option<Arc<Caller>>,
+    pub request_id: HeaderValue,
     /// The headers and query parameters by which the agent's server tells its agents apart.
     pub selectors: Option<Arc<[String]>>,
 }
 
-impl Downstream<'_> {
-    /// For an agent that speaks `to`, and expects API keys under the names `keys`.
+impl Downstream {
+    /// For an agent that speaks `to`, and expects API keys under the names `keys`. A verified caller's
+    /// name stands in place of its credentials.
     pub(super) fn headers_for(&self, to: Protocol, keys: &[String]) -> HeaderMap {
-        let mut headers = end_to_end(self.headers);
-        for name in self.headers.keys().filter(|name| self.steers(name.as_str())) {
-            headers.remove(name);
-        }
+        let is_credential = |name: &str| {
+            self.caller.is_some()
+                && (credentials::is_withheld(name) || keys.iter().any(|it| it == name))
+        };
+        let mut headers =
+            end_to_end(&self.headers, |name| !self.steers(name) && !is_credential(name));
         // The agent must decode the body as the policy saw it, whatever charset the caller named.
         headers.insert(header::CONTENT_TYPE, JSON);
         // The reply is read on its way back, so it must not be compressed.
         headers.insert(header::ACCEPT_ENCODING, const { HeaderValue::from_static("identity") });
-        if let Some(peer) = self.peer {
+        if let Some(peer) = &self.peer {
             headers.insert(FORWARDED_FOR, self.forwarded_for(&peer.address));
         }
         headers.append(
             header::VIA,
-            match self.peer.map(|peer| peer.version) {
+            match self.peer.as_ref().map(|peer| peer.version) {
                 Some(Version::HTTP_2) => const { HeaderValue::from_static("2 modalgate") },
                 Some(Version::HTTP_10) => const { HeaderValue::from_static("1.0 modalgate") },
                 _ => const { HeaderValue::from_static("1.1 modalgate") },
@@ -78,14 +83,15 @@ impl Downstream<'_> {
             let accepted = "application/json, application/a2a+json, text/event-stream";
             headers.insert(header::ACCEPT, HeaderValue::from_static(accepted));
         }
-        if let Some(caller) = self.caller {
-            vouch(&mut headers, caller, keys);
+        if let Some(caller) = &self.caller {
+            const ESCAPED: &percent_encoding::AsciiSet = &CONTROLS.add(b' ').add(b'%');
+            set(&mut headers, CALLER, &Cow::from(utf8_percent_encode(&caller.name, ESCAPED)));
         }
         headers
     }
 
     pub(super) fn query_for(&self, to: Protocol, keys: &[String]) -> Option<String> {
-        let mut query = self.query?.to_owned();
+        let mut query = self.query.clone()?;
         if self.protocol == Protocol::Rest || !self.protocol.is_like(to) {
             query = rest::other_than_params(&query);
         }
@@ -104,11 +110,7 @@ impl Downstream<'_> {
         });
         is_override
             || name == "forwarded"
-            || self
-                .selectors
-                .iter()
-                .flat_map(|all| all.iter())
-                .any(|it| it.replace('_', "-") == name)
+            || self.selectors.iter().flat_map(|all| all.iter()).any(|it| is_twin(it, &name))
     }
 
     fn forwarded_for(&self, peer: &HeaderValue) -> HeaderValue {
@@ -121,6 +123,12 @@ impl Downstream<'_> {
     }
 }
 
+/// Whether a server that reads an underscore as a hyphen takes the two for one name.
+pub(super) fn is_twin(one: &str, other: &str) -> bool {
+    let plain = |byte: u8| if byte == b'_' { b'-' } else { byte };
+    one.len() == other.len() && one.bytes().map(plain).eq(other.bytes().map(plain))
+}
+
 pub(super) fn rename_extensions(headers: &mut HeaderMap, from: Protocol, to: Protocol) {
     if let header::Entry::Occupied(entry) = headers.entry(from.extensions_header()) {
         let values = Vec::from_iter(entry.remove_entry_mult().1);
@@ -129,22 +137,13 @@ pub(super) fn rename_extensions(headers: &mut HeaderMap, from: Protocol, to: Pro
     }
 }
 
-/// Puts a verified caller's name in place of its credentials. `key_headers` are from the card.
-fn vouch(headers: &mut HeaderMap, caller: &str, key_headers: &[String]) {
-    let is_credential = |name: &&HeaderName| {
-        credentials::is_withheld(name.as_str())
-            || key_headers.iter().any(|key| key == name.as_str())
-    };
-    for name in Vec::from_iter(headers.keys().filter(is_credential).cloned()) {
-        headers.remove(name);
-    }
-    const ESCAPED: &percent_encoding::AsciiSet = &CONTROLS.add(b' ').add(b'%');
-    set(headers, CALLER, &utf8_percent_encode(caller, ESCAPED).to_string());
-}
-
-/// Canonical, and empty when there is none.
-pub fn content_type(headers: &HeaderMap) -> String {
-    media::canonical(&text(headers, header::CONTENT_TYPE).unwrap_or_default())
+/// In lower case and without parameters, and empty when there is none.
+pub fn content_type(headers: &HeaderMap) -> Cow<'_, str> {
+    let given = headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    let essence = given.split(|byte| *byte == b';').next().unwrap_or_default();
+    let essence = str::from_utf8(essence.trim_ascii()).unwrap_or_default();
+    let has_capitals = essence.bytes().any(|it| it.is_ascii_uppercase());
+    if has_capitals { essence.to_ascii_lowercase().into() } else { essence.into() }
 }
 
 /// That of a reply which the proxy writes.

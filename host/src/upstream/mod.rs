@@ -1,14 +1,17 @@
-//! An agent as the proxy calls it: its card, connections and health, and a call's request, response
-//! and stream.
+//! The A2A client: an agent's card, connections and health, and a call's request, response and stream.
 //!
-//! It never sees a call's log.
+//! The proxy, its subrequests and the commands in [`client`] all reach agents through [`transport`] and
+//! [`discovery`]. Nothing here sees a call's session.
 
 mod agent;
 mod card;
+pub mod client;
 mod cors;
+mod discovery;
 mod error;
 pub mod headers;
 mod health;
+mod journal;
 mod outage;
 mod private_cards;
 mod reader;
@@ -23,6 +26,7 @@ pub use cors::CorsTarget;
 pub use error::{AgentProblem, UpstreamError};
 pub use headers::Downstream;
 pub use health::InFlight;
+pub use journal::Journal;
 pub use reader::ReplyLimits;
 pub use request::{Prepared, UpstreamRequest, pauses};
 pub use response::{Content, Local, UpstreamResponse};

@@ -37,7 +37,7 @@ impl Agent {
             while let Some(transport) = transport.upgrade() {
                 sleep(PAUSE).await;
                 if let Ok(Ok(_)) =
-                    timeout(TIMEOUT, transport.send(Method::GET, &address, &HeaderMap::new(), &[]))
+                    timeout(TIMEOUT, transport.send(Method::GET, &address, HeaderMap::new, &[]))
                         .await
                 {
                     tracing::info!(agent, "the agent answers again");

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, StatusCode};
 use tokio::time::{sleep, timeout};
 
 use super::agent::Agent;
 use super::card::CardState;
 use super::error::{AgentProblem, UpstreamError};
-use super::headers::Downstream;
+use super::headers::{Downstream, is_twin};
 use super::reader::{Reader, ReplyLimits};
 use super::response::{Content, UpstreamResponse};
 use crate::a2a::call::Call;
@@ -18,9 +18,10 @@ use crate::a2a::card::Endpoint;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::ids::Ids;
 use crate::a2a::protocol::{Dialect, Method, Protocol};
-use crate::a2a::reply::{Reply, is_terminal};
+use crate::a2a::reply::Reply;
 use crate::a2a::rest::Request;
 use crate::a2a::splice::Written;
+use crate::a2a::task_state::TaskState;
 use crate::a2a::translate::{self, Translator};
 use crate::config::Limits;
 use crate::net::buffer;
@@ -38,12 +39,13 @@ pub struct UpstreamRequest {
     card: Arc<CardState>,
     /// An index into the card's endpoints.
     endpoint: usize,
-    headers: HeaderMap,
+    from: Downstream,
+    /// The caller's, as far as the agent gets it.
     query: Option<String>,
-    selectors: Option<Arc<[String]>>,
-    /// Whether the proxy's credentials stand in for the caller's.
-    is_vouched: bool,
-    caller: Protocol,
+    /// Those that plans have set. They replace the caller's of the same names, however those are spelled.
+    pub planned_headers: Option<Box<HeaderMap>>,
+    /// The parent of the agent's own spans.
+    pub span: Span,
     limits: ReplyLimits,
 }
 
@@ -62,7 +64,7 @@ impl Prepared {
 impl UpstreamRequest {
     pub fn new(
         agent: Arc<Agent>,
-        from: &Downstream<'_>,
+        from: Downstream,
         limits: &Limits,
     ) -> Result<Self, UpstreamError> {
         let card = agent.card_state();
@@ -70,13 +72,11 @@ impl UpstreamRequest {
             .and_then(|nearest| card.endpoints.element_offset(nearest))
             .ok_or_else(|| agent.error(card.lacks_interface()))?;
         let to = card.endpoints[endpoint].protocol;
-        let keys = card.card.as_ref().map_or(&[][..], |card| &card.key_headers);
         Ok(Self {
-            headers: from.headers_for(to, keys),
-            query: from.query_for(to, keys),
-            selectors: from.selectors.clone(),
-            is_vouched: from.caller.is_some(),
-            caller: from.protocol,
+            query: from.query_for(to, card.key_headers()),
+            from,
+            planned_headers: None,
+            span: Span::default(),
             limits: ReplyLimits::new(limits),
             agent,
             card,
@@ -84,21 +84,20 @@ impl UpstreamRequest {
         })
     }
 
-    /// In place of the caller's of the same names, however those are spelled.
-    pub fn set_headers(&mut self, headers: HeaderMap) {
-        for name in headers.keys() {
-            let is_twin = |other: &&HeaderName| {
-                other.as_str().replace('_', "-") == name.as_str().replace('_', "-")
-            };
-            Vec::from_iter(self.headers.keys().filter(is_twin).cloned())
-                .iter()
-                .for_each(|twin| _ = self.headers.remove(twin));
+    /// They are made for each sending and moved into it, since nearly every request is sent once.
+    fn headers(&self) -> HeaderMap {
+        let mut headers = self.from.headers_for(self.protocol(), self.card.key_headers());
+        if let Some(planned) = &self.planned_headers {
+            let is_replaced = |name: &str| planned.keys().any(|it| is_twin(it.as_str(), name));
+            for name in
+                Vec::from_iter(headers.keys().filter(|it| is_replaced(it.as_str())).cloned())
+            {
+                headers.remove(name);
+            }
+            headers.extend(HeaderMap::clone(planned));
         }
-        self.headers.extend(headers);
-    }
-
-    pub fn trace(&mut self, span: &Span) {
-        span.inject(&mut self.headers);
+        self.span.inject(&mut headers);
+        headers
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -153,16 +152,11 @@ impl UpstreamRequest {
         ids: &Ids,
     ) -> Result<bool, UpstreamError> {
         let request = Translator::new(call, envelope, self.protocol(), ids, None).get();
-        match self
-            .clone()
-            .forward(
-                call,
-                Prepared { request: request.map_err(UpstreamError::Request)?, translator: None },
-            )
-            .await?
-            .content
-        {
-            Content::Whole(_, reply) => Ok(reply.state.is_some_and(|it| it != "unspecified")),
+        let request = request.map_err(UpstreamError::Request)?;
+        match self.forward(call, Prepared { request, translator: None }).await?.content {
+            Content::Whole(_, reply) => {
+                Ok(reply.state.is_some_and(|it| it != TaskState::Unspecified))
+            }
             Content::Unusable(error, _) => Err(error),
             Content::Stream(_) => Ok(true),
         }
@@ -170,19 +164,19 @@ impl UpstreamRequest {
 
     /// A plain reply is read whole within the agent's deadline; a stream only has to open.
     pub async fn forward(
-        self,
+        &self,
         call: &Call,
         Prepared { request, translator }: Prepared,
     ) -> Result<UpstreamResponse, UpstreamError> {
-        let patience = self.agent.config.timeout;
+        let limit = self.agent.config.timeout;
         let response = match translator {
             Some(translator) => {
-                Box::pin(timeout(patience, self.translate(call, request, *translator))).await
+                Box::pin(timeout(limit, self.translate(call, request, *translator))).await
             }
-            None => timeout(patience, self.send(request, call.method)).await,
+            None => timeout(limit, self.send(request, call.method)).await,
         };
         let mut response =
-            response.map_err(|_| self.agent.error(AgentProblem::Timeout(patience)))??;
+            response.map_err(|_| self.agent.error(AgentProblem::Timeout(limit)))??;
         if let (Content::Stream(stream), None) = (&mut response.content, &call.ids.task) {
             stream.opens_task();
         }
@@ -205,7 +199,7 @@ impl UpstreamRequest {
         {
             let response = self.send(get(&translator)?, Method::Get).await?;
             match &response.content {
-                Content::Whole(_, reply) if reply.state.is_some_and(is_terminal) => {
+                Content::Whole(_, reply) if reply.state.is_some_and(TaskState::is_terminal) => {
                     return Err(UpstreamError::TaskEnded);
                 }
                 Content::Whole(task, reply) if !reply.is_error => {
@@ -248,7 +242,7 @@ impl UpstreamRequest {
                 Cow::Borrowed(address)
             }
             _ => {
-                let selectors = self.selectors.as_deref().unwrap_or_default();
+                let selectors = self.from.selectors.as_deref().unwrap_or_default();
                 let url = request.url(&self.endpoint().url, self.query.as_deref(), selectors);
                 Cow::Owned(Address::new(&url).map_err(|it| error(it.into()))?)
             }
@@ -257,16 +251,16 @@ impl UpstreamRequest {
         let response = self
             .agent
             .transport
-            .send(verb, &address, &self.headers, &request.body)
+            .send(verb, &address, || self.headers(), &request.body)
             .await
             .map_err(error)?;
         drop(request);
         // The caller's credentials were good, and it cannot mend the proxy's.
-        if response.status() == StatusCode::UNAUTHORIZED && self.is_vouched {
+        if response.status() == StatusCode::UNAUTHORIZED && self.from.caller.is_some() {
             return Err(error(AgentProblem::Credentials(response.status())));
         }
         let (agent, protocol) = (self.agent.clone(), self.protocol());
-        let repairs_timestamps = protocol.is_current() && self.caller.is_current();
+        let repairs_timestamps = protocol.is_current() && self.from.protocol.is_current();
         let reader = Reader { agent, protocol, limits: self.limits, repairs_timestamps };
         UpstreamResponse::receive(response, reader, method).await.map_err(error)
     }

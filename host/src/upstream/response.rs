@@ -122,7 +122,7 @@ impl UpstreamResponse {
                 Content::Unusable(agent.error(AgentProblem::NoEndpoint(status)), None)
             }
             _ => {
-                let content = match content_type.as_str() {
+                let content = match &*content_type {
                     _ if bytes.is_empty() => "an empty body".into(),
                     "" => "a body of no type".into(),
                     "text/html" => "an HTML page (text/html)".into(),

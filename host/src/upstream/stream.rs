@@ -187,10 +187,10 @@ impl Source {
                 return Err(AgentProblem::TooLarge(self.reader.limits.most));
             }
             self.share.wait_for_room(self.reader.limits.room).await;
-            let patience = self.reader.agent.config.timeout;
-            match timeout(patience, self.body.frame())
+            let limit = self.reader.agent.config.timeout;
+            match timeout(limit, self.body.frame())
                 .await
-                .map_err(|_| AgentProblem::Timeout(patience))?
+                .map_err(|_| AgentProblem::Timeout(limit))?
             {
                 Some(Ok(frame)) => self.events.push(frame.data_ref().map_or(&[], |data| data)),
                 Some(Err(error)) => return Err(AgentProblem::BrokeOff(cause(&error))),

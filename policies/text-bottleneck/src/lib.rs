@@ -4,7 +4,7 @@ use exports::modalgate::policy::router::{Decision, Guest, Request};
 use modalgate::policy::types::{Action, Modality, Plan, Refusal, RefusalKind};
 use policy_heap as _;
 
-wit_bindgen::generate!({ path: "../wit-1.1.0", world: "policy" });
+wit_bindgen::generate!({ path: "../../wit", world: "policy" });
 export!(TextBottleneck);
 
 struct TextBottleneck;

@@ -74,7 +74,7 @@ impl Part {
         most: usize,
     ) -> Result<Vec<Self>, Invalid> {
         scanner.require(Kind::Array, "parts")?;
-        let mut parts = Vec::new();
+        let mut parts = Vec::with_capacity(1);
         scanner.array(|scanner| {
             if parts.len() == most {
                 let problem =
@@ -218,7 +218,7 @@ fn describe(
             "its media type is too long, or has control characters".into(),
         ));
     }
-    let or = |default: &str| media::canonical(declared.unwrap_or(default));
+    let or = |default: &str| declared.map_or_else(|| default.into(), media::canonical);
     let classified = match content {
         Content::Text(_) => return Ok((Modality::Text, or("text/plain"))),
         Content::Data(_) => return Ok((Modality::Data, or("application/json"))),

@@ -1,6 +1,7 @@
 //! Reads a part in one generation's shape, and refuses what another generation would read as content.
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
 use super::content::Content;
 use crate::a2a::error::{Invalid, excerpt};
@@ -37,7 +38,7 @@ pub struct Fields {
     /// Whether a file's fields lie in the part itself, though it is a 0.1 part.
     pub is_flat: bool,
     /// Each with the name of its field.
-    contents: Vec<(&'static str, Content)>,
+    contents: SmallVec<[(&'static str, Content); 1]>,
     pub tags: Vec<String>,
 }
 

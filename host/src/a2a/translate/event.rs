@@ -8,7 +8,7 @@ use super::direction::Result;
 use super::task::Replying;
 use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::Generation;
-use crate::a2a::reply::{is_settled, is_terminal};
+use crate::a2a::task_state::TaskState;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Event {
@@ -62,9 +62,12 @@ impl Replying {
     ) -> Result<Vec<Object>> {
         let (mut event, mut object) = self.unwrap(result, is_task)?;
         let mut events = Vec::new();
-        let mut state = "working";
+        let mut state = TaskState::Working;
         match event {
-            Event::Message => ((event, object), state) = (self.lone_message(object)?, "completed"),
+            Event::Message => {
+                (event, object) = self.lone_message(object)?;
+                state = TaskState::Completed;
+            }
             Event::Task => {
                 // No event of 0.1 carries history; `tasks/get` gives it.
                 self.omits_history |= self.direction.to.is_01();
@@ -77,7 +80,7 @@ impl Replying {
         let needs_task = self.direction.to.is_current()
             || (self.direction.from.is_01() && !self.direction.to.is_01());
         if !std::mem::replace(&mut progress.has_opened, true) && is_update && needs_task {
-            let state = self.spell(if state == "submitted" { state } else { "working" });
+            let state = self.spell(if state.is_active() { state } else { TaskState::Working });
             let mut task = Object::of([("status", json!({ "state": state }).into())]);
             self.put_ids(&mut task, "id");
             events.push(self.wrap(Event::Task, task));
@@ -107,7 +110,7 @@ impl Replying {
     fn task_events(
         &self,
         mut task: Object,
-        state: &str,
+        state: TaskState,
         progress: &mut Progress,
     ) -> Result<Vec<Object>> {
         let mut update = Object::default();
@@ -125,33 +128,29 @@ impl Replying {
             event
         });
         update.set("metadata", task.take("metadata"));
-        self.mark(&mut update, state, is_terminal(state), progress);
+        self.mark(&mut update, state, state.is_terminal(), progress);
         Ok(artifacts.chain([update]).collect())
     }
 
-    fn status_update(
-        &mut self,
-        update: &mut Object,
-        progress: &mut Progress,
-    ) -> Result<&'static str> {
+    fn status_update(&mut self, update: &mut Object, progress: &mut Progress) -> Result<TaskState> {
         self.take_ids(update, "taskId")?;
         let state = self.status(update)?;
         let stated = update.take_flag("final")?;
         progress.is_over |= stated == Some(true);
         // After `auth_required` an agent may get its credentials elsewhere, and go on.
-        let is_final = stated.unwrap_or(state == "input_required") || is_terminal(state);
+        let is_final = stated.unwrap_or(state == TaskState::InputRequired) || state.is_terminal();
         self.put_ids(update, "taskId");
         self.mark(update, state, is_final, progress);
         Ok(state)
     }
 
     /// Older callers go by `final`, where 1.0 just closes the stream.
-    fn mark(&self, update: &mut Object, state: &str, is_final: bool, progress: &mut Progress) {
+    fn mark(&self, update: &mut Object, state: TaskState, is_final: bool, progress: &mut Progress) {
         if !self.direction.to.is_current() {
             let mut last = update.clone();
             last.put("final", true);
             progress.owed =
-                (is_settled(state) && !is_final).then(|| self.wrap(Event::Status, last));
+                (state.is_settled() && !is_final).then(|| self.wrap(Event::Status, last));
             progress.is_over |= is_final;
             update.put("final", is_final);
         }

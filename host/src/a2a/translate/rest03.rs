@@ -11,8 +11,8 @@ use crate::a2a::error as code;
 use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::payload::Payload;
 use crate::a2a::protocol::{Method, Protocol};
-use crate::a2a::reply;
 use crate::a2a::rest::Request;
+use crate::a2a::task_state::TaskState;
 
 /// Each result's key here, and its `kind` over JSON-RPC.
 const RESULTS: [(&str, &str); 5] = [
@@ -182,9 +182,8 @@ fn read_push(config: &mut Object) -> Result<()> {
 /// A task, or an update of one.
 fn read_task(task: &mut Object, from: Protocol) -> Result<()> {
     task.edit("status", |status| {
-        let state = status.take("state").and_then(|it| reply::state(&it.into_bytes()));
-        let state = state.filter(|it| *it != "unspecified").unwrap_or("unknown");
-        status.put("state", state.replace('_', "-"));
+        let state = status.take("state").and_then(|it| TaskState::parse(&it.into_bytes()));
+        status.put("state", state.unwrap_or(TaskState::Unspecified).older_name());
         status.edit("message", |message| read_message(message, from))
     })?;
     task.edit_each("history", |message| read_message(message, from))?;

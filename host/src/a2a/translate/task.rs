@@ -10,8 +10,8 @@ use super::time;
 use crate::a2a::ids::Ids;
 use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::Generation;
-use crate::a2a::reply;
 use crate::a2a::scanner::Kind;
+use crate::a2a::task_state::TaskState;
 
 /// The way back, and what it must remember about the task.
 #[derive(Debug, Clone)]
@@ -39,7 +39,7 @@ impl Replying {
     }
 
     /// Translates a task, and gives its state.
-    pub fn task(&mut self, task: &mut Object) -> Result<&'static str> {
+    pub fn task(&mut self, task: &mut Object) -> Result<TaskState> {
         self.take_ids(task, "id")?;
         // Agents that read flat file parts confirm a cancellation with this in place of a task.
         if task.take_flag("cancelled")? == Some(true) && task.get("status").is_none() {
@@ -102,7 +102,7 @@ impl Replying {
     }
 
     /// Translates the `status` of a task or an event, and gives its state.
-    pub fn status(&self, holder: &mut Object) -> Result<&'static str> {
+    pub fn status(&self, holder: &mut Object) -> Result<TaskState> {
         let status = holder.edit("status", |status| {
             let states = self.state(status)?;
             if let Some(text) = status.get("message").filter(|it| it.kind() == Some(Kind::String)) {
@@ -114,32 +114,30 @@ impl Replying {
         })?;
         let ([own, state], timestamp) =
             status.ok_or_else(|| TranslateError::new("status", "is missing"))?;
-        set_aside(holder, "state", (own != state).then(|| own.replace('_', "-").into()))?;
+        set_aside(holder, "state", (own != state).then(|| own.older_name().into()))?;
         set_aside(holder, "timestamp", timestamp)?;
         Ok(state)
     }
 
     /// The agent's own, and the nearest that the caller knows.
-    fn state(&self, status: &mut Object) -> Result<[&'static str; 2]> {
-        let own =
-            status.take("state").map_or(Some("unspecified"), |it| reply::state(&it.into_bytes()));
+    fn state(&self, status: &mut Object) -> Result<[TaskState; 2]> {
+        let own = status
+            .take("state")
+            .map_or(Some(TaskState::Unspecified), |it| TaskState::parse(&it.into_bytes()));
         let own = own.ok_or_else(|| TranslateError::new("state", "is not a task's state"))?;
         let state = match own {
-            "rejected" if self.direction.to.is_01() => "failed",
-            "auth_required" if self.direction.to.is_01() => "input_required",
+            TaskState::Rejected if self.direction.to.is_01() => TaskState::Failed,
+            TaskState::AuthRequired if self.direction.to.is_01() => TaskState::InputRequired,
             _ => own,
         };
         status.put("state", self.spell(state));
         Ok([own, state])
     }
 
-    pub fn spell(&self, state: &str) -> String {
-        match state {
-            _ if self.direction.to.is_current() => {
-                format!("TASK_STATE_{}", state.to_ascii_uppercase())
-            }
-            "unspecified" => "unknown".into(),
-            _ => state.replace('_', "-"),
+    pub fn spell(&self, state: TaskState) -> String {
+        match self.direction.to.is_current() {
+            true => format!("TASK_STATE_{}", state.name().to_ascii_uppercase()),
+            false => state.older_name(),
         }
     }
 

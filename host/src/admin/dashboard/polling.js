@@ -135,8 +135,8 @@ export function problems() {
   // Each route has its own words for a store that is down, and an alert may have said it already.
   const isTold = overview()?.alerts.some((it) => it.kind === "store" && it.severity === "error");
   const ofStore = isTold ? undefined : errors.find((it) => it.status === 503);
-  const untold = errors.filter((it) => it.status !== 503 || it === ofStore);
-  return [...new Set(untold.map((it) => it.message))];
+  const shown = errors.filter((it) => it.status !== 503 || it === ofStore);
+  return [...new Set(shown.map((it) => it.message))];
 }
 
 /** After an action, which makes every answer that is under way a stale one. */

@@ -29,8 +29,10 @@ pub struct Component {
 
 impl Target {
     pub fn read(&self) -> Result<Component> {
-        let bundled =
-            BUNDLED.iter().find(|(name, _)| self.path == Path::new(name) && !self.path.exists());
+        let bundled = BUNDLED
+            .iter()
+            .map(|it| (it.name, it.component))
+            .find(|(name, _)| self.path == Path::new(name) && !self.path.exists());
         if let Some((name, bytes)) = bundled {
             return Ok(Component {
                 name: name.to_string(),

@@ -11,7 +11,7 @@ use crate::authoring::replay::{Finding, Replay, Summary};
 use crate::cli::admin::Admin;
 use crate::cli::output::{say, say_json, table};
 use crate::config;
-use crate::store::Recordings;
+use crate::store::RecordingPage;
 
 #[derive(Args)]
 pub struct Options {
@@ -68,7 +68,7 @@ pub async fn run(options: Options) -> Result<()> {
             .admin
             .call(Method::GET, &["recordings"], |request| request.query(&query))
             .await?;
-        let page: Recordings =
+        let page: RecordingPage =
             serde_json::from_value(page).context("the proxy's records are of another version")?;
         let Some(oldest) = page.recordings.last() else { break };
         (left, before) =

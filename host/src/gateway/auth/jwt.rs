@@ -119,8 +119,7 @@ impl Issuer {
             keys: Vec<Value>,
         }
         let address = Address::new(&self.config.jwks_url).map_err(|it| it.to_string())?;
-        let response =
-            self.client.send(http::Method::GET, &address, Default::default(), Vec::new());
+        let response = self.client.send(http::Method::GET, &address, Default::default(), &[]);
         let mut response = response.await.map_err(|it| it.to_string())?;
         if !response.status().is_success() {
             return Err(format!("answered HTTP {}", response.status()));

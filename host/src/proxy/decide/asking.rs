@@ -6,12 +6,13 @@ use http::HeaderMap;
 
 use crate::a2a::call::Call;
 use crate::a2a::envelope::Envelope;
+use crate::a2a::error::excerpt;
 use crate::a2a::ids::Ids;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::policy::{Answer, HostCall};
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::ProxyError;
-use crate::services::{Asker, BUSY};
+use crate::services::{Asker, Failure};
 use crate::telemetry::Span;
 use crate::upstream::headers::REQUEST_ID;
 
@@ -23,45 +24,78 @@ pub async fn ask(
     is_shadow: bool,
     parent: &Span,
 ) -> Option<Answer> {
-    let (services, started) = (&context.snapshot.services, Instant::now());
-    let (name, span, error, answer) = match call {
-        HostCall::Service { service, path, body } => {
+    let services = &context.snapshot.services;
+    let question = |name, span| Question { context, policy, name, span, started: Instant::now() };
+    match call {
+        HostCall::Service { service: name, path, body } => {
             let span = parent.outgoing("service");
+            let Some(service) = services.get(name) else {
+                let error = format!("there is no service named {:?}", excerpt(name, 80));
+                // A metric's label is never a policy's own text.
+                question("", span).end(Some(&error));
+                return Some(Answer::Service(Err(error)));
+            };
             let mut headers = HeaderMap::from_iter([(REQUEST_ID, context.id.header().clone())]);
             span.inject(&mut headers);
-            let reply = services
-                .call(service, path, body.as_deref(), Asker { policy, is_shadow, headers })
-                .await;
-            // A label is never a policy's own text.
-            let name = if services.has(service) { service } else { "" };
-            (name, span, reply.as_ref().err().cloned(), Answer::Service(reply))
+            let question = question(name, span);
+            let asker = Asker { policy, is_shadow, headers };
+            let reply = service.call(path, body.as_deref(), asker).await;
+            question.answer(reply, &format!("service {name}"), is_shadow).map(Answer::Service)
         }
         HostCall::Similarity { text, candidates } => {
-            let span = parent.child("similarity");
+            let question = question("embedder", parent.child("similarity"));
             let scores = services.embedder.similarity(text, candidates, is_shadow).await;
-            ("embedder", span, scores.as_ref().err().cloned(), Answer::Similarity(scores))
+            question.answer(scores, "the embedder", is_shadow).map(Answer::Similarity)
         }
-        _ => return None,
-    };
-    span.set("modalgate.service", name);
-    span.end(error.as_ref().map(|_| "SERVICE_FAILED"));
-    context.gateway.metrics.asked(name, error.is_none(), started.elapsed());
-    match error {
-        Some(error) if is_shadow && error.ends_with(BUSY) => return None,
-        Some(error) => tracing::warn!(
-            id = context.id.as_str(),
-            policy,
-            error,
-            "a policy's question got no answer"
-        ),
-        None => {}
+        _ => None,
     }
-    Some(answer)
+}
+
+/// A question that is under way, for the trace, the metrics and the log.
+struct Question<'a> {
+    context: &'a RequestContext,
+    policy: &'a str,
+    name: &'a str,
+    span: Span,
+    started: Instant,
+}
+
+impl Question<'_> {
+    /// What the policy is told. An error begins with `subject`.
+    fn answer<T>(
+        self,
+        result: Result<T, Failure>,
+        subject: &str,
+        is_shadow: bool,
+    ) -> Option<Result<T, String>> {
+        if is_shadow && matches!(result, Err(Failure::Busy)) {
+            self.count(false);
+            return None;
+        }
+        let result = result.map_err(|failure| format!("{subject} {failure}"));
+        self.end(result.as_ref().err());
+        Some(result)
+    }
+
+    fn end(self, error: Option<&String>) {
+        if let Some(error) = error {
+            let id = self.context.id.as_str();
+            tracing::warn!(id, policy = self.policy, error, "a policy's question got no answer");
+        }
+        self.count(error.is_none());
+    }
+
+    fn count(self, is_answered: bool) {
+        self.span.set("modalgate.service", self.name);
+        self.span.end((!is_answered).then_some("SERVICE_FAILED"));
+        self.context.gateway.metrics.asked(self.name, is_answered, self.started.elapsed());
+    }
 }
 
 /// Whether the route's one agent has a task of this name.
 pub async fn has_task(context: &RequestContext, task: &str) -> Result<bool, ProxyError> {
-    let (envelope, ids) = (Envelope::own(), Ids { task: Some(task.into()), context: None });
+    let envelope = Envelope::own();
+    let ids = Ids { task: Some(task.into()), context: None };
     let call = Call::compose(&envelope, Method::Get, serde_json::json!({ "id": task }).into())?;
     let request =
         context.request_to(context.own_view_of(&context.route.members[0]).await, Protocol::V01)?;

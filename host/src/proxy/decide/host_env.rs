@@ -12,15 +12,15 @@ use crate::gateway::PolicyConfig;
 use crate::policy::{Answer, Fact, Health, HostCall, HostEnv, Load, Urgency};
 use crate::proxy::context::{Continues, RequestContext};
 use crate::proxy::error::ProxyError;
+use crate::proxy::members::Agents;
 use crate::proxy::quota::Spent;
 use crate::telemetry::Span;
-use crate::upstream::Agent;
 
 pub struct LiveEnv {
     pub context: Arc<RequestContext>,
     pub policy: Arc<PolicyConfig>,
     /// One for each candidate.
-    pub offered: Vec<Arc<Agent>>,
+    pub offered: Agents,
     /// None for a message that is all text.
     pub transcoding: Option<Box<Transcoding>>,
     /// The call's.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
 
 use super::host_env::LiveEnv;
 use super::transcoding::Transcoding;
@@ -18,12 +19,12 @@ use crate::policy::{
     Action, Candidate, Decision, DecisionSummary, Fact, Failure, Plan, PolicyInput, Recording,
     Urgency,
 };
-use crate::proxy::call_log::{CallLog, Decided};
-use crate::proxy::context::{RequestContext, SelectedPolicy};
+use crate::proxy::context::{RequestContext, SelectedPolicy, Sender};
 use crate::proxy::error::{ProxyError, policy_reason};
 use crate::proxy::headers::PRIORITY;
+use crate::proxy::members::Agents;
+use crate::proxy::session::{FailedAttempt, Session};
 use crate::proxy::shadow::ShadowRun;
-use crate::proxy::subrequest::RunSubrequest;
 use crate::telemetry::PolicyResult;
 use crate::upstream::Agent;
 
@@ -66,19 +67,18 @@ impl PolicyRun {
         stage: Stage,
         agents: &[Arc<Agent>],
         message: &Arc<Message>,
-        log: &mut CallLog,
-        run_subrequest: RunSubrequest,
+        session: &Session,
     ) -> Result<Self, ProxyError> {
         let priority = message.priority(headers::text(&context.headers, PRIORITY).as_deref());
         let priority = if stage == Stage::Reply { priority.unwrap_or_default() } else { priority? };
         let offer = |agent: &Arc<Agent>| {
             let candidate = match stage {
                 Stage::Reply => Candidate::caller(&message.accepted_output_modes),
-                _ => Candidate { card: agent.usable_card()?, name: agent.name.clone() },
+                _ => Candidate { card: agent.usable_card()?, name: agent.name.as_str().into() },
             };
             Some((agent.clone(), candidate))
         };
-        let (offered, candidates): (Vec<Arc<Agent>>, _) = agents.iter().filter_map(offer).unzip();
+        let (offered, candidates): (Agents, _) = agents.iter().filter_map(offer).unzip();
         if offered.is_empty() {
             return Err(agents[0].lacks_card().into());
         }
@@ -86,22 +86,14 @@ impl PolicyRun {
         // Text is never transcoded, and most messages hold nothing else.
         let transcoding =
             message.parts.iter().any(|part| part.modality != Modality::Text).then(|| {
-                Box::new(Transcoding::new(
-                    context,
-                    &policy,
-                    message,
-                    stage,
-                    &offered,
-                    log,
-                    run_subrequest,
-                ))
+                Box::new(Transcoding::new(context, &policy, message, stage, &offered, session))
             });
         let env = Arc::new(LiveEnv {
             context: context.clone(),
             policy: policy.config,
             offered,
             transcoding,
-            span: log.span().clone(),
+            span: session.span.clone(),
             counted: Default::default(),
         });
         let input = Arc::new(PolicyInput {
@@ -124,72 +116,76 @@ impl PolicyRun {
             unjoined: Default::default(),
             fields: Default::default(),
         });
-        if let Some(attempts) = log.attempts() {
-            input.tell(Fact::Attempts, attempts);
+        if !session.failed_attempts.is_empty() {
+            input.tell(Fact::Attempts, session.failed_attempts.iter().map(for_policy).collect());
         }
         Ok(Self { env, input })
     }
 
     /// A refusal is an answer, so only a failure leads to the fallback.
-    pub async fn decide(&self, log: &mut CallLog) -> Result<Plan, ProxyError> {
+    pub async fn decide(&self, session: &mut Session) -> Result<Plan, ProxyError> {
         let (LiveEnv { context, policy: config, .. }, input) = (&*self.env, &self.input);
         // The route's shadow and capture are for callers' own messages.
-        let route = Some(&context.route).filter(|_| context.subrequest.is_none());
+        let route = Some(&context.route).filter(|_| matches!(context.sender, Sender::Caller));
         let capture = route.is_some_and(|route| route.config.capture);
         if capture {
             input.query_env();
         }
         let (mut policy, mut fell_back) = (&config.policy, None);
-        let mut ran = self.run(policy, log).await;
+        let mut ran = self.run(policy, session).await;
         if let (Err(failure), Some(fallback)) = (&ran.decision, &config.fallback) {
             fell_back = Some(format!("{} failed: {failure}", policy.version.label));
             policy = fallback;
-            let second = Box::pin(self.run(policy, log)).await;
+            let second = Box::pin(self.run(policy, session)).await;
             ran = Ran { took: ran.took + second.took, ..second };
         }
 
         let summary = ran.summary(input, capture);
         let Ran { decision, took, .. } = ran;
         let shadow = route.and_then(|route| route.shadow.as_ref());
-        let decided = Decided {
-            priority: input.priority,
-            policy: policy.version.label.clone(),
-            fell_back,
-            took,
-            recording: Recording::of(input, &config.policy.at, summary, capture),
-            shadow: shadow.map(|shadow| ShadowRun::start(context, shadow, input, &decision)),
-        };
-        let plan = plan_of(policy, decision);
-        log.decided(decided, plan.as_ref().ok());
-        plan
+        session.shadow = shadow.map(|shadow| ShadowRun::start(context, shadow, input, &decision));
+        session.recordings.routing = Recording::of(input, &config.policy.at, summary, capture);
+        session.call.priority = input.priority;
+        session.times.policy += took;
+        session.attempt.policy =
+            Some((policy.version.label.clone(), policy.version.label_header.clone()));
+        session.attempt.fell_back = fell_back;
+        let mut plan = plan_of(policy, decision)?;
+        note_plan(&mut plan, session);
+        Ok(plan)
     }
 
     pub async fn run(
         &self,
         BoundPolicy { version, at, series }: &BoundPolicy,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Ran {
-        let (span, started) = (log.span().child("policy"), Instant::now());
+        let (span, started) = (session.span.child("policy"), Instant::now());
         span.set("modalgate.policy", &version.label);
         span.set("modalgate.stage", at.stage.name());
         let mut run = version.route(&self.input, at, Urgency::Live).await;
         let (elapsed, waited) = (started.elapsed(), run.waited);
-        log.transcoded(waited.for_transcripts);
+        session.times.transcoding += waited.for_transcripts;
         let is_refusal = matches!(run.result, Ok(Decision::Reject(_)));
-        log.set_reply_headers(run.reply_headers.take(), is_refusal);
+        session.attempt.effects.add_reply_headers(run.reply_headers.take(), is_refusal);
         let options = match &run.result {
             Ok(Decision::Forward(plan)) => plan.options.as_deref(),
             _ => None,
         };
-        if let Some(label) = options.and_then(|it| it.label.as_ref()) {
-            log.labelled(&self.env.context, &at.scope, label);
+        // Only a message has outcomes, so a label on the reply to another call is dropped.
+        if let Some(label) =
+            options.and_then(|it| it.label.as_ref()).filter(|_| !session.parts.is_empty())
+        {
+            session.attempt.effects.add_label((at.scope.clone(), label.clone()));
         }
         self.env.settle_counts(&at.scope, options.is_some_and(|it| it.quota));
-        log.judged_names(&self.input, &run.result);
+        if let Some(names) = &mut session.file_names {
+            names.note(&self.input, &run.result);
+        }
         let has_read_content = run.has_read_content;
-        // Most runs have nothing to log, and a span is not free.
+        // Most runs have nothing to session, and a span is not free.
         let logging = (!run.is_quiet())
-            .then(|| tracing::error_span!("request", id = log.id().as_str()).entered());
+            .then(|| tracing::error_span!("request", id = session.id.as_str()).entered());
         let decision = run.logged(&version.label);
         drop(logging);
         span.end(decision.as_ref().err().map(policy_reason));
@@ -211,7 +207,7 @@ impl PolicyRun {
         self.env.offered[plan.agent].clone()
     }
 
-    pub async fn apply(&self, plan: &Plan, log: &mut CallLog) -> Result<Outgoing, ProxyError> {
+    pub async fn apply(&self, plan: &Plan, session: &mut Session) -> Result<Outgoing, ProxyError> {
         let message = self.input.message.clone();
         if !plan.changes_message() || plan.answer().is_some() {
             return Ok(Outgoing { message, parts: None });
@@ -226,8 +222,10 @@ impl PolicyRun {
                 agent.undeclared_types.log_once(&agent.name, &part.media_type);
             }
         }
-        self.env.transcoding.iter().for_each(|transcoding| transcoding.chose(agent));
-        let parts = Box::pin(self.replacements(plan, &message.parts, log)).await?.concat();
+        if let Some(transcoding) = &self.env.transcoding {
+            transcoding.chose(agent);
+        }
+        let parts = Box::pin(self.replacements(plan, &message.parts, session)).await?.concat();
         Ok(Outgoing { message, parts: Some(parts) })
     }
 
@@ -236,7 +234,7 @@ impl PolicyRun {
         &self,
         plan: &Plan,
         parts: &[Part],
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Vec<Vec<Written>>, ProxyError> {
         let steps = stream::iter(0..plan.actions.len()).map(|index| async move {
             let part = &parts[index];
@@ -266,11 +264,31 @@ impl PolicyRun {
         let started = Instant::now();
         // Unordered, so that the first failure ends the others at once.
         let done = steps.buffer_unordered(PARTS_AT_ONCE).try_collect::<Vec<_>>().await;
-        log.transcoded(started.elapsed());
+        session.times.transcoding += started.elapsed();
         let mut done = done?;
         done.sort_by_key(|(index, _)| *index);
         Ok(done.into_iter().map(|(_, parts)| parts).collect())
     }
+}
+
+/// It takes the plan's reason, which only the session needs from here on.
+fn note_plan(plan: &mut Plan, session: &mut Session) {
+    session.attempt.reason = Some(std::mem::take(&mut plan.reason));
+    session.attempt.label = plan.options.as_ref().and_then(|options| options.label.clone());
+    for (part, action) in session.parts.iter_mut().zip(&plan.actions) {
+        part.action = Some(action.kind());
+        match action {
+            Action::Transcode(with) => part.transcoder = Some(with.clone()),
+            Action::Convert(to) => part.converted_to = Some(to.media_type.clone()),
+            _ => {}
+        }
+    }
+}
+
+/// As `attempts()` gives it.
+fn for_policy(FailedAttempt { agent, failure, .. }: &FailedAttempt) -> Value {
+    let message = if failure.words.is_empty() { &failure.message } else { &failure.words };
+    json!({ "agent": agent, "reason": failure.reason, "message": message })
 }
 
 /// A refusal and a failure both end the call.

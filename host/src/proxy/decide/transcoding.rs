@@ -4,20 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit, oneshot};
 
 use crate::a2a::credentials;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::Conversion;
 use crate::a2a::message::Message;
 use crate::a2a::part::{Content, Part};
-use crate::a2a::protocol::Method;
 use crate::a2a::splice::{Provenance, Written};
 use crate::config::Stage;
-use crate::proxy::call_log::{CallLog, Collector};
+use crate::proxy::consultation::{Consultation, Queue, ReplyTo};
 use crate::proxy::context::{RequestContext, SelectedPolicy};
+use crate::proxy::effects::Collector;
 use crate::proxy::error::ProxyError;
-use crate::proxy::subrequest::{RunSubrequest, Subrequest};
+use crate::proxy::session::Session;
+use crate::proxy::subrequest::Subrequest;
 use crate::telemetry::Span;
 use crate::transcode::{self, Choice, Transcoder, Transcript};
 use crate::upstream::Agent;
@@ -34,8 +35,7 @@ pub struct Transcoding {
     span: Span,
     /// So few that a message's own files, at their largest, leave room for their texts.
     downloads: Semaphore,
-    run_subrequest: RunSubrequest,
-    consultations: Collector,
+    consultations: Option<(Queue, Collector)>,
     /// By part and transcoder, so that a specialist whom the policy asked is not asked again.
     consulted: Mutex<BTreeMap<(usize, String), Consulted>>,
 }
@@ -47,8 +47,7 @@ impl Transcoding {
         message: &Arc<Message>,
         stage: Stage,
         leads: &[Arc<Agent>],
-        log: &mut CallLog,
-        run_subrequest: RunSubrequest,
+        session: &Session,
     ) -> Self {
         let limits = &context.snapshot.config.limits;
         let downloads = (limits.buffered().0 / limits.body.0 / 2).clamp(1, 1024);
@@ -58,10 +57,9 @@ impl Transcoding {
             message: message.clone(),
             stage,
             leads: leads.to_vec().into(),
-            span: log.span().clone(),
+            span: session.span.clone(),
             downloads: Semaphore::new(downloads as usize),
-            run_subrequest,
-            consultations: log.consultations(),
+            consultations: session.consultations.clone(),
             consulted: Mutex::default(),
         }
     }
@@ -163,35 +161,34 @@ impl Transcoding {
     async fn consult(
         &self,
         index: usize,
-        with: &Transcoder,
+        with: &Arc<Transcoder>,
         specialist: &str,
         span: &Span,
     ) -> Result<Transcript, ProxyError> {
-        let RequestContext { gateway, snapshot, id, .. } = &*self.context;
-        let (span, parent) = (span.child("consultation"), self.consultations.clone());
-        let mut log =
-            CallLog::of_subrequest(gateway.clone(), id.clone(), span, parent, Some(index));
-        log.addressed(&snapshot.routes[specialist], Method::Send);
-        let answer = with.admit(async {
-            let _turn = with.turn().await;
-            let answer = (self.run_subrequest)(self.consultation(index, specialist)?, &mut log);
-            let (answer, sha256) =
-                tokio::join!(answer, transcode::digest(&self.message.parts[index]));
-            Ok(Transcript { text: answer?.into(), sha256 })
-        });
-        let answer = answer.await.unwrap_or_else(|error| Err(ProxyError::NotConsulted(error)));
-        log.concluded(&answer);
-        if let Some(quotas) = &self.context.quotas
-            && answer.as_ref().is_err_and(ProxyError::is_refusal)
-        {
-            quotas.refusal.get_or_init(|| log.limit_headers());
-        }
+        let (queue, parent) = self.consultations.as_ref().expect("there is a specialist");
+        let (reply, answer) = oneshot::channel();
+        let _ = queue.send(Box::new(Consultation {
+            context: self.context.clone(),
+            specialist: self.context.snapshot.routes[specialist].clone(),
+            subrequest: self.subrequest(index, specialist),
+            transcoder: with.clone(),
+            span: span.child("consultation"),
+            part: index,
+            parent: parent.clone(),
+            reply: ReplyTo(reply),
+        }));
+        let (answer, sha256) = tokio::join!(answer, transcode::digest(&self.message.parts[index]));
+        let ended =
+            || ProxyError::NotConsulted(transcode::Error::Failed("the call has ended".into()));
+        let answer = answer
+            .unwrap_or_else(|_| Err(ended()))
+            .map(|text| Transcript { text: text.into(), sha256 });
         answer.map_err(|error| {
             if self.context.guards_replies() { error.without_agents_words() } else { error }
         })
     }
 
-    pub fn consultation(&self, index: usize, specialist: &str) -> Result<Subrequest, ProxyError> {
+    pub fn subrequest(&self, index: usize, specialist: &str) -> Result<Subrequest, ProxyError> {
         let Self { context, policy, message, stage, .. } = self;
         let (snapshot, leads) =
             (&context.snapshot, self.leads.lock().unwrap_or_else(PoisonError::into_inner));
@@ -224,7 +221,7 @@ impl Transcoding {
             .iter()
             .filter(|(name, _)| caller.is_none() && credentials::in_request(name.as_str(), &keys));
         let name = caller.as_ref().map_or("", |caller| &caller.name);
-        let fields = [name, &self.policy.cache_scope].map(str::as_bytes);
+        let fields = [name, &*self.policy.cache_scope].map(str::as_bytes);
         Vec::from_iter(credentials.map(|(_, value)| value.as_bytes()).chain(fields)).join(&b'\n')
     }
 

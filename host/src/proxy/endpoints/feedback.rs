@@ -113,9 +113,14 @@ async fn store(
     };
     let (Gateway { store, state, .. }, mut results, mut has_labels) = (gateway, Vec::new(), false);
     for batch in batch.chunks(COMMITTED_TOGETHER) {
-        let written = try_join_all(
-            batch.iter().map(|(_, it)| store.committer.commit(Write::Feedback(it.clone()))),
-        );
+        let written = async {
+            let mut ratings = Vec::new();
+            for (_, feedback) in batch {
+                ratings.push(store.database.rating(feedback).await?);
+            }
+            try_join_all(ratings.into_iter().map(|it| store.committer.commit(Write::Feedback(it))))
+                .await
+        };
         let labelled = async {
             let mut labels = Vec::new();
             for (_, feedback) in batch {

@@ -18,10 +18,10 @@ use crate::a2a::error::{Invalid, TASK_NOT_FOUND};
 use crate::a2a::json::{Json, Object};
 use crate::a2a::listing::Wanted;
 use crate::a2a::protocol::{Method, Protocol};
-use crate::proxy::call_log::CallLog;
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::ProxyError;
 use crate::proxy::guard::{Guards, ReplyGuards};
+use crate::proxy::session::Session;
 use crate::store::{Listing, Owner};
 use crate::telemetry::Span;
 use crate::upstream::{Agent, Content, UpstreamResponse};
@@ -45,7 +45,7 @@ pub async fn answer(
     call: &Call,
     envelope: &Envelope,
     guards: &Guards<'_>,
-    log: &mut CallLog,
+    session: &mut Session,
 ) -> Result<UpstreamResponse, ProxyError> {
     let wanted = Wanted::read(&call.params)?;
     let cursor: (i64, String) = match &wanted.page_token {
@@ -74,7 +74,7 @@ pub async fn answer(
     let listed = context.members().filter(|member| rows.iter().any(|row| row.agent == member.name));
     join_all(listed.map(|member| member.discover())).await;
 
-    let (mut tasks, mut scanned, span) = (Vec::new(), 0, log.span().clone());
+    let (mut tasks, mut scanned, span) = (Vec::new(), 0, session.span.clone());
     let found = stream::iter(0..rows.len().min(MAX_SCANNED as usize));
     let mut found = found
         .map(|index| get(context, &rows[index], &wanted, envelope, guards, &span))
@@ -94,7 +94,7 @@ pub async fn answer(
             Found::Refused(response) => *response,
         };
         if let Some(mut guards) = guards {
-            guards.judge(&mut response, log).await?;
+            guards.judge(&mut response, session).await?;
         }
         match open(response, envelope)? {
             Found::Task(task) => tasks.push(task.into()),
@@ -163,7 +163,7 @@ async fn get(
     let (mut call, agent) = (Cow::Owned(call), context.own_view_of(agent).await);
     let guards = guards.prepare_for_reply(&agent, &mut call);
     let mut request = context.request_to(agent, call.protocol)?;
-    request.trace(span);
+    request.span = span.clone();
     let prepared = request.prepare(&call, envelope, &row.ids, None)?;
     Ok((request.forward(&call, prepared).await?, guards))
 }

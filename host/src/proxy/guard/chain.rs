@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::records;
 use crate::a2a::join;
 use crate::a2a::media::Modality;
 use crate::a2a::message::{Message, Outer};
@@ -13,11 +14,10 @@ use crate::config::StreamMode;
 use crate::gateway::Guard;
 use crate::net::offload;
 use crate::policy::{Action, Fact, Options, Plan};
-use crate::proxy::call_log::CallLog;
 use crate::proxy::context::{RequestContext, SelectedPolicy};
 use crate::proxy::decide::{PolicyRun, plan_of};
 use crate::proxy::error::ProxyError;
-use crate::proxy::subrequest::RunSubrequest;
+use crate::proxy::session::Session;
 use crate::upstream::Agent;
 
 /// A longer text takes too long to share out among its parts for a thread that serves sockets.
@@ -30,7 +30,6 @@ pub struct Chain {
     pub agents: Vec<Arc<Agent>>,
     /// The guards use its transcoders.
     pub policy: SelectedPolicy,
-    pub run_subrequest: RunSubrequest,
     /// For a reply, the latest state in it, or `error`.
     pub reply_state: Option<&'static str>,
 }
@@ -49,13 +48,13 @@ impl Chain {
         &self,
         message: &Message,
         options: &mut Options,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Option<Message>, ProxyError> {
         let mut changed = None;
         for guard in &self.guards {
             let current = changed.as_ref().unwrap_or(message);
             if let Some(Changed { mut message, parts }) =
-                self.decide(guard, current, None, options, log).await?
+                self.decide(guard, current, None, options, session).await?
             {
                 let own = std::mem::take(&mut message.parts).into_iter().map(|part| ((), part));
                 message.parts = replaced(own, parts).map(|(_, part)| part).collect();
@@ -73,10 +72,12 @@ impl Chain {
         &self,
         asked: &Message,
         mut run: Run,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Option<Run>, ProxyError> {
         // Each run of a reply counts by itself.
-        self.context.quotas.iter().for_each(|quotas| quotas.keep());
+        if let Some(quotas) = &self.context.quotas {
+            quotas.keep();
+        }
         let mut is_changed = false;
         for guard in &self.guards {
             let whole = std::mem::take(&mut run);
@@ -85,7 +86,7 @@ impl Chain {
             for mut piece in if is_whole { vec![whole] } else { whole.by_event() } {
                 let message = piece.as_message(asked);
                 let decided = self
-                    .decide(guard, &message, Some(&piece), &mut Options::default(), log)
+                    .decide(guard, &message, Some(&piece), &mut Options::default(), session)
                     .await?;
                 if let Some(Changed { message, parts }) = decided {
                     let positions = piece.parts.iter().map(|(at, _)| *at);
@@ -110,7 +111,7 @@ impl Chain {
         message: &Message,
         reply: Option<&Run>,
         options: &mut Options,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Option<Changed>, ProxyError> {
         let has_parts = !message.parts.is_empty();
         if !has_parts && !guard.reads_fields {
@@ -125,8 +126,7 @@ impl Chain {
             guard.policy.at.stage,
             &self.agents,
             &Arc::new(message.with(joined)),
-            log,
-            self.run_subrequest,
+            session,
         )?;
         run.input.tell_pieces(&ranges, message);
         if guard.config.capture {
@@ -141,11 +141,12 @@ impl Chain {
                 run.input.tell(Fact::Unfinished, true.into());
             }
         }
-        let ran = run.run(&guard.policy, log).await;
-        log.guarded(guard, &run.input, &ran.decision, ran.took, |it| ran.summary(&run.input, it));
+        let ran = run.run(&guard.policy, session).await;
+        records::note(session, guard, &ran.decision, ran.took);
+        records::keep_recording(session, guard, &run.input, |it| ran.summary(&run.input, it));
         let mut plan = plan_of(&guard.policy, ran.decision)?;
         let changed = match plan.changes_message() && plan.answer().is_none() {
-            true => Some(Box::pin(apply(&run, &plan, message, ranges, log)).await?),
+            true => Some(Box::pin(apply(&run, &plan, message, ranges, session)).await?),
             false => None,
         };
         options.extend(plan.options.take().filter(|_| has_parts));
@@ -159,7 +160,7 @@ async fn apply(
     plan: &Plan,
     message: &Message,
     ranges: Vec<Range<usize>>,
-    log: &mut CallLog,
+    session: &mut Session,
 ) -> Result<Changed, ProxyError> {
     let mut message = run.input.edited(plan.edits())?.unwrap_or_else(|| message.clone());
     if ranges.is_empty() {
@@ -168,7 +169,7 @@ async fn apply(
     }
     let (parts, mut changes) = (&message.parts, Vec::new());
     let firsts = Vec::from_iter(ranges.iter().map(|range| parts[range.start].clone()));
-    let replacements = run.replacements(plan, &firsts, log).await?;
+    let replacements = run.replacements(plan, &firsts, session).await?;
     for ((range, action), written) in ranges.into_iter().zip(&plan.actions).zip(replacements) {
         match action {
             Action::Native => {}

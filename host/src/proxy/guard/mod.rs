@@ -1,6 +1,7 @@
 //! Guards: the policies that a message and its reply must pass, whatever routes them.
 
 mod chain;
+mod records;
 mod reply;
 mod stages;
 mod stream;

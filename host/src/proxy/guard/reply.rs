@@ -18,8 +18,8 @@ use crate::a2a::{history, sse};
 use crate::config::StreamMode;
 use crate::net::buffer::{self, Share};
 use crate::net::offload;
-use crate::proxy::call_log::CallLog;
 use crate::proxy::error::ProxyError;
+use crate::proxy::session::Session;
 use crate::upstream::{Content, ReplyLimits, UpstreamError, UpstreamResponse};
 
 /// More decisions than this at once would hold up a thread that serves sockets.
@@ -62,7 +62,7 @@ impl ReplyGuards {
     pub async fn judge(
         &mut self,
         response: &mut UpstreamResponse,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<(), ProxyError> {
         self.chain.context.texts.release();
         let (is_events, is_about_credentials) =
@@ -73,37 +73,47 @@ impl ReplyGuards {
                 return Ok(());
             }
             if is_about_credentials && Object::parse(&without_mark(bytes.clone())).is_err() {
-                *bytes = self.judge_page(bytes, log).await.map_err(withheld)?;
+                *bytes = self.judge_page(bytes, session).await.map_err(withheld)?;
                 response.head.headers.remove(CONTENT_ENCODING);
                 return Ok(());
             }
             let judged = match is_events {
-                true => self.judge_events(bytes, log).await,
-                false => self.judge_json(without_mark(bytes.clone()), log).await.map_err(withheld),
+                true => self.judge_events(bytes, session).await,
+                false => {
+                    self.judge_json(without_mark(bytes.clone()), session).await.map_err(withheld)
+                }
             };
             // The agent has made its task, which needs its owner whatever the caller gets.
-            *bytes = judged.inspect_err(|_| log.replied(reply.clone(), bytes.len()))?;
+            *bytes = judged.inspect_err(|_| session.on_reply(reply.clone(), bytes.len()))?;
         }
         response.normalize_head(self.protocol);
         Ok(())
     }
 
-    async fn judge_json(&mut self, json: Bytes, log: &mut CallLog) -> Result<Bytes, ProxyError> {
+    async fn judge_json(
+        &mut self,
+        json: Bytes,
+        session: &mut Session,
+    ) -> Result<Bytes, ProxyError> {
         let entries = self.index(&json)?;
         self.buffer.push(json.clone(), json.clone(), entries);
         self.buffer.end();
-        self.decide(log).await?;
+        self.decide(session).await?;
         let event = self.release(false)?.pop().expect("it has been judged");
         Ok(if event.is_changed { buffer::counted(event.json) } else { json })
     }
 
     /// A refusal of credentials may be a web page, which is judged as an error's message. One that is
     /// not plain UTF-8 cannot be, and is dropped.
-    async fn judge_page(&mut self, page: &[u8], log: &mut CallLog) -> Result<Bytes, ProxyError> {
+    async fn judge_page(
+        &mut self,
+        page: &[u8],
+        session: &mut Session,
+    ) -> Result<Bytes, ProxyError> {
         let Some(page) = str::from_utf8(page).ok().filter(|it| !it.contains('\0')) else {
             return Ok(Bytes::new());
         };
-        let judged = self.judge_json(json!({ "error": page }).to_string().into(), log).await?;
+        let judged = self.judge_json(json!({ "error": page }).to_string().into(), session).await?;
         let judged: Value = serde_json::from_slice(&judged).unwrap_or_default();
         Ok(judged["error"].as_str().unwrap_or_default().to_owned().into())
     }
@@ -111,13 +121,13 @@ impl ReplyGuards {
     async fn judge_events(
         &mut self,
         stream: &[u8],
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Bytes, ProxyError> {
         let mut judged = Vec::new();
         for event in sse::split(stream) {
-            judged.extend(self.push(event, log).await?);
+            judged.extend(self.push(event, session).await?);
         }
-        judged.extend(self.end(log).await?);
+        judged.extend(self.end(session).await?);
         Ok(buffer::counted(judged.concat().into()))
     }
 
@@ -125,7 +135,7 @@ impl ReplyGuards {
     pub async fn push(
         &mut self,
         event: Bytes,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Vec<Bytes>, ProxyError> {
         let event = without_mark(event);
         match sse::data(&event) {
@@ -149,13 +159,13 @@ impl ReplyGuards {
         if self.chain.guards.iter().all(|guard| guard.config.stream == StreamMode::Events) {
             self.buffer.end();
         }
-        self.judged_events(log).await
+        self.judged_events(session).await
     }
 
     /// The events that are still held when a stream ends.
-    pub async fn end(&mut self, log: &mut CallLog) -> Result<Vec<Bytes>, ProxyError> {
+    pub async fn end(&mut self, session: &mut Session) -> Result<Vec<Bytes>, ProxyError> {
         self.buffer.end();
-        self.judged_events(log).await
+        self.judged_events(session).await
     }
 
     pub fn is_holding(&self) -> bool {
@@ -167,9 +177,9 @@ impl ReplyGuards {
         Ok(self.release(true).map_err(withheld)?.iter().map(framed).collect())
     }
 
-    async fn judged_events(&mut self, log: &mut CallLog) -> Result<Vec<Bytes>, ProxyError> {
+    async fn judged_events(&mut self, session: &mut Session) -> Result<Vec<Bytes>, ProxyError> {
         let released = async {
-            self.decide(log).await?;
+            self.decide(session).await?;
             let released = self.release(false)?;
             self.check_room()?;
             Ok(released.iter().map(framed).collect())
@@ -185,7 +195,7 @@ impl ReplyGuards {
         self.ids = self.ids.or(&ids);
         for entry in &entries {
             match entry {
-                Entry::State(state) => self.chain.reply_state = Some(state),
+                Entry::State(state) => self.chain.reply_state = Some(state.name()),
                 Entry::Parts(list) if list.holder == Holder::Error => {
                     self.chain.reply_state = Some("error")
                 }
@@ -197,7 +207,7 @@ impl ReplyGuards {
     }
 
     /// Judges each run of parts that is whole.
-    async fn decide(&mut self, log: &mut CallLog) -> Result<(), ProxyError> {
+    async fn decide(&mut self, session: &mut Session) -> Result<(), ProxyError> {
         let mut decisions = 0;
         while let Some(mut run) = self.buffer.next_run() {
             run.ids = run.ids.or(&self.ids);
@@ -206,7 +216,7 @@ impl ReplyGuards {
                 decisions = 0;
                 offload::leave_worker().await;
             }
-            let changed = self.chain.on_run(&self.message, run, log).await?;
+            let changed = self.chain.on_run(&self.message, run, session).await?;
             self.buffer.settle(changed);
         }
         Ok(())

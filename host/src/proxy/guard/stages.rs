@@ -11,16 +11,14 @@ use crate::a2a::message_fields::MessageFields;
 use crate::config::Stage;
 use crate::gateway::Guard;
 use crate::policy::Options;
-use crate::proxy::call_log::CallLog;
 use crate::proxy::context::{RequestContext, SelectedPolicy};
 use crate::proxy::decide::Outgoing;
 use crate::proxy::error::ProxyError;
-use crate::proxy::subrequest::RunSubrequest;
+use crate::proxy::session::Session;
 use crate::upstream::Agent;
 
 pub struct Guards<'a> {
     context: &'a Arc<RequestContext>,
-    run_subrequest: RunSubrequest,
     /// The message's own, once it has an arm.
     policy: Option<SelectedPolicy>,
     /// Whether `request` guards have changed the message.
@@ -28,18 +26,8 @@ pub struct Guards<'a> {
 }
 
 impl<'a> Guards<'a> {
-    pub fn new(
-        context: &'a Arc<RequestContext>,
-        call: &Call,
-        run_subrequest: RunSubrequest,
-    ) -> Result<Self, ProxyError> {
-        if call.has_webhook && context.guards_replies() {
-            return Err(ProxyError::Webhook);
-        }
-        if let Some(guard) = &context.route.protection.unconfirmed {
-            return Err(ProxyError::GuardUnconfirmed(guard.clone()));
-        }
-        Ok(Self { context, run_subrequest, policy: None, is_changed: false })
+    pub fn new(context: &'a Arc<RequestContext>) -> Self {
+        Self { context, policy: None, is_changed: false }
     }
 
     /// The message as the routing policy, transcoders and records get it.
@@ -49,15 +37,19 @@ impl<'a> Guards<'a> {
         call: &Call,
         message: &Arc<Message>,
         options: &mut Options,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Arc<Message>, ProxyError> {
         let RequestContext { snapshot, route, .. } = &**self.context;
         if route.is_guarded
             && self.context.consultation().is_none()
             && let Some(chain) = self.chain(snapshot.request_guards(route), agents)
-            && let Some(changed) = Box::pin(chain.on_message(message, options, log)).await?
+            && let Some(changed) = Box::pin(chain.on_message(message, options, session)).await?
         {
-            log.masked(call, &changed);
+            // From here on, the records know only what the guards have made of the message.
+            session.set_parts(&changed);
+            let capture =
+                session.failure_capture.take().and_then(|it| it.with_message(call, &changed));
+            session.failure_capture = capture.map(Box::new);
             self.is_changed = true;
             return Ok(changed.into());
         }
@@ -75,7 +67,7 @@ impl<'a> Guards<'a> {
         agent: &Arc<Agent>,
         mut planned: Outgoing,
         options: &mut Options,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Outgoing, ProxyError> {
         if options.answer.is_some() {
             return Ok(planned);
@@ -89,7 +81,7 @@ impl<'a> Guards<'a> {
                 let Outgoing { message, parts } = &planned;
                 let read =
                     parts.clone().map(chain::read_parts).transpose()?.map(|it| message.with(it));
-                let judged = chain.on_message(read.as_ref().unwrap_or(message), options, log);
+                let judged = chain.on_message(read.as_ref().unwrap_or(message), options, session);
                 if let Some(changed) = Box::pin(judged).await? {
                     planned = Outgoing { parts: Some(changed.written()), message: changed.into() };
                 }
@@ -97,8 +89,8 @@ impl<'a> Guards<'a> {
             planned.parts =
                 planned.parts.or_else(|| self.is_changed.then(|| planned.message.written()));
         }
-        if options.answer.is_none() {
-            log.passed_guards();
+        if let Some(names) = session.file_names.as_mut().filter(|_| options.answer.is_none()) {
+            names.has_passed = true;
         }
         Ok(planned)
     }
@@ -108,22 +100,23 @@ impl<'a> Guards<'a> {
         &self,
         agent: &Arc<Agent>,
         call: &'c Call,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Cow<'c, Call>, ProxyError> {
         let RequestContext { snapshot, route, .. } = &**self.context;
         if !route.protection.masks_fields {
             return Ok(Cow::Borrowed(call));
         }
-        let (message, router) = (call.as_message(), route.policy_as_guard());
+        let message = call.as_message();
         let mut guards = snapshot.request_guards(route);
-        guards.extend(&router);
+        guards.extend(&route.policy_as_guard);
         guards.extend(snapshot.forward_guards(route, &agent.name, false));
         let has_fields = !MessageFields::of(&message, 0..)?.list.is_empty();
         let Some(chain) = self.chain(guards, std::slice::from_ref(agent)).filter(|_| has_fields)
         else {
             return Ok(Cow::Borrowed(call));
         };
-        let changed = Box::pin(chain.on_message(&message, &mut Options::default(), log)).await?;
+        let changed =
+            Box::pin(chain.on_message(&message, &mut Options::default(), session)).await?;
         Ok(call.for_message(changed.as_ref().unwrap_or(&message))?)
     }
 
@@ -166,7 +159,6 @@ impl<'a> Guards<'a> {
             guards: distinct,
             agents: agents.into(),
             policy: self.policy.clone().unwrap_or_else(|| self.context.own_policy()),
-            run_subrequest: self.run_subrequest,
             reply_state: None,
         })
     }

@@ -10,8 +10,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::reply::ReplyGuards;
 use crate::a2a::sse;
-use crate::proxy::call_log::CallLog;
 use crate::proxy::error::ProxyError;
+use crate::proxy::session::Session;
 use crate::upstream::EventStream;
 
 /// How long a judged event waits behind held ones, so that a quick stream keeps its order.
@@ -38,7 +38,7 @@ impl GuardedStream {
     pub async fn next(
         &mut self,
         events: &mut EventStream,
-        log: &mut CallLog,
+        session: &mut Session,
     ) -> Result<Option<Bytes>, ProxyError> {
         while self.ready.is_empty()
             && let Some(mut guards) = self.guards.take()
@@ -48,7 +48,7 @@ impl GuardedStream {
                 self.guards = Some(guards);
                 continue;
             }
-            let next = events.next(|reply, bytes| log.replied(reply, bytes));
+            let next = events.next(|reply, bytes| session.on_reply(reply, bytes));
             let next = match self.overtake_at {
                 Some(at) => timeout_at(at, next).await.ok(),
                 None => Some(next.await),
@@ -56,12 +56,12 @@ impl GuardedStream {
             match next {
                 None => {}
                 Some(Ok(Some(event))) => {
-                    self.ready.extend(guards.push(event, log).await?);
+                    self.ready.extend(guards.push(event, session).await?);
                     let at = self.overtake_at.unwrap_or_else(|| Instant::now() + OVERTAKE_AFTER);
                     self.overtake_at = guards.is_holding().then_some(at);
                 }
                 Some(end) => {
-                    self.ready.extend(guards.end(log).await?);
+                    self.ready.extend(guards.end(session).await?);
                     self.error = end.err().map(ProxyError::from);
                     break;
                 }

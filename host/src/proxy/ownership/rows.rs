@@ -1,17 +1,11 @@
 //! The store's owners of a call's ids, as one caller sees them.
 
-use std::time::Duration;
-
-use tokio::time::timeout;
-
 use crate::a2a::call::Call;
 use crate::a2a::error::Invalid;
 use crate::a2a::ids::Ids;
 use crate::proxy::context::RequestContext;
 use crate::proxy::error::ProxyError;
-use crate::store::{Owned, Owner};
-
-pub const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
+use crate::store::{self, Owned, Owner};
 
 /// An id is stored whole, and its caller may have chosen it.
 const MAX_ID_BYTES: usize = 4096;
@@ -38,7 +32,7 @@ impl<'a> Rows<'a> {
             (Owned::SessionAlias, context_id),
         ];
         let mentioned =
-            call.references.iter().filter(|_| context.caller.is_some()).map(|id| (Owned::Task, id));
+            call.references.iter().filter(|_| context.is_verified()).map(|id| (Owned::Task, id));
         for (kind, id) in
             wanted.into_iter().filter_map(|(kind, id)| Some((kind, id.as_ref()?))).chain(mentioned)
         {
@@ -51,13 +45,10 @@ impl<'a> Rows<'a> {
             keys.push(kind.key(id, &found.caller));
         }
         if !keys.is_empty() {
-            let store = &context.gateway.store;
-            let rows = timeout(LOOKUP_TIMEOUT, store.database.owners(&keys))
-                .await
-                .ok()
-                .and_then(Result::ok);
+            let database = &context.gateway.store.database;
+            let rows = store::look_up(database.owners(&keys)).await.ok();
             // While writes fail, a row that is missing may be one that waits to be written.
-            let rows = rows.filter(|rows| !rows.is_empty() || !store.committer.is_down());
+            let rows = rows.filter(|rows| !rows.is_empty() || database.health.is_up());
             found.rows = rows.ok_or(ProxyError::StoreUnavailable)?;
         }
         Ok(found)
@@ -69,7 +60,7 @@ impl<'a> Rows<'a> {
     }
 
     fn is_mine(&self, row: &Owner) -> bool {
-        self.context.caller.is_none() || row.caller == self.caller
+        !self.context.is_verified() || row.caller == self.caller
     }
 
     fn is_here(&self, row: &Owner) -> bool {

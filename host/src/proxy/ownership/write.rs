@@ -1,5 +1,7 @@
 //! The owners that a reply reveals.
 
+use compact_str::CompactString;
+
 use crate::a2a::call::Call;
 use crate::a2a::ids::Ids;
 use crate::proxy::context::RequestContext;
@@ -8,7 +10,7 @@ use crate::upstream::UpstreamRequest;
 
 /// What the store must learn from the reply to a message.
 pub struct OwnershipWrite {
-    agent: String,
+    agent: CompactString,
     caller: String,
     /// Whose list the task is in.
     task_owner: String,
@@ -35,7 +37,7 @@ impl OwnershipWrite {
         let (is_01, to) = (call.protocol.is_01(), request.protocol());
         (context.tracks_owners() || is_01 != to.is_01()).then(|| {
             Box::new(Self {
-                agent: request.agent.name.clone(),
+                agent: request.agent.name.as_str().into(),
                 caller: context.caller_key(),
                 task_owner: context.task_owner(),
                 is_owned: context.tracks_owners() || to.is_01(),
@@ -48,7 +50,7 @@ impl OwnershipWrite {
     }
 
     /// The writes after which the message has left no owner.
-    pub fn undone(self) -> impl Iterator<Item = Write> {
+    pub fn releases(self) -> impl DoubleEndedIterator<Item = Write> {
         self.claims.into_iter().map(Write::Release)
     }
 

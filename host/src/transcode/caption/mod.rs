@@ -9,11 +9,11 @@ use tokenizers::Tokenizer;
 use super::bounds::Bounds;
 use super::error::Error;
 use super::file::File;
-use super::model::{Lazy, Local, ModelFiles, Precision, argmax};
 use super::program::TESSERACT;
 use super::work::{self, Turns, Wanted};
 use super::{ocr, picture};
 use crate::config::TranscoderConfig;
+use crate::inference::{Lazy, Local, ModelFiles, Precision, argmax};
 use network::Network;
 
 const DEFAULT_MODEL: &str = "Salesforce/blip-image-captioning-large";

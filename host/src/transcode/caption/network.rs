@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::transcode::model::{
+use crate::inference::{
     BERT, Decoding, LayerNorm, Layout, Linear, Matrix, OnDisk, Precision, Shape, Transformer,
     Weights,
 };

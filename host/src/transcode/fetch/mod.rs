@@ -63,13 +63,17 @@ impl Fetcher {
     async fn follow(&self, url: &str) -> Result<Response, String> {
         // A proxy from the environment would resolve names itself, out of the guard's sight.
         let build = || async {
-            outbound::client().no_proxy().dns_resolver(self.guard.clone()).build().map_err(cause)
+            outbound::client()
+                .no_proxy()
+                .dns_resolver(self.guard.clone())
+                .build()
+                .map_err(outbound::cause)
         };
         let client = self.client.get_or_try_init(build).await?;
         let mut url = Url::parse(url).map_err(|error| format!("it is not a URL: {error}"))?;
         for _ in 0..=MAX_REDIRECTS {
             self.guard.check_url(&url)?;
-            let response = client.get(url.clone()).send().await.map_err(cause)?;
+            let response = client.get(url.clone()).send().await.map_err(outbound::cause)?;
             let location =
                 response.headers().get("location").and_then(|it| url.join(it.to_str().ok()?).ok());
             match (response.status(), location) {
@@ -97,9 +101,4 @@ pub async fn download(
         ReadError::Stalled => Error::Fetch("it stalled".into()),
         ReadError::Broken(cause) => Error::Fetch(cause),
     })
-}
-
-/// The innermost cause, without the URL, whose query may hold a signature.
-pub fn cause(error: reqwest::Error) -> String {
-    anyhow::Error::from(error.without_url()).root_cause().to_string()
 }

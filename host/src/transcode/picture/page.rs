@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use bytes::Bytes;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageDecoder, ImageReader};
+use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
 
 use super::pixels::{Picture, check_pixels, corrupt};
 use super::{heif, tiff};
@@ -61,17 +61,41 @@ impl Page {
         // Beside the pixels lies a copy that is resized or turned, or a progressive JPEG's coefficients.
         let pixels = u64::from(decoder.dimensions().0) * u64::from(decoder.dimensions().1);
         let beside = pixels * if is_jpeg { 6 } else { 4 };
-        let reservation = bounds.reserve(decoder.total_bytes() + beside, wanted)?;
+        let colour = decoder.color_type();
+        let is_deep_png =
+            file.starts_with(b"\x89PNG") && colour.bytes_per_pixel() > colour.channel_count();
+        let bytes = decoder.total_bytes() / if is_deep_png { 2 } else { 1 };
+        let reservation = bounds.reserve(bytes + beside, wanted)?;
         let orientation = match self.0 {
             Source::Turned(_) => Orientation::NoTransforms,
             _ => decoder.orientation().map_err(corrupt)?,
         };
         let colour_profile = decoder.icc_profile().ok().flatten();
-        let pixels = DynamicImage::from_decoder(decoder).map_err(corrupt)?;
+        let pixels = match is_deep_png {
+            true => narrowed_png(file)?,
+            false => DynamicImage::from_decoder(decoder).map_err(corrupt)?,
+        };
         let mut picture = Picture::new(pixels, Some(reservation));
         (picture.orientation, picture.colour_profile) = (orientation, colour_profile);
         Ok(picture)
     }
+}
+
+/// Takes each row from 16 bits to 8 as it is decoded, so that the whole never takes twice the memory.
+fn narrowed_png(file: &[u8]) -> Result<DynamicImage, Error> {
+    let mut decoder = png::Decoder::new(Cursor::new(file));
+    decoder.set_transformations(png::Transformations::normalize_to_color8());
+    let mut reader = decoder.read_info().map_err(corrupt)?;
+    let mut samples = vec![0; reader.output_buffer_size().unwrap_or_default()];
+    let png::OutputInfo { width, height, color_type, .. } =
+        reader.next_frame(&mut samples).map_err(corrupt)?;
+    let image = match color_type.samples() {
+        1 => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageLuma8),
+        2 => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageLumaA8),
+        3 => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageRgb8),
+        _ => ImageBuffer::from_raw(width, height, samples).map(DynamicImage::ImageRgba8),
+    };
+    image.ok_or_else(|| corrupt("it is truncated"))
 }
 
 /// The decoder fills a missing end with grey. The search for the end marker starts after the

@@ -11,9 +11,9 @@ use super::bounds::Bounds;
 use super::error::Error;
 use super::file::File;
 use super::media_types::NO_SPEECH;
-use super::model::{Lazy, ModelFiles, Precision};
 use super::work::{self, Turns, Wanted};
 use crate::config::TranscoderConfig;
+use crate::inference::{Lazy, ModelFiles, Precision};
 
 const DEFAULT_MODEL: &str = "openai/whisper-base";
 

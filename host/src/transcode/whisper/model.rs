@@ -10,7 +10,7 @@ use tokenizers::Tokenizer;
 use super::mel::Filters;
 use super::network::{Config, Network};
 use super::windows::{self, WINDOW};
-use crate::transcode::model::{Local, Matrix, Precision, argmax};
+use crate::inference::{Local, Matrix, Precision, argmax};
 use crate::transcode::work::Wanted;
 
 /// The vocabulary of English-only models, whose prompt has no language or task, is smaller.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::transcode::model::{
+use crate::inference::{
     Decoding, LayerNorm, Layout, Linear, Matrix, OnDisk, Precision, Shape, Transformer, Weights,
 };
 

@@ -1,0 +1,84 @@
+//! Ends a session however its call ends, since a caller who leaves only drops it.
+
+use futures_util::future::BoxFuture;
+
+use super::consultation::{Consultation, Consultations};
+use super::session::{Role, Session};
+use super::{access_log, effects, persist, telemetry};
+use crate::gateway::Snapshot;
+use crate::store::{DecisionRecord, Event, GuardResult};
+
+/// The one owner of a session. Dropping it ends the session.
+pub struct OpenSession {
+    pub session: Box<Session>,
+    pub consultations: Consultations,
+    has_ended: bool,
+}
+
+impl OpenSession {
+    /// `consult` sends each consultation that the session's phases ask for.
+    pub fn new(
+        session: Box<Session>,
+        snapshot: &Snapshot,
+        consult: fn(Consultation) -> BoxFuture<'static, ()>,
+    ) -> Self {
+        let mut open = Self { session, consultations: Consultations::default(), has_ended: false };
+        if snapshot.has_specialists {
+            let (queue, consultations) = Consultations::start(consult);
+            open.session.consultations = Some((queue, Default::default()));
+            open.consultations = consultations;
+        }
+        open
+    }
+
+    /// Ends an operator's session, whose record goes nowhere else.
+    pub fn into_decision(mut self) -> DecisionRecord {
+        self.end().decision
+    }
+
+    fn end(&mut self) -> Event {
+        self.has_ended = true;
+        // Those that still run end now, so that the event has them.
+        self.consultations = Consultations::default();
+        let session = &mut *self.session;
+        session.gather_consultations();
+        // A stream that is one message has given its answer, though nothing in it says so.
+        let is_lone_message = session.reply.state.is_none()
+            && session.reply.ids.task.is_none()
+            && session.replied_bytes > 0;
+        session.times.is_abandoned = session.times.latency.is_none() && !is_lone_message;
+        session.complete();
+        if let Role::Caller = session.role {
+            persist::defer(session);
+            let (latency, has_failed) =
+                (session.times.latency.unwrap_or_default(), session.reply.has_failed());
+            effects::observe(&session.gateway.state.local, session.labels(), latency, has_failed);
+        }
+        telemetry::report(session);
+        access_log::event(session)
+    }
+}
+
+impl Drop for OpenSession {
+    fn drop(&mut self) {
+        if self.has_ended {
+            return;
+        }
+        let mut event = self.end();
+        let session = &mut *self.session;
+        let DecisionRecord { parts, guards, .. } = &event.decision;
+        // A call with no message is worth an event only if a guard has done something to it.
+        let is_notable =
+            !parts.is_empty() || guards.iter().any(|it| it.result != GuardResult::Pass);
+        match (session.shadow.take(), &session.role) {
+            (_, Role::Consultation { parent, .. }) => {
+                parent.add(event.decision, session.labels().cloned().collect())
+            }
+            (Some(shadow), Role::Caller) => shadow.log_when_decided(event, session.gateway.clone()),
+            (None, Role::Caller) if is_notable => {
+                session.gateway.store.decisions.append(&mut event)
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Sends a call to its agent, and says whether it is to be decided again after a failure.
+
+use std::sync::Arc;
+
+use super::route::{Planned, Routing};
+use crate::a2a::call::Call;
+use crate::a2a::envelope::Envelope;
+use crate::a2a::protocol::Method;
+use crate::a2a::reply::{self, Reply};
+use crate::a2a::splice::Written;
+use crate::a2a::sse;
+use crate::proxy::context::Continues;
+use crate::proxy::endpoints::card;
+use crate::proxy::error::ProxyError;
+use crate::proxy::guard::ReplyGuards;
+use crate::proxy::ownership::OwnershipWrite;
+use crate::proxy::session::{AttemptFailure, FailedAttempt, Session};
+use crate::proxy::task_client::TaskClient;
+use crate::proxy::{decide, effects, members, persist};
+use crate::upstream::{Agent, Content, UpstreamError, UpstreamRequest, UpstreamResponse};
+
+/// Failovers do not count, since nothing was sent. Each leaves out one more member.
+const MAX_ATTEMPTS: usize = 3;
+
+/// An agent's response, and the guards that it must pass.
+pub struct Answer {
+    pub response: UpstreamResponse,
+    pub guards: Option<Box<ReplyGuards>>,
+}
+
+impl Answer {
+    /// One that the proxy has made, and guarded where that was needed.
+    pub fn own(response: UpstreamResponse) -> Self {
+        Self { response, guards: None }
+    }
+}
+
+/// How one attempt has ended.
+pub struct Sent {
+    agent: Arc<Agent>,
+    response: Result<UpstreamResponse, ProxyError>,
+    guards: Option<Box<ReplyGuards>>,
+    /// Whether its plan has asked to be decided again after a failure, and may be.
+    retries: bool,
+}
+
+impl Sent {
+    pub fn into_answer(self) -> Result<Answer, ProxyError> {
+        Ok(Answer { response: self.response?, guards: self.guards })
+    }
+}
+
+/// A plan's own answer stands in for the agent's. A subrequest is sent by its `client`.
+pub async fn send(
+    routing: &Routing<'_>,
+    Planned { agent, mut call, parts, options }: Planned<'_>,
+    envelope: &Envelope,
+    client: Option<&mut TaskClient>,
+    session: &mut Session,
+) -> Result<Sent, ProxyError> {
+    let (context, guards) = (routing.context, routing.guards.prepare_for_reply(&agent, &mut call));
+    if let Some(parts) = options.answer {
+        if let Some(client) = client {
+            client.answered_for(agent.clone());
+        }
+        let response = Ok(UpstreamResponse::answer(&agent, &call, envelope, &parts));
+        return Ok(Sent { agent, response, guards, retries: false });
+    }
+    let retries = options.retry && Box::pin(may_retry(routing)).await;
+    let mut request = context.request_to(agent.clone(), call.protocol)?;
+    request.planned_headers = (!options.headers.is_empty()).then(|| options.headers.into());
+    request.span = session.span.outgoing("agent");
+    request.span.set("modalgate.agent", &agent.name);
+    request.span.set("modalgate.protocol", request.protocol().name());
+    let attempt = &mut session.attempt;
+    attempt.member = context.route.group.as_ref().map(|_| agent.name.as_str().into());
+    attempt.protocol = Some(request.protocol());
+    attempt.span = request.span.clone();
+    attempt.began = Some(session.started.elapsed());
+
+    let response = match client {
+        Some(client) => {
+            Box::pin(client.send(context, request, &call, parts, retries, session)).await
+        }
+        None if call.method == Method::ExtendedCard => {
+            let card = Box::pin(card::fetch_extended(context, request, &call, envelope)).await?;
+            return Ok(Sent { agent, response: Ok(card), guards: None, retries: false });
+        }
+        None => send_for_caller(routing, &request, &call, parts, envelope, session).await,
+    };
+    Ok(Sent { agent, response, guards, retries })
+}
+
+/// Under the agent's names for the task and the context.
+async fn send_for_caller(
+    Routing { context, ownership, .. }: &Routing<'_>,
+    request: &UpstreamRequest,
+    call: &Call,
+    parts: Option<Vec<Written>>,
+    envelope: &Envelope,
+    session: &mut Session,
+) -> Result<UpstreamResponse, ProxyError> {
+    let ids = ownership.ids_for(call, request);
+    let prepared = request.prepare(call, envelope, &ids, parts)?;
+    if call.method.sends() {
+        let mut claims = Vec::new();
+        if context.is_verified()
+            && (call.ids.task.is_some() || call.ids.context.is_some() || call.protocol.is_01())
+        {
+            let mut earlier = session.failed_attempts.iter();
+            let is_repeat =
+                earlier.any(|it| it.agent == request.agent.name && it.attempt.sent_bytes > 0);
+            claims = Box::pin(ownership.claim(context, request, call, envelope, &ids, is_repeat))
+                .await?;
+        }
+        session.attempt.owners = OwnershipWrite::new(context, call, request, &ids, claims);
+        session.on_sending(request, &prepared, ids);
+    }
+    Ok(request.forward(call, prepared).await?)
+}
+
+/// It must be asked before the message is sent.
+async fn may_retry(Routing { context, retries, .. }: &Routing<'_>) -> bool {
+    retries + 1 < MAX_ATTEMPTS
+        && match context.continues.get() {
+            None => true,
+            Some(Continues::Task) => false,
+            // It was asked before the first attempt, which has made the task since.
+            Some(Continues::IfKnown(_)) if *retries > 0 => true,
+            Some(Continues::IfKnown(task)) => {
+                matches!(decide::has_task(context, task).await, Ok(false))
+            }
+        }
+}
+
+/// If there is to be another attempt, it sets this one aside.
+pub async fn try_again(
+    routing: &mut Routing<'_>,
+    sent: &mut Sent,
+    call: &Call,
+    session: &mut Session,
+) -> bool {
+    (sent.retries || sent.response.is_err())
+        && Box::pin(after_doubtful(routing, sent, call, session)).await
+}
+
+async fn after_doubtful(
+    routing: &mut Routing<'_>,
+    sent: &mut Sent,
+    call: &Call,
+    session: &mut Session,
+) -> bool {
+    let (context, mut fails_over) = (routing.context, false);
+    if matches!(&sent.response, Err(ProxyError::Upstream(error)) if error.is_unsent()) {
+        session.attempt.sent_bytes = 0;
+        persist::release_owners(session).await;
+        if context.route.fails_over() {
+            sent.agent.mark_down();
+        }
+        fails_over = call.method.sends()
+            && members::fail_over(context, &mut routing.ownership.agents, &sent.agent);
+    }
+    if !fails_over && !sent.retries {
+        return false;
+    }
+    let Some(failure) = failure_in(&mut sent.response).await else { return false };
+    routing.retries += usize::from(!fails_over);
+    persist::release_owners(session).await;
+    set_aside(routing, &sent.agent, failure, session);
+    true
+}
+
+/// Ends a failed attempt, so that the next one starts afresh. Its own labels count its failure.
+pub fn set_aside(
+    routing: &Routing<'_>,
+    agent: &Agent,
+    failure: AttemptFailure,
+    session: &mut Session,
+) {
+    let (mut attempt, elapsed) = (session.next_attempt(), session.started.elapsed());
+    attempt.ended = Some(elapsed);
+    attempt.span.end(Some(failure.reason));
+    if let Some(mut in_flight) = attempt.in_flight.take() {
+        in_flight.failed = failure.reason != "rejected";
+    }
+    let gateway = &session.gateway;
+    gateway.metrics.attempt_failed(&session.call.route, &agent.name, failure.reason);
+    let labels = attempt.effects.labels.iter().filter(|it| !session.on_request.labels.contains(it));
+    effects::observe(&gateway.state.local, labels, elapsed, true);
+    let actions = session.parts.iter_mut().filter_map(|part| {
+        (part.transcoder, part.converted_to) = (None, None);
+        part.action.take()
+    });
+    let (agent, actions) = (agent.name.as_str().into(), actions.collect());
+    session.failed_attempts.push(FailedAttempt { attempt, agent, actions, failure });
+    routing.context.texts.release();
+}
+
+/// Only the agent's failures count, and of a stream only its first event, since that goes to the caller.
+async fn failure_in(sent: &mut Result<UpstreamResponse, ProxyError>) -> Option<AttemptFailure> {
+    let is_events = sent.as_ref().is_ok_and(UpstreamResponse::is_events);
+    let error = match sent.as_mut().map(|response| &mut response.content) {
+        Ok(Content::Whole(bytes, reply)) => {
+            let last = is_events.then(|| sse::data(&sse::split(bytes).last()?)).flatten();
+            return failure_in_reply(last.as_ref().unwrap_or(bytes), reply);
+        }
+        Ok(Content::Stream(stream)) => match stream.peek().await {
+            Ok((json, reply)) => return failure_in_reply(&json, &reply),
+            Err(error) => error,
+        },
+        Ok(Content::Unusable(UpstreamError::Agent { agent, problem }, _))
+        | Err(ProxyError::Upstream(UpstreamError::Agent { agent, problem })) => {
+            UpstreamError::Agent { agent: agent.clone(), problem: problem.clone() }
+        }
+        _ => return None,
+    };
+    Some(failure_of(error))
+}
+
+pub fn failure_of(error: UpstreamError) -> AttemptFailure {
+    let error = ProxyError::from(error);
+    AttemptFailure { reason: error.reason(), message: error.to_string(), words: String::new() }
+}
+
+fn failure_in_reply(json: &bytes::Bytes, reply: &Reply) -> Option<AttemptFailure> {
+    let (reason, message) = match reply.state {
+        _ if reply.is_error => ("AGENT_ERROR", "the agent answered with an error".into()),
+        Some(state) if state.is_failure() => (state.name(), format!("the task ended as {state}")),
+        _ => return None,
+    };
+    Some(AttemptFailure { reason, message, words: reply::explanation(json) })
+}

@@ -1,0 +1,131 @@
+//! Recordings for replay, and the cards that they name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::event::{ANY, Event, NONE};
+use super::index::{Field, Key};
+use super::search::{Query, latest_time};
+use crate::a2a::card::Card;
+use crate::config::{self, Stage};
+use crate::policy::Recording;
+use crate::store::error::{Result, damaged};
+use crate::store::handle::Store;
+
+/// A page ends early once it holds this much.
+const PAGE_BYTES: usize = 16 << 20;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct RecordingPage {
+    /// Newest first.
+    pub recordings: Vec<Recorded>,
+    /// By digest.
+    pub cards: BTreeMap<String, Arc<Card>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Recorded {
+    pub request_id: String,
+    pub agent: String,
+    pub policy: String,
+    pub recording: Recording,
+}
+
+/// Which recordings are wanted. With a guard or a stage they are guards', and otherwise routing policies'.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RecordingFilter {
+    agent: Option<String>,
+    /// Only those older than this request.
+    before: Option<String>,
+    guard: Option<String>,
+    stage: Option<Stage>,
+    limit: Option<u32>,
+}
+
+impl RecordingFilter {
+    fn is_about_guards(&self) -> bool {
+        self.guard.is_some() || self.stage.is_some_and(|stage| !stage.is_route())
+    }
+
+    fn agent(&self) -> Option<&str> {
+        self.agent.as_deref().filter(|it| !it.is_empty())
+    }
+
+    fn keys(&self) -> Vec<Key> {
+        let kind = if self.is_about_guards() { self.guard.as_deref().unwrap_or(ANY) } else { NONE };
+        let stage = self.stage.filter(|_| self.is_about_guards());
+        let keys = [
+            Some(Key::of(Field::Recording, kind)),
+            stage.map(|stage| Key::of(Field::Recording, [stage as u8])),
+            self.agent().map(|agent| Key::of(Field::Agent, agent)),
+        ];
+        keys.into_iter().flatten().collect()
+    }
+
+    fn matches(&self, Event { decision, recordings }: &Event) -> bool {
+        let request = decision.request_id.text();
+        self.agent().is_none_or(|agent| decision.agent == agent)
+            && self.before.as_ref().is_none_or(|before| request[..] < *before.as_bytes())
+            && match self.is_about_guards() {
+                true => recordings.guards.iter().any(|(policy, it)| self.takes(policy, it)),
+                false => recordings.routing.is_some(),
+            }
+    }
+
+    fn takes(&self, policy: &str, recording: &Recording) -> bool {
+        self.guard.as_ref().is_none_or(|name| config::unpinned(policy).0 == name)
+            && self.stage.is_none_or(|stage| stage == recording.stage)
+    }
+}
+
+impl Store {
+    /// A page never ends among one message's recordings.
+    pub async fn recordings(&self, filter: &RecordingFilter) -> Result<RecordingPage> {
+        let most = filter.limit.unwrap_or(100).min(1000) as usize;
+        let until = filter.before.as_deref().map_or(i64::MAX, latest_time);
+        let query = Query { keys: filter.keys(), needle: "", times: (0, until), most };
+        let events = self.events(&query, |event| filter.matches(event)).await?;
+
+        let (pool, mut page) = (self.database.reports().await?, RecordingPage::default());
+        let mut bytes = 0;
+        for Event { decision, mut recordings } in events {
+            if bytes >= PAGE_BYTES || page.recordings.len() >= most {
+                break;
+            }
+            let request_id = decision.request_id.to_string();
+            if recordings.is_captured {
+                let sql = "SELECT recordings FROM captures WHERE request = $1";
+                let query = sqlx::query_scalar::<_, Vec<u8>>(sql).bind(&request_id);
+                if let Some(capture) = query.fetch_optional(pool).await? {
+                    let capture = lz4_flex::decompress_size_prepended(&capture)
+                        .map_err(damaged("capture"))?;
+                    recordings = rmp_serde::from_slice(&capture).map_err(damaged("capture"))?;
+                    bytes += capture.len();
+                }
+            }
+            let all = match filter.is_about_guards() {
+                true => recordings.guards,
+                false => Vec::from_iter(decision.policy.zip(recordings.routing)),
+            };
+            for (policy, recording) in
+                all.into_iter().filter(|(policy, it)| filter.takes(policy, it))
+            {
+                let (request_id, agent) = (request_id.clone(), decision.agent.to_string());
+                page.recordings.push(Recorded { request_id, agent, policy, recording });
+            }
+        }
+        for (_, digest) in page.recordings.iter().flat_map(|it| &it.recording.agents) {
+            if !page.cards.contains_key(digest.as_str()) {
+                let sql = "SELECT card FROM cards WHERE digest = $1";
+                let query = sqlx::query_scalar::<_, String>(sql).bind(digest.as_str());
+                let card = query.fetch_optional(pool).await?;
+                let card = card.and_then(|json| serde_json::from_str(&json).ok());
+                page.cards.extend(card.map(|card| (digest.to_string(), card)));
+            }
+        }
+        Ok(page)
+    }
+}
