@@ -1,7 +1,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo install --locked --path . --root /out
+RUN cargo install --profile dist --locked --path . --root /out
 
 FROM debian:bookworm-slim
 RUN apt-get update \

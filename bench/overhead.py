@@ -40,6 +40,9 @@ stream.url = "{agent}/stream"
 tokens.url = "{agent}/tokens"
 """
 EXPERIMENT = "experiments.x = { agents = ['small'], arms = [{ name = 'a' }, { name = 'b' }] }\n"
+GROUP = "twin.url = '{agent}/small'\n[groups]\npair.agents = ['small', 'twin']\n"
+TOKEN = "only-for-the-benchmark"
+AUTH = "auth.tokens.bench = { file = 'token' }\n"
 
 
 def media_call(size: int) -> bytes:
@@ -58,11 +61,11 @@ MESSAGES = {
 }
 
 
-def wrk(url: str, body: bytes, seconds: int) -> dict[str, int]:
+def wrk(url: str, body: bytes, seconds: int, token: str | None) -> dict[str, int]:
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(body)
         options = ["-t1", "-c16", f"-d{seconds}s", "-s", str(HERE / "post.lua")]
-        printed = subprocess.check_output(["wrk", *options, url, "--", file.name])
+        printed = subprocess.check_output(["wrk", *options, url, "--", file.name, *([token] if token else [])])
     result: dict[str, int] = json.loads(printed.splitlines()[-1])
     if result["errors"]:
         raise SystemExit(f"{url}: {result}")
@@ -81,21 +84,25 @@ def machine_ticks() -> tuple[int, int]:
     return ticks[7], sum(ticks)
 
 
-def cost(url: str, processes: list[int], body: bytes, seconds: int) -> float:
+def cost(url: str, processes: list[int], body: bytes, seconds: int, token: str | None = None) -> float:
     """In microseconds a request."""
     before = processor_seconds(processes)
-    requests = wrk(url, body, seconds)["requests"]
+    requests = wrk(url, body, seconds, token)["requests"]
     time.sleep(0.5)  # For the last records to be written.
     return (processor_seconds(processes) - before) / requests * 1e6
 
 
-def processor_time(options: argparse.Namespace, config: str, rivals: dict[str, Side], proxy: Proxy) -> None:
-    def compare(name: str, ours: Proxy, path: str, body: bytes) -> None:
+def processor_time(options: argparse.Namespace, agent: str, rivals: dict[str, Side], proxy: Proxy) -> None:
+    def compare(
+        name: str, ours: Proxy, path: str, body: bytes, *, route: str | None = None, token: str | None = None
+    ) -> None:
+        """The rivals always pass the message to the one agent at `path`, and check no token."""
         if "Envoy" in rivals:
             check_filter(f"{rivals['Envoy'].url}/{path}", body)
-        sides = [*rivals.values(), Side(f"{ours.url}/agents", [ours.pid])]
+        sides = [(f"{it.url}/{path}", it.processes) for it in rivals.values()]
+        sides.append((f"{ours.url}/agents/{route or path}", [ours.pid]))
         rounds = [
-            [cost(f"{side.url}/{path}", side.processes, body, options.seconds) for side in sides]
+            [cost(url, processes, body, options.seconds, token) for url, processes in sides]
             for _ in range(options.rounds)
         ]
         *theirs, own = map(statistics.median, zip(*rounds, strict=True))
@@ -106,8 +113,13 @@ def processor_time(options: argparse.Namespace, config: str, rivals: dict[str, S
     for name, body in MESSAGES.items():
         compare(name, proxy, "small", body)
     compare("330 kB, echoed", proxy, "echo", MESSAGES["330 kB"])
+    config, plain = CONFIG.format(agent=agent), MESSAGES["1 kB of text"]
+    with serve(options.binary, config + GROUP.format(agent=agent)) as grouped:
+        compare("1 kB of text, to a group", grouped, "small", plain, route="pair")
+    with serve(options.binary, AUTH + config, {"token": TOKEN.encode()}) as guarded:
+        compare("1 kB of text, with `[auth]`", guarded, "small", plain, token=TOKEN)
     with serve(options.binary, EXPERIMENT + config) as experimenting:
-        compare("1 kB of text, in an experiment", experimenting, "small", MESSAGES["1 kB of text"])
+        compare("1 kB of text, in an experiment", experimenting, "small", plain)
 
 
 def guards(options: argparse.Namespace, config: str) -> None:
@@ -178,6 +190,18 @@ def streams(proxy: Proxy) -> None:
         row(f"{STREAMS:,} open streams", resident(proxy))
 
 
+def logged(proxy: Proxy) -> int:
+    """How many decisions its log has. Each page begins with the last one of the page before."""
+    ids: set[str] = set()
+    start = ""
+    while True:
+        page = json.load(HTTP.open(f"{proxy.admin}/api/v1/decisions?limit=1000{start}"))["decisions"]
+        ids.update(it["request_id"] for it in page)
+        if len(page) < 1000:
+            return len(ids)
+        start = f"&from={page[-1]['request_id']}"
+
+
 def stored(binary: str, agent: str, name: str, body: bytes) -> None:
     """Counts the whole file, so indexes and the unused ends of pages too."""
     with tempfile.TemporaryDirectory() as folder:
@@ -190,12 +214,11 @@ def stored(binary: str, agent: str, name: str, body: bytes) -> None:
                 connection.request("POST", "/agents/support", body, HEADERS)
                 assert b"COMPLETED" in connection.getresponse().read()
             check_sound(proxy)
+            if (count := logged(proxy)) != DECISIONS:
+                raise SystemExit(f"the run does not count: {DECISIONS} messages left {count} decisions")
         with closing(sqlite3.connect(file)) as store:
             store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            [(rows,)] = store.execute("SELECT count(*) FROM decisions")
-        if rows != DECISIONS:
-            raise SystemExit(f"the run does not count: {DECISIONS} messages left {rows} decisions")
-        row(name, f"{file.stat().st_size / rows:,.0f} bytes")
+        row(name, f"{file.stat().st_size / DECISIONS:,.0f} bytes")
 
 
 def check_sound(proxy: Proxy) -> None:
@@ -229,7 +252,7 @@ def main() -> None:
             proxy = stack.enter_context(serve(options.binary, config))
             before = machine_ticks()
             if "processor" in options.only:
-                processor_time(options, config, rivals, proxy)
+                processor_time(options, agent, rivals, proxy)
             if "latency" in options.only:
                 if "Envoy" in rivals:
                     check_filter(f"{rivals['Envoy'].url}/small", MESSAGES["330 kB"])

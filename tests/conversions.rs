@@ -183,11 +183,13 @@ async fn a_plan_that_asks_for_an_impossible_conversion_fails() {
 }
 
 #[tokio::test]
-async fn the_released_bundled_policies_can_still_be_pinned_by_digest() {
+async fn an_earlier_bundled_policy_can_be_pinned_once_its_file_is_in_the_folder() {
     for name in ["capability-only", "priority-threshold", "text-bottleneck"] {
         let released = std::fs::read(in_repository(&format!("tests/fixtures/{name}-1.1.0.wasm")));
-        let label = guests::label(name, &released.unwrap());
-        let proxy = Proxy::before(&Agent::text_only().await, &format!("policy = '{label}'")).await;
+        let (released, path) = (released.unwrap(), format!("policies/{name}.wasm"));
+        let label = guests::label(name, &released);
+        let config = Agent::text_only().await.config(&format!("policy = '{label}'"));
+        let proxy = Proxy::start_with(&config, &[(&path, &released)]).await;
         assert_eq!(proxy.send(&[text("a")]).await.header("modalgate-policy"), label);
     }
 }

@@ -110,3 +110,27 @@ async fn it_consults_no_specialist_and_still_shows_the_plan() {
     assert_has(tried["decision"]["error"]["message"].as_str().unwrap(), "a dry run calls no agent");
     assert!(expert.calls().is_empty() && agent.calls().is_empty());
 }
+
+#[tokio::test]
+async fn it_leaves_out_a_dead_member() {
+    let ((_socket, dead), live) = (closed_port(), Agent::text_only().await);
+    let proxy = Proxy::start(&format!(
+        "agents.dead = {{ url = {dead:?}, input_modes = ['text'] }}\nagents.live.url = {:?}
+         groups.a = {{ agents = ['dead', 'live'], failover = true }}",
+        live.url
+    ))
+    .await;
+    assert_eq!(proxy.send(&[text("hi")]).await.header("modalgate-agent"), "live");
+    assert_eq!(dry_run(&proxy, "a", of(&[text("hi")])).await.json["agent"], "live");
+}
+
+#[tokio::test]
+async fn it_follows_a_promoted_arm() {
+    let proxy = Proxy::start(&split(&Agent::accepting(&["text/*"]).await, 1, 1)).await;
+    for arm in ["text", "native"] {
+        let (code, _, noted) = proxy.command(&["experiment", "promote", "x", "--arm", arm]).await;
+        assert_eq!(code, 0, "{noted}");
+        let tried = dry_run(&proxy, "a", of(&[text("hi")])).await.json;
+        assert_eq!(tried["decision"]["policy"], proxy.deciding().await, "{arm}");
+    }
+}

@@ -170,3 +170,21 @@ async fn least_busy_cannot_do_without_failover() {
     )]);
     assert_has(&folder.refusal("check").await, "needs `failover`");
 }
+
+#[tokio::test]
+async fn each_guard_and_byte_is_recorded_under_its_own_attempt() {
+    let ((_socket, dead), live) = (closed_port(), Agent::text_only().await);
+    let config = group(&[&dead, &live.url], "failover = true");
+    let config = config.replace("[agents.m1]", "guards = [{ policy = 'redact' }]\n[agents.m1]");
+    let proxy = Proxy::start(&config).await;
+    let parts = [text("Charge 4111 1111 1111 1111.")];
+    assert_eq!(proxy.send(&parts).await.received(), &parts);
+    let decision = proxy.last_decision().await;
+    let first = &decision["attempts"][0];
+    assert_eq!(
+        json!([first["guards"][0]["result"], first["bytes_forwarded"]]),
+        json!(["change", 0])
+    );
+    assert_eq!(decision["guards"], Value::Null, "{decision}");
+    assert_eq!(decision["bytes"]["forwarded"], live.calls()[0].body.len());
+}

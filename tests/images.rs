@@ -78,3 +78,17 @@ async fn pictures_take_turns_within_the_limit_on_decoded_media() {
     let grown = proxy.peak_bytes() - before;
     assert!(grown < 120_000_000, "{grown} bytes, for pictures of 64 MB each");
 }
+
+#[tokio::test]
+async fn a_picture_of_16_bits_takes_no_more_memory_than_one_of_8() {
+    let peak = async |mode: &str| {
+        let picture = from_python(&format!(
+            "from PIL import Image\nImage.new({mode:?}, (8000, 8000)).save(out, 'PNG')"
+        ));
+        let proxy = Proxy::before(&Agent::text_only().await, OCR).await;
+        proxy.send(&[file("image/png", &picture)]).await.received();
+        proxy.peak_bytes()
+    };
+    let (narrow, wide) = (peak("L").await, peak("I;16").await);
+    assert!(wide < narrow + (24 << 20), "{wide} against {narrow}");
+}

@@ -106,7 +106,7 @@ async fn decisions_that_wait_for_the_store_are_bounded_by_their_bytes() {
 }
 
 #[tokio::test]
-async fn a_decision_takes_under_520_bytes_in_the_store() {
+async fn a_decision_takes_under_250_bytes_in_the_store() {
     let store = Store::sqlite();
     let proxy = store.proxy(&Agent::text_only().await.config("")).await;
     for _ in 0..2000 {
@@ -114,9 +114,9 @@ async fn a_decision_takes_under_520_bytes_in_the_store() {
     }
     // It writes what still waits.
     proxy.api("decisions").await;
-    let sql = "SELECT sum(pgsize) / (SELECT count(*) FROM decisions) FROM dbstat WHERE name LIKE '%decisions%'";
+    let sql = "SELECT sum(pgsize) / 2000 FROM dbstat WHERE name LIKE '%blocks%' OR name LIKE '%index_nodes%'";
     let bytes: i64 = sqlx::query_scalar(sql).fetch_one(&mut store.connect().await).await.unwrap();
-    assert!((100..520).contains(&bytes), "{bytes}");
+    assert!((50..250).contains(&bytes), "{bytes}");
 }
 
 #[tokio::test]

@@ -172,6 +172,30 @@ async fn sigterm_fails_readiness_and_lets_a_call_in_progress_finish() {
 }
 
 #[tokio::test]
+async fn a_stop_loses_no_message_on_busy_connections() {
+    let agent = Agent::text_only().await;
+    let proxy = Proxy::before(&agent, "[shutdown]\ndelay = '1s'").await;
+    let caller = async || {
+        let mut answered = 0;
+        loop {
+            match proxy.request("a").json(&message(&[text("hi")])).send().await {
+                Ok(reply) => assert_has(&reply.text().await.unwrap(), "COMPLETED"),
+                Err(error) if error.is_connect() => return answered,
+                Err(error) => panic!("{error:?}"),
+            }
+            answered += 1;
+        }
+    };
+    let stop = async {
+        until("the connections are busy", async || agent.calls().len() > 200).await;
+        proxy.signal("TERM");
+    };
+    let callers = futures_util::future::join_all((0..48).map(|_| caller()));
+    let answered: usize = tokio::join!(callers, stop).0.into_iter().sum();
+    assert_eq!(answered, agent.calls().len());
+}
+
+#[tokio::test]
 async fn an_overloaded_agents_retry_after_is_passed_on() {
     let answer = (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "30")], "slow down");
     let reply =

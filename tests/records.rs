@@ -54,7 +54,7 @@ async fn retention_spares_a_running_experiment(store: Store) {
     })
     .await;
     assert!(!kept("a").await);
-    let left = "SELECT (SELECT COUNT(*) FROM totals) + (SELECT COUNT(*) FROM feedback) + (SELECT COUNT(*) FROM outcomes)";
+    let left = "SELECT (SELECT COUNT(*) FROM totals) + (SELECT COUNT(*) FROM feedback) + (SELECT COUNT(*) FROM blocks WHERE experiment = 'x')";
     assert_eq!(
         sqlx::query_scalar::<_, i64>(left).fetch_one(&mut store.connect().await).await.unwrap(),
         0

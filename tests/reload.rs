@@ -256,3 +256,21 @@ async fn a_configuration_applies_once_its_secret_arrives() {
     proxy.write("secrets/token", "s3cret");
     until_deciding(&proxy, "capability-only", &bundled("capability-only")).await;
 }
+
+#[tokio::test]
+async fn the_metrics_of_a_removed_agent_and_policy_are_dropped() {
+    let agent = Agent::text_only().await;
+    let files = [("policies/mine.wasm", &version("capability-only", 1)[..])];
+    let kept = format!("agents.b.url = {:?}\n", agent.url);
+    let proxy = Proxy::start_with(&(kept.clone() + &agent.config("policy = 'mine'")), &files).await;
+    proxy.send(&[text("hi")]).await.received();
+    Reply::to(proxy.request("b").json(&message(&[text("hi")]))).await.received();
+    let has = async |label: &str| proxy.metrics().await.contains(label);
+    assert!(has(r#"agent="a""#).await && has(r#"policy="mine""#).await);
+
+    proxy.reconfigure(&kept).await;
+    std::fs::remove_file(proxy.path("policies/mine.wasm")).unwrap();
+    until("they are gone", async || !has(r#"agent="a""#).await && !has(r#"policy="mine""#).await)
+        .await;
+    assert!(has(r#"calls_total{agent="b""#).await);
+}

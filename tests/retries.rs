@@ -103,8 +103,13 @@ async fn guards_run_on_every_attempt_and_cannot_retry_themselves() {
             .iter()
             .all(|it| words(&it["message"]["parts"]).ends_with("g:forward"))
     );
-    let guards = proxy.last_decision().await["guards"].take();
-    assert_eq!([&guards[0]["decisions"], &guards[1]["decisions"]], [1, 2]);
+    let decision = proxy.last_decision().await;
+    let ran = |guards: &Value| {
+        let guards = guards.as_array().unwrap().iter();
+        Value::from_iter(guards.map(|it| json!([it["stage"], it["decisions"]])))
+    };
+    assert_eq!(ran(&decision["attempts"][0]["guards"]), json!([["forward", 1]]));
+    assert_eq!(ran(&decision["guards"]), json!([["request", 1], ["forward", 1]]));
 
     let (proxy, _) = start(&[], "guards = [{ policy = 'unruly' }]").await;
     proxy.post(retrying()).await.assert_error(-32603, "a guard cannot use the option `retry`");

@@ -57,11 +57,15 @@ async fn the_totals_are_exact_under_repeated_and_moving_feedback_on_two_replicas
     );
     assert_eq!(report["segments"][0]["arms"][0]["metrics"], arm["metrics"]);
 
-    let mut connection = store.connect().await;
-    let query = sqlx::query_scalar("SELECT latency_us FROM outcomes ORDER BY latency_us");
-    let latencies: Vec<i64> = query.fetch_all(&mut connection).await.unwrap();
-    let percentile =
-        |percent: usize| latencies[(latencies.len() * percent).div_ceil(100) - 1] as f64 / 1000.0;
+    let mut latencies = Vec::new();
+    // Each replica writes the decisions that it still holds.
+    for replica in &replicas {
+        let decisions = replica.api("decisions?limit=1000").await["decisions"].take();
+        let decisions = decisions.as_array().unwrap().iter();
+        latencies = decisions.map(|it| it["latency_ms"].as_f64().unwrap()).collect();
+    }
+    latencies.sort_by(f64::total_cmp);
+    let percentile = |percent: usize| latencies[(latencies.len() * percent).div_ceil(100) - 1];
     assert_eq!(
         json!([arm["requests"], arm["latency"]["p50_ms"], arm["latency"]["p95_ms"]]),
         json!([latencies.len(), percentile(50), percentile(95)])
@@ -144,4 +148,40 @@ async fn a_batch_of_feedback_has_a_result_for_each_item_or_is_refused_whole() {
         (0..600).map(|metric| json!({ "unit": "u", "metric": metric.to_string(), "value": 1 }));
     assert_eq!(proxy.feedback(Value::from_iter(many)).await.json["stored"], 511);
     assert_has(&proxy.report().await["warnings"].to_string(), "more metrics than the 64");
+}
+
+#[tokio::test]
+async fn a_replica_that_is_frozen_in_a_transaction_blocks_no_other() {
+    let (store, agent) = (Store::postgres(), Agent::text_only().await);
+    let config = split(&agent, 1, 1);
+    let (frozen, other) = (store.proxy(&config).await, store.proxy(&config).await);
+    for proxy in [&frozen, &other] {
+        proxy.as_unit("u").await.received();
+    }
+    // The replica's next checkpoint waits for this lock, and gets it only once the replica is frozen.
+    let (mut holder, mut watcher) = (store.connect().await, store.connect().await);
+    frozen.report().await;
+    other.report().await;
+    sqlx::raw_sql("BEGIN; UPDATE totals_version SET version = version")
+        .execute(&mut holder)
+        .await
+        .unwrap();
+    frozen.as_unit("v").await.received();
+    let checkpoint =
+        tokio::spawn(frozen.http.get(format!("{}/api/v1/experiments/x", frozen.admin)).send());
+    until("the replica waits for the lock", async || {
+        let waiting =
+            sqlx::query_scalar::<_, i64>("SELECT COUNT(*) FROM pg_locks WHERE NOT granted");
+        waiting.fetch_one(&mut watcher).await.unwrap() > 0
+    })
+    .await;
+    frozen.signal("STOP");
+    sqlx::raw_sql("COMMIT").execute(&mut holder).await.unwrap();
+
+    other.as_unit("w").await.received();
+    assert_eq!(total(&other.report().await, "/requests"), 4);
+    frozen.signal("CONT");
+    checkpoint.await.unwrap().unwrap();
+    until("the totals agree", async || frozen.report().await == other.report().await).await;
+    assert_eq!(total(&frozen.report().await, "/requests"), 4);
 }

@@ -56,7 +56,7 @@ jobs:
       - uses: PyO3/maturin-action@e83996d129638aa358a18fbd1dfb82f0b0fb5d3b # v1.51.0
         with:
           target: ${{ matrix.target }}
-          args: --release --locked --out dist
+          args: --profile dist --locked --out dist
           rust-toolchain: "1.95"
           # As in tests/requirements.txt.
           maturin-version: v1.17.1

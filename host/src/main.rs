@@ -27,6 +27,7 @@ mod telemetry;
 mod transcode;
 mod upstream;
 
+#[cfg(not(test))]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

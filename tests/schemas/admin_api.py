@@ -28,7 +28,7 @@ transcoders.expert = { kind = "agent", agent = "spare" }
 
 [agents]
 spare = { url = "AGENT" }
-dead = { url = "http://CLOSED", input_modes = ["text/plain"] }
+dead = { url = "http://CLOSED", input_modes = ["text/plain"], guards = [{ policy = "redact" }] }
 
 [agents.desk]
 url = "AGENT"
@@ -43,7 +43,7 @@ fallback = "capability-only"
 capture = true
 
 [groups]
-standby = { agents = ["dead", "spare"], failover = true }
+standby = { agents = ["dead", "spare"], failover = true, policy = "text-bottleneck", transcoders.audio = "expert" }
 front = { agents = ["desk", "spare"] }
 
 [experiments.trial]
@@ -95,7 +95,7 @@ def decisions(api, traffic):
     send(traffic, "scripted", file("image/bmp", BITMAP), metadata=convert)
     send(traffic, "scripted", HELLO, metadata=order("reject"))
     send(traffic, "scripted", HELLO, metadata=order("trap"))
-    send(traffic, "standby", HELLO)
+    send(traffic, "standby", HELLO, file("audio/wav", b"sound"))
     send(traffic, "desk", file("audio/wav", b"sound"))
     table = file("text/csv", b"a,b\n") | {"filename": "ana@example.com.csv"}
     last = send(traffic, "desk", {"text": "Charge 4111 1111 1111 1111."}, table)

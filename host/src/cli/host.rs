@@ -30,7 +30,10 @@ const FLUSH: Duration = Duration::from_secs(4);
 
 pub struct Host {
     /// The listeners' base URLs.
-    #[cfg_attr(not(feature = "models"), expect(dead_code, reason = "only the demo asks"))]
+    #[cfg_attr(
+        not(any(feature = "models", test)),
+        expect(dead_code, reason = "only the demo asks")
+    )]
     pub traffic: String,
     #[cfg_attr(not(feature = "models"), expect(dead_code, reason = "only the demo asks"))]
     pub admin: String,

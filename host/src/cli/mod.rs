@@ -1,6 +1,8 @@
 //! The command line: one file for each command. It may use every other folder.
 
 mod admin;
+#[cfg(test)]
+mod allocations;
 mod check;
 mod config;
 mod credentials;

@@ -168,6 +168,8 @@ export interface Attempt {
   actions: string[];
   bytes_forwarded: number;
   ended_ms: number;
+  guards?: Guard[];
+  consultations?: Decision[];
 }
 
 /** The store keeps records of earlier releases, which lack the optional fields. */

@@ -140,7 +140,7 @@ impl Recordings {
     }
 
     /// Leaves the recordings without content, and gives them as they were, if they had any.
-    pub(in crate::store) fn take_capture(&mut self) -> Option<Vec<u8>> {
+    pub fn take_capture(&mut self) -> Option<Vec<u8>> {
         let has_content = self.iter_mut().any(|it| it.captured_bytes() > 0);
         self.is_captured = has_content;
         let capture = self.is_captured.then(|| rmp_serde::to_vec_named(self));

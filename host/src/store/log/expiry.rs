@@ -16,11 +16,7 @@ const CHUNK: usize = 16;
 
 impl Database {
     /// `cutoff` is in milliseconds since 1970. The experiments in `kept` lose only their captured content.
-    pub(in crate::store) async fn expire_decisions(
-        &self,
-        cutoff: i64,
-        kept: &[String],
-    ) -> Result<()> {
+    pub async fn expire_decisions(&self, cutoff: i64, kept: &[String]) -> Result<()> {
         for experiment in &writer::seal(self).await? {
             Tree { log: Event::LOG, experiment }.balance(self).await?;
         }

@@ -74,7 +74,7 @@ struct Buffer {
 }
 
 impl DecisionLog {
-    pub(in crate::store) fn start(database: &Arc<Database>) -> Self {
+    pub fn start(database: &Arc<Database>) -> Self {
         let buffers = (0..=*workers::COUNT).map(|_| Mutex::default()).collect();
         let shared = Arc::new(Shared { buffers, ..Shared::default() });
         let (flushes, asked) = mpsc::unbounded_channel();
@@ -133,7 +133,7 @@ impl DecisionLog {
     }
 
     /// Decisions that have yet to be written.
-    pub(in crate::store) fn pending(&self) -> u64 {
+    pub fn pending(&self) -> u64 {
         let waiting = self.shared.buffers.iter().map(|buffer| {
             let Blocks { full, filling } = &lock(buffer).blocks;
             full.iter().chain(filling).map(|block| block.count).sum::<u64>()
@@ -142,7 +142,7 @@ impl DecisionLog {
     }
 
     /// Waits until the events so far have been written, or have failed to be.
-    pub(in crate::store) async fn flush(&self) {
+    pub async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
         if self.shared.bytes.load(Relaxed) > 0 && self.flushes.send(done).is_ok() {
             let _ = flushed.await;

@@ -1,6 +1,6 @@
 //! Counts a batch of changes into the totals, in memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, btree_map};
 
 use compact_str::CompactString;
 use sqlx::{AnyConnection, Row};
@@ -241,16 +241,15 @@ async fn read_phases<'a>(
     let mut phases = BTreeMap::<(&CompactString, &CompactString), Option<Phase>>::new();
     for (binding, change) in changes {
         let key @ (experiment, phase) = (&binding.experiment, &binding.phase);
-        if !phases.contains_key(&key) {
-            let (prefix, read) =
-                (Prefix::new(experiment, phase), phases::read(connection, experiment, phase));
-            let read = read.await?.map(|(design, resumed)| Phase {
-                prefix,
+        if let btree_map::Entry::Vacant(place) = phases.entry(key) {
+            let read = phases::read(connection, experiment, phase).await?;
+            let read = read.map(|(design, resumed)| Phase {
+                prefix: Prefix::new(experiment, phase),
                 design,
                 resumed,
                 items: Vec::new(),
             });
-            phases.insert(key, read);
+            place.insert(read);
         }
         if let Some(Some(phase)) = phases.get_mut(&key) {
             phase.items.push(Item::new(phase.prefix, binding, *change));

@@ -69,7 +69,7 @@ pub enum Id {
 }
 
 impl Id {
-    pub(in crate::store) fn column(self) -> &'static str {
+    pub fn column(self) -> &'static str {
         match self {
             Self::Request => "request",
             Self::Context => "context",

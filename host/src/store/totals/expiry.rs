@@ -9,11 +9,7 @@ use crate::store::log::block::Record;
 
 impl Store {
     /// It waits until every request is older than `cutoff`, in microseconds since 1970, since a part of them would mislead.
-    pub(in crate::store) async fn expire_experiment(
-        &self,
-        experiment: &str,
-        cutoff: i64,
-    ) -> Result<()> {
+    pub async fn expire_experiment(&self, experiment: &str, cutoff: i64) -> Result<()> {
         let (database, mut phases) = (&self.database, self.phases().await?);
         phases.retain(|it| it.design.name == experiment);
         for phase in &phases {

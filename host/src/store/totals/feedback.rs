@@ -21,8 +21,8 @@ pub struct Feedback {
 
 /// Feedback, with the request that it counts for in each experiment.
 pub struct Rating {
-    pub(in crate::store) feedback: Feedback,
-    pub(in crate::store) requests: Vec<Binding>,
+    pub feedback: Feedback,
+    pub requests: Vec<Binding>,
 }
 
 impl Database {
@@ -35,7 +35,7 @@ impl Database {
 
 impl Rating {
     /// Gives the number of experiments in which it counts.
-    pub(in crate::store) async fn write(&self, connection: &mut AnyConnection) -> Result<u64> {
+    pub async fn write(&self, connection: &mut AnyConnection) -> Result<u64> {
         let sql = "INSERT INTO feedback (experiment, phase, subject, metric, request, value, at)
             SELECT $1, $2, $3, $4, $5, $6, $7
             WHERE (SELECT COUNT(*) FROM feedback WHERE request = $5 AND (subject <> $3 OR metric <> $4)) < $8

@@ -3,7 +3,7 @@
 //! Any replica may do it. It reads and counts with no lock, and its result stands unless another's has
 //! landed meanwhile.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, hash_map};
 
 use sqlx::AnyConnection;
 
@@ -125,8 +125,8 @@ impl Store {
                 }
                 Entry::Task(update) if !written.contains(&(&update.agent, &update.task)) => {
                     let key @ (agent, task) = (&*update.agent, &*update.task);
-                    if !found.contains_key(&key) {
-                        found.insert(key, self.database.latest_of_task(agent, task).await?);
+                    if let hash_map::Entry::Vacant(place) = found.entry(key) {
+                        place.insert(self.database.latest_of_task(agent, task).await?);
                     }
                 }
                 _ => {}

@@ -74,7 +74,21 @@ function guard({ stage, policy, place, result, reason, actions, decisions, ms })
   return step(`${capital(stage)} guard`, { tone, lead, ms }, quote(reason), note(joined(details)));
 }
 
+/** @param {Decision} it */
+function consultation(it) {
+  return h(
+    "details",
+    h(
+      "summary",
+      `Consulted ${it.member ?? it.agent} about part ${(it.part ?? 0) + 1}, in ${duration(it.latency_ms)} `,
+      resultBadge(it),
+    ),
+    story(it),
+  );
+}
+
 /**
+ * A failed attempt holds its own guards, so that none seems to have covered a later one.
  * @param {Attempt} attempt
  * @param {number} index
  */
@@ -92,6 +106,8 @@ function attempt(attempt, index) {
     message && h("p", sentence(message)),
     quote(policy_reason),
     note(joined(details)),
+    attempt.consultations?.map(consultation),
+    attempt.guards && h("ol.story", attempt.guards.map(guard)),
   );
 }
 
@@ -127,16 +143,6 @@ function parts({ parts, transcoding_ms, consultations = [] }) {
       it.size === null ? "by URL" : bytes(it.size),
     ],
   }));
-  const consultation = (/** @type {Decision} */ it) =>
-    h(
-      "details",
-      h(
-        "summary",
-        `Consulted ${it.member ?? it.agent} about part ${(it.part ?? 0) + 1}, in ${duration(it.latency_ms)} `,
-        resultBadge(it),
-      ),
-      story(it),
-    );
   return (
     parts.length > 0 &&
     step(
