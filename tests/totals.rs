@@ -162,7 +162,7 @@ async fn a_replica_that_is_frozen_in_a_transaction_blocks_no_other() {
     let (mut holder, mut watcher) = (store.connect().await, store.connect().await);
     frozen.report().await;
     other.report().await;
-    sqlx::raw_sql("BEGIN; UPDATE totals_version SET version = version")
+    sqlx::raw_sql("BEGIN; UPDATE checkpoint_version SET version = version")
         .execute(&mut holder)
         .await
         .unwrap();
@@ -184,4 +184,27 @@ async fn a_replica_that_is_frozen_in_a_transaction_blocks_no_other() {
     checkpoint.await.unwrap().unwrap();
     until("the totals agree", async || frozen.report().await == other.report().await).await;
     assert_eq!(total(&frozen.report().await, "/requests"), 4);
+}
+
+#[tokio::test]
+async fn a_stream_that_settles_and_goes_back_to_work_is_counted_once() {
+    let endpoint = axum::routing::post(async |_: String| {
+        let events = futures_util::stream::iter(["INPUT_REQUIRED", "WORKING", "COMPLETED"]);
+        let events = futures_util::StreamExt::then(events, async |state| {
+            // Apart, so that each is passed on, and saved, by itself.
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            let status = json!({ "state": format!("TASK_STATE_{state}") });
+            let update = json!({ "taskId": "t", "contextId": "c", "status": status });
+            let event =
+                json!({ "jsonrpc": "2.0", "id": "call-1", "result": { "statusUpdate": update } });
+            std::io::Result::Ok(format!("data: {event}\n\n"))
+        });
+        ([("content-type", "text/event-stream")], axum::body::Body::from_stream(events))
+    });
+    let proxy = Proxy::start(&split(&serve_agent(&["text/plain"], endpoint).await, 1, 0)).await;
+    assert_eq!(proxy.post(streamed(message(&[text("hi")]))).await.events().len(), 3);
+    let (decision, report) = (proxy.last_decision().await, proxy.report().await);
+    let arm = &report["arms"][0];
+    assert_eq!(arm["bytes"], decision["bytes"], "{arm}");
+    assert_eq!(arm["latency"]["p50_ms"], decision["latency_ms"]);
 }

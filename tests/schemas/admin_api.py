@@ -28,6 +28,7 @@ transcoders.expert = { kind = "agent", agent = "spare" }
 
 [agents]
 spare = { url = "AGENT" }
+blind = { url = "AGENT", input_modes = ["text/plain"] }
 dead = { url = "http://CLOSED", input_modes = ["text/plain"], guards = [{ policy = "redact" }] }
 
 [agents.desk]
@@ -43,7 +44,7 @@ fallback = "capability-only"
 capture = true
 
 [groups]
-standby = { agents = ["dead", "spare"], failover = true, policy = "text-bottleneck", transcoders.audio = "expert" }
+standby = { agents = ["dead", "blind"], failover = true, transcoders.image = "expert" }
 front = { agents = ["desk", "spare"] }
 
 [experiments.trial]
@@ -95,7 +96,7 @@ def decisions(api, traffic):
     send(traffic, "scripted", file("image/bmp", BITMAP), metadata=convert)
     send(traffic, "scripted", HELLO, metadata=order("reject"))
     send(traffic, "scripted", HELLO, metadata=order("trap"))
-    send(traffic, "standby", HELLO, file("audio/wav", b"sound"))
+    send(traffic, "standby", HELLO, file("image/png", b"png"))
     send(traffic, "desk", file("audio/wav", b"sound"))
     table = file("text/csv", b"a,b\n") | {"filename": "ana@example.com.csv"}
     last = send(traffic, "desk", {"text": "Charge 4111 1111 1111 1111."}, table)

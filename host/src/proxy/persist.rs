@@ -86,10 +86,13 @@ fn experiment_write(session: &mut Session, is_last: bool) -> Option<Write> {
         settled_state: reply.state.filter(|_| reply.is_settled()),
         latency: times.latency,
     };
-    let before = saved.progress.replace(progress);
-    if before == Some(progress) {
+    let before = saved.progress;
+    // A task that goes back to work keeps its outcome until it has another.
+    let has_resumed = progress.latency.is_none() && before.is_some_and(|it| it.latency.is_some());
+    if before == Some(progress) || has_resumed {
         return None;
     }
+    saved.progress = Some(progress);
     let revision = saved.revision;
     saved.revision += 1;
 

@@ -233,11 +233,17 @@ impl Writer {
             }
             was_shared = jobs.len() > 1;
 
-            let mut written = with_timeout(self.write(&jobs)).await;
-            // After any other failure the batch may have been committed, and must not be counted twice.
-            if let Err(Error::Conflict(_)) = written {
-                written = with_timeout(self.write(&jobs)).await;
-            }
+            let mut is_sent = false;
+            let written = with_timeout(async {
+                match self.write(&jobs, &mut is_sent).await {
+                    // A commit that was sent may have been made, and must not be counted twice.
+                    Err(error) if !is_sent || matches!(error, Error::Conflict(_)) => {
+                        self.write(&jobs, &mut is_sent).await
+                    }
+                    other => other,
+                }
+            })
+            .await;
             let written = health.observe(written, Status::ReadOnly);
             let is_proof =
                 written.is_ok() && jobs.iter().any(|(it, _)| !matches!(it, Write::Nothing));
@@ -256,15 +262,19 @@ impl Writer {
         }
     }
 
-    async fn write(&mut self, jobs: &[Job]) -> Result<Vec<u64>> {
+    /// Sets `is_sent` once the database may commit the batch.
+    async fn write(&mut self, jobs: &[Job], is_sent: &mut bool) -> Result<Vec<u64>> {
         self.write_phases(jobs).await?;
         let batch = Batch::new(jobs.iter().map(|(write, _)| write).collect(), &self.held);
         let pool = self.database.commits().await?;
         if batch.is_one_statement() {
-            return batch.write(&mut *pool.acquire().await?).await;
+            let mut connection = pool.acquire().await?;
+            *is_sent = true;
+            return batch.write(&mut connection).await;
         }
         let mut transaction = self.database.begin_on(pool).await?;
         let changed = batch.write(&mut transaction).await?;
+        *is_sent = true;
         transaction.commit().await?;
         Ok(changed)
     }

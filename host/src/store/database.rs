@@ -63,6 +63,8 @@ pub struct Database {
     /// For what replies wait for, which must not queue behind background work. In SQLite it is `writes`.
     commits: AnyPool,
     pub health: Health,
+    /// These can be long, so they may take only some of the connections for lookups.
+    pub(super) feedback_lookups: tokio::sync::Semaphore,
     folder: Option<PathBuf>,
     purpose: Purpose,
     /// Open for as long as the pools are.
@@ -114,6 +116,7 @@ impl Database {
             commits: if is_sqlite { writes.clone() } else { pool(1)? },
             writes,
             health: Health::default(),
+            feedback_lookups: tokio::sync::Semaphore::new(2),
             folder,
             purpose,
             _tunnel: tunnel,

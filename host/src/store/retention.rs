@@ -30,15 +30,21 @@ impl Store {
         let database = &self.database;
         database.look_for_old_rows();
         // Feedback may have come for an experiment that no replica runs.
-        self.fold_journal().await?;
-        database.upgrade_decisions().await?;
+        // If either fails, what does not depend on it still expires.
+        let folded = self.fold_journal().await;
+        let upgraded = database.upgrade_decisions().await;
 
         let (began, pool) = (now(), database.reports().await?);
         let cutoff = began.saturating_sub(micros(retention)).max(0);
         let sql = "SELECT name FROM experiments WHERE kept_until >= $1 AND keeps_decisions <> 0";
         let kept: Vec<String> = sqlx::query_scalar(sql).bind(began).fetch_all(pool).await?;
         database.expire_decisions(cutoff / 1000, &kept).await?;
+        while database.expire_owners(cutoff, CHUNK).await? == CHUNK {}
+        let old = format!("SELECT request FROM labels WHERE request < $1 LIMIT {CHUNK}");
+        let sql = format!("DELETE FROM labels WHERE request IN ({old})");
+        database.delete_all(&sql, &[first_request_at(cutoff / 1000)]).await?;
 
+        folded?;
         let lapsed = "SELECT DISTINCT experiment FROM phases JOIN experiments ON experiment = name WHERE kept_until < $1
             UNION SELECT experiment FROM experiment_events JOIN experiments ON experiment = name WHERE kept_until < $1
             UNION SELECT experiment FROM stops JOIN experiments ON experiment = name WHERE kept_until < $1";
@@ -46,9 +52,6 @@ impl Store {
         for experiment in lapsed {
             self.expire_experiment(&experiment, cutoff).await?;
         }
-        while database.expire_owners(cutoff, CHUNK).await? == CHUNK {}
-        let old = format!("SELECT request FROM labels WHERE request < $1 LIMIT {CHUNK}");
-        let sql = format!("DELETE FROM labels WHERE request IN ({old})");
-        database.delete_all(&sql, &[first_request_at(cutoff / 1000)]).await
+        upgraded
     }
 }

@@ -35,13 +35,14 @@ pub enum Write {
 }
 
 impl Write {
-    /// About its memory. Only owners' ids have no limit on their length.
+    /// About its memory.
     pub(super) fn bytes(&self) -> usize {
         match self {
             Self::Request { binding, .. } => {
                 let profile = binding.request.outcome.as_ref().map_or(0, |it| it.profile.len());
                 1024 + 256 * binding.request.segments.len() + profile
             }
+            Self::Feedback(it) => 1024 * (1 + it.requests.len()) + it.feedback.about.1.len(),
             Self::Labels(it) => 1024 + 512 * it.labels.labels.len(),
             _ => 1024 + self.owners().iter().map(Owner::bytes).sum::<usize>(),
         }

@@ -40,6 +40,8 @@ pub enum Field {
     Error = 7,
     Recording = 8,
     Latency = 9,
+    Context = 10,
+    Task = 11,
 }
 
 impl Key {

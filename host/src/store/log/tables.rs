@@ -118,19 +118,17 @@ impl Sealed {
     }
 
     /// Gives the experiments whose trees have grown, which are to be balanced after the transaction.
-    pub async fn write(self, connection: &mut AnyConnection) -> Result<BTreeSet<String>> {
+    pub async fn write(&self, connection: &mut AnyConnection) -> Result<BTreeSet<String>> {
         let into = "blocks (log, newest, oldest, experiment, id, tallies, records)";
         rows::insert(connection, into, "DO NOTHING", &self.rows, |query, (block, records)| {
             let query = query.bind(self.log).bind(block.newest).bind(block.oldest);
             query.bind(&block.experiment).bind(rows::new_id()).bind(block.tallies()).bind(records)
         })
         .await?;
-        let mut grown = BTreeSet::new();
-        for (experiment, entries) in self.entries {
-            Tree { log: self.log, experiment: &experiment }.add(connection, entries).await?;
-            grown.insert(experiment);
+        for (experiment, entries) in &self.entries {
+            Tree { log: self.log, experiment }.add(connection, entries.clone()).await?;
         }
-        Ok(grown)
+        Ok(self.entries.keys().cloned().collect())
     }
 }
 

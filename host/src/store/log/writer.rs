@@ -18,7 +18,7 @@ use crate::a2a::card::Card;
 use crate::net::workers;
 use crate::policy::Recording;
 use crate::store::database::Database;
-use crate::store::error::{Result, with_timeout};
+use crate::store::error::{Error, Result, with_timeout};
 use crate::store::health::Status;
 use crate::store::rows;
 use crate::store::values::RequestUuid;
@@ -220,7 +220,7 @@ impl Writer {
         }
     }
 
-    /// Writes all that waits, a batch at a time. After a failure, the rest is dropped untried.
+    /// Writes all that waits, a batch at a time. Once the store is unavailable, the rest is dropped untried.
     async fn write(&mut self, log: &Shared) {
         let Buffer { blocks, mut captures, mut cards } = log.take();
         let mut blocks = Vec::from_iter(blocks.filling.into_iter().chain(blocks.full));
@@ -231,14 +231,16 @@ impl Writer {
             let room = BATCH_BYTES.saturating_sub(captured);
             let (blocks, bytes) = split_off(&mut blocks, Block::bytes, room);
             let count = blocks.iter().map(|it| it.count).sum();
+            let mut is_written = false;
             if !is_failing {
                 let written = with_timeout(self.write_batch(&mut cards, &captures, blocks)).await;
-                if let Err(error) = self.database.health.observe(written, Status::ReadOnly) {
-                    tracing::debug!(%error, "decisions were not recorded");
-                    is_failing = true;
+                match self.database.health.observe(written, Status::ReadOnly) {
+                    Ok(()) => is_written = true,
+                    Err(Error::Unavailable(_)) => is_failing = true,
+                    Err(error) => tracing::error!(%error, count, "decisions were not recorded"),
                 }
             }
-            log.lost.fetch_add(if is_failing { count } else { 0 }, Relaxed);
+            log.lost.fetch_add(if is_written { 0 } else { count }, Relaxed);
             log.being_written.fetch_sub(count, Relaxed);
             log.captured_bytes.fetch_sub(captured, Relaxed);
             log.bytes.fetch_sub(bytes, Relaxed);
@@ -255,22 +257,37 @@ impl Writer {
             self.cards.renew(&self.database, &card).await?;
         }
         // A block that is half full is worth no second writing.
-        let (large, small): (Vec<_>, Vec<_>) =
+        let (large, mut small): (Vec<_>, Vec<_>) =
             blocks.into_iter().partition(|it| it.bytes() >= Event::BLOCK_BYTES / 2);
+        // Searches read every open block of this log, so they need no keys.
+        small.iter_mut().for_each(|block| block.keys.clear());
         let sealed = Sealed::new(Event::LOG, large);
-        let mut transaction = self.database.begin().await?;
-        write_captures(&mut transaction, captures).await?;
-        let grown = sealed.write(&mut transaction).await?;
-        for mut block in small {
-            // Searches read every open block of this log, so it needs no keys.
-            block.keys.clear();
-            tables::write_open(&mut transaction, Event::LOG, &block).await?;
-            self.open_events += block.count.max(block.bytes() as u64 / 1024);
-        }
-        transaction.commit().await?;
+        let grown = match commit(&self.database, captures, &sealed, &small).await {
+            Err(Error::Conflict(_)) => commit(&self.database, captures, &sealed, &small).await?,
+            other => other?,
+        };
+        self.open_events +=
+            small.iter().map(|it| it.count.max(it.bytes() as u64 / 1024)).sum::<u64>();
         let _ = self.grown.send(grown);
         Ok(())
     }
+}
+
+/// Gives the experiments whose trees have grown.
+async fn commit(
+    database: &Database,
+    captures: &[Capture],
+    sealed: &Sealed,
+    open: &[Block],
+) -> Result<BTreeSet<String>> {
+    let mut transaction = database.begin().await?;
+    write_captures(&mut transaction, captures).await?;
+    let grown = sealed.write(&mut transaction).await?;
+    for block in open {
+        tables::write_open(&mut transaction, Event::LOG, block).await?;
+    }
+    transaction.commit().await?;
+    Ok(grown)
 }
 
 /// The first items, until they have `room` bytes, and their size.

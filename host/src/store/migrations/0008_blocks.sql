@@ -39,11 +39,15 @@ CREATE TABLE index_nodes (
 -- A message's recordings with the content that `capture` asked for.
 CREATE TABLE captures (request TEXT PRIMARY KEY, recordings BYTEA NOT NULL);
 
--- Only tasks are listed by their caller.
-DROP INDEX owners_by_caller;
-CREATE INDEX owners_by_caller ON owners (caller, used) WHERE kind = 'task';
-
 -- The rows of `decisions`, `bindings` and `outcomes` are moved into blocks in the background.
+UPDATE decisions SET unit = (SELECT unit FROM bindings WHERE bindings.request = decisions.request)
+    WHERE unit IS NULL AND experiment IS NOT NULL;
+
+-- Only tasks are listed by their caller.
+CREATE INDEX tasks_by_caller ON owners (caller, used) WHERE kind = 'task';
+
+-- What follows locks running replicas out of its tables, so it comes last and takes no time.
+DROP INDEX owners_by_caller;
 DROP INDEX decisions_shadowed;
 DROP INDEX decisions_by_message;
 DROP INDEX decisions_by_task;
@@ -51,7 +55,9 @@ DROP INDEX decisions_by_context;
 DROP INDEX decisions_by_unit;
 DROP INDEX bindings_by_phase;
 DROP INDEX totals_by_latency;
-UPDATE decisions SET unit = (SELECT unit FROM bindings WHERE bindings.request = decisions.request)
-    WHERE unit IS NULL AND experiment IS NOT NULL;
 DROP TABLE backfills;
-DROP TABLE changes;
+
+-- A running replica of an earlier release goes on writing its rows, for which it needs `changes`.
+-- It must not count them too, and cannot without this table.
+ALTER TABLE totals_version RENAME TO checkpoint_version;
+DELETE FROM changes;

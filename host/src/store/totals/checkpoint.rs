@@ -7,7 +7,7 @@ use crate::experiment::Totals;
 
 #[derive(Default)]
 pub struct Checkpoint {
-    /// The store's `totals_version` after that. Once another replica has raised it, these are out of date.
+    /// The store's `checkpoint_version` after that. Once another replica has raised it, these are out of date.
     pub(super) version: i64,
     pub(super) totals: HashMap<Prefix, Totals>,
 }

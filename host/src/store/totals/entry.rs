@@ -69,6 +69,15 @@ pub enum Id {
 }
 
 impl Id {
+    /// A request's id may stand for its unit, so those two share their keys.
+    pub(super) fn key(self, id: impl AsRef<[u8]>) -> Key {
+        match self {
+            Self::Request | Self::Unit => Key::of(Field::Id, id),
+            Self::Context => Key::of(Field::Context, id),
+            Self::Task => Key::of(Field::Task, id),
+        }
+    }
+
     pub fn column(self) -> &'static str {
         match self {
             Self::Request => "request",
@@ -123,10 +132,9 @@ impl Record for Entry {
 
     fn keys(&self, keys: &mut Vec<Key>) {
         if let Self::Request(Binding { id, context, task, unit, .. }) = self {
-            keys.push(Key::of(Field::Id, id.text()));
-            keys.extend(
-                [context, task, unit].into_iter().flatten().map(|it| Key::of(Field::Id, it)),
-            );
+            keys.push(Id::Request.key(id.text()));
+            let ids = [(Id::Context, context), (Id::Task, task), (Id::Unit, unit)];
+            keys.extend(ids.into_iter().filter_map(|(kind, id)| Some(kind.key(id.as_ref()?))));
         }
     }
 

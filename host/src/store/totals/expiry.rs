@@ -44,7 +44,7 @@ impl Store {
                 .await?;
         }
         // No replica may go on from the totals that it remembers.
-        sqlx::query("UPDATE totals_version SET version = version + 1")
+        sqlx::query("UPDATE checkpoint_version SET version = version + 1")
             .execute(database.writes().await?)
             .await?;
         for table in ["stops", "experiment_events", "phases"] {

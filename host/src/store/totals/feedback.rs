@@ -28,8 +28,11 @@ pub struct Rating {
 impl Database {
     pub async fn rating(&self, feedback: &Feedback) -> Result<Rating> {
         let (kind, id) = (feedback.about.0, key(&feedback.about.1));
-        let requests = with_timeout(self.latest_requests(kind, &id, &feedback.caller)).await?;
-        Ok(Rating { feedback: feedback.clone(), requests })
+        let requests = with_timeout(async {
+            let _turn = self.feedback_lookups.acquire().await;
+            self.latest_requests(kind, &id, &feedback.caller).await
+        });
+        Ok(Rating { requests: requests.await?, feedback: feedback.clone() })
     }
 }
 

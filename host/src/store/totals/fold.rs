@@ -41,7 +41,7 @@ impl Store {
         while !is_done {
             let mut grown = BTreeSet::new();
             let mut checkpoint = self.checkpoint.lock().await;
-            let round = with_timeout(self.fold_batch(&mut checkpoint, &mut grown)).await?;
+            let round = self.fold_batch(&mut checkpoint, &mut grown).await?;
             is_done = matches!(round, Round::Counted(up_to) if up_to.is_none_or(|it| it > last));
             for experiment in &grown {
                 for log in [Entry::LOG, latencies::LOG] {
@@ -59,57 +59,64 @@ impl Store {
         grown: &mut BTreeSet<String>,
     ) -> Result<Round> {
         let database = &*self.database;
-        let version = read_version(&mut *database.reports().await?.acquire().await?).await?;
-        // An earlier format's rows come first, since later entries may be about them.
-        let old = upgrade::bindings::Page::read(database).await?;
-        let open = match &old {
-            Some(_) => None,
-            None => Some(Open::<Entry>::read(database, BATCH).await?),
-        };
+        let (version, old, open) = with_timeout(async {
+            let version = read_version(&mut *database.reports().await?.acquire().await?).await?;
+            // An earlier format's rows come first, since later entries may be about them.
+            Ok(match upgrade::bindings::Page::read(database).await? {
+                Some(old) => (version, Some(old), None),
+                None => (version, None, Some(Open::<Entry>::read(database, BATCH).await?)),
+            })
+        })
+        .await?;
         let entries = old.as_ref().map(|it| &it.entries).or(open.as_ref().map(|it| &it.records));
         let entries = entries.expect("it has read one or the other");
         if entries.is_empty() && old.is_none() {
             return Ok(Round::Counted(None));
         }
 
+        // Each of these lookups has its own time limit, since a batch may need a thousand.
         let sealed_tasks = self.requests_of_tasks(entries).await?;
         let changes = changes(entries, &sealed_tasks, old.is_some());
-        let known = std::mem::take(checkpoint);
-        let known = if known.version == version { known.totals } else { HashMap::new() };
-        let mut connection = database.reports().await?.acquire().await?;
-        let counts = Counts::of(&mut connection, &changes, known).await;
-        // Rows from before and after another replica's round do not fit together.
-        if read_version(&mut connection).await? != version {
-            return Ok(Round::Again);
-        }
-        drop(connection);
-        let Counts { ledger, latencies, totals } = counts?;
-        let requests = entries.iter().filter(|it| matches!(it, Entry::Request(_)));
-        let sealed = Sealed::new(Entry::LOG, Blocks::of(requests));
+        with_timeout(async {
+            let known = std::mem::take(checkpoint);
+            let known = if known.version == version { known.totals } else { HashMap::new() };
+            let mut connection = database.reports().await?.acquire().await?;
+            let counts = Counts::of(&mut connection, &changes, known).await;
+            // Rows from before and after another replica's round do not fit together.
+            if read_version(&mut connection).await? != version {
+                return Ok(Round::Again);
+            }
+            drop(connection);
+            let Counts { ledger, latencies, totals } = counts?;
+            let requests = entries.iter().filter(|it| matches!(it, Entry::Request(_)));
+            let sealed = Sealed::new(Entry::LOG, Blocks::of(requests));
 
-        let mut transaction = database.begin().await?;
-        let sql = "UPDATE totals_version SET version = version + 1 WHERE version = $1";
-        if sqlx::query(sql).bind(version).execute(&mut *transaction).await?.rows_affected() == 0 {
-            return Ok(Round::Again);
-        }
-        ledger.write(&mut transaction).await?;
-        grown.extend(sealed.write(&mut transaction).await?);
-        for (experiment, entries) in latencies {
-            Tree { log: latencies::LOG, experiment: &experiment }
-                .add(&mut transaction, entries)
-                .await?;
-        }
-        if let Some(old) = &old {
-            old.delete(&mut transaction).await?;
-        }
-        if let Some(open) = &open
-            && !open.delete(&mut transaction).await?
-        {
-            return Ok(Round::Again);
-        }
-        transaction.commit().await?;
-        *checkpoint = Checkpoint { version: version + 1, totals };
-        Ok(open.map_or(Round::Again, |open| Round::Counted(open.end())))
+            let mut transaction = database.begin().await?;
+            let sql = "UPDATE checkpoint_version SET version = version + 1 WHERE version = $1";
+            if sqlx::query(sql).bind(version).execute(&mut *transaction).await?.rows_affected() == 0
+            {
+                return Ok(Round::Again);
+            }
+            ledger.write(&mut transaction).await?;
+            grown.extend(sealed.write(&mut transaction).await?);
+            for (experiment, entries) in latencies {
+                Tree { log: latencies::LOG, experiment: &experiment }
+                    .add(&mut transaction, entries)
+                    .await?;
+            }
+            if let Some(old) = &old {
+                old.delete(&mut transaction).await?;
+            }
+            if let Some(open) = &open
+                && !open.delete(&mut transaction).await?
+            {
+                return Ok(Round::Again);
+            }
+            transaction.commit().await?;
+            *checkpoint = Checkpoint { version: version + 1, totals };
+            Ok(open.as_ref().map_or(Round::Again, |open| Round::Counted(open.end())))
+        })
+        .await
     }
 
     /// By agent and task, the latest sealed request of each task that has an update among `entries`.
@@ -126,7 +133,8 @@ impl Store {
                 Entry::Task(update) if !written.contains(&(&update.agent, &update.task)) => {
                     let key @ (agent, task) = (&*update.agent, &*update.task);
                     if let hash_map::Entry::Vacant(place) = found.entry(key) {
-                        place.insert(self.database.latest_of_task(agent, task).await?);
+                        place
+                            .insert(with_timeout(self.database.latest_of_task(agent, task)).await?);
                     }
                 }
                 _ => {}
@@ -165,5 +173,5 @@ fn changes<'a>(
 }
 
 async fn read_version(connection: &mut AnyConnection) -> Result<i64> {
-    Ok(sqlx::query_scalar("SELECT version FROM totals_version").fetch_one(connection).await?)
+    Ok(sqlx::query_scalar("SELECT version FROM checkpoint_version").fetch_one(connection).await?)
 }

@@ -9,7 +9,7 @@ use super::entry::{Binding, Entry, Id, Origin};
 use crate::store::database::Database;
 use crate::store::error::Result;
 use crate::store::log::block::{self, Record};
-use crate::store::log::index::{self, Field, Key};
+use crate::store::log::index;
 use crate::store::log::tables::{self, Scan};
 use crate::store::upgrade;
 
@@ -22,7 +22,7 @@ impl Database {
         let mut connection = self.lookups().await?.acquire().await?;
         let mut unsealed = self.unsealed(&mut connection, kind, id).await?;
         unsealed.retain(|it| it.agent == agent);
-        let mut times = index::find(&mut connection, Entry::LOG, Key::of(Field::Id, id)).await?;
+        let mut times = index::find(&mut connection, Entry::LOG, kind.key(id)).await?;
         times.dedup();
         let mut sealed = Vec::new();
         for times in times.chunks(PAGE) {
@@ -48,7 +48,7 @@ impl Database {
             (Latest::default(), |it: &Binding| caller.is_empty() || it.caller == caller);
         latest
             .extend(self.unsealed(&mut connection, kind, id).await?.into_iter().filter(is_callers));
-        let key = Key::of(Field::Id, id);
+        let key = kind.key(id);
         for (experiment, times) in
             index::find_by_experiment(&mut connection, Entry::LOG, key).await?
         {
@@ -65,7 +65,7 @@ impl Database {
     /// The latest counted request to `agent` that had this task.
     pub(super) async fn latest_of_task(&self, agent: &str, task: &str) -> Result<Option<Binding>> {
         let mut connection = self.reports().await?.acquire().await?;
-        let keys = [Key::of(Field::Id, task)];
+        let keys = [Id::Task.key(task)];
         let mut scan = Scan::new(&mut connection, Entry::LOG, &keys, (0, i64::MAX)).await?;
         let mut latest = None::<Binding>;
         while latest.as_ref().is_none_or(|it| it.request.at / 1000 <= scan.remaining)
@@ -85,11 +85,7 @@ impl Database {
         id: &str,
     ) -> Result<Vec<Binding>> {
         let mut found = upgrade::bindings::find(self, connection, kind, id).await?;
-        found.extend(having(
-            tables::read_open(connection, Some(Key::of(Field::Id, id))).await?,
-            kind,
-            id,
-        ));
+        found.extend(having(tables::read_open(connection, Some(kind.key(id))).await?, kind, id));
         Ok(found)
     }
 }
