@@ -29,7 +29,11 @@ transcoders.expert = { kind = "agent", agent = "spare" }
 [agents]
 spare = { url = "AGENT" }
 blind = { url = "AGENT", input_modes = ["text/plain"] }
-dead = { url = "http://CLOSED", input_modes = ["text/plain"], guards = [{ policy = "redact" }] }
+
+[agents.dead]
+url = "http://CLOSED"
+input_modes = ["text/plain"]
+guards = [{ policy = "redact", settings.files = "native" }]
 
 [agents.desk]
 url = "AGENT"

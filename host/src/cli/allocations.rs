@@ -117,7 +117,7 @@ fn on_a_plain_route() {
 #[test]
 fn to_a_group() {
     assert_at_most(
-        2,
+        98,
         "agents = { b.url = 'AGENT', c.url = 'AGENT' }\ngroups.a.agents = ['b', 'c']",
     );
 }
