@@ -33,7 +33,7 @@ before(async () => {
   const config = `
     auth.tokens = { alice = { file = "alice" }, bob = { file = "bob" } }
     agents.plain = { url = "${agent.url}" }
-    agents.gone = { url = "${gone.url}", input_modes = ["text/plain"], protocol = "1.0" }
+    agents.gone = { url = "${gone.url}", input_modes = ["text/plain"], protocol = "1.0", guards = [{ policy = "redact" }] }
     groups.pair = { agents = ["gone", "plain"], failover = true }
     transcoders.ask = { kind = "agent", agent = "plain" }
     [agents.lab]
@@ -180,6 +180,8 @@ test("the story has failed attempts, fallbacks, consultations and refusals", asy
     ["Caller", "Attempt 1", "Policy", "Parts", "Attempt 2", "Result"],
   );
   await shows(story, "Attempt 1 gone AGENT_UNREACHABLE", "Attempt 2 plain");
+  const first = story.locator("li", { hasText: "Attempt 1" });
+  await shows(first, "0 B sent", "Forward guard", /redact@\w{12} passed/);
 
   const told = async (order, part) => (await send("lab", [part], { metadata: { do: order } })).id;
   await go(page, `messages/${await told("trap", TEXT)}`);
