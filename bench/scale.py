@@ -44,7 +44,8 @@ def rows(units: int, report: Any, is_sqlite: bool) -> str:
     digits = "printf('%012x', {})" if is_sqlite else "lpad(to_hex({}), 12, '0')"
     at = digits.format(f"{began} + i")
     record = """'{"request_id":"' || request || '","arm":"' || arm || '","context_id":"c' || id || '","task_id":"t' || id
-        || '","reason":"' || '%s' || '"}'""" % ("native where the card accepts the part " * 12)
+        || '","agent":"a","experiment":"x","policy":"p@0","at_ms":' || (at / 1000)
+        || ',"reason":"' || '%s' || '"}'""" % ("native where the card accepts the part " * 12)
     return f"""
         CREATE TABLE _sqlx_migrations (version BIGINT PRIMARY KEY, description TEXT NOT NULL, installed_on TIMESTAMP
             NOT NULL DEFAULT CURRENT_TIMESTAMP, success BOOLEAN NOT NULL, checksum BYTEA NOT NULL, execution_time BIGINT);
