@@ -1,5 +1,6 @@
 //! Trying a message: the plan is the live one's, and nothing live changes.
 
+use crate::support::callers::ALICE;
 use crate::support::experiment::split;
 use crate::support::guests::{self, label, script, with_unruly};
 use crate::support::*;
@@ -133,4 +134,29 @@ async fn it_follows_a_promoted_arm() {
         let tried = dry_run(&proxy, "a", of(&[text("hi")])).await.json;
         assert_eq!(tried["decision"]["policy"], proxy.deciding().await, "{arm}");
     }
+}
+
+#[tokio::test]
+async fn it_heeds_the_allow_list_and_the_owner_of_a_conversation() {
+    let (first, second) = (Agent::numbering(&["text/*"]).await, Agent::text_only().await);
+    let proxy = Proxy::guarded(&format!(
+        "agents.first = {{ url = {:?}, allow = ['token:alice'] }}\nagents.second.url = {:?}
+         groups.a.agents = ['second', 'first']\ngroups.b.agents = ['first']",
+        first.url, second.url
+    ))
+    .await;
+    let tried = async |route, caller: Option<&str>, context: &Value| {
+        let message = json!({ "parts": [text("hi")], "contextId": context });
+        let tried = dry_run(&proxy, route, json!({ "message": message, "caller": caller })).await;
+        json!([tried.json["agent"], tried.json["decision"]["error"]["reason"]])
+    };
+    assert_eq!(tried("b", Some("token:alice"), &Value::Null).await, json!(["first", null]));
+    assert_eq!(tried("b", Some("token:bob"), &Value::Null).await, json!([null, "NOT_ALLOWED"]));
+
+    let opening = proxy.request("b").bearer_auth(ALICE).json(&message(&[text("hi")]));
+    let context = &Reply::to(opening).await.task()["contextId"];
+    assert_eq!(tried("a", Some("token:alice"), &Value::Null).await, json!(["second", null]));
+    assert_eq!(tried("a", Some("token:alice"), context).await, json!(["first", null]));
+    assert_eq!(tried("a", None, context).await, json!(["first", null]));
+    assert_eq!(tried("a", Some("token:bob"), context).await, json!([null, "TASK_NOT_FOUND"]));
 }

@@ -52,8 +52,9 @@ impl Call {
                 other => other,
             });
         let protocol = request.method().map_or(Protocol::V1, |(_, protocol)| protocol);
-        // Copied, or a stream's envelope would keep the whole request in memory.
-        let id = request.id.take().map(|id| Bytes::copy_from_slice(&id));
+        // A stream's id is copied, or its envelope would keep the whole request in memory.
+        let streams = request.method().is_some_and(|(method, _)| method.streams());
+        let id = request.id.take().map(|id| if streams { Bytes::copy_from_slice(&id) } else { id });
         let call = read.and_then(|()| request.into_call(&body, most_parts));
         (Envelope { protocol, dialect: call.as_ref().ok().and_then(|call| call.dialect), id }, call)
     }

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
+use smallvec::SmallVec;
 use url::{Url, form_urlencoded};
 
 use super::call::{Call, without_mark};
@@ -108,21 +109,24 @@ pub struct Request {
     pub verb: &'static str,
     segments: Vec<String>,
     query: Vec<(String, String)>,
-    pub body: Vec<Bytes>,
+    pub body: Pieces,
 }
 
+/// A body, in the slices of which it is made. Most bodies are one.
+pub type Pieces = SmallVec<[Bytes; 1]>;
+
 impl Request {
-    pub fn json_rpc(body: Vec<Bytes>) -> Self {
-        Self { verb: "POST", segments: Vec::new(), query: Vec::new(), body }
+    pub fn json_rpc(body: impl Into<Pieces>) -> Self {
+        Self { verb: "POST", segments: Vec::new(), query: Vec::new(), body: body.into() }
     }
 
     /// A message, whose params go as they are.
-    pub fn message(method: Method, body: Vec<Bytes>) -> Self {
+    pub fn message(method: Method, body: Pieces) -> Self {
         Self { segments: vec![route(method).1.into()], ..Self::json_rpc(body) }
     }
 
     pub(super) fn at(verb: &'static str, segments: Vec<String>) -> Self {
-        Self { verb, segments, query: Vec::new(), body: Vec::new() }
+        Self { verb, segments, query: Vec::new(), body: Pieces::new() }
     }
 
     pub(super) fn rest(method: Method, params: Object) -> Result<Self, TranslateError> {
@@ -147,7 +151,12 @@ impl Request {
             });
         }
         if verb == "POST" {
-            return Ok(Self { verb, segments, query: Vec::new(), body: vec![params.into_bytes()] });
+            return Ok(Self {
+                verb,
+                segments,
+                query: Vec::new(),
+                body: [params.into_bytes()].into(),
+            });
         }
         let pair = |(key, value): (String, Json)| match value.read() {
             Some(Value::String(text)) => Ok((key, text)),
@@ -155,7 +164,7 @@ impl Request {
             _ => Err(TranslateError::new(&key, "has no place in a query")),
         };
         let query = params.0.into_iter().filter(|(_, value)| !value.is_empty()).map(pair);
-        Ok(Self { verb, segments, query: query.collect::<Result<_, _>>()?, body: Vec::new() })
+        Ok(Self { verb, segments, query: query.collect::<Result<_, _>>()?, body: Pieces::new() })
     }
 
     /// Whether it adds nothing to its endpoint's URL.

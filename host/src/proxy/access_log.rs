@@ -1,6 +1,5 @@
 //! Turns a session that has ended into its one event. Nothing on the request path reads that back.
 
-use std::borrow::Cow;
 use std::mem::take;
 
 use super::session::{FailedAttempt, Role, Session};
@@ -10,8 +9,7 @@ use crate::store::{AttemptRecord, ByteCounts, DecisionRecord, Event, Failure, mi
 /// It takes what it needs out of the session.
 pub fn event(session: &mut Session) -> Event {
     let error = error(session);
-    let (task_id, context_id) =
-        (session.task_id().map(Cow::into_owned), session.context_id().map(Cow::into_owned));
+    let ids = session.take_ids();
     let Session { id, role, call, assignment, on_request, attempt, reply, times, .. } = session;
     let latency = times.latency.unwrap_or_default();
     let agent_time =
@@ -40,8 +38,8 @@ pub fn event(session: &mut Session) -> Event {
             answered: attempt.is_answered,
             parts: take(&mut session.parts),
             message_id: call.message_id.take(),
-            task_id,
-            context_id,
+            task_id: ids.task,
+            context_id: ids.context,
             state: reply.state,
             error,
             latency_ms: milliseconds(latency),

@@ -236,7 +236,20 @@ impl Session {
         Some(store::into_key(known?.into()))
     }
 
-    /// Those that count for what becomes of the message.
+    /// Moves out what [`Self::task_id`] and [`Self::context_id`] give.
+    pub fn take_ids(&mut self) -> Ids {
+        let mut known =
+            [&mut self.call.ids, &mut self.attempt.ids, &mut self.reply.ids].map(std::mem::take);
+        if !self.call.keeps_ids {
+            known.reverse();
+        }
+        let [first, second, third] = known;
+        let Ids { task, context } = first.or(&second).or(&third);
+        let key = |id: String| store::into_key(id.into()).into_owned();
+        Ids { task: task.map(key), context: context.map(key) }
+    }
+
+    /// The labels under which the message's outcome is counted.
     pub fn labels(&self) -> impl Iterator<Item = &Label> {
         let (first, later) = (&self.on_request.labels, &self.attempt.effects.labels);
         first.iter().chain(later.iter().filter(|it| !first.contains(it)))

@@ -223,7 +223,7 @@ impl Database {
     }
 
     pub(super) async fn check_readable(&self) -> Result<()> {
-        let query = sqlx::query("SELECT version FROM totals_version");
+        let query = sqlx::query("SELECT version FROM checkpoint_version");
         with_timeout(async { Ok(query.fetch_all(self.lookups().await?).await.map(drop)?) }).await
     }
 

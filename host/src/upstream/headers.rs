@@ -56,8 +56,9 @@ impl Downstream {
             self.caller.is_some()
                 && (credentials::is_withheld(name) || keys.iter().any(|it| it == name))
         };
-        let mut headers =
-            end_to_end(&self.headers, |name| !self.steers(name) && !is_credential(name));
+        let mut headers = end_to_end(&self.headers, |name| {
+            name != VERSION.as_str() && !self.steers(name) && !is_credential(name)
+        });
         // The agent must decode the body as the policy saw it, whatever charset the caller named.
         headers.insert(header::CONTENT_TYPE, JSON);
         // The reply is read on its way back, so it must not be compressed.
@@ -74,10 +75,9 @@ impl Downstream {
             },
         );
         headers.insert(REQUEST_ID, self.request_id.clone());
-        match to.version() {
-            Some(version) => headers.insert(VERSION, HeaderValue::from_static(version)),
-            None => headers.remove(VERSION),
-        };
+        if let Some(version) = to.version() {
+            headers.insert(VERSION, HeaderValue::from_static(version));
+        }
         if !self.protocol.is_like(to) {
             rename_extensions(&mut headers, self.protocol, to);
             let accepted = "application/json, application/a2a+json, text/event-stream";

@@ -133,8 +133,9 @@ impl UpstreamRequest {
         let reshapes = *to == Protocol::Flat || call.dialect == Some(Dialect::Message);
         let body = match (&call.message, parts.or_else(|| reshapes.then(own_parts))) {
             (Some(message), Some(parts)) => message
-                .spliced(&call.body, translate::parts(parts, *to).map_err(UpstreamError::Request)?),
-            _ => vec![call.body.clone()],
+                .spliced(&call.body, translate::parts(parts, *to).map_err(UpstreamError::Request)?)
+                .into(),
+            _ => [call.body.clone()].into(),
         };
         let request = if *to == Protocol::Rest {
             Request::message(call.method, body)

@@ -161,7 +161,7 @@ impl Translator {
         let mut request = Object::of([("jsonrpc", "2.0".into()), ("id", id.into())]);
         request.set("method", method.name_in(self.agent));
         request.put("params", params);
-        Ok(Request::json_rpc(vec![request.into_bytes()]))
+        Ok(Request::json_rpc([request.into_bytes()]))
     }
 }
 

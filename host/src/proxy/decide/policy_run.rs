@@ -183,7 +183,7 @@ impl PolicyRun {
             names.note(&self.input, &run.result);
         }
         let has_read_content = run.has_read_content;
-        // Most runs have nothing to session, and a span is not free.
+        // Most runs have nothing to log, and a span is not free.
         let logging = (!run.is_quiet())
             .then(|| tracing::error_span!("request", id = session.id.as_str()).entered());
         let decision = run.logged(&version.label);

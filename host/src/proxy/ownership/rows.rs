@@ -46,7 +46,8 @@ impl<'a> Rows<'a> {
         }
         if !keys.is_empty() {
             let database = &context.gateway.store.database;
-            let rows = store::look_up(database.owners(&keys)).await.ok();
+            let rows = store::look_up(database.owners(&keys)).await;
+            let rows = database.health.observe(rows, store::Status::Down).ok();
             // While writes fail, a row that is missing may be one that waits to be written.
             let rows = rows.filter(|rows| !rows.is_empty() || database.health.is_up());
             found.rows = rows.ok_or(ProxyError::StoreUnavailable)?;

@@ -11,6 +11,7 @@ use super::checkpoint::Checkpoint;
 use super::count::{Change, Counts};
 use super::entry::{Binding, Entry};
 use super::latencies;
+use crate::store::database::Database;
 use crate::store::error::{Result, with_timeout};
 use crate::store::handle::Store;
 use crate::store::log::block::{Blocks, Record};
@@ -27,6 +28,83 @@ enum Round {
     Counted(Option<i64>),
     /// It has counted an earlier format's rows, or lost to another replica.
     Again,
+}
+
+/// The entries that one round counts.
+struct Batch {
+    /// The store's `checkpoint_version` before they were read.
+    version: i64,
+    source: Source,
+}
+
+enum Source {
+    OldRows(upgrade::bindings::Page),
+    Journal(Open<Entry>),
+}
+
+impl Batch {
+    /// An earlier format's rows come first, since later entries may be about them.
+    async fn read(database: &Database) -> Result<Self> {
+        let version = read_version(&mut *database.reports().await?.acquire().await?).await?;
+        let source = match upgrade::bindings::Page::read(database).await? {
+            Some(page) => Source::OldRows(page),
+            None => Source::Journal(Open::read(database, BATCH).await?),
+        };
+        Ok(Self { version, source })
+    }
+
+    fn entries(&self) -> &[Entry] {
+        match &self.source {
+            Source::OldRows(page) => &page.entries,
+            Source::Journal(open) => &open.records,
+        }
+    }
+
+    /// Writes the new totals and seals the batch, unless another replica's round has landed first.
+    async fn count(
+        &self,
+        database: &Database,
+        changes: &[(&Binding, Change)],
+        checkpoint: &mut Checkpoint,
+        grown: &mut BTreeSet<String>,
+    ) -> Result<Round> {
+        let known = std::mem::take(checkpoint);
+        let known = if known.version == self.version { known.totals } else { HashMap::new() };
+        let mut connection = database.reports().await?.acquire().await?;
+        let counts = Counts::of(&mut connection, changes, known).await;
+        // Rows from before and after another replica's round do not fit together.
+        if read_version(&mut connection).await? != self.version {
+            return Ok(Round::Again);
+        }
+        drop(connection);
+        let Counts { ledger, latencies, totals } = counts?;
+        let requests = self.entries().iter().filter(|it| matches!(it, Entry::Request(_)));
+        let sealed = Sealed::new(Entry::LOG, Blocks::of(requests));
+
+        let mut transaction = database.begin().await?;
+        let sql = "UPDATE checkpoint_version SET version = version + 1 WHERE version = $1";
+        let raised = sqlx::query(sql).bind(self.version).execute(&mut *transaction).await?;
+        if raised.rows_affected() == 0 {
+            return Ok(Round::Again);
+        }
+        ledger.write(&mut transaction).await?;
+        grown.extend(sealed.write(&mut transaction).await?);
+        for (experiment, entries) in latencies {
+            Tree { log: latencies::LOG, experiment: &experiment }
+                .add(&mut transaction, entries)
+                .await?;
+        }
+        let round = match &self.source {
+            Source::OldRows(page) => page.delete(&mut transaction).await.map(|_| Round::Again)?,
+            Source::Journal(open) if open.delete(&mut transaction).await? => {
+                Round::Counted(open.end())
+            }
+            Source::Journal(_) => return Ok(Round::Again),
+        };
+        transaction.commit().await?;
+        *checkpoint = Checkpoint { version: self.version + 1, totals };
+        Ok(round)
+    }
 }
 
 impl Store {
@@ -58,65 +136,15 @@ impl Store {
         checkpoint: &mut Checkpoint,
         grown: &mut BTreeSet<String>,
     ) -> Result<Round> {
-        let database = &*self.database;
-        let (version, old, open) = with_timeout(async {
-            let version = read_version(&mut *database.reports().await?.acquire().await?).await?;
-            // An earlier format's rows come first, since later entries may be about them.
-            Ok(match upgrade::bindings::Page::read(database).await? {
-                Some(old) => (version, Some(old), None),
-                None => (version, None, Some(Open::<Entry>::read(database, BATCH).await?)),
-            })
-        })
-        .await?;
-        let entries = old.as_ref().map(|it| &it.entries).or(open.as_ref().map(|it| &it.records));
-        let entries = entries.expect("it has read one or the other");
-        if entries.is_empty() && old.is_none() {
+        let batch = with_timeout(Batch::read(&self.database)).await?;
+        if matches!(&batch.source, Source::Journal(open) if open.records.is_empty()) {
             return Ok(Round::Counted(None));
         }
-
         // Each of these lookups has its own time limit, since a batch may need a thousand.
-        let sealed_tasks = self.requests_of_tasks(entries).await?;
-        let changes = changes(entries, &sealed_tasks, old.is_some());
-        with_timeout(async {
-            let known = std::mem::take(checkpoint);
-            let known = if known.version == version { known.totals } else { HashMap::new() };
-            let mut connection = database.reports().await?.acquire().await?;
-            let counts = Counts::of(&mut connection, &changes, known).await;
-            // Rows from before and after another replica's round do not fit together.
-            if read_version(&mut connection).await? != version {
-                return Ok(Round::Again);
-            }
-            drop(connection);
-            let Counts { ledger, latencies, totals } = counts?;
-            let requests = entries.iter().filter(|it| matches!(it, Entry::Request(_)));
-            let sealed = Sealed::new(Entry::LOG, Blocks::of(requests));
-
-            let mut transaction = database.begin().await?;
-            let sql = "UPDATE checkpoint_version SET version = version + 1 WHERE version = $1";
-            if sqlx::query(sql).bind(version).execute(&mut *transaction).await?.rows_affected() == 0
-            {
-                return Ok(Round::Again);
-            }
-            ledger.write(&mut transaction).await?;
-            grown.extend(sealed.write(&mut transaction).await?);
-            for (experiment, entries) in latencies {
-                Tree { log: latencies::LOG, experiment: &experiment }
-                    .add(&mut transaction, entries)
-                    .await?;
-            }
-            if let Some(old) = &old {
-                old.delete(&mut transaction).await?;
-            }
-            if let Some(open) = &open
-                && !open.delete(&mut transaction).await?
-            {
-                return Ok(Round::Again);
-            }
-            transaction.commit().await?;
-            *checkpoint = Checkpoint { version: version + 1, totals };
-            Ok(open.as_ref().map_or(Round::Again, |open| Round::Counted(open.end())))
-        })
-        .await
+        let sealed_tasks = self.requests_of_tasks(batch.entries()).await?;
+        let is_upgrade = matches!(batch.source, Source::OldRows(_));
+        let changes = changes(batch.entries(), &sealed_tasks, is_upgrade);
+        with_timeout(batch.count(&self.database, &changes, checkpoint, grown)).await
     }
 
     /// By agent and task, the latest sealed request of each task that has an update among `entries`.
