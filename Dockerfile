@@ -1,14 +1,14 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo install --profile dist --locked --path . --root /out
+RUN counts=$(scripts/pgo) && cargo rustc --profile dist --locked --bin modalgate -- -Cprofile-use="$counts"
 
 FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates ffmpeg libheif-examples tesseract-ocr tini \
     && rm -rf /var/lib/apt/lists/* \
     && install --directory --owner 65532 --group 65532 /data
-COPY --from=build /out/bin/modalgate /usr/local/bin/
+COPY --from=build /src/target/dist/modalgate /usr/local/bin/
 
 # For downloaded models, a SQLite store and compiled policies.
 WORKDIR /data

@@ -46,8 +46,10 @@ def conversion(binary: str, agent: str) -> None:
 def memory(binary: str, agent: str) -> None:
     clips = [made(f"aevalsrc=0.00{n}:s=384000:d=590", "-sample_fmt s16 -frame_size 65535", "a.flac") for n in (1, 2)]
     pictures = [made(f"color={it}:s=8000x8000,format=rgba", "-frames:v 1", "a.png") for it in ("red", "blue")]
+    deep = [made(f"color={it}:s=8000x8000,format=rgba64be", "-frames:v 1", "a.png") for it in ("red", "blue")]
+    kinds = [("FLAC", "audio/flac", clips), ("PNG", "image/png", pictures), ("16-bit PNG", "image/png", deep)]
     heading("Two at once", "Each", "Peak resident memory")
-    for name, media_type, files in [("FLAC", "audio/flac", clips), ("PNG", "image/png", pictures)]:
+    for name, media_type, files in kinds:
         with serve(binary, agent + "[transcoders.image]\nkind = 'ocr'") as proxy, ThreadPoolExecutor() as pool:
             list(pool.map(proxy.send, [part(file, media_type) for file in files]))
             peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{proxy.pid}/status").read_text())[0]

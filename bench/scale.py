@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +91,9 @@ def measure(binary: str, config: str, units: int) -> None:
     def find(number: int) -> None:
         assert len(api(proxy, f"decisions?id={'ctu'[number % 3]}{scattered(number * units // 21)}")["decisions"]) == 1
 
+    def search(query: str, count: int, _: int) -> None:
+        assert len(api(proxy, f"decisions?limit=50&{query}")["decisions"]) == count
+
     started = time.monotonic()
     with serve(binary, config) as proxy:
         row("The first start, which migrates it", f"{time.monotonic() - started:.0f} s")
@@ -98,6 +102,13 @@ def measure(binary: str, config: str, units: int) -> None:
         row("Until its old rows are counted and indexed", f"{time.monotonic() - started:.0f} s")
         row("A report", median_ms(lambda _: api(proxy, "experiments/x")))
         row("A look-up by id", median_ms(find))
+        middle = api(proxy, f"decisions?id=c{scattered(units // 2)}")["decisions"][0]["request_id"]
+        for name, query, count in [
+            ("arm", "experiment=x&arm=text", 50),
+            ("agent and policy, from the middle of the log", f"agent=a&policy=p&from={middle}", 50),
+            ("an error that no decision has", "agent=a&error=true", 0),
+        ]:
+            row(f"A search by {name}", median_ms(partial(search, query, count)))
         started = time.monotonic()
         assert export(proxy) == units
         row("An export", f"{time.monotonic() - started:.0f} s")

@@ -117,3 +117,26 @@ async fn the_guardrail_stops_a_failing_arm_for_good(store: Store) {
     restarted.reconfigure(&store.config(&agent.config(""))).await;
     assert_has(&restarted.report().await["warnings"].to_string(), "Arm native is stopped");
 }
+
+#[tokio::test]
+async fn a_conversation_keeps_its_arm_on_another_replica_while_the_store_takes_no_writes() {
+    let (store, config) = (Store::postgres(), split(&Agent::text_only().await, 1, 1));
+    let (first, second) = (store.proxy(&config).await, store.proxy(&config).await);
+    let mut openings = Vec::new();
+    for _ in 0..20 {
+        openings.push(first.send(&[data()]).await);
+    }
+    let mut connection = store.connect().await;
+    for sql in ["ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()"] {
+        sqlx::raw_sql(sql).execute(&mut connection).await.unwrap();
+    }
+    until("its writes fail", async || {
+        second.as_unit("u").await.received();
+        second.metric("unrecorded_requests_total").await > 2
+    })
+    .await;
+    for opening in openings {
+        let next = follow_up("contextId", &opening.task()["contextId"]);
+        assert_eq!(second.post(next).await.arm(), opening.arm());
+    }
+}

@@ -1,6 +1,5 @@
 //! Trying a message: the plan is the live one's, and nothing live changes.
 
-use crate::support::callers::ALICE;
 use crate::support::experiment::split;
 use crate::support::guests::{self, label, script, with_unruly};
 use crate::support::*;

@@ -48,19 +48,36 @@ jobs:
           - { target: aarch64-apple-darwin, runner: macos-15 }
           - { target: x86_64-apple-darwin, runner: macos-15-intel }
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 120
+    timeout-minutes: 180
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: PyO3/maturin-action@e83996d129638aa358a18fbd1dfb82f0b0fb5d3b # v1.51.0
+      - name: Build an instrumented binary
+        uses: PyO3/maturin-action@e83996d129638aa358a18fbd1dfb82f0b0fb5d3b # v1.51.0
         with:
           target: ${{ matrix.target }}
-          args: --profile dist --locked --out dist
+          args: --profile dist --locked --out instrumented -- -Cprofile-generate
           rust-toolchain: "1.95"
           # As in tests/requirements.txt.
           maturin-version: v1.17.1
           # On Linux, this builds in a container with glibc 2.28, so that older systems than the runner can run the result.
+          manylinux: "2_28"
+      - name: Profile it on the benchmark's traffic
+        env:
+          RUSTUP_TOOLCHAIN: "1.95"
+          CARGO_TARGET_DIR: pgo
+        run: |
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
+          unzip -j instrumented/*.whl '*.data/scripts/modalgate' -d pgo
+          scripts/pgo pgo/modalgate
+      - name: Build the wheel with that profile
+        uses: PyO3/maturin-action@e83996d129638aa358a18fbd1dfb82f0b0fb5d3b # v1.51.0
+        with:
+          target: ${{ matrix.target }}
+          args: --profile dist --locked --out dist -- -Cprofile-use=${{ github.workspace }}/pgo/modalgate.profdata
+          rust-toolchain: "1.95"
+          maturin-version: v1.17.1
           manylinux: "2_28"
       - run: scripts/test-wheel dist/*.whl
       - name: Make an archive of the binary that was tested
@@ -89,7 +106,7 @@ jobs:
           - { arch: amd64, runner: ubuntu-24.04 }
           - { arch: arm64, runner: ubuntu-24.04-arm }
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 120
+    timeout-minutes: 180
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

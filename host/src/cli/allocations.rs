@@ -111,29 +111,29 @@ async fn start_agent() -> String {
 
 #[test]
 fn on_a_plain_route() {
-    assert_at_most(66, "agents.a.url = 'AGENT'");
+    assert_at_most(60, "agents.a.url = 'AGENT'");
 }
 
 #[test]
 fn to_a_group() {
     assert_at_most(
-        98,
+        92,
         "agents = { b.url = 'AGENT', c.url = 'AGENT' }\ngroups.a.agents = ['b', 'c']",
     );
 }
 
 #[test]
 fn with_auth() {
-    assert_at_most(88, "agents.a.url = 'AGENT'\nauth.tokens.test.file = 'token'");
+    assert_at_most(82, "agents.a.url = 'AGENT'\nauth.tokens.test.file = 'token'");
 }
 
 #[test]
 fn in_an_experiment() {
     let experiment = "experiments.x = { agents = ['a'], arms = [{ name = 'b' }, { name = 'c' }] }";
-    assert_at_most(81, &format!("agents.a.url = 'AGENT'\n{experiment}"));
+    assert_at_most(75, &format!("agents.a.url = 'AGENT'\n{experiment}"));
 }
 
 #[test]
 fn with_a_guard() {
-    assert_at_most(130, "agents.a.url = 'AGENT'\nguards = [{ policy = 'redact' }]");
+    assert_at_most(124, "agents.a.url = 'AGENT'\nguards = [{ policy = 'redact' }]");
 }
