@@ -162,6 +162,15 @@ impl Scan {
             });
             candidates = Some(times);
         }
+        // Most blocks that end after `until` also start after it, and reading on would take a query for each page of them.
+        if let Some(times) =
+            candidates.as_mut().filter(|it| it.len() > FIRST_PAGE && it[it.len() - 1] > until)
+        {
+            let sql = "SELECT newest FROM blocks WHERE log = $1 AND newest > $2 AND oldest <= $2";
+            let query = sqlx::query_scalar::<_, i64>(sql).bind(log).bind(until);
+            let spanning = BTreeSet::from_iter(query.fetch_all(connection).await?);
+            times.retain(|time| *time <= until || spanning.contains(time));
+        }
         Ok(Self { log, candidates, since, until, remaining: i64::MAX, page: FIRST_PAGE })
     }
 
