@@ -40,6 +40,7 @@ mod host_functions;
 mod http_details;
 mod images;
 mod languages;
+mod large_texts;
 mod layout;
 mod learning;
 mod manual;

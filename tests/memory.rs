@@ -197,3 +197,31 @@ async fn a_translated_streams_last_event_counts_until_its_caller_has_it() {
     unread.chunk().await.unwrap();
     assert!(proxy.metric("buffered_bytes").await as usize >= 30 * MIB);
 }
+
+#[tokio::test]
+async fn a_held_stream_takes_about_the_memory_that_it_counts_for() {
+    let event = format!(
+        "data: {}\n\n",
+        puppet::response(puppet::chunk("x", &[text("word ")], true, false))
+    );
+    let endpoint = post(async move || {
+        let events = stream::repeat(event).take(40_000).map(Ok::<_, std::io::Error>);
+        (
+            [("content-type", "text/event-stream")],
+            Body::from_stream(events.chain(stream::pending())),
+        )
+    });
+    let agent = serve_agent(&["text/plain"], endpoint).await;
+    let config = "guards = [{ policy = 'capability-only', on = ['reply'] }]";
+    let proxy = Proxy::before(&agent, config).await;
+    let before = proxy.resident_bytes();
+    let request = || proxy.request("a").json(&streamed(puppet::hello())).send();
+    let _streams = [request().await.unwrap(), request().await.unwrap(), request().await.unwrap()];
+    let counted = eventually("they are held", async || {
+        Some(proxy.metric("buffered_bytes").await as usize).filter(|it| *it > 90_000_000)
+    })
+    .await;
+    let taken = proxy.resident_bytes().saturating_sub(before);
+    println!("{taken} bytes are taken, and {counted} counted");
+    assert!(taken < counted * 5 / 4);
+}

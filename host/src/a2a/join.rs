@@ -2,15 +2,8 @@
 
 use std::ops::Range;
 
-use imara_diff::{Algorithm, Diff, InternedInput};
-
+use super::alignment::changes;
 use super::part::{Content, Part};
-
-/// A longer text is not compared with what it became, and goes whole to the last part.
-const MAX_COMPARED_BYTES: usize = 256 << 10;
-
-/// Fewer equal characters than this between two changes are taken for chance.
-const LEAST_COMMON: usize = 4;
 
 /// The parts as a guard sees them, each with the range of `parts` that it stands for.
 pub fn joined(parts: &[Part]) -> Vec<(Range<usize>, Part)> {
@@ -60,12 +53,13 @@ fn shares<'a>(pieces: &[String], text: &'a str) -> Vec<&'a str> {
     if pieces.len() == 1 {
         return vec![text];
     }
-    let mut changes = changes(&pieces.concat(), text).into_iter().peekable();
-    // All but `rest` count characters.
-    let (mut end, mut given, mut passed, mut rest) = (0, 0, (0, 0), text);
+    let whole = pieces.concat();
+    let mut changes = changes(whole.as_bytes(), text.as_bytes()).peekable();
+    // Where the piece ends in `whole`, where its share starts in `text`, and where the last change ended in each.
+    let (mut end, mut start, mut passed) = (0, 0, (0, 0));
     let mut shares = Vec::with_capacity(pieces.len());
     for piece in &pieces[..pieces.len() - 1] {
-        end += piece.chars().count();
+        end += piece.len();
         while let Some((old, new)) = changes.next_if(|(old, _)| old.end <= end) {
             passed = (old.end, new.end);
         }
@@ -73,38 +67,11 @@ fn shares<'a>(pieces: &[String], text: &'a str) -> Vec<&'a str> {
             Some((old, new)) if old.start < end => new.start,
             _ => passed.1 + end - passed.0,
         };
-        let share;
-        (share, rest) =
-            rest.split_at(rest.char_indices().nth(cut - given).map_or(rest.len(), |it| it.0));
-        given = cut;
-        shares.push(share);
+        let cut = text.floor_char_boundary(cut);
+        shares.push(&text[std::mem::replace(&mut start, cut)..cut]);
     }
-    shares.push(rest);
+    shares.push(&text[start..]);
     shares
-}
-
-/// Each range of characters in `old` that differs, with the range in `new` that took its place.
-fn changes(old: &str, new: &str) -> Vec<(Range<usize>, Range<usize>)> {
-    if old == new {
-        return Vec::new();
-    }
-    if old.len().max(new.len()) > MAX_COMPARED_BYTES {
-        return vec![(0..usize::MAX, 0..usize::MAX)];
-    }
-    let mut input = InternedInput::default();
-    input.update_before(old.chars());
-    input.update_after(new.chars());
-    let mut changes: Vec<(Range<usize>, Range<usize>)> = Vec::new();
-    for hunk in Diff::compute(Algorithm::Myers, &input).hunks() {
-        let [old, new] = [hunk.before, hunk.after].map(|it| it.start as usize..it.end as usize);
-        match changes.last_mut() {
-            Some(last) if old.start - last.0.end < LEAST_COMMON => {
-                (last.0.end, last.1.end) = (old.end, new.end)
-            }
-            _ => changes.push((old, new)),
-        }
-    }
-    changes
 }
 
 #[cfg(test)]
@@ -118,6 +85,18 @@ mod tests {
         let expected = ["Your card is ", "", "[number].", "So: card [number] was charged."];
         assert_eq!(shares(&pieces.map(String::from), masked), expected);
         assert_eq!(shares(&["one ", "two"].map(String::from), "Withheld."), ["", "Withheld."]);
+    }
+
+    #[test]
+    fn the_lines_of_a_long_log_stay_in_their_pieces() {
+        let lines = |address: &dyn Fn(usize) -> String| {
+            Vec::from_iter(
+                (0..20_000).map(|it| format!("12:00:{it} login by {} ok\n", address(it))),
+            )
+        };
+        let (old, new) =
+            (lines(&|it| format!("user{it}@mail.example")), lines(&|_| "[e-mail address]".into()));
+        assert!(shares(&old, &new.concat()) == new);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! It does no I/O and depends on no other folder.
 
 pub mod accumulator;
+mod alignment;
 pub mod call;
 pub mod card;
 pub mod chunks;

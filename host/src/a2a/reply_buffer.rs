@@ -18,8 +18,12 @@ use super::sender_fields::{SenderField, patches};
 use super::task_state::TaskState;
 use super::translate;
 
-/// About what the index takes for one part, or for one event.
-pub const ENTRY_BYTES: usize = 256;
+/// About what the index takes for one part.
+pub const ENTRY_BYTES: usize = size_of::<Part>() + 32;
+
+/// The same for an event, whose map is half empty, and for a list, with its ids and its place in a run.
+const EVENT_BYTES: usize = 2 * size_of::<(u64, Held)>();
+const LIST_BYTES: usize = size_of::<(PartList, bool)>() + 128;
 
 /// In bytes. A shorter text may start the next one by chance, as tokens do.
 const SHORTEST_DRAFT: usize = 8;
@@ -62,18 +66,20 @@ impl ReplyBuffer {
 
     /// `entries` are the index of `json`.
     pub fn push(&mut self, frame: Bytes, json: Bytes, entries: Vec<Entry>) {
+        let is_copy = !frame.as_ptr_range().contains(&json.as_ptr());
+        let bytes = EVENT_BYTES + frame.len() + if is_copy { json.len() } else { 0 };
         let event = Event { frame, json, is_changed: false };
-        let bytes = event.frame.len() + ENTRY_BYTES;
         let mut held = Held { event, lists: Vec::new(), unjudged: 0, bytes, has_state: false };
         for entry in entries {
             match entry {
-                Entry::Parts(list) => {
+                Entry::Parts(mut list) => {
                     let position = Position { event: self.pushed, list: held.lists.len() };
                     let is_empty = list.parts.is_empty() && list.fields.is_empty();
                     self.place(&list.holder, Some(position).filter(|_| !is_empty));
                     held.unjudged += usize::from(!is_empty);
-                    held.bytes += list.parts.len() * ENTRY_BYTES;
-                    held.bytes += list.fields.iter().map(SenderField::bytes).sum::<usize>();
+                    list.parts.shrink_to_fit();
+                    list.fields.shrink_to_fit();
+                    held.bytes += bytes_of(&list);
                     held.lists.push((list, false));
                 }
                 Entry::State(state) => {
@@ -95,6 +101,7 @@ impl ReplyBuffer {
                 }
             }
         }
+        held.lists.shrink_to_fit();
         self.bytes += held.bytes;
         self.events.insert(self.pushed, held);
         self.pushed += 1;
@@ -234,6 +241,13 @@ impl Held {
         }
         Ok(self.event)
     }
+}
+
+fn bytes_of(PartList { parts, holder, fields, ids, .. }: &PartList) -> usize {
+    let artifact = if let Holder::Artifact { id, .. } = holder { id.len() } else { 0 };
+    let ids = ids.task.iter().chain(&ids.context).map(|id| id.len());
+    let fields = fields.iter().map(SenderField::bytes);
+    LIST_BYTES + parts.len() * ENTRY_BYTES + artifact + ids.chain(fields).sum::<usize>()
 }
 
 /// The next of `items`, as far as they are in the list at `position`.

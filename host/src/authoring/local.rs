@@ -24,6 +24,7 @@ pub fn place(settings: Arc<str>, stage: Stage, limits: &Policies) -> PolicyUse {
         scope: "".into(),
         settings,
         timeout: limits.timeout,
+        is_timeout_fixed: false,
         memory: limits.memory.0,
         site: Default::default(),
     }

@@ -52,7 +52,7 @@ pub struct GuardConfig {
     #[serde(default)]
     #[schemars(with = "schema::Settings")]
     pub(super) settings: toml::Table,
-    /// The time limit for one decision. Default: the enclosing table's `policy_timeout`, else `policies.timeout`.
+    /// The time limit for one decision. Default: the enclosing table's `policy_timeout`, else `policies.timeout`, plus 100 ms for each 100 kB of the message.
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<schema::Duration>")]
     pub(super) timeout: Option<Duration>,

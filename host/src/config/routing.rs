@@ -1,5 +1,6 @@
 //! The keys that an agent's table and a group's share: who may call, and how messages are routed.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -120,11 +121,33 @@ pub struct PolicyUse {
     /// A JSON object.
     pub settings: Arc<str>,
     pub timeout: Duration,
+    /// Whether a guard's entry has set it, so that it holds for a message of any size.
+    pub is_timeout_fixed: bool,
     pub memory: u64,
     pub site: Arc<Site>,
 }
 
+/// A guard reads all of a message and has no fallback. For each step of this many bytes, it gets
+/// this much more time and memory.
+const STEP_BYTES: usize = 100_000;
+const STEP_TIME: Duration = Duration::from_millis(100);
+const STEP_MEMORY: u64 = 1 << 20;
+
 impl PolicyUse {
+    /// With its limits for a message of so many bytes.
+    pub fn for_size(&self, bytes: impl FnOnce() -> usize) -> Cow<'_, Self> {
+        let steps = if self.stage.is_route() { 0 } else { (bytes() / STEP_BYTES) as u32 };
+        if steps == 0 {
+            return Cow::Borrowed(self);
+        }
+        let more_time = if self.is_timeout_fixed { Duration::ZERO } else { STEP_TIME * steps };
+        Cow::Owned(Self {
+            timeout: self.timeout.saturating_add(more_time),
+            memory: self.memory.saturating_add(STEP_MEMORY * u64::from(steps)),
+            ..self.clone()
+        })
+    }
+
     /// The same place with another policy, which has its own state there and none of these settings.
     pub fn given_to(self, policy: &str) -> Self {
         if unpinned(policy).0 == unpinned(&self.policy).0 {
@@ -150,6 +173,7 @@ impl RoutingConfig {
             scope: scope(&[table, if key == "shadow" { key } else { "" }], policy),
             settings: to_json(&settings.clone().into()).to_string().into(),
             timeout: self.policy_timeout.unwrap_or(limits.timeout),
+            is_timeout_fixed: false,
             memory: limits.memory.0,
             site: self.site.clone(),
         };
@@ -195,6 +219,7 @@ pub(super) fn guard_uses(
         stage,
         settings: to_json(&guard.settings.clone().into()).to_string().into(),
         timeout: guard.timeout.or(timeout).unwrap_or(limits.timeout),
+        is_timeout_fixed: guard.timeout.is_some(),
         memory: limits.memory.0,
         site: site.clone(),
     };

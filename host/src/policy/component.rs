@@ -36,7 +36,10 @@ const LEAST_VALIDATE_TIMEOUT: Duration = Duration::from_millis(400);
 const TICKS_IN_PLACE: u64 = 2;
 const QUICK: Duration = Duration::from_millis(1);
 
-/// The most that a guest may hand over in one call or one answer.
+/// How often a reply tries again while other policies have the whole pool.
+const POOL_POLL: Duration = Duration::from_millis(20);
+
+/// The most that a guest may hand over in one call or one answer, unless half its memory is more.
 const MAX_TRANSFER_BYTES: usize = 64 << 20;
 
 pub struct Policy {
@@ -163,7 +166,8 @@ impl Policy {
         let mut given_calls = input.given_calls.as_deref();
         loop {
             journal.lock().start_run(given_calls.take());
-            let instance = match self.instances.reserve(&at.place, urgency).await {
+            let at = &*at.for_size(|| input.bytes());
+            let instance = match self.instances.reserve(at, urgency).await {
                 Ok(instance) => instance,
                 Err(busy) => return Run::unstarted(busy),
             };
@@ -171,6 +175,13 @@ impl Policy {
                 Some(run) => run,
                 None => Box::pin(self.route_on_fiber(input, &journal, at, urgency, instance)).await,
             };
+            if at.stage == Stage::Reply
+                && urgency == Urgency::Live
+                && matches!(run.result, Err(Failure::Busy(_)))
+            {
+                Box::pin(tokio::time::sleep(POOL_POLL)).await;
+                continue;
+            }
             let mut run = run.and_then(|answer| check(answer, input, at.stage));
             if let Err(Failure::Unanswered(query)) = &run.result {
                 let started = Instant::now();
@@ -281,9 +292,10 @@ impl Policy {
 }
 
 fn new_store(engine: &Engine, guest: Guest) -> Store<Guest> {
+    let most = MAX_TRANSFER_BYTES.max((guest.memory_limit / 2) as usize);
     let mut store = Store::new(engine, guest);
     store.limiter(|guest| guest);
-    store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
+    store.set_hostcall_fuel(most);
     store
 }
 

@@ -33,7 +33,7 @@ pub struct Guest {
     /// Made when the guest first calls WASI, which many never do.
     wasi: Option<Box<WasiCtx>>,
     handles: ResourceTable,
-    memory_limit: u64,
+    pub(super) memory_limit: u64,
     /// Summed over the guest's memories; a limit on each would let four pass it four times.
     pub memory_used: u64,
 }

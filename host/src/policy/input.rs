@@ -16,7 +16,7 @@ use super::scheduler::Urgency;
 use crate::a2a::card::Card;
 use crate::a2a::error::Invalid;
 use crate::a2a::media::Modality;
-use crate::a2a::message::Message;
+use crate::a2a::message::{Message, Outer};
 use crate::a2a::message_fields::MessageFields;
 use crate::a2a::part::Part;
 use crate::a2a::sender_fields::Edits;
@@ -117,6 +117,20 @@ pub trait HostEnv: Send + Sync {
 }
 
 impl PolicyInput {
+    /// About how much there is to read: the message, and the transcripts that are at hand.
+    pub(super) fn bytes(&self) -> usize {
+        let answers = self.answers();
+        let transcripts = answers.values().filter_map(|it| Some(it.get("Ok")?.as_str()?.len()));
+        let message = self.unjoined.get().unwrap_or(&self.message);
+        let content = message.content_length();
+        let whole = match &message.outer {
+            Outer::None => content,
+            Outer::Params { json, .. } => content.max(json.len()),
+            Outer::Reply(fields) => content + fields.iter().map(|it| it.value.len()).sum::<usize>(),
+        };
+        whole + transcripts.sum::<usize>()
+    }
+
     /// `name` is in lower case.
     pub fn is_credential(&self, name: &str) -> bool {
         credentials::in_header(name) || self.is_key_header(name)

@@ -8,8 +8,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::run::Failure;
 use super::scheduler::Urgency;
+use crate::config::{PolicyUse, Stage};
 
-/// How long a decision waits for an instance, before it is refused as overload.
+/// How long a decision waits for an instance, before it is refused as overload. A reply waits for as long as
+/// it takes, since the agent has done its work.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 const FOR_SHADOWS: usize = 2;
@@ -38,7 +40,7 @@ impl Instances {
         Self { count, live, shadows, spares, places: Mutex::default() }
     }
 
-    pub async fn reserve(&self, place: &str, urgency: Urgency) -> Result<Reserved, Failure> {
+    pub async fn reserve(&self, at: &PolicyUse, urgency: Urgency) -> Result<Reserved, Failure> {
         let (usual, count) = match urgency {
             Urgency::Live => (&self.live, self.count),
             Urgency::Shadow => (&self.shadows, FOR_SHADOWS),
@@ -49,8 +51,8 @@ impl Instances {
         let wait = async {
             tokio::select! {
                 Ok(instance) = usual.clone().acquire_owned() => Some(Reserved { _instance: instance, _turn: None }),
-                Some(spare) = self.spare(place), if urgency == Urgency::Live => Some(spare),
-                () = tokio::time::sleep(LONGEST_WAIT) => None,
+                Some(spare) = self.spare(&at.place), if urgency == Urgency::Live => Some(spare),
+                () = tokio::time::sleep(LONGEST_WAIT), if at.stage != Stage::Reply => None,
             }
         };
         Box::pin(wait)

@@ -15,12 +15,15 @@ pub fn find(text: &str, run: &[Group], seams: &[usize], label: &Labels<'_>) -> V
         return Vec::new();
     }
     // As cards print it, a number is known wherever it stands, even if the next piece of text runs into it.
-    let cut = numbers::cut_at(text, run, seams);
-    let mut found = valid(&cut, candidates(&cut).filter(|at| is_printed(text, &cut, at.clone())));
+    let cut = (!seams.is_empty()).then(|| numbers::cut_at(text, run, seams));
+    let cut = cut.as_deref().unwrap_or(run);
+    let mut found = valid(cut, candidates(cut, 4).filter(|at| is_printed(text, cut, at.clone())));
+    let printed = found.len();
     for stretch in numbers::without_dates_and_amounts(text, run) {
         let span = numbers::span(stretch);
-        if !found.iter().any(|it| it.start < span.end && span.start < it.end) {
-            found.extend(in_any_groups(text, stretch, label(span.start)));
+        let earlier = &found[..found[..printed].partition_point(|it| it.start < span.end)];
+        if earlier.last().is_none_or(|it| it.end <= span.start) {
+            found.extend(in_any_groups(text, stretch, label));
         }
     }
     found
@@ -42,16 +45,22 @@ fn is_printed(text: &str, run: &[Group], at: Range<usize>) -> bool {
             || edges.contains(&true) && numbers::length(&run[..run.len().min(33)]) <= 32)
 }
 
-fn in_any_groups(text: &str, run: &[Group], label: Option<Label>) -> Vec<Range<usize>> {
+fn in_any_groups(text: &str, run: &[Group], label: &Labels<'_>) -> Vec<Range<usize>> {
     let (length, is_dictated) = (numbers::length(run), run.iter().all(Group::is_dictated));
+    if length < 12 {
+        return Vec::new();
+    }
     // A transcript often has a digit wrong, and the rest still gives the number away.
-    let is_said = match label {
-        Some(Label::Card) => length >= 12,
+    let is_said = match label(run[0].span.start) {
+        Some(Label::Card) => true,
         None => is_dictated && length >= 14 && run.iter().any(|group| group.is_spelled),
         Some(_) => false,
     };
     if is_said {
         return vec![numbers::span(run)];
+    }
+    if !is_dictated && length > MAX_DETAILS {
+        return Vec::new();
     }
     let is_edge = |at: usize| {
         at == 0
@@ -59,18 +68,21 @@ fn in_any_groups(text: &str, run: &[Group], label: Option<Label>) -> Vec<Range<u
             || is_dictated
             || !numbers::are_tied(text, &run[at - 1], &run[at])
     };
-    let candidates = candidates(run).filter(|at| {
-        (is_dictated || length <= MAX_DETAILS)
-            && (at.start == 0 || at.end == run.len())
-            && is_edge(at.start)
-            && is_edge(at.end)
+    let candidates = candidates(run, 1).filter(|at| {
+        (at.start == 0 || at.end == run.len()) && is_edge(at.start) && is_edge(at.end)
     });
     valid(run, candidates)
 }
 
-/// Each range of groups that has as many digits as a card.
-fn candidates(run: &[Group]) -> impl Iterator<Item = Range<usize>> {
-    (0..run.len()).flat_map(move |start| {
+/// Each range of groups that has as many digits as a card, and starts with a block of at least `first` digits.
+fn candidates(run: &[Group], first: usize) -> impl Iterator<Item = Range<usize>> {
+    let may_start = move |start: &usize| {
+        let Group { span, digits, .. } = &run[*start];
+        digits[0] >= 2
+            && (digits.len() >= first
+                || run.get(start + 1).is_some_and(|next| next.span.start == span.end))
+    };
+    (0..run.len()).filter(may_start).flat_map(move |start| {
         let lengths = run[start..].iter().scan(0, |length, group| {
             *length += group.digits.len();
             Some(*length).filter(|length| length <= LENGTHS.end())

@@ -5,8 +5,8 @@ use std::ops::Range;
 /// The most that each side of an address may hold, in bytes.
 const MAX_SIDE: usize = 255;
 
-/// The at sign in a URL, in HTML and in JSON.
-const ESCAPED_SIGNS: [&str; 5] = ["%40", "&#64;", "&#x40;", "&commat;", "\\u0040"];
+/// How much is masked of a name in a script with no spaces, in characters. The sentence before it has no edge.
+const UNSPACED_NAME: usize = 6;
 
 /// No domain ends in one of these.
 const EXTENSIONS: &str = "csv docx gif heic jpeg jpg json m4a mp3 pdf png svg txt wav webp xlsx";
@@ -17,12 +17,8 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
     let spoken = text
         .match_indices('a')
         .filter(|(at, _)| text[..*at].ends_with(' ') && text[*at..].starts_with("at "));
-    let escapes = ['%', '&', '\\'].into_iter().flat_map(|mark| text.match_indices(mark));
-    let escaped = escapes.filter_map(|(at, _)| {
-        Some((at, ESCAPED_SIGNS.into_iter().find(|sign| text[at..].starts_with(sign))?))
-    });
     let spoken = spoken.map(|(at, _)| (at - 1, " at "));
-    for (at, sign) in text.match_indices('@').chain(escaped).chain(spoken) {
+    for (at, sign) in text.match_indices('@').chain(spoken) {
         let is_spoken = sign == " at ";
         let (before, after) = (&text[..at], &text[at + sign.len()..]);
         let before = &before[before.ceil_char_boundary(at.saturating_sub(MAX_SIDE))..];
@@ -30,7 +26,11 @@ pub fn find(text: &str) -> Vec<Range<usize>> {
             continue;
         };
         let name = name(before, is_spoken);
-        if !name.is_empty() && (!is_spoken || is_read_out(before, name)) {
+        let is_address = match is_spoken {
+            true => is_read_out(before, name),
+            false => !is_login(name, &after[domain.len()..]),
+        };
+        if !name.is_empty() && is_address {
             found.push(at - name.len()..at + sign.len() + domain.len());
         }
     }
@@ -57,9 +57,21 @@ fn is_read_out(before: &str, name: &str) -> bool {
         || is_announced && !matches!(name, "me" | "us" | "him" | "her" | "them" | "is" | "address")
 }
 
+/// As in `git@example.org:team/tools.git` and `deploy@example.org:/srv`. `after` follows the domain.
+fn is_login(name: &str, after: &str) -> bool {
+    let path = after
+        .strip_prefix(':')
+        .and_then(|it| it[..it.floor_char_boundary(MAX_SIDE)].split(char::is_whitespace).next());
+    let is_path = |it: &str| it.starts_with("~/") || it.starts_with('/') || it.ends_with(".git");
+    name == "git" || path.is_some_and(is_path)
+}
+
 /// Scripts that are written with no spaces are left out, or a whole sentence would go.
 fn is_letter(letter: char) -> bool {
-    letter.is_alphanumeric() && letter < '\u{800}'
+    let is_mark = matches!(letter, '\u{300}'..='\u{36f}' | '\u{900}'..='\u{963}');
+    is_mark
+        || letter.is_alphanumeric()
+            && matches!(letter, ..'\u{e00}' | '\u{10a0}'..'\u{1100}' | '\u{1e00}'..'\u{2000}')
 }
 
 /// The name that `text` ends with.
@@ -70,6 +82,11 @@ fn name(text: &str, is_spoken: bool) -> &str {
         [" dot ", " underscore "].iter().find_map(|it| rest.strip_suffix(it)).filter(|_| is_spoken)
     {
         rest = earlier.trim_end_matches(is_in_name);
+    }
+    if rest.len() == text.len() && !is_spoken {
+        let letters =
+            text.char_indices().rev().take(UNSPACED_NAME).take_while(|it| it.1.is_alphabetic());
+        rest = &text[..letters.last().map_or(text.len(), |it| it.0)];
     }
     text[rest.len()..].trim_start_matches(['.', '\'', '-'])
 }

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
+use serde::de::IgnoredAny;
+
 use crate::mask::Masker;
 use crate::values::{self, Value};
 
@@ -19,10 +21,22 @@ struct Token<'a> {
     holder: usize,
 }
 
-/// `json` is well formed. None if there is nothing to mask.
-pub fn mask(json: &str, masker: &mut Masker) -> Option<String> {
-    let (mut masked, mut copied, mut tokens) = (String::new(), 0, tokens(json).peekable());
-    let mut keys = HashSet::new();
+/// Whether a text is an object or a list, as a tool's arguments are.
+pub fn is_json(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok()
+}
+
+/// Whether a span is a member's number in JSON that is only part of a text, so that its mask needs quotes.
+pub fn is_bare_value(text: &str, span: &Range<usize>) -> bool {
+    let key = text[..span.start].trim_end_matches(' ').strip_suffix("\":");
+    key.is_some_and(|key| !key.ends_with('\\'))
+        && text[span.clone()].bytes().all(|it| it.is_ascii_digit())
+        && text[span.end..].trim_start().starts_with([',', '}'])
+}
+
+/// Calls `edit` in order with each token that changes and the JSON for its place. `json` is well formed.
+pub fn mask(json: &str, masker: &mut Masker, mut edit: impl FnMut(Range<usize>, &str)) {
+    let (mut tokens, mut keys) = (tokens(json).peekable(), HashSet::new());
     while tokens.peek().is_some() {
         let mut batch = Vec::from_iter(tokens.by_ref().take(BATCH));
         // A short list is not cut in two.
@@ -41,11 +55,9 @@ pub fn mask(json: &str, masker: &mut Masker) -> Option<String> {
                 text = format!("{text} {}", keys.len() + 1);
                 keys.insert(text.clone());
             }
-            masked.extend([&json[copied..span.start], &serde_json::Value::from(text).to_string()]);
-            copied = span.end;
+            edit(span.clone(), &serde_json::Value::from(text).to_string());
         }
     }
-    (copied > 0).then(|| masked + &json[copied..])
 }
 
 fn tokens(json: &str) -> impl Iterator<Item = Token<'_>> {
@@ -56,7 +68,8 @@ fn tokens(json: &str) -> impl Iterator<Item = Token<'_>> {
         end = start + token_length(&json[start..]);
         let written = json[start..end].trim_matches('"');
         let text = match json[start..end].contains('\\') {
-            true => serde_json::from_str(&json[start..end]).expect("the host has checked the JSON"),
+            // Half a surrogate pair has no reading.
+            true => serde_json::from_str(&json[start..end]).unwrap_or(Cow::Borrowed(written)),
             false => Cow::Borrowed(written),
         };
         let is_key = json[end..].trim_start().starts_with(':');

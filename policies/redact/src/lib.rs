@@ -1,22 +1,27 @@
-//! Masks card numbers, e-mail addresses, IBANs and phone numbers in a message's parts and fields.
+//! Masks card numbers, addresses, accounts and other personal data in a message's parts and fields.
 
 mod card;
 mod email;
 mod fields;
+mod find;
 mod iban;
+mod ip;
 mod json;
 mod label;
 mod lists;
 mod mask;
 mod numbers;
 mod phone;
+mod ssn;
 mod unfinished;
 mod values;
+mod view;
 
 use std::ops::Range;
 
 use exports::modalgate::policy::router::{Decision, Guest, Request};
-use mask::{Kind, Masker};
+use find::Kind;
+use mask::Masker;
 use modalgate::policy::host;
 use modalgate::policy::types::{Action, Modality, Part, Plan, Refusal, RefusalKind};
 use policy_heap as _;
@@ -31,7 +36,7 @@ struct Redact;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
-    #[serde(default = "Kind::all")]
+    #[serde(default = "Kind::usual")]
     kinds: Vec<Kind>,
     #[serde(default)]
     patterns: Vec<String>,
@@ -88,11 +93,11 @@ fn actions(parts: &[Part], masker: &mut Masker, files: Files) -> Result<Vec<Acti
         match (part.modality, files) {
             (Modality::Text, _) => {
                 let masked = masker.mask_pieces(&text(), "", &seams(index), is_cut);
-                actions.push(masked.map_or(Action::Native, |it| Action::Replace(it.concat())));
+                actions.push(masked.map_or(Action::Native, |(text, _)| Action::Replace(text)));
             }
             // With the `fields` option, the part keeps all else.
             (Modality::Data, _) => {
-                actions.push(json::mask(&text(), masker).map_or(Action::Native, |data| {
+                actions.push(masker.mask_json(&text()).map_or(Action::Native, |data| {
                     Action::Rewrite(format!(r#"[{{"data":{data}}}]"#))
                 }))
             }
@@ -103,12 +108,18 @@ fn actions(parts: &[Part], masker: &mut Masker, files: Files) -> Result<Vec<Acti
                 let texts = transcripts(index..index + chunks.len() as u32)?;
                 let seams = ends(texts.iter().map(String::len));
                 let masked = masker.mask_pieces(&texts.concat(), "", &seams, is_cut);
-                let texts = masked.unwrap_or(texts).into_iter().take(chunks.len());
-                actions.extend(texts.map(Action::Replace));
+                let texts = masked.map_or(texts, |(text, seams)| cut(&text, &seams));
+                actions.extend(texts.into_iter().map(Action::Replace));
             }
         }
     }
     Ok(actions)
+}
+
+/// The last of the `seams` is at the text's end.
+fn cut(text: &str, seams: &[usize]) -> Vec<String> {
+    let starts = [0].into_iter().chain(seams.iter().copied());
+    starts.zip(seams).map(|(start, end)| text[start..*end].to_owned()).collect()
 }
 
 fn transcripts(parts: Range<u32>) -> Result<Vec<String>, String> {

@@ -1,211 +1,97 @@
-//! Finds what is to be masked in one text, and counts it.
+//! Puts masks in place of a text's values, and counts them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use regex_lite::Regex;
-use serde::Deserialize;
 
-use crate::label::Label;
-use crate::lists::Lists;
-use crate::{card, email, iban, numbers, phone, unfinished};
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Card,
-    Email,
-    Iban,
-    Phone,
-    #[serde(skip)]
-    Pattern,
-    #[serde(skip)]
-    Unfinished,
-}
-
-type Found = (Range<usize>, Kind);
+use crate::find::{Finder, Kind};
+use crate::json;
 
 /// What stands in place of each kind.
-const MASKS: [&str; 6] =
-    ["[card number]", "[e-mail address]", "[IBAN]", "[phone number]", "[redacted]", "[…]"];
+const MASKS: [&str; 8] = [
+    "[card number]",
+    "[e-mail address]",
+    "[IBAN]",
+    "[SSN]",
+    "[IP address]",
+    "[phone number]",
+    "[redacted]",
+    "[…]",
+];
 
-/// In bytes. A shorter piece is a token, and means nothing alone.
-const SHORTEST: usize = 6;
-
-impl Kind {
-    pub fn all() -> Vec<Self> {
-        vec![Self::Card, Self::Email, Self::Iban, Self::Phone]
-    }
-}
+/// JSON that lies in this many strings of JSON is read as plain text.
+const MAX_DEPTH: usize = 3;
 
 pub struct Masker {
-    kinds: Vec<Kind>,
-    patterns: Vec<Regex>,
+    finder: Finder,
     counts: [usize; MASKS.len()],
+    depth: usize,
 }
 
 impl Masker {
     pub fn new(kinds: Vec<Kind>, patterns: Vec<Regex>) -> Self {
-        Self { kinds, patterns, counts: [0; MASKS.len()] }
+        Self { finder: Finder { kinds, patterns }, counts: [0; MASKS.len()], depth: 0 }
     }
 
     /// None if there is nothing to mask. `key` is the text's key, where it is a value in JSON.
     pub fn mask(&mut self, text: &str, key: &str) -> Option<String> {
-        self.mask_pieces(text, key, &[], false).map(|pieces| pieces.concat())
+        self.mask_pieces(text, key, &[], false).map(|(text, _)| text)
     }
 
-    /// Gives a piece for each of the `seams` and one for the rest, or none if there is nothing to mask.
-    /// A seam may be the middle of a word, or the end of a message. The text `is_cut` if it may end in
-    /// the middle of a value.
+    /// The same for any well-formed JSON, which stays so.
+    pub fn mask_json(&mut self, json: &str) -> Option<String> {
+        let mut edited = Edited::new(json, &[]);
+        json::mask(json, self, |span, text| edited.replace(span, text));
+        edited.finish().map(|(text, _)| text)
+    }
+
+    /// Also gives where its `seams` then lie. See [`Finder::find`] for the arguments.
     pub fn mask_pieces(
         &mut self,
         text: &str,
         key: &str,
         seams: &[usize],
         is_cut: bool,
-    ) -> Option<Vec<String>> {
-        let mut found = self.in_pieces(text, key, seams);
-        if is_cut {
-            let is_end =
-                |at: &usize| is_edge(text, *at) || text[*at..].starts_with(char::is_uppercase);
-            let ends = seams.iter().copied().filter(is_end).chain([text.len()]);
-            // A phone number or a pattern may be found in the last digits of an unfinished card.
-            let whole = found.iter().filter(|it| !matches!(it.1, Kind::Phone | Kind::Pattern));
-            let whole = BTreeSet::from_iter(whole.map(|(span, _)| span.end));
-            found.extend(ends.filter_map(|end| {
-                let from = whole.range(..=end).next_back().map_or(0, |it| *it);
-                Some((from + self.unfinished(&text[from..end])?..end, Kind::Unfinished))
-            }));
+    ) -> Option<(String, Vec<usize>)> {
+        let mut edited = Edited::new(text, seams);
+        // A pattern may be about a key and its value together.
+        let spans_tokens = |it: &Regex| it.find_iter(text).any(|it| it.as_str().contains('"'));
+        if self.depth < MAX_DEPTH
+            && json::is_json(text)
+            && !self.finder.patterns.iter().any(spans_tokens)
+        {
+            self.depth += 1;
+            json::mask(text, self, |span, text| edited.replace(span, text));
+            self.depth -= 1;
+            return edited.finish();
         }
-        if found.is_empty() {
-            return None;
-        }
-        found.sort_by_key(|(span, _)| (span.start, Reverse(span.end)));
-        let (mut found, mut copied) = (found.into_iter().peekable(), 0);
-        let pieces = seams.iter().copied().chain([text.len()]).map(|end| {
-            let mut masked = String::new();
-            while let Some((span, kind)) = found.next_if(|(span, _)| span.start < end) {
-                // Finds that overlap share the first one's mask.
-                if span.start >= copied {
-                    masked.extend([&text[copied..span.start], MASKS[kind as usize]]);
-                    self.counts[kind as usize] += 1;
-                }
-                copied = copied.max(span.end);
+        let mut found = self.finder.find(text, key, seams, is_cut);
+        found.sort_unstable_by_key(|(span, kind)| (span.start, Reverse(span.end), *kind));
+        let mut found = found.into_iter().peekable();
+        while let Some((mut span, kind)) = found.next() {
+            // Finds that overlap share the first one's mask.
+            while let Some((next, _)) = found.next_if(|(next, _)| next.start < span.end) {
+                span.end = span.end.max(next.end);
             }
-            masked += &text[copied.min(end)..end];
-            copied = copied.max(end);
-            masked
-        });
-        Some(pieces.collect())
+            self.counts[kind as usize] += 1;
+            match json::is_bare_value(text, &span) {
+                true => edited.replace(span, &format!("\"{}\"", MASKS[kind as usize])),
+                false => edited.replace(span, MASKS[kind as usize]),
+            }
+        }
+        edited.finish()
     }
 
     /// Takes neighbouring values for the groups of one number, and gives the index and the mask of each
     /// that is part of one.
     pub fn mask_groups(&mut self, groups: &[&str], key: &str) -> Vec<(usize, &'static str)> {
         let mut masks = Vec::new();
-        for (indexes, kind) in self.in_groups(groups, key) {
+        for (indexes, kind) in self.finder.in_groups(groups, key) {
             masks.extend(indexes.map(|index| (index, MASKS[kind as usize])));
             self.counts[kind as usize] += 1;
         }
         masks
-    }
-
-    /// In the whole text, and in each piece alone.
-    fn in_pieces(&self, text: &str, key: &str, seams: &[usize]) -> Vec<Found> {
-        let mut found = self.find(text, key, seams);
-        for (span, _) in found.iter_mut().filter(|(_, kind)| *kind == Kind::Email) {
-            span.end = email::end_among_pieces(text, span.clone(), seams);
-        }
-        let edges = seams.iter().copied().filter(|at| is_edge(text, *at));
-        for ends in [seams.to_vec(), edges.collect()] {
-            let mut start = 0;
-            for end in ends {
-                if (SHORTEST..text.len()).contains(&(end - start)) {
-                    let alone = self.find(&text[start..end], key, &[]).into_iter();
-                    found.extend(
-                        alone.map(|(span, kind)| (start + span.start..start + span.end, kind)),
-                    );
-                }
-                start = end;
-            }
-        }
-        found
-    }
-
-    /// Where a value may have started that runs past the end of `text`.
-    fn unfinished(&self, text: &str) -> Option<usize> {
-        let finds_numbers = self.kinds.iter().any(|kind| *kind != Kind::Email);
-        let number = finds_numbers.then(|| unfinished::number(text)).flatten();
-        let word = unfinished::word(text).filter(|start| {
-            let word = &text[*start..];
-            // No pattern can say what it might yet match, but few match plain words.
-            let is_code = !self.patterns.is_empty() && word.contains(|it: char| it.is_numeric());
-            is_code || (self.kinds.contains(&Kind::Email) && word.find('@') > Some(0))
-        });
-        number.into_iter().chain(word).min()
-    }
-
-    /// The indexes of the `groups` that make up each number. Figures often look like a phone number, so
-    /// that takes a `key` which says so.
-    fn in_groups(&self, groups: &[&str], key: &str) -> Vec<Found> {
-        let (text, mut end) = (groups.join(" "), 0);
-        let ends = Vec::from_iter(groups.iter().map(|group| {
-            end += group.len() + 1;
-            end - 1
-        }));
-        let mut numbers = Vec::<Found>::new();
-        let mut found = self.find(&text, key, &[]);
-        found.sort_by_key(|(span, _)| span.start);
-        for (span, kind) in found {
-            let [first, last] =
-                [span.start, span.end - 1].map(|at| ends.partition_point(|end| *end <= at));
-            let is_sure = match kind {
-                Kind::Iban => true,
-                Kind::Phone => Label::of_key(key) == Some(Label::Phone),
-                // Among many small figures, some would pass the check digit by chance.
-                Kind::Card => {
-                    groups[first..last].iter().all(|group| group.len() >= 4)
-                        || span.len() == text.len() && groups.iter().all(|group| group.len() == 1)
-                }
-                _ => false,
-            };
-            if is_sure && numbers.last().is_none_or(|(masked, _)| masked.end <= first) {
-                numbers.push((first..last + 1, kind));
-            }
-        }
-        numbers
-    }
-
-    fn find(&self, text: &str, key: &str, seams: &[usize]) -> Vec<Found> {
-        let (mut found, mut lists) = (Vec::new(), Lists::default());
-        let mut add = |kind: Kind, find: &dyn Fn() -> Vec<Range<usize>>| {
-            if kind == Kind::Pattern || self.kinds.contains(&kind) {
-                found.extend(find().into_iter().map(|span| (span, kind)));
-            }
-        };
-        let label = |at: usize| Label::before(text, at).or_else(|| Label::of_key(key));
-        add(Kind::Email, &|| email::find(text));
-        if !numbers::is_id(text) {
-            numbers::each_run(text, |run| {
-                add(Kind::Iban, &|| iban::find(text, run, &label));
-                add(Kind::Card, &|| card::find(text, run, seams, &label));
-                add(Kind::Phone, &|| phone::find(text, run, &label));
-                lists.push(text, numbers::span(run));
-            });
-        }
-        for pattern in &self.patterns {
-            let matches = || pattern.find_iter(text).filter(|it| !it.is_empty());
-            add(Kind::Pattern, &|| matches().map(|it| it.range()).collect());
-        }
-        for items in lists.found {
-            let groups = Vec::from_iter(items.iter().map(|item| &text[item.clone()]));
-            let numbers = self.in_groups(&groups, "").into_iter();
-            found.extend(
-                numbers.map(|(at, kind)| (items[at.start].start..items[at.end - 1].end, kind)),
-            );
-        }
-        found
     }
 
     /// For the decision log, so it quotes nothing.
@@ -220,10 +106,36 @@ impl Masker {
     }
 }
 
-/// Whether a seam is more likely the end of a message than the middle of a word.
-fn is_edge(text: &str, at: usize) -> bool {
-    let (last, next) = (text[..at].chars().next_back(), text[at..].chars().next());
-    last.zip(next).is_none_or(|(last, next)| {
-        last.is_alphabetic() && !next.is_lowercase() || last.is_numeric() && next.is_alphabetic()
-    })
+/// A copy of a text that is made from left to right, once something in it changes.
+struct Edited<'a> {
+    original: &'a str,
+    text: String,
+    copied: usize,
+    /// Those of the original that lie ahead, and where the others lie in `text`.
+    seams: &'a [usize],
+    passed: Vec<usize>,
+}
+
+impl<'a> Edited<'a> {
+    fn new(original: &'a str, seams: &'a [usize]) -> Self {
+        Self { original, text: String::new(), copied: 0, seams, passed: Vec::new() }
+    }
+
+    /// The new text goes to the piece in which `span` starts.
+    fn replace(&mut self, span: Range<usize>, new: &str) {
+        while let Some((seam, later)) = self.seams.split_first().filter(|it| *it.0 <= span.start) {
+            self.passed.push(self.text.len() + seam.saturating_sub(self.copied));
+            self.seams = later;
+        }
+        self.text.extend([&self.original[self.copied..span.start], new]);
+        self.copied = span.end;
+    }
+
+    fn finish(mut self) -> Option<(String, Vec<usize>)> {
+        let end = self.original.len();
+        (self.copied > 0).then(|| {
+            self.replace(end..end, "");
+            (self.text, self.passed)
+        })
+    }
 }

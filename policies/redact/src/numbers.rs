@@ -5,6 +5,12 @@ use std::ops::Range;
 /// The longest gap, in characters, within one number.
 const MAX_GAP: usize = 6;
 
+/// A long run, such as a table of figures, is read in windows of this many groups.
+const WINDOW: usize = 1024;
+
+/// A window has this many groups on each side that are there only as the others' surroundings.
+const MARGIN: usize = 48;
+
 /// Digits with nothing between them, or the words for them.
 pub struct Group {
     pub span: Range<usize>,
@@ -19,7 +25,7 @@ impl Group {
             || self.is_spelled && (self.digits.len() == 2 || self.digits[0] == self.digits[1])
     }
 
-    fn value(&self) -> i64 {
+    pub fn value(&self) -> i64 {
         self.digits.iter().take(18).fold(0, |value, digit| value * 10 + i64::from(*digit))
     }
 }
@@ -64,11 +70,12 @@ pub fn cut_at(text: &str, run: &[Group], seams: &[usize]) -> Vec<Group> {
     cut
 }
 
-/// Calls `found` with each run of groups that only separators keep apart.
-pub fn each_run(text: &str, mut found: impl FnMut(&[Group])) {
+/// Calls `found` with each run of groups that only separators keep apart, and with the part of the text in
+/// which that call's finds may start. The windows of a long run overlap, and those parts do not.
+pub fn each_run(text: &str, mut found: impl FnMut(&[Group], Range<usize>)) {
     // `joint` is where the gap after the run begins, and `repeat` is a "double" or a "triple".
     let (mut run, mut joint, mut repeat) = (Vec::<Group>::new(), 0, None);
-    let mut end = 0;
+    let (mut end, mut from) = (0, 0);
     while let Some(span) = next_word(
         text,
         if run.is_empty() && repeat.is_none() { next_start(text, end) } else { end },
@@ -79,10 +86,14 @@ pub fn each_run(text: &str, mut found: impl FnMut(&[Group])) {
         let read = if is_pause { Some(Word::Filler) } else { read(word) };
         if (!run.is_empty() || repeat.is_some()) && (read.is_none() || !is_separator(gap)) {
             if !run.is_empty() {
-                found(&run);
+                found(&run, from..text.len());
             }
             run.clear();
             repeat = None;
+        } else if run.len() == WINDOW {
+            let to = run[WINDOW - MARGIN].span.start;
+            found(&run, std::mem::replace(&mut from, to)..to);
+            run.drain(..WINDOW - 2 * MARGIN);
         }
         joint = span.end;
         let last = run.last_mut().filter(|last| last.is_spelled && matches!(gap, " " | "-"));
@@ -116,7 +127,7 @@ pub fn each_run(text: &str, mut found: impl FnMut(&[Group])) {
         }
     }
     if !run.is_empty() {
-        found(&run);
+        found(&run, from..text.len());
     }
 }
 
@@ -237,10 +248,6 @@ fn next_word(text: &str, mut from: usize) -> Option<Range<usize>> {
         let start =
             from + bytes[from..].iter().position(|it| it.is_ascii_alphanumeric() || *it >= 0xc0)?;
         let rest = &text[start..];
-        if rest.starts_with("20") && text[..start].ends_with('%') {
-            from = start + 2;
-            continue;
-        }
         let length = match bytes[start].is_ascii_alphabetic() {
             true => rest.bytes().position(|it| !it.is_ascii_alphabetic()),
             false => rest.find(|it| digit(it).is_none()),
@@ -285,11 +292,10 @@ fn next_start(text: &str, from: usize) -> usize {
     at
 }
 
-/// In ASCII, full width, Arabic, Persian or Devanagari.
+/// In ASCII, Arabic, Persian or Devanagari.
 pub fn digit(letter: char) -> Option<u8> {
     let zero = match letter {
         '0'..='9' => '0',
-        '０'..='９' => '０',
         '٠'..='٩' => '٠',
         '۰'..='۹' => '۰',
         '०'..='९' => '०',
@@ -301,19 +307,17 @@ pub fn digit(letter: char) -> Option<u8> {
 pub fn is_separator(gap: &str) -> bool {
     let separates = |it: char| {
         it.is_whitespace()
-            || matches!(
-                it,
-                '-' | '.' | ',' | '/' | '_' | '|' | '(' | ')' | '*' | '·' | '…' | '−' | '－'
-            )
+            || matches!(it, '-' | '.' | ',' | '/' | '_' | '|' | '(' | ')' | '*' | '·' | '…' | '−')
             || matches!(it, '\u{ad}' | '\u{200b}'..='\u{2015}' | '\u{2060}' | '\u{feff}')
     };
-    // A URL has these two for a space.
-    matches!(gap, "+" | "%20") || gap.chars().nth(MAX_GAP).is_none() && gap.chars().all(separates)
+    // A URL has a plus sign for a space.
+    gap == "+" || gap.chars().nth(MAX_GAP).is_none() && gap.chars().all(separates)
 }
 
-/// A UUID or a digest, in which a run of digits is chance.
-pub fn is_id(text: &str) -> bool {
-    text.len() >= 32
-        && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
-        && text.bytes().any(|byte| byte.is_ascii_lowercase())
+/// As in `ORD-415-555-0132`, `#0123456789` and `$0123456789`.
+pub fn is_part_of_a_code(text: &str, span: &Range<usize>) -> bool {
+    let before = &text[..span.start];
+    before.ends_with(['#', '$', '€', '£', '¥', '=', '/'])
+        || before.trim_end_matches(['-', '_']).ends_with(|it: char| it.is_ascii_alphabetic())
+        || text[span.end..].starts_with(|it: char| it.is_ascii_alphabetic() && it != 'x')
 }

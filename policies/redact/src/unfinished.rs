@@ -18,18 +18,17 @@ const REACH: usize = 512;
 pub fn number(text: &str) -> Option<usize> {
     let from = text.ceil_char_boundary(text.len().saturating_sub(REACH));
     let (end, mut found) = (&text[from..], None);
-    numbers::each_run(end, |run| {
+    numbers::each_run(end, |run, _| {
         let Some(last) = numbers::without_dates_and_amounts(end, run).pop() else { return };
         let span = numbers::span(last);
         // A word that is spelled out may have been cut in two as well.
         let rest = &end[span.end..];
         let rest =
             if last[0].is_spelled { rest.trim_end_matches(char::is_alphabetic) } else { rest };
-        let is_other = Label::before(end, span.start) == Some(Label::Other);
+        let is_other = Label::before(end, span.start).is_some_and(Label::is_impersonal);
         let least = if is_other { CARD_DIGITS } else { LEAST_DIGITS };
         let word = end[..span.end].rsplit(char::is_whitespace).next().unwrap_or_default();
-        let is_technical =
-            word.contains("://") || numbers::is_id(word) || word.parse::<Ipv4Addr>().is_ok();
+        let is_technical = word.contains("://") || word.parse::<Ipv4Addr>().is_ok();
         if numbers::is_separator(rest) && numbers::length(last) >= least && !is_technical {
             found = Some(from + span.start);
         }

@@ -1,0 +1,186 @@
+//! Finds the values in one text.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use regex_lite::Regex;
+use serde::Deserialize;
+
+use crate::label::Label;
+use crate::lists::Lists;
+use crate::view::View;
+use crate::{card, email, iban, ip, numbers, phone, ssn, unfinished};
+
+/// In bytes. No value is shorter, and a shorter piece of a text is a token that means nothing alone.
+const SHORTEST: usize = 6;
+
+/// Where two finds cover the same text, the earlier kind names it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Card,
+    Email,
+    Iban,
+    Ssn,
+    Ip,
+    Phone,
+    #[serde(skip)]
+    Pattern,
+    #[serde(skip)]
+    Unfinished,
+}
+
+impl Kind {
+    pub fn usual() -> Vec<Self> {
+        vec![Self::Card, Self::Email, Self::Iban, Self::Phone, Self::Ssn]
+    }
+}
+
+pub type Found = (Range<usize>, Kind);
+
+pub struct Finder {
+    pub kinds: Vec<Kind>,
+    pub patterns: Vec<Regex>,
+}
+
+impl Finder {
+    /// In no order. `key` is the text's key, where it is a value in JSON. One of its `seams` may be the
+    /// middle of a word, or the end of a message. It `is_cut` if it may end in the middle of a value.
+    pub fn find(&self, text: &str, key: &str, seams: &[usize], is_cut: bool) -> Vec<Found> {
+        let mut found = Vec::new();
+        if text.len() >= SHORTEST || is_cut {
+            let view = View::of(text);
+            let seams = Vec::from_iter(seams.iter().map(|at| view.offset_of(*at)));
+            found = self.in_pieces(&view.text, key, &seams);
+            if is_cut {
+                self.add_unfinished(&view.text, &seams, &mut found);
+            }
+            found.iter_mut().for_each(|(span, _)| *span = view.to_original(span.clone()));
+        }
+        // A pattern is about the text as it is written.
+        for piece in pieces(text, seams).chain(Some(0..text.len())) {
+            let matches = self.patterns.iter().flat_map(|it| it.find_iter(&text[piece.clone()]));
+            let spans = matches
+                .filter(|it| !it.is_empty())
+                .map(|it| piece.start + it.start()..piece.start + it.end());
+            found.extend(spans.map(|span| (span, Kind::Pattern)));
+        }
+        found
+    }
+
+    /// In the whole text, and in each piece alone.
+    fn in_pieces(&self, text: &str, key: &str, seams: &[usize]) -> Vec<Found> {
+        let mut found = self.in_text(text, key, seams);
+        for (span, _) in found.iter_mut().filter(|(_, kind)| *kind == Kind::Email) {
+            span.end = email::end_among_pieces(text, span.clone(), seams);
+        }
+        for Range { start, end } in pieces(text, seams) {
+            let alone = self.in_text(&text[start..end], key, &[]).into_iter();
+            found.extend(alone.map(|(span, kind)| (start + span.start..start + span.end, kind)));
+        }
+        found
+    }
+
+    fn add_unfinished(&self, text: &str, seams: &[usize], found: &mut Vec<Found>) {
+        let is_end = |at: &usize| is_edge(text, *at) || text[*at..].starts_with(char::is_uppercase);
+        let ends = seams.iter().copied().filter(is_end).chain([text.len()]);
+        // A phone number may be found in the last digits of an unfinished card.
+        let whole = found.iter().filter(|it| it.1 != Kind::Phone);
+        let whole = BTreeSet::from_iter(whole.map(|(span, _)| span.end));
+        found.extend(ends.filter_map(|end| {
+            let from = whole.range(..=end).next_back().map_or(0, |it| *it);
+            Some((from + self.unfinished(&text[from..end])?..end, Kind::Unfinished))
+        }));
+    }
+
+    /// Where a value may have started that runs past the end of `text`.
+    fn unfinished(&self, text: &str) -> Option<usize> {
+        let finds_numbers = self.kinds.iter().any(|kind| !matches!(kind, Kind::Email | Kind::Ip));
+        let number = finds_numbers.then(|| unfinished::number(text)).flatten();
+        let word = unfinished::word(text).filter(|start| {
+            let word = &text[*start..];
+            // No pattern can say what it might yet match, but few match plain words.
+            let is_code = !self.patterns.is_empty() && word.contains(|it: char| it.is_numeric());
+            is_code || (self.kinds.contains(&Kind::Email) && word.find('@') > Some(0))
+        });
+        number.into_iter().chain(word).min()
+    }
+
+    /// The indexes of the `groups` that make up each number. Figures often look like a phone number, so
+    /// that takes a `key` which says so.
+    pub fn in_groups(&self, groups: &[&str], key: &str) -> Vec<Found> {
+        let (text, mut end) = (groups.join(" "), 0);
+        let ends = Vec::from_iter(groups.iter().map(|group| {
+            end += group.len() + 1;
+            end - 1
+        }));
+        let mut numbers = Vec::<Found>::new();
+        let mut found = self.in_text(&text, key, &[]);
+        found.sort_by_key(|(span, _)| span.start);
+        for (span, kind) in found {
+            let [first, last] =
+                [span.start, span.end - 1].map(|at| ends.partition_point(|end| *end <= at));
+            let is_sure = match kind {
+                Kind::Iban => true,
+                Kind::Phone => Label::of_key(key) == Some(Label::Phone),
+                Kind::Ssn => Label::of_key(key) == Some(Label::Ssn),
+                // Among many small figures, some would pass the check digit by chance.
+                Kind::Card => {
+                    groups[first..last].iter().all(|group| group.len() >= 4)
+                        || span.len() == text.len() && groups.iter().all(|group| group.len() == 1)
+                }
+                _ => false,
+            };
+            if is_sure && numbers.last().is_none_or(|(masked, _)| masked.end <= first) {
+                numbers.push((first..last + 1, kind));
+            }
+        }
+        numbers
+    }
+
+    fn in_text(&self, text: &str, key: &str, seams: &[usize]) -> Vec<Found> {
+        let (mut found, mut lists) = (Vec::new(), Lists::default());
+        let mut add = |kind: Kind, starts: &Range<usize>, find: &dyn Fn() -> Vec<Range<usize>>| {
+            if self.kinds.contains(&kind) {
+                let spans = find().into_iter().filter(|span| starts.contains(&span.start));
+                found.extend(spans.map(|span| (span, kind)));
+            }
+        };
+        let of_key = std::cell::LazyCell::new(|| Label::of_key(key));
+        let label = |at: usize| Label::before(text, at).or_else(|| *of_key);
+        add(Kind::Email, &(0..text.len()), &|| email::find(text));
+        add(Kind::Ip, &(0..text.len()), &|| ip::find(text, &label));
+        numbers::each_run(text, |run, starts| {
+            add(Kind::Iban, &starts, &|| iban::find(text, run, &label));
+            add(Kind::Card, &starts, &|| card::find(text, run, seams, &label));
+            add(Kind::Ssn, &starts, &|| ssn::find(text, run, &label));
+            add(Kind::Phone, &starts, &|| phone::find(text, run, &label));
+            lists.push(text, numbers::span(run));
+        });
+        for items in lists.found {
+            let groups = Vec::from_iter(items.iter().map(|item| &text[item.clone()]));
+            let numbers = self.in_groups(&groups, "").into_iter();
+            found.extend(
+                numbers.map(|(at, kind)| (items[at.start].start..items[at.end - 1].end, kind)),
+            );
+        }
+        found
+    }
+}
+
+/// The pieces of a text that are worth reading alone: between any two seams, and between two that are edges.
+fn pieces<'a>(text: &'a str, seams: &'a [usize]) -> impl Iterator<Item = Range<usize>> + 'a {
+    let pieces = [false, true].into_iter().flat_map(move |only_edges| {
+        let ends = seams.iter().filter(move |at| !only_edges || is_edge(text, **at));
+        ends.scan(0, |start, end| Some(std::mem::replace(start, *end)..*end))
+    });
+    pieces.filter(|piece| (SHORTEST..text.len()).contains(&piece.len()))
+}
+
+/// Whether a seam is more likely the end of a message than the middle of a word.
+fn is_edge(text: &str, at: usize) -> bool {
+    let (last, next) = (text[..at].chars().next_back(), text[at..].chars().next());
+    last.zip(next).is_none_or(|(last, next)| {
+        last.is_alphabetic() && !next.is_lowercase() || last.is_numeric() && next.is_alphabetic()
+    })
+}

@@ -1,0 +1,76 @@
+//! `redact` on large texts and under load, with the default limits.
+
+use futures_util::future::join_all;
+
+use crate::support::puppet::*;
+use crate::support::*;
+
+const CARD: &str = "4111 1111 1111 1111";
+
+/// About so many bytes of lines.
+fn lines(bytes: usize, mut line: impl FnMut(&mut fastrand::Rng) -> String) -> String {
+    let (mut text, mut random) = (String::new(), fastrand::Rng::with_seed(25));
+    while text.len() < bytes {
+        text += &(line(&mut random) + "\n");
+    }
+    text
+}
+
+#[tokio::test]
+async fn megabytes_of_figures_pass_and_a_card_among_them_does_not() {
+    let proxy = Proxy::before(&Agent::text_only().await, "guards = [{ policy = 'redact' }]").await;
+    let kinds: [&dyn Fn(&mut fastrand::Rng) -> String; 4] = [
+        &|it| format!("{} {} {}", it.u8(..10), it.u8(..10), it.u8(..10)),
+        &|it| {
+            format!("| {} | {} | {} |", it.u16(1000..3000), it.u16(100..200), it.u16(1000..10000))
+        },
+        &|it| {
+            format!(
+                "2026-03-{:02} {}.{:02} 5555 5555 5555 4444",
+                it.u8(1..29),
+                it.u16(..),
+                it.u8(..100)
+            )
+        },
+        &|it| format!("user{}@example.com", it.u16(..)),
+    ];
+    for line in kinds {
+        let half = lines(1_000_000, line);
+        let reply = proxy.send(&[text(&format!("{half}{CARD}\n{half}"))]).await;
+        let got = reply.received()[0]["text"].as_str().unwrap();
+        assert!(
+            got.contains("\n[card number]\n")
+                && !got.contains(CARD)
+                && !got.contains(['@'])
+                && !got.contains("5555 5555"),
+            "{}",
+            &half[..100]
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_question_and_a_long_log_stay_two_parts() {
+    let proxy = Proxy::before(&Agent::text_only().await, "guards = [{ policy = 'redact' }]").await;
+    let log = lines(500_000, |it| format!("login by user{}@example.com ok", it.u16(..)));
+    let reply = proxy.send(&[text(&log), text("Is ana@example.com among them?")]).await;
+    let masked = "login by [e-mail address] ok\n".repeat(log.lines().count());
+    assert!(reply.received()[0]["text"] == masked);
+    assert_eq!(reply.received()[1]["text"], "Is [e-mail address] among them?");
+}
+
+#[tokio::test]
+async fn replies_that_arrive_together_all_wait_for_their_guard() {
+    let proxy =
+        Proxy::before(&puppet().await, "guards = [{ policy = 'redact', on = ['reply'] }]").await;
+    let figures = lines(200_000, |it| format!("{} {}", it.u16(1000..3000), it.u8(..)));
+    let call =
+        answered(hello(), json!({ "message": saying(&[text(&format!("{CARD} and {figures}"))]) }));
+    for reply in join_all((0..150).map(|_| proxy.post(&call))).await {
+        assert!(
+            words(&reply.json["result"]).starts_with("[card number] and"),
+            "{}",
+            reply.json["error"]
+        );
+    }
+}
