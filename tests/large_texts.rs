@@ -74,3 +74,12 @@ async fn replies_that_arrive_together_all_wait_for_their_guard() {
         );
     }
 }
+
+#[tokio::test]
+async fn no_random_uuid_is_taken_for_a_value() {
+    let proxy = Proxy::before(&Agent::text_only().await, "guards = [{ policy = 'redact' }]").await;
+    let ids = lines(1_000_000, |it| {
+        uuid::Builder::from_random_bytes(it.u128(..).to_le_bytes()).into_uuid().to_string()
+    });
+    assert!(proxy.send(&[text(&ids)]).await.received()[0]["text"] == ids);
+}
