@@ -32,6 +32,7 @@ mod faults;
 mod features;
 mod feedback;
 mod fields;
+mod flowing;
 mod frameworks;
 mod generations;
 mod groups;

@@ -181,8 +181,11 @@ async fn a_guard_that_fails_withholds_the_reply() {
 
 #[tokio::test]
 async fn held_text_has_a_limit_and_the_caller_is_kept_alive_meanwhile() {
-    let proxy =
-        Proxy::before(&puppet().await, &format!("{REDACT}\n[limits]\nreply = '64KiB'")).await;
+    let proxy = Proxy::before(
+        &puppet().await,
+        "guards = [{ policy = 'capability-only', on = ['reply'] }]\n[limits]\nreply = '64KiB'",
+    )
+    .await;
     let mut events = vec![json!({ "task": task("SUBMITTED") })];
     events.extend((0..100).map(|it| chunk("x", &[text(&"word ".repeat(200))], it > 0, false)));
     let got = proxy.post(streaming(streamed(hello()), &events)).await.events();
@@ -200,7 +203,7 @@ async fn a_guard_on_events_holds_nothing() {
 }
 
 /// Reads a stream that never ends.
-async fn until_it_has(proxy: &Proxy, events: &[Value], wanted: &str) -> String {
+pub async fn until_it_has(proxy: &Proxy, events: &[Value], wanted: &str) -> String {
     let mut call = streaming(streamed(hello()), events);
     call["params"]["hang"] = true.into();
     let (mut response, mut got) =

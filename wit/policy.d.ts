@@ -133,6 +133,8 @@ declare module "modalgate:policy/host@1.3.0" {
   export function taskId(): string | null;
   /** Whether the parts are the agent's, and not the caller's or their echo in a history. */
   export function fromAgent(): boolean;
+  /** Whether more of this text will follow. The `release` option says how much of it may go on. */
+  export function isUnfinished(): boolean;
 }
 
 /** `modalgate policy build` provides it. Each method writes one line of the host's log. */

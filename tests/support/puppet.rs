@@ -1,6 +1,7 @@
 //! An agent that says whatever the call's `reply` tells it to, and things for it to say.
 
 use std::convert::Infallible;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::StatusCode;
@@ -10,7 +11,8 @@ use futures_util::{StreamExt, stream};
 
 use super::{Agent, Value, json, message, serve_agent, text};
 
-/// With `hang` in the call, a stream stays open after its events. With `status`, the reply has that one.
+/// With `hang` in the call, a stream stays open after its events. With `pace`, they are that many
+/// milliseconds apart. With `status`, the reply has that one.
 pub async fn puppet() -> Agent {
     let endpoint = post(async |axum::Json(call): axum::Json<Value>| {
         let reply = call["params"]["reply"].as_str().unwrap().to_owned();
@@ -21,7 +23,18 @@ pub async fn puppet() -> Agent {
             return ([("content-type", "application/json")], reply).into_response();
         }
         let rest = stream::pending().take(usize::from(call["params"]["hang"] == true));
-        let body = Body::from_stream(stream::iter([Ok::<_, Infallible>(reply)]).chain(rest));
+        let pace = call["params"]["pace"].as_u64().map(Duration::from_millis);
+        let pieces = match pace {
+            Some(_) => reply.split_inclusive("\n\n").map(String::from).collect(),
+            None => vec![reply],
+        };
+        let pieces = stream::iter(pieces).then(move |piece| async move {
+            if let Some(pace) = pace {
+                tokio::time::sleep(pace).await;
+            }
+            Ok::<_, Infallible>(piece)
+        });
+        let body = Body::from_stream(pieces.chain(rest));
         ([("content-type", "text/event-stream")], body).into_response()
     });
     serve_agent(&["text/plain"], endpoint).await

@@ -17,18 +17,21 @@ pub fn changes<'a>(
     old: &'a [u8],
     new: &'a [u8],
 ) -> impl Iterator<Item = (Range<usize>, Range<usize>)> + 'a {
-    let (mut in_old, mut in_new) = (0, 0);
+    let same_start = common(old.iter(), new.iter());
+    let same_end = common(old[same_start..].iter().rev(), new[same_start..].iter().rev());
+    let (old, new) = (&old[..old.len() - same_end], &new[..new.len() - same_end]);
+    let (mut in_old, mut in_new) = (same_start, same_start);
     std::iter::from_fn(move || {
-        let same = old[in_old..]
-            .iter()
-            .zip(&new[in_new..])
-            .take_while(|(one, other)| one == other)
-            .count();
+        let same = common(old[in_old..].iter(), new[in_new..].iter());
         let (old_start, new_start) = (in_old + same, in_new + same);
         let (removed, added) = change(&old[old_start..], &new[new_start..]);
         (in_old, in_new) = (old_start + removed, new_start + added);
         (removed + added > 0).then_some((old_start..in_old, new_start..in_new))
     })
+}
+
+fn common<'a>(one: impl Iterator<Item = &'a u8>, other: impl Iterator<Item = &'a u8>) -> usize {
+    one.zip(other).take_while(|(one, other)| one == other).count()
 }
 
 /// How many bytes of each there are before they agree again.
@@ -49,7 +52,5 @@ fn change(old: &[u8], new: &[u8]) -> (usize, usize) {
             }
         }
     }
-    let same_end =
-        old.iter().rev().zip(new.iter().rev()).take_while(|(one, other)| one == other).count();
-    (old.len() - same_end, new.len() - same_end)
+    (old.len(), new.len())
 }

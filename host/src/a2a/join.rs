@@ -43,7 +43,7 @@ pub fn split(parts: &[Part], text: &str) -> Vec<Option<Part>> {
     let share = |((part, own), share): ((&Part, &String), &str)| match share {
         _ if share == own => Some(part.clone()),
         "" if !text.is_empty() => None,
-        _ => Some(part.with_quoted(&serde_json::to_vec(share).expect("it is plain text"))),
+        _ => Some(part.with_text(share)),
     };
     parts.iter().zip(&own).zip(shares(&own, text)).map(share).collect()
 }

@@ -1,59 +1,36 @@
-//! Holds a reply's events until the text in them is whole and has been judged.
+//! Holds a reply's events until the text in them has been judged.
 //!
 //! A plain reply is one event.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::iter::Peekable;
+use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::json::{Json, TranslateError};
-use super::media::Modality;
-use super::part::Part;
-use super::patch::patched;
+use super::held_event::{Event, Held};
+use super::json::TranslateError;
 use super::protocol::Protocol;
-use super::reply_index::{Entry, Holder, PartList};
-use super::reply_run::{Position, Run};
-use super::sender_fields::{SenderField, patches};
+use super::reply_index::{Entry, Holder};
+use super::reply_run::{Ending, Position};
+use super::reply_sequence::Sequence;
 use super::task_state::TaskState;
-use super::translate;
 
-/// About what the index takes for one part.
-pub const ENTRY_BYTES: usize = size_of::<Part>() + 32;
+/// About the memory of a sequence that may go on, with the text that its guards remember.
+const SEQUENCE_BYTES: usize = 1024;
 
-/// The same for an event, whose map is half empty, and for a list, with its ids and its place in a run.
-const EVENT_BYTES: usize = 2 * size_of::<(u64, Held)>();
-const LIST_BYTES: usize = size_of::<(PartList, bool)>() + 128;
-
-/// In bytes. A shorter text may start the next one by chance, as tokens do.
-const SHORTEST_DRAFT: usize = 8;
-
-/// An event as it came, in whatever frame it has, and its JSON.
-pub struct Event {
-    pub frame: Bytes,
-    pub json: Bytes,
-    pub is_changed: bool,
-}
-
-struct Held {
-    event: Event,
-    /// Each list, and whether its parts are no longer those in the JSON.
-    lists: Vec<(PartList, bool)>,
-    unjudged: usize,
-    bytes: usize,
-    has_state: bool,
-}
+/// By their numbers.
+#[derive(Default)]
+pub struct Events(pub(super) BTreeMap<u64, Held>);
 
 #[derive(Default)]
 pub struct ReplyBuffer {
-    events: BTreeMap<u64, Held>,
+    pub events: Events,
     pushed: u64,
     bytes: usize,
-    /// The runs that may yet go on: each artifact's by its id, and that of messages.
-    artifacts: BTreeMap<String, Vec<Position>>,
-    messages: Vec<Position>,
-    /// Those that will not, each with whether it may have been cut off.
-    whole: VecDeque<(Vec<Position>, bool)>,
+    /// The sequences that may yet go on: each artifact's by its id, and that of messages under none.
+    pub open: BTreeMap<Option<String>, Sequence>,
+    /// Those that will not.
+    pub ended: VecDeque<(Sequence, Ending)>,
     /// Whether the task's latest state says that the agent has had its say. None before any state.
     has_finished: Option<bool>,
 }
@@ -64,23 +41,24 @@ impl ReplyBuffer {
         self.bytes
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.events.0.is_empty()
+    }
+
     /// `entries` are the index of `json`.
     pub fn push(&mut self, frame: Bytes, json: Bytes, entries: Vec<Entry>) {
-        let is_copy = !frame.as_ptr_range().contains(&json.as_ptr());
-        let bytes = EVENT_BYTES + frame.len() + if is_copy { json.len() } else { 0 };
-        let event = Event { frame, json, is_changed: false };
-        let mut held = Held { event, lists: Vec::new(), unjudged: 0, bytes, has_state: false };
+        let lists = entries.iter().filter(|it| matches!(it, Entry::Parts(_))).count();
+        let mut held = Held::new(frame, json, lists);
         for entry in entries {
             match entry {
-                Entry::Parts(mut list) => {
-                    let position = Position { event: self.pushed, list: held.lists.len() };
-                    let is_empty = list.parts.is_empty() && list.fields.is_empty();
-                    self.place(&list.holder, Some(position).filter(|_| !is_empty));
-                    held.unjudged += usize::from(!is_empty);
-                    list.parts.shrink_to_fit();
-                    list.fields.shrink_to_fit();
-                    held.bytes += bytes_of(&list);
-                    held.lists.push((list, false));
+                Entry::Parts(list) => {
+                    let position =
+                        Position { event: self.pushed, list: held.lists.len(), is_rest: false };
+                    let has_content = held.add(list);
+                    self.place(
+                        &held.lists[position.list].0.holder,
+                        has_content.then_some(position),
+                    );
                 }
                 Entry::State(state) => {
                     held.has_state = true;
@@ -92,7 +70,7 @@ impl ReplyBuffer {
                         self.end();
                     } else if state == TaskState::Submitted && self.pushed == 0 {
                         // The caller needs the first event for its task's id.
-                        self.end_messages(true);
+                        self.end_sequence(&None, Ending::Cut);
                     }
                 }
                 Entry::EndOfTask => {
@@ -101,94 +79,53 @@ impl ReplyBuffer {
                 }
             }
         }
-        held.lists.shrink_to_fit();
         self.bytes += held.bytes;
-        self.events.insert(self.pushed, held);
+        self.events.0.insert(self.pushed, held);
         self.pushed += 1;
     }
 
     fn place(&mut self, holder: &Holder, position: Option<Position>) {
         match holder {
-            Holder::AgentMessage => self.messages.extend(position),
-            Holder::UserMessage => {
-                self.end_messages(false);
-                self.whole.push_back((Vec::from_iter(position), false));
-            }
-            Holder::Error => {
-                self.end();
-                self.whole.push_back((Vec::from_iter(position), false));
-            }
-            Holder::Fields => self.whole.push_back((Vec::from_iter(position), false)),
+            Holder::AgentMessage => return self.extend(None, position),
             // Some agents send chunks without `append`, so only `lastChunk` ends an artifact.
             Holder::Artifact { id, is_last } => {
-                let mut run = self.artifacts.remove(id).unwrap_or_default();
-                run.extend(position);
+                self.extend(Some(id.clone()), position);
                 if *is_last {
-                    self.whole.push_back((run, false));
-                } else if !run.is_empty() {
-                    self.artifacts.insert(id.clone(), run);
+                    self.end_sequence(&Some(id.clone()), Ending::Whole);
                 }
+                return;
             }
+            Holder::UserMessage => self.end_sequence(&None, Ending::Whole),
+            Holder::Error => self.end(),
+            Holder::Fields => {}
         }
+        self.ended.extend(position.map(|it| (Sequence::of(it), Ending::Whole)));
     }
 
-    fn end_messages(&mut self, is_unfinished: bool) {
-        self.whole.push_back((std::mem::take(&mut self.messages), is_unfinished));
+    fn extend(&mut self, artifact: Option<String>, position: Option<Position>) {
+        let Some(position) = position else { return };
+        let sequence = self.open.entry(artifact).or_insert_with_key(|artifact| {
+            self.bytes += bytes_of(artifact);
+            Sequence::default()
+        });
+        sequence.push(position, Instant::now());
+    }
+
+    fn end_sequence(&mut self, artifact: &Option<String>, ending: Ending) {
+        if let Some(sequence) = self.open.remove(artifact) {
+            self.bytes -= bytes_of(artifact);
+            self.ended.push_back((sequence, ending));
+        }
     }
 
     /// Nothing that is held will be continued.
     pub fn end(&mut self) {
-        // A message with no task is a whole reply, and a chunk with no state is not.
-        self.end_messages(self.has_finished == Some(false));
-        let artifacts = std::mem::take(&mut self.artifacts).into_values();
-        self.whole.extend(artifacts.map(|run| (run, self.has_finished != Some(true))));
-    }
-
-    /// The next run that is whole. [`Self::settle`] must follow.
-    pub fn next_run(&mut self) -> Option<Run> {
-        while self.whole.pop_front_if(|(run, _)| run.is_empty()).is_some() {}
-        let (positions, is_unfinished) = self.whole.front()?;
-        let mut run = Run { is_unfinished: *is_unfinished, ..Run::default() };
-        for &at in positions {
-            let (list, _) = &self.events[&at.event].lists[at.list];
-            run.parts.extend(list.parts.iter().map(|part| (at, part.clone())));
-            run.fields.extend(list.fields.iter().map(|field| (at, field.clone())));
-            run.ids = run.ids.or(&list.ids);
-            run.is_from_agent = list.holder != Holder::UserMessage;
+        while let Some((artifact, sequence)) = self.open.pop_first() {
+            // A message with no task is a whole reply, and a chunk with no state is not.
+            let is_whole = self.has_finished.unwrap_or(artifact.is_none());
+            self.bytes -= bytes_of(&artifact);
+            self.ended.push_back((sequence, if is_whole { Ending::Whole } else { Ending::Cut }));
         }
-        Some(run)
-    }
-
-    /// Takes the guards' verdict on that run: what it has become, or none if it stays as it came.
-    pub fn settle(&mut self, changed: Option<Run>) {
-        let mut changed = changed
-            .map(|run| (run.parts.into_iter().peekable(), run.fields.into_iter().peekable()));
-        let (run, _) = self.whole.pop_front().unwrap_or_default();
-        for (at, &position) in run.iter().enumerate() {
-            // An earlier draft of the same text may end in the first digits of what has been masked.
-            let is_draft = changed.is_some()
-                && run.get(at + 1).is_some_and(|next| self.is_extended(position, *next));
-            let held = self.events.get_mut(&position.event).expect("it waits for this run");
-            held.unjudged -= 1;
-            let Some((parts, fields)) = &mut changed else { continue };
-            let (parts, (list, is_changed)) =
-                (take_at(parts, position), &mut held.lists[position.list]);
-            let parts = if is_draft { Vec::new() } else { parts };
-            *is_changed = !parts.iter().map(|it| &it.json).eq(list.parts.iter().map(|it| &it.json));
-            (list.parts, list.fields) = (parts, take_at(fields, position));
-        }
-    }
-
-    /// Whether `next` says all that `earlier` does, and more.
-    fn is_extended(&self, earlier: Position, next: Position) -> bool {
-        let text = |at: Position| match &self.events[&at.event].lists[at.list].0.parts[..] {
-            [only] if only.modality == Modality::Text => only.text(),
-            _ => None,
-        };
-        let earlier = text(earlier).filter(|it| it.len() >= SHORTEST_DRAFT);
-        earlier.is_some_and(|it| {
-            text(next).is_some_and(|next| next.len() > it.len() && next.starts_with(&it))
-        })
     }
 
     /// The judged events at the front, written in `protocol`. With `overtake` also later ones, though
@@ -199,61 +136,41 @@ impl ReplyBuffer {
         overtake: bool,
     ) -> Result<Vec<Event>, TranslateError> {
         let (mut ready, mut is_state_held) = (Vec::new(), false);
-        for (&number, held) in &self.events {
+        for (&number, held) in &self.events.0 {
             if held.unjudged == 0 && !(held.has_state && is_state_held) {
                 ready.push(number);
-            } else if !overtake || (held.has_state && (number == 0 || held.has_artifact())) {
+            } else if !overtake || is_task(number, held) {
                 break;
             } else {
                 is_state_held |= held.has_state;
             }
         }
-        let released = Vec::from_iter(ready.iter().filter_map(|number| self.events.remove(number)));
+        let released =
+            Vec::from_iter(ready.iter().filter_map(|number| self.events.0.remove(number)));
         self.bytes -= released.iter().map(|held| held.bytes).sum::<usize>();
         released.into_iter().map(|held| held.write(protocol)).collect()
     }
-}
 
-impl Held {
-    fn has_artifact(&self) -> bool {
-        self.lists.iter().any(|(list, _)| matches!(list.holder, Holder::Artifact { .. }))
-    }
-
-    fn write(mut self, protocol: Protocol) -> Result<Event, TranslateError> {
-        let json = &self.event.json;
-        let mut changes = Vec::new();
-        for (PartList { mut parts, fields, span, is_string, .. }, is_changed) in self.lists {
-            changes.extend(patches(json, &fields));
-            let written = if !is_changed {
-                continue;
-            } else if is_string {
-                Json::from(String::from_iter(parts.iter().filter_map(Part::text)))
-            } else {
-                // Clients refuse a message or an artifact with no parts.
-                parts.extend(parts.is_empty().then(|| Part::of_text("")));
-                let parts = translate::parts(parts.iter().map(Part::written).collect(), protocol)?;
-                Json::Array(parts.into_iter().map(Json::from).collect())
-            };
-            changes.push((span, written.into_bytes()));
+    /// All that can overtake, and then the judged start of each chunk after which its artifact has paused.
+    pub fn release_starts(&mut self, protocol: Protocol) -> Result<Vec<Event>, TranslateError> {
+        let mut released = self.release(protocol, true)?;
+        let task = self.events.0.iter().find(|(number, held)| is_task(**number, held));
+        let before = task.map_or(u64::MAX, |(number, _)| *number);
+        for (_, sequence) in
+            self.open.iter_mut().filter(|(artifact, it)| artifact.is_some() && it.has_paused())
+        {
+            if let Some(start) = sequence.split_first(&mut self.events, before, protocol) {
+                released.push(start.write(protocol)?);
+            }
         }
-        if !changes.is_empty() {
-            (self.event.json, self.event.is_changed) = (patched(json, changes), true);
-        }
-        Ok(self.event)
+        Ok(released)
     }
 }
 
-fn bytes_of(PartList { parts, holder, fields, ids, .. }: &PartList) -> usize {
-    let artifact = if let Holder::Artifact { id, .. } = holder { id.len() } else { 0 };
-    let ids = ids.task.iter().chain(&ids.context).map(|id| id.len());
-    let fields = fields.iter().map(SenderField::bytes);
-    LIST_BYTES + parts.len() * ENTRY_BYTES + artifact + ids.chain(fields).sum::<usize>()
+fn is_task(number: u64, held: &Held) -> bool {
+    held.has_state && (number == 0 || held.has_artifact())
 }
 
-/// The next of `items`, as far as they are in the list at `position`.
-fn take_at<T>(
-    items: &mut Peekable<impl Iterator<Item = (Position, T)>>,
-    position: Position,
-) -> Vec<T> {
-    std::iter::from_fn(|| Some(items.next_if(|(at, _)| *at == position)?.1)).collect()
+fn bytes_of(artifact: &Option<String>) -> usize {
+    SEQUENCE_BYTES + artifact.as_ref().map_or(0, String::len)
 }

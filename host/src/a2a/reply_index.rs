@@ -55,7 +55,7 @@ pub enum Entry {
 }
 
 /// The parts of one message or artifact.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct PartList {
     pub parts: Vec<Part>,
     pub holder: Holder,
@@ -84,7 +84,7 @@ impl SharedIds {
     }
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Default, Clone, PartialEq)]
 pub enum Holder {
     AgentMessage,
     UserMessage,

@@ -20,6 +20,7 @@ use crate::a2a::card::Card;
 use crate::a2a::join;
 use crate::a2a::message::Message;
 use crate::a2a::protocol::Protocol;
+use crate::a2a::reply_run::Ending;
 use crate::config::{self, Policies, PolicyUse, Site, Source, Stage, to_json};
 use crate::policy::{
     Caller, Calls, Candidate, Fact, Failure, HostQuery, Policy, PolicyInput, Run, Urgency,
@@ -48,6 +49,9 @@ struct Written {
     task_id: Option<String>,
     from_agent: Option<bool>,
     unfinished: bool,
+    more_follows: bool,
+    paused: bool,
+    released: String,
     /// What `validate` is told of its place.
     agents: Option<Vec<String>>,
     authenticates: Option<bool>,
@@ -261,9 +265,13 @@ impl Written {
         input.tell_pieces(&ranges, &written);
         input.tell(Fact::Attempts, json!(self.attempts));
         input.tell(Fact::FromAgent, self.from_agent.unwrap_or(true).into());
-        if self.unfinished {
-            input.tell(Fact::Unfinished, true.into());
-        }
+        let endings = [
+            (self.paused, Ending::Paused),
+            (self.more_follows, Ending::Open),
+            (self.unfinished, Ending::Cut),
+        ];
+        let ending = endings.into_iter().find_map(|(holds, ending)| holds.then_some(ending));
+        input.tell_ending(ending.unwrap_or_default(), &self.released);
         Ok(Some((input.into(), env)))
     }
 

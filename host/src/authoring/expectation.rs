@@ -71,13 +71,13 @@ pub fn describe(
 }
 
 fn describe_options(options: &Options) -> Value {
-    let Options { answer, convert, fields, headers, label, quota, retry } = options;
+    let Options { answer, convert, fields, headers, label, quota, release, retry } = options;
     let headers = Some(headers).filter(|it| !it.is_empty()).map(describe_headers);
     let answer = answer.as_deref().map(describe_parts);
     let (convert, retry) = (Some(convert).filter(|it| !it.is_empty()), retry.then_some(true));
     json!({
         "answer": answer, "convert": convert, "fields": fields, "headers": headers, "label": label,
-        "quota": quota.then_some(true), "retry": retry,
+        "quota": quota.then_some(true), "release": release, "retry": retry,
     })
 }
 

@@ -86,6 +86,8 @@ pub struct Guard {
     pub config: GuardConfig,
     /// Whether its policy may ask for a message's fields.
     pub reads_fields: bool,
+    /// Whether it may ask if a text is unfinished, and so is shown such text.
+    pub reads_unfinished: bool,
 }
 
 impl Route {
@@ -102,7 +104,7 @@ impl PolicyConfig {
         policy.at.stage = Stage::Forward;
         let config = GuardConfig::of(&policy.at.policy);
         (is_protective(&config.policy) && policy.version.imports(&["fields"]))
-            .then(|| Guard { policy, config, reads_fields: true }.into())
+            .then(|| Guard { policy, config, reads_fields: true, reads_unfinished: false }.into())
     }
 }
 

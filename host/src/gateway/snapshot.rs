@@ -103,6 +103,7 @@ impl Snapshot {
                 let policy = install(at);
                 Arc::new(Guard {
                     reads_fields: policy.version.imports(&["fields"]),
+                    reads_unfinished: policy.version.imports(&["is-unfinished"]),
                     policy,
                     config,
                 })

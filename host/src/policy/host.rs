@@ -48,6 +48,12 @@ impl host::Host for Guest {
             Some(fact @ (Fact::RequestId | Fact::ReplyState)) => {
                 return Ok(self.input.fact::<Option<Value>>(fact)?.map(|it| it.to_string()));
             }
+            Some(Fact::Released) if self.input.withheld => {
+                return Err(HostQuery::Fact(Fact::Released).into());
+            }
+            Some(Fact::Released) => {
+                return Ok(self.content(self.input.told(Fact::Released).map(|it| it.to_string())));
+            }
             Some(fact) => return Ok(self.input.told(fact).map(|it| it.to_string())),
             None => {}
         }
@@ -220,10 +226,19 @@ impl host::Host for Guest {
     fn from_agent(&mut self) -> Result<bool> {
         Ok(self.stage == Stage::Reply && self.input.fact(Fact::FromAgent)?)
     }
+
+    fn is_unfinished(&mut self) -> Result<bool> {
+        self.input.has_asked_ending.store(true, std::sync::atomic::Ordering::Relaxed);
+        Ok(self.input.told(Fact::Open).is_some())
+    }
 }
 
 impl Guest {
     fn call(&self, call: HostCall) -> Result<Answer> {
+        let only_reads = matches!(call, HostCall::Get { .. } | HostCall::Outcomes { .. });
+        if !only_reads && self.stage == Stage::Reply && self.input.is_taken_for_whole() {
+            return Err(HostQuery::Fact(Fact::Open).into());
+        }
         let make = || self.input.env.as_ref()?.call(&self.scope, &call);
         let answer = self.journal.lock().answer(&call, make)?;
         answer.ok_or_else(|| HostQuery::Call(call).into())

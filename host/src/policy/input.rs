@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use compact_str::CompactString;
@@ -19,6 +20,7 @@ use crate::a2a::media::Modality;
 use crate::a2a::message::{Message, Outer};
 use crate::a2a::message_fields::MessageFields;
 use crate::a2a::part::Part;
+use crate::a2a::reply_run::Ending;
 use crate::a2a::sender_fields::Edits;
 use crate::a2a::{credentials, join};
 
@@ -50,6 +52,8 @@ pub struct PolicyInput {
     pub made_calls: OnceLock<Box<Calls>>,
     /// The message before its adjacent texts were joined, if any were.
     pub unjoined: OnceLock<Message>,
+    /// Whether the policy has called `is-unfinished`.
+    pub has_asked_ending: AtomicBool,
     /// Found when they are first asked for.
     pub fields: OnceLock<Result<MessageFields, Invalid>>,
 }
@@ -168,6 +172,28 @@ impl PolicyInput {
         let message = self.unjoined.get().unwrap_or(&self.message);
         let fields = edits.and_then(|edits| Some((self.fields().ok()?, edits)));
         fields.map(|(fields, edits)| fields.edit(message, edits)).transpose()
+    }
+
+    /// Says how a reply's text ends, and what the guard has `released` of it so far.
+    pub fn tell_ending(&self, ending: Ending, released: &str) {
+        let facts = [
+            (Fact::Unfinished, ending == Ending::Cut),
+            (Fact::Open, ending.is_open()),
+            (Fact::Paused, ending == Ending::Paused),
+        ];
+        for (fact, _) in facts.into_iter().filter(|(_, holds)| *holds) {
+            self.tell(fact, true.into());
+        }
+        if !released.is_empty() {
+            self.tell(Fact::Released, released.into());
+        }
+    }
+
+    /// Whether the text is unfinished and the policy has not asked if it is. Some languages import every
+    /// function, so such a run must leave no trace.
+    pub fn is_taken_for_whole(&self) -> bool {
+        !self.has_asked_ending.load(Ordering::Relaxed)
+            && self.answers().contains_key(&HostQuery::Fact(Fact::Open))
     }
 
     /// Settles a fact before the policy asks.

@@ -34,13 +34,15 @@ pub struct Options {
     pub label: Option<String>,
     /// Whether what the decision has counted is a quota, which a message spends at most once.
     pub quota: bool,
+    /// Of unfinished text, how many bytes of the last part's result go on now.
+    pub release: Option<usize>,
     /// Whether the policy is to be asked again if the agent fails.
     pub retry: bool,
 }
 
 impl Options {
-    pub const NAMES: [&str; 7] =
-        ["answer", "convert", "fields", "headers", "label", "quota", "retry"];
+    pub const NAMES: [&str; 8] =
+        ["answer", "convert", "fields", "headers", "label", "quota", "release", "retry"];
 
     pub(super) fn parse(json: &str, input: &PolicyInput, stage: Stage) -> Result<Self, String> {
         let given: BTreeMap<String, Option<&RawValue>> =
@@ -71,6 +73,10 @@ impl Options {
                 }
                 ("convert", Some(json)) => options.convert = conversions(json, input)?,
                 ("fields", Some(json)) => options.fields = Some(edits(json, input)?),
+                ("release", Some(json)) => {
+                    options.release =
+                        Some(json.parse().map_err(|_| "its `release` is not a number of bytes")?)
+                }
                 ("headers", Some(json)) => {
                     let given: BTreeMap<String, String> = serde_json::from_str(json)
                         .map_err(|_| "its `headers` are not an object of strings")?;

@@ -41,9 +41,15 @@ pub enum Fact {
     /// Known only when there were any.
     Attempts,
     TaskId,
-    /// These two are known only at `reply`.
+    /// These five are known only at `reply`, and the last four only where they hold.
     FromAgent,
+    /// The text may have been cut off.
     Unfinished,
+    /// More of the text may follow.
+    Open,
+    Paused,
+    /// The end of the text that the guard has released.
+    Released,
     /// These two are known only to `validate`, at a place in a configuration.
     Agents,
     Authenticates,
@@ -56,6 +62,8 @@ impl Fact {
             "request_id" => Self::RequestId,
             "reply_state" => Self::ReplyState,
             "unfinished" => Self::Unfinished,
+            "paused" => Self::Paused,
+            "released" => Self::Released,
             "agents" => Self::Agents,
             "authenticates" => Self::Authenticates,
             _ => return None,
@@ -86,7 +94,7 @@ impl HostQuery {
 
     /// Whether its answer tells of the message's content, which only capture keeps.
     pub(super) fn is_content(&self) -> bool {
-        matches!(self, Self::Transcript(..) | Self::Pieces(_))
+        matches!(self, Self::Transcript(..) | Self::Pieces(_) | Self::Fact(Fact::Released))
     }
 
     /// The part that it is about.
@@ -126,7 +134,10 @@ impl fmt::Display for HostQuery {
             Self::Fact(Fact::Attempts) => formatter.write_str("the earlier attempts"),
             Self::Fact(Fact::TaskId) => formatter.write_str("the task's id"),
             Self::Fact(Fact::FromAgent) => formatter.write_str("whose parts these are"),
-            Self::Fact(Fact::Unfinished) => formatter.write_str("whether the text is unfinished"),
+            Self::Fact(Fact::Released) => formatter.write_str("the text that has been released"),
+            Self::Fact(Fact::Unfinished | Fact::Open | Fact::Paused) => {
+                formatter.write_str("whether the text is unfinished")
+            }
             Self::Fact(Fact::Agents | Fact::Authenticates) => {
                 formatter.write_str("its place in the configuration")
             }

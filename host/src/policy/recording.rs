@@ -228,6 +228,7 @@ impl Recording {
         let claims = self.captured.as_ref().map(|it| it.claims.clone()).unwrap_or_default();
         let fields = self.captured.as_ref().and_then(|it| it.fields.clone());
         Ok(PolicyInput {
+            has_asked_ending: false.into(),
             message: message.into(),
             candidates: candidates.collect::<Result<_, String>>()?,
             transcoders: self.parts.iter().map(|part| part.transcoder.clone()).collect(),

@@ -67,7 +67,7 @@ fn is_login(name: &str, after: &str) -> bool {
 }
 
 /// Scripts that are written with no spaces are left out, or a whole sentence would go.
-fn is_letter(letter: char) -> bool {
+pub fn is_letter(letter: char) -> bool {
     let is_mark = matches!(letter, '\u{300}'..='\u{36f}' | '\u{900}'..='\u{963}');
     is_mark
         || letter.is_alphanumeric()

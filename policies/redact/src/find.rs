@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::label::Label;
 use crate::lists::Lists;
 use crate::view::View;
-use crate::{card, email, iban, ip, numbers, phone, ssn, unfinished};
+use crate::{card, email, iban, ip, numbers, phone, ssn, tail, unfinished};
 
 /// In bytes. No value is shorter, and a shorter piece of a text is a token that means nothing alone.
 const SHORTEST: usize = 6;
@@ -38,23 +38,51 @@ impl Kind {
 
 pub type Found = (Range<usize>, Kind);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
+    Whole,
+    /// It may have been cut off in the middle of a value.
+    Cut,
+    /// Another kind of part follows it, in a reply that may yet be cut off.
+    Interrupted,
+    /// More of it may follow.
+    Open,
+    /// The same, but it is likelier a finished message.
+    Paused,
+}
+
+impl Ending {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Open | Self::Paused)
+    }
+}
+
+pub struct Text<'a> {
+    pub text: &'a str,
+    /// What it stands under, if it is a value in JSON.
+    pub key: &'a str,
+    /// All before this has gone on already, and is there for what it says about the rest.
+    pub start: usize,
+    /// Where its pieces end. One may end in the middle of a word, or with a message.
+    pub seams: &'a [usize],
+    pub ending: Ending,
+}
+
 pub struct Finder {
     pub kinds: Vec<Kind>,
     pub patterns: Vec<Regex>,
 }
 
 impl Finder {
-    /// In no order. `key` is the text's key, where it is a value in JSON. One of its `seams` may be the
-    /// middle of a word, or the end of a message. It `is_cut` if it may end in the middle of a value.
-    pub fn find(&self, text: &str, key: &str, seams: &[usize], is_cut: bool) -> Vec<Found> {
-        let mut found = Vec::new();
-        if text.len() >= SHORTEST || is_cut {
+    /// In no order. Also gives where the end starts that cannot be judged yet.
+    pub fn find(&self, &Text { text, key, seams, ending, .. }: &Text<'_>) -> (Vec<Found>, usize) {
+        let (mut found, mut tail) = (Vec::new(), text.len());
+        if text.len() >= SHORTEST || ending != Ending::Whole {
             let view = View::of(text);
             let seams = Vec::from_iter(seams.iter().map(|at| view.offset_of(*at)));
             found = self.in_pieces(&view.text, key, &seams);
-            if is_cut {
-                self.add_unfinished(&view.text, &seams, &mut found);
-            }
+            let start = self.add_unfinished(&view.text, &seams, ending, &mut found);
+            tail = view.to_original(start..start).start;
             found.iter_mut().for_each(|(span, _)| *span = view.to_original(span.clone()));
         }
         // A pattern is about the text as it is written.
@@ -65,7 +93,7 @@ impl Finder {
                 .map(|it| piece.start + it.start()..piece.start + it.end());
             found.extend(spans.map(|span| (span, Kind::Pattern)));
         }
-        found
+        (found, tail)
     }
 
     /// In the whole text, and in each piece alone.
@@ -81,22 +109,50 @@ impl Finder {
         found
     }
 
-    fn add_unfinished(&self, text: &str, seams: &[usize], found: &mut Vec<Found>) {
+    /// Adds the starts of values that were broken off. Gives where the one starts that may still go on.
+    fn add_unfinished(
+        &self,
+        text: &str,
+        seams: &[usize],
+        ending: Ending,
+        found: &mut Vec<Found>,
+    ) -> usize {
+        if ending == Ending::Whole {
+            return text.len();
+        }
         let is_end = |at: &usize| is_edge(text, *at) || text[*at..].starts_with(char::is_uppercase);
         let ends = seams.iter().copied().filter(is_end).chain([text.len()]);
         // A phone number may be found in the last digits of an unfinished card.
         let whole = found.iter().filter(|it| it.1 != Kind::Phone);
         let whole = BTreeSet::from_iter(whole.map(|(span, _)| span.end));
-        found.extend(ends.filter_map(|end| {
+        let broken_off = |end: usize, only_cards: bool| {
             let from = whole.range(..=end).next_back().map_or(0, |it| *it);
-            Some((from + self.unfinished(&text[from..end])?..end, Kind::Unfinished))
+            let start = match only_cards {
+                true => unfinished::number(&text[from..end], true)
+                    .filter(|_| self.kinds.contains(&Kind::Card)),
+                false => self.unfinished(&text[from..end]),
+            };
+            Some(from + start?)
+        };
+        // While a reply goes on, nothing says that a message in it was broken off, so only a near card counts as such.
+        found.extend(ends.filter_map(|end| {
+            Some((broken_off(end, ending != Ending::Cut)?..end, Kind::Unfinished))
         }));
+        match ending {
+            Ending::Open => tail::start(text),
+            Ending::Paused => broken_off(text.len(), false)
+                .into_iter()
+                .chain(tail::account(text))
+                .min()
+                .unwrap_or(text.len()),
+            _ => text.len(),
+        }
     }
 
     /// Where a value may have started that runs past the end of `text`.
     fn unfinished(&self, text: &str) -> Option<usize> {
         let finds_numbers = self.kinds.iter().any(|kind| !matches!(kind, Kind::Email | Kind::Ip));
-        let number = finds_numbers.then(|| unfinished::number(text)).flatten();
+        let number = finds_numbers.then(|| unfinished::number(text, false)).flatten();
         let word = unfinished::word(text).filter(|start| {
             let word = &text[*start..];
             // No pattern can say what it might yet match, but few match plain words.

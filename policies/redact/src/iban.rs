@@ -30,14 +30,30 @@ const LENGTHS: [(usize, &str); 18] = [
 /// The IBAN whose check digits open `run`.
 pub fn find(text: &str, run: &[Group], label: &Labels<'_>) -> Vec<Range<usize>> {
     let found = country(text, run[0].span.start).and_then(|(start, mut symbols)| {
-        let is_listed =
-            |it: &&(_, &str)| it.1.split(' ').any(|country| country.as_bytes() == symbols);
-        let (length, _) = LENGTHS.iter().find(is_listed)?;
-        let end = read(text, run[0].span.start, *length, &mut symbols)?;
+        let length = length_in(&symbols)?;
+        let end = read(text, run[0].span.start, length, &mut symbols);
+        if symbols.len() != length {
+            return None;
+        }
         (symbols[3].is_ascii_digit() && (checks(&symbols) || label(start) == Some(Label::Iban)))
             .then_some(start..end)
     });
     Vec::from_iter(found)
+}
+
+/// Where it starts, if the text ends before such an IBAN does. "It is 25" is none, although IS is Iceland.
+pub fn unfinished(text: &str, run: &[Group]) -> Option<usize> {
+    let at = run[0].span.start;
+    let (start, mut symbols) = country(text, at)?;
+    let length = length_in(&symbols)?;
+    let end = read(text, at, length, &mut symbols);
+    let is_code = at - start == 2 || text[start..].starts_with(char::is_uppercase);
+    (is_code && symbols.len() < length && numbers::is_separator(&text[end..])).then_some(start)
+}
+
+fn length_in(country: &[u8]) -> Option<usize> {
+    let is_listed = |it: &&(_, &str)| it.1.as_bytes().chunks(3).any(|code| code[..2] == *country);
+    LENGTHS.iter().find(is_listed).map(|(length, _)| *length)
 }
 
 /// The two letters before `at`, which a transcript may keep apart, and where they start.
@@ -50,8 +66,8 @@ fn country(text: &str, at: usize) -> Option<(usize, Vec<u8>)> {
         .then(|| (start, [first, second].map(|it| it.to_ascii_uppercase() as u8).into()))
 }
 
-/// Adds letters and digits from `start` on until there are `length`, and gives where they end.
-fn read(text: &str, start: usize, length: usize, symbols: &mut Vec<u8>) -> Option<usize> {
+/// Adds letters and digits from `start` on until there are `length` or no more, and gives where they end.
+fn read(text: &str, start: usize, length: usize, symbols: &mut Vec<u8>) -> usize {
     let (rest, mut end) = (&text[start..], 0);
     for span in numbers::words(rest) {
         if !numbers::is_separator(&rest[end..span.start]) {
@@ -70,7 +86,7 @@ fn read(text: &str, start: usize, length: usize, symbols: &mut Vec<u8>) -> Optio
             break;
         }
     }
-    (symbols.len() == length).then_some(start + end)
+    start + end
 }
 
 fn checks(symbols: &[u8]) -> bool {

@@ -21,9 +21,19 @@ struct Token<'a> {
     holder: usize,
 }
 
-/// Whether a text is an object or a list, as a tool's arguments are.
-pub fn is_json(text: &str) -> bool {
-    text.trim_start().starts_with(['{', '[']) && serde_json::from_str::<IgnoredAny>(text).is_ok()
+pub enum Form {
+    Whole,
+    /// It lacks only its end.
+    Begun,
+}
+
+/// None unless the text is an object or a list, as a tool's arguments are.
+pub fn form_of(text: &str) -> Option<Form> {
+    let read = text
+        .trim_start()
+        .starts_with(['{', '['])
+        .then(|| serde_json::from_str::<IgnoredAny>(text))?;
+    read.map_or_else(|error| error.is_eof().then_some(Form::Begun), |_| Some(Form::Whole))
 }
 
 /// Whether a span is a member's number in JSON that is only part of a text, so that its mask needs quotes.

@@ -13,6 +13,7 @@ mod mask;
 mod numbers;
 mod phone;
 mod ssn;
+mod tail;
 mod unfinished;
 mod values;
 mod view;
@@ -20,13 +21,14 @@ mod view;
 use std::ops::Range;
 
 use exports::modalgate::policy::router::{Decision, Guest, Request};
-use find::Kind;
+use find::{Ending, Kind, Text};
 use mask::Masker;
 use modalgate::policy::host;
 use modalgate::policy::types::{Action, Modality, Part, Plan, Refusal, RefusalKind};
 use policy_heap as _;
 use regex_lite::Regex;
 use serde::Deserialize;
+use serde_json::Value as Json;
 
 wit_bindgen::generate!({ path: "../../wit", world: "policy" });
 export!(Redact);
@@ -68,8 +70,9 @@ impl Guest for Redact {
     fn route(request: Request, settings: String) -> Decision {
         let (mut masker, files) = read(&settings).expect("the host validated the settings");
         match actions(&request.parts, &mut masker, files) {
-            Ok(actions) => {
-                let options = format!(r#"{{"fields":{}}}"#, fields::mask(&actions, &mut masker));
+            Ok((actions, release)) => {
+                let (fields, release) = (fields::mask(&actions, &mut masker), Json::from(release));
+                let options = format!(r#"{{"fields":{fields},"release":{release}}}"#);
                 let reason = masker.summary();
                 Decision::Forward(Plan { agent: 0, actions, reason, options: Some(options) })
             }
@@ -78,22 +81,42 @@ impl Guest for Redact {
     }
 }
 
-fn actions(parts: &[Part], masker: &mut Masker, files: Files) -> Result<Vec<Action>, String> {
-    let is_cut = host::metadata("modalgate.unfinished").is_some();
-    // A text file may come in chunks, whose texts end up side by side.
+/// Also gives how much of an unfinished text may go on.
+fn actions(
+    parts: &[Part],
+    masker: &mut Masker,
+    files: Files,
+) -> Result<(Vec<Action>, Option<usize>), String> {
+    let is_text_file =
+        |part: &Part| part.modality == Modality::File && part.media_type.starts_with("text/");
+    let ending = ending();
+    // No pattern can say what it might yet match, and a file's next chunk may continue its text.
+    if ending.is_open() && (masker.has_patterns() || parts.last().is_some_and(is_text_file)) {
+        return Ok((parts.iter().map(|_| Action::Native).collect(), None));
+    }
     let are_chunks = |one: &Part, next: &Part| {
-        one.modality == Modality::File
-            && one.media_type.starts_with("text/")
-            && (one.modality, &one.media_type) == (next.modality, &next.media_type)
+        is_text_file(one) && is_text_file(next) && one.media_type == next.media_type
     };
+    let mut release = 0;
     let mut actions = Vec::new();
     for chunks in parts.chunk_by(are_chunks) {
         let (index, part) = (actions.len() as u32, &chunks[0]);
         let text = || host::text(index).expect("text and data parts have text");
+        let is_last = actions.len() + chunks.len() == parts.len();
+        let ending = if ending.is_open() && !(is_last && part.modality == Modality::Text) {
+            Ending::Interrupted
+        } else {
+            ending
+        };
+        release = if part.modality == Modality::Text { 0 } else { u32::MAX as usize };
         match (part.modality, files) {
             (Modality::Text, _) => {
-                let masked = masker.mask_pieces(&text(), "", &seams(index), is_cut);
-                actions.push(masked.map_or(Action::Native, |(text, _)| Action::Replace(text)));
+                let (text, start, seams) = after_released(index, text());
+                let masked =
+                    masker.mask_text(&Text { text: &text, key: "", start, seams: &seams, ending });
+                release =
+                    masked.text.as_ref().map_or(text.len() - start, String::len) - masked.kept;
+                actions.push(masked.text.map_or(Action::Native, Action::Replace));
             }
             // With the `fields` option, the part keeps all else.
             (Modality::Data, _) => {
@@ -107,13 +130,44 @@ fn actions(parts: &[Part], masker: &mut Masker, files: Files) -> Result<Vec<Acti
             (_, Files::Text) => {
                 let texts = transcripts(index..index + chunks.len() as u32)?;
                 let seams = ends(texts.iter().map(String::len));
-                let masked = masker.mask_pieces(&texts.concat(), "", &seams, is_cut);
-                let texts = masked.map_or(texts, |(text, seams)| cut(&text, &seams));
+                let masked = masker.mask_text(&Text {
+                    text: &texts.concat(),
+                    key: "",
+                    start: 0,
+                    seams: &seams,
+                    ending,
+                });
+                let texts = masked.text.map_or(texts, |text| cut(&text, &masked.seams));
                 actions.extend(texts.into_iter().map(Action::Replace));
             }
         }
     }
-    Ok(actions)
+    Ok((actions, ending.is_open().then_some(release)))
+}
+
+fn ending() -> Ending {
+    let holds = |key: &str| host::metadata(key).is_some();
+    match host::is_unfinished() {
+        true if holds("modalgate.paused") => Ending::Paused,
+        true => Ending::Open,
+        false if holds("modalgate.unfinished") => Ending::Cut,
+        false => Ending::Whole,
+    }
+}
+
+/// A part's text after the end of what has been released before it, with its start and its seams there.
+fn after_released(part: u32, text: String) -> (String, usize, Vec<usize>) {
+    let released = (part == 0).then(|| host::metadata("modalgate.released")).flatten();
+    let Some(released) = released.and_then(|it| serde_json::from_str::<String>(&it).ok()) else {
+        return (text, 0, seams(part));
+    };
+    let start = released.len();
+    // A word is released whole, unless a message has ended there.
+    let joint = released.ends_with(char::is_alphanumeric).then_some(start);
+    let mut own =
+        Vec::from_iter(joint.into_iter().chain(seams(part).into_iter().map(|at| start + at)));
+    own.extend((own.last() == Some(&start)).then_some(start + text.len()));
+    (released + &text, start, own)
 }
 
 /// The last of the `seams` is at the text's end.

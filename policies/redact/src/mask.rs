@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use regex_lite::Regex;
 
-use crate::find::{Finder, Kind};
-use crate::json;
+use crate::find::{Ending, Finder, Kind, Text};
+use crate::json::{self, Form};
 
 /// What stands in place of each kind.
 const MASKS: [&str; 8] = [
@@ -23,6 +23,15 @@ const MASKS: [&str; 8] = [
 /// JSON that lies in this many strings of JSON is read as plain text.
 const MAX_DEPTH: usize = 3;
 
+pub struct Masked {
+    /// From the text's `start` on. None if there is nothing to mask.
+    pub text: Option<String>,
+    /// Where its seams then lie.
+    pub seams: Vec<usize>,
+    /// How many bytes at its end cannot be judged yet, and are as they were.
+    pub kept: usize,
+}
+
 pub struct Masker {
     finder: Finder,
     counts: [usize; MASKS.len()],
@@ -36,51 +45,54 @@ impl Masker {
 
     /// None if there is nothing to mask. `key` is the text's key, where it is a value in JSON.
     pub fn mask(&mut self, text: &str, key: &str) -> Option<String> {
-        self.mask_pieces(text, key, &[], false).map(|(text, _)| text)
+        self.mask_text(&Text { text, key, start: 0, seams: &[], ending: Ending::Whole }).text
+    }
+
+    pub fn has_patterns(&self) -> bool {
+        !self.finder.patterns.is_empty()
     }
 
     /// The same for any well-formed JSON, which stays so.
     pub fn mask_json(&mut self, json: &str) -> Option<String> {
-        let mut edited = Edited::new(json, &[]);
+        let mut edited = Edited::new(json, 0, &[]);
         json::mask(json, self, |span, text| edited.replace(span, text));
-        edited.finish().map(|(text, _)| text)
+        edited.finish(0).text
     }
 
-    /// Also gives where its `seams` then lie. See [`Finder::find`] for the arguments.
-    pub fn mask_pieces(
-        &mut self,
-        text: &str,
-        key: &str,
-        seams: &[usize],
-        is_cut: bool,
-    ) -> Option<(String, Vec<usize>)> {
-        let mut edited = Edited::new(text, seams);
+    pub fn mask_text(&mut self, given: &Text<'_>) -> Masked {
+        let &Text { text, start, seams, ending, .. } = given;
+        let mut edited = Edited::new(text, start, seams);
         // A pattern may be about a key and its value together.
         let spans_tokens = |it: &Regex| it.find_iter(text).any(|it| it.as_str().contains('"'));
-        if self.depth < MAX_DEPTH
-            && json::is_json(text)
-            && !self.finder.patterns.iter().any(spans_tokens)
-        {
-            self.depth += 1;
-            json::mask(text, self, |span, text| edited.replace(span, text));
-            self.depth -= 1;
-            return edited.finish();
+        match json::form_of(text).filter(|_| start == 0 && self.depth < MAX_DEPTH) {
+            Some(Form::Whole) if !self.finder.patterns.iter().any(spans_tokens) => {
+                self.depth += 1;
+                json::mask(text, self, |span, text| edited.replace(span, text));
+                self.depth -= 1;
+                return edited.finish(0);
+            }
+            // JSON is of no use before it is whole, and only then can it be kept well formed.
+            Some(Form::Begun) if ending.is_open() => return edited.finish(text.len()),
+            _ => {}
         }
-        let mut found = self.finder.find(text, key, seams, is_cut);
+        let (mut found, mut tail) = self.finder.find(given);
         found.sort_unstable_by_key(|(span, kind)| (span.start, Reverse(span.end), *kind));
-        let mut found = found.into_iter().peekable();
+        let mut found = found.into_iter().filter(|(span, _)| span.end > start).peekable();
         while let Some((mut span, kind)) = found.next() {
             // Finds that overlap share the first one's mask.
             while let Some((next, _)) = found.next_if(|(next, _)| next.start < span.end) {
                 span.end = span.end.max(next.end);
             }
-            self.counts[kind as usize] += 1;
-            match json::is_bare_value(text, &span) {
-                true => edited.replace(span, &format!("\"{}\"", MASKS[kind as usize])),
-                false => edited.replace(span, MASKS[kind as usize]),
+            if span.end > tail {
+                tail = tail.min(span.start);
+                break;
             }
+            self.counts[kind as usize] += 1;
+            let is_bare = span.start >= start && json::is_bare_value(text, &span);
+            let (mask, span) = (MASKS[kind as usize], span.start.max(start)..span.end);
+            edited.replace(span, &if is_bare { format!("\"{mask}\"") } else { mask.into() });
         }
-        edited.finish()
+        edited.finish(text.len() - tail.max(start))
     }
 
     /// Takes neighbouring values for the groups of one number, and gives the index and the mask of each
@@ -117,8 +129,8 @@ struct Edited<'a> {
 }
 
 impl<'a> Edited<'a> {
-    fn new(original: &'a str, seams: &'a [usize]) -> Self {
-        Self { original, text: String::new(), copied: 0, seams, passed: Vec::new() }
+    fn new(original: &'a str, start: usize, seams: &'a [usize]) -> Self {
+        Self { original, text: String::new(), copied: start, seams, passed: Vec::new() }
     }
 
     /// The new text goes to the piece in which `span` starts.
@@ -131,11 +143,11 @@ impl<'a> Edited<'a> {
         self.copied = span.end;
     }
 
-    fn finish(mut self) -> Option<(String, Vec<usize>)> {
-        let end = self.original.len();
-        (self.copied > 0).then(|| {
+    fn finish(mut self, kept: usize) -> Masked {
+        let (end, is_changed) = (self.original.len(), !self.text.is_empty());
+        if is_changed {
             self.replace(end..end, "");
-            (self.text, self.passed)
-        })
+        }
+        Masked { text: is_changed.then_some(self.text), seams: self.passed, kept }
     }
 }

@@ -305,13 +305,14 @@ pub fn digit(letter: char) -> Option<u8> {
 }
 
 pub fn is_separator(gap: &str) -> bool {
-    let separates = |it: char| {
-        it.is_whitespace()
-            || matches!(it, '-' | '.' | ',' | '/' | '_' | '|' | '(' | ')' | '*' | '·' | '…' | '−')
-            || matches!(it, '\u{ad}' | '\u{200b}'..='\u{2015}' | '\u{2060}' | '\u{feff}')
-    };
     // A URL has a plus sign for a space.
     gap == "+" || gap.chars().nth(MAX_GAP).is_none() && gap.chars().all(separates)
+}
+
+pub fn separates(it: char) -> bool {
+    it.is_whitespace()
+        || matches!(it, '-' | '.' | ',' | '/' | '_' | '|' | '(' | ')' | '*' | '·' | '…' | '−')
+        || matches!(it, '\u{ad}' | '\u{200b}'..='\u{2015}' | '\u{2060}' | '\u{feff}')
 }
 
 /// As in `ORD-415-555-0132`, `#0123456789` and `$0123456789`.

@@ -15,7 +15,8 @@ const CARD_DIGITS: usize = 12;
 const REACH: usize = 512;
 
 /// Where a number starts with which `text` ends, if it is long enough to give much away.
-pub fn number(text: &str) -> Option<usize> {
+/// With `only_cards`, it must be most of a card's.
+pub fn number(text: &str, only_cards: bool) -> Option<usize> {
     let from = text.ceil_char_boundary(text.len().saturating_sub(REACH));
     let (end, mut found) = (&text[from..], None);
     numbers::each_run(end, |run, _| {
@@ -26,7 +27,10 @@ pub fn number(text: &str) -> Option<usize> {
         let rest =
             if last[0].is_spelled { rest.trim_end_matches(char::is_alphabetic) } else { rest };
         let is_other = Label::before(end, span.start).is_some_and(Label::is_impersonal);
-        let least = if is_other { CARD_DIGITS } else { LEAST_DIGITS };
+        let least = if is_other || only_cards { CARD_DIGITS } else { LEAST_DIGITS };
+        if only_cards && !(2..=6).contains(&last[0].digits[0]) {
+            return;
+        }
         let word = end[..span.end].rsplit(char::is_whitespace).next().unwrap_or_default();
         let is_technical = word.contains("://") || word.parse::<Ipv4Addr>().is_ok();
         if numbers::is_separator(rest) && numbers::length(last) >= least && !is_technical {

@@ -263,6 +263,9 @@ static inline const char *mg_task_id(void) {
 // Whether the parts are the agent's, and not the caller's or their echo in a history.
 static inline bool mg_from_agent(void) { return modalgate_policy_host_from_agent(); }
 
+// Whether more of this text will follow. The `release` option says how much of it may go on.
+static inline bool mg_is_unfinished(void) { return modalgate_policy_host_is_unfinished(); }
+
 // What becomes of each part
 
 typedef struct {
@@ -333,6 +336,8 @@ typedef struct {
   // Marks this decision's counts as a quota: a message counts once, and not at all if a policy
   // refuses it before it reaches an agent.
   bool quota;
+  // How many bytes of unfinished text go on now. Without it, none do.
+  const size_t *release;
 } mg_options_t;
 
 // Adds a member to a JSON object, or starts one if `object` is NULL.
@@ -367,6 +372,7 @@ static inline mg_decision_t mg_plan(const char *json, mg_options_t options) {
   json = options.retry ? mg_with(json, "retry", "true") : json;
   json = options.fields ? mg_with(json, "fields", mg_edits_json(options.fields)) : json;
   json = options.quota ? mg_with(json, "quota", "true") : json;
+  json = options.release ? mg_with(json, "release", mg_format("%zu", *options.release)) : json;
   return (mg_decision_t){.tag = MODALGATE_POLICY_TYPES_DECISION_FORWARD,
                          .val.forward = {.agent = options.agent ? options.agent->index : 0,
                                          .reason = mg_to_wit(options.reason),

@@ -168,6 +168,10 @@ class Request:
         """Whether the parts are the agent's, and not the caller's or their echo in a history."""
         return host.from_agent()
 
+    def is_unfinished(self) -> bool:
+        """Whether more of this text will follow. The `release` option says how much of it may go on."""
+        return host.is_unfinished()
+
 
 # What becomes of each part
 
@@ -230,12 +234,14 @@ def forward(
     retry: bool = False,
     fields: Mapping[int, str] | None = None,
     quota: bool = False,
+    release: int | None = None,
 ) -> Decision:
     """Sends the message to `agent`, or else to the first on offer, with one action for each part.
 
     `fields` has new texts by index in `request.fields()`. With it, even empty, a data part that is
     rewritten as one data part keeps its metadata. `quota` marks this decision's counts as a quota:
     a message counts once, and not at all if a policy refuses it before it reaches an agent.
+    `release` is how many bytes of unfinished text, in UTF-8, go on now. Without it, none do.
     """
     plain: list[types.Action] = []
     options: dict[str, Any] = {}
@@ -254,6 +260,8 @@ def forward(
         options["fields"] = dict(fields)
     if quota:
         options["quota"] = True
+    if release is not None:
+        options["release"] = release
     encoded = json.dumps(options) if options else None
     return types.Decision_Forward(types.Plan(agent.index if agent else 0, plain, reason, encoded))
 

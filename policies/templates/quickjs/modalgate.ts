@@ -172,6 +172,11 @@ export class Request {
   fromAgent(): boolean {
     return host.fromAgent();
   }
+
+  /** Whether more of this text will follow. The `release` option says how much of it may go on. */
+  isUnfinished(): boolean {
+    return host.isUnfinished();
+  }
 }
 
 function decode(json: string | null): unknown {
@@ -235,18 +240,20 @@ export interface ForwardOptions {
    * refuses it before it reaches an agent.
    */
   quota?: boolean;
+  /** How many bytes of unfinished text, in UTF-8, go on now. Without it, none do. */
+  release?: number;
 }
 
 /** Sends the message on, with one action for each part. */
 export function forward(actions: Action[], options: ForwardOptions = {}): types.Decision {
-  const { agent, reason = "", headers, label, retry, fields, quota } = options;
+  const { agent, reason = "", headers, label, retry, fields, quota, release } = options;
   let convert: Record<number, unknown> | undefined;
   actions.forEach((action, index) => {
     if (!action.convert) return;
     convert ??= {};
     convert[index] = action.convert;
   });
-  const json = JSON.stringify({ convert, headers, label, retry, fields, quota });
+  const json = JSON.stringify({ convert, headers, label, retry, fields, quota, release });
   const plan = { agent: agent?.index ?? 0, actions, reason, options: json === "{}" ? null : json };
   return { tag: "forward", val: plan };
 }

@@ -100,6 +100,11 @@ impl Part {
         Self::parse(&json, Protocol::V1).expect("it is a text part")
     }
 
+    /// This text part with another text. All else in it stays.
+    pub(super) fn with_text(&self, text: &str) -> Self {
+        self.with_quoted(&serde_json::to_vec(text).expect("it is plain text"))
+    }
+
     /// This text part with another text, given as a JSON string. All else in it stays.
     pub(super) fn with_quoted(&self, quoted: &[u8]) -> Self {
         let Content::Text(own) = &self.content else { panic!("it is not a text part") };

@@ -115,6 +115,7 @@ impl PolicyRun {
             made_calls: Default::default(),
             unjoined: Default::default(),
             fields: Default::default(),
+            has_asked_ending: false.into(),
         });
         if !session.failed_attempts.is_empty() {
             input.tell(Fact::Attempts, session.failed_attempts.iter().map(for_policy).collect());
@@ -166,6 +167,9 @@ impl PolicyRun {
         let mut run = version.route(&self.input, at, Urgency::Live).await;
         let (elapsed, waited) = (started.elapsed(), run.waited);
         session.times.transcoding += waited.for_transcripts;
+        if at.stage == Stage::Reply && self.input.is_taken_for_whole() {
+            return Ran { decision: run.result, took: elapsed, has_read_content: true };
+        }
         let is_refusal = matches!(run.result, Ok(Decision::Reject(_)));
         session.attempt.effects.add_reply_headers(run.reply_headers.take(), is_refusal);
         let options = match &run.result {

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::records;
 use crate::a2a::join;
 use crate::a2a::media::Modality;
 use crate::a2a::message::{Message, Outer};
 use crate::a2a::part::Part;
-use crate::a2a::reply_run::Run;
+use crate::a2a::reply_run::{Backlog, Ending, Run};
 use crate::a2a::splice::Written;
 use crate::config::StreamMode;
 use crate::gateway::Guard;
@@ -32,6 +33,8 @@ pub struct Chain {
     pub policy: SelectedPolicy,
     /// For a reply, the latest state in it, or `error`.
     pub reply_state: Option<&'static str>,
+    /// Whether a guard has turned out to know nothing of unfinished text.
+    pub needs_whole_text: AtomicBool,
 }
 
 /// A message as one guard has left it.
@@ -40,6 +43,13 @@ struct Changed {
     message: Message,
     /// For each part in order, its index and the parts that go in its place, if they do.
     parts: Vec<(usize, Vec<Part>)>,
+}
+
+/// What one guard has decided.
+struct Verdict {
+    changed: Option<Changed>,
+    /// Of unfinished text, how many bytes at the end of its result it keeps. None if it releases nothing.
+    kept: Option<usize>,
 }
 
 impl Chain {
@@ -54,7 +64,7 @@ impl Chain {
         for guard in &self.guards {
             let current = changed.as_ref().unwrap_or(message);
             if let Some(Changed { mut message, parts }) =
-                self.decide(guard, current, None, options, session).await?
+                self.decide(guard, current, None, options, session).await?.changed
             {
                 let own = std::mem::take(&mut message.parts).into_iter().map(|part| ((), part));
                 message.parts = replaced(own, parts).map(|(_, part)| part).collect();
@@ -67,55 +77,97 @@ impl Chain {
         Ok(changed)
     }
 
-    /// The same for a run of a reply. `asked` is the caller's message, for its metadata.
+    /// Whether text can pass all of them before it has ended.
+    pub fn lets_text_flow(&self) -> bool {
+        !self.needs_whole_text.load(Ordering::Relaxed)
+            && self
+                .guards
+                .iter()
+                .all(|it| it.reads_unfinished || it.config.stream == StreamMode::Events)
+    }
+
+    /// Gives what passes them all of a `run` of a reply and of their `backlogs`, and whether any has changed
+    /// something. `asked` is the caller's message, for its metadata.
     pub async fn on_run(
         &self,
         asked: &Message,
         mut run: Run,
+        backlogs: &mut Vec<Backlog>,
         session: &mut Session,
-    ) -> Result<Option<Run>, ProxyError> {
+    ) -> Result<(Run, bool), ProxyError> {
         // Each run of a reply counts by itself.
         if let Some(quotas) = &self.context.quotas {
             quotas.keep();
         }
-        let mut is_changed = false;
-        for guard in &self.guards {
-            let whole = std::mem::take(&mut run);
-            run = whole.emptied();
-            let is_whole = guard.config.stream == StreamMode::Whole;
-            for mut piece in if is_whole { vec![whole] } else { whole.by_event() } {
-                let message = piece.as_message(asked);
-                let decided = self
-                    .decide(guard, &message, Some(&piece), &mut Options::default(), session)
-                    .await?;
-                if let Some(Changed { message, parts }) = decided {
-                    let positions = piece.parts.iter().map(|(at, _)| *at);
-                    piece.parts = replaced(positions.zip(message.parts), parts).collect();
-                    if let Outer::Reply(fields) = message.outer {
-                        piece.fields.iter_mut().zip(fields).for_each(|(old, new)| old.1 = new);
-                    }
-                    is_changed = true;
+        let (ending, mut is_changed) = (run.ending, false);
+        backlogs.resize_with(self.guards.len(), Backlog::default);
+        for (guard, backlog) in self.guards.iter().zip(backlogs) {
+            if run.is_empty() && ending == Ending::Open {
+                break;
+            }
+            let nothing = run.emptied();
+            let mut input = std::mem::take(&mut backlog.run);
+            input.append(std::mem::replace(&mut run, nothing));
+            if guard.config.stream == StreamMode::Events {
+                input.ending = if ending.is_open() { Ending::Cut } else { ending };
+                for piece in input.by_event() {
+                    is_changed |=
+                        self.on_piece(guard, asked, piece, backlog, &mut run, session).await?;
                 }
-                run.parts.append(&mut piece.parts);
-                run.fields.append(&mut piece.fields);
+                run.ending = ending;
+            } else if !input.is_empty() {
+                is_changed |=
+                    self.on_piece(guard, asked, input, backlog, &mut run, session).await?;
             }
         }
-        Ok(is_changed.then_some(run))
+        Ok((run, is_changed))
+    }
+
+    /// Adds to `passed` what the guard releases, and leaves the rest in its `backlog`. Says whether it changed anything.
+    async fn on_piece(
+        &self,
+        guard: &Guard,
+        asked: &Message,
+        mut piece: Run,
+        backlog: &mut Backlog,
+        passed: &mut Run,
+        session: &mut Session,
+    ) -> Result<bool, ProxyError> {
+        let (message, reply) = (piece.as_message(asked), Some((&piece, &*backlog.released)));
+        let verdict = self.decide(guard, &message, reply, &mut Options::default(), session).await?;
+        let Some(kept) = verdict.kept else {
+            backlog.run = piece;
+            return Ok(false);
+        };
+        let is_changed = verdict.changed.is_some();
+        if let Some(Changed { message, parts }) = verdict.changed {
+            let positions = piece.parts.iter().map(|(at, _)| *at);
+            piece.parts = replaced(positions.zip(message.parts), parts).collect();
+            if let Outer::Reply(fields) = message.outer {
+                piece.fields.iter_mut().zip(fields).for_each(|(old, new)| old.1 = new);
+            }
+        }
+        if piece.ending.is_open() {
+            backlog.keep(&mut piece, kept);
+        }
+        passed.append(piece);
+        Ok(is_changed)
     }
 
     /// One decision, in which adjacent text parts are one. A guard that reads fields is also asked
-    /// about those that come with no parts, and gets an empty text for a part.
+    /// about those that come with no parts, and gets an empty text for a part. A `reply` comes with the
+    /// end of what the guard has released of it.
     async fn decide(
         &self,
         guard: &Guard,
         message: &Message,
-        reply: Option<&Run>,
+        reply: Option<(&Run, &str)>,
         options: &mut Options,
         session: &mut Session,
-    ) -> Result<Option<Changed>, ProxyError> {
+    ) -> Result<Verdict, ProxyError> {
         let has_parts = !message.parts.is_empty();
         if !has_parts && !guard.reads_fields {
-            return Ok(None);
+            return Ok(Verdict { changed: None, kept: Some(0) });
         }
         let (ranges, mut joined): (Vec<_>, Vec<_>) =
             join::joined(&message.parts).into_iter().unzip();
@@ -135,23 +187,42 @@ impl Chain {
         if let Some(state) = self.reply_state {
             run.input.tell(Fact::ReplyState, state.into());
         }
-        if let Some(reply) = reply {
+        if let Some((reply, released)) = reply {
             run.input.tell(Fact::FromAgent, reply.is_from_agent.into());
-            if reply.is_unfinished {
-                run.input.tell(Fact::Unfinished, true.into());
-            }
+            run.input.tell_ending(reply.ending, released);
         }
         let ran = run.run(&guard.policy, session).await;
+        let is_open = reply.is_some_and(|(reply, _)| reply.ending.is_open());
+        if is_open && run.input.is_taken_for_whole() {
+            self.needs_whole_text.store(true, Ordering::Relaxed);
+            return Ok(Verdict { changed: None, kept: None });
+        }
         records::note(session, guard, &ran.decision, ran.took);
         records::keep_recording(session, guard, &run.input, |it| ran.summary(&run.input, it));
         let mut plan = plan_of(&guard.policy, ran.decision)?;
-        let changed = match plan.changes_message() && plan.answer().is_none() {
+        let kept = if is_open { kept_by(&plan, &run.input.message) } else { Some(0) };
+        let changed = match plan.changes_message() && plan.answer().is_none() && kept.is_some() {
             true => Some(Box::pin(apply(&run, &plan, message, ranges, session)).await?),
             false => None,
         };
         options.extend(plan.options.take().filter(|_| has_parts));
-        Ok(changed)
+        Ok(Verdict { changed, kept })
     }
+}
+
+/// How many bytes of the text that it leaves in the last part lie beyond its `release`.
+fn kept_by(plan: &Plan, message: &Message) -> Option<usize> {
+    let (release, last) = (plan.options.as_ref()?.release?, message.parts.last()?);
+    let length = match plan.actions.last()? {
+        Action::Native if last.modality == Modality::Text => last.text()?.len(),
+        Action::Replace(text) => text.len(),
+        Action::Rewrite(parts) => {
+            let texts = parts.iter().rev().take_while(|it| it.modality == Modality::Text);
+            texts.filter_map(Part::text).map(|it| it.len()).sum()
+        }
+        _ => 0,
+    };
+    Some(length.saturating_sub(release))
 }
 
 /// `ranges` are those of the parts of `message` for which each of the guard's parts stands.

@@ -1,6 +1,7 @@
 //! Puts every part of an agent's reply before its `reply` guards.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::CONTENT_ENCODING;
@@ -9,11 +10,13 @@ use serde_json::{Value, json};
 use super::chain::Chain;
 use crate::a2a::call::{Call, without_mark};
 use crate::a2a::error::Invalid;
-use crate::a2a::json::Object;
+use crate::a2a::held_event::{ENTRY_BYTES, Event};
+use crate::a2a::json::{Object, TranslateError};
 use crate::a2a::message::Message;
 use crate::a2a::protocol::Protocol;
-use crate::a2a::reply_buffer::{ENTRY_BYTES, Event, ReplyBuffer};
+use crate::a2a::reply_buffer::ReplyBuffer;
 use crate::a2a::reply_index::{self, Entry, Holder, SharedIds};
+use crate::a2a::reply_run::{Ending, Run};
 use crate::a2a::{history, sse};
 use crate::config::StreamMode;
 use crate::net::buffer::{self, Share};
@@ -24,6 +27,12 @@ use crate::upstream::{Content, ReplyLimits, UpstreamError, UpstreamResponse};
 
 /// More decisions than this at once would hold up a thread that serves sockets.
 const MAX_DECISIONS_IN_PLACE: usize = 32;
+
+/// How long unfinished text waits for more, so that chunks which come together share a decision.
+const GATHER: Duration = Duration::from_millis(20);
+
+/// Held text is judged again each time, so the wait grows by a microsecond for so many bytes of it.
+const BYTES_PER_MICROSECOND: usize = 4;
 
 /// How some agents end a stream.
 const DONE: &[u8] = b"[DONE]";
@@ -40,6 +49,8 @@ pub struct ReplyGuards {
     ids: SharedIds,
     buffer: ReplyBuffer,
     share: Share,
+    /// Whether judged events may pass those that are held.
+    is_overtaking: bool,
 }
 
 impl ReplyGuards {
@@ -54,8 +65,18 @@ impl ReplyGuards {
             limit
         });
         let limits = ReplyLimits::new(&chain.context.snapshot.config.limits);
-        let (ids, buffer, share) = Default::default();
-        Self { chain, message, protocol: call.protocol, history, limits, ids, buffer, share }
+        let (ids, buffer, share, is_overtaking) = Default::default();
+        Self {
+            chain,
+            message,
+            protocol: call.protocol,
+            history,
+            limits,
+            ids,
+            buffer,
+            share,
+            is_overtaking,
+        }
     }
 
     /// Judges a reply that has come whole. A stream's events are left for [`Self::push`].
@@ -169,22 +190,60 @@ impl ReplyGuards {
     }
 
     pub fn is_holding(&self) -> bool {
-        self.buffer.bytes() > 0
+        !self.buffer.is_empty()
     }
 
     /// The events that have been judged, and only wait behind others that have not.
     pub fn overtaking(&mut self) -> Result<Vec<Bytes>, ProxyError> {
+        self.is_overtaking = true;
         Ok(self.release(true).map_err(withheld)?.iter().map(framed).collect())
     }
 
-    async fn judged_events(&mut self, session: &mut Session) -> Result<Vec<Bytes>, ProxyError> {
+    /// When [`Self::flow`] is next worth calling, if it is.
+    pub fn flow_after(&self) -> Option<Duration> {
+        let is_due =
+            self.chain.lets_text_flow() && self.buffer.open.values().any(|it| it.is_active());
+        is_due.then(|| {
+            GATHER + Duration::from_micros((self.buffer.bytes() / BYTES_PER_MICROSECOND) as u64)
+        })
+    }
+
+    /// Asks the guards about text that has not ended, and gives the events that they release.
+    pub async fn flow(&mut self, session: &mut Session) -> Result<Vec<Bytes>, ProxyError> {
         let released = async {
-            self.decide(session).await?;
-            let released = self.release(false)?;
-            self.check_room()?;
-            Ok(released.iter().map(framed).collect())
+            let (mut has_paused, mut decisions) = (false, 0);
+            let ReplyBuffer { open, events, .. } = &mut self.buffer;
+            for (artifact, sequence) in open.iter_mut().filter(|(_, it)| it.is_active()) {
+                let is_paused = sequence.notice_pause();
+                let ending =
+                    if is_paused && artifact.is_none() { Ending::Paused } else { Ending::Open };
+                let mut run = sequence.show(events, ending);
+                run.ids = run.ids.or(&self.ids);
+                share_thread(&mut decisions, &run).await;
+                let (passed, is_changed) =
+                    self.chain.on_run(&self.message, run, &mut sequence.backlogs, session).await?;
+                sequence.settle(events, passed, is_changed);
+                has_paused |= is_paused && artifact.is_some();
+            }
+            if !has_paused {
+                return self.release(self.is_overtaking);
+            }
+            let released = self.buffer.release_starts(self.protocol);
+            self.let_go(released)
         };
-        released.await.map_err(withheld)
+        Ok(released.await.map_err(withheld)?.iter().map(framed).collect())
+    }
+
+    async fn judged_events(&mut self, session: &mut Session) -> Result<Vec<Bytes>, ProxyError> {
+        self.decide(session).await.map_err(withheld)?;
+        let mut released =
+            Vec::from_iter(self.release(false).map_err(withheld)?.iter().map(framed));
+        if self.check_room().is_err() && self.chain.lets_text_flow() {
+            self.is_overtaking = true;
+            released.extend(self.flow(session).await?);
+        }
+        self.check_room().map_err(withheld)?;
+        Ok(released)
     }
 
     fn index(&mut self, json: &Bytes) -> Result<Vec<Entry>, ProxyError> {
@@ -206,25 +265,32 @@ impl ReplyGuards {
         Ok(entries)
     }
 
-    /// Judges each run of parts that is whole.
+    /// Judges each sequence that has ended.
     async fn decide(&mut self, session: &mut Session) -> Result<(), ProxyError> {
         let mut decisions = 0;
-        while let Some(mut run) = self.buffer.next_run() {
+        while let Some((mut sequence, ending)) = self.buffer.ended.pop_front() {
+            let mut run = sequence.show(&self.buffer.events, ending);
             run.ids = run.ids.or(&self.ids);
-            decisions += 1 + run.parts.len() / 64;
-            if decisions > MAX_DECISIONS_IN_PLACE {
-                decisions = 0;
-                offload::leave_worker().await;
-            }
-            let changed = self.chain.on_run(&self.message, run, session).await?;
-            self.buffer.settle(changed);
+            share_thread(&mut decisions, &run).await;
+            let (passed, is_changed) =
+                self.chain.on_run(&self.message, run, &mut sequence.backlogs, session).await?;
+            sequence.settle(&mut self.buffer.events, passed, is_changed);
         }
         Ok(())
     }
 
     fn release(&mut self, overtake: bool) -> Result<Vec<Event>, ProxyError> {
+        let released = self.buffer.release(self.protocol, overtake);
+        self.let_go(released)
+    }
+
+    /// Finishes events that have left the buffer, and gives back their room.
+    fn let_go(
+        &mut self,
+        released: Result<Vec<Event>, TranslateError>,
+    ) -> Result<Vec<Event>, ProxyError> {
         let untranslatable = |error| UpstreamError::Reply { error, reply: Bytes::new() };
-        let mut events = self.buffer.release(self.protocol, overtake).map_err(untranslatable)?;
+        let mut events = released.map_err(untranslatable)?;
         if let Some(most) = self.history {
             for event in &mut events {
                 let trimmed = history::trimmed(&event.json, most).map_err(untranslatable)?;
@@ -232,6 +298,7 @@ impl ReplyGuards {
             }
         }
         if !self.is_holding() {
+            self.is_overtaking = false;
             self.chain.context.texts.release();
         }
         self.share.resize(self.buffer.bytes());
@@ -247,6 +314,15 @@ impl ReplyGuards {
         } else {
             Ok(())
         }
+    }
+}
+
+/// Counts the `decisions` since the thread was last shared, and leaves the worker if they are too many.
+async fn share_thread(decisions: &mut usize, next: &Run) {
+    *decisions += usize::from(!next.is_empty()) + next.parts.len() / 64;
+    if *decisions > MAX_DECISIONS_IN_PLACE {
+        *decisions = 0;
+        offload::leave_worker().await;
     }
 }
 

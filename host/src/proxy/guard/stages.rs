@@ -160,6 +160,7 @@ impl<'a> Guards<'a> {
             agents: agents.into(),
             policy: self.policy.clone().unwrap_or_else(|| self.context.own_policy()),
             reply_state: None,
+            needs_whole_text: false.into(),
         })
     }
 }

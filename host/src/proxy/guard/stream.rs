@@ -1,4 +1,4 @@
-//! A stream behind `reply` guards, which hold its text until that is whole.
+//! A stream behind `reply` guards, which hold its text until they can judge it.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -27,11 +27,19 @@ pub struct GuardedStream {
     /// How the agent's stream broke, which the caller hears after what was held.
     error: Option<ProxyError>,
     overtake_at: Option<Instant>,
+    /// When the guards are next asked about unfinished text.
+    flow_at: Option<Instant>,
 }
 
 impl GuardedStream {
     pub fn new(guards: Box<ReplyGuards>) -> Self {
-        Self { guards: Some(guards), ready: VecDeque::new(), error: None, overtake_at: None }
+        Self {
+            guards: Some(guards),
+            ready: VecDeque::new(),
+            error: None,
+            overtake_at: None,
+            flow_at: None,
+        }
     }
 
     /// The next event for the caller. After an error there is none.
@@ -43,29 +51,32 @@ impl GuardedStream {
         while self.ready.is_empty()
             && let Some(mut guards) = self.guards.take()
         {
-            if self.overtake_at.take_if(|at| *at <= Instant::now()).is_some() {
+            let now = Instant::now();
+            if self.flow_at.take_if(|at| *at <= now).is_some() {
+                self.ready.extend(Box::pin(guards.flow(session)).await?);
+            } else if self.overtake_at.take_if(|at| *at <= now).is_some() {
                 self.ready.extend(guards.overtaking()?);
-                self.guards = Some(guards);
-                continue;
-            }
-            let next = events.next(|reply, bytes| session.on_reply(reply, bytes));
-            let next = match self.overtake_at {
-                Some(at) => timeout_at(at, next).await.ok(),
-                None => Some(next.await),
-            };
-            match next {
-                None => {}
-                Some(Ok(Some(event))) => {
-                    self.ready.extend(guards.push(event, session).await?);
-                    let at = self.overtake_at.unwrap_or_else(|| Instant::now() + OVERTAKE_AFTER);
-                    self.overtake_at = guards.is_holding().then_some(at);
-                }
-                Some(end) => {
-                    self.ready.extend(guards.end(session).await?);
-                    self.error = end.err().map(ProxyError::from);
-                    break;
+            } else {
+                let next = events.next(|reply, bytes| session.on_reply(reply, bytes));
+                let next = match self.overtake_at.into_iter().chain(self.flow_at).min() {
+                    Some(at) => timeout_at(at, next).await.ok(),
+                    None => Some(next.await),
+                };
+                match next {
+                    None => {}
+                    Some(Ok(Some(event))) => {
+                        self.ready.extend(guards.push(event, session).await?);
+                        self.overtake_at.get_or_insert_with(|| Instant::now() + OVERTAKE_AFTER);
+                    }
+                    Some(end) => {
+                        self.ready.extend(guards.end(session).await?);
+                        self.error = end.err().map(ProxyError::from);
+                        break;
+                    }
                 }
             }
+            self.overtake_at = self.overtake_at.filter(|_| guards.is_holding());
+            self.flow_at = self.flow_at.or_else(|| Some(Instant::now() + guards.flow_after()?));
             self.guards = Some(guards);
         }
         match self.ready.pop_front() {

@@ -193,6 +193,11 @@ func (Request) FromAgent() bool {
 	return host.FromAgent()
 }
 
+// IsUnfinished reports whether more of this text will follow. Options.Release says how much of it may go on.
+func (Request) IsUnfinished() bool {
+	return host.IsUnfinished()
+}
+
 // What becomes of each part
 
 // Action is what becomes of one part. Its zero value is Native.
@@ -259,6 +264,8 @@ type Options struct {
 	// Quota marks this decision's counts as a quota: a message counts once, and not at all if a
 	// policy refuses it before it reaches an agent.
 	Quota bool
+	// Release is how many bytes of unfinished text go on now. Without it, none do.
+	Release *int
 }
 
 // Forward sends the message on, with one action for each part.
@@ -307,6 +314,9 @@ func (options Options) plan(actions []types.Action, members map[string]any) Deci
 	}
 	if options.Quota {
 		members["quota"] = true
+	}
+	if options.Release != nil {
+		members["release"] = *options.Release
 	}
 	plan := types.Plan{Agent: options.Agent.Index, Actions: actions, Reason: options.Reason}
 	if len(members) > 0 {

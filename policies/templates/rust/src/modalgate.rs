@@ -193,6 +193,11 @@ impl Request {
     pub fn from_agent(&self) -> bool {
         host::from_agent()
     }
+
+    /// Whether more of this text will follow. The `release` option says how much of it may go on.
+    pub fn is_unfinished(&self) -> bool {
+        host::is_unfinished()
+    }
 }
 
 fn decode(json: Option<String>) -> Option<Value> {
@@ -299,6 +304,12 @@ impl Plan {
     /// refuses it before it reaches an agent.
     pub fn quota(mut self, quota: bool) -> Self {
         *self.option("quota") = quota.into();
+        self
+    }
+
+    /// How many bytes of unfinished text go on now. Without it, none do.
+    pub fn release(mut self, bytes: usize) -> Self {
+        *self.option("release") = bytes.into();
         self
     }
 

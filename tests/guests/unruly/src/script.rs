@@ -40,6 +40,7 @@ pub fn run(script: &str, request: &Request, plan: &mut Plan) -> Value {
             "context" => json!(request.context_id),
             "task" => json!(host::task_id()),
             "from-agent" => json!(host::from_agent()),
+            "is-unfinished" => json!(host::is_unfinished()),
             "reply-header" => {
                 host::set_reply_header(&text(1), &text(2));
                 Value::Null
