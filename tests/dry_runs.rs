@@ -121,7 +121,8 @@ async fn it_leaves_out_a_dead_member() {
     ))
     .await;
     assert_eq!(proxy.send(&[text("hi")]).await.header("modalgate-agent"), "live");
-    assert_eq!(dry_run(&proxy, "a", of(&[text("hi")])).await.json["agent"], "live");
+    let tried = dry_run(&proxy, "a", of(&[text("hi")])).await.json;
+    assert_eq!([&tried["agent"], &tried["decision"]["member"]], ["live"; 2]);
 }
 
 #[tokio::test]

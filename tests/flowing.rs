@@ -44,7 +44,7 @@ async fn no_split_of_a_slow_stream_leaks_or_loses_anything() {
             let chosen = [(); 2].map(|()| random.choice(SENTENCES).unwrap());
             let (said, masked): (String, String) = chosen.into_iter().unzip();
             // Some pause for longer than it takes for a chunk to be split.
-            let (pauses, is_status) = (seed % 4 == 0, seed % 4 == 1);
+            let (pauses, is_status) = (seed % 4 == 2, seed % 4 == 1);
             let (mut events, mut rest) = (vec![json!({ "task": task("SUBMITTED") })], &*said);
             while !rest.is_empty() {
                 let piece;
@@ -153,4 +153,23 @@ async fn a_chunk_is_split_when_its_artifact_pauses() {
         Value::from_iter(got.iter().map(describe)),
         json!([["It is ", false, false], ["", true, false], ["[card number].", true, true]])
     );
+}
+
+#[tokio::test]
+async fn a_later_guard_on_events_still_gets_whole_events() {
+    let guards = "guards = [{ policy = 'redact', on = ['reply'], name = 'words' },
+        { policy = 'redact', on = ['reply'], stream = 'events', settings.patterns = ['project bluebird'] }]";
+    let proxy = Proxy::before(&puppet().await, guards).await;
+    let events =
+        [chunk("x", &[text("It is project bluebird")], false, false), status("COMPLETED", None)];
+    assert_eq!(words(&proxy.post(paced(&events, 100)).await.events().into()), "It is [redacted]");
+}
+
+#[tokio::test]
+async fn a_chunk_that_appends_replaces_no_earlier_one() {
+    let proxy = Proxy::before(&puppet().await, REDACT).await;
+    let pieces = ["Mail ana@example.com\n", "| --- | ", "| --- | --- |\n"];
+    let events = pieces.map(|it| chunk("x", &[text(it)], it != pieces[0], false));
+    let got = proxy.post(streaming(streamed(hello()), &events)).await.events();
+    assert_eq!(words(&got.into()), "Mail [e-mail address]\n| --- | | --- | --- |\n");
 }

@@ -1,6 +1,11 @@
 //! `redact` on large texts and under load, with the default limits.
 
+use std::sync::Arc;
+
+use axum::routing::post;
+use axum::{Json, Router};
 use futures_util::future::join_all;
+use tokio::sync::Barrier;
 
 use crate::support::puppet::*;
 use crate::support::*;
@@ -82,4 +87,33 @@ async fn no_random_uuid_is_taken_for_a_value() {
         uuid::Builder::from_random_bytes(it.u128(..).to_le_bytes()).into_uuid().to_string()
     });
     assert!(proxy.send(&[text(&ids)]).await.received()[0]["text"] == ids);
+}
+
+#[tokio::test]
+async fn messages_that_wait_for_transcripts_hold_none_of_a_guards_instances() {
+    // No transcript is made before all have been asked for, which is more than a policy has instances.
+    let all = Arc::new(Barrier::new(80));
+    let transcribe = post(async move |_: axum::body::Bytes| {
+        all.wait().await;
+        Json(json!({ "text": CARD }))
+    });
+    let server = serve(Router::new().route("/audio/transcriptions", transcribe)).await;
+    let config = format!(
+        "guards = [{{ policy = 'redact' }}]
+         [transcoders.audio]\nkind = 'openai'\nurl = {server:?}\nmodel = 'any'\nconcurrency = 80"
+    );
+    let proxy = &Proxy::before(
+        &Agent::text_only().await,
+        &format!("input_modes = ['audio/wav']\n{config}"),
+    )
+    .await;
+    // Each clip differs, so that none shares another's transcript.
+    let send = async |number: u8| {
+        let mut clip = media::speech();
+        *clip.last_mut().unwrap() = number;
+        proxy.send(&[file("audio/wav", &clip)]).await
+    };
+    for reply in join_all((0..80).map(send)).await {
+        assert_has(reply.received()[0]["text"].as_str().unwrap(), "[card number]");
+    }
 }

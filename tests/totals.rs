@@ -9,6 +9,7 @@ use crate::support::*;
 on_both_stores!(
     the_totals_are_exact_under_repeated_and_moving_feedback_on_two_replicas,
     pandas_reads_the_export_and_no_cell_is_a_formula,
+    what_an_older_replica_writes_after_the_migration_is_found_at_once,
 );
 
 async fn the_totals_are_exact_under_repeated_and_moving_feedback_on_two_replicas(store: Store) {
@@ -207,4 +208,32 @@ async fn a_stream_that_settles_and_goes_back_to_work_is_counted_once() {
     let arm = &report["arms"][0];
     assert_eq!(arm["bytes"], decision["bytes"], "{arm}");
     assert_eq!(arm["latency"]["p50_ms"], decision["latency_ms"]);
+}
+
+async fn what_an_older_replica_writes_after_the_migration_is_found_at_once(store: Store) {
+    let proxy = store.proxy(&split(&Agent::text_only().await, 1, 1)).await;
+    let arms = proxy.arms(10).await;
+    let phase = proxy.report().await["phase"].as_str().unwrap().to_owned();
+    proxy.api("decisions").await;
+
+    let mut connection = store.connect().await;
+    for (unit, arm) in arms.iter().enumerate() {
+        let request = format!("019b0000-0000-7000-8000-{unit:012}");
+        let record = json!({ "request_id": request, "at_ms": 0x019b_0000_0000_u64, "agent": "a", "context_id": format!("old-{unit}") });
+        let sql = format!(
+            "INSERT INTO bindings (request, at, agent, context, experiment, phase, arm, unit, enrolment, caller)
+                 VALUES ('{request}', 1, 'a', 'old-{unit}', 'x', '{phase}', '{arm}', '{unit}', 'full', '');
+             INSERT INTO outcomes VALUES ('{request}', 0, 0, 0, 'completed', 1, 0, 1, 1, 1, 'data:native');
+             INSERT INTO decisions (request, agent, record) VALUES ('{request}', 'a', '{record}')"
+        );
+        sqlx::raw_sql(sqlx::AssertSqlSafe(format!("BEGIN; {sql}; COMMIT")))
+            .execute(&mut connection)
+            .await
+            .unwrap();
+        let next = with(message(&[data()]), "contextId", json!(format!("old-{unit}")));
+        assert_eq!(proxy.post(next).await.arm(), arm);
+    }
+    let report = proxy.report().await;
+    assert_eq!((total(&report, "/units"), total(&report, "/requests")), (10, 30));
+    assert_eq!(proxy.api("decisions?id=old-3").await["decisions"].as_array().unwrap().len(), 2);
 }

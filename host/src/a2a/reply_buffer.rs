@@ -88,7 +88,7 @@ impl ReplyBuffer {
         match holder {
             Holder::AgentMessage => return self.extend(None, position),
             // Some agents send chunks without `append`, so only `lastChunk` ends an artifact.
-            Holder::Artifact { id, is_last } => {
+            Holder::Artifact { id, is_last, .. } => {
                 self.extend(Some(id.clone()), position);
                 if *is_last {
                     self.end_sequence(&Some(id.clone()), Ending::Whole);

@@ -36,6 +36,7 @@ const FIELDS: &[&str] = &[
     "artifactId",
     "index",
     "lastChunk",
+    "append",
     "id",
     "taskId",
     "contextId",
@@ -92,6 +93,7 @@ pub enum Holder {
     Artifact {
         id: String,
         is_last: bool,
+        appends: bool,
     },
     /// A task or an event that has fields, and no parts for them to go with.
     #[default]
@@ -158,6 +160,7 @@ struct Fields {
     is_users: bool,
     id: Option<String>,
     is_last: bool,
+    appends: bool,
     state: Option<TaskState>,
     history: Vec<Entry>,
     others: Vec<Entry>,
@@ -216,7 +219,7 @@ impl Reader {
             "" | "content" => Ok(scanner.skip()?),
             "history" => self.read(scanner, key, field.name, &mut own.history),
             "status" => self.read(scanner, key, field.name, &mut own.status),
-            "role" | "state" | "artifactId" | "index" | "lastChunk" => {
+            "role" | "state" | "artifactId" | "index" | "lastChunk" | "append" => {
                 own.note(field.name, &scanner.value()?);
                 Ok(())
             }
@@ -227,16 +230,23 @@ impl Reader {
             }
         })?;
 
-        // In 0.1 the flag is in the artifact, and later beside it.
+        // In 0.1 the flags are in the artifact, and later beside it.
         for entry in &mut own.others {
-            if let Entry::Parts(PartList { holder: Holder::Artifact { is_last, .. }, .. }) = entry {
+            if let Entry::Parts(PartList {
+                holder: Holder::Artifact { is_last, appends, .. },
+                ..
+            }) = entry
+            {
                 *is_last |= own.is_last;
+                *appends |= own.appends;
             }
         }
         let holder = match key {
-            "artifact" | "artifacts" => {
-                Holder::Artifact { id: own.id.unwrap_or("0".into()), is_last: own.is_last }
-            }
+            "artifact" | "artifacts" => Holder::Artifact {
+                id: own.id.unwrap_or("0".into()),
+                is_last: own.is_last,
+                appends: own.appends,
+            },
             _ if own.is_users => Holder::UserMessage,
             _ => Holder::AgentMessage,
         };
@@ -316,6 +326,7 @@ impl Fields {
         match name {
             "role" => self.is_users = matches!(json, br#""user""# | br#""ROLE_USER""# | b"1"),
             "state" => self.state = TaskState::parse(json),
+            "append" => self.appends = json == b"true",
             "lastChunk" => self.is_last = json == b"true",
             _ if name == "index" && self.id.is_some() => {}
             _ => {

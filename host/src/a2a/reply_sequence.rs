@@ -121,7 +121,15 @@ impl Sequence {
             [only] if only.modality == Modality::Text => only.text(),
             _ => None,
         };
-        let Some(next) = self.waiting.get(index + 1) else { return false };
+        let appends = |at: &Position| {
+            matches!(
+                events.0[&at.event].lists[at.list].0.holder,
+                Holder::Artifact { appends: true, .. }
+            )
+        };
+        let Some(next) = self.waiting.get(index + 1).filter(|it| !appends(it)) else {
+            return false;
+        };
         let earlier = text(&self.waiting[index]).filter(|it| it.len() >= SHORTEST_DRAFT);
         earlier.is_some_and(|it| {
             text(next).is_some_and(|next| next.len() > it.len() && next.starts_with(&it))

@@ -22,6 +22,7 @@ use tokio_util::task::TaskTracker;
 
 use super::body::Response;
 use super::offload::Movable;
+use super::shutdown::IDLE_GRACE;
 
 const MAX_STREAMS: u32 = 256;
 const MAX_HEADER_BYTES: u32 = 256 << 10;
@@ -83,9 +84,11 @@ pub async fn serve<F: Future<Output = Response> + Send + 'static>(
             sleep(TICK).await;
         }
     };
+    // A caller that connects during a stop gets to make its call, or it would only connect again.
+    let grace = if shutdown.is_cancelled() { IDLE_GRACE } else { Duration::ZERO };
     tokio::select! {
         _ = &mut connection => return,
-        () = shutdown.cancelled() => {}
+        () = shutdown.cancelled().then(|()| sleep(grace)) => {}
         () = idles() => {}
     }
     connection.as_mut().graceful_shutdown();

@@ -172,7 +172,10 @@ impl Policy {
                 Err(busy) => return Run::unstarted(busy),
             };
             let run = match self.route_in_place(input, &journal, at, urgency) {
-                Some(run) => run,
+                Some(run) => {
+                    drop(instance);
+                    run
+                }
                 None => Box::pin(self.route_on_fiber(input, &journal, at, urgency, instance)).await,
             };
             if at.stage == Stage::Reply

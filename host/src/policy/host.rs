@@ -117,6 +117,7 @@ impl host::Host for Guest {
         part: u32,
         transcoder: Option<String>,
     ) -> Result<Result<String, String>> {
+        self.check_may_act()?;
         match self.input.transcoder(part, transcoder) {
             Ok(name) => {
                 self.journal.lock().calls.has_read_content = true;
@@ -229,15 +230,22 @@ impl host::Host for Guest {
 
     fn is_unfinished(&mut self) -> Result<bool> {
         self.input.has_asked_ending.store(true, std::sync::atomic::Ordering::Relaxed);
-        Ok(self.input.told(Fact::Open).is_some())
+        Ok(self.input.is_unfinished())
     }
 }
 
 impl Guest {
+    /// Ends a run that is going to be discarded, before it has an effect.
+    fn check_may_act(&self) -> Result<()> {
+        match self.stage == Stage::Reply && self.input.ignores_unfinished_text() {
+            true => Err(HostQuery::Fact(Fact::Open).into()),
+            false => Ok(()),
+        }
+    }
+
     fn call(&self, call: HostCall) -> Result<Answer> {
-        let only_reads = matches!(call, HostCall::Get { .. } | HostCall::Outcomes { .. });
-        if !only_reads && self.stage == Stage::Reply && self.input.is_taken_for_whole() {
-            return Err(HostQuery::Fact(Fact::Open).into());
+        if !matches!(call, HostCall::Get { .. } | HostCall::Outcomes { .. }) {
+            self.check_may_act()?;
         }
         let make = || self.input.env.as_ref()?.call(&self.scope, &call);
         let answer = self.journal.lock().answer(&call, make)?;

@@ -189,11 +189,14 @@ impl PolicyInput {
         }
     }
 
+    pub fn is_unfinished(&self) -> bool {
+        self.answers().contains_key(&HostQuery::Fact(Fact::Open))
+    }
+
     /// Whether the text is unfinished and the policy has not asked if it is. Some languages import every
-    /// function, so such a run must leave no trace.
-    pub fn is_taken_for_whole(&self) -> bool {
-        !self.has_asked_ending.load(Ordering::Relaxed)
-            && self.answers().contains_key(&HostQuery::Fact(Fact::Open))
+    /// function, so the import does not prove that a guard can handle such text.
+    pub fn ignores_unfinished_text(&self) -> bool {
+        !self.has_asked_ending.load(Ordering::Relaxed) && self.is_unfinished()
     }
 
     /// Settles a fact before the policy asks.

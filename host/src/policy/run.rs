@@ -31,7 +31,7 @@ pub enum Failure {
     InvalidPlan(String),
     #[error("it asked for more than {MAX_WAITS} transcripts, replies of services and similarities")]
     Waits,
-    /// Never for a live policy, since the host can answer all that one asks.
+    /// For a live policy, only if it acts on unfinished text without having called `is-unfinished`.
     #[error("it asked for {0}, which is not known here")]
     Unanswered(HostQuery),
 }

@@ -18,12 +18,14 @@ use crate::gateway::Route;
 use crate::telemetry::Span;
 use crate::transcode::Transcoder;
 
+/// It copies the part, so it is called only when the consultation has its turn.
+pub type MakeSubrequest = Box<dyn FnOnce() -> Result<Subrequest, ProxyError> + Send>;
+
 pub struct Consultation {
     /// That of the message which it is about.
     pub context: Arc<RequestContext>,
     pub specialist: Arc<Route>,
-    /// An error here is recorded as the consultation's.
-    pub subrequest: Result<Subrequest, ProxyError>,
+    pub subrequest: MakeSubrequest,
     /// Its queue and its deadline apply.
     pub transcoder: Arc<Transcoder>,
     pub span: Span,
@@ -67,7 +69,7 @@ impl Consultations {
     ) -> impl Future<Output = T> {
         std::future::poll_fn(move |context| {
             let polled = phases.as_mut().poll(context);
-            // Also at the end, so that those which nobody waits for any more are dropped.
+            // Even when `phases` has finished, so that abandoned consultations are dropped.
             if let Some(all) = &mut self.0 {
                 let _ = all.poll_unpin(context);
             }

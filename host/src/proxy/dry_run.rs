@@ -51,7 +51,7 @@ pub struct DryRunResult {
     /// Who would get the message, and what they would get.
     agent: Option<String>,
     parts: Option<Vec<Value>>,
-    /// What the caller would get from a plan that answers in the agent's place.
+    /// The parts of a plan that answers in the agent's place, before any `reply` guard.
     answer: Option<Vec<Value>>,
     headers: BTreeMap<String, String>,
     retry: bool,
@@ -99,6 +99,8 @@ async fn plan(
     let mut routing = route::begin(context, call, ownership, session).await?;
     loop {
         let planned = routing.plan(call, session).await?;
+        let is_to_member = context.route.group.is_some() && planned.options.answer.is_none();
+        session.attempt.member = is_to_member.then(|| planned.agent.name.as_str().into());
         // A live message finds out that a member is dead by trying to send to it.
         if planned.options.answer.is_none()
             && context.route.fails_over()
@@ -108,7 +110,12 @@ async fn plan(
             if !members::fail_over(context, &mut routing.ownership.agents, &planned.agent) {
                 return Err(error.into());
             }
-            forward::set_aside(&routing, &planned.agent, forward::failure_of(error), session);
+            forward::record_failed_attempt(
+                &routing,
+                &planned.agent,
+                forward::failure_of(error),
+                session,
+            );
         } else {
             return result(planned);
         }
@@ -134,9 +141,10 @@ fn result(
     })
 }
 
-fn refuse(Consultation { reply, .. }: Consultation) -> BoxFuture<'static, ()> {
+/// A consultation that a live message would not be allowed fails for that reason.
+fn refuse(Consultation { subrequest, reply, .. }: Consultation) -> BoxFuture<'static, ()> {
     let why = transcode::Error::Failed("a dry run calls no agent".into());
-    reply.with(std::future::ready(Err(ProxyError::NotConsulted(why)))).boxed()
+    reply.with(std::future::ready(subrequest().and(Err(ProxyError::NotConsulted(why))))).boxed()
 }
 
 fn describe(parts: &[Part]) -> Vec<Value> {

@@ -98,7 +98,7 @@ pub fn consult(consultation: Consultation) -> BoxFuture<'static, ()> {
     let answer = async move {
         let answer = transcoder.admit(async {
             let _turn = transcoder.turn().await;
-            send(subrequest?, &mut open).await
+            send(subrequest()?, &mut open).await
         });
         let answer = answer.await.unwrap_or_else(|error| Err(ProxyError::NotConsulted(error)));
         open.session.conclude_consultation(&answer, &context);

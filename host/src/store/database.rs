@@ -72,9 +72,8 @@ pub struct Database {
     is_migrated: AtomicBool,
     /// A task of its own, since a large store's migration outlasts whoever started it.
     migration: Mutex<Option<JoinHandle<Result<()>>>>,
-    /// Whether the tables of earlier formats may still have rows. The second is held while some are moved.
-    pub(super) old_bindings: AtomicBool,
-    pub(super) old_decisions: Mutex<bool>,
+    /// Held while an earlier format's decisions are being moved.
+    pub(super) old_decisions: Mutex<()>,
 }
 
 impl Database {
@@ -122,8 +121,7 @@ impl Database {
             _tunnel: tunnel,
             is_migrated: (purpose == Purpose::Check).into(),
             migration: Mutex::default(),
-            old_bindings: true.into(),
-            old_decisions: true.into(),
+            old_decisions: Mutex::default(),
         })
     }
 
@@ -166,18 +164,6 @@ impl Database {
             if query.execute(self.writes().await?).await?.rows_affected() == 0 {
                 return Ok(());
             }
-        }
-    }
-
-    pub(super) fn may_have_old_bindings(&self) -> bool {
-        self.old_bindings.load(Ordering::Relaxed)
-    }
-
-    /// A replica of an earlier release may have written more since they were last looked for.
-    pub(super) fn look_for_old_rows(&self) {
-        self.old_bindings.store(true, Ordering::Relaxed);
-        if let Ok(mut may_have_rows) = self.old_decisions.try_lock() {
-            *may_have_rows = true;
         }
     }
 

@@ -28,7 +28,6 @@ impl Store {
 
     pub async fn sweep(&self, retention: Duration) -> Result<()> {
         let database = &self.database;
-        database.look_for_old_rows();
         // Feedback may have come for an experiment that no replica runs.
         // If either fails, what does not depend on it still expires.
         let folded = self.fold_journal().await;

@@ -62,8 +62,10 @@ fn is_login(name: &str, after: &str) -> bool {
     let path = after
         .strip_prefix(':')
         .and_then(|it| it[..it.floor_char_boundary(MAX_SIDE)].split(char::is_whitespace).next());
-    let is_path = |it: &str| it.starts_with("~/") || it.starts_with('/') || it.ends_with(".git");
-    name == "git" || path.is_some_and(is_path)
+    let is_path = |it: &str| {
+        it.len() > 1 && (it.starts_with("~/") || it.starts_with('/') || it.ends_with(".git"))
+    };
+    name == "git" && after.starts_with([':', '/']) || path.is_some_and(is_path)
 }
 
 /// Scripts that are written with no spaces are left out, or a whole sentence would go.
@@ -72,6 +74,12 @@ pub fn is_letter(letter: char) -> bool {
     is_mark
         || letter.is_alphanumeric()
             && matches!(letter, ..'\u{e00}' | '\u{10a0}'..'\u{1100}' | '\u{1e00}'..'\u{2000}')
+}
+
+/// Where a name may start with which `text` ends, in a script that has no spaces.
+pub fn unspaced_name(text: &str) -> Option<usize> {
+    let letters = text.char_indices().rev().take(UNSPACED_NAME);
+    letters.take_while(|it| it.1.is_alphabetic() && !is_letter(it.1)).last().map(|it| it.0)
 }
 
 /// The name that `text` ends with.
@@ -84,9 +92,7 @@ fn name(text: &str, is_spoken: bool) -> &str {
         rest = earlier.trim_end_matches(is_in_name);
     }
     if rest.len() == text.len() && !is_spoken {
-        let letters =
-            text.char_indices().rev().take(UNSPACED_NAME).take_while(|it| it.1.is_alphabetic());
-        rest = &text[..letters.last().map_or(text.len(), |it| it.0)];
+        rest = &text[..unspaced_name(text).unwrap_or(text.len())];
     }
     text[rest.len()..].trim_start_matches(['.', '\'', '-'])
 }

@@ -104,6 +104,12 @@ impl Finder {
         }
         for Range { start, end } in pieces(text, seams) {
             let alone = self.in_text(&text[start..end], key, &[]).into_iter();
+            // The "o" of "or" is no zero.
+            let splits_word = text[..end].ends_with(char::is_lowercase)
+                && text[end..].starts_with(char::is_lowercase);
+            let alone = alone.filter(|(span, kind)| {
+                !(splits_word && *kind == Kind::Phone && start + span.end == end)
+            });
             found.extend(alone.map(|(span, kind)| (start + span.start..start + span.end, kind)));
         }
         found
@@ -125,34 +131,36 @@ impl Finder {
         // A phone number may be found in the last digits of an unfinished card.
         let whole = found.iter().filter(|it| it.1 != Kind::Phone);
         let whole = BTreeSet::from_iter(whole.map(|(span, _)| span.end));
-        let broken_off = |end: usize, only_cards: bool| {
-            let from = whole.range(..=end).next_back().map_or(0, |it| *it);
-            let start = match only_cards {
-                true => unfinished::number(&text[from..end], true)
-                    .filter(|_| self.kinds.contains(&Kind::Card)),
-                false => self.unfinished(&text[from..end]),
-            };
-            Some(from + start?)
+        let after_whole = |end: usize| whole.range(..=end).next_back().map_or(0, |it| *it);
+        let broken_off =
+            |end: usize| Some(after_whole(end) + self.unfinished(&text[after_whole(end)..end])?);
+        let near_card = |end: usize| {
+            let from = Some(after_whole(end)).filter(|_| self.kinds.contains(&Kind::Card))?;
+            Some(from + unfinished::card(&text[from..end])?)
+        };
+        let tail = match ending {
+            Ending::Open => Some(tail::start(text)),
+            Ending::Paused => {
+                let numbers = || found.iter().filter(|it| it.1 != Kind::Email).map(|it| &it.0);
+                let is_closed = numbers().any(|it| text[it.end..].trim_end() == ".");
+                // What is a value already may be the start of a longer one.
+                let last =
+                    numbers().filter(|it| text[it.end..].trim_end().is_empty()).map(|it| it.start);
+                let starts = [broken_off(text.len()), tail::account(text), tail::dictation(text)];
+                starts.into_iter().flatten().chain(last).min().filter(|_| !is_closed)
+            }
+            _ => None,
         };
         // While a reply goes on, nothing says that a message in it was broken off, so only a near card counts as such.
-        found.extend(ends.filter_map(|end| {
-            Some((broken_off(end, ending != Ending::Cut)?..end, Kind::Unfinished))
-        }));
-        match ending {
-            Ending::Open => tail::start(text),
-            Ending::Paused => broken_off(text.len(), false)
-                .into_iter()
-                .chain(tail::account(text))
-                .min()
-                .unwrap_or(text.len()),
-            _ => text.len(),
-        }
+        let start = |end| if ending == Ending::Cut { broken_off(end) } else { near_card(end) };
+        found.extend(ends.filter_map(|end| Some((start(end)?..end, Kind::Unfinished))));
+        tail.unwrap_or(text.len())
     }
 
     /// Where a value may have started that runs past the end of `text`.
     fn unfinished(&self, text: &str) -> Option<usize> {
         let finds_numbers = self.kinds.iter().any(|kind| !matches!(kind, Kind::Email | Kind::Ip));
-        let number = finds_numbers.then(|| unfinished::number(text, false)).flatten();
+        let number = finds_numbers.then(|| unfinished::number(text)).flatten();
         let word = unfinished::word(text).filter(|start| {
             let word = &text[*start..];
             // No pattern can say what it might yet match, but few match plain words.

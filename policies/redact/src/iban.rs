@@ -47,7 +47,9 @@ pub fn unfinished(text: &str, run: &[Group]) -> Option<usize> {
     let (start, mut symbols) = country(text, at)?;
     let length = length_in(&symbols)?;
     let end = read(text, at, length, &mut symbols);
-    let is_code = at - start == 2 || text[start..].starts_with(char::is_uppercase);
+    let is_capital = text[start..].starts_with(char::is_uppercase);
+    let is_code =
+        if is_capital { !text[start..].contains(char::is_lowercase) } else { at - start == 2 };
     (is_code && symbols.len() < length && numbers::is_separator(&text[end..])).then_some(start)
 }
 

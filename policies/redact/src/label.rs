@@ -80,8 +80,8 @@ impl Label {
 
     fn of_words(last: &str, before: Option<String>) -> Option<Self> {
         match (before.as_deref(), last) {
-            (Some("social"), "security") => Some(Self::Ssn),
-            (Some("calls" | "messages" | "sms" | "text" | "texts"), "to") => Some(Self::Phone),
+            (Some("social"), "security") | (Some("my"), "social") => Some(Self::Ssn),
+            (Some("messages"), "to") => Some(Self::Phone),
             _ => Self::of_word(last).or_else(|| Self::of_unspaced(last)),
         }
     }
@@ -92,7 +92,7 @@ impl Label {
             | "cartão" | "carte" | "karte" | "kartennummer" | "kreditkarte" | "tarjeta"
             | "карта" | "карты" => Self::Card,
             "iban" => Self::Iban,
-            "ssn" | "social" | "itin" => Self::Ssn,
+            "ssn" | "itin" => Self::Ssn,
             "answering" | "call" | "called" | "calling" | "cell" | "cellphone" | "contact"
             | "desk" | "dial" | "fax" | "landline" | "mobile" | "phone" | "phones" | "reach"
             | "ring" | "sms" | "tel" | "telephone" | "whatsapp" => Self::Phone,

@@ -64,7 +64,8 @@ fn in_number(text: &str, number: &[Group], label: Option<Label>) -> Vec<Range<us
         }
     }
     let span = numbers::span(number);
-    let is_named = label == Some(Label::Phone) || Label::names_a_phone_after(text, span.end);
+    let is_named = label == Some(Label::Phone)
+        || number.len() > 1 && Label::names_a_phone_after(text, span.end);
     let is_value = is_named && before.ends_with('=');
     if label.is_some_and(Label::is_impersonal)
         || numbers::is_part_of_a_code(text, &span) && !is_value
@@ -92,7 +93,10 @@ fn in_number(text: &str, number: &[Group], label: Option<Label>) -> Vec<Range<us
             at > 0 && at < number.len() && numbers::are_tied(text, &number[at - 1], &number[at])
         };
         let has_form = number[at..at + 3].iter().map(|group| group.digits.len()).eq([3, 3, 4]);
-        let is_row = || is_wide(text, &number[at + 1], &number[at + 2]);
+        let is_row = || {
+            is_wide(text, &number[at], &number[at + 1])
+                && is_wide(text, &number[at + 1], &number[at + 2])
+        };
         (has_form && number[at].digits[0] >= 2 && !is_cut(start) && !is_cut(at + 3) && !is_row())
             .then(|| with_affixes(text, &number[start..at + 3]))
     });

@@ -1,6 +1,6 @@
 //! Finds how much of a text's end could still become a value, or part of one, when more follows.
 
-use crate::{iban, numbers};
+use crate::{email, iban, numbers};
 
 /// In bytes; enough for a card number that is spelled out.
 const REACH: usize = 512;
@@ -13,8 +13,18 @@ pub fn start(text: &str) -> usize {
     let from = text.ceil_char_boundary(text.len().saturating_sub(REACH));
     let end = &text[from..];
     let word = if end.ends_with("..") { end.len() } else { word_start(end) };
-    let starts = [word, spoken_address(end, word)].into_iter().chain(number(end, word));
+    let name = email::unspaced_name(&end[..word])
+        .filter(|_| word == end.len() || end[word..].starts_with('@'));
+    let starts =
+        [name.unwrap_or(word), spoken_address(end, word)].into_iter().chain(number(end, word));
     from + starts.chain(account(end)).min().unwrap_or(word)
+}
+
+/// Where an address starts that is being read out, once it has a "dot" in it.
+pub fn dictation(text: &str) -> Option<usize> {
+    let from = text.ceil_char_boundary(text.len().saturating_sub(REACH));
+    let start = from + spoken_address(&text[from..], word_start(&text[from..]));
+    text[start..].contains(" dot ").then_some(start)
 }
 
 /// Where an IBAN starts that lacks its last symbols.
@@ -27,7 +37,7 @@ pub fn account(text: &str) -> Option<usize> {
 
 /// Of the last word, with the marks that an address, an escape or a number's prefix may have in it.
 fn word_start(text: &str) -> usize {
-    let is_in_word = |it: char| crate::email::is_letter(it) || "._%+-'@\\&#;:(".contains(it);
+    let is_in_word = |it: char| email::is_letter(it) || "._%+-'@\\&#;:(".contains(it);
     text.trim_end_matches(is_in_word).len()
 }
 

@@ -15,8 +15,7 @@ const CARD_DIGITS: usize = 12;
 const REACH: usize = 512;
 
 /// Where a number starts with which `text` ends, if it is long enough to give much away.
-/// With `only_cards`, it must be most of a card's.
-pub fn number(text: &str, only_cards: bool) -> Option<usize> {
+pub fn number(text: &str) -> Option<usize> {
     let from = text.ceil_char_boundary(text.len().saturating_sub(REACH));
     let (end, mut found) = (&text[from..], None);
     numbers::each_run(end, |run, _| {
@@ -27,10 +26,7 @@ pub fn number(text: &str, only_cards: bool) -> Option<usize> {
         let rest =
             if last[0].is_spelled { rest.trim_end_matches(char::is_alphabetic) } else { rest };
         let is_other = Label::before(end, span.start).is_some_and(Label::is_impersonal);
-        let least = if is_other || only_cards { CARD_DIGITS } else { LEAST_DIGITS };
-        if only_cards && !(2..=6).contains(&last[0].digits[0]) {
-            return;
-        }
+        let least = if is_other { CARD_DIGITS } else { LEAST_DIGITS };
         let word = end[..span.end].rsplit(char::is_whitespace).next().unwrap_or_default();
         let is_technical = word.contains("://") || word.parse::<Ipv4Addr>().is_ok();
         if numbers::is_separator(rest) && numbers::length(last) >= least && !is_technical {
@@ -38,6 +34,17 @@ pub fn number(text: &str, only_cards: bool) -> Option<usize> {
         }
     });
     found
+}
+
+/// The same for three or four blocks as a card prints them, of which the last may be cut short.
+pub fn card(text: &str) -> Option<usize> {
+    let start = number(text)?;
+    let blocks = Vec::from_iter(text[start..].trim_end_matches(' ').split([' ', '-']));
+    let is_printed = matches!(blocks.len(), 3 | 4)
+        && blocks[..3].iter().all(|it| it.len() == 4)
+        && blocks.iter().all(|it| it.len() <= 4 && it.bytes().all(|it| it.is_ascii_digit()));
+    let is_other = Label::before(text, start).is_some_and(Label::is_impersonal);
+    (is_printed && !is_other && text[start..].starts_with(['3', '4', '5', '6'])).then_some(start)
 }
 
 /// Where the word starts that is still being written, if there is one.

@@ -42,6 +42,8 @@ pub struct Ran {
     /// Without its waits for transcripts.
     pub took: Duration,
     has_read_content: bool,
+    /// Whether it was about unfinished text and released none, so that it leaves no trace.
+    pub is_discarded: bool,
 }
 
 impl Ran {
@@ -167,8 +169,17 @@ impl PolicyRun {
         let mut run = version.route(&self.input, at, Urgency::Live).await;
         let (elapsed, waited) = (started.elapsed(), run.waited);
         session.times.transcoding += waited.for_transcripts;
-        if at.stage == Stage::Reply && self.input.is_taken_for_whole() {
-            return Ran { decision: run.result, took: elapsed, has_read_content: true };
+        let has_no_release = matches!(&run.result, Ok(Decision::Forward(plan)) if plan.options.as_ref().is_none_or(|it| it.release.is_none()));
+        if at.stage == Stage::Reply
+            && self.input.is_unfinished()
+            && (has_no_release || self.input.ignores_unfinished_text())
+        {
+            return Ran {
+                decision: run.result,
+                took: elapsed,
+                has_read_content: true,
+                is_discarded: true,
+            };
         }
         let is_refusal = matches!(run.result, Ok(Decision::Reject(_)));
         session.attempt.effects.add_reply_headers(run.reply_headers.take(), is_refusal);
@@ -204,7 +215,12 @@ impl PolicyRun {
             result,
             elapsed.saturating_sub(waited.in_all),
         );
-        Ran { decision, took: elapsed.saturating_sub(waited.for_transcripts), has_read_content }
+        Ran {
+            decision,
+            took: elapsed.saturating_sub(waited.for_transcripts),
+            has_read_content,
+            is_discarded: false,
+        }
     }
 
     pub fn agent(&self, plan: &Plan) -> Arc<Agent> {

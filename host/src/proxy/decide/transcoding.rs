@@ -13,7 +13,7 @@ use crate::a2a::message::Message;
 use crate::a2a::part::{Content, Part};
 use crate::a2a::splice::{Provenance, Written};
 use crate::config::Stage;
-use crate::proxy::consultation::{Consultation, Queue, ReplyTo};
+use crate::proxy::consultation::{Consultation, MakeSubrequest, Queue, ReplyTo};
 use crate::proxy::context::{RequestContext, SelectedPolicy};
 use crate::proxy::effects::Collector;
 use crate::proxy::error::ProxyError;
@@ -177,29 +177,35 @@ impl Transcoding {
             parent: parent.clone(),
             reply: ReplyTo(reply),
         }));
-        let (answer, sha256) = tokio::join!(answer, transcode::digest(&self.message.parts[index]));
         let ended =
             || ProxyError::NotConsulted(transcode::Error::Failed("the call has ended".into()));
-        let answer = answer
-            .unwrap_or_else(|_| Err(ended()))
-            .map(|text| Transcript { text: text.into(), sha256 });
+        let answer = match answer.await.unwrap_or_else(|_| Err(ended())) {
+            Ok(text) => Ok(Transcript {
+                text: text.into(),
+                sha256: transcode::digest(&self.message.parts[index]).await,
+            }),
+            Err(error) => Err(error),
+        };
         answer.map_err(|error| {
             if self.context.guards_replies() { error.without_agents_words() } else { error }
         })
     }
 
-    pub fn subrequest(&self, index: usize, specialist: &str) -> Result<Subrequest, ProxyError> {
+    pub fn subrequest(&self, index: usize, specialist: &str) -> MakeSubrequest {
         let Self { context, policy, message, stage, .. } = self;
         let (snapshot, leads) =
             (&context.snapshot, self.leads.lock().unwrap_or_else(PoisonError::into_inner));
-        let specialist = &snapshot.routes[specialist];
-        let guards = snapshot.inherited_guards(&context.route, &leads, *stage, specialist);
-        if stage.is_route() {
-            return Subrequest::consultation(context, policy, message, index, specialist, guards);
-        }
-        // The text beside the part has yet to pass the guard that asks.
-        let alone = message.with(vec![message.parts[index].clone()]);
-        Subrequest::consultation(context, policy, &alone, 0, specialist, guards)
+        let specialist = snapshot.routes[specialist].clone();
+        let guards = snapshot.inherited_guards(&context.route, &leads, *stage, &specialist);
+        let (message, index) = match stage.is_route() {
+            true => (message.clone(), index),
+            // The text beside the part has yet to pass the guard that asks.
+            false => (message.with(vec![message.parts[index].clone()]).into(), 0),
+        };
+        let (context, policy) = (context.clone(), policy.clone());
+        Box::new(move || {
+            Subrequest::consultation(&context, &policy, &message, index, &specialist, guards)
+        })
     }
 
     fn transcoders(&self) -> &Choice {

@@ -27,7 +27,7 @@ pub async fn warm_up(
         let transcoder = transcoding.find(index, with)?;
         match transcoder.specialist() {
             Some(specialist) => {
-                Box::pin(warm_up(transcoding.subrequest(index, specialist)?, session)).await?
+                Box::pin(warm_up(transcoding.subrequest(index, specialist)()?, session)).await?
             }
             None => transcoder
                 .backend

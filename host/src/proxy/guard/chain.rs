@@ -27,7 +27,7 @@ const MAX_SPLIT_IN_PLACE: usize = 4096;
 pub struct Chain {
     pub context: Arc<RequestContext>,
     pub guards: Vec<Arc<Guard>>,
-    /// Those on offer or, for a reply, the one that gives it.
+    /// The candidate agents or, at `reply`, the agent that is replying.
     pub agents: Vec<Arc<Agent>>,
     /// The guards use its transcoders.
     pub policy: SelectedPolicy,
@@ -79,15 +79,15 @@ impl Chain {
 
     /// Whether text can pass all of them before it has ended.
     pub fn lets_text_flow(&self) -> bool {
+        // One that judges each event alone must get whole events, so it may not follow one that releases less.
+        let is_on_events = |guard: &&Arc<Guard>| guard.config.stream == StreamMode::Events;
+        let mut rest = self.guards.iter().skip_while(is_on_events);
         !self.needs_whole_text.load(Ordering::Relaxed)
-            && self
-                .guards
-                .iter()
-                .all(|it| it.reads_unfinished || it.config.stream == StreamMode::Events)
+            && rest.all(|it| it.reads_unfinished && !is_on_events(&it))
     }
 
-    /// Gives what passes them all of a `run` of a reply and of their `backlogs`, and whether any has changed
-    /// something. `asked` is the caller's message, for its metadata.
+    /// Passes `run` and each guard's backlog through the chain. Returns what the last guard released, and
+    /// whether any guard changed something. `asked` is the caller's message, for its metadata.
     pub async fn on_run(
         &self,
         asked: &Message,
@@ -192,16 +192,16 @@ impl Chain {
             run.input.tell_ending(reply.ending, released);
         }
         let ran = run.run(&guard.policy, session).await;
-        let is_open = reply.is_some_and(|(reply, _)| reply.ending.is_open());
-        if is_open && run.input.is_taken_for_whole() {
-            self.needs_whole_text.store(true, Ordering::Relaxed);
+        if ran.is_discarded {
+            self.needs_whole_text.fetch_or(run.input.ignores_unfinished_text(), Ordering::Relaxed);
             return Ok(Verdict { changed: None, kept: None });
         }
         records::note(session, guard, &ran.decision, ran.took);
         records::keep_recording(session, guard, &run.input, |it| ran.summary(&run.input, it));
         let mut plan = plan_of(&guard.policy, ran.decision)?;
+        let is_open = reply.is_some_and(|(reply, _)| reply.ending.is_open());
         let kept = if is_open { kept_by(&plan, &run.input.message) } else { Some(0) };
-        let changed = match plan.changes_message() && plan.answer().is_none() && kept.is_some() {
+        let changed = match plan.changes_message() && plan.answer().is_none() {
             true => Some(Box::pin(apply(&run, &plan, message, ranges, session)).await?),
             false => None,
         };

@@ -31,7 +31,7 @@ const MAX_DECISIONS_IN_PLACE: usize = 32;
 /// How long unfinished text waits for more, so that chunks which come together share a decision.
 const GATHER: Duration = Duration::from_millis(20);
 
-/// Held text is judged again each time, so the wait grows by a microsecond for so many bytes of it.
+/// Held text is judged again on each pass, so the wait grows with it.
 const BYTES_PER_MICROSECOND: usize = 4;
 
 /// How some agents end a stream.
@@ -225,6 +225,8 @@ impl ReplyGuards {
                 sequence.settle(events, passed, is_changed);
                 has_paused |= is_paused && artifact.is_some();
             }
+            // The texts that the guards wrote have gone on, or stand in for events that are counted.
+            self.chain.context.texts.release();
             if !has_paused {
                 return self.release(self.is_overtaking);
             }

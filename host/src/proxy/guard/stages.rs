@@ -19,7 +19,7 @@ use crate::upstream::Agent;
 
 pub struct Guards<'a> {
     context: &'a Arc<RequestContext>,
-    /// The message's own, once it has an arm.
+    /// The routing policy that was chosen for the message. Later guards use its transcoders.
     policy: Option<SelectedPolicy>,
     /// Whether `request` guards have changed the message.
     is_changed: bool,

@@ -76,7 +76,7 @@ fn note(context: &RequestContext, call: &Call, session: &mut Session) {
         context.route.experiment.is_some() && matches!(session.role, Role::Caller);
 }
 
-/// It adds to the call what only its task could tell.
+/// Looks up the task's owner, and fills in what the stored task says about the call, such as its protocol.
 pub async fn find_owner(
     context: &RequestContext,
     call: &mut Call,

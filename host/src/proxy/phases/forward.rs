@@ -119,13 +119,13 @@ async fn send_for_caller(
     Ok(request.forward(call, prepared).await?)
 }
 
-/// It must be asked before the message is sent.
+/// Call it before sending, since sending may create the task that it checks for.
 async fn may_retry(Routing { context, retries, .. }: &Routing<'_>) -> bool {
     retries + 1 < MAX_ATTEMPTS
         && match context.continues.get() {
             None => true,
             Some(Continues::Task) => false,
-            // It was asked before the first attempt, which has made the task since.
+            // The task did not exist before the first attempt, so any task now is ours.
             Some(Continues::IfKnown(_)) if *retries > 0 => true,
             Some(Continues::IfKnown(task)) => {
                 matches!(decide::has_task(context, task).await, Ok(false))
@@ -133,7 +133,7 @@ async fn may_retry(Routing { context, retries, .. }: &Routing<'_>) -> bool {
         }
 }
 
-/// If there is to be another attempt, it sets this one aside.
+/// Says whether there is to be another attempt, and then records this one as failed.
 pub async fn try_again(
     routing: &mut Routing<'_>,
     sent: &mut Sent,
@@ -141,10 +141,10 @@ pub async fn try_again(
     session: &mut Session,
 ) -> bool {
     (sent.retries || sent.response.is_err())
-        && Box::pin(after_doubtful(routing, sent, call, session)).await
+        && Box::pin(prepare_retry_or_failover(routing, sent, call, session)).await
 }
 
-async fn after_doubtful(
+async fn prepare_retry_or_failover(
     routing: &mut Routing<'_>,
     sent: &mut Sent,
     call: &Call,
@@ -166,12 +166,12 @@ async fn after_doubtful(
     let Some(failure) = failure_in(&mut sent.response).await else { return false };
     routing.retries += usize::from(!fails_over);
     persist::release_owners(session).await;
-    set_aside(routing, &sent.agent, failure, session);
+    record_failed_attempt(routing, &sent.agent, failure, session);
     true
 }
 
-/// Ends a failed attempt, so that the next one starts afresh. Its own labels count its failure.
-pub fn set_aside(
+/// Ends a failed attempt, so that the next one starts afresh. The failure counts under the labels that it added.
+pub fn record_failed_attempt(
     routing: &Routing<'_>,
     agent: &Agent,
     failure: AttemptFailure,

@@ -42,7 +42,7 @@ pub async fn respond(
     mut open: OpenSession,
 ) -> Response {
     let session = &mut *open.session;
-    // An agent of 0.3 answers a lax caller of 0.3 as it always has.
+    // A 0.3 agent's reply is not reshaped for its caller's dialect, unless that is `Dialect::Message`.
     let dialect = envelope
         .dialect
         .filter(|it| *it == Dialect::Message || session.attempt.protocol != Some(Protocol::V03));

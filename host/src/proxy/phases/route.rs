@@ -28,9 +28,10 @@ pub struct Routing<'a> {
     pub ownership: Ownership,
     /// How often a plan's `retry` has been acted on.
     pub retries: usize,
-    /// Those of the `request` guards.
+    /// The options that the `request` guards have set. Every attempt starts from them.
     options: Options,
-    /// As those have left it, with its policy. None if the call has no message, or they have answered it.
+    /// The message after the `request` guards, and the policy that routes it. None if the call has no
+    /// message, or a guard has answered it.
     message: Option<(Arc<Message>, SelectedPolicy)>,
 }
 

@@ -26,7 +26,9 @@ const BATCH: usize = 1024;
 enum Round {
     /// It has counted all up to this position in the journal, or else all that was there.
     Counted(Option<i64>),
-    /// It has counted an earlier format's rows, or lost to another replica.
+    /// It has counted the last of an earlier format's rows.
+    Upgraded,
+    /// It has counted others of those, or lost to another replica.
     Again,
 }
 
@@ -44,9 +46,10 @@ enum Source {
 
 impl Batch {
     /// An earlier format's rows come first, since later entries may be about them.
-    async fn read(database: &Database) -> Result<Self> {
+    async fn read(database: &Database, is_upgraded: bool) -> Result<Self> {
         let version = read_version(&mut *database.reports().await?.acquire().await?).await?;
-        let source = match upgrade::bindings::Page::read(database).await? {
+        let page = if is_upgraded { None } else { upgrade::bindings::Page::read(database).await? };
+        let source = match page {
             Some(page) => Source::OldRows(page),
             None => Source::Journal(Open::read(database, BATCH).await?),
         };
@@ -95,7 +98,10 @@ impl Batch {
                 .await?;
         }
         let round = match &self.source {
-            Source::OldRows(page) => page.delete(&mut transaction).await.map(|_| Round::Again)?,
+            Source::OldRows(page) => {
+                page.delete(&mut transaction).await?;
+                if page.is_last() { Round::Upgraded } else { Round::Again }
+            }
             Source::Journal(open) if open.delete(&mut transaction).await? => {
                 Round::Counted(open.end())
             }
@@ -110,16 +116,19 @@ impl Batch {
 impl Store {
     /// Returns once the totals count all that was committed before the call.
     pub async fn fold_journal(&self) -> Result<()> {
-        let sql = "SELECT COALESCE(MAX(position), 0) FROM open_blocks WHERE log = $1";
-        let query = sqlx::query_scalar::<_, i64>(sql).bind(Entry::LOG);
-        let last =
-            with_timeout(async { Ok(query.fetch_one(self.database.reports().await?).await?) });
-        let last = last.await?;
-        let mut is_done = last == 0 && !self.database.may_have_old_bindings();
+        // A replica of an earlier release may write more of its rows at any time.
+        let sql = "SELECT COALESCE(MAX(position), 0), (SELECT COUNT(*) FROM (SELECT 1 FROM bindings LIMIT 1) AS old)
+            FROM open_blocks WHERE log = $1";
+        let query = sqlx::query_as::<_, (i64, i64)>(sql).bind(Entry::LOG);
+        let found = async { Ok(query.fetch_one(self.database.reports().await?).await?) };
+        let (last, old_rows) = with_timeout(found).await?;
+        let mut is_upgraded = old_rows == 0;
+        let mut is_done = last == 0 && is_upgraded;
         while !is_done {
             let mut grown = BTreeSet::new();
             let mut checkpoint = self.checkpoint.lock().await;
-            let round = self.fold_batch(&mut checkpoint, &mut grown).await?;
+            let round = self.fold_batch(is_upgraded, &mut checkpoint, &mut grown).await?;
+            is_upgraded |= matches!(round, Round::Upgraded);
             is_done = matches!(round, Round::Counted(up_to) if up_to.is_none_or(|it| it > last));
             for experiment in &grown {
                 for log in [Entry::LOG, latencies::LOG] {
@@ -133,10 +142,11 @@ impl Store {
     /// Adds to `grown` the experiments whose trees are to be balanced.
     async fn fold_batch(
         &self,
+        is_upgraded: bool,
         checkpoint: &mut Checkpoint,
         grown: &mut BTreeSet<String>,
     ) -> Result<Round> {
-        let batch = with_timeout(Batch::read(&self.database)).await?;
+        let batch = with_timeout(Batch::read(&self.database, is_upgraded)).await?;
         if matches!(&batch.source, Source::Journal(open) if open.records.is_empty()) {
             return Ok(Round::Counted(None));
         }

@@ -84,7 +84,7 @@ impl Database {
         kind: Id,
         id: &str,
     ) -> Result<Vec<Binding>> {
-        let mut found = upgrade::bindings::find(self, connection, kind, id).await?;
+        let mut found = upgrade::bindings::find(connection, kind, id).await?;
         found.extend(having(tables::read_open(connection, Some(kind.key(id))).await?, kind, id));
         Ok(found)
     }

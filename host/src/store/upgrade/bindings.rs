@@ -1,7 +1,6 @@
 //! Reads the tables `bindings` and `outcomes` as entries of the journal.
 
 use std::collections::HashMap;
-use std::sync::atomic::Ordering;
 
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
@@ -14,6 +13,8 @@ use crate::store::totals::entry::{Binding, Entry, Id};
 
 const COLUMNS: &str = "SELECT request, at, agent, context, task, experiment, phase, arm, unit, enrolment, caller, segments FROM bindings";
 
+const PAGE: usize = 1024;
+
 pub struct Page {
     requests: Vec<String>,
     /// Oldest first.
@@ -23,14 +24,10 @@ pub struct Page {
 impl Page {
     /// None if no row is left.
     pub async fn read(database: &Database) -> Result<Option<Self>> {
-        if !database.may_have_old_bindings() {
-            return Ok(None);
-        }
         let mut connection = database.reports().await?.acquire().await?;
-        let sql = format!("{COLUMNS} ORDER BY request LIMIT 1024");
+        let sql = format!("{COLUMNS} ORDER BY request LIMIT {PAGE}");
         let rows = sqlx::query(AssertSqlSafe(sql)).fetch_all(&mut *connection).await?;
         if rows.is_empty() {
-            database.old_bindings.store(false, Ordering::Relaxed);
             return Ok(None);
         }
         let requests =
@@ -47,6 +44,10 @@ impl Page {
         Ok(Some(Self { requests, entries: bindings.into_iter().map(Entry::Request).collect() }))
     }
 
+    pub fn is_last(&self) -> bool {
+        self.requests.len() < PAGE
+    }
+
     pub async fn delete(&self, connection: &mut AnyConnection) -> Result<()> {
         for table in ["outcomes", "bindings"] {
             rows::delete_among(
@@ -61,15 +62,7 @@ impl Page {
 }
 
 /// The rows with this id that have yet to be moved, without their outcomes.
-pub async fn find(
-    database: &Database,
-    connection: &mut AnyConnection,
-    kind: Id,
-    id: &str,
-) -> Result<Vec<Binding>> {
-    if !database.may_have_old_bindings() {
-        return Ok(Vec::new());
-    }
+pub async fn find(connection: &mut AnyConnection, kind: Id, id: &str) -> Result<Vec<Binding>> {
     let rows =
         rows::among(connection, &format!("{COLUMNS} WHERE {}", kind.column()), &[id.to_owned()])
             .await?;

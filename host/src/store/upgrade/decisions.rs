@@ -13,29 +13,29 @@ use crate::store::log::tables::Sealed;
 use crate::store::log::writer;
 use crate::store::rows;
 
+const PAGE: usize = 1024;
+
 /// A page ends early once its recordings have this many bytes.
 const PAGE_BYTES: i64 = 8 << 20;
 
 impl Database {
-    /// Returns once no row is left.
+    /// Returns once the rows are gone that were there. A replica of an earlier release may write more at any time.
     pub async fn upgrade_decisions(&self) -> Result<()> {
         loop {
-            let mut may_have_rows = self.old_decisions.lock().await;
-            if *may_have_rows {
-                *may_have_rows = with_timeout(self.upgrade_page()).await?;
-            }
-            if !*may_have_rows {
+            let _moving = self.old_decisions.lock().await;
+            if !with_timeout(self.upgrade_page()).await? {
                 return Ok(());
             }
         }
     }
 
-    /// Says whether there was a page.
+    /// Says whether more may be left.
     async fn upgrade_page(&self) -> Result<bool> {
         let mut connection = self.reports().await?.acquire().await?;
         let sql = "SELECT request, CAST(COALESCE(LENGTH(recording), 0) + COALESCE(LENGTH(packed_recording), 0)
-            + COALESCE(LENGTH(packed_guards), 0) AS BIGINT) FROM decisions ORDER BY request LIMIT 1024";
-        let sizes: Vec<(String, i64)> = sqlx::query_as(sql).fetch_all(&mut *connection).await?;
+            + COALESCE(LENGTH(packed_guards), 0) AS BIGINT) FROM decisions ORDER BY request LIMIT $1";
+        let sizes: Vec<(String, i64)> =
+            sqlx::query_as(sql).bind(PAGE as i64).fetch_all(&mut *connection).await?;
         let (mut requests, mut total) = (Vec::new(), 0);
         for (request, bytes) in sizes {
             requests.extend((total < PAGE_BYTES).then_some(request));
@@ -68,7 +68,8 @@ impl Database {
         let deleted =
             rows::delete_among(&mut transaction, "DELETE FROM decisions WHERE request", &requests);
         // Otherwise another replica has moved some of them meanwhile.
-        if deleted.await? == requests.len() as u64 {
+        let is_ours = deleted.await? == requests.len() as u64;
+        if is_ours {
             writer::write_captures(&mut transaction, &captures).await?;
             let grown = sealed.write(&mut transaction).await?;
             transaction.commit().await?;
@@ -76,7 +77,7 @@ impl Database {
                 Tree { log: Event::LOG, experiment }.balance(self).await?;
             }
         }
-        Ok(true)
+        Ok(!is_ours || requests.len() == PAGE || total >= PAGE_BYTES)
     }
 }
 
