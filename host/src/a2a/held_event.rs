@@ -1,5 +1,7 @@
 //! One event of a reply while it waits for its guards, and how it is written afterwards.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 
 use super::json::{Json, TranslateError};
@@ -24,6 +26,10 @@ pub struct Event {
     pub json: Bytes,
     pub is_changed: bool,
 }
+
+/// The held events, by their numbers.
+#[derive(Default)]
+pub struct Events(pub(super) BTreeMap<u64, Held>);
 
 #[derive(Clone)]
 pub(super) struct Held {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
-use super::held_event::{Event, Held};
+use super::held_event::{Event, Events, Held};
 use super::json::TranslateError;
 use super::protocol::Protocol;
 use super::reply_index::{Entry, Holder};
@@ -17,10 +17,6 @@ use super::task_state::TaskState;
 
 /// About the memory of a sequence that may go on, with the text that its guards remember.
 const SEQUENCE_BYTES: usize = 1024;
-
-/// By their numbers.
-#[derive(Default)]
-pub struct Events(pub(super) BTreeMap<u64, Held>);
 
 #[derive(Default)]
 pub struct ReplyBuffer {

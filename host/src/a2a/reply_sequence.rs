@@ -3,11 +3,10 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::held_event::Held;
+use super::held_event::{Events, Held};
 use super::media::Modality;
 use super::part::Part;
 use super::protocol::Protocol;
-use super::reply_buffer::Events;
 use super::reply_index::Holder;
 use super::reply_run::{Backlog, Ending, Position, Run};
 use super::sender_fields::SenderField;
