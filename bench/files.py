@@ -11,7 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import HTTP, Proxy, arguments, call, heading, row, seconds, serve, text_only_agent
+from harness import HTTP, Proxy, arguments, call, heading, row, seconds, serve, echo_agent
 
 Part = dict[str, str]
 
@@ -58,7 +58,7 @@ def memory(binary: str, agent: str) -> None:
 
 def main() -> None:
     binary = arguments(__doc__).parse_args().binary
-    with text_only_agent() as agent:
+    with echo_agent() as agent:
         conversion(binary, agent)
         memory(binary, agent)
 

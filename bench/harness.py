@@ -54,11 +54,16 @@ class Proxy:
 
     def send(self, part: dict[str, str]) -> tuple[str, str]:
         """Gives the policy that decided, and the text that the agent got."""
+        policy, got = self.echo(part)
+        return policy, got["text"]
+
+    def echo(self, part: dict[str, str]) -> tuple[str, dict[str, str]]:
+        """The same with the whole part."""
         with HTTP.open(f"{self.url}/agents/a", call([part])) as reply:
             response = json.load(reply)
             if error := response.get("error"):
                 raise SystemExit(error["message"])
-            return reply.headers["Modalgate-Policy"], response["result"]["message"]["parts"][0]["text"]
+            return reply.headers["Modalgate-Policy"], response["result"]["message"]["parts"][0]
 
 
 @contextmanager
@@ -96,11 +101,11 @@ class Echo(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def text_only_agent() -> Iterator[str]:
-    """Gives the agent's table, for a configuration."""
+def echo_agent(*modes: str) -> Iterator[str]:
+    """Gives the table of an agent that takes text and these `modes`, for a configuration."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as agent:
         threading.Thread(target=agent.serve_forever, daemon=True).start()
-        yield f"[agents.a]\nurl = 'http://127.0.0.1:{agent.server_port}'\ninput_modes = []\n"
+        yield f"[agents.a]\nurl = 'http://127.0.0.1:{agent.server_port}'\ninput_modes = {list(modes)}\n"
 
 
 def seconds(work: Callable[[T], object], argument: T) -> float:

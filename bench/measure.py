@@ -11,7 +11,7 @@ import subprocess
 import time
 from functools import partial
 
-from harness import ROOT, SAMPLES, Proxy, arguments, heading, row, seconds, serve, text_only_agent
+from harness import ROOT, SAMPLES, Proxy, arguments, heading, row, seconds, serve, echo_agent
 
 BUNDLED = (ROOT / "policies/dist/capability-only.wasm").read_bytes()
 LANGUAGES = ["c", "rust", "go", "javascript", "typescript", "python"]
@@ -74,7 +74,7 @@ def languages(binary: str, proxy: Proxy) -> None:
 
 def main() -> None:
     binary = arguments(__doc__).parse_args().binary
-    with text_only_agent() as agent, serve(binary, agent + "policy = 'live'", {"policies/live.wasm": BUNDLED}) as proxy:
+    with echo_agent() as agent, serve(binary, agent + "policy = 'live'", {"policies/live.wasm": BUNDLED}) as proxy:
         reloads(proxy)
         transcoders(proxy)
         bundled(binary)

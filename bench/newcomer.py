@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import Proxy, absolute, heading, row, seconds, serve, text_only_agent
+from harness import Proxy, absolute, heading, row, seconds, serve, echo_agent
 
 MESSAGE = {"text": "hi"}
 
@@ -48,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wheel", type=absolute, help="as scripts/wheel builds it")
     wheel = parser.parse_args().wheel
-    with tempfile.TemporaryDirectory() as name, text_only_agent() as agent:
+    with tempfile.TemporaryDirectory() as name, echo_agent() as agent:
         folder = Path(name)
         os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
         subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import HTTP, ROOT, Proxy, arguments, heading, row, seconds, serve, text_only_agent
+from harness import HTTP, ROOT, Proxy, arguments, heading, row, seconds, serve, echo_agent
 
 EXPERIMENT = """
 [experiments.x]
@@ -123,7 +123,7 @@ def main() -> None:
     parser.add_argument("--units", type=int, default=1_000_000)
     parser.add_argument("--postgres", metavar="URL", help="an empty database, in place of SQLite")
     options = parser.parse_args()
-    with text_only_agent() as agent, tempfile.TemporaryDirectory() as folder:
+    with echo_agent() as agent, tempfile.TemporaryDirectory() as folder:
         with serve(options.binary, agent + EXPERIMENT) as proxy:
             script = rows(options.units, api(proxy, "experiments/x"), not options.postgres)
         if options.postgres:

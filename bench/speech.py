@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Proxy, arguments, heading, row, serve, text_only_agent
+from harness import Proxy, arguments, heading, row, serve, echo_agent
 
 RECORDINGS = Path("/usr/share/pocketsphinx/test/data")
 NOISE = "anoisesrc=a=0.08:c=pink:seed=1[noise];[0][noise]amix=duration=first"
@@ -67,7 +67,7 @@ def main() -> None:
     if options.tasks:
         sets["Synthetic"] = list(spoken_in(options.tasks))
     with (
-        text_only_agent() as agent,
+        echo_agent() as agent,
         serve(options.binary, agent) as default,
         serve(options.binary, agent + "[transcoders.audio]\nshort_windows = false") as full,
         serve(options.binary, agent + "[transcoders.audio]\nquantize = false") as floats,

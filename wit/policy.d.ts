@@ -135,6 +135,22 @@ declare module "modalgate:policy/host@1.3.0" {
   export function fromAgent(): boolean;
   /** Whether more of this text will follow. The `release` option says how much of it may go on. */
   export function isUnfinished(): boolean;
+  /** The words in a file, for the `mask` option. Throws when the file cannot be read. */
+  export function fileText(part: number): string;
+
+  export interface Entity {
+    /** `person`, `location` or `organization`, or what the configured recognizer says. */
+    kind: string;
+    /** The host gives offsets in UTF-8, and the helper module indexes into the string. */
+    start: number;
+    end: number;
+    score: number;
+  }
+
+  /** The names in a text. Throws when the recognizer gives no answer. */
+  export function entities(text: string): Entity[];
+  /** As `stateSet`, but encrypted in the store, and never shown by the admin API. */
+  export function stateSetSecret(key: string, value: string, seconds: number): void;
 }
 
 /** `modalgate policy build` provides it. Each method writes one line of the host's log. */

@@ -10,6 +10,7 @@ import asyncio
 import hashlib
 import json
 import socket
+from pathlib import Path
 
 import uvicorn
 from a2a.helpers import new_data_part, new_task_from_user_message
@@ -39,7 +40,7 @@ def describe(part):
 
 class Echo(AgentExecutor):
     def __init__(self, args):
-        self.says, self.log = args.says, args.log
+        self.says, self.pause, self.log, self.keep = args.says, args.pause, args.log, args.keep
 
     async def execute(self, context, event_queue):
         if not context.current_task:
@@ -55,7 +56,10 @@ class Echo(AgentExecutor):
         await task.add_artifact([new_data_part(report)], name="echo", last_chunk=True)
         if self.log:
             print(json.dumps(report), file=self.log, flush=True)
+        for part in context.message.parts if self.keep else []:
+            (self.keep / part.filename).write_bytes(part.raw)
         for at in range(0, len(self.says), 3):
+            await asyncio.sleep(self.pause)
             token = self.says[at : at + 3]
             parts = [Part(text=token)]
             await task.update_status(TaskState.TASK_STATE_WORKING, task.new_agent_message(parts))
@@ -73,6 +77,8 @@ def main():
     parser.add_argument("--strict", action="store_true", help="refuse undeclared media types")
     parser.add_argument("--compat", action="store_true", help="also serve 0.3 JSON-RPC")
     parser.add_argument("--says", default="", help="text to stream in tokens, as statuses and as an artifact")
+    parser.add_argument("--pause", type=float, default=0, help="seconds before each token")
+    parser.add_argument("--keep", type=Path, help="a folder for the files received")
     parser.add_argument("--log", type=argparse.FileType("a"), help="a file for the parts received")
     args = parser.parse_args()
 

@@ -5,6 +5,7 @@ import asyncio
 import json
 import mimetypes
 import sys
+import time
 import uuid
 from pathlib import Path
 
@@ -29,7 +30,10 @@ async def run(args):
             httpx_client=http, streaming=args.stream, supported_protocol_bindings=[BINDINGS[args.binding]]
         )
         client = await create_client(args.url, config)
-        events = [event async for event in client.send_message(SendMessageRequest(message=message))]
+        events, seconds = [], []
+        async for event in client.send_message(SendMessageRequest(message=message)):
+            events.append(event)
+            seconds.append(time.monotonic())
         if not events or not events[0].HasField("task"):
             sys.exit("the reply did not begin with a task")
         if args.stream and events[-1].status_update.status.state != TaskState.TASK_STATE_COMPLETED:
@@ -39,7 +43,8 @@ async def run(args):
     if task.status.state != TaskState.TASK_STATE_COMPLETED:
         sys.exit(f"task is {TaskState.Name(task.status.state)}")
     if args.all:
-        return print(json.dumps({"events": [MessageToDict(it) for it in events], "task": MessageToDict(task)}))
+        events = [MessageToDict(it) for it in events]
+        return print(json.dumps({"events": events, "seconds": seconds, "task": MessageToDict(task)}))
     print(json.dumps(MessageToDict(task.artifacts[0].parts[0].data), sort_keys=True))
 
 

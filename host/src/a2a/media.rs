@@ -69,6 +69,28 @@ pub struct Conversion {
     pub max_side: Option<NonZero<u32>>,
 }
 
+/// The bytes of a file's text from a start to an end, and what stands for them where text remains.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Mask(
+    pub usize,
+    pub usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")] pub Option<String>,
+);
+
+impl Mask {
+    /// Those that overlap become the first of them, and empty ones go.
+    pub fn in_order(mut masks: Vec<Self>) -> Vec<Self> {
+        masks.retain(|it| it.0 < it.1);
+        masks.sort_by_key(|it| it.0);
+        masks.dedup_by(|next, first| {
+            let overlaps = next.0 < first.1;
+            first.1 = if overlaps { first.1.max(next.1) } else { first.1 };
+            overlaps
+        });
+        masks
+    }
+}
+
 /// What follows the first semicolon, such as `charset=utf-8`.
 pub fn parameters(media_type: &str) -> Option<&str> {
     media_type.split_once(';').map(|(_, parameters)| parameters).filter(|it| it.contains('='))

@@ -62,11 +62,23 @@ pub struct Run {
 pub struct Backlog {
     pub run: Run,
     pub released: String,
+    /// For a guard that is only monitored, what has gone on without being judged.
+    pub copy: Run,
 }
 
 impl Run {
     pub fn is_empty(&self) -> bool {
         self.parts.is_empty() && self.fields.is_empty()
+    }
+
+    /// About its memory.
+    pub fn bytes(&self) -> usize {
+        let parts = self.parts.iter().map(|(_, part)| 2 * size_of::<Part>() + part.json.len());
+        let fields = self
+            .fields
+            .iter()
+            .map(|(_, it)| 2 * size_of::<SenderField>() + it.path.len() + it.value.len());
+        parts.chain(fields).sum()
     }
 
     /// It then ends as `later` does.

@@ -1,6 +1,7 @@
 //! What a case says of the world beyond its message, and how that answers a policy.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
@@ -12,6 +13,7 @@ use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
 use crate::config::{Policies, to_json};
 use crate::policy::{Answer, Fact, Health, HostCall, HostEnv, Load, Urgency};
+use crate::services::Entity;
 use crate::state::{State, Tally};
 use crate::transcode::{Choice, DEFAULT_QUEUE};
 
@@ -79,7 +81,11 @@ pub struct CaseEnv {
     pub transcripts: Vec<Option<Result<String, String>>>,
     pub health: Vec<WrittenHealth>,
     pub load: BTreeMap<String, WrittenLoad>,
-    pub state: State,
+    /// The steps of a case share it.
+    pub state: Arc<State>,
+    pub request_id: String,
+    /// The kind of each name, wherever it stands.
+    pub entities: Result<BTreeMap<String, String>, String>,
     pub outcomes: Vec<WrittenOutcome>,
     pub services: Vec<WrittenReply>,
     pub similarities: Result<BTreeMap<String, f32>, String>,
@@ -91,7 +97,7 @@ pub struct CaseEnv {
 pub fn state(values: &toml::Table, counts: &[WrittenCount], limits: &Policies) -> Result<State> {
     let state = State::new(limits.state, Some(SystemTime::now()));
     for (key, value) in values {
-        state.scope("").set(key, Some(&as_text(value)), u32::MAX).context("`state`")?;
+        state.scope("").set(key, Some(&as_text(value)), u32::MAX, false).context("`state`")?;
     }
     for WrittenCount { key, seconds, total } in counts {
         state.scope("").count(key, *total, *seconds).context("`counts`")?;
@@ -110,9 +116,11 @@ impl CaseEnv {
         let mut contents = self.state.scope("").contents("", usize::MAX);
         let entries = contents["entries"].as_array_mut().map(std::mem::take).unwrap_or_default();
         let (values, counts): (Vec<_>, Vec<_>) =
-            entries.into_iter().partition(|it| it["value"].is_string());
-        let value =
-            |it: &Value| (it["key"].as_str().unwrap_or_default().to_owned(), it["value"].clone());
+            entries.into_iter().partition(|it| it["total"].is_null());
+        let value = |it: &Value| {
+            let key = it["key"].as_str().unwrap_or_default();
+            (key.to_owned(), self.state.scope("").get(key).map(|it| it.0))
+        };
         let count = |it: &Value| json!({ "key": it["key"], "seconds": it["seconds"], "total": it["total"] });
         (values.iter().map(value).collect(), counts.iter().map(count).collect())
     }
@@ -163,7 +171,8 @@ impl HostEnv for CaseEnv {
     fn fact(&self, fact: Fact) -> Option<Value> {
         Some(match fact {
             Fact::ContinuesTask => json!(self.continues_task),
-            Fact::RequestId => json!("request"),
+            Fact::RequestId => json!(self.request_id),
+            Fact::Synced => json!(true),
             Fact::ReplyState => json!(self.reply_state),
             _ => Value::Null,
         })
@@ -187,6 +196,14 @@ impl HostEnv for CaseEnv {
         Box::pin(std::future::ready(self.transcripts[part].clone()))
     }
 
+    fn file_text(
+        &self,
+        part: usize,
+        urgency: Urgency,
+    ) -> BoxFuture<'_, Option<Result<String, String>>> {
+        self.transcript(part, "", urgency)
+    }
+
     fn ask<'a>(
         &'a self,
         call: &'a HostCall,
@@ -207,6 +224,9 @@ impl HostEnv for CaseEnv {
                         reply.error.clone().map_or(Ok((reply.status.unwrap_or(200), body)), Err),
                     ))
                 }
+                (HostCall::Entities { text }, _) => {
+                    Some(Answer::Entities(self.entities.clone().map(|it| entities(text, &it))))
+                }
                 (HostCall::Similarity { candidates, .. }, Ok(known)) => {
                     Some(Answer::Similarity(Ok(candidates
                         .iter()
@@ -217,4 +237,18 @@ impl HostEnv for CaseEnv {
             }
         })
     }
+}
+
+fn entities(text: &str, kinds: &BTreeMap<String, String>) -> Vec<Entity> {
+    let found = kinds.iter().flat_map(|(name, kind)| {
+        text.match_indices(name).map(|(at, name)| Entity {
+            kind: kind.clone(),
+            start: at as u32,
+            end: (at + name.len()) as u32,
+            score: 1.0,
+        })
+    });
+    let mut found = Vec::from_iter(found);
+    found.sort_by_key(|it| it.start);
+    found
 }

@@ -5,8 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use base64::Engine;
-use bytesize::ByteSize;
 use http::HeaderMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -15,6 +13,7 @@ use super::case_env::{
     self, CaseEnv, WrittenAttempt, WrittenCount, WrittenHealth, WrittenLoad, WrittenOutcome,
     WrittenReply,
 };
+use super::case_part::WrittenPart;
 use super::expectation::{self, Expectation};
 use crate::a2a::card::Card;
 use crate::a2a::join;
@@ -25,9 +24,8 @@ use crate::config::{self, Policies, PolicyUse, Site, Source, Stage, to_json};
 use crate::policy::{
     Caller, Calls, Candidate, Fact, Failure, HostQuery, Policy, PolicyInput, Run, Urgency,
 };
+use crate::state::State;
 use crate::transcode::{Choice, Transcoders};
-
-const MAX_PART_SIZE: ByteSize = ByteSize::mib(256);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -74,26 +72,15 @@ struct Written {
     /// By candidate.
     similarities: BTreeMap<String, f32>,
     similarity_error: Option<String>,
+    /// By name.
+    entities: BTreeMap<String, String>,
+    entities_error: Option<String>,
+    request_id: Option<String>,
+    /// Later steps of the same conversation.
+    then: Vec<Written>,
     /// Of the policy's random numbers.
     seed: u64,
     expect: Expectation,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct WrittenPart {
-    text: Option<String>,
-    data: Option<toml::Value>,
-    raw: Option<String>,
-    url: Option<String>,
-    file: Option<String>,
-    size: Option<ByteSize>,
-    #[serde(rename = "mediaType", alias = "media_type")]
-    media_type: Option<String>,
-    filename: Option<String>,
-    metadata: toml::Table,
-    transcript: Option<String>,
-    transcript_error: Option<String>,
 }
 
 pub struct Case {
@@ -102,6 +89,7 @@ pub struct Case {
     /// None for a case that is only about the settings.
     pub(super) input: Option<(Arc<PolicyInput>, Arc<CaseEnv>)>,
     expect: Expectation,
+    later: Vec<Case>,
 }
 
 #[derive(Serialize)]
@@ -127,29 +115,52 @@ pub fn parse(text: &str, folder: &Path, limits: &Policies) -> Result<Vec<Case>> 
     let File { cases } = config::parse(text)?;
     ensure!(!cases.is_empty(), "it has no [[cases]]");
     let transcoders = Transcoders::new(&Source::default().read()?, None)?.choose(BTreeMap::new());
-    let prepare = |(number, written): (usize, Written)| {
-        let name = written.name.clone().unwrap_or(format!("case {number}"));
-        let input =
-            written.input(folder, &transcoders, limits).with_context(|| format!("{name:?}"))?;
-        let at = super::local::place(
-            to_json(&written.settings.into()).to_string().into(),
-            written.stage,
-            limits,
+    let prepare = |(number, mut first): (usize, Written)| {
+        let name = first.name.take().unwrap_or(format!("case {number}"));
+        let state = Arc::new(
+            case_env::state(&first.state, &first.counts, limits)
+                .with_context(|| format!("{name:?}"))?,
         );
-        let site = Site { agents: written.agents, authenticates: written.authenticates };
-        let at = PolicyUse { site: site.into(), ..at };
-        Ok(Case { name, at, input, expect: written.expect })
+        let step = |written: Written| {
+            let input = written.input(folder, &transcoders, state.clone())?;
+            let at = super::local::place(
+                to_json(&written.settings.into()).to_string().into(),
+                written.stage,
+                limits,
+            );
+            let site = Site { agents: written.agents, authenticates: written.authenticates };
+            let at = PolicyUse { site: site.into(), ..at };
+            Ok(Case { name: name.clone(), at, input, expect: written.expect, later: Vec::new() })
+        };
+        let later = (2..).zip(std::mem::take(&mut first.then)).map(|(number, it)| {
+            it.following(&first).and_then(step).with_context(|| format!("{name:?}, step {number}"))
+        });
+        let later = later.collect::<Result<_>>()?;
+        Ok(Case { later, ..step(first).with_context(|| format!("{name:?}"))? })
     };
     (1..).zip(cases).map(prepare).collect()
 }
 
 impl Case {
+    /// That of its first step that fails, or else of its last.
     pub async fn run(&self, policy: &Arc<Policy>) -> Outcome {
+        let mut outcome = self.run_step(policy).await;
+        for (number, step) in (2..).zip(&self.later) {
+            if outcome.passed {
+                outcome = step.run_step(policy).await;
+                outcome.differences.iter_mut().for_each(|it| *it = format!("step {number}: {it}"));
+            }
+        }
+        outcome
+    }
+
+    async fn run_step(&self, policy: &Arc<Policy>) -> Outcome {
         let judged = policy.judge(&self.at).await;
         match (&judged.result, &self.input) {
             (Ok(Ok(())), Some((input, env))) => {
                 let run = policy.route(input, &self.at, Urgency::Live).await;
-                self.outcome(&run, |decision| expectation::describe(input, decision, run.reply_headers.as_deref(), env.describe_state()))
+                let headers = run.reply_headers.as_deref();
+                self.outcome(&run, |decision| expectation::describe(input, decision, headers, env.describe_state()))
             }
             _ => self.outcome(&judged, |verdict| json!({ "invalid_settings": verdict.is_err(), "reason": verdict.as_ref().err() })),
         }
@@ -159,7 +170,9 @@ impl Case {
         let answer = run.result.as_ref().map_or(Value::Null, describe);
         let differences = match &run.result {
             Ok(_) => self.expect.differences(&answer),
-            Err(Failure::Unanswered(ask @ HostQuery::Transcript(..))) => {
+            Err(Failure::Unanswered(
+                ask @ (HostQuery::Transcript(..) | HostQuery::FileText(_)),
+            )) => {
                 vec![format!("it asked for {ask}; give that part a `transcript`")]
             }
             Err(Failure::Unanswered(HostQuery::Call(call))) if let Some((_, env)) = &self.input => {
@@ -181,11 +194,28 @@ impl Case {
 }
 
 impl Written {
+    /// A later step has the `first` one's settings, caller and names, unless it gives its own.
+    fn following(mut self, first: &Self) -> Result<Self> {
+        ensure!(
+            self.name.is_none()
+                && self.state.is_empty()
+                && self.counts.is_empty()
+                && self.then.is_empty(),
+            "`name`, `state`, `counts` and `then` belong to the case, and not to a later step"
+        );
+        if self.settings.is_empty() {
+            self.settings.clone_from(&first.settings);
+        }
+        self.caller = self.caller.or(first.caller.clone());
+        self.entities = first.entities.clone().into_iter().chain(self.entities).collect();
+        Ok(self)
+    }
+
     fn input(
         &self,
         folder: &Path,
         transcoders: &Choice,
-        limits: &Policies,
+        state: Arc<State>,
     ) -> Result<Option<(Arc<PolicyInput>, Arc<CaseEnv>)>> {
         self.expect.check(!self.parts.is_empty())?;
         if self.parts.is_empty() {
@@ -236,7 +266,9 @@ impl Written {
                 .map(|it| self.health.get(it.name.as_str()).copied().unwrap_or_default())
                 .collect(),
             load: self.load.clone(),
-            state: case_env::state(&self.state, &self.counts, limits)?,
+            state,
+            request_id: self.request_id.clone().unwrap_or("request".into()),
+            entities: self.entities_error.clone().map_or(Ok(self.entities.clone()), Err),
             outcomes: self.outcomes.clone(),
             services: self.services.clone(),
             similarities: self.similarity_error.clone().map_or(Ok(self.similarities.clone()), Err),
@@ -307,47 +339,4 @@ fn candidate(card: &toml::Value, folder: &Path) -> Result<Candidate> {
     let card = card.map_err(anyhow::Error::msg)?;
     let name = card.original().and_then(|it| it["name"].as_str()).unwrap_or_default().to_owned();
     Ok(Candidate { name: name.into(), card: card.into() })
-}
-
-impl WrittenPart {
-    fn json(&self, folder: &Path) -> Result<Value> {
-        let given = [
-            self.text.is_some(),
-            self.data.is_some(),
-            self.raw.is_some(),
-            self.url.is_some(),
-            self.file.is_some(),
-            self.size.is_some(),
-        ];
-        let contents = given.into_iter().filter(|given| *given).count();
-        ensure!(
-            contents == 1 || (contents == 0 && self.media_type.is_some()),
-            "give one of `text`, `data`, `raw`, `url`, `file` and `size`, or a `mediaType` alone"
-        );
-        let content = match (&self.file, self.size.or((contents == 0).then_some(ByteSize::kib(1))))
-        {
-            (Some(path), _) => Some(
-                std::fs::read(folder.join(path)).with_context(|| format!("cannot read {path}"))?,
-            ),
-            (_, Some(size)) if size > MAX_PART_SIZE => {
-                bail!("`size` is above the limit of {MAX_PART_SIZE}")
-            }
-            (_, size) => size.map(|size| vec![0; size.0 as usize]),
-        };
-        let raw = content
-            .map(|it| base64::engine::general_purpose::STANDARD.encode(it))
-            .or(self.raw.clone());
-        let filename = self
-            .filename
-            .as_deref()
-            .or(self.file.as_ref().and_then(|path| path.rsplit('/').next()));
-        let mut part = json!({
-            "text": self.text, "raw": raw, "url": self.url, "mediaType": self.media_type, "filename": filename,
-            "metadata": to_json(&self.metadata.clone().into()),
-        });
-        if let Some(data) = &self.data {
-            part["data"] = to_json(data);
-        }
-        Ok(part)
-    }
 }

@@ -45,7 +45,9 @@ pub fn describe(
     (state, counts): (Value, Value),
 ) -> Value {
     let action = |action: &Action| match action {
-        Action::Native | Action::Convert(_) | Action::Omit => json!(action.name()),
+        Action::Native | Action::Convert(_) | Action::Mask(_) | Action::Omit => {
+            json!(action.name())
+        }
         Action::Transcode(text) | Action::Replace(text) => json!({ action.name(): text }),
         Action::Rewrite(parts) => json!({ action.name(): describe_parts(parts) }),
     };
@@ -71,13 +73,13 @@ pub fn describe(
 }
 
 fn describe_options(options: &Options) -> Value {
-    let Options { answer, convert, fields, headers, label, quota, release, retry } = options;
+    let Options { answer, convert, fields, headers, label, mask, quota, release, retry } = options;
     let headers = Some(headers).filter(|it| !it.is_empty()).map(describe_headers);
     let answer = answer.as_deref().map(describe_parts);
     let (convert, retry) = (Some(convert).filter(|it| !it.is_empty()), retry.then_some(true));
     json!({
         "answer": answer, "convert": convert, "fields": fields, "headers": headers, "label": label,
-        "quota": quota.then_some(true), "release": release, "retry": retry,
+        "mask": Some(mask).filter(|it| !it.is_empty()), "quota": quota.then_some(true), "release": release, "retry": retry,
     })
 }
 

@@ -3,6 +3,7 @@
 pub mod bench;
 mod bindings;
 mod case_env;
+mod case_part;
 pub mod cases;
 mod expectation;
 mod language;

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::config::ConfigOptions;
 use super::output::{say, say_json, table};
+use crate::config::StoreLocation;
 use crate::gateway::{Reloader, Route, Snapshot};
 use crate::store::Purpose;
 
@@ -125,6 +126,19 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
                 route.name
             ));
         }
+    }
+    let store = &snapshot.config.store;
+    let has_no_key =
+        matches!(store.location, StoreLocation::Postgres(_)) && store.passphrase().is_none();
+    if has_no_key
+        && snapshot
+            .routes
+            .values()
+            .flat_map(|it| &it.guards)
+            .chain(&snapshot.guards)
+            .any(|it| it.config.restores())
+    {
+        warnings.push("PostgreSQL has no password, so anyone with its files can read the values that `restore` keeps; set store.key".into());
     }
     if snapshot.imports(&["similarity"]) {
         warnings.extend(snapshot.services.embedder.warning().await);

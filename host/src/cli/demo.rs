@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use clap::Args;
 use serde_json::{Value, json};
 
@@ -16,7 +18,9 @@ use super::serve::Addresses;
 use crate::config::{HttpUrl, Source};
 use crate::demo::{self, DemoFolder, Sent};
 use crate::experiment::rollout::{Progress, State};
+use crate::samples::CARD;
 use crate::telemetry::log;
+use crate::transcode::program::TESSERACT;
 use crate::upstream::client::{self, Client};
 
 #[derive(Args)]
@@ -56,6 +60,7 @@ pub async fn run(options: Options) -> Result<()> {
 
     let show = async {
         tour.run(&stage).await?;
+        tour.show_masking(&stage).await?;
         tour.introduce_experiment();
         if !options.exit {
             tour.hints(stage.folder());
@@ -136,6 +141,31 @@ impl Tour {
         self.show("studio", Some("urgent"), parts(can_caption)).await
     }
 
+    async fn show_masking(&self, stage: &DemoFolder) -> Result<()> {
+        say(
+            "\n4. The guard `redact` masks a card's number, and `mirror` still gets a picture. It sends back what it got:\n",
+        );
+        if !TESSERACT.is_installed() {
+            say(format!("   This step is left out until {}.", TESSERACT.until_installed()));
+            return Ok(());
+        }
+        let message = client::message(vec![client::file_part(CARD.0, CARD.1)]);
+        let mut reply = self
+            .client
+            .send(&url(&format!("{}/agents/mirror", self.proxy))?, message, false)
+            .await?;
+        let (response, _) = reply.next().await?.context("there was no reply")?;
+        client::check(&response)?;
+        let masked = response["result"]["message"]["parts"][0]["raw"]
+            .as_str()
+            .context("no picture came back")?;
+        let masked = STANDARD.decode(masked)?;
+        demo::sketch(&masked)?.iter().for_each(|line| say(format!("     {line}")));
+        stage.write("masked.png", &masked)?;
+        say(format!("\n   It is masked.png, beside {} in {}.", CARD.0, stage.folder().display()));
+        Ok(())
+    }
+
     async fn show(&self, agent: &str, priority: Option<&str>, parts: Vec<Value>) -> Result<()> {
         let url = url(&format!("{}/agents/{agent}", self.proxy))?;
         let mut message = client::message(parts);
@@ -173,7 +203,7 @@ impl Tour {
 
     fn introduce_experiment(&self) {
         say(
-            "\n4. An experiment. `triage` must tell whether a caller is shouting, and each call is the sample",
+            "\n5. An experiment. `triage` must tell whether a caller is shouting, and each call is the sample",
         );
         say(
             "   speech, made loud or soft. One arm sends it the audio, and the other a transcript.",
@@ -207,7 +237,7 @@ impl Tour {
 
     async fn show_learning(&self, messages: u32) -> Result<()> {
         say(format!(
-            "\n5. A policy that learns. `inbox` gets {messages} calls and letters, and only a call loses anything as text."
+            "\n6. A policy that learns. `inbox` gets {messages} calls and letters, and only a call loses anything as text."
         ));
         say(
             "   `adaptive` is told just whether each answer was right, and what native routing costs. In the second half:\n",
@@ -244,7 +274,7 @@ impl Tour {
     /// It only sends calls and feedback, and watches.
     async fn show_rollout(&self) -> Result<()> {
         say(
-            "\n6. A rollout. `hotline` gets transcripts today. Native routing gets a growing share of its calls,",
+            "\n7. A rollout. `hotline` gets transcripts today. Native routing gets a growing share of its calls,",
         );
         say(
             "   and all of them once it is more often right and fails no more. Nobody touches it:\n",

@@ -82,7 +82,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[cfg(feature = "media")]
     #[command(name = document::child::COMMAND, hide = true)]
-    ReadDocument { request: String },
+    ReadDocument,
     #[cfg(feature = "media")]
     #[command(name = program::COMMAND, hide = true)]
     RunLimited { memory: u64, seconds: u64, line: Vec<std::ffi::OsString> },
@@ -111,7 +111,7 @@ pub fn run() -> ExitCode {
         }
         Command::Completions { shell } => completions(shell),
         #[cfg(feature = "media")]
-        Command::ReadDocument { request } => document::child::serve(&request),
+        Command::ReadDocument => document::child::serve(),
         #[cfg(feature = "media")]
         Command::RunLimited { memory, seconds, line } => {
             program::exec(memory, seconds, &line).map(drop)

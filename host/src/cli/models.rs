@@ -15,7 +15,7 @@ use crate::transcode::Transcoders;
 pub enum Command {
     /// Download models now, instead of on first use
     Pull {
-        /// The transcoders whose models to get, such as `audio` or `image`, or `embedder` [default: all]
+        /// The transcoders whose models to get, such as `audio` or `image`, or `embedder` or `recognizer` [default: all but the recognizer]
         transcoders: Vec<String>,
         #[command(flatten)]
         config: ConfigOptions,
@@ -31,8 +31,11 @@ pub async fn run(Command::Pull { transcoders: names, config, json }: Command) ->
     let (transcoders, services) =
         (Transcoders::new(&config, None)?, Services::new(&config, &Connector::new(None)?, None)?);
     let models = transcoders.iter().filter_map(|it| Some((it.name.clone(), it.backend.model()?)));
-    let models =
-        Vec::from_iter(models.chain(services.embedder.model().map(|it| ("embedder".into(), it))));
+    let others =
+        [("embedder", services.embedder.model()), ("recognizer", services.recognizer.model())];
+    let models = Vec::from_iter(
+        models.chain(others.into_iter().filter_map(|(name, it)| Some((name.into(), it?)))),
+    );
     let known: Vec<&str> = models.iter().map(|(name, _)| name.as_str()).collect();
     for name in &names {
         ensure!(
@@ -43,8 +46,9 @@ pub async fn run(Command::Pull { transcoders: names, config, json }: Command) ->
     }
 
     let mut pulled = Vec::new();
-    for (name, model) in
-        models.into_iter().filter(|(name, _)| names.is_empty() || names.contains(name))
+    for (name, model) in models
+        .into_iter()
+        .filter(|(name, _)| (names.is_empty() && name != "recognizer") || names.contains(name))
     {
         let files =
             model.pull().await.with_context(|| format!("cannot get {} for {name}", model.0))?;

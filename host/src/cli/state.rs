@@ -111,6 +111,11 @@ fn rows(list: &Value, keys: &[&str]) -> Vec<Vec<String>> {
             ((number.as_f64().unwrap_or_default() * 1000.0).round() / 1000.0).to_string()
         }
     };
-    let row = |item: &Value| keys.iter().map(|key| cell(key, &item[key])).collect();
+    let is_secret = |item: &Value, key: &str| key == "value" && item["secret"] == true;
+    let row = |item: &Value| {
+        keys.iter()
+            .map(|key| if is_secret(item, key) { "(secret)".into() } else { cell(key, &item[key]) })
+            .collect()
+    };
     list.as_array().into_iter().flatten().map(row).collect()
 }

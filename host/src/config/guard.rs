@@ -62,13 +62,25 @@ pub struct GuardConfig {
     /// Whether to store the guard's input for replay. That is the content before the guard has masked it.
     #[serde(default)]
     pub capture: bool,
+    /// With `false`, the guard runs and is logged, but changes and refuses nothing.
+    #[serde(default = "is_enforced")]
+    pub enforce: bool,
 }
 
 impl GuardConfig {
+    /// Whether it has `redact`'s setting for giving values back.
+    pub fn restores(&self) -> bool {
+        self.settings.get("restore") == Some(&true.into())
+    }
+
     pub fn of(policy: &str) -> Self {
         let table = toml::Table::from_iter([("policy".into(), policy.into())]);
         table.try_into().expect("every other key has a default")
     }
+}
+
+fn is_enforced() -> bool {
+    true
 }
 
 fn default_stages() -> Vec<Stage> {

@@ -52,6 +52,14 @@ impl Verification {
 }
 
 impl PostgresUrl {
+    pub(super) fn password(&self) -> Option<String> {
+        let own = self
+            .url
+            .password()
+            .map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy().into());
+        own.or_else(|| setting(&self.url, &["password"], "PGPASSWORD"))
+    }
+
     pub(super) fn new(mut url: Url) -> Result<Self> {
         for (key, variable, harmless) in UNSUPPORTED {
             if let Some(value) =

@@ -17,6 +17,7 @@ use super::group::GroupConfig;
 use super::guard::GuardConfig;
 use super::limits::{Limits, Shutdown};
 use super::policies::Policies;
+use super::recognizer::RecognizerConfig;
 use super::routing::{self, PolicyUse, RoutingConfig, Site, Uses};
 use super::schema;
 use super::secret::Secret;
@@ -59,6 +60,8 @@ pub struct Config {
     pub services: BTreeMap<String, ServiceConfig>,
     /// The text embedding model behind the `similarity` function that policies call.
     pub embedder: EmbedderConfig,
+    /// The model behind the `entities` function that policies call, which finds people's names and places.
+    pub recognizer: RecognizerConfig,
     /// The upstream agents, by name. Each is served at `/agents/NAME`.
     pub agents: BTreeMap<String, AgentConfig>,
     /// Groups that serve several agents as one, by name. A group cannot have the same name as an agent.
@@ -91,6 +94,7 @@ impl Default for Config {
             policies: Policies::default(),
             services: BTreeMap::new(),
             embedder: EmbedderConfig::default(),
+            recognizer: RecognizerConfig::default(),
             agents: BTreeMap::new(),
             groups: BTreeMap::new(),
             transcoders: BTreeMap::new(),
@@ -140,6 +144,7 @@ impl Config {
             read.with_context(|| format!("services.{name}.ca"))?;
         }
         self.embedder.resolve(base).context("embedder")?;
+        self.recognizer.resolve(base).context("recognizer")?;
         self.own_secrets().try_for_each(|secret| secret.resolve(base))?;
         self.callers_tokens().try_for_each(|secret| secret.resolve_revocable(base))?;
         self.store.resolve(base)
@@ -161,6 +166,8 @@ impl Config {
             .chain(of_transcoders)
             .chain(self.services.values().flat_map(ServiceConfig::secrets))
             .chain(&self.embedder.token)
+            .chain(&self.recognizer.token)
+            .chain(&self.store.key)
             .chain(self.experiments.values().filter_map(|it| it.webhook.as_ref()?.secret()))
     }
 
@@ -189,6 +196,7 @@ impl Config {
             keep("admin.listen", &mut self.admin.listen, &running.admin.listen),
             keep("policies.cache", &mut self.policies.cache, &running.policies.cache),
             keep("store.url", &mut self.store.location, &running.store.location),
+            keep("store.key", &mut self.store.key, &running.store.key),
         ];
         changed.into_iter().flatten().collect()
     }

@@ -190,7 +190,9 @@ impl RoutingConfig {
 
     /// Whether it has a rule that calls to a group's members must not go round.
     pub fn protects(&self) -> bool {
-        self.allow.is_some() || !self.guards.is_empty() || is_protective(&self.policy)
+        self.allow.is_some()
+            || self.guards.iter().any(|it| it.enforce)
+            || is_protective(&self.policy)
     }
 
     /// Whether the table names a policy other than the default one.

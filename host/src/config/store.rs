@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::postgres::PostgresUrl;
 use super::schema;
-use super::secret::Setting;
+use super::secret::{Secret, Setting};
 
 /// The database that holds the decision log, experiment results, pushed policies and their state.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -17,6 +17,8 @@ use super::secret::Setting;
 pub struct StoreConfig {
     /// A `sqlite://` or `postgres://` URL, as a string or a secret. Default: `"sqlite://.modalgate/state.db"`.
     pub(super) url: Setting,
+    /// A secret that encrypts the secrets in policies' state. Default: a key file beside a SQLite store, or PostgreSQL's password.
+    pub(super) key: Option<Secret>,
     /// How long records are kept; at least "1s".
     #[serde(with = "humantime_serde")]
     #[schemars(with = "schema::Duration")]
@@ -29,6 +31,7 @@ impl Default for StoreConfig {
     fn default() -> Self {
         Self {
             url: Setting::Plain("sqlite://.modalgate/state.db".into()),
+            key: None,
             retention: Duration::from_secs(30 * 24 * 3600),
             location: StoreLocation::default(),
         }
@@ -77,6 +80,15 @@ pub(super) fn data_path(base: &Path, path: &Path) -> PathBuf {
 }
 
 impl StoreConfig {
+    /// What all replicas know and the database's files do not: `key`, or else PostgreSQL's password.
+    pub fn passphrase(&self) -> Option<String> {
+        let password = || match &self.location {
+            StoreLocation::Postgres(it) => it.password(),
+            StoreLocation::Sqlite(_) => None,
+        };
+        self.key.as_ref().map(|it| it.expose().to_owned()).or_else(password)
+    }
+
     pub(super) fn resolve(&mut self, base: &Path) -> Result<()> {
         ensure!(self.retention >= Duration::from_secs(1), "store.retention must be at least 1s");
         let url = self.url.expose();

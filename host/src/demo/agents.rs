@@ -47,6 +47,7 @@ fn card(name: &str, address: SocketAddr) -> Value {
     };
     let description = match name {
         "triage" | "inbox" => "Says whether a message is urgent, from its loudness or its words.",
+        "mirror" => "Sends back the parts that reach it.",
         _ => "Says what it finds in each part of a message.",
     };
     json!({
@@ -80,6 +81,9 @@ async fn answer(Path(name): Path<String>, body: Bytes) -> impl IntoResponse {
                 let is_urgent = parts.into_iter().any(|part| sounds_urgent(part, wanted));
                 json!([{ "text": if is_urgent { "urgent" } else { "routine" } }])
             }
+            "mirror" => parts
+                .map(|it| serde_json::from_slice::<Value>(&it.written().1).unwrap_or_default())
+                .collect(),
             _ => parts.map(|part| json!({ "text": examine(part, wanted) })).collect(),
         })
     });

@@ -4,6 +4,7 @@
 
 mod agents;
 mod caller;
+mod sketch;
 
 use std::path::{Path, PathBuf};
 
@@ -12,10 +13,11 @@ use tempfile::TempDir;
 
 use crate::config::{self, Source};
 use crate::policy::BUNDLED;
-use crate::samples::{PICTURE, SPEECH};
+use crate::samples::{CARD, PICTURE, SPEECH};
 use crate::transcode::Transcoders;
 
 pub use caller::{Caller, Sent};
+pub use sketch::sketch;
 
 pub const EXPERIMENT: &str = "native-vs-text";
 pub const ROLLOUT: &str = "go-native";
@@ -32,7 +34,7 @@ impl DemoFolder {
         let config =
             include_str!("modalgate.toml").replace("AGENTS", &agents::start().await?.to_string());
         stage.write(config::DEFAULT_FILE, config.as_bytes())?;
-        for (name, content) in [SPEECH, PICTURE] {
+        for (name, content) in [SPEECH, PICTURE, CARD] {
             stage.write(name, content)?;
         }
         for (name, component) in BUNDLED.iter().map(|it| (it.name, it.component)) {
@@ -71,7 +73,7 @@ impl DemoFolder {
         Ok(caption.is_present())
     }
 
-    fn write(&self, name: &str, content: &[u8]) -> Result<()> {
+    pub fn write(&self, name: &str, content: &[u8]) -> Result<()> {
         let path = self.folder().join(name);
         std::fs::create_dir_all(path.parent().unwrap_or(self.folder()))?;
         std::fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))

@@ -28,6 +28,9 @@ const SLOW_STATE_POLL: Duration = Duration::from_secs(1);
 
 const STATE_FUNCTIONS: [&str; 4] = ["state-get", "state-set", "count", "outcomes"];
 
+/// A policy with none of these, such as `redact`, may well keep nothing.
+const WRITING_FUNCTIONS: [&str; 3] = ["state-set", "count", "outcomes"];
+
 const TIDY_PAUSE: Duration = Duration::from_millis(500);
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(600);
@@ -85,7 +88,9 @@ async fn share_state(gateway: Arc<Gateway>) {
             _ => {}
         }
         was_failing = synced.is_err();
-        sleep(if was_failing { SLOW_STATE_POLL } else { STATE_POLL }).await;
+        let is_unused =
+            !gateway.snapshot().imports(&WRITING_FUNCTIONS) && state.local.scopes().is_empty();
+        sleep(if was_failing || is_unused { SLOW_STATE_POLL } else { STATE_POLL }).await;
     }
 }
 

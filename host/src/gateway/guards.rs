@@ -62,7 +62,10 @@ impl Snapshot {
     /// Whether the replies of any of its agents are guarded, which a webhook would go round.
     pub fn guards_replies(&self, route: &Route) -> bool {
         route.is_guarded
-            && route.members.iter().any(|it| self.reply_guards(route, &it.name).next().is_some())
+            && route
+                .members
+                .iter()
+                .any(|it| self.reply_guards(route, &it.name).any(|it| it.config.enforce))
     }
 
     /// Outside a group, the agent's guards are the route's own.

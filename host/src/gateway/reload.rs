@@ -83,7 +83,7 @@ impl Reloader {
             let config = Arc::new(change(source.load()?));
             let cache = (purpose == Purpose::Serve).then_some(&*config.policies.cache);
             let sandbox = Sandbox::new(tiers, cache)?;
-            let store = Arc::new(Store::open(&config.store.location, purpose)?);
+            let store = Arc::new(Store::open(&config.store, purpose)?);
             let pushed = Pushed::new(store.clone(), sandbox.clone(), watcher.hints());
             let mut caught_up = runtime.block_on(pushed.catch_up());
             while caught_up.is_err() && store.database.is_migrating() {

@@ -62,7 +62,9 @@ impl Snapshot {
             "experiment" => self.designs.contains_key(value),
             "arm" => self.designs.values().flat_map(|it| &it.arms).any(|arm| arm.name == value),
             "transcoder" => self.transcoders.iter().any(|it| it.name == value),
-            "service" => value == "embedder" || self.services.get(value).is_some(),
+            "service" => {
+                ["embedder", "recognizer"].contains(&value) || self.services.get(value).is_some()
+            }
             _ => true,
         }
     }
@@ -150,12 +152,15 @@ impl Snapshot {
             let closed_by = config.groups_closing(name);
             let levels =
                 members.iter().chain([name]).chain(&closed_by).map(|it| &tables[it].guards);
-            let listed =
-                Vec::from_iter(levels.flatten().chain(&config.guards).map(|it| &it.policy));
+            let listed = Vec::from_iter(levels.flatten().chain(&config.guards));
             let experiment = experiments.remove(name);
             let arms = experiment.iter().flat_map(|it: &RouteExperiment| &it.arms);
             let routers = arms.map(|arm| &arm.policy.at.policy).chain([&own.policy]);
-            let protective = listed.iter().copied().chain(routers.filter(|it| is_protective(it)));
+            let protective = listed
+                .iter()
+                .filter(|it| it.enforce)
+                .map(|it| &it.policy)
+                .chain(routers.filter(|it| is_protective(it)));
             let (is_guarded, protection) =
                 (!listed.is_empty(), Protection::of(protective, &policies, closed_by));
             let own_policies = routing(own.policies(&table, &config.policies), &own, None);

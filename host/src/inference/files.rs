@@ -6,6 +6,10 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokenizers::Tokenizer;
+use tokenizers::models::wordpiece::WordPiece;
+use tokenizers::normalizers::BertNormalizer;
+use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
+use tokenizers::processors::bert::BertProcessing;
 
 use super::hub::Repository;
 use super::weights::{Precision, Weights};
@@ -13,8 +17,10 @@ use super::weights::{Precision, Weights};
 const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: &str = "model.safetensors";
-const FILES: [&str; 3] = [CONFIG, TOKENIZER, WEIGHTS];
 const GENERATION_CONFIG: &str = "generation_config.json";
+
+/// What an older BERT model has in place of [`TOKENIZER`].
+const VOCABULARY: [&str; 2] = ["tokenizer_config.json", "vocab.txt"];
 
 /// A model's name on the hub, or the absolute path of its folder.
 #[derive(Debug, Clone)]
@@ -30,20 +36,32 @@ impl ModelFiles {
             return self.locate();
         }
         let repository = Repository::new(&self.0)?;
+        let is_new = repository.cached(WEIGHTS).is_none();
+        let get = async |file: &str| match repository.cached(file) {
+            Some(_) => Ok(()),
+            None => repository.download(file).await.map(drop),
+        };
         // Twice, since a file from a newer commit leaves the others behind in the older one.
-        for file in FILES.into_iter().chain(FILES) {
-            if repository.cached(file).is_none() {
-                repository.download(file).await?;
+        for _ in 0..2 {
+            get(CONFIG).await?;
+            let mut folder = repository.cached(CONFIG).unwrap_or_default();
+            folder.pop();
+            let local = Local(folder);
+            if !local.has_vocabulary()
+                && let Err(missing) = get(TOKENIZER).await
+            {
+                let is_found = local.is_a("bert")
+                    && get(VOCABULARY[0]).await.is_ok()
+                    && get(VOCABULARY[1]).await.is_ok();
+                is_found.then_some(()).ok_or(missing)?;
             }
+            get(WEIGHTS).await?;
         }
         let local = self.locate()?;
         let config: Value = local.config().unwrap_or_default();
-        if config["model_type"] == "whisper"
-            && config["suppress_tokens"][0].is_null()
-            && repository.cached(GENERATION_CONFIG).is_none()
-        {
+        if local.is_a("whisper") && (is_new || config["suppress_tokens"][0].is_null()) {
             // Not every model has one.
-            let _ = repository.download(GENERATION_CONFIG).await;
+            let _ = get(GENERATION_CONFIG).await;
         }
         Ok(local)
     }
@@ -58,14 +76,26 @@ impl ModelFiles {
             folder = Repository::new(&self.0)?.cached(CONFIG).context("it is not in the cache")?;
             folder.pop();
         }
-        for path in FILES.map(|file| folder.join(file)) {
+        let local = Local(folder);
+        let files = [CONFIG, TOKENIZER, WEIGHTS]
+            .into_iter()
+            .filter(|it| *it != TOKENIZER || !local.has_vocabulary());
+        for path in files.map(|file| local.0.join(file)) {
             ensure!(path.is_file(), "{} is missing", path.display());
         }
-        Ok(Local(folder))
+        Ok(local)
     }
 }
 
 impl Local {
+    fn is_a(&self, model_type: &str) -> bool {
+        self.config::<Value>().is_ok_and(|it| it["model_type"] == model_type)
+    }
+
+    fn has_vocabulary(&self) -> bool {
+        VOCABULARY.iter().all(|it| self.0.join(it).is_file()) && self.is_a("bert")
+    }
+
     pub fn folder(&self) -> &Path {
         &self.0
     }
@@ -82,8 +112,27 @@ impl Local {
     }
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {
+        if !self.0.join(TOKENIZER).is_file() {
+            return self.word_pieces().context(VOCABULARY[1]);
+        }
         let tokenizer = Tokenizer::from_file(self.0.join(TOKENIZER));
         tokenizer.map_err(anyhow::Error::from_boxed).context(TOKENIZER)
+    }
+
+    fn word_pieces(&self) -> Result<Tokenizer> {
+        let [settings, vocabulary] = VOCABULARY.map(|it| self.0.join(it));
+        let lowers =
+            serde_json::from_slice::<Value>(&std::fs::read(settings)?)?["do_lower_case"] != false;
+        let pieces = WordPiece::from_file(&vocabulary.to_string_lossy()).build();
+        let mut tokenizer = Tokenizer::new(pieces.map_err(anyhow::Error::from_boxed)?);
+        let token = |name: &str| {
+            anyhow::Ok((name.to_owned(), tokenizer.token_to_id(name).context("it is not BERT's")?))
+        };
+        let ends = BertProcessing::new(token("[SEP]")?, token("[CLS]")?);
+        let normalizer = BertNormalizer::new(true, true, None, lowers);
+        tokenizer.with_normalizer(Some(normalizer)).map_err(anyhow::Error::from_boxed)?;
+        tokenizer.with_pre_tokenizer(Some(BertPreTokenizer)).with_post_processor(Some(ends));
+        Ok(tokenizer)
     }
 
     pub fn weights(&self, precision: Precision) -> Result<Weights> {

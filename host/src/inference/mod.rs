@@ -2,6 +2,7 @@
 //!
 //! It depends only on `net/`, for downloads.
 
+mod bert;
 mod files;
 mod hub;
 mod layers;
@@ -10,6 +11,7 @@ mod matrix;
 mod transformer;
 mod weights;
 
+pub use bert::Encoder;
 pub use files::{Local, ModelFiles};
 pub use layers::{LayerNorm, Linear};
 pub use lazy::Lazy;

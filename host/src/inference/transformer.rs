@@ -78,6 +78,10 @@ pub struct Decoding<'a> {
     /// Each block, with its keys and values for the encoder's output and for the tokens so far.
     blocks: Vec<(&'a Block, Option<KvCache>, KvCache)>,
     pub position: usize,
+    /// By block and head, those whose attention to the encoder's output is kept.
+    pub watched: &'a [(usize, usize)],
+    /// For each token so far and each of those heads, a logit for each row of that output.
+    pub attention: Vec<Vec<Vec<f32>>>,
 }
 
 impl Transformer {
@@ -115,7 +119,12 @@ impl Transformer {
             let encoded = block.cross.as_ref().map(|it| it.project(encoded)).transpose()?;
             Ok((block, encoded, KvCache::default()))
         });
-        Ok(Decoding { blocks: blocks.collect::<Result<_>>()?, position: 0 })
+        Ok(Decoding {
+            blocks: blocks.collect::<Result<_>>()?,
+            position: 0,
+            watched: &[],
+            attention: Vec::new(),
+        })
     }
 }
 
@@ -123,18 +132,28 @@ impl Decoding<'_> {
     /// Takes one token's embedding. Since tokens come one at a time, none can see a later one.
     pub fn step(&mut self, token: Matrix) -> Result<Matrix> {
         self.position += 1;
-        self.blocks.iter_mut().try_fold(token, |token, (block, encoded, earlier)| {
-            let mut hidden = block.residual(token, &block.own.norm, |input| {
-                let KvCache { keys, values } = block.own.project(input)?;
-                earlier.keys.append(&keys);
-                earlier.values.append(&values);
-                block.own.attend(input, earlier)
-            })?;
-            if let Some((cross, encoded)) = block.cross.as_ref().zip(encoded.as_ref()) {
-                hidden = block.residual(hidden, &cross.norm, |it| cross.attend(it, encoded))?;
-            }
-            block.feed(hidden)
-        })
+        let mut attention = Vec::new();
+        let output = self.blocks.iter_mut().enumerate().try_fold(
+            token,
+            |token, (index, (block, encoded, earlier))| {
+                let mut hidden = block.residual(token, &block.own.norm, |input| {
+                    let KvCache { keys, values } = block.own.project(input)?;
+                    earlier.keys.append(&keys);
+                    earlier.values.append(&values);
+                    block.own.attend(input, earlier)
+                })?;
+                if let Some((cross, encoded)) = block.cross.as_ref().zip(encoded.as_ref()) {
+                    hidden = block.residual(hidden, &cross.norm, |input| {
+                        let heads = self.watched.iter().filter(|it| it.0 == index).map(|it| it.1);
+                        attention.extend(cross.logits(input, encoded, &Vec::from_iter(heads))?);
+                        cross.attend(input, encoded)
+                    })?;
+                }
+                block.feed(hidden)
+            },
+        );
+        self.attention.push(attention);
+        output
     }
 }
 
@@ -185,6 +204,30 @@ impl Attention {
     fn attend(&self, input: &Matrix, to: &KvCache) -> Result<Matrix> {
         let queries = self.query.apply(input)?;
         self.output.apply(&self.mix(&queries, 0..queries.height(), to, 0..to.keys.height())?)
+    }
+
+    /// How strongly one token attends to each row, for each of these `heads`.
+    fn logits(&self, token: &Matrix, to: &KvCache, heads: &[usize]) -> Result<Vec<Vec<f32>>> {
+        if heads.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (query, width) = (self.query.apply(token)?.values, to.keys.width / self.heads);
+        let of_head = |head: &usize| {
+            let columns = head * width..(head + 1) * width;
+            let product = |key: &[f32]| {
+                key[columns.clone()]
+                    .iter()
+                    .zip(&query[columns.clone()])
+                    .map(|(a, b)| a * b)
+                    .sum::<f32>()
+            };
+            to.keys
+                .values
+                .chunks(to.keys.width)
+                .map(|key| product(key) / (width as f32).sqrt())
+                .collect()
+        };
+        Ok(heads.iter().filter(|head| **head < self.heads).map(of_head).collect())
     }
 
     /// Each row attends only to those in its own span.

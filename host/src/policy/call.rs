@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use wasmtime::{Result, bail};
 
 use crate::a2a::error::excerpt;
+use crate::services::Entity;
 use crate::state::{Scope, Tally};
 
 /// For one decision.
@@ -47,6 +48,14 @@ pub enum HostCall {
         text: String,
         candidates: Vec<String>,
     },
+    Entities {
+        text: String,
+    },
+    SetSecret {
+        key: String,
+        value: String,
+        seconds: u32,
+    },
 }
 
 /// The store holds these, so a variant keeps its name and its shape.
@@ -60,21 +69,31 @@ pub enum Answer {
     /// The status and the body.
     Service(Result<(u16, String), String>),
     Similarity(Result<Vec<f32>, String>),
+    Entities(Result<Vec<Entity>, String>),
+    /// These two are never recorded.
+    GetSecret(String),
+    SetSecret(Result<(), String>),
 }
 
 impl HostCall {
     /// None for a call that has to wait.
     pub fn on(&self, state: impl FnOnce() -> Arc<Scope>) -> Option<Answer> {
         Some(match self {
-            Self::Get { key } => Answer::Get(state().get(key)),
+            Self::Get { key } => match state().get(key) {
+                Some((value, true)) => Answer::GetSecret(value),
+                other => Answer::Get(other.map(|it| it.0)),
+            },
+            Self::SetSecret { key, value, seconds } => Answer::SetSecret(
+                state().set(key, Some(value), *seconds, true).map_err(|it| it.to_string()),
+            ),
             Self::Set { key, value, seconds } => Answer::Set(
-                state().set(key, value.as_deref(), *seconds).map_err(|it| it.to_string()),
+                state().set(key, value.as_deref(), *seconds, false).map_err(|it| it.to_string()),
             ),
             Self::Count { key, amount, seconds } => Answer::Count(
                 state().count(key, f64::from_bits(*amount), *seconds).map_err(|it| it.to_string()),
             ),
             Self::Outcomes { label, metric } => Answer::Outcomes(state().tally(label, metric)),
-            Self::Service { .. } | Self::Similarity { .. } => return None,
+            Self::Service { .. } | Self::Similarity { .. } | Self::Entities { .. } => return None,
         })
     }
 
@@ -90,7 +109,9 @@ impl fmt::Display for HostCall {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Get { .. } => formatter.write_str("a value of its state"),
-            Self::Set { .. } => formatter.write_str("a change of its state"),
+            Self::Set { .. } | Self::SetSecret { .. } => {
+                formatter.write_str("a change of its state")
+            }
             Self::Count { .. } => formatter.write_str("a count"),
             Self::Outcomes { metric, .. } => {
                 write!(formatter, "outcomes of {:?}", excerpt(metric, 100))
@@ -99,6 +120,7 @@ impl fmt::Display for HostCall {
                 write!(formatter, "a reply of service {:?}", excerpt(service, 80))
             }
             Self::Similarity { .. } => formatter.write_str("a similarity"),
+            Self::Entities { .. } => formatter.write_str("the names in a text"),
         }
     }
 }
@@ -106,8 +128,13 @@ impl fmt::Display for HostCall {
 impl Answer {
     fn bytes(&self) -> usize {
         match self {
-            Self::Get(Some(text)) | Self::Service(Ok((_, text))) => text.len(),
+            Self::Get(Some(text)) | Self::GetSecret(text) | Self::Service(Ok((_, text))) => {
+                text.len()
+            }
             Self::Similarity(Ok(scores)) => size_of_val(&scores[..]),
+            Self::Entities(Ok(found)) => {
+                found.iter().map(|it| size_of::<Entity>() + it.kind.len()).sum()
+            }
             _ => 0,
         }
     }
@@ -142,11 +169,27 @@ impl Calls {
     pub(super) fn drop_content(&mut self) {
         self.answers.retain(|(_, answer)| match answer {
             Answer::Outcomes(_) => true,
-            Answer::Get(None) | Answer::Set(_) | Answer::Count(_) | Answer::Similarity(_) => {
-                !self.has_read_content
-            }
-            Answer::Get(Some(_)) | Answer::Service(_) => false,
+            Answer::Get(None)
+            | Answer::Set(_)
+            | Answer::Count(_)
+            | Answer::Similarity(_)
+            | Answer::Entities(_) => !self.has_read_content,
+            Answer::Get(Some(_))
+            | Answer::Service(_)
+            | Answer::GetSecret(_)
+            | Answer::SetSecret(_) => false,
         });
+    }
+
+    pub(super) fn has_set_secret(&self) -> bool {
+        self.answers.iter().any(|(_, answer)| matches!(answer, Answer::SetSecret(Ok(()))))
+    }
+
+    /// Not even capture may keep a secret, or an id from which it could be guessed.
+    pub(super) fn without_secrets(mut self) -> Self {
+        self.answers
+            .retain(|(_, answer)| !matches!(answer, Answer::GetSecret(_) | Answer::SetSecret(_)));
+        self
     }
 }
 

@@ -193,8 +193,11 @@ impl Policy {
                 } else if Box::pin(wait(query, input, &journal, at, urgency)).await.is_some() {
                     let took = started.elapsed();
                     (waited.in_all, waits) = (waited.in_all + took, waits + 1);
-                    waited.for_transcripts +=
-                        took * u32::from(matches!(query, HostQuery::Transcript(..)));
+                    waited.for_transcripts += took
+                        * u32::from(matches!(
+                            query,
+                            HostQuery::Transcript(..) | HostQuery::FileText(_)
+                        ));
                     continue;
                 }
             }
@@ -203,8 +206,11 @@ impl Policy {
             journal.calls.has_read_content |=
                 input.message.parts.iter().any(|part| matches!(part.content, Content::Url(_)));
             run.has_read_content = journal.calls.has_read_content;
+            run.has_set_secret = journal.calls.has_set_secret();
             if !journal.calls.is_empty() {
-                input.made_calls.get_or_init(|| std::mem::take(&mut journal.calls).into());
+                input
+                    .made_calls
+                    .get_or_init(|| std::mem::take(&mut journal.calls).without_secrets().into());
             }
             if run.result.is_ok() && !journal.reply_headers.is_empty() {
                 run.reply_headers = Some(std::mem::take(&mut journal.reply_headers).into());
@@ -342,6 +348,8 @@ async fn wait(
         HostQuery::Transcript(part, with) => {
             json!(env.transcript(*part as usize, with, urgency).await?)
         }
+        HostQuery::FileText(part) => json!(env.file_text(*part as usize, urgency).await?),
+        HostQuery::Fact(Fact::Synced) => json!(env.sync().await),
         HostQuery::Fact(Fact::ContinuesTask) => json!(env.has_task().await?),
         HostQuery::Call(call) => {
             let answer = env.ask(call, unpinned(&at.policy).0, urgency).await?;

@@ -16,6 +16,7 @@ use crate::a2a::media::Modality;
 use crate::a2a::part::{Content, Part};
 use crate::a2a::sender_fields::SenderField;
 use crate::config::Stage;
+use crate::services::Entity;
 use crate::state::Tally;
 
 const MIXED_UP: &str = "a recorded answer is of another kind than its call";
@@ -45,7 +46,7 @@ impl host::Host for Guest {
 
     fn metadata(&mut self, key: String) -> Result<Option<String>> {
         match Fact::of_key(&key) {
-            Some(fact @ (Fact::RequestId | Fact::ReplyState)) => {
+            Some(fact @ (Fact::RequestId | Fact::ReplyState | Fact::Synced)) => {
                 return Ok(self.input.fact::<Option<Value>>(fact)?.map(|it| it.to_string()));
             }
             Some(Fact::Released) if self.input.withheld => {
@@ -157,8 +158,11 @@ impl host::Host for Guest {
     }
 
     fn state_get(&mut self, key: String) -> Result<Option<String>> {
-        let Answer::Get(value) = self.call(HostCall::Get { key })? else { bail!("{MIXED_UP}") };
-        Ok(self.content(value))
+        match self.call(HostCall::Get { key })? {
+            Answer::Get(value) => Ok(self.content(value)),
+            Answer::GetSecret(value) => Ok(self.content(Some(value))),
+            _ => bail!("{MIXED_UP}"),
+        }
     }
 
     fn state_set(
@@ -231,6 +235,37 @@ impl host::Host for Guest {
     fn is_unfinished(&mut self) -> Result<bool> {
         self.input.has_asked_ending.store(true, std::sync::atomic::Ordering::Relaxed);
         Ok(self.input.is_unfinished())
+    }
+
+    fn file_text(&mut self, part: u32) -> Result<Result<String, String>> {
+        self.check_may_act()?;
+        if !self.input.part(part).is_some_and(Part::is_file) {
+            return Ok(Err(format!("part {part} is not a file")));
+        }
+        self.journal.lock().calls.has_read_content = true;
+        self.input.answer(HostQuery::FileText(part), |_| None)
+    }
+
+    fn entities(&mut self, text: String) -> Result<Result<Vec<host::Entity>, String>> {
+        let Answer::Entities(found) = self.call(HostCall::Entities { text })? else {
+            bail!("{MIXED_UP}")
+        };
+        let describe =
+            |Entity { kind, start, end, score }| host::Entity { kind, start, end, score };
+        Ok(found.map(|found| found.into_iter().map(describe).collect()))
+    }
+
+    fn state_set_secret(
+        &mut self,
+        key: String,
+        value: String,
+        seconds: u32,
+    ) -> Result<Result<(), String>> {
+        let Answer::SetSecret(kept) = self.call(HostCall::SetSecret { key, value, seconds })?
+        else {
+            bail!("{MIXED_UP}")
+        };
+        Ok(kept)
     }
 }
 

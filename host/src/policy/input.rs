@@ -112,6 +112,15 @@ pub trait HostEnv: Send + Sync {
     fn has_task(&self) -> BoxFuture<'_, Option<bool>> {
         Box::pin(std::future::ready(None))
     }
+    /// Reads what other replicas have stored of policies' state, and says whether it could.
+    fn sync(&self) -> BoxFuture<'_, bool> {
+        Box::pin(std::future::ready(true))
+    }
+    fn file_text(
+        &self,
+        part: usize,
+        urgency: Urgency,
+    ) -> BoxFuture<'_, Option<Result<String, String>>>;
     fn transcript(
         &self,
         part: usize,

@@ -7,8 +7,9 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::value::RawValue;
 
 use super::input::PolicyInput;
+use super::query::HostQuery;
 use crate::a2a::error::excerpt;
-use crate::a2a::media::{self, Conversion, Modality};
+use crate::a2a::media::{self, Conversion, Mask, Modality};
 use crate::a2a::part::Part;
 use crate::a2a::sender_fields::Edits;
 use crate::a2a::{VERSION_HEADER, credentials};
@@ -32,6 +33,8 @@ pub struct Options {
     /// For the agent.
     pub headers: HeaderMap,
     pub label: Option<String>,
+    /// By the index of a part. Each part's are in order, and apart.
+    pub mask: BTreeMap<u32, Vec<Mask>>,
     /// Whether what the decision has counted is a quota, which a message spends at most once.
     pub quota: bool,
     /// Of unfinished text, how many bytes of the last part's result go on now.
@@ -41,8 +44,8 @@ pub struct Options {
 }
 
 impl Options {
-    pub const NAMES: [&str; 8] =
-        ["answer", "convert", "fields", "headers", "label", "quota", "release", "retry"];
+    pub const NAMES: [&str; 9] =
+        ["answer", "convert", "fields", "headers", "label", "mask", "quota", "release", "retry"];
 
     pub(super) fn parse(json: &str, input: &PolicyInput, stage: Stage) -> Result<Self, String> {
         let given: BTreeMap<String, Option<&RawValue>> =
@@ -72,6 +75,7 @@ impl Options {
                     );
                 }
                 ("convert", Some(json)) => options.convert = conversions(json, input)?,
+                ("mask", Some(json)) => options.mask = masks(json, input)?,
                 ("fields", Some(json)) => options.fields = Some(edits(json, input)?),
                 ("release", Some(json)) => {
                     options.release =
@@ -121,6 +125,31 @@ fn edits(json: &str, input: &PolicyInput) -> Result<Edits, String> {
         edits.retain(|index, text| fields[*index].value != *text);
     }
     Ok(edits)
+}
+
+fn masks(json: &str, input: &PolicyInput) -> Result<BTreeMap<u32, Vec<Mask>>, String> {
+    let given: BTreeMap<u32, Vec<Mask>> = serde_json::from_str(json)
+        .map_err(|_| "its `mask` does not give parts' indexes lists of [start, end]")?;
+    let answers = input.answers();
+    let check = |(index, masks): (u32, Vec<Mask>)| {
+        if !input.part(index).is_some_and(Part::is_file) {
+            return Err(format!("it masks part {index}, which is not a file"));
+        }
+        for Mask(start, end, _) in &masks {
+            let text = answers.get(&HostQuery::FileText(index)).and_then(|it| it["Ok"].as_str());
+            let text = text.ok_or_else(|| {
+                format!("it masks words of part {index} without having its `file-text`")
+            })?;
+            if text.get(*start..*end).is_none() {
+                return Err(format!(
+                    "for part {index}, [{start}, {end}] is not a range of whole characters in the {} bytes of its `file-text`",
+                    text.len()
+                ));
+            }
+        }
+        Ok((index, Mask::in_order(masks)))
+    };
+    given.into_iter().map(check).collect()
 }
 
 fn conversions(json: &str, input: &PolicyInput) -> Result<BTreeMap<u32, Conversion>, String> {

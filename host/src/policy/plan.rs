@@ -8,7 +8,7 @@ use super::bindings::modalgate::policy::types;
 use super::input::PolicyInput;
 use super::options::Options;
 use crate::a2a::error::excerpt;
-use crate::a2a::media::Conversion;
+use crate::a2a::media::{Conversion, Mask};
 use crate::a2a::part::Part;
 use crate::a2a::sender_fields::Edits;
 use crate::config::Stage;
@@ -46,6 +46,11 @@ impl Plan {
         self.options.as_ref()?.fields.as_ref()
     }
 
+    /// How much of unfinished text may go on, if it says.
+    pub fn release(&self) -> Option<usize> {
+        self.options.as_ref()?.release
+    }
+
     pub fn changes_message(&self) -> bool {
         self.actions.iter().any(|action| !matches!(action, Action::Native))
             || self.edits().is_some_and(|edits| !edits.is_empty())
@@ -57,6 +62,8 @@ pub enum Action {
     Native,
     /// A native part that the plan's `convert` option names.
     Convert(Conversion),
+    /// A native part that the plan's `mask` option names.
+    Mask(Vec<Mask>),
     /// By the transcoder of this name.
     Transcode(String),
     Replace(String),
@@ -64,7 +71,7 @@ pub enum Action {
     Omit,
 }
 
-/// An action as records and headers name it. A conversion is `native`.
+/// An action as records and headers name it. A file that is converted or masked is `native`.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ActionKind {
@@ -84,7 +91,7 @@ impl ActionKind {
 impl Action {
     pub fn kind(&self) -> ActionKind {
         match self {
-            Self::Native | Self::Convert(_) => ActionKind::Native,
+            Self::Native | Self::Convert(_) | Self::Mask(_) => ActionKind::Native,
             Self::Transcode(_) => ActionKind::Transcode,
             Self::Replace(_) => ActionKind::Replace,
             Self::Rewrite(_) => ActionKind::Rewrite,
@@ -136,7 +143,14 @@ pub(super) fn check(
     let mut actions = SmallVec::with_capacity(parts.len());
     for (index, action) in (0..).zip(plan.actions) {
         let conversion = options.as_ref().and_then(|options| options.convert.get(&index));
+        let masks = options.as_ref().and_then(|options| options.mask.get(&index));
         let checked = match action {
+            types::Action::Native if let (Some(masks), None) = (masks, conversion) => {
+                Ok(Action::Mask(masks.clone()))
+            }
+            _ if masks.is_some() => {
+                Err("`mask` applies only to a native part that is not converted".into())
+            }
             types::Action::Native if let Some(to) = conversion => Ok(Action::Convert(to.clone())),
             _ if conversion.is_some() => Err("`convert` applies only to a native part".into()),
             types::Action::Native => Ok(Action::Native),

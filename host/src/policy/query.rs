@@ -17,6 +17,7 @@ pub enum HostQuery {
     Header(String),
     Claim(String),
     Transcript(u32, String),
+    FileText(u32),
     Health(u32),
     Load(String),
     /// Whether the transcoder of this name takes the part. Only a refusal is noted.
@@ -41,6 +42,8 @@ pub enum Fact {
     /// Known only when there were any.
     Attempts,
     TaskId,
+    /// Whether this replica has read all the state that the others had stored.
+    Synced,
     /// These five are known only at `reply`, and the last four only where they hold.
     FromAgent,
     /// The text may have been cut off.
@@ -64,6 +67,7 @@ impl Fact {
             "unfinished" => Self::Unfinished,
             "paused" => Self::Paused,
             "released" => Self::Released,
+            "synced" => Self::Synced,
             "agents" => Self::Agents,
             "authenticates" => Self::Authenticates,
             _ => return None,
@@ -78,6 +82,7 @@ impl HostQuery {
             Self::Content(_)
             | Self::Conversions(_)
             | Self::Pieces(_)
+            | Self::FileText(_)
             | Self::Health(_)
             | Self::Fields
             | Self::Fact(_)
@@ -94,7 +99,10 @@ impl HostQuery {
 
     /// Whether its answer tells of the message's content, which only capture keeps.
     pub(super) fn is_content(&self) -> bool {
-        matches!(self, Self::Transcript(..) | Self::Pieces(_) | Self::Fact(Fact::Released))
+        matches!(
+            self,
+            Self::Transcript(..) | Self::FileText(_) | Self::Pieces(_) | Self::Fact(Fact::Released)
+        )
     }
 
     /// The part that it is about.
@@ -104,6 +112,7 @@ impl HostQuery {
             | Self::Conversions(part)
             | Self::PartMetadata(part, _)
             | Self::Transcript(part, _)
+            | Self::FileText(part)
             | Self::Takes(part, _) => Some(*part),
             _ => None,
         }
@@ -123,6 +132,8 @@ impl fmt::Display for HostQuery {
             Self::Header(name) => write!(formatter, "the header {:?}", excerpt(name, 80)),
             Self::Claim(name) => write!(formatter, "the claim {:?}", excerpt(name, 80)),
             Self::Transcript(part, _) => write!(formatter, "the transcript of part {part}"),
+            Self::FileText(part) => write!(formatter, "the words in part {part}"),
+            Self::Fact(Fact::Synced) => formatter.write_str("the latest state"),
             Self::Takes(part, _) => write!(formatter, "a transcoder for part {part}"),
             Self::Conversions(part) => write!(formatter, "the conversions of part {part}"),
             Self::Health(agent) => write!(formatter, "the health of agent {agent}"),

@@ -29,7 +29,7 @@ pub enum Failure {
     Stopped(String),
     #[error("its plan is invalid: {0}")]
     InvalidPlan(String),
-    #[error("it asked for more than {MAX_WAITS} transcripts, replies of services and similarities")]
+    #[error("it asked for more than {MAX_WAITS} transcripts and other answers that take time")]
     Waits,
     /// For a live policy, only if it acts on unfinished text without having called `is-unfinished`.
     #[error("it asked for {0}, which is not known here")]
@@ -52,6 +52,7 @@ pub struct Run<T> {
     pub reply_headers: Option<Box<HeaderMap>>,
     /// Whether it read anything that the sender wrote, which its plan may then quote.
     pub has_read_content: bool,
+    pub has_set_secret: bool,
     written: Written,
 }
 
@@ -70,6 +71,7 @@ impl<T> Run<T> {
             waited: Waited::default(),
             reply_headers: None,
             has_read_content: false,
+            has_set_secret: false,
             written,
         }
     }
@@ -83,15 +85,33 @@ impl<T> Run<T> {
             waited: Waited::default(),
             reply_headers: None,
             has_read_content: false,
+            has_set_secret: false,
             written,
         }
     }
 
     pub(super) fn and_then<U>(self, check: impl FnOnce(T) -> Result<U, Failure>) -> Run<U> {
-        let Self { result, backtrace, memory, waited, reply_headers, has_read_content, written } =
-            self;
+        let Self {
+            result,
+            backtrace,
+            memory,
+            waited,
+            reply_headers,
+            has_read_content,
+            has_set_secret,
+            written,
+        } = self;
         let result = result.and_then(check);
-        Run { result, backtrace, memory, waited, reply_headers, has_read_content, written }
+        Run {
+            result,
+            backtrace,
+            memory,
+            waited,
+            reply_headers,
+            has_read_content,
+            has_set_secret,
+            written,
+        }
     }
 
     pub fn is_quiet(&self) -> bool {

@@ -40,7 +40,7 @@ pub struct Step {
 
 impl Step {
     fn has_own_text(&self) -> bool {
-        matches!(&*self.action, "answer" | "fields" | "headers" | "replace" | "rewrite")
+        matches!(&*self.action, "answer" | "fields" | "headers" | "mask" | "replace" | "rewrite")
     }
 }
 
@@ -60,11 +60,19 @@ impl DecisionSummary {
             texts.then(|| digest(&Vec::from_iter(parts.iter().flat_map(|part| part.written().1))))
         };
         let step = |action: &Action| Step {
-            action: if let Action::Convert(_) = action { "convert" } else { action.name() }.into(),
+            action: match action {
+                Action::Convert(_) => "convert",
+                Action::Mask(_) => "mask",
+                _ => action.name(),
+            }
+            .into(),
             detail: match action {
                 Action::Transcode(with) => Some(with.clone()),
                 Action::Convert(to) => Some(serde_json::json!(to).to_string()),
                 Action::Replace(text) if texts => Some(digest(text.as_bytes())),
+                Action::Mask(masks) if texts => {
+                    Some(digest(serde_json::json!(masks).to_string().as_bytes()))
+                }
                 Action::Rewrite(parts) => of_parts(parts),
                 _ => None,
             },

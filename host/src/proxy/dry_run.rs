@@ -5,6 +5,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
@@ -26,7 +28,7 @@ use crate::a2a::call::Call;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::error::Invalid;
 use crate::a2a::media::Modality;
-use crate::a2a::part::Part;
+use crate::a2a::part::{Content, Part};
 use crate::gateway::{Gateway, PolicyConfig, Route};
 use crate::policy::Caller;
 use crate::store::DecisionRecord;
@@ -152,7 +154,13 @@ fn describe(parts: &[Part]) -> Vec<Value> {
         (Some(json), Modality::Data) => json!({ "data": json.parse::<Value>().ok() }),
         (Some(text), _) => json!({ "text": text }),
         (None, _) => {
-            json!({ "media_type": part.media_type, "filename": part.filename, "size": part.size() })
+            let mut file = json!({ "media_type": part.media_type, "filename": part.filename, "size": part.size() });
+            // Only a file that the proxy has made is new to whoever asks.
+            if let (Content::Inline(payload), Some(_)) = (&part.content, part.metadata("modalgate"))
+            {
+                file["raw"] = STANDARD.encode(payload.read(0, usize::MAX)).into();
+            }
+            file
         }
     };
     parts.iter().map(describe).collect()

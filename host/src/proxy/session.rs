@@ -56,6 +56,8 @@ pub struct Session {
     pub shadow: Option<Box<ShadowRun>>,
     /// None unless a guard may mask them.
     pub file_names: Option<Box<FileNames>>,
+    /// The scopes of the policies that have kept a secret about the message, until they are told its conversation.
+    pub keepers: Vec<Arc<str>>,
     pub failure_capture: Option<Box<FailureCapture>>,
     /// Until the message is sent, and has so spent them for good.
     pub quotas: Option<Arc<Quotas>>,
@@ -193,6 +195,7 @@ impl Session {
             recordings: Recordings::default(),
             shadow: None,
             file_names: None,
+            keepers: Vec::new(),
             failure_capture: None,
             quotas: None,
             consultations: None,

@@ -2,14 +2,11 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, ensure};
-use serde::Deserialize;
+use anyhow::Result;
 use tokenizers::{Tokenizer, TruncationParams};
 
 use crate::config::EmbedderConfig;
-use crate::inference::{
-    BERT, LayerNorm, Lazy, Local, Matrix, ModelFiles, Precision, Shape, Transformer,
-};
+use crate::inference::{Encoder, Lazy, Local, Matrix, ModelFiles, Precision};
 use crate::transcode::Error;
 use crate::transcode::work::Turns;
 
@@ -25,19 +22,7 @@ pub struct Bert {
 
 struct Model {
     tokenizer: Tokenizer,
-    words: Matrix,
-    /// With the embedding of the first token type added to each.
-    positions: Matrix,
-    norm: LayerNorm,
-    transformer: Transformer,
-}
-
-#[derive(Deserialize)]
-struct Config {
-    model_type: String,
-    num_hidden_layers: usize,
-    num_attention_heads: usize,
-    layer_norm_eps: f32,
+    encoder: Encoder,
 }
 
 impl Bert {
@@ -63,56 +48,25 @@ impl Bert {
 
 impl Model {
     fn load(files: &Local, precision: Precision) -> Result<Self> {
-        let config: Config = files.config()?;
-        ensure!(
-            config.model_type == "bert",
-            "it is a {} model, not a BERT model",
-            config.model_type
-        );
-        let mut weights = files.weights(precision)?;
-        if weights.has("bert.embeddings.word_embeddings.weight") {
-            weights = weights.under("bert");
-        }
-        let table = |name: &str| weights.get(&format!("embeddings.{name}_embeddings.weight"));
-        let positions = table("position")?;
-        let first_type = table("token_type")?.rows(0..1).repeat(positions.height());
-        let positions = positions.plus(&first_type);
-
-        let (mut tokenizer, max_length) = (files.tokenizer()?, MAX_TOKENS.min(positions.height()));
+        let encoder = Encoder::load(files, &files.weights(precision)?)?;
+        let (mut tokenizer, max_length) =
+            (files.tokenizer()?, MAX_TOKENS.min(encoder.most_tokens()));
         let truncation = TruncationParams { max_length, ..TruncationParams::default() };
         tokenizer
             .with_padding(None)
             .with_truncation(Some(truncation))
             .map_err(anyhow::Error::from_boxed)?;
-        let shape = Shape {
-            blocks: config.num_hidden_layers,
-            heads: config.num_attention_heads,
-            epsilon: config.layer_norm_eps,
-        };
-        Ok(Self {
-            tokenizer,
-            words: table("word")?,
-            positions,
-            norm: LayerNorm::load(&weights.under("embeddings.LayerNorm"), shape.epsilon)?,
-            transformer: Transformer::load(&weights.under("encoder.layer"), &BERT, &shape)?,
-        })
+        Ok(Self { tokenizer, encoder })
     }
 
-    /// The texts' tokens go through as one matrix, with no padding.
     fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-        let (mut tokens, mut positions, mut spans) = (Vec::new(), Vec::new(), Vec::new());
-        for text in texts {
+        let tokens = |text: &String| {
             let encoded =
                 self.tokenizer.encode_fast(&**text, true).map_err(anyhow::Error::from_boxed)?;
-            spans.push(tokens.len()..tokens.len() + encoded.len());
-            tokens.extend(encoded.get_ids().iter().map(|id| *id as usize));
-            positions.extend(0..encoded.len());
-        }
-        if tokens.is_empty() {
-            return Ok(Vec::new());
-        }
-        let input = self.words.select(tokens).plus(&self.positions.select(positions).values);
-        let states = self.transformer.encode_each(self.norm.apply(input), &spans)?;
+            Ok(encoded.get_ids().to_vec())
+        };
+        let (states, spans) =
+            self.encoder.encode(&texts.iter().map(tokens).collect::<Result<Vec<_>>>()?)?;
         let mean = |span: Range<usize>| {
             let rows = states.rows(span.clone()).chunks(states.width);
             let sum = rows.fold(Matrix::zeros(1, states.width), Matrix::plus);

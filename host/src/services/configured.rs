@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use super::embedder::Embedder;
+use super::recognizer::Recognizer;
 use super::service::Service;
 use crate::config::Config;
 use crate::net::connector::Connector;
@@ -14,6 +15,7 @@ use crate::net::connector::Connector;
 pub struct Services {
     by_name: BTreeMap<String, Arc<Service>>,
     pub embedder: Arc<Embedder>,
+    pub recognizer: Arc<Recognizer>,
 }
 
 impl Services {
@@ -40,7 +42,11 @@ impl Services {
             Some(before) => before.embedder.clone(),
             None => Embedder::new(&config.embedder, connector).context("embedder")?.into(),
         };
-        Ok(Self { by_name, embedder })
+        let recognizer = match before.filter(|it| it.recognizer.config == config.recognizer) {
+            Some(before) => before.recognizer.clone(),
+            None => Recognizer::new(&config.recognizer, connector).context("recognizer")?.into(),
+        };
+        Ok(Self { by_name, embedder, recognizer })
     }
 
     pub fn get(&self, name: &str) -> Option<&Service> {

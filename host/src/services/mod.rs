@@ -1,14 +1,19 @@
-//! What policies may ask beyond the proxy: configured HTTP services, and the embedder behind `similarity`.
+//! What policies may ask beyond the proxy: configured HTTP services, the embedder and the recognizer.
 
 #[cfg(feature = "models")]
 mod bert;
 mod configured;
 mod embedder;
+mod entity;
 mod failure;
 mod path;
+mod recognizer;
 mod service;
 mod slots;
+#[cfg(feature = "models")]
+mod tagger;
 
 pub use configured::Services;
+pub use entity::Entity;
 pub use failure::Failure;
 pub use service::Asker;

@@ -29,6 +29,7 @@ pub struct Row {
     /// 0 for a value.
     pub replica: i64,
     pub value: Option<String>,
+    pub is_secret: bool,
     pub amount: f64,
     pub changed: i64,
     /// For a count, the end of its window.
@@ -48,6 +49,7 @@ pub(super) struct Entries {
 #[derive(Clone, Default)]
 struct Entry {
     value: Option<String>,
+    is_secret: bool,
     /// This replica's share of a count, and each other's.
     own: f64,
     others: Vec<(i64, f64)>,
@@ -69,6 +71,15 @@ impl Entry {
 impl Entries {
     pub fn get(&self, key: &Key, now: i64) -> Option<String> {
         self.map.get(key).filter(|entry| entry.expires > now)?.value.clone()
+    }
+
+    pub fn is_secret(&self, key: &Key) -> bool {
+        self.map.get(key).is_some_and(|entry| entry.is_secret)
+    }
+
+    /// Makes the value that has just been set a secret.
+    pub fn hide(&mut self, key: &Key) {
+        self.map.get_mut(key).into_iter().for_each(|entry| entry.is_secret = entry.value.is_some());
     }
 
     /// `value` comes with the seconds for which it lasts.
@@ -136,7 +147,7 @@ impl Entries {
 
     pub fn merge(
         &mut self,
-        Row { key, replica, value, amount, changed, expires }: Row,
+        Row { key, replica, value, is_secret, amount, changed, expires }: Row,
         now: i64,
         limit: usize,
     ) -> Result<(), Full> {
@@ -153,7 +164,12 @@ impl Entries {
             }
             _ => {
                 self.unsaved.remove(&key);
-                self.put(key, Entry { value, own: 0.0, others, changed, expires }, now, limit)?;
+                self.put(
+                    key,
+                    Entry { value, is_secret, own: 0.0, others, changed, expires },
+                    now,
+                    limit,
+                )?;
             }
         }
         Ok(())
@@ -189,12 +205,13 @@ impl Entries {
 
     pub fn take_changes(&mut self, replica: i64) -> Vec<Row> {
         let row = |key: Key| {
-            let Entry { value, own, changed, expires, .. } = self.map.get(&key)?;
+            let Entry { value, is_secret, own, changed, expires, .. } = self.map.get(&key)?;
             let replica = if key.seconds == 0 { 0 } else { replica };
             Some(Row {
                 key,
                 replica,
                 value: value.clone(),
+                is_secret: *is_secret,
                 amount: *own,
                 changed: *changed,
                 expires: *expires,
@@ -247,6 +264,9 @@ impl Entries {
         let describe = |key: &Key| {
             let (entry, name) = (&self.map[key], &key.name);
             match key.seconds {
+                0 if entry.is_secret => {
+                    json!({ "key": name, "secret": true, "expires_ms": entry.expires / 1000 })
+                }
                 0 => {
                     json!({ "key": name, "value": entry.value, "expires_ms": entry.expires / 1000 })
                 }

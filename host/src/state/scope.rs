@@ -69,18 +69,30 @@ impl Scope {
         Self { name, shared, inner: Mutex::default(), base }
     }
 
-    pub fn get(&self, key: &str) -> Option<String> {
+    /// With whether it is a secret.
+    pub fn get(&self, key: &str) -> Option<(String, bool)> {
         self.copy_from_base(key, 0);
-        self.lock().entries.get(&Key { name: key.into(), seconds: 0 }, self.now())
+        let (inner, key) = (self.lock(), Key { name: key.into(), seconds: 0 });
+        Some((inner.entries.get(&key, self.now())?, inner.entries.is_secret(&key)))
     }
 
-    pub fn set(&self, key: &str, value: Option<&str>, seconds: u32) -> Result<(), Refusal> {
+    pub fn set(
+        &self,
+        key: &str,
+        value: Option<&str>,
+        seconds: u32,
+        is_secret: bool,
+    ) -> Result<(), Refusal> {
         self.change(|inner, now, limit| match value {
             _ if key.len() > MAX_KEY_BYTES => Err(Refusal::LongKey),
             Some(value) if value.len() > MAX_VALUE_BYTES => Err(Refusal::LargeValue),
             _ => {
                 let value = value.filter(|_| seconds > 0).map(|it| (it.to_owned(), seconds));
-                inner.entries.set(key, value, now, limit).map_err(|Full| full(limit))
+                inner.entries.set(key, value, now, limit).map_err(|Full| full(limit))?;
+                if is_secret {
+                    inner.entries.hide(&Key { name: key.into(), seconds: 0 });
+                }
+                Ok(())
             }
         })
     }

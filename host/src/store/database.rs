@@ -13,8 +13,9 @@ use tokio::task::JoinHandle;
 
 use super::error::{Error, Result, with_timeout};
 use super::health::Health;
+use super::secrets::Secrets;
 use super::tunnel::Tunnel;
-use crate::config::StoreLocation;
+use crate::config::{StoreConfig, StoreLocation};
 
 /// A released migration is never edited, since its checksum is in every store. Add another.
 const MIGRATIONS: [(&str, &str); 8] = [
@@ -63,6 +64,7 @@ pub struct Database {
     /// For what replies wait for, which must not queue behind background work. In SQLite it is `writes`.
     commits: AnyPool,
     pub health: Health,
+    pub(super) secrets: Secrets,
     /// These can be long, so they may take only some of the connections for lookups.
     pub(super) feedback_lookups: tokio::sync::Semaphore,
     folder: Option<PathBuf>,
@@ -77,10 +79,10 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn open(location: &StoreLocation, purpose: Purpose) -> anyhow::Result<Self> {
+    pub fn open(config: &StoreConfig, purpose: Purpose) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
         let mut tunnel = None;
-        let (url, folder) = match location {
+        let (url, folder) = match &config.location {
             StoreLocation::Postgres(postgres) => {
                 let opened =
                     postgres.verification.as_ref().map(|it| Tunnel::open(&postgres.url, it));
@@ -115,6 +117,7 @@ impl Database {
             commits: if is_sqlite { writes.clone() } else { pool(1)? },
             writes,
             health: Health::default(),
+            secrets: Secrets::new(config),
             feedback_lookups: tokio::sync::Semaphore::new(2),
             folder,
             purpose,

@@ -6,7 +6,7 @@ use super::commit::Committer;
 use super::database::{Database, Purpose};
 use super::log::writer::DecisionLog;
 use super::totals::checkpoint::Checkpoint;
-use crate::config::StoreLocation;
+use crate::config::StoreConfig;
 
 pub struct Store {
     /// For what needs neither of the two queues.
@@ -19,8 +19,8 @@ pub struct Store {
 
 impl Store {
     /// Connects only when first used, so a store that is down does not stop the proxy.
-    pub fn open(location: &StoreLocation, purpose: Purpose) -> anyhow::Result<Self> {
-        let database = Arc::new(Database::open(location, purpose)?);
+    pub fn open(config: &StoreConfig, purpose: Purpose) -> anyhow::Result<Self> {
+        let database = Arc::new(Database::open(config, purpose)?);
         Ok(Self {
             committer: Committer::start(&database),
             decisions: DecisionLog::start(&database),

@@ -14,6 +14,7 @@ mod log;
 mod owners;
 mod retention;
 mod rows;
+mod secrets;
 mod state;
 mod totals;
 mod tunnel;

@@ -9,11 +9,15 @@ use sqlx::{AnyConnection, AssertSqlSafe};
 use super::database::Database;
 use super::error::Result;
 use super::rows;
+use super::secrets::Secrets;
 use super::values::{micros, now};
 use crate::state::{Changes, Key, LATEST, Observation, Row, Scope, State};
 
 /// An expired row may have replaced a longer-lived one, so replicas get this long to read it.
 const GRACE: i64 = 60_000_000;
+
+/// A value's row has no use for its amount, so this one says that the value is sealed.
+const SEALED: f64 = 1.0;
 
 /// The last version that a replica has read, once it has read any.
 pub type Cursor = Option<i64>;
@@ -25,7 +29,7 @@ impl Database {
         let mut connection = self.lookups().await?.acquire().await?;
         let query = sqlx::query_scalar("SELECT version FROM state_version");
         let version = query.fetch_one(&mut *connection).await?;
-        read(&mut connection, state, cursor, version).await
+        read(&mut connection, &self.secrets, state, cursor, version).await
     }
 
     /// Changes that may not have been written are kept for the next time, even if this is cut short.
@@ -33,11 +37,11 @@ impl Database {
         let mut transaction = self.begin().await?;
         let version = next_version(&mut transaction).await?;
         // Under the lock, so that nothing is written back which an operator has just cleared.
-        read(&mut transaction, state, cursor, version - 1).await?;
+        read(&mut transaction, &self.secrets, state, cursor, version - 1).await?;
         let taken = state.scopes().into_iter().map(|scope| (scope.take_changes(), scope));
         let mut unwritten = Unwritten(taken.collect());
         for (changes, scope) in &unwritten.0 {
-            write(&mut transaction, &scope.name, changes, version).await?;
+            write(&mut transaction, &self.secrets, &scope.name, changes, version).await?;
         }
         transaction.commit().await?;
         unwritten.0.clear();
@@ -115,6 +119,7 @@ async fn next_version(connection: &mut AnyConnection) -> Result<i64> {
 /// Takes in the changes up to version `until`.
 async fn read(
     connection: &mut AnyConnection,
+    secrets: &Secrets,
     state: &State,
     cursor: &mut Cursor,
     until: i64,
@@ -140,13 +145,20 @@ async fn read(
         .bind(since.unwrap_or(0))
         .bind(until)
         .bind(state.replica());
-    let mut rows = query.fetch(&mut *connection);
+    let (mut rows, mut unopened) = (query.fetch(&mut *connection), 0);
     while let Some((scope, name, seconds, replica, value, amount, changed, expires)) =
         rows.try_next().await?
     {
         let key = Key { name: text(name), seconds: seconds as u32 };
+        let is_secret = seconds == 0 && amount == SEALED;
+        let value = match value {
+            Some(sealed) if is_secret => secrets.open(&scope, &key.name, sealed)?,
+            plain => plain,
+        };
+        unopened += usize::from(is_secret && value.is_none());
         state.scope(&scope).merge_row(Row {
             key,
+            is_secret,
             replica,
             value: value.map(text),
             amount,
@@ -155,6 +167,12 @@ async fn read(
         });
     }
     drop(rows);
+    if unopened > 0 {
+        tracing::error!(
+            unopened,
+            "secrets in policies' state were sealed with another key; give every replica the same store.key"
+        );
+    }
 
     let sql = "SELECT scope, subject, message, label, metric, value, at FROM observations WHERE version > $1 AND version <= $2";
     let query = sqlx::query_as::<_, (String, i64, Option<i64>, String, String, f64, i64)>(sql)
@@ -177,6 +195,7 @@ async fn read(
 
 async fn write(
     connection: &mut AnyConnection,
+    secrets: &Secrets,
     scope: &str,
     changes: &Changes,
     version: i64,
@@ -184,18 +203,23 @@ async fn write(
     let into = "state (scope, name, seconds, replica, value, amount, changed, expires, version)";
     let update = "(scope, name, seconds, replica) DO UPDATE SET value = excluded.value, amount = excluded.amount, \
         changed = excluded.changed, expires = excluded.expires, version = excluded.version";
-    rows::insert(connection, into, update, &changes.rows, |query, it| {
+    let stored = |row: &Row| -> Result<_> {
+        match &row.value {
+            Some(value) if row.is_secret => {
+                Ok((Some(secrets.seal(scope, &row.key.name, value)?), SEALED))
+            }
+            plain => Ok((plain.as_deref().map(Vec::from), row.amount)),
+        }
+    };
+    let rows =
+        changes.rows.iter().map(|row| Ok((row, stored(row)?))).collect::<Result<Vec<_>>>()?;
+    rows::insert(connection, into, update, &rows, |query, (it, (value, amount))| {
         let query = query
             .bind(scope)
             .bind(Vec::from(&*it.key.name))
             .bind(i64::from(it.key.seconds))
             .bind(it.replica);
-        query
-            .bind(it.value.as_deref().map(Vec::from))
-            .bind(it.amount)
-            .bind(it.changed)
-            .bind(it.expires)
-            .bind(version)
+        query.bind(value.clone()).bind(*amount).bind(it.changed).bind(it.expires).bind(version)
     })
     .await?;
 

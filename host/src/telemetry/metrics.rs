@@ -76,6 +76,7 @@ pub struct Metrics {
     decisions: Family<2, Counter>,
     decision_seconds: Family<1, Histogram>,
     guard_decisions: Family<3, Counter>,
+    monitored_decisions: Family<3, Counter>,
     transcode_seconds: Family<2, Histogram>,
     service_seconds: Family<2, Histogram>,
     arm_messages: Family<2, Counter>,
@@ -94,6 +95,7 @@ impl Metrics {
             parts: Family::new(Counter::default),
             decisions: Family::new(Counter::default),
             guard_decisions: Family::new(Counter::default),
+            monitored_decisions: Family::new(Counter::default),
             decision_seconds: Family::new(|| {
                 Histogram::new(exponential_buckets(0.000_01, 2.0, 16))
             }),
@@ -129,13 +131,18 @@ impl Metrics {
         );
         registry.register(
             "service_duration_seconds",
-            "Time for a service or the embedder to answer a policy",
+            "Time for a service, the embedder or the recognizer to answer a policy",
             self.service_seconds.series.clone(),
         );
         registry.register(
             "guard_decisions",
             "Decisions by guards",
             self.guard_decisions.series.clone(),
+        );
+        registry.register(
+            "monitored_guard_decisions",
+            "What guards that are not enforced would have done",
+            self.monitored_decisions.series.clone(),
         );
         registry.register(
             "policy_duration_seconds",
@@ -171,6 +178,7 @@ impl Metrics {
             &self.protocols,
             &self.parts,
             &self.guard_decisions,
+            &self.monitored_decisions,
             &self.failed_attempts,
         ] {
             family.retain(is_known);
@@ -246,14 +254,21 @@ impl Metrics {
         seconds.observe(took.as_secs_f64());
     }
 
-    pub fn guarded(&self, series: &PolicySeries, name: &str, stage: Stage, result: &'static str) {
+    pub fn guarded(
+        &self,
+        series: &PolicySeries,
+        name: &str,
+        stage: Stage,
+        result: &'static str,
+        is_enforced: bool,
+    ) {
         series.as_guard.increment(result, || {
             let labels = [
                 ("policy", name.to_owned().into()),
                 ("stage", stage.name().into()),
                 ("result", result.into()),
             ];
-            self.guard_decisions.get(labels)
+            if is_enforced { &self.guard_decisions } else { &self.monitored_decisions }.get(labels)
         });
     }
 

@@ -4,14 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Context;
+use sha2::{Digest, Sha256};
 
 use super::bounds::Bounds;
 use super::converter::{Converted, Converter};
 use super::error::Error;
 use super::fetch::Fetcher;
+use super::file::File;
+use super::masking::{Masked, Masker, Readers, Source};
+use super::media_types;
 use super::transcoder::{Transcoder, Transcript};
+use super::words::Words;
 use crate::a2a::error::excerpt;
-use crate::a2a::media::{Conversion, Modality};
+use crate::a2a::media::{Conversion, Mask, Modality};
 use crate::a2a::part::Part;
 use crate::config::{self, Config, TranscoderConfig};
 
@@ -21,6 +26,7 @@ pub struct Transcoders {
     tables: BTreeMap<String, BTreeMap<Modality, String>>,
     fetcher: Fetcher,
     converter: Arc<Converter>,
+    masker: Arc<Masker>,
     bounds: Bounds,
 }
 
@@ -41,9 +47,10 @@ impl Transcoders {
         }
         let (fetcher, bounds) = (Fetcher::new(&config.limits), Bounds::from(&config.limits));
         let converter = before.map(|it| it.converter.clone()).unwrap_or_default();
+        let masker = before.map(|it| it.masker.clone()).unwrap_or_default();
         let tables =
             config.routings().map(|(name, _, it)| (name.clone(), it.transcoders)).collect();
-        Ok(Arc::new(Self { by_name, tables, fetcher, converter, bounds }))
+        Ok(Arc::new(Self { by_name, tables, fetcher, converter, masker, bounds }))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Transcoder>> {
@@ -164,5 +171,39 @@ impl Choice {
 
     pub async fn convert(&self, part: &Part, to: Conversion) -> Result<Converted, Error> {
         self.all.converter.convert(part, to, &self.all.fetcher, self.all.bounds).await
+    }
+
+    /// Gets a file for masking. None for one that cannot stay a file. `scope` is as for a transcript.
+    pub async fn source(&self, part: &Part, scope: &[u8]) -> Result<Option<Source>, Error> {
+        if !Masker::takes(media_types::usual_spelling(&part.media_type)) {
+            return Ok(None);
+        }
+        let (file, digest) = File::of(part, &self.all.fetcher).await?;
+        let readers =
+            Readers { transcoder: self.usual(part.modality).cloned(), bounds: self.all.bounds };
+        let settings = readers
+            .transcoder
+            .as_ref()
+            .map(|it| (&it.config.model, &it.config.language, it.config.kind()));
+        let described =
+            format!("{:?}", (&file.media_type, &file.parameters, settings, readers.bounds));
+        let key = Sha256::digest([&digest, &Sha256::digest(described)[..], scope].concat()).into();
+        Ok(Some(Source { file, key, readers }))
+    }
+
+    /// None if the places of its words cannot be found here.
+    pub async fn words(&self, source: &Source) -> Result<Option<Arc<Words>>, Error> {
+        self.all.masker.read(source).await
+    }
+
+    /// `other_type` is one that the receiver takes, for a file whose own type cannot be written.
+    pub async fn mask(
+        &self,
+        source: &Source,
+        words: Arc<Words>,
+        masks: Vec<Mask>,
+        other_type: Option<&'static str>,
+    ) -> Result<Masked, Error> {
+        self.all.masker.mask(source, words, masks, other_type).await
     }
 }

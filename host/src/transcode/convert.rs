@@ -15,7 +15,7 @@ pub fn convert(
     wanted: &Wanted,
 ) -> Result<Vec<Vec<u8>>, Error> {
     if to.media_type.starts_with("audio/") {
-        return Ok(vec![audio::encode(file, &to.media_type, bounds, wanted)?]);
+        return Ok(vec![audio::encode(file, &to.media_type, &[], bounds, wanted)?]);
     }
     let mut files = Vec::new();
     for page in picture::pages(&file.content, bounds, wanted)? {

@@ -110,6 +110,12 @@ pub fn is_text(media_type: &str) -> bool {
     media_type.starts_with("text/") || format.is_some_and(|it| formats.contains(&it))
 }
 
+/// Whether it is sound or a picture that can be decoded here.
+pub fn is_decoded(media_type: &str) -> bool {
+    let lists: [&[&str]; 4] = [&COMMON_AUDIO, &OTHER_AUDIO, &COMMON_PICTURES, &OTHER_PICTURES];
+    lists.iter().any(|list| list.contains(&media_type)) && has_decoder(media_type)
+}
+
 fn has_decoder(media_type: &str) -> bool {
     match media_type {
         #[cfg(feature = "media")]
@@ -123,12 +129,9 @@ fn has_decoder(media_type: &str) -> bool {
 /// The formats that a part can be converted to, with the one that suits it best first.
 pub fn conversions(part: &Part) -> &'static [&'static str] {
     let media_type = usual_spelling(&part.media_type);
-    let is_among = |lists: [&[&str]; 2]| {
-        lists.iter().any(|list| list.contains(&media_type)) && has_decoder(media_type)
-    };
     match part.modality {
-        Modality::Audio if is_among([&COMMON_AUDIO, &OTHER_AUDIO]) => &["audio/flac", "audio/wav"],
-        Modality::Image if is_among([&COMMON_PICTURES, &OTHER_PICTURES]) => match media_type {
+        Modality::Audio if is_decoded(media_type) => &["audio/flac", "audio/wav"],
+        Modality::Image if is_decoded(media_type) => match media_type {
             "image/webp" => &["image/webp", "image/png", "image/jpeg"],
             "image/png" | "image/gif" | "image/bmp" | "image/tiff" => {
                 &["image/png", "image/webp", "image/jpeg"]

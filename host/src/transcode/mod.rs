@@ -1,5 +1,5 @@
-//! Turns parts into text, or into another format: one file or folder for each back end, behind a
-//! bounded queue and a cache.
+//! Turns parts into text or into another format, and masks them: one file or folder for each back end,
+//! behind a bounded queue and a cache.
 
 #[cfg(feature = "media")]
 pub mod audio;
@@ -17,6 +17,9 @@ pub mod document;
 mod error;
 mod fetch;
 mod file;
+#[cfg(feature = "media")]
+mod legibility;
+mod masking;
 mod media_types;
 #[cfg(feature = "media")]
 mod ocr;
@@ -25,12 +28,14 @@ mod openai;
 pub mod picture;
 #[cfg(feature = "media")]
 pub mod program;
+mod queue;
 #[cfg(feature = "media")]
 mod reservation;
 mod text;
 mod transcoder;
 #[cfg(feature = "models")]
 mod whisper;
+mod words;
 pub mod work;
 
 pub use choice::{Choice, Transcoders};
@@ -38,7 +43,9 @@ pub use error::Error;
 #[cfg(not(feature = "models"))]
 pub use error::Missing;
 pub use file::digest;
+pub use masking::{Masked, Source};
 pub use media_types::conversions;
 pub use transcoder::{DEFAULT_QUEUE, Transcoder, Transcript};
+pub use words::Words;
 #[cfg(feature = "models")]
 pub use {bounds::Bounds, file::File};

@@ -1,4 +1,4 @@
-//! The text of a text file.
+//! Reads and writes the text of a text file.
 
 use encoding_rs::{Encoding, UTF_8};
 
@@ -18,4 +18,12 @@ pub fn read(file: &File) -> Result<String, Error> {
             encoding.name()
         ))),
     }
+}
+
+/// A file like the `original`, in UTF-8, with its media type.
+pub fn write(text: &str, original: &File) -> (Vec<u8>, String) {
+    // Spreadsheets tell UTF-8 by this mark.
+    let mark = Encoding::for_bom(&original.content).map_or("", |_| "\u{feff}");
+    let charset = original.parameter("charset").map_or("", |_| "; charset=utf-8");
+    ([mark, text].concat().into_bytes(), format!("{}{charset}", original.media_type))
 }

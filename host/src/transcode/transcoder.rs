@@ -113,6 +113,23 @@ impl Transcoder {
         media_types::of(self.config.kind()).filter(|it| self.backend.missing(it).is_none())
     }
 
+    /// A clip's words with their times. None unless it is an embedded Whisper.
+    #[cfg(feature = "media")]
+    #[cfg_attr(not(feature = "models"), expect(unused_variables))]
+    pub(super) async fn timed_words(
+        &self,
+        clip: File,
+        bounds: Bounds,
+    ) -> Result<Option<super::words::Words>, Error> {
+        match &self.backend {
+            #[cfg(feature = "models")]
+            Backend::Whisper(whisper) => {
+                self.admit(whisper.words(clip, bounds, true, &self.turns)).await?.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
     pub(super) async fn transcode(
         &self,
         part: &Part,

@@ -2,13 +2,14 @@
 
 use serde_json::Value as Json;
 
+use crate::files::Masks;
 use crate::mask::Masker;
 use crate::modalgate::policy::host::{self, Field};
 use crate::modalgate::policy::types::Action;
 use crate::values::{self, Value};
 
-/// The plan's `fields` option, where it has these `actions`.
-pub fn mask(actions: &[Action], masker: &mut Masker) -> Json {
+/// The plan's `fields` option, where it has these `actions` and `masks`.
+pub fn mask(actions: &[Action], masks: &Masks, masker: &mut Masker<'_>) -> Json {
     let (fields, mut holder) = (host::fields(), (0, ""));
     let values = fields.iter().map(|Field { path, value }| {
         let is_key = path.ends_with("#key");
@@ -25,7 +26,8 @@ pub fn mask(actions: &[Action], masker: &mut Masker) -> Json {
     // From a file's digest and the rest of its text, the masked digits could be guessed.
     let is_telling = |path: &str| {
         let part = path.strip_prefix("parts.")?.strip_suffix(".metadata.modalgate.sha256")?;
-        Some(!matches!(actions.get(part.parse::<usize>().ok()?)?, Action::Native))
+        let part = part.parse::<u32>().ok()?;
+        Some(masks.contains_key(&part) || !matches!(actions.get(part as usize)?, Action::Native))
     };
     let digests = fields.iter().enumerate().filter(|(_, it)| is_telling(&it.path) == Some(true));
     let edits = masked.into_iter().chain(digests.map(|(index, _)| (index, String::new())));

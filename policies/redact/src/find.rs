@@ -8,8 +8,9 @@ use serde::Deserialize;
 
 use crate::label::Label;
 use crate::lists::Lists;
+use crate::names::Names;
 use crate::view::View;
-use crate::{card, email, iban, ip, numbers, phone, ssn, tail, unfinished};
+use crate::{address, card, email, iban, ip, numbers, phone, ssn, tail, unfinished, words};
 
 /// In bytes. No value is shorter, and a shorter piece of a text is a token that means nothing alone.
 const SHORTEST: usize = 6;
@@ -24,13 +25,48 @@ pub enum Kind {
     Ssn,
     Ip,
     Phone,
+    Address,
+    Person,
     #[serde(skip)]
     Pattern,
     #[serde(skip)]
     Unfinished,
+    /// One that stands for a value which can be given back.
+    #[serde(skip)]
+    Placeholder,
 }
 
 impl Kind {
+    /// Those that are masked, in order.
+    pub const ALL: [Self; 10] = [
+        Self::Card,
+        Self::Email,
+        Self::Iban,
+        Self::Ssn,
+        Self::Ip,
+        Self::Phone,
+        Self::Address,
+        Self::Person,
+        Self::Pattern,
+        Self::Unfinished,
+    ];
+
+    /// What its mask says.
+    pub fn name(self) -> &'static str {
+        [
+            "card number",
+            "e-mail address",
+            "IBAN",
+            "SSN",
+            "IP address",
+            "phone number",
+            "address",
+            "person",
+            "redacted",
+            "…",
+        ][self as usize]
+    }
+
     pub fn usual() -> Vec<Self> {
         vec![Self::Card, Self::Email, Self::Iban, Self::Phone, Self::Ssn]
     }
@@ -68,25 +104,52 @@ pub struct Text<'a> {
     pub ending: Ending,
 }
 
-pub struct Finder {
-    pub kinds: Vec<Kind>,
-    pub patterns: Vec<Regex>,
+/// How a text came to be written, and so what mistakes it has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Typed,
+    Seen,
+    Heard,
 }
 
-impl Finder {
+pub struct Finder<'a> {
+    pub kinds: &'a [Kind],
+    pub patterns: &'a [Regex],
+    /// None unless a kind needs them.
+    pub names: Option<&'a Names>,
+    pub origin: Origin,
+}
+
+impl Finder<'_> {
     /// In no order. Also gives where the end starts that cannot be judged yet.
-    pub fn find(&self, &Text { text, key, seams, ending, .. }: &Text<'_>) -> (Vec<Found>, usize) {
+    pub fn find(
+        &self,
+        &Text { text, key, start, seams, ending }: &Text<'_>,
+    ) -> (Vec<Found>, usize) {
         let (mut found, mut tail) = (Vec::new(), text.len());
         if text.len() >= SHORTEST || ending != Ending::Whole {
-            let view = View::of(text);
+            let view = View::of(text, self.origin == Origin::Seen);
             let seams = Vec::from_iter(seams.iter().map(|at| view.offset_of(*at)));
             found = self.in_pieces(&view.text, key, &seams);
             let start = self.add_unfinished(&view.text, &seams, ending, &mut found);
             tail = view.to_original(start..start).start;
             found.iter_mut().for_each(|(span, _)| *span = view.to_original(span.clone()));
         }
+        if let Some(names) = self.names {
+            // A name is known by its sentence.
+            let end = if ending == Ending::Open { words::last_sentence(text) } else { text.len() };
+            tail = tail.min(end);
+            found.extend(self.named(
+                if end > start { &text[..end] } else { "" },
+                key,
+                names,
+                &found,
+            ));
+        }
         // A pattern is about the text as it is written.
-        for piece in pieces(text, seams).chain(Some(0..text.len())) {
+        let pieces =
+            (!self.patterns.is_empty()).then(|| pieces(text, seams).chain(Some(0..text.len())));
+        for piece in pieces.into_iter().flatten() {
             let matches = self.patterns.iter().flat_map(|it| it.find_iter(&text[piece.clone()]));
             let spans = matches
                 .filter(|it| !it.is_empty())
@@ -94,6 +157,26 @@ impl Finder {
             found.extend(spans.map(|span| (span, Kind::Pattern)));
         }
         (found, tail)
+    }
+
+    /// People and addresses. They stop short of the `others`, so that each value keeps a mask of its own.
+    fn named(&self, text: &str, key: &str, names: &Names, others: &[Found]) -> Vec<Found> {
+        let mut taken = Vec::from_iter(others.iter().map(|(span, _)| span.clone()));
+        let mut found = Vec::new();
+        for kind in [Kind::Address, Kind::Person].into_iter().filter(|it| self.kinds.contains(it)) {
+            let spans = if kind == Kind::Address {
+                address::find(text, &names.places(text))
+            } else {
+                names.people(text, key)
+            };
+            taken.sort_unstable_by_key(|it| it.start);
+            let spans = Vec::from_iter(
+                spans.into_iter().flat_map(|span| words::outside(text, span, &taken)),
+            );
+            found.extend(spans.iter().map(|span| (span.clone(), kind)));
+            taken.extend(spans);
+        }
+        found
     }
 
     /// In the whole text, and in each piece alone.
@@ -159,7 +242,10 @@ impl Finder {
 
     /// Where a value may have started that runs past the end of `text`.
     fn unfinished(&self, text: &str) -> Option<usize> {
-        let finds_numbers = self.kinds.iter().any(|kind| !matches!(kind, Kind::Email | Kind::Ip));
+        let finds_numbers = self
+            .kinds
+            .iter()
+            .any(|kind| matches!(kind, Kind::Card | Kind::Iban | Kind::Ssn | Kind::Phone));
         let number = finds_numbers.then(|| unfinished::number(text)).flatten();
         let word = unfinished::word(text).filter(|start| {
             let word = &text[*start..];
@@ -217,6 +303,11 @@ impl Finder {
         numbers::each_run(text, |run, starts| {
             add(Kind::Iban, &starts, &|| iban::find(text, run, &label));
             add(Kind::Card, &starts, &|| card::find(text, run, seams, &label));
+            if self.origin != Origin::Typed {
+                add(Kind::Card, &starts, &|| {
+                    card::misread(text, run, self.origin == Origin::Heard, &label)
+                });
+            }
             add(Kind::Ssn, &starts, &|| ssn::find(text, run, &label));
             add(Kind::Phone, &starts, &|| phone::find(text, run, &label));
             lists.push(text, numbers::span(run));

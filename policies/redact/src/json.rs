@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::de::IgnoredAny;
 
-use crate::mask::Masker;
+use crate::mask::{Edit, Masker};
 use crate::values::{self, Value};
 
 /// So that a long list of figures is not held all at once.
@@ -44,8 +44,21 @@ pub fn is_bare_value(text: &str, span: &Range<usize>) -> bool {
         && text[span.end..].trim_start().starts_with([',', '}'])
 }
 
-/// Calls `edit` in order with each token that changes and the JSON for its place. `json` is well formed.
-pub fn mask(json: &str, masker: &mut Masker, mut edit: impl FnMut(Range<usize>, &str)) {
+/// Whether each of the `spans`, which are in order, lies within one string or number.
+pub fn are_within_tokens(json: &str, spans: impl Iterator<Item = Range<usize>>) -> bool {
+    let mut tokens = tokens(json).map(|it| it.span).peekable();
+    spans.filter(|it| !it.is_empty()).all(|span| {
+        while tokens.next_if(|it| it.end <= span.start).is_some() {}
+        tokens.peek().is_some_and(|token| {
+            let quote = usize::from(json[token.start..].starts_with('"'));
+            token.start + quote <= span.start && span.end + quote <= token.end
+        })
+    })
+}
+
+/// Each token that changes, with the JSON for its place. `json` is well formed.
+pub fn edits(json: &str, masker: &mut Masker<'_>) -> Vec<Edit> {
+    let mut edits = Vec::new();
     let (mut tokens, mut keys) = (tokens(json).peekable(), HashSet::new());
     while tokens.peek().is_some() {
         let mut batch = Vec::from_iter(tokens.by_ref().take(BATCH));
@@ -65,9 +78,10 @@ pub fn mask(json: &str, masker: &mut Masker, mut edit: impl FnMut(Range<usize>, 
                 text = format!("{text} {}", keys.len() + 1);
                 keys.insert(text.clone());
             }
-            edit(span.clone(), &serde_json::Value::from(text).to_string());
+            edits.push((span.clone(), serde_json::Value::from(text).to_string()));
         }
     }
+    edits
 }
 
 fn tokens(json: &str) -> impl Iterator<Item = Token<'_>> {

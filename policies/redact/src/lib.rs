@@ -1,200 +1,111 @@
-//! Masks card numbers, addresses, accounts and other personal data in a message's parts and fields.
+//! Masks card numbers, names, addresses and other personal data in a message's parts, files and fields.
 
+mod address;
 mod card;
+mod conversation;
 mod email;
 mod fields;
+mod files;
 mod find;
 mod iban;
 mod ip;
 mod json;
 mod label;
+mod ledger;
 mod lists;
 mod mask;
+mod names;
 mod numbers;
+mod parts;
 mod phone;
+mod settings;
 mod ssn;
 mod tail;
 mod unfinished;
 mod values;
 mod view;
+mod words;
 
-use std::ops::Range;
-
+use conversation::Conversation;
 use exports::modalgate::policy::router::{Decision, Guest, Request};
-use find::{Ending, Kind, Text};
+use ledger::Ledger;
 use mask::Masker;
-use modalgate::policy::host;
-use modalgate::policy::types::{Action, Modality, Part, Plan, Refusal, RefusalKind};
+use modalgate::policy::host::{self, Stage};
+use modalgate::policy::types::{Plan, Refusal, RefusalKind};
+use names::Names;
+use parts::Parts;
 use policy_heap as _;
-use regex_lite::Regex;
-use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::json;
+use settings::Settings;
 
 wit_bindgen::generate!({ path: "../../wit", world: "policy" });
 export!(Redact);
 
 struct Redact;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Settings {
-    #[serde(default = "Kind::usual")]
-    kinds: Vec<Kind>,
-    #[serde(default)]
-    patterns: Vec<String>,
-    #[serde(default)]
-    files: Files,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Files {
-    Native,
-    #[default]
-    Text,
-    Refuse,
-}
-
-fn read(settings: &str) -> Result<(Masker, Files), String> {
-    let Settings { kinds, patterns, files } =
-        serde_json::from_str(settings).map_err(|error| error.to_string())?;
-    let compile = |it: &String| Regex::new(it).map_err(|error| format!("pattern {it:?}: {error}"));
-    Ok((Masker::new(kinds, patterns.iter().map(compile).collect::<Result<_, _>>()?), files))
-}
-
 impl Guest for Redact {
     fn validate(settings: String) -> Result<(), String> {
-        read(&settings).map(drop)
+        Settings::read(&settings).map(drop)
     }
 
     fn route(request: Request, settings: String) -> Decision {
-        let (mut masker, files) = read(&settings).expect("the host validated the settings");
-        match actions(&request.parts, &mut masker, files) {
-            Ok((actions, release)) => {
-                let (fields, release) = (fields::mask(&actions, &mut masker), Json::from(release));
-                let options = format!(r#"{{"fields":{fields},"release":{release}}}"#);
-                let reason = masker.summary();
-                Decision::Forward(Plan { agent: 0, actions, reason, options: Some(options) })
-            }
+        let settings = Settings::read(&settings).expect("the host validated the settings");
+        match decide(&request, &settings, host::current_stage()) {
+            Ok(plan) => Decision::Forward(plan),
             Err(message) => Decision::Reject(Refusal { kind: RefusalKind::Content, message }),
         }
     }
 }
 
-/// Also gives how much of an unfinished text may go on.
-fn actions(
-    parts: &[Part],
-    masker: &mut Masker,
-    files: Files,
-) -> Result<(Vec<Action>, Option<usize>), String> {
-    let is_text_file =
-        |part: &Part| part.modality == Modality::File && part.media_type.starts_with("text/");
-    let ending = ending();
-    // No pattern can say what it might yet match, and a file's next chunk may continue its text.
-    if ending.is_open() && (masker.has_patterns() || parts.last().is_some_and(is_text_file)) {
-        return Ok((parts.iter().map(|_| Action::Native).collect(), None));
-    }
-    let are_chunks = |one: &Part, next: &Part| {
-        is_text_file(one) && is_text_file(next) && one.media_type == next.media_type
+fn decide(request: &Request, settings: &Settings, stage: Stage) -> Result<Plan, String> {
+    let plan = |names: &Names, ledger: &mut Ledger| {
+        let mut masker = Masker::new(settings, names, ledger);
+        let Parts { actions, masks, release } =
+            parts::mask(request, stage, settings.files, &mut masker)?;
+        let (fields, release) = (fields::mask(&actions, &masks, &mut masker), json!(release));
+        let options =
+            format!(r#"{{"fields":{fields},"mask":{},"release":{release}}}"#, json!(masks));
+        Ok::<_, String>(Plan {
+            agent: 0,
+            actions,
+            reason: masker.summary(),
+            options: Some(options),
+        })
     };
-    let mut release = 0;
-    let mut actions = Vec::new();
-    for chunks in parts.chunk_by(are_chunks) {
-        let (index, part) = (actions.len() as u32, &chunks[0]);
-        let text = || host::text(index).expect("text and data parts have text");
-        let is_last = actions.len() + chunks.len() == parts.len();
-        let ending = if ending.is_open() && !(is_last && part.modality == Modality::Text) {
-            Ending::Interrupted
-        } else {
-            ending
+    let mut names = Names::default();
+    if settings.needs_names() {
+        // A first pass lists the texts, so that the recognizer is asked only once.
+        plan(&names, &mut Ledger::Off)?;
+        names.recognize()?;
+    }
+    if !settings.restore {
+        return plan(&names, &mut Ledger::Off);
+    }
+
+    let conversation = Conversation::of(request, settings.remember_seconds());
+    if stage == Stage::Reply {
+        conversation.adopt_request();
+        let mut ledger = Ledger::Unread { has_placeholder: false };
+        let masked = plan(&names, &mut ledger)?;
+        return match ledger {
+            Ledger::Unread { has_placeholder: true } => {
+                plan(&names, &mut Ledger::Restoring(conversation.read().unwrap_or_default().1))
+            }
+            _ => Ok(masked),
         };
-        release = if part.modality == Modality::Text { 0 } else { u32::MAX as usize };
-        match (part.modality, files) {
-            (Modality::Text, _) => {
-                let (text, start, seams) = after_released(index, text());
-                let masked =
-                    masker.mask_text(&Text { text: &text, key: "", start, seams: &seams, ending });
-                release =
-                    masked.text.as_ref().map_or(text.len() - start, String::len) - masked.kept;
-                actions.push(masked.text.map_or(Action::Native, Action::Replace));
-            }
-            // With the `fields` option, the part keeps all else.
-            (Modality::Data, _) => {
-                actions.push(masker.mask_json(&text()).map_or(Action::Native, |data| {
-                    Action::Rewrite(format!(r#"[{{"data":{data}}}]"#))
-                }))
-            }
-            (_, Files::Native) => actions.extend(chunks.iter().map(|_| Action::Native)),
-            (_, Files::Refuse) => return Err(format!("{} files are not taken", part.media_type)),
-            // Even a text with nothing to mask goes as it was read, since a second reading could differ.
-            (_, Files::Text) => {
-                let texts = transcripts(index..index + chunks.len() as u32)?;
-                let seams = ends(texts.iter().map(String::len));
-                let masked = masker.mask_text(&Text {
-                    text: &texts.concat(),
-                    key: "",
-                    start: 0,
-                    seams: &seams,
-                    ending,
-                });
-                let texts = masked.text.map_or(texts, |text| cut(&text, &masked.seams));
-                actions.extend(texts.into_iter().map(Action::Replace));
-            }
-        }
     }
-    Ok((actions, ending.is_open().then_some(release)))
-}
-
-fn ending() -> Ending {
-    let holds = |key: &str| host::metadata(key).is_some();
-    match host::is_unfinished() {
-        true if holds("modalgate.paused") => Ending::Paused,
-        true => Ending::Open,
-        false if holds("modalgate.unfinished") => Ending::Cut,
-        false => Ending::Whole,
-    }
-}
-
-/// A part's text after the end of what has been released before it, with its start and its seams there.
-fn after_released(part: u32, text: String) -> (String, usize, Vec<usize>) {
-    let released = (part == 0).then(|| host::metadata("modalgate.released")).flatten();
-    let Some(released) = released.and_then(|it| serde_json::from_str::<String>(&it).ok()) else {
-        return (text, 0, seams(part));
-    };
-    let start = released.len();
-    // A word is released whole, unless a message has ended there.
-    let joint = released.ends_with(char::is_alphanumeric).then_some(start);
-    let mut own =
-        Vec::from_iter(joint.into_iter().chain(seams(part).into_iter().map(|at| start + at)));
-    own.extend((own.last() == Some(&start)).then_some(start + text.len()));
-    (released + &text, start, own)
-}
-
-/// The last of the `seams` is at the text's end.
-fn cut(text: &str, seams: &[usize]) -> Vec<String> {
-    let starts = [0].into_iter().chain(seams.iter().copied());
-    starts.zip(seams).map(|(start, end)| text[start..*end].to_owned()).collect()
-}
-
-fn transcripts(parts: Range<u32>) -> Result<Vec<String>, String> {
-    let read = |index| {
-        host::transcript(index, None)
-            .map_err(|why| format!(r#"part {index} cannot be checked for personal data, which only `files = "native"` allows: {why}"#))
-    };
-    parts.map(read).collect()
-}
-
-/// Where the pieces of a joined text meet.
-fn seams(part: u32) -> Vec<usize> {
-    let lengths = host::part_metadata(part, "modalgate.pieces")
-        .and_then(|it| serde_json::from_str::<Vec<usize>>(&it).ok());
-    ends(lengths.into_iter().flatten().filter(|length| *length > 0))
-}
-
-fn ends(lengths: impl Iterator<Item = usize>) -> Vec<usize> {
-    let ends = lengths.scan(0, |end, length| {
-        *end += length;
-        Some(*end)
+    // A number that is not kept, or is given without knowing the others, could later stand for another value.
+    let numbered = conversation.read().and_then(|(name, values)| {
+        names.add_known(values.people());
+        let mut ledger = Ledger::Numbering(values);
+        let numbered = plan(&names, &mut ledger);
+        conversation.keep(name, &ledger).map(|()| numbered)
     });
-    ends.collect()
+    numbered.unwrap_or_else(|why| {
+        let plan = plan(&names, &mut Ledger::Off)?;
+        Ok(Plan {
+            reason: format!("{}; nothing will be restored, since {why}", plan.reason),
+            ..plan
+        })
+    })
 }

@@ -1,51 +1,56 @@
-//! Puts masks in place of a text's values, and counts them.
+//! Decides what stands in place of a text's values, and counts them.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use regex_lite::Regex;
-
-use crate::find::{Ending, Finder, Kind, Text};
+use crate::find::{Ending, Finder, Kind, Origin, Text};
 use crate::json::{self, Form};
-
-/// What stands in place of each kind.
-const MASKS: [&str; 8] = [
-    "[card number]",
-    "[e-mail address]",
-    "[IBAN]",
-    "[SSN]",
-    "[IP address]",
-    "[phone number]",
-    "[redacted]",
-    "[…]",
-];
+use crate::ledger::Ledger;
+use crate::names::Names;
+use crate::settings::Settings;
 
 /// JSON that lies in this many strings of JSON is read as plain text.
 const MAX_DEPTH: usize = 3;
 
-pub struct Masked {
-    /// From the text's `start` on. None if there is nothing to mask.
-    pub text: Option<String>,
-    /// Where its seams then lie.
-    pub seams: Vec<usize>,
-    /// How many bytes at its end cannot be judged yet, and are as they were.
-    pub kept: usize,
-}
+/// A stretch of a text, and what goes in its place.
+pub type Edit = (Range<usize>, String);
 
-pub struct Masker {
-    finder: Finder,
-    counts: [usize; MASKS.len()],
+pub struct Masker<'a> {
+    finder: Finder<'a>,
+    ledger: &'a mut Ledger,
+    /// Whether a placeholder can give way to its value here.
+    may_restore: bool,
+    counts: [usize; Kind::ALL.len()],
+    restored: usize,
     depth: usize,
 }
 
-impl Masker {
-    pub fn new(kinds: Vec<Kind>, patterns: Vec<Regex>) -> Self {
-        Self { finder: Finder { kinds, patterns }, counts: [0; MASKS.len()], depth: 0 }
+impl<'a> Masker<'a> {
+    pub fn new(settings: &'a Settings, names: &'a Names, ledger: &'a mut Ledger) -> Self {
+        let names = settings.needs_names().then_some(names);
+        let finder = Finder {
+            kinds: &settings.kinds,
+            patterns: &settings.patterns,
+            names,
+            origin: Origin::Typed,
+        };
+        Self {
+            finder,
+            ledger,
+            may_restore: true,
+            counts: Default::default(),
+            restored: 0,
+            depth: 0,
+        }
     }
 
     /// None if there is nothing to mask. `key` is the text's key, where it is a value in JSON.
     pub fn mask(&mut self, text: &str, key: &str) -> Option<String> {
-        self.mask_text(&Text { text, key, start: 0, seams: &[], ending: Ending::Whole }).text
+        edited(
+            text,
+            0,
+            &self.edits(&Text { text, key, start: 0, seams: &[], ending: Ending::Whole }).0,
+        )
     }
 
     pub fn has_patterns(&self) -> bool {
@@ -54,100 +59,125 @@ impl Masker {
 
     /// The same for any well-formed JSON, which stays so.
     pub fn mask_json(&mut self, json: &str) -> Option<String> {
-        let mut edited = Edited::new(json, 0, &[]);
-        json::mask(json, self, |span, text| edited.replace(span, text));
-        edited.finish(0).text
+        edited(json, 0, &json::edits(json, self))
     }
 
-    pub fn mask_text(&mut self, given: &Text<'_>) -> Masked {
-        let &Text { text, start, seams, ending, .. } = given;
-        let mut edited = Edited::new(text, start, seams);
-        // A pattern may be about a key and its value together.
-        let spans_tokens = |it: &Regex| it.find_iter(text).any(|it| it.as_str().contains('"'));
+    pub fn edits_in_file(
+        &mut self,
+        text: &Text<'_>,
+        origin: Origin,
+        may_restore: bool,
+    ) -> Vec<Edit> {
+        (self.finder.origin, self.may_restore) = (origin, may_restore);
+        let (edits, _) = self.edits(text);
+        (self.finder.origin, self.may_restore) = (Origin::Typed, true);
+        edits
+    }
+
+    /// In order, from the text's `start` on. Also gives how many bytes at its end cannot be judged yet.
+    pub fn edits(&mut self, given: &Text<'_>) -> (Vec<Edit>, usize) {
+        let &Text { text, start, ending, .. } = given;
+        // A pattern may be about a key and its value together, or about several values.
+        let fits = |pattern: &regex_lite::Regex| {
+            json::are_within_tokens(text, pattern.find_iter(text).map(|it| it.range()))
+        };
         match json::form_of(text).filter(|_| start == 0 && self.depth < MAX_DEPTH) {
-            Some(Form::Whole) if !self.finder.patterns.iter().any(spans_tokens) => {
+            Some(Form::Whole) if self.finder.patterns.iter().all(fits) => {
                 self.depth += 1;
-                json::mask(text, self, |span, text| edited.replace(span, text));
+                let edits = json::edits(text, self);
                 self.depth -= 1;
-                return edited.finish(0);
+                return (edits, 0);
             }
             // JSON is of no use before it is whole, and only then can it be kept well formed.
-            Some(Form::Begun) if ending.is_open() => return edited.finish(text.len()),
+            Some(Form::Begun) if ending.is_open() => return (Vec::new(), text.len()),
             _ => {}
         }
         let (mut found, mut tail) = self.finder.find(given);
+        if self.may_restore {
+            found.extend(self.ledger.placeholders(text).map(|span| (span, Kind::Placeholder)));
+            tail = self
+                .ledger
+                .begun_placeholder(text)
+                .filter(|_| ending.is_open())
+                .map_or(tail, |at| at.min(tail));
+        }
         found.sort_unstable_by_key(|(span, kind)| (span.start, Reverse(span.end), *kind));
-        let mut found = found.into_iter().filter(|(span, _)| span.end > start).peekable();
-        while let Some((mut span, kind)) = found.next() {
+        let (mut found, mut edits) =
+            (found.into_iter().filter(|(span, _)| span.end > start).peekable(), Vec::new());
+        while let Some((mut span, mut kind)) = found.next() {
             // Finds that overlap share the first one's mask.
-            while let Some((next, _)) = found.next_if(|(next, _)| next.start < span.end) {
+            while let Some((next, next_kind)) = found.next_if(|(next, _)| next.start < span.end) {
+                kind =
+                    if kind == Kind::Placeholder && next.end > span.end { next_kind } else { kind };
                 span.end = span.end.max(next.end);
             }
             if span.end > tail {
                 tail = tail.min(span.start);
                 break;
             }
-            self.counts[kind as usize] += 1;
             let is_bare = span.start >= start && json::is_bare_value(text, &span);
-            let (mask, span) = (MASKS[kind as usize], span.start.max(start)..span.end);
-            edited.replace(span, &if is_bare { format!("\"{mask}\"") } else { mask.into() });
+            let new = self.stand_in(kind, &text[span.clone()]);
+            edits.push((
+                span.start.max(start)..span.end,
+                if is_bare { format!("\"{new}\"") } else { new },
+            ));
         }
-        edited.finish(text.len() - tail.max(start))
+        (edits, text.len() - tail.max(start))
+    }
+
+    fn stand_in(&mut self, kind: Kind, value: &str) -> String {
+        if kind == Kind::Placeholder {
+            self.restored += 1;
+            return self.ledger.value_of(value).unwrap_or(value).into();
+        }
+        self.counts[kind as usize] += 1;
+        match self.ledger.number_of(kind, value) {
+            Some(number) => format!("[{} {number}]", kind.name()),
+            None => format!("[{}]", kind.name()),
+        }
     }
 
     /// Takes neighbouring values for the groups of one number, and gives the index and the mask of each
     /// that is part of one.
-    pub fn mask_groups(&mut self, groups: &[&str], key: &str) -> Vec<(usize, &'static str)> {
+    pub fn mask_groups(&mut self, groups: &[&str], key: &str) -> Vec<(usize, String)> {
         let mut masks = Vec::new();
         for (indexes, kind) in self.finder.in_groups(groups, key) {
-            masks.extend(indexes.map(|index| (index, MASKS[kind as usize])));
-            self.counts[kind as usize] += 1;
+            let mask = self.stand_in(kind, &groups[indexes.clone()].join(" "));
+            masks.extend(indexes.map(|index| (index, mask.clone())));
         }
         masks
     }
 
     /// For the decision log, so it quotes nothing.
     pub fn summary(&self) -> String {
-        let counts = MASKS.iter().zip(self.counts).filter(|(_, count)| *count > 0);
-        let counts = Vec::from_iter(counts.map(|(mask, count)| format!("{count} {mask}")));
-        if counts.is_empty() {
-            "nothing to mask".into()
-        } else {
-            format!("masked {}", counts.join(", "))
+        let counts = Kind::ALL.iter().zip(self.counts).filter(|(_, count)| *count > 0);
+        let counts =
+            Vec::from_iter(counts.map(|(kind, count)| format!("{count} [{}]", kind.name())));
+        match (counts.is_empty(), self.restored) {
+            (true, 0) => "nothing to mask".into(),
+            (true, restored) => format!("restored {restored}"),
+            (false, 0) => format!("masked {}", counts.join(", ")),
+            (false, restored) => format!("masked {}; restored {restored}", counts.join(", ")),
         }
     }
 }
 
-/// A copy of a text that is made from left to right, once something in it changes.
-struct Edited<'a> {
-    original: &'a str,
-    text: String,
-    copied: usize,
-    /// Those of the original that lie ahead, and where the others lie in `text`.
-    seams: &'a [usize],
-    passed: Vec<usize>,
+/// The text from `start` on, after the `edits`. None if there are none.
+pub fn edited(text: &str, start: usize, edits: &[Edit]) -> Option<String> {
+    edits.first()?;
+    let (mut new, mut copied) = (String::with_capacity(text.len()), start);
+    for (span, replacement) in edits {
+        new.extend([&text[copied..span.start], replacement]);
+        copied = span.end;
+    }
+    Some(new + &text[copied..])
 }
 
-impl<'a> Edited<'a> {
-    fn new(original: &'a str, start: usize, seams: &'a [usize]) -> Self {
-        Self { original, text: String::new(), copied: start, seams, passed: Vec::new() }
-    }
-
-    /// The new text goes to the piece in which `span` starts.
-    fn replace(&mut self, span: Range<usize>, new: &str) {
-        while let Some((seam, later)) = self.seams.split_first().filter(|it| *it.0 <= span.start) {
-            self.passed.push(self.text.len() + seam.saturating_sub(self.copied));
-            self.seams = later;
-        }
-        self.text.extend([&self.original[self.copied..span.start], new]);
-        self.copied = span.end;
-    }
-
-    fn finish(mut self, kept: usize) -> Masked {
-        let (end, is_changed) = (self.original.len(), !self.text.is_empty());
-        if is_changed {
-            self.replace(end..end, "");
-        }
-        Masked { text: is_changed.then_some(self.text), seams: self.passed, kept }
-    }
+/// Where pieces of these lengths end.
+pub fn ends(lengths: impl Iterator<Item = usize>) -> Vec<usize> {
+    let ends = lengths.scan(0, |end, length| {
+        *end += length;
+        Some(*end)
+    });
+    ends.collect()
 }

@@ -14,7 +14,7 @@ pub struct Value<'a> {
 
 /// Each value that changes, by its index, in order. A number may lie in one value, or be spread over
 /// neighbours, as in `["4111", "1111", "1111", "1111"]`.
-pub fn mask(values: &[Value<'_>], masker: &mut Masker) -> Vec<(usize, String)> {
+pub fn mask(values: &[Value<'_>], masker: &mut Masker<'_>) -> Vec<(usize, String)> {
     let (mut masked, mut groups) = (Vec::new(), Vec::<usize>::new());
     for (index, value) in values.iter().enumerate() {
         let alone = masker.mask(value.text, value.key);
@@ -36,12 +36,12 @@ pub fn mask(values: &[Value<'_>], masker: &mut Masker) -> Vec<(usize, String)> {
 fn mask_groups(
     values: &[Value<'_>],
     groups: &[usize],
-    masker: &mut Masker,
+    masker: &mut Masker<'_>,
 ) -> Vec<(usize, String)> {
     let [first, _, ..] = groups else { return Vec::new() };
     let texts = Vec::from_iter(groups.iter().map(|index| values[*index].text));
     let masks = masker.mask_groups(&texts, values[*first].key);
-    masks.into_iter().map(|(at, mask)| (groups[at], mask.into())).collect()
+    masks.into_iter().map(|(at, mask)| (groups[at], mask)).collect()
 }
 
 /// Digits, or an IBAN's capitals, in one block or two.

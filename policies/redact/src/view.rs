@@ -13,10 +13,14 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub fn of(original: &'a str) -> Self {
+    /// In a text that `is_seen` in a picture, a space may have crept in beside an `@`.
+    pub fn of(original: &'a str, is_seen: bool) -> Self {
         let (mut text, mut shifts, mut copied) = (String::new(), Vec::new(), 0);
         let starts = original.bytes().enumerate();
-        for (at, _) in starts.filter(|(_, it)| matches!(it, b'\\' | b'%' | b'&' | 0xe2 | 0xef)) {
+        for (at, _) in starts.filter(|(_, it)| {
+            matches!(it, b'\\' | b'%' | b'&' | 0xe2 | 0xef)
+                || (is_seen && matches!(it, b' ' | b'@'))
+        }) {
             if at >= copied
                 && let Some((letter, length)) = unescape(&original[at..])
             {
@@ -55,6 +59,7 @@ fn unescape(text: &str) -> Option<(char, usize)> {
     let first = text.chars().next()?;
     let (letter, length) = match first {
         '\\' => of_json(text)?,
+        ' ' | '@' => ('@', [" @ ", " @", "@ "].iter().find(|it| text.starts_with(**it))?.len()),
         '%' => of_url(text)?,
         '&' => of_html(text)?,
         _ => (first, first.len_utf8()),

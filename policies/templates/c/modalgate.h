@@ -160,6 +160,13 @@ static inline const char *mg_transcript(const mg_part_t *part, const char *trans
   return mg_succeeded(is_ok, &why, error) ? mg_from_wit(text) : NULL;
 }
 
+// The words in the file, as the text that mg_mask takes ranges of.
+static inline const char *mg_file_text(const mg_part_t *part, const char **error) {
+  policy_string_t text, why;
+  bool is_ok = modalgate_policy_host_file_text(part->index, &text, &why);
+  return mg_succeeded(is_ok, &why, error) ? mg_from_wit(text) : NULL;
+}
+
 // False if the transcoder does not take the part.
 static inline bool mg_transcoder_load(const mg_part_t *part, const char *transcoder,
                                       mg_load_t *load) {
@@ -270,7 +277,7 @@ static inline bool mg_is_unfinished(void) { return modalgate_policy_host_is_unfi
 
 typedef struct {
   uint8_t tag;
-  // The transcoder, the text, the parts, or the conversion of a native part.
+  // The transcoder, the text, the parts, or the conversion or the masks of a native part.
   const char *value;
 } mg_action_t;
 
@@ -307,6 +314,24 @@ static inline mg_action_t mg_omit(void) {
 static inline mg_action_t mg_convert(const char *media_type, uint32_t max_side) {
   const char *side = max_side ? mg_format("%u", max_side) : "null";
   const char *json = mg_format("{\"mediaType\":%s,\"maxSide\":%s}", mg_quote(media_type), side);
+  return (mg_action_t){MODALGATE_POLICY_TYPES_ACTION_NATIVE, json};
+}
+
+// In bytes.
+typedef struct {
+  size_t start, end;
+} mg_range_t;
+
+// Forwards the file without its hidden data, and without the words at these ranges of its text.
+static inline mg_action_t mg_mask(const mg_range_t *ranges, size_t count) {
+  const size_t room = 32 * count + 3;
+  char *json = malloc(room);
+  size_t length = (size_t)snprintf(json, room, "[");
+  for (size_t at = 0; at < count; at++) {
+    length += (size_t)snprintf(json + length, room - length, "%s[%zu,%zu]", at ? "," : "",
+                               ranges[at].start, ranges[at].end);
+  }
+  snprintf(json + length, room - length, "]");
   return (mg_action_t){MODALGATE_POLICY_TYPES_ACTION_NATIVE, json};
 }
 
@@ -383,7 +408,7 @@ static inline mg_decision_t mg_plan(const char *json, mg_options_t options) {
 static inline mg_decision_t mg_forward(const mg_request_t *request, const mg_action_t *actions,
                                        mg_options_t options) {
   modalgate_policy_types_action_t *plain = calloc(request->part_count, sizeof *plain);
-  const char *conversions = NULL;
+  const char *conversions = NULL, *masks = NULL;
   for (size_t at = 0; at < request->part_count; at++) {
     const char *value = actions[at].value;
     plain[at].tag = actions[at].tag;
@@ -393,12 +418,14 @@ static inline mg_decision_t mg_forward(const mg_request_t *request, const mg_act
       plain[at].val.replace = mg_to_wit(value);
     } else if (plain[at].tag == MODALGATE_POLICY_TYPES_ACTION_REWRITE) {
       plain[at].val.rewrite = mg_to_wit(value);
+    } else if (value && value[0] == '[') {
+      masks = mg_with(masks, mg_format("%zu", at), value);
     } else if (value) {
       conversions = mg_with(conversions, mg_format("%zu", at), value);
     }
   }
-  mg_decision_t decision =
-      mg_plan(conversions ? mg_with(NULL, "convert", conversions) : NULL, options);
+  const char *json = conversions ? mg_with(NULL, "convert", conversions) : NULL;
+  mg_decision_t decision = mg_plan(masks ? mg_with(json, "mask", masks) : json, options);
   decision.val.forward.actions = (modalgate_policy_types_list_action_t){plain, request->part_count};
   return decision;
 }
@@ -440,6 +467,36 @@ static inline bool mg_state_set(const char *key, const char *value, uint32_t sec
   policy_string_t why;
   bool is_ok = modalgate_policy_host_state_set(mg_argument(key), mg_argument(value), seconds, &why);
   return mg_succeeded(is_ok, &why, error);
+}
+
+// The same for a value that is encrypted in the store, and that the admin API never shows.
+static inline bool mg_state_set_secret(const char *key, const char *value, uint32_t seconds,
+                                       const char **error) {
+  policy_string_t why;
+  bool is_ok =
+      modalgate_policy_host_state_set_secret(mg_argument(key), mg_argument(value), seconds, &why);
+  return mg_succeeded(is_ok, &why, error);
+}
+
+typedef struct {
+  const char *kind;
+  mg_range_t range;
+  float score;
+} mg_entity_t;
+
+// The names in a text, followed by one whose `kind` is NULL.
+static inline const mg_entity_t *mg_entities(const char *text, const char **error) {
+  modalgate_policy_host_list_entity_t found;
+  policy_string_t why;
+  if (!mg_succeeded(modalgate_policy_host_entities(mg_argument(text), &found, &why), &why, error)) {
+    return NULL;
+  }
+  mg_entity_t *entities = calloc(found.len + 1, sizeof *entities);
+  for (size_t at = 0; at < found.len; at++) {
+    const modalgate_policy_host_entity_t *it = &found.ptr[at];
+    entities[at] = (mg_entity_t){mg_from_wit(it->kind), {it->start, it->end}, it->score};
+  }
+  return entities;
 }
 
 // Adds to the key's total in the present window of `seconds`, and gives it in `*total`.

@@ -1,6 +1,8 @@
 """The policy interface of wit/policy.wit in plain Python. `modalgate policy new` wrote this file."""
 
+import bisect
 import dataclasses
+import itertools
 import json
 import typing
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,6 +18,7 @@ RefusalKind = Literal["content", "forbidden", "overloaded"]
 Level = Literal["debug", "info", "warn", "error"]
 
 Attempt = host.Attempt
+Entity = host.Entity
 Field = host.Field
 Health = host.Health
 Load = host.Load
@@ -75,6 +78,10 @@ class Part:
     def transcript(self, transcoder: str | None = None) -> str:
         """The file's text, from the named transcoder or else the usual one. Raises HostError."""
         return _ask(host.transcript, self.index, transcoder)
+
+    def file_text(self) -> str:
+        """The words in the file, as the text that `mask` takes. Raises HostError."""
+        return _ask(host.file_text, self.index)
 
     def transcoder_load(self, transcoder: str | None = None) -> Load | None:
         return host.transcoder_load(self.index, transcoder)
@@ -182,7 +189,12 @@ class _Conversion:
     max_side: int | None
 
 
-Action = types.Action | _Conversion
+@dataclasses.dataclass
+class _Mask:
+    ranges: list[tuple[int, int]]
+
+
+Action = types.Action | _Conversion | _Mask
 
 _NATIVE = types.Action_Native()
 
@@ -221,6 +233,17 @@ def convert(media_type: str, max_side: int | None = None) -> Action:
     return _Conversion(media_type, max_side)
 
 
+def mask(text: str = "", ranges: Iterable[tuple[int, int]] = ()) -> Action:
+    """Forwards the file without its hidden data, and without the words at these indexes into its `file_text`."""
+    offsets = _offsets(text)
+    return _Mask([(offsets[start], offsets[end]) for start, end in ranges])
+
+
+def _offsets(text: str) -> Sequence[int]:
+    """For each index into the text, the offset in UTF-8, by which the host counts."""
+    return range(len(text) + 1) if text.isascii() else [0, *itertools.accumulate(len(it.encode()) for it in text)]
+
+
 # What becomes of the message
 
 
@@ -248,6 +271,9 @@ def forward(
     for action in actions:
         if isinstance(action, _Conversion):
             options.setdefault("convert", {})[len(plain)] = {"mediaType": action.media_type, "maxSide": action.max_side}
+            action = _NATIVE
+        elif isinstance(action, _Mask):
+            options.setdefault("mask", {})[len(plain)] = action.ranges
             action = _NATIVE
         plain.append(action)
     if headers:
@@ -298,6 +324,11 @@ def state_set(key: str, value: str | None, seconds: int) -> None:
     _ask(host.state_set, key, value, _duration(seconds))
 
 
+def state_set_secret(key: str, value: str, seconds: int) -> None:
+    """The same for a value that is encrypted in the store, and that the admin API never shows."""
+    _ask(host.state_set_secret, key, value, _duration(seconds))
+
+
 def count(key: str, amount: float, seconds: int) -> float:
     """Adds to the key's total in the present window of `seconds`, and gives the total. Raises HostError."""
     return _ask(host.count, key, amount, _duration(seconds))
@@ -311,6 +342,12 @@ def call_service(service: str, path: str, body: object = None) -> Response:
 def similarity(text: str, candidates: Iterable[str]) -> list[float]:
     """How close in meaning each candidate is to the text, from -1 to 1. Raises HostError."""
     return _ask(host.similarity, text, list(candidates))
+
+
+def entities(text: str) -> list[Entity]:
+    """The names in the text, with `start` and `end` as indexes into it. Raises HostError."""
+    found, index = _ask(host.entities, text), _offsets(text)
+    return [Entity(it.kind, bisect.bisect_left(index, it.start), bisect.bisect_left(index, it.end), it.score) for it in found]
 
 
 def _duration(seconds: int) -> int:

@@ -3,7 +3,7 @@
 import * as host from "modalgate:policy/host@1.3.0";
 import type * as types from "modalgate:policy/types@1.3.0";
 
-export type { Attempt, Field, Health, Load, Response, Tally } from "modalgate:policy/host@1.3.0";
+export type { Attempt, Entity, Field, Health, Load, Response, Tally } from "modalgate:policy/host@1.3.0";
 export type { Decision, Modality } from "modalgate:policy/types@1.3.0";
 
 // What a policy is told
@@ -55,6 +55,11 @@ export class Part {
   /** The file's text, from the named transcoder or else the usual one. Throws if there is none. */
   transcript(transcoder?: string): string {
     return host.transcript(this.index, transcoder ?? null);
+  }
+
+  /** The words in the file, as the text that `mask` takes. Throws if it cannot be read. */
+  fileText(): string {
+    return host.fileText(this.index);
   }
 
   transcoderLoad(transcoder?: string): host.Load | null {
@@ -185,7 +190,7 @@ function decode(json: string | null): unknown {
 
 // What becomes of each part
 
-export type Action = types.Action & { convert?: { mediaType: string; maxSide: number | null } };
+export type Action = types.Action & { convert?: { mediaType: string; maxSide: number | null }; mask?: number[][] };
 
 /** Forwards the part as it came. */
 export function native(): Action {
@@ -221,6 +226,23 @@ export function convert(mediaType: string, maxSide?: number): Action {
   return { tag: "native", convert: { mediaType, maxSide: maxSide ?? null } };
 }
 
+/** Forwards the file without its hidden data, and without the words at these indexes into its `fileText`. */
+export function mask(text = "", ranges: [number, number][] = []): Action {
+  const bytes = offsets(text);
+  return { tag: "native", mask: ranges.map((range) => range.map((index) => bytes[index])) };
+}
+
+/** For each index into the text, the offset in UTF-8, by which the host counts. */
+function offsets(text: string): number[] {
+  const all = [0];
+  for (let index = 0; index < text.length; index++) {
+    const unit = text.charCodeAt(index);
+    const isHalf = unit >= 0xd800 && unit < 0xe000;
+    all.push(all[index] + (unit < 0x80 ? 1 : unit < 0x800 || isHalf ? 2 : 3));
+  }
+  return all;
+}
+
 // What becomes of the message
 
 export interface ForwardOptions {
@@ -247,13 +269,12 @@ export interface ForwardOptions {
 /** Sends the message on, with one action for each part. */
 export function forward(actions: Action[], options: ForwardOptions = {}): types.Decision {
   const { agent, reason = "", headers, label, retry, fields, quota, release } = options;
-  let convert: Record<number, unknown> | undefined;
-  actions.forEach((action, index) => {
-    if (!action.convert) return;
-    convert ??= {};
-    convert[index] = action.convert;
-  });
-  const json = JSON.stringify({ convert, headers, label, retry, fields, quota, release });
+  const byPart = (option: "convert" | "mask") => {
+    const given = actions.flatMap((it, index) => (it[option] ? [[index, it[option]]] : []));
+    return given.length > 0 ? Object.fromEntries(given) : undefined;
+  };
+  const [convert, mask] = [byPart("convert"), byPart("mask")];
+  const json = JSON.stringify({ convert, mask, headers, label, retry, fields, quota, release });
   const plan = { agent: agent?.index ?? 0, actions, reason, options: json === "{}" ? null : json };
   return { tag: "forward", val: plan };
 }
@@ -285,6 +306,19 @@ export function count(key: string, amount: number, seconds: number): number {
 /** Keeps a value for that long, or forgets the key. Throws past a limit. */
 export function stateSet(key: string, value: string | null, seconds: number): void {
   host.stateSet(key, value, duration(seconds));
+}
+
+/** The same for a value that is encrypted in the store, and that the admin API never shows. */
+export function stateSetSecret(key: string, value: string, seconds: number): void {
+  host.stateSetSecret(key, value, duration(seconds));
+}
+
+/** The names in the text, with `start` and `end` as indexes into it. Throws if there is no answer. */
+export function entities(text: string): host.Entity[] {
+  const found = host.entities(text);
+  const indexes = new Map(offsets(text).map((offset, index) => [offset, index]));
+  const index = (offset: number) => indexes.get(offset) ?? text.length;
+  return found.map((it) => ({ ...it, start: index(it.start), end: index(it.end) }));
 }
 
 /** The interface takes 32 bits, and a number that did not fit would become a shorter time. */

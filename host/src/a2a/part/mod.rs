@@ -137,6 +137,10 @@ impl Part {
         })
     }
 
+    pub fn is_file(&self) -> bool {
+        !matches!(self.modality, Modality::Text | Modality::Data)
+    }
+
     /// False for a part that is sure to hold nothing but its content.
     pub(super) fn has_fields(&self) -> bool {
         let is_bare = self.metadata.is_none() && self.filename.is_none() && !self.has_extensions;

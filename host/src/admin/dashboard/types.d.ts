@@ -122,6 +122,7 @@ export interface Entry {
   value?: string;
   seconds?: number;
   total?: number;
+  secret?: true;
   expires_ms: number;
 }
 
@@ -157,6 +158,7 @@ export interface Guard {
   actions: string[];
   decisions: number;
   ms?: number;
+  enforced?: false;
 }
 
 export interface Attempt {
@@ -215,6 +217,7 @@ export interface Content {
   media_type?: string;
   filename?: string | null;
   size?: number | null;
+  raw?: string;
 }
 
 export interface DryRun {

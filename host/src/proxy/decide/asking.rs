@@ -1,4 +1,4 @@
-//! The questions for which a policy waits: to a service, to the embedder, and to a 0.1 agent about a task.
+//! The questions for which a policy waits: to a service, to the embedder or the recognizer, and to a 0.1 agent about a task.
 
 use std::time::Instant;
 
@@ -46,6 +46,11 @@ pub async fn ask(
             let question = question("embedder", parent.child("similarity"));
             let scores = services.embedder.similarity(text, candidates, is_shadow).await;
             question.answer(scores, "the embedder", is_shadow).map(Answer::Similarity)
+        }
+        HostCall::Entities { text } => {
+            let question = question("recognizer", parent.child("entities"));
+            let found = services.recognizer.entities(text, is_shadow).await;
+            question.answer(found, "the recognizer", is_shadow).map(Answer::Entities)
         }
         _ => None,
     }

@@ -10,7 +10,7 @@ use super::transcoding::Transcoding;
 use crate::a2a::part::Part;
 use crate::gateway::PolicyConfig;
 use crate::policy::{Answer, Fact, Health, HostCall, HostEnv, Load, Urgency};
-use crate::proxy::context::{Continues, RequestContext};
+use crate::proxy::context::{Continues, RequestContext, Sender};
 use crate::proxy::error::ProxyError;
 use crate::proxy::members::Agents;
 use crate::proxy::quota::Spent;
@@ -32,6 +32,17 @@ pub struct LiveEnv {
 impl LiveEnv {
     pub fn transcoding(&self) -> &Transcoding {
         self.transcoding.as_ref().expect("a transcoder takes the part, so it is not text")
+    }
+
+    /// A file's text, which counts against what the message may hold, or why there is none.
+    fn for_policy(&self, text: Result<&str, &ProxyError>) -> Result<String, String> {
+        match text {
+            Ok(text) => {
+                self.context.hold(text.len()).map(|()| text.into()).map_err(|it| it.to_string())
+            }
+            Err(ProxyError::Transcode { error, .. }) => Err(error.to_string()),
+            Err(error) => Err(error.to_string()),
+        }
     }
 
     /// Ends a decision of the policy with this `scope`.
@@ -65,6 +76,7 @@ impl HostEnv for LiveEnv {
     fn fact(&self, fact: Fact) -> Option<Value> {
         Some(match (fact, self.context.continues.get()) {
             (Fact::ContinuesTask, Some(Continues::IfKnown(_))) => return None,
+            (Fact::Synced, _) => return None,
             (Fact::ContinuesTask, continues) => continues.is_some().into(),
             (Fact::RequestId, _) => self.context.id.as_str().into(),
             _ => Value::Null,
@@ -121,11 +133,31 @@ impl HostEnv for LiveEnv {
                 return None;
             }
             let transcript = self.transcoding().transcript(part, &with).await;
-            Some(match transcript.and_then(|it| self.context.hold(it.text.len()).map(|()| it)) {
-                Ok(transcript) => Ok(transcript.text.to_string()),
-                Err(ProxyError::Transcode { error, .. }) => Err(error.to_string()),
-                Err(error) => Err(error.to_string()),
-            })
+            Some(self.for_policy(transcript.as_ref().map(|it| &*it.text)))
+        })
+    }
+
+    /// A shadow gets only what the live policy has read.
+    fn file_text(
+        &self,
+        part: usize,
+        urgency: Urgency,
+    ) -> BoxFuture<'_, Option<Result<String, String>>> {
+        Box::pin(async move {
+            let transcoding = self.transcoding();
+            if urgency == Urgency::Shadow && !transcoding.readings[part].words.initialized() {
+                return None;
+            }
+            Some(self.for_policy(transcoding.file_text(part).await.as_ref().map(|it| &*it.0.text)))
+        })
+    }
+
+    fn sync(&self) -> BoxFuture<'_, bool> {
+        let RequestContext { gateway, sender, .. } = &*self.context;
+        // What a dry run writes must not reach the store.
+        Box::pin(async move {
+            matches!(sender, Sender::DryRun)
+                || (gateway.store.database.health.is_up() && gateway.state.sync().await.is_ok())
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod asking;
 mod host_env;
+mod masking;
 mod policy_run;
 mod transcoding;
 mod warm_up;

@@ -16,8 +16,8 @@ use crate::config::{self, Stage};
 use crate::gateway::BoundPolicy;
 use crate::net::headers;
 use crate::policy::{
-    Action, Candidate, Decision, DecisionSummary, Fact, Failure, Plan, PolicyInput, Recording,
-    Urgency,
+    Action, Candidate, Decision, DecisionSummary, Fact, Failure, HostEnv, Plan, PolicyInput,
+    Recording, Urgency,
 };
 use crate::proxy::context::{RequestContext, SelectedPolicy, Sender};
 use crate::proxy::error::{ProxyError, policy_reason};
@@ -34,6 +34,8 @@ const PARTS_AT_ONCE: usize = 16;
 pub struct PolicyRun {
     pub(super) env: Arc<LiveEnv>,
     pub input: Arc<PolicyInput>,
+    /// False for a guard that is only monitored.
+    pub is_enforced: bool,
 }
 
 /// What came of one run of a policy.
@@ -122,7 +124,7 @@ impl PolicyRun {
         if !session.failed_attempts.is_empty() {
             input.tell(Fact::Attempts, session.failed_attempts.iter().map(for_policy).collect());
         }
-        Ok(Self { env, input })
+        Ok(Self { env, input, is_enforced: true })
     }
 
     /// A refusal is an answer, so only a failure leads to the fallback.
@@ -169,7 +171,13 @@ impl PolicyRun {
         let mut run = version.route(&self.input, at, Urgency::Live).await;
         let (elapsed, waited) = (started.elapsed(), run.waited);
         session.times.transcoding += waited.for_transcripts;
-        let has_no_release = matches!(&run.result, Ok(Decision::Forward(plan)) if plan.options.as_ref().is_none_or(|it| it.release.is_none()));
+        if run.has_set_secret {
+            // Once the message has gone on, any replica may need the secret.
+            self.env.sync().await;
+            session.keepers.extend((at.stage != Stage::Reply).then(|| at.scope.clone()));
+        }
+        let has_no_release =
+            matches!(&run.result, Ok(Decision::Forward(plan)) if plan.release().is_none());
         if at.stage == Stage::Reply
             && self.input.is_unfinished()
             && (has_no_release || self.input.ignores_unfinished_text())
@@ -182,7 +190,10 @@ impl PolicyRun {
             };
         }
         let is_refusal = matches!(run.result, Ok(Decision::Reject(_)));
-        session.attempt.effects.add_reply_headers(run.reply_headers.take(), is_refusal);
+        session
+            .attempt
+            .effects
+            .add_reply_headers(run.reply_headers.take().filter(|_| self.is_enforced), is_refusal);
         let options = match &run.result {
             Ok(Decision::Forward(plan)) => plan.options.as_deref(),
             _ => None,
@@ -194,7 +205,7 @@ impl PolicyRun {
             session.attempt.effects.add_label((at.scope.clone(), label.clone()));
         }
         self.env.settle_counts(&at.scope, options.is_some_and(|it| it.quota));
-        if let Some(names) = &mut session.file_names {
+        if let Some(names) = session.file_names.as_mut().filter(|_| self.is_enforced) {
             names.note(&self.input, &run.result);
         }
         let has_read_content = run.has_read_content;
@@ -261,13 +272,21 @@ impl PolicyRun {
             let parts = match &plan.actions[index] {
                 Action::Native => return Ok((index, vec![part.written()])),
                 Action::Convert(to) => self.env.transcoding().converted(index, part, to).await?,
+                Action::Mask(masks) => {
+                    vec![
+                        self.env
+                            .transcoding()
+                            .masked(index, part, masks, &self.input.candidates[plan.agent].card)
+                            .await?,
+                    ]
+                }
                 Action::Transcode(with) => {
                     vec![self.env.transcoding().text_part(index, part, with).await?]
                 }
                 Action::Replace(text) => {
                     // A file's name goes on only if the policy has dealt with it.
-                    let is_file = !matches!(part.modality, Modality::Text | Modality::Data);
-                    let source = (is_file && plan.edits().is_some()).then(|| Provenance::of(part));
+                    let source =
+                        (part.is_file() && plan.edits().is_some()).then(|| Provenance::of(part));
                     vec![part.as_text(text, source.as_ref())]
                 }
                 Action::Rewrite(parts) => match (&parts[..], plan.edits()) {

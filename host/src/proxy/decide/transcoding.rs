@@ -20,24 +20,34 @@ use crate::proxy::error::ProxyError;
 use crate::proxy::session::Session;
 use crate::proxy::subrequest::Subrequest;
 use crate::telemetry::Span;
-use crate::transcode::{self, Choice, Transcoder, Transcript};
+use crate::transcode::{self, Choice, Source, Transcoder, Transcript, Words};
 use crate::upstream::Agent;
 
 type Consulted = Arc<OnceCell<Result<Transcript, Arc<ProxyError>>>>;
 
+/// What is known of one file. It is read once, so that the plan's ranges are in the text that the policy saw.
+#[derive(Default)]
+pub struct Reading {
+    pub source: OnceCell<Option<Source>>,
+    /// With whether they were read from the source, and so have their places.
+    pub words: OnceCell<(Arc<Words>, bool)>,
+}
+
 pub struct Transcoding {
-    context: Arc<RequestContext>,
+    pub(super) context: Arc<RequestContext>,
     policy: SelectedPolicy,
-    message: Arc<Message>,
+    pub(super) message: Arc<Message>,
     stage: Stage,
     /// Those that the message may go to, whose guards a specialist gets too.
     leads: Mutex<Vec<Arc<Agent>>>,
-    span: Span,
+    pub(super) span: Span,
     /// So few that a message's own files, at their largest, leave room for their texts.
     downloads: Semaphore,
     consultations: Option<(Queue, Collector)>,
     /// By part and transcoder, so that a specialist whom the policy asked is not asked again.
     consulted: Mutex<BTreeMap<(usize, String), Consulted>>,
+    /// One for each part.
+    pub(super) readings: Vec<Reading>,
 }
 
 impl Transcoding {
@@ -61,6 +71,7 @@ impl Transcoding {
             downloads: Semaphore::new(downloads as usize),
             consultations: session.consultations.clone(),
             consulted: Mutex::default(),
+            readings: message.parts.iter().map(|_| Reading::default()).collect(),
         }
     }
 
@@ -119,7 +130,7 @@ impl Transcoding {
         Ok(pages.collect())
     }
 
-    async fn turn_to_download(&self, index: usize) -> Option<SemaphorePermit<'_>> {
+    pub(super) async fn turn_to_download(&self, index: usize) -> Option<SemaphorePermit<'_>> {
         let Content::Url(_) = self.message.parts[index].content else { return None };
         self.downloads.acquire().await.ok()
     }
@@ -208,7 +219,7 @@ impl Transcoding {
         })
     }
 
-    fn transcoders(&self) -> &Choice {
+    pub(super) fn transcoders(&self) -> &Choice {
         &self.policy.config.transcoders
     }
 
@@ -219,7 +230,7 @@ impl Transcoding {
 
     /// The caller and the arm. A quick answer from the cache would tell one caller what another
     /// has sent, and let one arm's work shorten another's latency.
-    fn cache_scope(&self) -> Vec<u8> {
+    pub(super) fn cache_scope(&self) -> Vec<u8> {
         let RequestContext { caller, headers, .. } = &*self.context;
         let keys = self.context.key_headers();
         // A JWT changes from call to call, so a verified caller goes by its name.
@@ -245,7 +256,7 @@ impl Transcoding {
 }
 
 /// Agents often tell a file's format by its name, so that must change with it.
-fn renamed(name: &str, page: Option<usize>, media_type: &str) -> String {
+pub(super) fn renamed(name: &str, page: Option<usize>, media_type: &str) -> String {
     let is_extension = |it: &str| it.len() <= 5 && it.chars().all(|it| it.is_ascii_alphanumeric());
     let stem = name.rsplit_once('.').filter(|(_, it)| is_extension(it)).map_or(name, |it| it.0);
     let page = page.map(|number| format!("-{number}")).unwrap_or_default();

@@ -1,28 +1,26 @@
 //! Guards in order, each on the last one's result.
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use super::changes::{Changed, apply, kept_by, replaced};
 use super::records;
 use crate::a2a::join;
-use crate::a2a::media::Modality;
 use crate::a2a::message::{Message, Outer};
 use crate::a2a::part::Part;
+use crate::a2a::reply_index::SharedIds;
 use crate::a2a::reply_run::{Backlog, Ending, Run};
-use crate::a2a::splice::Written;
 use crate::config::StreamMode;
 use crate::gateway::Guard;
-use crate::net::offload;
-use crate::policy::{Action, Fact, Options, Plan};
+use crate::policy::{Fact, Options};
 use crate::proxy::context::{RequestContext, SelectedPolicy};
 use crate::proxy::decide::{PolicyRun, plan_of};
 use crate::proxy::error::ProxyError;
 use crate::proxy::session::Session;
 use crate::upstream::Agent;
 
-/// A longer text takes too long to share out among its parts for a thread that serves sockets.
-const MAX_SPLIT_IN_PLACE: usize = 4096;
+/// How much of a stream is kept for the guards that are only monitored. They judge more in several pieces.
+const MAX_COPIED_BYTES: usize = 1 << 20;
 
 pub struct Chain {
     pub context: Arc<RequestContext>,
@@ -35,14 +33,8 @@ pub struct Chain {
     pub reply_state: Option<&'static str>,
     /// Whether a guard has turned out to know nothing of unfinished text.
     pub needs_whole_text: AtomicBool,
-}
-
-/// A message as one guard has left it.
-struct Changed {
-    /// With its new fields, and its parts before the guard's actions.
-    message: Message,
-    /// For each part in order, its index and the parts that go in its place, if they do.
-    parts: Vec<(usize, Vec<Part>)>,
+    /// How much the backlogs hold for guards that are only monitored.
+    pub copied_bytes: AtomicUsize,
 }
 
 /// What one guard has decided.
@@ -77,11 +69,37 @@ impl Chain {
         Ok(changed)
     }
 
+    /// Whether any of them can change or refuse anything.
+    pub fn is_enforced(&self) -> bool {
+        self.guards.iter().any(|guard| guard.config.enforce)
+    }
+
+    /// Tells the guards that have kept a secret about a message which conversation it has joined. Its reply
+    /// may have nothing else for them to judge.
+    pub async fn introduce(
+        &self,
+        asked: &Message,
+        ids: &SharedIds,
+        session: &mut Session,
+    ) -> Result<(), ProxyError> {
+        let (keepers, run) = (
+            std::mem::take(&mut session.keepers),
+            Run { ids: ids.clone(), is_from_agent: true, ..Run::default() },
+        );
+        let mut message = run.as_message(asked);
+        message.parts.push(Part::of_text(""));
+        for guard in self.guards.iter().filter(|it| keepers.contains(&it.policy.at.scope)) {
+            self.decide(guard, &message, Some((&run, "")), &mut Options::default(), session)
+                .await?;
+        }
+        Ok(())
+    }
+
     /// Whether text can pass all of them before it has ended.
     pub fn lets_text_flow(&self) -> bool {
         // One that judges each event alone must get whole events, so it may not follow one that releases less.
         let is_on_events = |guard: &&Arc<Guard>| guard.config.stream == StreamMode::Events;
-        let mut rest = self.guards.iter().skip_while(is_on_events);
+        let mut rest = self.guards.iter().filter(|it| it.config.enforce).skip_while(is_on_events);
         !self.needs_whole_text.load(Ordering::Relaxed)
             && rest.all(|it| it.reads_unfinished && !is_on_events(&it))
     }
@@ -105,6 +123,10 @@ impl Chain {
             if run.is_empty() && ending == Ending::Open {
                 break;
             }
+            if !guard.config.enforce {
+                Box::pin(self.monitor(guard, asked, &run, backlog, session)).await?;
+                continue;
+            }
             let nothing = run.emptied();
             let mut input = std::mem::take(&mut backlog.run);
             input.append(std::mem::replace(&mut run, nothing));
@@ -121,6 +143,36 @@ impl Chain {
             }
         }
         Ok((run, is_changed))
+    }
+
+    /// The guard judges a copy of the text when that has ended, so nothing waits for more on its account.
+    async fn monitor(
+        &self,
+        guard: &Guard,
+        asked: &Message,
+        run: &Run,
+        backlog: &mut Backlog,
+        session: &mut Session,
+    ) -> Result<(), ProxyError> {
+        let copied = self.copied_bytes.fetch_add(run.bytes(), Ordering::Relaxed) + run.bytes();
+        backlog.copy.append(run.clone());
+        if run.ending.is_open() && copied <= MAX_COPIED_BYTES {
+            return Ok(());
+        }
+        let mut copy = std::mem::take(&mut backlog.copy);
+        self.copied_bytes.fetch_sub(copy.bytes(), Ordering::Relaxed);
+        copy.ending = if copy.ending.is_open() { Ending::Cut } else { copy.ending };
+        if !copy.is_empty() {
+            self.decide(
+                guard,
+                &copy.as_message(asked),
+                Some((&copy, "")),
+                &mut Options::default(),
+                session,
+            )
+            .await?;
+        }
+        Ok(())
     }
 
     /// Adds to `passed` what the guard releases, and leaves the rest in its `backlog`. Says whether it changed anything.
@@ -172,7 +224,7 @@ impl Chain {
         let (ranges, mut joined): (Vec<_>, Vec<_>) =
             join::joined(&message.parts).into_iter().unzip();
         joined.extend((!has_parts).then(|| Part::of_text("")));
-        let run = PolicyRun::new(
+        let mut run = PolicyRun::new(
             &self.context,
             self.policy.clone(),
             guard.policy.at.stage,
@@ -180,6 +232,7 @@ impl Chain {
             &Arc::new(message.with(joined)),
             session,
         )?;
+        run.is_enforced = guard.config.enforce;
         run.input.tell_pieces(&ranges, message);
         if guard.config.capture {
             run.input.query_env();
@@ -198,6 +251,9 @@ impl Chain {
         }
         records::note(session, guard, &ran.decision, ran.took);
         records::keep_recording(session, guard, &run.input, |it| ran.summary(&run.input, it));
+        if !guard.config.enforce {
+            return Ok(Verdict { changed: None, kept: Some(0) });
+        }
         let mut plan = plan_of(&guard.policy, ran.decision)?;
         let is_open = reply.is_some_and(|(reply, _)| reply.ending.is_open());
         let kept = if is_open { kept_by(&plan, &run.input.message) } else { Some(0) };
@@ -208,71 +264,4 @@ impl Chain {
         options.extend(plan.options.take().filter(|_| has_parts));
         Ok(Verdict { changed, kept })
     }
-}
-
-/// How many bytes of the text that it leaves in the last part lie beyond its `release`.
-fn kept_by(plan: &Plan, message: &Message) -> Option<usize> {
-    let (release, last) = (plan.options.as_ref()?.release?, message.parts.last()?);
-    let length = match plan.actions.last()? {
-        Action::Native if last.modality == Modality::Text => last.text()?.len(),
-        Action::Replace(text) => text.len(),
-        Action::Rewrite(parts) => {
-            let texts = parts.iter().rev().take_while(|it| it.modality == Modality::Text);
-            texts.filter_map(Part::text).map(|it| it.len()).sum()
-        }
-        _ => 0,
-    };
-    Some(length.saturating_sub(release))
-}
-
-/// `ranges` are those of the parts of `message` for which each of the guard's parts stands.
-async fn apply(
-    run: &PolicyRun,
-    plan: &Plan,
-    message: &Message,
-    ranges: Vec<Range<usize>>,
-    session: &mut Session,
-) -> Result<Changed, ProxyError> {
-    let mut message = run.input.edited(plan.edits())?.unwrap_or_else(|| message.clone());
-    if ranges.is_empty() {
-        message.parts.clear();
-        return Ok(Changed { message, parts: Vec::new() });
-    }
-    let (parts, mut changes) = (&message.parts, Vec::new());
-    let firsts = Vec::from_iter(ranges.iter().map(|range| parts[range.start].clone()));
-    let replacements = run.replacements(plan, &firsts, session).await?;
-    for ((range, action), written) in ranges.into_iter().zip(&plan.actions).zip(replacements) {
-        match action {
-            Action::Native => {}
-            Action::Replace(text) if parts[range.start].modality == Modality::Text => {
-                if range.len() > 1 && text.len() > MAX_SPLIT_IN_PLACE {
-                    offload::leave_worker().await;
-                }
-                let shares = join::split(&parts[range.clone()], text);
-                changes.extend(range.zip(shares.into_iter().map(Vec::from_iter)));
-            }
-            _ => {
-                changes.extend((range.start..range.end - 1).map(|index| (index, Vec::new())));
-                changes.push((range.end - 1, read_parts(written)?));
-            }
-        }
-    }
-    Ok(Changed { message, parts: changes })
-}
-
-/// Each new part gets the tag of the one whose place it takes. `changes` are in the order of their parts.
-fn replaced<T: Copy>(
-    parts: impl Iterator<Item = (T, Part)>,
-    changes: Vec<(usize, Vec<Part>)>,
-) -> impl Iterator<Item = (T, Part)> {
-    let mut changes = changes.into_iter().peekable();
-    parts.enumerate().flat_map(move |(index, (tag, part))| {
-        let new = changes.next_if(|(at, _)| *at == index).map_or_else(|| vec![part], |it| it.1);
-        new.into_iter().map(move |part| (tag, part))
-    })
-}
-
-/// Indexes parts that a plan has written, so that the next guard can judge them.
-pub fn read_parts(parts: Vec<Written>) -> Result<Vec<Part>, ProxyError> {
-    parts.iter().map(|Written(protocol, json)| Ok(Part::parse(json, *protocol)?)).collect()
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::config::unpinned;
 use crate::gateway::{BoundPolicy, Guard};
 use crate::policy::{
-    Action, Decision, DecisionSummary, Failure, MAX_CAPTURED_BYTES, PolicyInput, Recording,
+    Action, Decision, DecisionSummary, Failure, MAX_CAPTURED_BYTES, Plan, PolicyInput, Recording,
 };
 use crate::proxy::session::Session;
 use crate::store::{GuardRecord, GuardResult, milliseconds};
@@ -16,7 +16,7 @@ const MAX_PARTS: usize = 1024;
 
 pub fn note(
     session: &mut Session,
-    Guard { policy: BoundPolicy { version, at, series }, .. }: &Guard,
+    Guard { policy: BoundPolicy { version, at, series }, config, .. }: &Guard,
     decision: &Result<Decision, Failure>,
     took: Duration,
 ) {
@@ -24,14 +24,20 @@ pub fn note(
         Ok(Decision::Forward(plan)) if plan.answer().is_some() => {
             (GuardResult::Answer, plan.reason.clone(), &[][..])
         }
-        Ok(Decision::Forward(plan)) if plan.changes_message() => {
+        Ok(Decision::Forward(plan)) if changes_words(plan) => {
             (GuardResult::Change, plan.reason.clone(), &plan.actions[..])
         }
         Ok(Decision::Forward(plan)) => (GuardResult::Pass, plan.reason.clone(), &plan.actions[..]),
         Ok(Decision::Reject(refusal)) => (GuardResult::Reject, refusal.message.clone(), &[][..]),
         Err(failure) => (GuardResult::Failure, failure.to_string(), &[][..]),
     };
-    session.gateway.metrics.guarded(series, unpinned(&at.policy).0, at.stage, result.name());
+    session.gateway.metrics.guarded(
+        series,
+        unpinned(&at.policy).0,
+        at.stage,
+        result.name(),
+        config.enforce,
+    );
 
     let actions = actions.iter().take(MAX_PARTS).map(Action::kind).collect();
     // The agent may have finished, but the caller is still waiting.
@@ -55,9 +61,18 @@ pub fn note(
             reason,
             actions,
             decisions: 1,
+            is_enforced: config.enforce,
             ms: milliseconds(took),
         }),
     }
+}
+
+/// Most files have no hidden data to lose, so a mask with no range counts as passing.
+fn changes_words(plan: &Plan) -> bool {
+    let passes = |action: &Action| {
+        matches!(action, Action::Native) || matches!(action, Action::Mask(it) if it.is_empty())
+    };
+    !plan.actions.iter().all(passes) || plan.edits().is_some_and(|it| !it.is_empty())
 }
 
 /// `summary` is of its decision, with or without capture.

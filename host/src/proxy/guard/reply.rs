@@ -60,10 +60,12 @@ impl ReplyGuards {
             Some(message) => message.detached(copy),
             None => call.as_message().detached(copy),
         };
-        let history = history::lift_limit(call).map(|(lifted, limit)| {
-            *call = Cow::Owned(lifted);
-            limit
-        });
+        let history = chain.is_enforced().then(|| history::lift_limit(call)).flatten().map(
+            |(lifted, limit)| {
+                *call = Cow::Owned(lifted);
+                limit
+            },
+        );
         let limits = ReplyLimits::new(&chain.context.snapshot.config.limits);
         let (ids, buffer, share, is_overtaking) = Default::default();
         Self {
@@ -132,7 +134,11 @@ impl ReplyGuards {
         session: &mut Session,
     ) -> Result<Bytes, ProxyError> {
         let Some(page) = str::from_utf8(page).ok().filter(|it| !it.contains('\0')) else {
-            return Ok(Bytes::new());
+            return Ok(if self.chain.is_enforced() {
+                Bytes::new()
+            } else {
+                Bytes::copy_from_slice(page)
+            });
         };
         let judged = self.judge_json(json!({ "error": page }).to_string().into(), session).await?;
         let judged: Value = serde_json::from_slice(&judged).unwrap_or_default();
@@ -168,6 +174,7 @@ impl ReplyGuards {
                 let entries = self.index(&data).map_err(withheld)?;
                 self.buffer.push(event, data, entries);
             }
+            _ if !self.chain.is_enforced() => self.buffer.push(event, Bytes::new(), Vec::new()),
             Some(_) if sse::is_error(&event) => {
                 let unreadable = Invalid::Params(
                     "the agent ended its stream with an error that is not JSON".into(),
@@ -251,8 +258,10 @@ impl ReplyGuards {
     fn index(&mut self, json: &Bytes) -> Result<Vec<Entry>, ProxyError> {
         let most = self.limits.most.0 as usize / ENTRY_BYTES;
         let reads_fields = self.chain.guards.iter().any(|guard| guard.reads_fields);
-        let (entries, ids) = reply_index::index(json, self.protocol, most, reads_fields)
-            .map_err(ProxyError::AmbiguousReply)?;
+        let (entries, ids) = match reply_index::index(json, self.protocol, most, reads_fields) {
+            Err(_) if !self.chain.is_enforced() => Default::default(),
+            indexed => indexed.map_err(ProxyError::AmbiguousReply)?,
+        };
         self.ids = self.ids.or(&ids);
         for entry in &entries {
             match entry {
@@ -269,6 +278,9 @@ impl ReplyGuards {
 
     /// Judges each sequence that has ended.
     async fn decide(&mut self, session: &mut Session) -> Result<(), ProxyError> {
+        if !session.keepers.is_empty() && (self.ids.task.is_some() || self.ids.context.is_some()) {
+            Box::pin(self.chain.introduce(&self.message, &self.ids, session)).await?;
+        }
         let mut decisions = 0;
         while let Some((mut sequence, ending)) = self.buffer.ended.pop_front() {
             let mut run = sequence.show(&self.buffer.events, ending);

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::chain::{self, Chain};
+use super::chain::Chain;
+use super::changes::read_parts;
 use super::reply::ReplyGuards;
 use crate::a2a::call::Call;
 use crate::a2a::message::Message;
@@ -79,8 +80,7 @@ impl<'a> Guards<'a> {
             let inherited = self.inherited().filter(|it| it.policy.at.stage != Stage::Reply);
             if let Some(chain) = self.chain(inherited.chain(own), std::slice::from_ref(agent)) {
                 let Outgoing { message, parts } = &planned;
-                let read =
-                    parts.clone().map(chain::read_parts).transpose()?.map(|it| message.with(it));
+                let read = parts.clone().map(read_parts).transpose()?.map(|it| message.with(it));
                 let judged = chain.on_message(read.as_ref().unwrap_or(message), options, session);
                 if let Some(changed) = Box::pin(judged).await? {
                     planned = Outgoing { parts: Some(changed.written()), message: changed.into() };
@@ -161,6 +161,7 @@ impl<'a> Guards<'a> {
             policy: self.policy.clone().unwrap_or_else(|| self.context.own_policy()),
             reply_state: None,
             needs_whole_text: false.into(),
+            copied_bytes: 0.into(),
         })
     }
 }

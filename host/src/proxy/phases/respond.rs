@@ -105,7 +105,10 @@ fn add_headers(
     }
     reply.insert(REQUEST_ID, id.header().clone());
     let mut guards = on_request.guards.iter().chain(&attempt.effects.guards);
-    match (guards.find(|guard| guard.result >= GuardResult::Answer), &attempt.policy) {
+    match (
+        guards.find(|guard| guard.is_enforced && guard.result >= GuardResult::Answer),
+        &attempt.policy,
+    ) {
         (Some(ender), _) => headers::set(reply, POLICY, &ender.policy),
         (None, Some((_, policy))) => _ = reply.insert(POLICY, policy.clone()),
         (None, None) => {}

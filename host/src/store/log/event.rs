@@ -264,6 +264,13 @@ pub struct GuardRecord {
     /// For all those decisions, without transcoding.
     #[serde(default)]
     pub ms: f64,
+    /// If not, `result` is only what the guard would have done.
+    #[serde(rename = "enforced", default = "is_enforced", skip_serializing_if = "Clone::clone")]
+    pub is_enforced: bool,
+}
+
+fn is_enforced() -> bool {
+    true
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]

@@ -210,7 +210,7 @@ fn decode(entry: &[u8; ENTRY_BYTES]) -> Entry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::StoreLocation;
+    use crate::config::{StoreConfig, StoreLocation};
     use crate::store::Purpose;
 
     #[test]
@@ -221,8 +221,9 @@ mod tests {
     #[tokio::test]
     async fn every_entry_is_found_however_deep_it_has_gone_and_no_node_stays_too_large() {
         let folder = tempfile::tempdir().unwrap();
-        let location = StoreLocation::Sqlite(folder.path().join("store.db"));
-        let database = Database::open(&location, Purpose::Serve).unwrap();
+        let mut config = StoreConfig::default();
+        config.location = StoreLocation::Sqlite(folder.path().join("store.db"));
+        let database = Database::open(&config, Purpose::Serve).unwrap();
         let (tree, mut random) =
             (Tree { log: "log", experiment: "" }, fastrand::Rng::with_seed(24));
         let (mut expected, mut value) = (BTreeMap::<Key, Vec<i64>>::new(), 0);

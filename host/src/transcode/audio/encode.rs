@@ -1,5 +1,7 @@
 //! Writes a clip as 16-bit WAV or FLAC.
 
+use std::ops::Range;
+
 use anyhow::{Result, anyhow};
 use flacenc::bitsink::ByteSink;
 use flacenc::component::{BitRepr, Stream, StreamInfo};
@@ -19,15 +21,24 @@ use crate::transcode::work::Wanted;
 const MAX_RATE: usize = 96_000;
 const BLOCK_FRAMES: usize = 4096;
 
-/// It keeps one or two channels, and mixes more down to one.
+const TONE_HERTZ: f64 = 1000.0;
+const TONE_LEVEL: f64 = 0.1;
+
+/// It keeps one or two channels, and mixes more down to one. A tone takes the place of the sound during
+/// `tones`, which are in seconds and in order.
 pub fn encode(
     file: &File,
     media_type: &str,
+    tones: &[Range<f32>],
     bounds: &Bounds,
     wanted: &Wanted,
 ) -> Result<Vec<u8>, Error> {
     let (mut writing, mut waiting) = (None, Vec::new());
+    let mut frames = 0;
     stream::decode(file, bounds.audio, wanted, &mut |block: Block<'_>| {
+        let toned = with_tones(block, frames, tones);
+        let block = Block { samples: toned.as_deref().unwrap_or(block.samples), ..block };
+        frames += block.frames();
         let (resampler, writer) = match &mut writing {
             Some(writing) => writing,
             None => {
@@ -54,6 +65,24 @@ pub fn encode(
     let encoded = writer.finish()?;
     bounds.check_size("the converted clip", encoded.len())?;
     Ok(encoded)
+}
+
+/// None if no tone falls in the `block`, which starts at the frame `first`.
+fn with_tones(block: Block<'_>, first: usize, tones: &[Range<f32>]) -> Option<Vec<f32>> {
+    let (mut samples, rate) = (None, block.rate as f64);
+    let offset = |seconds: f32| {
+        ((f64::from(seconds) * rate) as usize).saturating_sub(first).min(block.frames())
+    };
+    let later = &tones[tones.partition_point(|it| offset(it.end) == 0)..];
+    for tone in later.iter().take_while(|it| offset(it.start) < block.frames()) {
+        let samples = samples.get_or_insert_with(|| block.samples.to_vec());
+        for frame in offset(tone.start)..offset(tone.end) {
+            let phase = std::f64::consts::TAU * TONE_HERTZ * (first + frame) as f64 / rate;
+            samples[frame * block.channels..][..block.channels]
+                .fill((TONE_LEVEL * phase.sin()) as f32);
+        }
+    }
+    samples
 }
 
 struct Writer {

@@ -1,15 +1,19 @@
 //! Decodes a clip of any supported format as a stream, so that memory follows what is kept of it.
 
 mod block;
+mod codec;
 mod demux;
 mod encode;
 mod ffmpeg;
 mod headers;
 mod resample;
 mod stream;
+mod tags;
 
+pub use codec::Codec;
 pub use encode::encode;
 pub use stream::measure;
+pub use tags::is_bare;
 #[cfg(feature = "models")]
 pub use {
     block::loudness,

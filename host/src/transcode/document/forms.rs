@@ -33,10 +33,7 @@ pub fn with_answers(
         let tick =
             |state: Option<&String>| state.filter(|it| !it.eq_ignore_ascii_case("off")).cloned();
         let (kind, answer) = match widget.field_type {
-            Some(WidgetFieldType::Text) if flags & PASSWORD == 0 => {
-                (FILLED, widget.field_value.clone())
-            }
-            Some(WidgetFieldType::Choice { .. }) => (FILLED, chosen(document, &widget)),
+            _ if let Some(answer) = written_answer(document, &widget) => (FILLED, Some(answer)),
             // The library mistakes radio buttons for push buttons, so the flags decide.
             Some(_) if flags & RADIO != 0 => {
                 text = if has_own_marks { text } else { text.replace(MARK, "") };
@@ -57,6 +54,17 @@ pub fn with_answers(
     text.trim_end().to_owned() + &answers.concat()
 }
 
+/// What is typed or chosen in a field, unless it is a password.
+pub fn written_answer(document: &PdfDocument, widget: &Annotation) -> Option<String> {
+    match widget.field_type.as_ref()? {
+        WidgetFieldType::Text if widget.field_flags.unwrap_or_default() & PASSWORD == 0 => {
+            widget.field_value.clone()
+        }
+        WidgetFieldType::Choice { .. } => chosen(document, widget),
+        _ => None,
+    }
+}
+
 /// A list may show other words than the value that it keeps.
 fn chosen(document: &PdfDocument, widget: &Annotation) -> Option<String> {
     let value = widget.field_value.as_ref()?;
@@ -73,7 +81,7 @@ fn chosen(document: &PdfDocument, widget: &Annotation) -> Option<String> {
 
 /// The nearest words on the field's line. A label more often `follows` a box, and comes before any
 /// other field, so those on the other side count as farther.
-fn label(spans: &[TextSpan], place: [f64; 4], follows: bool) -> Option<&str> {
+pub fn label(spans: &[TextSpan], place: [f64; 4], follows: bool) -> Option<&str> {
     let (after, before) = if follows { (1.0, 3.0) } else { (30.0, 1.0) };
     let [left, bottom, right, top] = place.map(|it| it as f32);
     let is_level = |span: &&TextSpan| {

@@ -1,4 +1,4 @@
-//! Follows a PDF page's content, to find what each glyph says and where it stands.
+//! Follows a PDF page's content, to find what each glyph says, and where glyphs and pictures stand.
 
 use std::sync::Arc;
 
@@ -12,7 +12,24 @@ use pdf_oxide::object::Object;
 const MAX_DEPTH: usize = 4;
 const MAX_FORMS: usize = 1000;
 
+/// In points. A picture is not hidden by a line or an edge that is thinner than this.
+const SLIVER: f32 = 4.0;
+
+/// Its left, bottom, right and top.
+pub type Rectangle = [f32; 4];
+
+pub struct Drawing {
+    /// In the order in which they are drawn.
+    pub glyphs: Vec<Glyph>,
+    pub pictures: Vec<Rectangle>,
+    /// Whether some of a picture is cropped or covered.
+    pub hides_picture: bool,
+    /// Whether all of the content could be followed.
+    pub is_complete: bool,
+}
+
 /// Its place is measured along and across its own baseline, so that turned text is like any other.
+#[derive(Clone)]
 pub struct Glyph {
     /// A ligature has several letters, in the order in which they are read.
     pub text: String,
@@ -20,14 +37,28 @@ pub struct Glyph {
     pub right: f32,
     pub baseline: f32,
     pub size: f32,
+    /// In radians, clockwise from upright.
+    pub angle: f32,
 }
 
-/// In the order in which they are drawn.
-pub fn of_page(document: &PdfDocument, page: usize, content: &[u8]) -> Option<Vec<Glyph>> {
-    let resources = document.get_page_resources(page).ok()?;
-    let mut reader = Reader { document, glyphs: Vec::new(), forms: 0 };
+/// Places are as the matrix `to_page` makes them. Only what lies in `shown` can be seen.
+pub fn of_page(
+    document: &PdfDocument,
+    page: usize,
+    content: &[u8],
+    to_page: Matrix,
+    shown: Rectangle,
+) -> Drawing {
+    let drawing = Drawing {
+        glyphs: Vec::new(),
+        pictures: Vec::new(),
+        hides_picture: false,
+        is_complete: true,
+    };
+    let mut reader = Reader { document, drawing, forms: 0 };
     let state = State {
-        page: Matrix::identity(),
+        page: to_page,
+        clip: shown,
         font: None,
         size: 0.0,
         letter_space: 0.0,
@@ -35,20 +66,40 @@ pub fn of_page(document: &PdfDocument, page: usize, content: &[u8]) -> Option<Ve
         stretch: 1.0,
         leading: 0.0,
     };
-    reader.read(content, &resources, state, 0)?;
-    Some(reader.glyphs)
+    let resources = document.get_page_resources(page).ok();
+    let is_read = resources.and_then(|it| reader.read(content, &it, state, 0)).is_some();
+    Drawing { is_complete: is_read && reader.drawing.is_complete, ..reader.drawing }
+}
+
+pub fn holds(outer: &Rectangle, inner: &Rectangle) -> bool {
+    (0..2).all(|at| outer[at] <= inner[at] + SLIVER && inner[at + 2] <= outer[at + 2] + SLIVER)
+}
+
+fn overlap(one: &Rectangle, other: &Rectangle) -> Rectangle {
+    [one[0].max(other[0]), one[1].max(other[1]), one[2].min(other[2]), one[3].min(other[3])]
+}
+
+/// The upright one around a rectangle that the `matrix` places.
+fn placed(matrix: &Matrix, [x, y, width, height]: [f32; 4]) -> Rectangle {
+    let corners = [(x, y), (x + width, y), (x, y + height), (x + width, y + height)];
+    let corners =
+        corners.map(|(x, y)| matrix.transform_point(x, y)).map(|it| [it.x, it.y, it.x, it.y]);
+    corners.into_iter().fold(corners[0], |all, it| {
+        [all[0].min(it[0]), all[1].min(it[1]), all[2].max(it[2]), all[3].max(it[3])]
+    })
 }
 
 struct Reader<'a> {
     document: &'a PdfDocument,
-    glyphs: Vec<Glyph>,
+    drawing: Drawing,
     forms: usize,
 }
 
-/// What `q` saves, of all that places text.
+/// What `q` saves, of all that places text and pictures.
 #[derive(Clone)]
 struct State {
     page: Matrix,
+    clip: Rectangle,
     font: Option<Arc<FontInfo>>,
     size: f32,
     letter_space: f32,
@@ -65,7 +116,7 @@ impl Reader<'_> {
         mut state: State,
         depth: usize,
     ) -> Option<()> {
-        let (mut saved, mut marks) = (Vec::new(), Vec::new());
+        let (mut saved, mut marks, mut path) = (Vec::new(), Vec::new(), Vec::new());
         // Where the line starts, and how far along it the next glyph stands.
         let (mut line, mut along) = (Matrix::identity(), 0.0);
         for operator in parse_content_stream(content).ok()? {
@@ -107,7 +158,7 @@ impl Reader<'_> {
                     let text = self.entry(&properties, "ActualText");
                     let text =
                         text.and_then(|it| Some(WINDOWS_1252.decode(it.as_string()?).0.into()));
-                    marks.push(text.map(|text| (self.glyphs.len(), text)));
+                    marks.push(text.map(|text| (self.drawing.glyphs.len(), text)));
                 }
                 Operator::EndMarkedContent => {
                     marks
@@ -116,7 +167,24 @@ impl Reader<'_> {
                         .into_iter()
                         .for_each(|(first, text)| self.join(first, text));
                 }
-                Operator::Do { name } => _ = self.form(resources, &name, state.clone(), depth),
+                Operator::Do { name } => {
+                    self.drawing.is_complete &=
+                        self.object(resources, &name, state.clone(), depth).is_some();
+                }
+                Operator::InlineImage { .. } => self.add_picture(&state),
+                Operator::Rectangle { x, y, width, height } => {
+                    path.push(placed(&state.page, [x, y, width, height]))
+                }
+                Operator::ClipNonZero | Operator::ClipEvenOdd if let [only] = &path[..] => {
+                    state.clip = overlap(&state.clip, only)
+                }
+                Operator::Fill
+                | Operator::FillEvenOdd
+                | Operator::FillStroke
+                | Operator::FillStrokeEvenOdd => {
+                    path.drain(..).for_each(|it| self.cover(&it));
+                }
+                Operator::Stroke | Operator::EndPath => path.clear(),
                 _ => {}
             }
         }
@@ -124,10 +192,12 @@ impl Reader<'_> {
     }
 
     fn show(&mut self, codes: &[u8], state: &State, line: &Matrix, along: &mut f32) {
-        let Some(font) = &state.font else { return };
+        let Some(font) = &state.font else { return self.drawing.is_complete = false };
         let place = line.multiply(&state.page);
-        let height = place.c.hypot(place.d);
-        let (up_x, up_y) = (place.c / height, place.d / height);
+        // At right angles to the baseline, even if the letters are slanted.
+        let (length, area) = (place.a.hypot(place.b), place.a * place.d - place.b * place.c);
+        let (up_x, up_y) = (-place.b / length * area.signum(), place.a / length * area.signum());
+        let height = area.abs() / length;
         let measured = |along: f32| {
             let point = place.transform_point(along, 0.0);
             (point.x * up_y - point.y * up_x, point.x * up_x + point.y * up_y)
@@ -137,12 +207,13 @@ impl Reader<'_> {
             let width = font.get_glyph_width(code) * font.font_matrix_a * state.size;
             let width = (width + state.letter_space) * state.stretch;
             let ((start, baseline), (end, _)) = (measured(*along), measured(*along + width));
-            self.glyphs.push(Glyph {
+            self.drawing.glyphs.push(Glyph {
                 text: font.char_to_unicode(code.into()).unwrap_or_default(),
                 left: start.min(end),
                 right: start.max(end),
                 baseline,
                 size: height * state.size.abs(),
+                angle: up_x.atan2(up_y),
             });
             *along += width + if bytes == b" " { state.word_space * state.stretch } else { 0.0 };
         }
@@ -150,26 +221,44 @@ impl Reader<'_> {
 
     /// Makes one glyph, which says `text`, of those from `first` on.
     fn join(&mut self, first: usize, text: String) {
-        let joined = self.glyphs.drain(first..).reduce(|all, next| {
+        let joined = self.drawing.glyphs.drain(first..).reduce(|all, next| {
             let widest = if next.right - next.left > all.right - all.left { &next } else { &all };
             let (left, right) = (all.left.min(next.left), all.right.max(next.right));
             Glyph { left, right, baseline: widest.baseline, ..all }
         });
-        self.glyphs.extend(joined.map(|glyph| Glyph { text, ..glyph }));
+        self.drawing.glyphs.extend(joined.map(|glyph| Glyph { text, ..glyph }));
     }
 
-    fn form(
+    fn add_picture(&mut self, state: &State) {
+        let picture = placed(&state.page, [0.0, 0.0, 1.0, 1.0]);
+        self.cover(&picture);
+        self.drawing.hides_picture |=
+            !holds(&state.clip, &picture) || self.drawing.pictures.len() == MAX_FORMS;
+        self.drawing.pictures.extend((self.drawing.pictures.len() < MAX_FORMS).then_some(picture));
+    }
+
+    fn cover(&mut self, by: &Rectangle) {
+        let is_large = |it: Rectangle| it[2] - it[0] > SLIVER && it[3] - it[1] > SLIVER;
+        self.drawing.hides_picture |=
+            self.drawing.pictures.iter().any(|it| is_large(overlap(it, by)));
+    }
+
+    /// A picture or a form.
+    fn object(
         &mut self,
         resources: &Object,
         name: &str,
         mut state: State,
         depth: usize,
     ) -> Option<()> {
-        self.forms += 1;
-        (depth < MAX_DEPTH && self.forms <= MAX_FORMS).then_some(())?;
         let form =
             self.document.resolve_object(&self.resource(resources, "XObject", name)?).ok()?;
-        (self.entry(&form, "Subtype")?.as_name()? == "Form").then_some(())?;
+        if self.entry(&form, "Subtype")?.as_name()? != "Form" {
+            self.add_picture(&state);
+            return Some(());
+        }
+        self.forms += 1;
+        (depth < MAX_DEPTH && self.forms <= MAX_FORMS).then_some(())?;
         let number =
             |it: &Object| it.as_real().or(it.as_integer().map(|it| it as f64)).map(|it| it as f32);
         let matrix = self.entry(&form, "Matrix");

@@ -12,7 +12,7 @@ use unicode_normalization::char::is_combining_mark;
 use super::glyphs::Glyph;
 
 /// As shares of the font's size: the gap that parts two words, and the most by which a copy is shifted.
-const WORD_GAP: f32 = 0.2;
+pub const WORD_GAP: f32 = 0.2;
 const OVERPRINT: f32 = 0.08;
 
 /// Letters that only end a word, in Hebrew and in Arabic.
@@ -71,7 +71,7 @@ fn is_mark(glyph: &Glyph) -> bool {
 }
 
 /// Lines keep the order in which they are drawn, which follows columns. Each runs from left to right.
-fn lines(glyphs: Vec<Glyph>) -> Vec<Vec<Glyph>> {
+pub fn lines(glyphs: Vec<Glyph>) -> Vec<Vec<Glyph>> {
     let mut lines = Vec::<(Vec<Glyph>, Vec<Glyph>)>::new();
     for glyph in glyphs {
         let is_level = |first: &Glyph| {
@@ -103,7 +103,7 @@ fn lines(glyphs: Vec<Glyph>) -> Vec<Vec<Glyph>> {
 }
 
 /// Says how many were letters. Mathematical signs are built from overlapping pieces.
-fn remove_overprints(line: &mut Vec<Glyph>) -> usize {
+pub fn remove_overprints(line: &mut Vec<Glyph>) -> usize {
     let count = |line: &[Glyph]| line.iter().flat_map(|glyph| letters(&glyph.text)).count();
     let before = count(line);
     line.dedup_by(|copy, first| {

@@ -8,6 +8,7 @@ mod forms;
 mod glyphs;
 mod lines;
 mod mail;
+mod masking;
 mod office;
 mod opendocument;
 mod pdf;

@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use image::RgbaImage;
 use pdf_oxide::PdfDocument;
+use pdf_oxide::content::Matrix;
 use pdf_oxide::extractors::auto::PageKind;
 use pdf_oxide::object::Object;
 use pdf_oxide::rendering::{RenderOptions, render_page};
@@ -27,11 +28,14 @@ struct Page {
     is_scan: bool,
 }
 
-pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
+pub fn open(file: &[u8]) -> Result<PdfDocument, Error> {
     let document = PdfDocument::from_bytes(file.to_vec()).map_err(unreadable)?;
-    if !document.is_authenticated() && !document.authenticate(b"").unwrap_or(false) {
-        return Err(unreadable("it needs a password"));
-    }
+    let is_open = document.is_authenticated() || document.authenticate(b"").unwrap_or(false);
+    is_open.then_some(document).ok_or_else(|| unreadable("it needs a password"))
+}
+
+pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
+    let document = open(file)?;
     let (mut pages, mut size) = (Vec::new(), 0);
     for index in 0..document.page_count().map_err(unreadable)? {
         let page = page(&document, index);
@@ -75,8 +79,10 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     }
     let content = document.get_page_content_data(index).map_err(|why| why.to_string());
     let text = document.extract_text(index).map_err(|why| why.to_string());
-    let glyphs =
-        content.as_ref().ok().and_then(|content| glyphs::of_page(document, index, content));
+    let drawing = content
+        .as_ref()
+        .map(|it| glyphs::of_page(document, index, it, Matrix::identity(), [0.0; 4]));
+    let glyphs = drawing.ok().map(|it| it.glyphs).filter(|it| !it.is_empty());
     let has_own_marks =
         String::from_iter(glyphs.iter().flatten().map(|it| &*it.text)).contains(forms::MARK);
     let text = text.map(|text| glyphs.and_then(|it| lines::reread(&text, it)).unwrap_or(text));
@@ -107,7 +113,7 @@ fn page(document: &PdfDocument, index: usize) -> Page {
 }
 
 /// The library takes a stream that is not in the file for an empty one.
-fn lacks_content(document: &PdfDocument, index: usize) -> bool {
+pub fn lacks_content(document: &PdfDocument, index: usize) -> bool {
     let contents =
         document.get_page(index).ok().and_then(|it| it.as_dict()?.get("Contents").cloned());
     let is_stream = |it: &Object| matches!(document.resolve_object(it), Ok(Object::Stream { .. }));
@@ -164,7 +170,7 @@ fn merged(own: &str, seen: &str) -> String {
 }
 
 /// Normalising everything would turn m² into m2, so only the forms that a font chooses are undone.
-fn without_ligatures(raw: &str) -> String {
+pub fn without_ligatures(raw: &str) -> String {
     let mut text = String::with_capacity(raw.len());
     for letter in raw.chars() {
         match letter {
@@ -178,6 +184,6 @@ fn without_ligatures(raw: &str) -> String {
     text
 }
 
-fn unreadable(cause: impl Display) -> Error {
+pub fn unreadable(cause: impl Display) -> Error {
     Error::Unreadable(format!("cannot read the PDF: {cause}"))
 }

@@ -1,11 +1,14 @@
-//! Writes a picture as PNG, JPEG or WebP: upright, and with no metadata but its colour profile.
+//! Writes a picture upright, and with no metadata but its colour profile.
 
 use std::io::{self, Write};
 
+use image::codecs::bmp::BmpEncoder;
+use image::codecs::gif::GifEncoder;
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::codecs::webp::WebPEncoder;
 use image::{DynamicImage, ImageEncoder, ImageError};
+use tiff::encoder::{Compression, DeflateLevel, TiffEncoder, colortype};
 
 use super::pixels::Picture;
 use crate::a2a::media::Conversion;
@@ -27,6 +30,9 @@ pub fn encode(mut picture: Picture, to: &Conversion, room: u64) -> Result<Option
             write(image, profile, JpegEncoder::new_with_quality(&mut file, JPEG_QUALITY))
         }
         "image/webp" => write(image, profile, WebPEncoder::new_lossless(&mut file)),
+        "image/bmp" => write(image, None, BmpEncoder::new(&mut file)),
+        "image/gif" => GifEncoder::new_with_speed(&mut file, 10)
+            .encode_frame(image::Frame::new(image.to_rgba8())),
         _ => {
             let level = CompressionType::Level(2);
             write(
@@ -41,6 +47,27 @@ pub fn encode(mut picture: Picture, to: &Conversion, room: u64) -> Result<Option
         Ok(()) => Ok(Some(file.written)),
         Err(error) => Err(Error::Unreadable(format!("that format cannot hold it: {error}"))),
     }
+}
+
+pub fn encode_tiff(pages: impl Iterator<Item = Result<Picture, Error>>) -> Result<Vec<u8>, Error> {
+    let (mut file, failed) = (io::Cursor::new(Vec::new()), |why| {
+        Error::Unreadable(format!("TIFF cannot hold it: {why}"))
+    });
+    let mut encoder = TiffEncoder::new(&mut file)
+        .map_err(failed)?
+        .with_compression(Compression::Deflate(DeflateLevel::Fast));
+    for page in pages {
+        let page = page?.scaled(1.0)?;
+        let (width, height, samples) =
+            (page.image.width(), page.image.height(), page.image.as_bytes());
+        let written = match page.image.color().channel_count() {
+            1 => encoder.write_image::<colortype::Gray8>(width, height, samples),
+            3 => encoder.write_image::<colortype::RGB8>(width, height, samples),
+            _ => encoder.write_image::<colortype::RGBA8>(width, height, samples),
+        };
+        written.map_err(failed)?;
+    }
+    Ok(file.into_inner())
 }
 
 fn write(

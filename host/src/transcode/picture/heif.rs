@@ -48,7 +48,7 @@ pub fn convert(file: &[u8], bounds: &Bounds, wanted: &Wanted) -> Result<Vec<Byte
 }
 
 /// The box that describes the pictures, and holds none of their data.
-fn meta_box(mut rest: &[u8]) -> Option<&[u8]> {
+pub fn meta_box(mut rest: &[u8]) -> Option<&[u8]> {
     loop {
         let size = match u32::from_be_bytes(*rest.first_chunk()?) {
             1 => u64::from_be_bytes(*rest.get(8..)?.first_chunk()?) as usize,

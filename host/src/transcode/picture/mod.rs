@@ -2,10 +2,11 @@
 
 mod encode;
 mod heif;
+pub mod metadata;
 mod page;
 mod pixels;
 mod tiff;
 
-pub use encode::encode;
+pub use encode::{encode, encode_tiff};
 pub use page::{Page, check_header, pages};
-pub use pixels::Picture;
+pub use pixels::{Picture, Upright};

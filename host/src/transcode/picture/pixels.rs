@@ -28,6 +28,13 @@ pub struct Upright {
     _reservation: Option<Reservation>,
 }
 
+impl Upright {
+    /// It must have been made [grey](Picture::grey).
+    pub fn grey(&self) -> &GrayImage {
+        self.image.as_luma8().expect("it has been made grey")
+    }
+}
+
 impl Picture {
     pub fn new(pixels: DynamicImage, reservation: Option<Reservation>) -> Self {
         let pixels = match pixels.color() {
@@ -44,12 +51,64 @@ impl Picture {
         (self.pixels.width().into(), f64::from(self.pixels.height()) * self.stretch)
     }
 
+    pub fn is_upright(&self) -> bool {
+        self.orientation == Orientation::NoTransforms
+    }
+
+    /// Turned as it is shown, and with square pixels.
+    pub fn upright(mut self) -> Result<Self, Error> {
+        let colour_profile = self.colour_profile.take();
+        let Upright { image, _reservation: reservation } = self.scaled(1.0)?;
+        Ok(Self { colour_profile, ..Self::new(image, reservation) })
+    }
+
+    pub fn pixels_mut(&mut self) -> &mut DynamicImage {
+        &mut self.pixels
+    }
+
+    /// Whether its wholly transparent pixels have a pattern, which a reader that ignores transparency would see.
+    pub fn has_hidden_pixels(&self) -> bool {
+        let mut unseen = self
+            .pixels
+            .as_rgba8()
+            .into_iter()
+            .flat_map(ImageBuffer::pixels)
+            .filter(|it| it[3] == 0);
+        unseen.next().is_some_and(|first| unseen.any(|it| it != first))
+    }
+
+    pub fn without_hidden_pixels(mut self) -> Self {
+        let pixels = self.pixels.as_mut_rgba8().into_iter().flat_map(ImageBuffer::pixels_mut);
+        let mut unseen = pixels.filter(|it| it[3] == 0);
+        if let Some(first) = unseen.next() {
+            unseen.for_each(|it| *it = *first);
+        }
+        self
+    }
+
     /// Puts white behind what is transparent.
     pub fn flattened(self) -> Self {
+        self.on(255)
+    }
+
+    /// The same with white, grey or black, whichever hides the fewest pixels.
+    pub fn flattened_with_contrast(self) -> Self {
+        let mut counts = [0_usize; 3];
+        for pixel in
+            self.pixels.as_rgba8().into_iter().flat_map(ImageBuffer::pixels).filter(|it| it[3] > 0)
+        {
+            counts[2 - usize::from(pixel.to_luma()[0]) / 86] += 1;
+        }
+        let rarest = (0..3).min_by_key(|shade| counts[*shade]).unwrap_or_default();
+        self.on([255, 128, 0][rarest])
+    }
+
+    fn on(self, background: u16) -> Self {
         let DynamicImage::ImageRgba8(image) = self.pixels else { return self };
         let flat: RgbImage = in_place(image, |[red, green, blue, alpha]| {
-            let blend = |value: u8| 255 - (u16::from(255 - value) * u16::from(alpha) / 255) as u8;
-            [red, green, blue].map(blend)
+            let alpha = u16::from(alpha);
+            [red, green, blue]
+                .map(|it| (u16::from(it) * alpha + background * (255 - alpha)).div_ceil(255) as u8)
         });
         Self { pixels: flat.into(), ..self }
     }

@@ -1,16 +1,19 @@
 //! Speech to text with an embedded Whisper model.
 
+mod alignment;
 mod mel;
 mod model;
 mod network;
 mod windows;
 
+use self::alignment::Said;
 use self::model::{Hearing, Model};
 use super::audio::{self, SAMPLE_RATE};
 use super::bounds::Bounds;
 use super::error::Error;
 use super::file::File;
 use super::media_types::NO_SPEECH;
+use super::words::{Place, Role, Words};
 use super::work::{self, Turns, Wanted};
 use crate::config::TranscoderConfig;
 use crate::inference::{Lazy, ModelFiles, Precision};
@@ -27,7 +30,10 @@ impl Whisper {
         let name = config.model.as_deref().unwrap_or(DEFAULT_MODEL);
         let model = Lazy::new(name, Precision::of(config.quantize), Model::load);
         let short_windows = config.short_windows.unwrap_or(true);
-        Self { model, hearing: Hearing { language: config.language.clone(), short_windows } }
+        Self {
+            model,
+            hearing: Hearing { language: config.language.clone(), short_windows, is_timed: false },
+        }
     }
 
     pub fn files(&self) -> &ModelFiles {
@@ -44,23 +50,47 @@ impl Whisper {
         bounds: Bounds,
         turns: &Turns,
     ) -> Result<String, Error> {
+        let text = self.words(clip, bounds, false, turns).await?.text;
+        Ok(if text.is_empty() { NO_SPEECH.into() } else { text })
+    }
+
+    /// Without `is_timed`, each stretch of speech counts as one word.
+    pub async fn words(
+        &self,
+        clip: File,
+        bounds: Bounds,
+        is_timed: bool,
+        turns: &Turns,
+    ) -> Result<Words, Error> {
         // Decoded once to refuse a bad clip at once, and again on its turn: a queue of decoded clips
         // could take a thousand times the memory.
         let check = clip.clone();
         let (seconds, peak) =
             work::decode(move |wanted| audio::measure(&check, bounds.audio, wanted)).await?;
         if peak <= windows::SILENCE {
-            return Ok(NO_SPEECH.into());
+            return Ok(Words::default());
         }
-        let (model, mut hearing) = (self.model.get().await?, self.hearing.clone());
+        let (model, mut hearing) =
+            (self.model.get().await?, Hearing { is_timed, ..self.hearing.clone() });
         let transcribe = move |wanted: &Wanted| {
             let _reservation = bounds.reserve((seconds * SAMPLE_RATE as f64) as u64 * 4, wanted)?;
-            let (samples, mut said) =
-                (audio::mono(&clip, seconds, bounds.audio, wanted)?, Vec::new());
+            let (samples, mut words) =
+                (audio::mono(&clip, seconds, bounds.audio, wanted)?, Words::default());
             for window in windows::audible(&samples) {
-                said.extend(model.run(|it| it.transcribe(&samples[window], &mut hearing, wanted))?);
+                for Said { text, samples, is_joined } in
+                    model.run(|it| it.transcribe(&samples, window, &mut hearing, wanted))?
+                {
+                    let [start, end] =
+                        [samples.start, samples.end].map(|at| at as f32 / SAMPLE_RATE as f32);
+                    words.push(
+                        if is_joined { "" } else { " " },
+                        &text,
+                        Place::Time(start..end),
+                        Role::Plain,
+                    );
+                }
             }
-            Ok(if said.is_empty() { NO_SPEECH.into() } else { said.join(" ") })
+            Ok(words)
         };
         turns.run(transcribe).await
     }

@@ -1,12 +1,14 @@
 //! Runs Whisper on one window: is there speech, in which language, and what is said.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 use rten_simd::SimdOp;
 use rten_vecmath::{LogSoftmax, Softmax};
 use tokenizers::Tokenizer;
 
+use super::alignment::{self, Said};
 use super::mel::Filters;
 use super::network::{Config, Network};
 use super::windows::{self, WINDOW};
@@ -24,6 +26,8 @@ pub struct Model {
     /// The tokens that are never part of a transcript.
     banned: Vec<usize>,
     tokens: Tokens,
+    /// The decoder's blocks and heads whose attention follows the speech.
+    timing_heads: Vec<(usize, usize)>,
 }
 
 #[derive(Clone)]
@@ -31,6 +35,8 @@ pub struct Hearing {
     /// Without one, the model picks it, and it then holds for the rest of the clip.
     pub language: Option<String>,
     pub short_windows: bool,
+    /// Whether each word's time is wanted.
+    pub is_timed: bool,
 }
 
 struct Tokens {
@@ -44,6 +50,10 @@ struct Tokens {
 
 struct Attempt {
     text: String,
+    /// Those of the text.
+    tokens: Vec<u32>,
+    /// If times are wanted, where the decoder looked for each of those, and for the end.
+    attention: Vec<Vec<Vec<f32>>>,
     /// None for a model that knows only English.
     language: Option<String>,
     /// The mean log probability of its tokens.
@@ -79,7 +89,10 @@ impl Model {
             *token > tokens.end as usize
                 || suppressed.iter().flatten().any(|it| *it == *token as i64)
         };
+        let timing_heads =
+            serde_json::from_value(files.generation_config()["alignment_heads"].take());
         Ok(Self {
+            timing_heads: timing_heads.unwrap_or_else(|_| config.upper_heads()),
             banned: (0..config.vocab_size).filter(is_banned).collect(),
             filters: Filters::new(config.num_mel_bins),
             network: Network::load(&files.weights(precision)?, &config)?,
@@ -89,35 +102,37 @@ impl Model {
         })
     }
 
-    /// The stretches of speech in a window.
+    /// What is said in a window of the `clip`.
     pub fn transcribe(
         &self,
-        samples: &[f32],
+        clip: &[f32],
+        window: Range<usize>,
         hearing: &mut Hearing,
         wanted: &Wanted,
-    ) -> Result<Vec<String>> {
-        let language = hearing.language.as_deref();
+    ) -> Result<Vec<Said>> {
+        let samples = &clip[window.clone()];
         let short = windows::shortened(samples).filter(|_| hearing.short_windows);
-        let short = short.map(|it| self.attempt(samples, it, language, wanted));
+        let short = short.map(|it| self.attempt(samples, it, hearing, wanted));
         let attempt = match short.transpose()?.filter(Attempt::is_sure) {
             Some(attempt) => attempt,
-            None => self.attempt(samples, WINDOW, language, wanted)?,
+            None => self.attempt(samples, WINDOW, hearing, wanted)?,
         };
         match attempt {
             attempt if attempt.is_invented() => Ok(Vec::new()),
-            Attempt { text, language, ended: true, .. } => {
+            Attempt { text, tokens, attention, language, ended: true, .. } => {
                 hearing.language = language;
-                Ok(vec![text])
+                match hearing.is_timed {
+                    true => alignment::words(&tokens, &attention, window, &self.tokenizer),
+                    false => Ok(vec![Said { text, samples: window, is_joined: false }]),
+                }
             }
             // Out of tokens: the speech is very fast, or the model is repeating itself.
             _ => {
-                let (first, second) =
-                    windows::halves(samples).context("the model cannot follow this audio")?;
-                Ok([
-                    self.transcribe(first, hearing, wanted)?,
-                    self.transcribe(second, hearing, wanted)?,
-                ]
-                .concat())
+                let middle = window.start
+                    + windows::middle(samples).context("the model cannot follow this audio")?;
+                let mut said = self.transcribe(clip, window.start..middle, hearing, wanted)?;
+                said.extend(self.transcribe(clip, middle..window.end, hearing, wanted)?);
+                Ok(said)
             }
         }
     }
@@ -127,12 +142,13 @@ impl Model {
         &self,
         samples: &[f32],
         length: usize,
-        language: Option<&str>,
+        hearing: &Hearing,
         wanted: &Wanted,
     ) -> Result<Attempt> {
         wanted.check()?;
         let (levels, bands) = (self.filters.spectrogram(samples, length), self.config.num_mel_bins);
         let mut decoding = self.network.hear(Matrix { width: bands, values: levels })?;
+        decoding.watched = if hearing.is_timed { &self.timing_heads } else { &[] };
         let mut next = |tokens: &[u32]| {
             wanted.check()?;
             self.network.next(&mut decoding, tokens)
@@ -141,7 +157,11 @@ impl Model {
         let mut opening = next(&[self.tokens.start])?;
         Softmax::new_mut(&mut opening).dispatch();
         let no_speech = f64::from(opening[self.tokens.no_speech as usize]);
-        let attempt = self.decode(self.prompt(&opening, language)?, no_speech, &mut next)?;
+        let prompt = self.prompt(&opening, hearing.language.as_deref())?;
+        // The last token of the prompt leads to the first of the text.
+        let first = prompt.len() - 1;
+        let mut attempt = self.decode(prompt, no_speech, &mut next)?;
+        attempt.attention.extend(decoding.attention.into_iter().skip(first));
         tracing::debug!(length, no_speech, confidence = attempt.confidence, "window decoded");
         Ok(attempt)
     }
@@ -192,6 +212,8 @@ impl Model {
         let confidence = log_probability / (tokens.len() - prompt) as f64;
         Ok(Attempt {
             text: text.trim().to_owned(),
+            tokens: tokens[prompt..tokens.len() - usize::from(ended)].to_vec(),
+            attention: Vec::new(),
             language: language.map(|token| token.trim_matches(['<', '|', '>']).to_owned()),
             confidence,
             no_speech,

@@ -45,6 +45,16 @@ pub struct Config {
     decoder_attention_heads: usize,
 }
 
+impl Config {
+    /// By block and head, all those of the decoder's upper half, but of no more than four blocks.
+    pub fn upper_heads(&self) -> Vec<(usize, usize)> {
+        let blocks = (self.decoder_layers / 2..self.decoder_layers).take(4);
+        blocks
+            .flat_map(|block| (0..self.decoder_attention_heads).map(move |head| (block, head)))
+            .collect()
+    }
+}
+
 pub struct Network {
     convolutions: [Linear; 2],
     encoder: Half,

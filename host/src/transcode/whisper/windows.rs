@@ -41,10 +41,10 @@ pub fn shortened(samples: &[f32]) -> Option<usize> {
     (length <= WINDOW * 2 / 3).then_some(length)
 }
 
-/// Cuts a window in two near its middle, unless it is too short for that.
-pub fn halves(samples: &[f32]) -> Option<(&[f32], &[f32])> {
-    let middle = samples.len() / 3..samples.len() * 2 / 3;
-    (samples.len() >= 4 * SAMPLE_RATE).then(|| samples.split_at(quietest(samples, middle)))
+/// Where to cut a window in two, unless it is too short for that.
+pub fn middle(samples: &[f32]) -> Option<usize> {
+    (samples.len() >= 4 * SAMPLE_RATE)
+        .then(|| quietest(samples, samples.len() / 3..samples.len() * 2 / 3))
 }
 
 fn quietest(samples: &[f32], within: Range<usize>) -> usize {

@@ -15,6 +15,7 @@ import (
 type (
 	Attempt  = host.Attempt
 	Decision = types.Decision
+	Entity   = host.Entity
 	Field    = host.Field
 	Health   = host.Health
 	Load     = host.Load
@@ -80,6 +81,11 @@ func (part Part) Metadata(key string, target any) bool {
 // Transcript is the file's text, from the named transcoder or, for "", the usual one.
 func (part Part) Transcript(transcoder string) (string, error) {
 	return fromResult(host.Transcript(part.Index, nonEmpty(transcoder)))
+}
+
+// FileText is the words in the file, as the text that Mask takes ranges of.
+func (part Part) FileText() (string, error) {
+	return fromResult(host.FileText(part.Index))
 }
 
 // TranscoderLoad reports false if the transcoder does not take the part.
@@ -204,6 +210,7 @@ func (Request) IsUnfinished() bool {
 type Action struct {
 	action     types.Action
 	conversion *conversion
+	mask       [][]int
 }
 
 type conversion struct {
@@ -246,7 +253,13 @@ func Omit() Action {
 
 // Convert forwards the file in another format. Unless it is 0, maxSide scales a picture down, in pixels.
 func Convert(mediaType string, maxSide uint32) Action {
-	return Action{types.MakeActionNative(), &conversion{mediaType, maxSide}}
+	return Action{action: types.MakeActionNative(), conversion: &conversion{mediaType, maxSide}}
+}
+
+// Mask forwards the file without its hidden data, and without the words at these ranges of its
+// FileText. Each is a start and an end, as FindAllStringIndex gives them.
+func Mask(ranges [][]int) Action {
+	return Action{action: types.MakeActionNative(), mask: append([][]int{}, ranges...)}
 }
 
 // What becomes of the message
@@ -271,13 +284,20 @@ type Options struct {
 // Forward sends the message on, with one action for each part.
 func Forward(actions []Action, options Options) Decision {
 	plain, conversions := make([]types.Action, len(actions)), map[int]*conversion{}
+	masks := map[int][][]int{}
 	for index, action := range actions {
 		plain[index] = action.action
 		if action.conversion != nil {
 			conversions[index] = action.conversion
 		}
+		if action.mask != nil {
+			masks[index] = action.mask
+		}
 	}
 	members := map[string]any{}
+	if len(masks) > 0 {
+		members["mask"] = masks
+	}
 	if len(conversions) > 0 {
 		members["convert"] = conversions
 	}
@@ -343,6 +363,17 @@ func StateGet(key string) (string, bool) {
 func StateSet(key, value string, seconds uint32) error {
 	_, err := fromResult(host.StateSet(key, wit.Some(value), seconds))
 	return err
+}
+
+// StateSetSecret is StateSet for a value that is encrypted in the store, and that the admin API never shows.
+func StateSetSecret(key, value string, seconds uint32) error {
+	_, err := fromResult(host.StateSetSecret(key, value, seconds))
+	return err
+}
+
+// Entities are the names in a text.
+func Entities(text string) ([]Entity, error) {
+	return fromResult(host.Entities(text))
 }
 
 // Count adds to the key's total in the present window of seconds, and gives the total.

@@ -7,8 +7,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 pub use bindings::modalgate::policy::host::{
-    Attempt, Field, Health, Level, Load, Response, Stage, Tally, count, log, outcomes,
-    set_reply_header, state_get, state_set,
+    Attempt, Entity, Field, Health, Level, Load, Response, Stage, Tally, count, entities, log,
+    outcomes, set_reply_header, state_get, state_set, state_set_secret,
 };
 pub use bindings::modalgate::policy::types::{Decision, Modality, RefusalKind};
 use bindings::modalgate::policy::{host, types};
@@ -68,6 +68,11 @@ impl Part {
     /// The file's text, from the named transcoder or else the usual one, or why there is none.
     pub fn transcript(&self, transcoder: Option<&str>) -> Result<String, String> {
         host::transcript(self.index, transcoder)
+    }
+
+    /// The words in the file, as the text that [`mask`] takes ranges of, or why it cannot be read.
+    pub fn file_text(&self) -> Result<String, String> {
+        host::file_text(self.index)
     }
 
     pub fn transcoder_load(&self, transcoder: Option<&str>) -> Option<Load> {
@@ -209,12 +214,13 @@ fn decode(json: Option<String>) -> Option<Value> {
 #[derive(Debug, Clone)]
 pub struct Action {
     action: types::Action,
-    conversion: Option<Value>,
+    /// The name of one of the plan's options, and this part's entry there.
+    option: Option<(&'static str, Value)>,
 }
 
 impl From<types::Action> for Action {
     fn from(action: types::Action) -> Self {
-        Self { action, conversion: None }
+        Self { action, option: None }
     }
 }
 
@@ -249,7 +255,14 @@ pub fn omit() -> Action {
 
 /// Forwards the file in another format. `max_side` scales a picture down, in pixels.
 pub fn convert(media_type: &str, max_side: Option<u32>) -> Action {
-    Action { conversion: Some(json!({ "mediaType": media_type, "maxSide": max_side })), ..native() }
+    let conversion = json!({ "mediaType": media_type, "maxSide": max_side });
+    Action { option: Some(("convert", conversion)), ..native() }
+}
+
+/// Forwards the file without its hidden data, and without the words at these ranges of its text.
+pub fn mask(ranges: impl IntoIterator<Item = std::ops::Range<usize>>) -> Action {
+    let ranges = ranges.into_iter().map(|it| json!([it.start, it.end]));
+    Action { option: Some(("mask", ranges.collect())), ..native() }
 }
 
 // What becomes of the message
@@ -328,9 +341,9 @@ impl From<Plan> for Decision {
 /// Sends the message on, with one action for each part.
 pub fn forward(actions: impl IntoIterator<Item = Action>) -> Plan {
     let mut plan = Plan::default();
-    for (index, Action { action, conversion }) in actions.into_iter().enumerate() {
-        if let Some(conversion) = conversion {
-            plan.option("convert")[index.to_string()] = conversion;
+    for (index, Action { action, option }) in actions.into_iter().enumerate() {
+        if let Some((name, entry)) = option {
+            plan.option(name)[index.to_string()] = entry;
         }
         plan.actions.push(action);
     }

@@ -31,6 +31,11 @@ pub fn run(script: &str, request: &Request, plan: &mut Plan) -> Value {
                 &serde_json::from_value::<Vec<_>>(step[2].clone()).unwrap_or_default()
             )),
             "transcript" => json!(host::transcript(0, None)),
+            "file-text" => json!(host::file_text(step[1].as_u64().unwrap_or_default() as u32)),
+            "entities" => json!(host::entities(&text(1)).map(|found| Vec::from_iter(
+                found.into_iter().map(|it| (it.kind, it.start, it.end))
+            ))),
+            "set-secret" => json!(host::state_set_secret(&text(1), &text(2), seconds)),
             "random" => json!(wasip2::random::random::get_random_u64()),
             "continues" => json!(host::continues_task()),
             "attempts" => {

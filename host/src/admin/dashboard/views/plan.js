@@ -15,9 +15,31 @@ export function planSummary({ decision: { error }, agent, answer, retry }) {
   return notice("good", `${agent} would get this message.${again}`);
 }
 
+/** The types that every browser shows, and that can hold no script. */
+const PICTURES = ["image/png", "image/jpeg", "image/webp", "image/gif", "image/bmp"];
+
+/**
+ * A file that the proxy has masked or converted.
+ * @param {Content} part
+ */
+function preview({ raw, media_type = "", filename }) {
+  if (!raw) return null;
+  const src = `data:${media_type};base64,${raw}`;
+  // Under this type a browser saves the file, and never opens it as a page.
+  const href = `data:application/octet-stream;base64,${raw}`;
+  return h(
+    "div.stack",
+    PICTURES.includes(media_type) && h("img.preview", { src, alt: "The picture as it would go" }),
+    media_type.startsWith("audio/") &&
+      h("audio.preview", { src, controls: true, "aria-label": "The sound as it would go" }),
+    h("a", { href, download: filename ?? `file.${media_type.split("/")[1]}` }, "Download it"),
+  );
+}
+
 /** @param {Content[]} parts */
 function contents(parts) {
-  const item = (/** @type {Content} */ { text, data, media_type, filename, size }) => {
+  const item = (/** @type {Content} */ part) => {
+    const { text, data, media_type, filename, size } = part;
     const words = text ?? (data === undefined ? null : JSON.stringify(data, null, 2));
     const kind = words === null ? "file" : text === undefined ? "data" : "text";
     const file = [
@@ -29,7 +51,7 @@ function contents(parts) {
       "li",
       h("span.chip", kind),
       words === null
-        ? h("p", joined(file))
+        ? h("div.stack", h("p", joined(file)), preview(part))
         : h("pre.scroll", { role: "group", "aria-label": kind }, words),
     );
   };

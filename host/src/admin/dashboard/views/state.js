@@ -53,11 +53,11 @@ function learned(tallies) {
 
 /** @param {Entry[]} entries */
 function remembered(entries) {
-  const rows = entries.map(({ key, value, seconds, total, expires_ms }) => ({
+  const rows = entries.map(({ key, value, secret, seconds, total, expires_ms }) => ({
     key: `${seconds} ${key}`,
     cells: [
       h("code", key),
-      seconds ? `${figure(total)} in this window of ${period(seconds)}` : h("code.brief", value),
+      seconds ? `${figure(total)} in this window of ${period(seconds)}` : secret ? "A secret" : h("code.brief", value),
       ui.time(expires_ms),
     ],
   }));

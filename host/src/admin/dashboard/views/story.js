@@ -63,9 +63,13 @@ function arm({ experiment, arm, unit }) {
 }
 
 /** @param {Guard} guard */
-function guard({ stage, policy, place, result, reason, actions, decisions, ms }) {
-  const [tone, did] = GUARD_RESULTS[result] ?? ["neutral", result];
+function guard({ stage, policy, place, result, reason, actions, decisions, ms, enforced }) {
+  const [own, words] = GUARD_RESULTS[result] ?? ["neutral", result];
+  const isMonitored = enforced === false;
+  const tone = isMonitored ? "neutral" : own;
+  const did = isMonitored && result !== "failure" ? `would have ${words}` : words;
   const details = [
+    isMonitored && "not enforced",
     h("code", place),
     result === "change" && actions.join(", "),
     decisions > 1 && `the gravest of ${count(decisions, "decision")}`,

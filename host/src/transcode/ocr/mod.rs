@@ -1,0 +1,10 @@
+//! The words in a picture, read by the `tesseract` program.
+
+mod ink;
+mod search;
+mod tesseract;
+mod text;
+
+pub use search::{Search, add as add_line};
+pub use tesseract::{Line, Word};
+pub use text::{MOST_PIXELS, by_page, read, scale_for, transcode};

@@ -1,0 +1,158 @@
+"""Makes files with personal data in them, and looks at what masking has left. Each function is a command."""
+
+import io
+import json
+import subprocess
+import sys
+
+from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageFont, PngImagePlugin
+from pypdf import PdfReader, PdfWriter
+from reportlab.lib.utils import ImageReader
+from reportlab.pdfbase import pdfmetrics, ttfonts
+from reportlab.pdfgen.canvas import Canvas
+
+FONT = "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf"
+NUMBER = "4539 1488 0343 6467"
+ADDRESS = "ida.berg@example.org"
+out = sys.stdout.buffer
+
+
+def written(lines, size=(760, 240), colours=("white", "black"), mode="RGB"):
+    image = Image.new(mode, size, colours[0])
+    ImageDraw.Draw(image).multiline_text((30, 30), lines, colours[1], ImageFont.truetype(FONT, 30), spacing=30)
+    return image
+
+
+def slip(**more):
+    return written(f"Please charge the lamp\nto {NUMBER} today\nand thank the courier", **more)
+
+
+def save(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    out.write(file.getvalue())
+
+
+def picture(kind, angle="0"):
+    save(slip().rotate(float(angle), Image.Resampling.BICUBIC, True, fillcolor="white"), kind)
+
+
+def photograph():
+    """A blue card on a table, stored on its side with EXIF that turns it upright."""
+    card = written(f"Northwind Bank\n\n{NUMBER}", (480, 300), ("#1d3f91", "white"), "RGBA").resize((840, 525))
+    card, table = card.rotate(12, Image.Resampling.BICUBIC, True), Image.new("RGB", (1500, 1100), "#a98255")
+    table.paste(card, (280, 200), card)
+    exif = Image.Exif()
+    exif.update({0x0112: 6, 0x010E: f"Taken by {ADDRESS}"})
+    save(table.filter(ImageFilter.GaussianBlur(1)).rotate(90, expand=True), "JPEG", exif=exif, quality=88)
+
+
+def two_directions():
+    image = written("\n".join(["The parcel was left at the door"] * 6), (900, 600))
+    image.paste(written(NUMBER, (440, 90)).rotate(270, expand=True), (760, 60))
+    save(image, "PNG")
+
+
+def white_on_nothing():
+    save(slip(colours=((255, 255, 255, 0), "white"), mode="RGBA"), "PNG")
+
+
+def under_transparency():
+    image = slip(mode="RGBA")
+    image.putalpha(0)
+    save(image, "PNG")
+
+
+def two_pages():
+    save(written("The first page has no number"), "TIFF", save_all=True, append_images=[slip()])
+
+
+def animation():
+    save(written("The first frame"), "GIF", save_all=True, append_images=[slip()])
+
+
+def harmless(kind, has_metadata=""):
+    exif, texts = Image.Exif(), PngImagePlugin.PngInfo()
+    exif[0x010E] = ADDRESS
+    texts.add_text("Author", ADDRESS)
+    options = {"exif": exif, "xmp": ADDRESS.encode(), "comment": ADDRESS, "pnginfo": texts}
+    save(written("Nothing to hide here"), kind, **(options if has_metadata else {}))
+    out.write(ADDRESS.encode() if has_metadata else b"")
+
+
+def canvas(file):
+    pdfmetrics.registerFont(ttfonts.TTFont("sans", FONT))
+    page = Canvas(file)
+    page.setFont("sans", 12)
+    return page
+
+
+def form():
+    file = io.BytesIO()
+    page = canvas(file)
+    page.setAuthor(ADDRESS)
+    page.drawString(72, 760, f"Refund request from Łódź for card {NUMBER}, thanks")
+    page.drawString(72, 700, "Phone:")
+    page.acroForm.textfield(name="f1", value="555 0132", x=130, y=690, width=200, height=24)
+    page.drawString(72, 650, "Reason:")
+    page.acroForm.textfield(name="f2", value="Broken shade", x=130, y=640, width=200, height=24)
+    page.textAnnotation(f"Ask {ADDRESS} first", Rect=(400, 600, 420, 620))
+    page.linkURL(f"mailto:{ADDRESS}", (72, 560, 200, 580))
+    page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
+    page.showPage()
+    page.setPageRotation(90)
+    page.setFont("Helvetica", 12)
+    page.drawString(72, 500, f"Sideways reply to {ADDRESS} arrives soon")
+    page.save()
+    writer, whole = PdfWriter(clone_from=file), io.BytesIO()
+    writer.add_attachment("card.txt", NUMBER.encode())
+    writer.write(whole)
+    out.write(whole.getvalue())
+
+
+def letter(extra=""):
+    file = io.BytesIO()
+    page = canvas(file)
+    page.drawString(72, 760, "The lamp arrived in one piece")
+    if extra == "author":
+        page.setAuthor("Ida Berg")
+    elif extra == "covered picture":
+        page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
+        page.rect(60, 370, 400, 140, fill=True)
+    elif extra == "white text":
+        page.setFillColor("white")
+        page.drawString(72, 700, NUMBER)
+    page.save()
+    out.write(file.getvalue())
+
+
+def tesseract(image):
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return subprocess.run(["tesseract", "-", "-"], input=file.getvalue(), capture_output=True, check=True).stdout.decode()
+
+
+def look(path, angle="0"):
+    """Prints a picture's format and size, and what tesseract reads on its last page."""
+    image = Image.open(path)
+    kind, pages = image.format, getattr(image, "n_frames", 1)
+    image.seek(pages - 1)
+    upright = image.convert("RGB").rotate(-float(angle), Image.Resampling.BICUBIC, True, fillcolor="white")
+    print(json.dumps({"format": kind, "size": image.size, "pages": pages, "exif": len(image.getexif()), "text": tesseract(upright)}))
+
+
+def difference(one, other):
+    """Prints the box in which two pictures differ."""
+    print(json.dumps(ImageChops.difference(*(Image.open(it).convert("RGB") for it in (one, other))).getbbox()))
+
+
+def contents(path):
+    """Prints all that a PDF holds: its objects, its text, and what tesseract reads in its pictures."""
+    reader = PdfReader(path, strict=True)
+    objects = [reader.get_object(number) for number in range(1, reader.trailer["/Size"])]
+    streams = [it.get_data().decode("latin-1") for it in objects if hasattr(it, "get_data") and "/Width" not in it]
+    seen = [tesseract(it.image.rotate(angle, expand=True)) for page in reader.pages for it in page.images for angle in (0, 90)]
+    print(json.dumps({"objects": repr(objects) + "".join(streams), "seen": " ".join(seen), "pages": len(reader.pages)}))
+
+
+globals()[sys.argv[1]](*sys.argv[2:])
