@@ -25,7 +25,7 @@ fn the_demo_shows_native_and_transcoded_parts_and_downloads_no_caption_model() {
         "--listen=127.0.0.1:0",
         "--admin-listen=127.0.0.1:0",
     ]);
-    let (code, printed, _) = outcome(demo.env("HF_HUB_CACHE", hub.path()).env("PATH", ""));
+    let (code, printed, _) = outcome(demo.env("HF_HUB_CACHE", hub.path()));
     assert_eq!(code, 0);
     let swapped = guests::label("live", &guests::bundled("text-bottleneck"));
     for expected in [
@@ -34,6 +34,7 @@ fn the_demo_shows_native_and_transcoded_parts_and_downloads_no_caption_model() {
         SPOKEN,
         &swapped,
         "models pull image",
+        "████████████████████",
         "Too early to say",
         "ramped at 50%",
         "promoted arm native",

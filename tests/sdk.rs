@@ -62,7 +62,8 @@ async fn with_redact_a_card_number_reaches_neither_end_by_any_way() {
     );
     let log = format!("--log={}", folder.path("heard.jsonl").display());
     let spoken = format!("--file={}", folder.path("call.wav").display());
-    let guards = "guards = [{ policy = 'redact', on = ['forward', 'reply'] }]";
+    let guards =
+        "guards = [{ policy = 'redact', on = ['forward', 'reply'], settings.files = 'text' }]";
 
     for sdk in [Sdk::V1, Sdk::V03] {
         let agent = sdk.agent(&[

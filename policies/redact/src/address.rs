@@ -106,11 +106,12 @@ impl Text<'_> {
     /// Whether it could be part of the name of a street or a town.
     fn is_proper(&self, at: usize) -> bool {
         let word = self.word(at);
+        let is_state = word.len() == 2 && word.bytes().all(|it| it.is_ascii_uppercase());
         let is_foreign = word.starts_with(char::is_alphabetic) && !word.is_ascii();
         self.is_place(at)
             || self.is_street(at)
             || ((is_capitalized(word) || self.is_caseless || is_foreign)
-                && (!is_common(word) || word == "New"))
+                && (!is_common(word) || word == "New" || is_state))
     }
 
     /// Whether only a space, or an abbreviation's full stop, comes before a word.

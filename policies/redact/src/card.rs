@@ -29,28 +29,6 @@ pub fn find(text: &str, run: &[Group], seams: &[usize], label: &Labels<'_>) -> V
     found
 }
 
-/// Those that a reading of a picture or of speech may have got wrong. The rest still gives the number away.
-pub fn misread(text: &str, run: &[Group], is_heard: bool, label: &Labels<'_>) -> Vec<Range<usize>> {
-    let is_card = |groups: &&[Group]| {
-        let lengths = Vec::from_iter(groups.iter().take(6).map(|it| it.digits.len()));
-        let has_form = match is_heard {
-            // Digits that repeat are often miscounted.
-            true => (12..=MAX_DETAILS + 5).contains(&numbers::length(groups)),
-            false => matches!(
-                lengths[..],
-                [4, 4, 4, 4] | [4, 6, 5] | [8, 4, 4] | [4, 8, 4] | [4, 4, 8] | [8, 8] | [16]
-            ),
-        };
-        has_form && (2..=6).contains(&groups[0].digits[0]) && label(groups[0].span.start).is_none()
-    };
-    let lines = run.chunk_by(|one, next| is_heard || !numbers::gap(text, one, next).contains('\n'));
-    lines
-        .flat_map(|line| numbers::without_dates_and_amounts(text, line))
-        .filter(is_card)
-        .map(numbers::span)
-        .collect()
-}
-
 /// Whether the groups `at` have the form of a card's, and are not just some of a list of figures.
 fn is_printed(text: &str, run: &[Group], at: Range<usize>) -> bool {
     let gap = |next: usize| numbers::gap(text, &run[next - 1], &run[next]);

@@ -10,7 +10,9 @@ use crate::label::Label;
 use crate::lists::Lists;
 use crate::names::Names;
 use crate::view::View;
-use crate::{address, card, email, iban, ip, numbers, phone, ssn, tail, unfinished, words};
+use crate::{
+    address, card, email, iban, ip, misread, numbers, phone, ssn, tail, unfinished, words,
+};
 
 /// In bytes. No value is shorter, and a shorter piece of a text is a token that means nothing alone.
 const SHORTEST: usize = 6;
@@ -300,13 +302,18 @@ impl Finder<'_> {
         let label = |at: usize| Label::before(text, at).or_else(|| *of_key);
         add(Kind::Email, &(0..text.len()), &|| email::find(text));
         add(Kind::Ip, &(0..text.len()), &|| ip::find(text, &label));
+        if self.origin == Origin::Heard {
+            for (kind, spans) in
+                [Kind::Card, Kind::Phone].into_iter().zip(misread::heard(text, &label))
+            {
+                add(kind, &(0..text.len()), &|| spans.clone());
+            }
+        }
         numbers::each_run(text, |run, starts| {
             add(Kind::Iban, &starts, &|| iban::find(text, run, &label));
             add(Kind::Card, &starts, &|| card::find(text, run, seams, &label));
-            if self.origin != Origin::Typed {
-                add(Kind::Card, &starts, &|| {
-                    card::misread(text, run, self.origin == Origin::Heard, &label)
-                });
+            if self.origin == Origin::Seen {
+                add(Kind::Card, &starts, &|| misread::seen_cards(text, run, &label));
             }
             add(Kind::Ssn, &starts, &|| ssn::find(text, run, &label));
             add(Kind::Phone, &starts, &|| phone::find(text, run, &label));

@@ -14,6 +14,7 @@ mod label;
 mod ledger;
 mod lists;
 mod mask;
+mod misread;
 mod names;
 mod numbers;
 mod parts;

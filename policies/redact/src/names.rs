@@ -165,17 +165,19 @@ fn spans<'a>(entities: &'a [Entity], kind: &'a str) -> impl Iterator<Item = Rang
     entities.iter().filter(move |it| it.kind == kind).map(|it| it.start as usize..it.end as usize)
 }
 
-/// Recognizers rely on capitals, which chats lack and cards have too many of. Every letter keeps its offset.
+/// Recognizers rely on capitals, which chats lack and cards have too many of, and stumble over a mail's quote marks.
+/// Every word keeps its offset.
 fn in_usual_case(text: &str) -> String {
-    let (mut usual, is_caseless) = (text.to_owned(), !text.contains(char::is_uppercase));
+    let (mut usual, is_caseless) = (text.replace('>', " "), !text.contains(char::is_uppercase));
     for span in words::of(text) {
         let (word, is_common) = (&text[span.clone()], is_common(&text[span.clone()]));
         if (is_caseless && !is_common) || (word.len() > 2 && !word.contains(char::is_lowercase)) {
-            usual[span.clone()].make_ascii_lowercase();
-            usual
-                .get_mut(span.start..span.start + 1)
-                .into_iter()
-                .for_each(str::make_ascii_uppercase);
+            let mut letters = word.chars();
+            let first = letters.next().into_iter().flat_map(char::to_uppercase);
+            let titled = String::from_iter(first.chain(letters.flat_map(char::to_lowercase)));
+            if titled.len() == word.len() {
+                usual.replace_range(span, &titled);
+            }
         }
     }
     usual

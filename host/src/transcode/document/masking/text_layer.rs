@@ -13,7 +13,7 @@ use crate::transcode::words::Area;
 /// Of every letter in Courier, as a share of the font's size.
 const WIDTH: f32 = 0.6;
 
-/// The size of an answer that is drawn here, and the largest of any text, in points.
+/// The size of an answer that is drawn here, in points.
 const ANSWER_SIZE: f32 = 10.0;
 
 /// The codes that a further font has for letters that Courier lacks.
@@ -31,14 +31,17 @@ impl TextLayer {
     /// Stretches the text over its `area`, on a page of this `height`.
     pub fn add(&mut self, text: &str, area: &Area, height: f32, is_shown: bool) {
         let (room, letters) = (area.along.end - area.along.start, text.chars().count() as f32);
-        let size = if is_shown { area.height().min(ANSWER_SIZE) } else { area.height() };
-        let stretch = room / (letters * WIDTH * size);
-        if !(stretch.is_normal() && size > 0.0) {
+        // Readers take letters that are squeezed too much for one that is printed twice.
+        let size = area.height().min(2.0 * room / (letters * WIDTH));
+        let size = if is_shown { size.min(ANSWER_SIZE) } else { size };
+        let stretch = (room / (letters * WIDTH * size)).min(if is_shown { 1.0 } else { 2.0 });
+        if !(size.is_normal() && size > 0.0) {
             return;
         }
-        // A wider gap than a space would part a word's letters.
-        let stretch = stretch.min(if is_shown { 1.0 } else { 2.0 });
-        let (x, y) = area.point(area.along.start, area.across.start + size * (1.0 - DESCENT));
+        let (x, y) = area.point(
+            area.along.start,
+            area.across.start + if is_shown { size } else { area.height() } * (1.0 - DESCENT),
+        );
         let ((sine, cosine), y) = (area.angle.sin_cos(), height - y);
         let _ = write!(
             self.content,
