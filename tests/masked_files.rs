@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use crate::support::guests::{script, with_unruly};
 use crate::support::media::{OCR, espeak, ffmpeg, speech};
 use crate::support::puppet::{answered, hello, puppet, saying};
-use crate::support::python::python;
+use crate::support::python::{Sdk, python};
 use crate::support::*;
 
 const REDACT: &str = "guards = [{ policy = 'redact' }]";
@@ -227,18 +227,16 @@ async fn a_link_is_fetched_once_and_goes_on_as_the_file_that_was_read() {
 
 #[tokio::test]
 async fn a_reply_and_a_dry_run_give_the_masked_picture() {
-    let guards =
-        "input_modes = ['image/png']\nguards = [{ policy = 'redact', on = ['forward', 'reply'] }]";
-    let (proxy, sent) = (
-        Proxy::before(&puppet().await, guards).await,
-        file("image/png", &personal(&["picture", "PNG"])),
-    );
+    let sent = file("image/png", &personal(&["picture", "PNG"]));
+    let proxy =
+        Proxy::before(&puppet().await, "guards = [{ policy = 'redact', on = ['reply'] }]").await;
     let reply = proxy
         .post(answered(hello(), json!({ "message": saying(std::slice::from_ref(&sent)) })))
         .await;
     let replied = content(&reply.json["result"]["message"]["parts"][0]);
     assert_is_clean(examined("look", &[&replied], &[])["text"].as_str().unwrap());
 
+    let proxy = start(&["image/png"]).await;
     let request = reqwest::Client::new().post(format!("{}/api/v1/agents/a/dry-run", proxy.admin));
     let tried = Reply::to(request.json(&json!({ "message": { "parts": [sent] } }))).await;
     assert_eq!(content(&tried.json["parts"][0]), replied);
@@ -256,26 +254,26 @@ async fn without_tesseract_no_picture_passes_unread() {
 
 #[tokio::test]
 async fn a_plan_that_masks_what_it_has_not_read_fails() {
-    let proxy = with_unruly(&Agent::accepting(&["*/*"]).await, "").await;
-    let parts = [file("text/csv", "é secret".as_bytes()), text("hi")];
+    let proxy = with_unruly(&Agent::accepting(&["*/*"]).await, "policy = 'unruly'").await;
+    let parts = [text("hi"), file("text/csv", "é secret".as_bytes())];
     let plan = async |reads: bool, mask: Value| {
-        let steps = json!([if reads { json!(["file-text", 0]) } else { json!(["task"]) }, ["options", { "mask": mask }]]);
+        let steps = json!([if reads { json!(["file-text", 1]) } else { json!(["task"]) }, ["options", { "mask": mask }]]);
         proxy.post(script(steps, &parts)).await
     };
     assert_eq!(
-        content(&plan(true, json!({ "0": [[5, 9], [3, 6]] })).await.received()[0]),
+        content(&plan(true, json!({ "1": [[5, 9], [3, 6]] })).await.received()[1]),
         "é [masked]".as_bytes()
     );
-    plan(false, json!({ "0": [[3, 9]] }))
+    plan(false, json!({ "1": [[3, 9]] }))
         .await
         .assert_error(-32603, "without having its `file-text`");
-    plan(true, json!({ "0": [[1, 9]] }))
+    plan(true, json!({ "1": [[1, 9]] }))
         .await
         .assert_error(-32603, "not a range of whole characters");
-    plan(true, json!({ "0": [[3, 99]] }))
+    plan(true, json!({ "1": [[3, 99]] }))
         .await
         .assert_error(-32603, "not a range of whole characters");
-    plan(true, json!({ "1": [] })).await.assert_error(-32603, "which is not a file");
+    plan(true, json!({ "0": [] })).await.assert_error(-32603, "which is not a file");
 }
 
 /// As 16-bit samples at 8 kHz.

@@ -41,10 +41,7 @@ async fn it_holds_no_stream_back_and_still_finds_a_split_value() {
         json!({ "task": task("SUBMITTED") }),
         chunk("x", &[text("It is 4111 1111 ")], false, false),
     ];
-    let mut open = streaming(streamed(hello()), &events);
-    open["params"]["hang"] = true.into();
-    until_it_has(&mut proxy.request("a").json(&open).send().await.unwrap(), "It is 4111 1111 ")
-        .await;
+    until_it_has(&proxy, &events, "It is 4111 1111 ").await;
 
     events.extend([chunk("x", &[text("1111 1111.")], true, true), status("COMPLETED", None)]);
     let mut call = streaming(streamed(hello()), &events);

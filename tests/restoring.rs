@@ -4,7 +4,7 @@ use axum::routing::post;
 
 use crate::support::guests::with_unruly;
 use crate::support::puppet::*;
-use crate::support::store::Store;
+use crate::support::python::Sdk;
 use crate::support::*;
 
 const RESTORE: &str =
@@ -25,7 +25,7 @@ async fn polled(proxy: &Proxy, id: &str, said: &str) -> String {
 
 fn last_heard(agent: &Agent) -> String {
     words(
-        &serde_json::from_slice::<Value>(&agent.calls().last().unwrap().body).unwrap()["params"]["message"],
+        &serde_json::from_str::<Value>(&agent.calls().last().unwrap().body).unwrap()["params"]["message"],
     )
 }
 
@@ -71,8 +71,7 @@ async fn values_come_back_on_any_replica_and_after_a_crash_and_are_stored_sealed
 #[tokio::test]
 async fn a_replica_with_another_key_restores_nothing_and_says_why() {
     let (store, agent) = (Store::sqlite(), puppet().await);
-    let config =
-        store.config(&agent.config(RESTORE)).replace("[store]", "[store]\nkey.env = 'KEY'");
+    let config = format!("store.key.env = 'KEY'\n{}", store.config(&agent.config(RESTORE)));
     Proxy::start_in(&[("KEY", "one")], &config)
         .await
         .post(submitting("I am ida@example.org."))
@@ -131,13 +130,16 @@ async fn without_room_in_the_state_a_value_gets_a_plain_mask() {
 
 #[tokio::test]
 async fn not_even_capture_records_a_secret() {
-    let proxy = with_unruly(&Agent::text_only().await, "capture = true").await;
+    let proxy = with_unruly(&Agent::text_only().await, "policy = 'unruly'\ncapture = true").await;
     proxy.script(json!([["get", "k"], ["set-secret", "k", "hush-$", 60]])).await;
-    let mut call = guests::script(json!([["get", "k"], ["task"], ["options", {}]]), &[text("hi")]);
-    call["params"]["message"]["messageId"] = "second".into();
-    proxy.post(call).await;
-    assert_has(&proxy.last_decision().await["reason"].to_string(), "hush-null");
-    let recorded = proxy.get("/api/v1/recordings").await.text;
+    assert_eq!(proxy.script(json!([["get", "k"]])).await, json!(["hush-null"]));
+    proxy.last_decision().await;
+    let recorded = reqwest::get(format!("{}/api/v1/recordings", proxy.admin))
+        .await
+        .unwrap()
+        .text()
+        .await
+        .unwrap();
     assert!(recorded.contains("captured") && !recorded.contains("hush-null"), "{recorded}");
 }
 
@@ -152,7 +154,9 @@ async fn presidio_counts_characters_and_a_policy_gets_bytes() {
         }
     });
     let url = serve(axum::Router::new().route("/analyze", analyze)).await;
-    let recognizer = format!("[recognizer]\nkind = 'presidio'\nurl = {url:?}\nlanguage = 'fr'");
+    let recognizer = format!(
+        "policy = 'unruly'\n[recognizer]\nkind = 'presidio'\nurl = {url:?}\nlanguage = 'fr'"
+    );
     let proxy = with_unruly(&Agent::text_only().await, &recognizer).await;
     let answers = proxy
         .script(json!([["entities", "Ça va, Zoë?"], ["entities", "Ida Berg"], ["entities", " "]]))

@@ -80,7 +80,7 @@ pub struct Call {
 
 pub struct Agent {
     pub url: String,
-    calls: Arc<Mutex<Vec<Call>>>,
+    pub(super) calls: Arc<Mutex<Vec<Call>>>,
 }
 
 impl Agent {

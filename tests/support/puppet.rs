@@ -1,6 +1,7 @@
 //! An agent that says whatever the call's `reply` tells it to, and things for it to say.
 
 use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -9,12 +10,17 @@ use axum::response::IntoResponse;
 use axum::routing::post;
 use futures_util::{StreamExt, stream};
 
+use super::agent::Call;
 use super::{Agent, Value, json, message, serve_agent, text};
 
 /// With `hang` in the call, a stream stays open after its events. With `pace`, they are that many
 /// milliseconds apart. With `status`, the reply has that one.
 pub async fn puppet() -> Agent {
-    let endpoint = post(async |axum::Json(call): axum::Json<Value>| {
+    let calls = Arc::<Mutex<Vec<Call>>>::default();
+    let seen = calls.clone();
+    let endpoint = post(async move |uri, headers, body: String| {
+        let call: Value = body.parse().unwrap();
+        seen.lock().unwrap().push(Call { uri, headers, body });
         let reply = call["params"]["reply"].as_str().unwrap().to_owned();
         if let Some(status) = call["params"]["status"].as_u64() {
             return (StatusCode::from_u16(status as u16).unwrap(), reply).into_response();
@@ -37,7 +43,7 @@ pub async fn puppet() -> Agent {
         let body = Body::from_stream(pieces.chain(rest));
         ([("content-type", "text/event-stream")], body).into_response()
     });
-    serve_agent(&["text/plain"], endpoint).await
+    Agent { calls, ..serve_agent(&["text/plain"], endpoint).await }
 }
 
 pub fn answered(mut call: Value, result: Value) -> Value {

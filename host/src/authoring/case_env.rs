@@ -12,8 +12,7 @@ use serde_json::{Value, json};
 use crate::a2a::error::excerpt;
 use crate::a2a::part::Part;
 use crate::config::{Policies, to_json};
-use crate::policy::{Answer, Fact, Health, HostCall, HostEnv, Load, Urgency};
-use crate::services::Entity;
+use crate::policy::{Answer, Entity, Fact, Health, HostCall, HostEnv, Load, Urgency};
 use crate::state::{State, Tally};
 use crate::transcode::{Choice, DEFAULT_QUEUE};
 

@@ -36,7 +36,6 @@ impl ModelFiles {
             return self.locate();
         }
         let repository = Repository::new(&self.0)?;
-        let is_new = repository.cached(WEIGHTS).is_none();
         let get = async |file: &str| match repository.cached(file) {
             Some(_) => Ok(()),
             None => repository.download(file).await.map(drop),
@@ -59,7 +58,7 @@ impl ModelFiles {
         }
         let local = self.locate()?;
         let config: Value = local.config().unwrap_or_default();
-        if local.is_a("whisper") && (is_new || config["suppress_tokens"][0].is_null()) {
+        if local.is_a("whisper") && config["suppress_tokens"][0].is_null() {
             // Not every model has one.
             let _ = get(GENERATION_CONFIG).await;
         }

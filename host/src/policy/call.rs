@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use wasmtime::{Result, bail};
 
+use super::entity::Entity;
 use crate::a2a::error::excerpt;
-use crate::services::Entity;
 use crate::state::{Scope, Tally};
 
 /// For one decision.

@@ -8,6 +8,7 @@ use wasmtime::{Result, bail, format_err};
 
 use super::bindings::modalgate::policy::{host, types};
 use super::call::{Answer, HostCall};
+use super::entity::Entity;
 use super::guest::Guest;
 use super::input::{Attempt, Health, HostEnv, Load, PolicyInput};
 use super::options;
@@ -16,7 +17,6 @@ use crate::a2a::media::Modality;
 use crate::a2a::part::{Content, Part};
 use crate::a2a::sender_fields::SenderField;
 use crate::config::Stage;
-use crate::services::Entity;
 use crate::state::Tally;
 
 const MIXED_UP: &str = "a recorded answer is of another kind than its call";

@@ -4,7 +4,6 @@
 mod bert;
 mod configured;
 mod embedder;
-mod entity;
 mod failure;
 mod path;
 mod recognizer;
@@ -14,6 +13,5 @@ mod slots;
 mod tagger;
 
 pub use configured::Services;
-pub use entity::Entity;
 pub use failure::Failure;
 pub use service::Asker;

@@ -6,13 +6,13 @@ use serde::Deserialize;
 use serde_json::json;
 use url::Url;
 
-use super::entity::Entity;
 use super::failure::Failure;
 use super::service::exchange;
 use super::slots::Slots;
 use crate::config::{RecognizerConfig, RecognizerKind};
 use crate::net::client::Client;
 use crate::net::connector::Connector;
+use crate::policy::Entity;
 
 /// The embedded model reads about this much within the default time limit.
 const MAX_TEXT: ByteSize = ByteSize::kib(256);

@@ -9,8 +9,8 @@ use rten_vecmath::Softmax;
 use serde::Deserialize;
 use tokenizers::{Encoding, Tokenizer};
 
-use super::entity::Entity;
 use crate::inference::{Encoder, Lazy, Linear, Local, ModelFiles, Precision, argmax};
+use crate::policy::Entity;
 use crate::transcode::Error;
 use crate::transcode::work::Turns;
 

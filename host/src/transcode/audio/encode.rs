@@ -21,8 +21,9 @@ use crate::transcode::work::Wanted;
 const MAX_RATE: usize = 96_000;
 const BLOCK_FRAMES: usize = 4096;
 
-const TONE_HERTZ: f64 = 1000.0;
-const TONE_LEVEL: f64 = 0.1;
+/// Low and soft, since speech recognizers stop listening after a shrill one.
+const TONE_HERTZ: f64 = 440.0;
+const TONE_LEVEL: f64 = 0.05;
 
 /// It keeps one or two channels, and mixes more down to one. A tone takes the place of the sound during
 /// `tones`, which are in seconds and in order.

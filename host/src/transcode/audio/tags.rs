@@ -2,6 +2,7 @@
 
 use std::io::Cursor;
 
+use memchr::memmem;
 use symphonia::core::formats::probe::Hint;
 use symphonia::core::io::MediaSourceStream;
 
@@ -32,6 +33,9 @@ pub fn is_bare(file: &File) -> Result<bool, Error> {
     } else if clip.starts_with(b"RIFF") {
         return Ok(has_only_sound(clip.get(12..).unwrap_or_default()));
     }
+    if has_matroska_name(&clip) {
+        return Ok(false);
+    }
     let source = MediaSourceStream::new(Box::new(Cursor::new(clip)), Default::default());
     let probed = symphonia::default::get_probe().probe(
         &Hint::new(),
@@ -56,6 +60,13 @@ pub fn is_bare(file: &File) -> Result<bool, Error> {
             return Ok(is_bare);
         }
     }
+}
+
+/// A WebM's title and its tracks' names are no tags, but elements before its first cluster.
+fn has_matroska_name(clip: &[u8]) -> bool {
+    let head = &clip[..memmem::find(clip, b"\x1F\x43\xB6\x75").unwrap_or_default()];
+    clip.starts_with(b"\x1A\x45\xDF\xA3")
+        && [b"\x7B\xA9", b"\x53\x6E"].iter().any(|id| memmem::find(head, *id).is_some())
 }
 
 /// Of a WAV's chunks. The demuxer skips those that it does not know, and all that follow the sound.

@@ -9,16 +9,20 @@ use super::request::{Masked, Request};
 use crate::a2a::media::{Mask, Modality};
 use crate::net::cache::Cache;
 use crate::transcode::bounds::Bounds;
+#[cfg(feature = "media")]
+use crate::transcode::document::child;
 use crate::transcode::error::Error;
 use crate::transcode::file::File;
+#[cfg(feature = "media")]
+use crate::transcode::legibility;
 use crate::transcode::media_types;
+#[cfg(feature = "media")]
+use crate::transcode::program::TESSERACT;
 use crate::transcode::queue::Queue;
 use crate::transcode::text;
 use crate::transcode::transcoder::Transcoder;
 use crate::transcode::words::Words;
 use crate::transcode::work;
-#[cfg(feature = "media")]
-use crate::transcode::{document::child, legibility, program::TESSERACT};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 

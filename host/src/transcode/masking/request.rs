@@ -6,6 +6,8 @@ use bytes::Bytes;
 
 use crate::a2a::media::Mask;
 use crate::transcode::bounds::Bounds;
+#[cfg(feature = "media")]
+use crate::transcode::error::Error;
 use crate::transcode::file::File;
 use crate::transcode::words::Words;
 
@@ -32,8 +34,8 @@ pub enum Masked {
 
 #[cfg(feature = "media")]
 impl Request {
-    pub fn other_type(&self) -> Result<&'static str, crate::transcode::Error> {
+    pub fn other_type(&self) -> Result<&'static str, Error> {
         let why = || "its format cannot be written, and its receiver takes no other".into();
-        self.other_type.ok_or_else(|| crate::transcode::Error::Unreadable(why()))
+        self.other_type.ok_or_else(|| Error::Unreadable(why()))
     }
 }

@@ -3,12 +3,13 @@
 use super::request::{Masked, Request};
 use crate::a2a::media;
 use crate::transcode::audio;
+use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 use crate::transcode::words::Place;
 use crate::transcode::work::Wanted;
 
-/// In seconds, how far a tone reaches before and after its words. Whisper's times are not exact.
-const MARGINS: (f32, f32) = (0.15, 0.05);
+/// In seconds, how far a tone reaches before and after its words. Their times include the pause after them.
+const MARGIN: f32 = 0.06;
 
 pub fn mask(request: &Request, wanted: &Wanted) -> Result<Masked, Error> {
     let Request { file, words, masks, bounds, .. } = request;
@@ -16,7 +17,7 @@ pub fn mask(request: &Request, wanted: &Wanted) -> Result<Masked, Error> {
         return Ok(Masked::Unchanged);
     }
     let tones = Vec::from_iter(words.places(masks).into_iter().filter_map(|place| match place {
-        Place::Time(time) => Some(time.start - MARGINS.0..time.end + MARGINS.1),
+        Place::Time(time) => Some(time.start - MARGIN..time.end + MARGIN),
         Place::Area(_) => None,
     }));
     let write = |media_type| audio::encode(file, media_type, &tones, bounds, wanted);
@@ -27,7 +28,7 @@ pub fn mask(request: &Request, wanted: &Wanted) -> Result<Masked, Error> {
         _ if ["audio/wav", "audio/flac"].contains(&own) => (write(own)?, own),
         Some(codec) => {
             // Only the result has to fit in a message.
-            let roomy = crate::transcode::bounds::Bounds { body: bounds.unpacked, ..*bounds };
+            let roomy = Bounds { body: bounds.unpacked, ..*bounds };
             let wav = audio::encode(file, "audio/wav", &tones, &roomy, wanted)?;
             (codec.encode(wav.into(), bounds, wanted)?, own)
         }

@@ -14,6 +14,7 @@ const SMOOTHING: usize = 7;
 const FRAME: usize = 320;
 
 /// A word, or a stretch of speech.
+#[derive(Clone)]
 pub struct Said {
     pub text: String,
     pub samples: Range<usize>,

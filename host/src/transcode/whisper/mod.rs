@@ -1,6 +1,7 @@
 //! Speech to text with an embedded Whisper model.
 
 mod alignment;
+mod gaps;
 mod mel;
 mod model;
 mod network;
@@ -78,7 +79,7 @@ impl Whisper {
                 (audio::mono(&clip, seconds, bounds.audio, wanted)?, Words::default());
             for window in windows::audible(&samples) {
                 for Said { text, samples, is_joined } in
-                    model.run(|it| it.transcribe(&samples, window, &mut hearing, wanted))?
+                    model.run(|it| it.words(&samples, window, &mut hearing, wanted))?
                 {
                     let [start, end] =
                         [samples.start, samples.end].map(|at| at as f32 / SAMPLE_RATE as f32);

@@ -9,6 +9,7 @@ use rten_vecmath::{LogSoftmax, Softmax};
 use tokenizers::Tokenizer;
 
 use super::alignment::{self, Said};
+use super::gaps;
 use super::mel::Filters;
 use super::network::{Config, Network};
 use super::windows::{self, WINDOW};
@@ -17,6 +18,9 @@ use crate::transcode::work::Wanted;
 
 /// The vocabulary of English-only models, whose prompt has no language or task, is smaller.
 const MULTILINGUAL_VOCABULARY: usize = 51_865;
+
+/// How often speech that was skipped is heard again, each time in a shorter piece.
+const REHEARINGS: usize = 3;
 
 pub struct Model {
     network: Network,
@@ -89,10 +93,8 @@ impl Model {
             *token > tokens.end as usize
                 || suppressed.iter().flatten().any(|it| *it == *token as i64)
         };
-        let timing_heads =
-            serde_json::from_value(files.generation_config()["alignment_heads"].take());
         Ok(Self {
-            timing_heads: timing_heads.unwrap_or_else(|_| config.upper_heads()),
+            timing_heads: config.upper_heads(),
             banned: (0..config.vocab_size).filter(is_banned).collect(),
             filters: Filters::new(config.num_mel_bins),
             network: Network::load(&files.weights(precision)?, &config)?,
@@ -103,7 +105,57 @@ impl Model {
     }
 
     /// What is said in a window of the `clip`.
-    pub fn transcribe(
+    pub fn words(
+        &self,
+        clip: &[f32],
+        window: Range<usize>,
+        hearing: &mut Hearing,
+        wanted: &Wanted,
+    ) -> Result<Vec<Said>> {
+        let words = self.transcribe(clip, window.clone(), hearing, wanted)?;
+        if !hearing.is_timed {
+            return Ok(words);
+        }
+        // A word with no letters stands for a piece in which nothing was heard.
+        let or_blank = |words: Vec<Said>, samples| match words.is_empty() {
+            true => vec![Said { text: String::new(), samples, is_joined: false }],
+            false => words,
+        };
+        let length = |words: &[Said]| words.iter().map(|it| it.text.len()).sum::<usize>();
+        let threshold = gaps::threshold(&clip[window.clone()]);
+        let hides_speech = |word: &Said| gaps::hides_speech(word, clip, threshold);
+        let mut words = or_blank(words, window);
+        for round in 0..REHEARINGS {
+            let mut filled = Vec::new();
+            for stretch in words.chunk_by(|one, next| {
+                hides_speech(one) && hides_speech(next) && !one.text.is_empty()
+            }) {
+                let (start, end) =
+                    (stretch[0].samples.start, stretch[stretch.len() - 1].samples.end);
+                let ends = match gaps::longest_pause(clip, start..end, threshold) {
+                    _ if !hides_speech(&stretch[0]) => Vec::new(),
+                    _ if round == 0 && length(stretch) > 0 => vec![start, end],
+                    pause => pause.map_or(Vec::new(), |at| vec![start, at, end]),
+                };
+                let mut again = Vec::new();
+                for piece in ends.windows(2).map(|it| it[0]..it[1]) {
+                    // What cannot be followed by itself is no speech.
+                    let heard =
+                        self.transcribe(clip, piece.clone(), hearing, wanted).unwrap_or_default();
+                    again.extend(or_blank(heard, piece));
+                }
+                wanted.check()?;
+                let is_better =
+                    !again.is_empty() && (length(&again) > length(stretch) || length(stretch) == 0);
+                filled.extend_from_slice(if is_better { &again } else { stretch });
+            }
+            words = filled;
+        }
+        words.retain(|it| !it.text.is_empty());
+        Ok(words)
+    }
+
+    fn transcribe(
         &self,
         clip: &[f32],
         window: Range<usize>,
