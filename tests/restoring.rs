@@ -115,6 +115,50 @@ async fn a_placeholder_is_restored_however_a_stream_splits_it() {
 }
 
 #[tokio::test]
+async fn what_follows_a_restored_value_in_a_stream_is_not_taken_for_more_of_it() {
+    let proxy = Proxy::before(&puppet().await, RESTORE).await;
+    let mut events = vec![json!({ "task": task("SUBMITTED") })];
+    for piece in [
+        "Call [phone",
+        " number 1]",
+        " 5",
+        " times or write [e-mail address 1]",
+        ".Next",
+        " please.",
+    ] {
+        events.push(chunk("x", &[text(piece)], events.len() > 1, false));
+    }
+    events.push(status("COMPLETED", None));
+    let asked = message(&[text("My phone is 020 7946 0958, and I am ida@example.org")]);
+    let mut call = streaming(streamed(asked), &events);
+    call["params"]["pace"] = 30.into();
+    assert_eq!(
+        String::from_iter(proxy.post(call).await.events().iter().map(words)),
+        "Call 020 7946 0958 5 times or write ida@example.org.Next please."
+    );
+}
+
+#[tokio::test]
+async fn two_agents_that_give_the_same_ids_share_no_values() {
+    let agent = puppet().await;
+    let config = format!("{RESTORE}\n{}[agents.b]\nurl = {:?}", agent.config(""), agent.url);
+    let proxy = Proxy::start(&config).await;
+    proxy.post_to("a", &submitting("I am ida@example.org.")).await;
+    proxy.post_to("b", &submitting("I am ken@example.org.")).await;
+    assert_eq!(polled(&proxy, "t", "[e-mail address 1]").await, "ida@example.org");
+}
+
+#[tokio::test]
+async fn a_task_whose_values_are_not_kept_gets_no_number_twice() {
+    let agent = puppet().await;
+    let proxy = Proxy::before(&agent, RESTORE).await;
+    proxy.post(with(submitting("Tell ken@example.org."), "taskId", "t".into())).await;
+    let said = format!("[e-mail address 1] wrote: {}", last_heard(&agent));
+    assert!(!said.contains("ken"));
+    assert_eq!(polled(&proxy, "t", &said).await, "[e-mail address 1] wrote: Tell ken@example.org.");
+}
+
+#[tokio::test]
 async fn without_room_in_the_state_a_value_gets_a_plain_mask() {
     let agent = puppet().await;
     let proxy = Proxy::before(&agent, &format!("{RESTORE}\n[policies]\nstate = '2KiB'")).await;

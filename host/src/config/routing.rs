@@ -216,7 +216,15 @@ pub(super) fn guard_uses(
 ) -> Vec<(GuardConfig, PolicyUse)> {
     let at = |index: usize, guard: &GuardConfig, stage: Stage| PolicyUse {
         place: format!("{table}.guards[{index}]").trim_start_matches('.').into(),
-        scope: scope(&[table, "guards", guard.name.as_deref().unwrap_or_default()], &guard.policy),
+        scope: scope(
+            &[
+                table,
+                "guards",
+                guard.name.as_deref().unwrap_or_default(),
+                if guard.enforce { "" } else { "monitored" },
+            ],
+            &guard.policy,
+        ),
         policy: guard.policy.clone(),
         stage,
         settings: to_json(&guard.settings.clone().into()).to_string().into(),

@@ -46,7 +46,7 @@ impl host::Host for Guest {
 
     fn metadata(&mut self, key: String) -> Result<Option<String>> {
         match Fact::of_key(&key) {
-            Some(fact @ (Fact::RequestId | Fact::ReplyState | Fact::Synced)) => {
+            Some(fact @ (Fact::RequestId | Fact::Route | Fact::ReplyState | Fact::Synced)) => {
                 return Ok(self.input.fact::<Option<Value>>(fact)?.map(|it| it.to_string()));
             }
             Some(Fact::Released) if self.input.withheld => {

@@ -38,12 +38,16 @@ pub enum HostQuery {
 pub enum Fact {
     ContinuesTask,
     RequestId,
+    /// The name of the agent or the group that was called.
+    Route,
     ReplyState,
     /// Known only when there were any.
     Attempts,
     TaskId,
     /// Whether this replica has read all the state that the others had stored.
     Synced,
+    /// Known only to a guard, where the message is for a specialist.
+    Consultation,
     /// These five are known only at `reply`, and the last four only where they hold.
     FromAgent,
     /// The text may have been cut off.
@@ -63,10 +67,12 @@ impl Fact {
     pub(super) fn of_key(key: &str) -> Option<Self> {
         Some(match key.strip_prefix("modalgate.")? {
             "request_id" => Self::RequestId,
+            "route" => Self::Route,
             "reply_state" => Self::ReplyState,
             "unfinished" => Self::Unfinished,
             "paused" => Self::Paused,
             "released" => Self::Released,
+            "consultation" => Self::Consultation,
             "synced" => Self::Synced,
             "agents" => Self::Agents,
             "authenticates" => Self::Authenticates,
@@ -133,6 +139,7 @@ impl fmt::Display for HostQuery {
             Self::Claim(name) => write!(formatter, "the claim {:?}", excerpt(name, 80)),
             Self::Transcript(part, _) => write!(formatter, "the transcript of part {part}"),
             Self::FileText(part) => write!(formatter, "the words in part {part}"),
+            Self::Fact(Fact::Consultation) => formatter.write_str("whether it is a consultation"),
             Self::Fact(Fact::Synced) => formatter.write_str("the latest state"),
             Self::Takes(part, _) => write!(formatter, "a transcoder for part {part}"),
             Self::Conversions(part) => write!(formatter, "the conversions of part {part}"),
@@ -141,6 +148,7 @@ impl fmt::Display for HostQuery {
                 formatter.write_str("whether the message continues a task")
             }
             Self::Fact(Fact::RequestId) => formatter.write_str("the request's id"),
+            Self::Fact(Fact::Route) => formatter.write_str("the route's name"),
             Self::Fact(Fact::ReplyState) => formatter.write_str("the reply's state"),
             Self::Fact(Fact::Attempts) => formatter.write_str("the earlier attempts"),
             Self::Fact(Fact::TaskId) => formatter.write_str("the task's id"),

@@ -5,11 +5,12 @@ use std::ops::Range;
 use crate::words::{self, is_among, is_capitalized, is_common};
 
 /// Words for a street that mean little else.
-const STREETS: &str = "av ave avda avenida avenue blvd boulevard calle carrer chemin crescent lane paseo piazza quai rd rkp \
+const STREETS: &str = "av ave avda avenida avenue blvd boulevard calle carrer chemin crescent ct lane ln paseo piazza quai rd rkp \
     road rua rue st str strada street terrace tér u ul ulica utca viale λεωφόρος ул улица";
 
 /// Those that name one only with a capital.
-const OTHER_STREETS: &str = "circle close court dr drive gardens grove highway loop parkway pass place plaza square via way";
+const ENGLISH_STREETS: &str =
+    "circle close court dr drive gardens grove highway loop parkway pass place square way";
 
 const STREET_ENDINGS: [&str; 24] = [
     "allee", "braut", "gade", "gasse", "gata", "gatan", "gracht", "katu", "kuja", "laan", "platz",
@@ -20,6 +21,9 @@ const STREET_ENDINGS: [&str; 24] = [
 /// What is followed by a number within an address.
 const UNITS: &str = "apartment apt box flat psc suite unit";
 
+const STATES: &str = "AK AL AR AZ CA CO CT DC DE FL GA HI IA IL IN KS KY LA MA MD ME MI MN MO MS MT NC ND NE NH NJ \
+    NM NV NY OH OK OR PA RI SC SD TN TX UT VA VT WA WI WV WY";
+
 /// The post offices of the American forces.
 const FIELD_POSTS: &str = "apo dpo fpo";
 
@@ -27,8 +31,9 @@ const FIELD_POSTS: &str = "apo dpo fpo";
 const PARTICLES: &str =
     "am an and d da das de dei del della der des di do dos du la le les nad sur upon van";
 
-/// What leads up to an address, within a few words.
-const CUES: &str = "address addresses arrived corner deliver delivered live lived lives located moved return sent ship shipped side";
+/// What says within a few words that an address follows, and what may just as well lead up to something else.
+const CUES: &str = "address addresses corner live lived lives located side";
+const WEAK_CUES: &str = "arrived deliver delivered meet moved return send sent ship shipped";
 
 /// In words, how far an address reaches before and after what gives it away.
 const BEFORE: usize = 10;
@@ -100,7 +105,8 @@ impl Text<'_> {
         };
         (is_among(word, STREETS)
             && (word.len() > 2 || is_capitalized(word) || self.gap(at + 1).starts_with('.')))
-            || (is_capitalized(word) && (is_among(word, OTHER_STREETS) || has_ending()))
+            || (is_capitalized(word)
+                && (is_among(word, ENGLISH_STREETS) || is_among(word, "plaza via") || has_ending()))
     }
 
     /// Whether it could be part of the name of a street or a town.
@@ -116,7 +122,11 @@ impl Text<'_> {
 
     /// Whether only a space, or an abbreviation's full stop, comes before a word.
     fn is_near(&self, at: usize) -> bool {
-        let is_short = self.word(at.wrapping_sub(1)).chars().count() <= 4;
+        let before = self.word(at.wrapping_sub(1));
+        let is_short = before.chars().count() <= 4
+            && (!before.starts_with(char::is_numeric)
+                || self.is_number(at)
+                || is_among(self.word(at), UNITS));
         let gap = self.gap(at);
         gap.len() <= 4
             && (gap.trim_matches([' ', '#', '/']).is_empty()
@@ -132,6 +142,8 @@ impl Text<'_> {
             return Some(at..at + 3);
         } else if !self.is_number(at) {
             return None;
+        } else if self.ends_postcode(at) || self.has_unit(at) {
+            return Some(at - 1..at + 1);
         }
         let is_in_name = |it: usize| self.is_proper(it) || self.is_particle(it);
         let after = (at + 1..at + 6).take_while(|it| self.is_near(*it) && is_in_name(*it)).count();
@@ -139,35 +151,73 @@ impl Text<'_> {
             .rev()
             .take_while(|it| self.is_near(it + 1) && is_in_name(*it))
             .count();
-        let (span, names) = (at - before..at + after + 1, before + after);
-        let unit = self.word(at.wrapping_sub(1));
-        let is_unit = self.is_near(at) && is_among(unit, "apt psc suite")
-            || (is_among(unit, "box") && is_among(self.word(at.wrapping_sub(2)), "o po"));
-        let has_street =
-            span.clone().any(|it| self.is_street(it) && (names > 1 || self.word(it).len() > 9));
-        let is_year = self.word(at).len() == 4
-            && (self.word(at).starts_with("19") || self.word(at).starts_with("20"));
-        let is_announced =
-            || (span.start.saturating_sub(6)..span.start).any(|it| is_among(self.word(it), CUES));
-        // A house number comes with a town, or with a word that leads up to it.
-        let is_followed = || {
-            self.is_number(span.end)
-                || self.is_place(span.end)
-                || span.clone().any(|it| self.is_place(it))
+        let span = at - before..at + after + 1;
+        let follows = |cues: &str| {
+            (span.start.saturating_sub(6)..span.start).any(|it| is_among(self.word(it), cues))
         };
-        let is_called_street = || is_among(self.word(span.end), "st street");
-        let is_likely = !self.is_caseless
-            && !is_year
-            && span.clone().any(|it| self.is_proper(it) && !is_month(self.word(it)));
-        let is_numbered_twice =
-            before > 0 && self.is_near(span.start) && self.is_number(span.start.wrapping_sub(1));
-        (is_unit
-            || has_street
-            || (is_likely
-                && (is_called_street()
-                    || is_announced() && (before > 0 || is_followed())
-                    || is_numbered_twice && is_followed())))
-        .then(|| if is_unit { at - 1..at + 1 } else { at..at + 1 })
+        // In English the number comes first, as it does not in "Google Drive 2".
+        let is_named = |it: usize| {
+            let is_plain = is_among(self.word(it), ENGLISH_STREETS);
+            (self.is_street(it) || (is_plain && self.is_caseless && follows(CUES)))
+                && (!is_plain || it > at + 1)
+        };
+        let has_street =
+            span.clone().any(|it| is_named(it) && (span.len() > 2 || self.word(it).len() > 9));
+        (has_street || self.is_house(at, &span, &follows)).then_some(at..at + 1)
+    }
+
+    /// Whether the number ends a British postcode, or is the ZIP code after a town and its state.
+    fn ends_postcode(&self, at: usize) -> bool {
+        let shape = |word: &str| {
+            word.replace(|it: char| it.is_ascii_alphabetic(), "a")
+                .replace(|it: char| it.is_ascii_digit(), "0")
+        };
+        let before = self.word(at.wrapping_sub(1));
+        self.gap(at) == " "
+            && match shape(self.word(at)).as_str() {
+                "00000" | "00000-0000" => {
+                    self.gap(at - 1) == ", " && STATES.split(' ').any(|it| it == before)
+                }
+                // "Q3 5PM" and "M2 8GB" have the same shape.
+                "0aa" => {
+                    is_among(&shape(before), "a0 a00 aa0 aa00 a0a aa0a")
+                        && !is_among(&self.word(at)[1..], "am gb kb mb nd pm rd st tb th")
+                }
+                _ => false,
+            }
+    }
+
+    /// Whether the number is a flat's or a post box's.
+    fn has_unit(&self, at: usize) -> bool {
+        let [before, unit] = [2, 1].map(|back| self.word(at.wrapping_sub(back)));
+        let follows_number = || {
+            (at.saturating_sub(8)..at)
+                .any(|it| self.is_number(it) && (it + 1..at).all(|it| self.is_within(it)))
+        };
+        self.is_near(at)
+            && (is_among(unit, "apt psc")
+                || (is_among(unit, "box") && is_among(before, "o po"))
+                || (is_among(unit, "suite") && follows_number()))
+    }
+
+    /// Whether a number within a `span` of names is a house's, although none of them is a word for a street.
+    fn is_house(&self, at: usize, span: &Range<usize>, follows: &dyn Fn(&str) -> bool) -> bool {
+        let is_year =
+            self.word(at).len() == 4 && ["19", "20"].iter().any(|it| self.word(at).starts_with(it));
+        if self.is_caseless
+            || is_year
+            || !span.clone().any(|it| self.is_proper(it) && !is_month(self.word(it)))
+        {
+            return false;
+        }
+        let has_town =
+            self.is_number(span.end) || (span.start..=span.end).any(|it| self.is_place(it));
+        let is_numbered_twice = span.start < at
+            && self.is_near(span.start)
+            && self.is_number(span.start.wrapping_sub(1));
+        is_among(self.word(span.end), "st street")
+            || (follows(CUES) && (span.start < at || has_town))
+            || ((follows(WEAK_CUES) || is_numbered_twice) && has_town)
     }
 
     fn is_particle(&self, at: usize) -> bool {
@@ -197,7 +247,9 @@ impl Text<'_> {
         let gap = self.gap(at);
         let gap = gap
             .strip_prefix('.')
-            .filter(|it| !it.starts_with(' ') || self.is_number(at) || self.is_near(at))
+            .filter(|it| {
+                self.word(at - 1).len() <= 4 && (!it.starts_with(' ') || self.is_number(at))
+            })
             .unwrap_or(gap);
         // Lines may be quoted, as in a reply to an e-mail.
         let is_mark = |it: char| {
@@ -256,12 +308,13 @@ impl Text<'_> {
                 .count();
         let mut line = start..start + length;
         let after_blank = self.gap(start).matches('\n').count() > 1;
+        let runs_on = self.gap(line.end) == " ";
         let is_phone =
             self.is_number(start) && self.is_number(start + 1) && self.is_number(start + 2)
                 || (self.is_number(start) && is_among(self.word(line.end), "fax mobile office"));
         !is_phone
             && !self.gap(line.end).starts_with(':')
-            && (!after_blank || line.any(|it| self.is_number(it) || self.is_place(it)))
+            && (!(after_blank || runs_on) || line.any(|it| self.is_number(it) || self.is_place(it)))
     }
 }
 

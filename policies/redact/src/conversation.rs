@@ -3,6 +3,8 @@
 //! They are stored under the id of the request that brought the first. Contexts and tasks point to that
 //! id, since a first message has neither, and an agent may give a conversation several.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use serde_json::json;
 
 use crate::ledger::{Ledger, Values};
@@ -14,18 +16,27 @@ const REQUEST_SECONDS: u32 = 6 * 3600;
 
 pub struct Conversation {
     request: String,
-    /// The keys of its task and its context, as far as they are known. Each is for one caller alone.
+    /// The keys of its task and its context, as far as they are known. Each is for one route and one caller alone.
     pointers: Vec<String>,
     seconds: u32,
+}
+
+/// A consultation is no part of the caller's conversation, and neither are the fields of a call with no message.
+pub fn has_one(request: &Request, stage: host::Stage) -> bool {
+    let is_message = request.parts.iter().any(|part| part.size != Some(0));
+    (is_message || stage == host::Stage::Reply)
+        && host::metadata("modalgate.consultation").is_none()
 }
 
 impl Conversation {
     pub fn of(request: &Request, seconds: u32) -> Self {
         let ids = [("task", host::task_id()), ("context", request.context_id.clone())];
+        let route = host::metadata("modalgate.route");
         let known =
             ids.into_iter().filter_map(|(kind, id)| Some((kind, id.filter(|it| !it.is_empty())?)));
-        let pointers =
-            known.map(|(kind, id)| format!("{kind} {}", json!([request.caller, id]))).collect();
+        let pointers = known
+            .map(|(kind, id)| format!("{kind} {}", json!([route, request.caller, id])))
+            .collect();
         Self {
             request: host::metadata("modalgate.request_id").unwrap_or_default(),
             pointers,
@@ -46,8 +57,20 @@ impl Conversation {
         let values = name.as_ref().and_then(|name| host::state_get(&format!("values {name}")));
         Ok((
             name.unwrap_or_else(|| self.request.clone()),
-            values.as_deref().map(Values::from_json).unwrap_or_default(),
+            values
+                .as_deref()
+                .map_or_else(|| Values::after(self.unused_numbers()), Values::from_json),
         ))
+    }
+
+    /// A task whose values are not found may hold placeholders from before, which must not get new values.
+    fn unused_numbers(&self) -> usize {
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&self.request);
+        if host::current_stage() != host::Stage::Reply && host::continues_task() {
+            100 * (10 + hash as usize % 990)
+        } else {
+            0
+        }
     }
 
     /// Each message starts their time afresh.

@@ -163,6 +163,9 @@ impl Finder<'_> {
 
     /// People and addresses. They stop short of the `others`, so that each value keeps a mask of its own.
     fn named(&self, text: &str, key: &str, names: &Names, others: &[Found]) -> Vec<Found> {
+        if !names.is_ready_for(text) {
+            return Vec::new();
+        }
         let mut taken = Vec::from_iter(others.iter().map(|(span, _)| span.clone()));
         let mut found = Vec::new();
         for kind in [Kind::Address, Kind::Person].into_iter().filter(|it| self.kinds.contains(it)) {

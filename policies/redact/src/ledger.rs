@@ -25,24 +25,33 @@ pub enum Ledger {
 
 #[derive(Default)]
 pub struct Values {
-    /// By the name of their kind in lower case. The first has the number 1.
+    /// How many numbers are left out before the first.
+    skipped: usize,
+    /// By the name of their kind in lower case.
     lists: BTreeMap<String, Vec<String>>,
     numbers: HashMap<(String, String), usize>,
     bytes: usize,
 }
 
 impl Values {
+    pub fn after(skipped: usize) -> Self {
+        Self { skipped, ..Self::default() }
+    }
+
     pub fn from_json(json: &str) -> Self {
-        let lists: BTreeMap<String, Vec<String>> = serde_json::from_str(json).unwrap_or_default();
+        let (skipped, lists): (usize, BTreeMap<String, Vec<String>>) =
+            serde_json::from_str(json).unwrap_or_default();
         let numbers = lists.iter().flat_map(|(kind, list)| {
-            (1..).zip(list).map(|(number, it)| ((kind.clone(), essence(it)), number))
+            (skipped + 1..)
+                .zip(list)
+                .map(|(number, it)| ((kind.clone(), essence(kind, it)), number))
         });
-        Self { numbers: numbers.collect(), lists, bytes: json.len() }
+        Self { skipped, numbers: numbers.collect(), lists, bytes: json.len() }
     }
 
     /// None if there are none.
     pub fn to_json(&self) -> Option<String> {
-        (!self.lists.is_empty()).then(|| serde_json::to_string(&self.lists).expect("it is text"))
+        (!self.lists.is_empty()).then(|| serde_json::json!([self.skipped, self.lists]).to_string())
     }
 
     pub fn people(&self) -> &[String] {
@@ -53,17 +62,18 @@ impl Values {
 impl Ledger {
     /// None where the value gets a plain mask, as it does once the ledger is full.
     pub fn number_of(&mut self, kind: Kind, value: &str) -> Option<usize> {
-        let Self::Numbering(Values { lists, numbers, bytes }) = self else { return None };
-        let key = (kind.name().to_lowercase(), essence(value));
+        let Self::Numbering(Values { skipped, lists, numbers, bytes }) = self else { return None };
+        let kind = kind.name().to_lowercase();
+        let key = (kind.clone(), essence(&kind, value));
         if let Some(number) = numbers.get(&key) {
             return Some(*number);
         }
         let size = serde_json::Value::from(value).to_string().len() + 1;
         (*bytes + size <= MAX_BYTES).then(|| {
-            let list = lists.entry(key.0.clone()).or_default();
+            let list = lists.entry(kind).or_default();
             list.push(value.into());
             *bytes += size;
-            *numbers.entry(key).or_insert(list.len())
+            *numbers.entry(key).or_insert(*skipped + list.len())
         })
     }
 
@@ -71,7 +81,7 @@ impl Ledger {
     pub fn value_of(&self, placeholder: &str) -> Option<&str> {
         let Self::Restoring(values) = self else { return None };
         let (kind, number) = read(placeholder)?;
-        Some(values.lists.get(&kind.to_lowercase())?.get(number.checked_sub(1)?)?)
+        Some(values.lists.get(&kind.to_lowercase())?.get(number.checked_sub(values.skipped + 1)?)?)
     }
 
     /// Where those lie that have a value.
@@ -112,12 +122,14 @@ fn read(placeholder: &str) -> Option<(&str, usize)> {
     Some((kind, number.parse().ok()?))
 }
 
-/// What is the same however a value is grouped or capitalised.
-fn essence(value: &str) -> String {
-    let is_address = value.contains('@');
-    value
-        .chars()
-        .filter(|it| it.is_alphanumeric() || is_address)
-        .flat_map(char::to_lowercase)
-        .collect()
+/// What is the same however a value of a kind is written. In an IP address or a pattern's match, every mark counts.
+fn essence(kind: &str, value: &str) -> String {
+    let is = |kinds: &[Kind]| kinds.iter().any(|it| it.name().eq_ignore_ascii_case(kind));
+    if is(&[Kind::Card, Kind::Iban, Kind::Ssn, Kind::Phone]) {
+        value.replace(|it: char| !it.is_alphanumeric(), "").to_lowercase()
+    } else if is(&[Kind::Pattern]) {
+        value.into()
+    } else {
+        Vec::from_iter(value.split_whitespace()).join(" ").to_lowercase()
+    }
 }

@@ -79,7 +79,7 @@ fn decide(request: &Request, settings: &Settings, stage: Stage) -> Result<Plan, 
         plan(&names, &mut Ledger::Off)?;
         names.recognize()?;
     }
-    if !settings.restore {
+    if !settings.restore || !conversation::has_one(request, stage) {
         return plan(&names, &mut Ledger::Off);
     }
 

@@ -111,7 +111,13 @@ impl<'a> Masker<'a> {
                     if kind == Kind::Placeholder && next.end > span.end { next_kind } else { kind };
                 span.end = span.end.max(next.end);
             }
-            if span.end > tail {
+            // Alone, a restored value would seem to run on into the next piece, which would then be masked.
+            let is_last = || {
+                kind == Kind::Placeholder
+                    && ending == Ending::Open
+                    && !has_whole_word(&text[span.end..tail])
+            };
+            if span.end > tail || is_last() {
                 tail = tail.min(span.start);
                 break;
             }
@@ -131,6 +137,10 @@ impl<'a> Masker<'a> {
             return self.ledger.value_of(value).unwrap_or(value).into();
         }
         self.counts[kind as usize] += 1;
+        self.mask_for(kind, value)
+    }
+
+    fn mask_for(&mut self, kind: Kind, value: &str) -> String {
         match self.ledger.number_of(kind, value) {
             Some(number) => format!("[{} {number}]", kind.name()),
             None => format!("[{}]", kind.name()),
@@ -142,8 +152,8 @@ impl<'a> Masker<'a> {
     pub fn mask_groups(&mut self, groups: &[&str], key: &str) -> Vec<(usize, String)> {
         let mut masks = Vec::new();
         for (indexes, kind) in self.finder.in_groups(groups, key) {
-            let mask = self.stand_in(kind, &groups[indexes.clone()].join(" "));
-            masks.extend(indexes.map(|index| (index, mask.clone())));
+            self.counts[kind as usize] += 1;
+            masks.extend(indexes.map(|index| (index, self.mask_for(kind, groups[index]))));
         }
         masks
     }
@@ -160,6 +170,12 @@ impl<'a> Masker<'a> {
             (false, restored) => format!("masked {}; restored {restored}", counts.join(", ")),
         }
     }
+}
+
+fn has_whole_word(text: &str) -> bool {
+    text.chars()
+        .zip(text.chars().skip(1))
+        .any(|(one, next)| next == '\n' || (one.is_alphabetic() && next == ' '))
 }
 
 /// The text from `start` on, after the `edits`. None if there are none.

@@ -20,6 +20,7 @@ const KEYS: [&str; 7] =
 pub struct Names {
     /// The texts that have been asked about, until they are recognised.
     asked: RefCell<BTreeSet<String>>,
+    is_recognized: bool,
     found: HashMap<String, Vec<Entity>>,
     /// The words of every name so far. The recognizer may know a name in one sentence and miss it in the next.
     known: HashSet<String>,
@@ -29,6 +30,7 @@ impl Names {
     /// Asks about all the texts at once, each as a paragraph.
     pub fn recognize(&mut self) -> Result<(), String> {
         let texts = self.asked.take();
+        self.is_recognized = true;
         if texts.is_empty() {
             return Ok(());
         }
@@ -65,17 +67,18 @@ impl Names {
         );
     }
 
-    /// Before they are recognised, this notes the text and finds nothing.
-    fn entities(&self, text: &str) -> &[Entity] {
-        let found = self.found.get(text);
+    /// Until the texts are recognised, this notes that the text is one of them.
+    pub fn is_ready_for(&self, text: &str) -> bool {
         // One word in lower case is far likelier an identifier than a name.
-        if found.is_none()
-            && text.contains(char::is_alphabetic)
-            && text.contains(|it: char| it.is_uppercase() || it == ' ' || !it.is_ascii())
-        {
+        let is_wordy = |it: char| it.is_uppercase() || it == ' ' || !it.is_ascii();
+        if !self.is_recognized && text.contains(char::is_alphabetic) && text.contains(is_wordy) {
             self.asked.borrow_mut().insert(text.into());
         }
-        found.map_or(&[], |it| it)
+        self.is_recognized
+    }
+
+    fn entities(&self, text: &str) -> &[Entity] {
+        self.found.get(text).map_or(&[], |it| it)
     }
 
     pub fn places(&self, text: &str) -> Vec<Range<usize>> {
@@ -90,7 +93,7 @@ impl Names {
             && text.contains(char::is_alphabetic)
             && !text.starts_with('[')
         {
-            return vec![0..text.len()];
+            return Vec::from_iter(Some(0..text.len()));
         }
         let (found, words) =
             (Vec::from_iter(spans(self.entities(text), "person")), words::of(text));
@@ -111,24 +114,44 @@ impl Names {
                 && !is_among(word(at), TITLES)
                 && (is_initial || !is_common(word(at)))
         };
+        // Where a name is announced, it needs no capital.
+        let is_plain = |at: usize| {
+            may_be_name(at)
+                || (word(at).chars().all(char::is_alphabetic)
+                    && !is_common(word(at))
+                    && !is_among(word(at), TITLES))
+        };
         let is_found = |at: usize| {
             found
                 .get(found.partition_point(|it| it.end <= words[at].start))
                 .is_some_and(|it| it.start < words[at].end)
         };
+        let is_titled = |at: usize| {
+            // "MS Word" and "miss Christmas" have no title.
+            let title = word(at - 1);
+            is_among(title, TITLES)
+                && is_joined(at - 1)
+                && title != "MS"
+                && (is_caseless || is_capitalized(title) || is_among(title, "dr mr mrs"))
+        };
         let is_introduced = |at: usize| {
             let before = text
                 [text.ceil_char_boundary(words[at].start.saturating_sub(24))..words[at].start]
                 .to_lowercase();
-            (at > 0 && is_among(word(at - 1), TITLES) && is_joined(at - 1))
-                || ["my name is", "name's", "last name is", "first name is"]
-                    .iter()
-                    .any(|it| before.trim_end().ends_with(it))
+            ["my name is", "name's", "last name is", "first name is"]
+                .iter()
+                .any(|it| before.trim_end().ends_with(it))
         };
         let is_name = |at: usize| {
             (is_found(at) && !is_among(word(at), TITLES))
                 || self.known.contains(word(at))
-                || (may_be_name(at) && is_introduced(at))
+                || (may_be_name(at) && at > 0 && is_titled(at))
+                || (is_plain(at)
+                    && (is_introduced(at)
+                        || (at > 0
+                            && is_joined(at - 1)
+                            && is_plain(at - 1)
+                            && is_introduced(at - 1))))
         };
 
         let (mut names, mut at) = (Vec::new(), 0);
@@ -155,7 +178,12 @@ impl Names {
             {
                 at += 1;
             }
-            names.push(words[first].start..words[at - 1].end);
+            // Without capitals, "my bill" looks like a name.
+            let is_thing = is_caseless
+                && at == first + 1
+                && first > 0
+                && is_among(word(first - 1), "a my our the your");
+            names.extend((!is_thing).then(|| words[first].start..words[at - 1].end));
         }
         names
     }

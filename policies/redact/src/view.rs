@@ -16,16 +16,21 @@ impl<'a> View<'a> {
     /// In a text that `is_seen` in a picture, a space may have crept in beside an `@`.
     pub fn of(original: &'a str, is_seen: bool) -> Self {
         let (mut text, mut shifts, mut copied) = (String::new(), Vec::new(), 0);
+        let is_folded = original.trim_start_matches('\u{feff}').starts_with("BEGIN:V");
         let starts = original.bytes().enumerate();
         for (at, _) in starts.filter(|(_, it)| {
-            matches!(it, b'\\' | b'%' | b'&' | 0xe2 | 0xef)
+            matches!(it, b'\\' | b'%' | b'&' | b'<' | 0xe2 | 0xef)
+                || (is_folded && matches!(it, b'\r' | b'\n'))
                 || (is_seen && matches!(it, b' ' | b'@'))
         }) {
             if at >= copied
-                && let Some((letter, length)) = unescape(&original[at..])
+                && let Some((letter, length)) =
+                    joint(&original[at..]).map(|length| (None, length)).or_else(|| {
+                        unescape(&original[at..]).map(|(letter, length)| (Some(letter), length))
+                    })
             {
                 text += &original[copied..at];
-                text.push(letter);
+                text.extend(letter);
                 copied = at + length;
                 shifts.push((text.len(), copied));
             }
@@ -52,6 +57,12 @@ impl<'a> View<'a> {
         let offset = before.last().map_or(at, |(here, there)| here + at - there);
         self.text.ceil_char_boundary(after.first().map_or(offset, |next| offset.min(next.0)))
     }
+}
+
+/// The length of a break that shows as nothing, or of the fold in a calendar's or a contact card's line.
+fn joint(text: &str) -> Option<usize> {
+    let joints = ["<wbr>", "<wbr/>", "<wbr />", "\r\n ", "\r\n\t", "\n ", "\n\t"];
+    joints.iter().find(|it| text.starts_with(**it)).map(|it| it.len())
 }
 
 /// The character that `text` starts with, if that is written in a roundabout way, and in how many bytes.

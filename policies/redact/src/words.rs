@@ -1,6 +1,8 @@
 //! Splits a text into words, and knows the commonest ones.
 
+use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 /// English words that are no part of a name or an address, though they may stand next to one.
 const COMMON: &str = "a about after again all also am an and any are as ask at back be because been before but by call \
@@ -55,7 +57,9 @@ pub fn is_capitalized(word: &str) -> bool {
 }
 
 pub fn is_common(word: &str) -> bool {
-    is_among(word.split(['\'', '’']).next().unwrap_or(word), COMMON)
+    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| COMMON.split(' ').collect());
+    let word = word.split(['\'', '’']).next().unwrap_or(word);
+    word.len() < 10 && WORDS.contains(&*word.to_ascii_lowercase())
 }
 
 /// `list` has words in lower case, with a space between them.

@@ -78,6 +78,7 @@ impl HostEnv for LiveEnv {
             (Fact::ContinuesTask, Some(Continues::IfKnown(_))) => return None,
             (Fact::Synced, _) => return None,
             (Fact::ContinuesTask, continues) => continues.is_some().into(),
+            (Fact::Route, _) => self.context.route.name.as_str().into(),
             (Fact::RequestId, _) => self.context.id.as_str().into(),
             _ => Value::Null,
         })

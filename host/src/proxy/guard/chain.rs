@@ -237,6 +237,9 @@ impl Chain {
         if guard.config.capture {
             run.input.query_env();
         }
+        if self.context.consultation().is_some() {
+            run.input.tell(Fact::Consultation, true.into());
+        }
         if let Some(state) = self.reply_state {
             run.input.tell(Fact::ReplyState, state.into());
         }
