@@ -11,7 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import HTTP, Proxy, arguments, call, heading, row, seconds, serve, echo_agent
+from harness import HTTP, Proxy, arguments, call, echo_agent, heading, row, seconds, serve
 
 Part = dict[str, str]
 

@@ -83,7 +83,7 @@ def pdf_look(file: bytes) -> str:
 
 @functools.cache
 def whisper() -> Any:
-    from transformers import pipeline
+    from transformers import pipeline  # type: ignore[import-not-found]
 
     return pipeline("automatic-speech-recognition", "openai/whisper-small")
 
@@ -100,8 +100,8 @@ def hear(file: bytes) -> str:
 
 @functools.cache
 def voice() -> Any:
-    from huggingface_hub import hf_hub_download
-    from piper import PiperVoice
+    from huggingface_hub import hf_hub_download  # type: ignore[import-not-found]
+    from piper import PiperVoice  # type: ignore[import-not-found]
 
     model = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     return PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", model + it) for it in ("", ".json")))
@@ -127,7 +127,9 @@ def values_of(*samples: Any) -> list[str]:
 
 
 def others_of(*samples: Any) -> str:
-    return functools.reduce(lambda text, it: text.replace(it, " "), values_of(*samples), " ".join(it["full_text"] for it in samples))
+    return functools.reduce(
+        lambda text, it: text.replace(it, " "), values_of(*samples), " ".join(it["full_text"] for it in samples)
+    )
 
 
 def lines_of(width: int, *samples: Any) -> list[str]:
@@ -138,7 +140,9 @@ def lines_of(width: int, *samples: Any) -> list[str]:
 def drawn(lines: list[str], size: tuple[int, int], height: int, colours: tuple[str, str]) -> Image.Image:
     image = Image.new("RGB", size, colours[0])
     font = ImageFont.truetype(FONT, height)
-    ImageDraw.Draw(image).multiline_text((2 * height, 2 * height), "\n".join(lines), colours[1], font, spacing=height // 2)
+    ImageDraw.Draw(image).multiline_text(
+        (2 * height, 2 * height), "\n".join(lines), colours[1], font, spacing=height // 2
+    )
     return image
 
 
@@ -241,7 +245,11 @@ def main() -> None:
     options = parser.parse_args()
     samples = [it for it in json.loads(options.data.read_bytes())[0 if options.tuning else 1 :: 2] if values_of(it)]
     short = [it for it in samples if len(it["full_text"]) < 110 and not re.search("[a-zA-Z]", "".join(values_of(it)))]
-    cards = [it for it in samples if any(span["entity_type"] == "CREDIT_CARD" for span in it["spans"]) and values_of(it)[0].isdigit()]
+    cards = [
+        it
+        for it in samples
+        if any(span["entity_type"] == "CREDIT_CARD" for span in it["spans"]) and values_of(it)[0].isdigit()
+    ]
     some = samples[: options.count]
     rows = {
         "Screenshots, by tesseract": screenshots(some),
@@ -252,7 +260,15 @@ def main() -> None:
         "Synthetic speech, by Whisper small": synthetic_speech(short[: options.count // 2]),
         "Human digits, by Whisper small": human_digits(cards[: options.count // 2], options.recordings),
     }
-    heading("Files", "Stayed files", "Values legible before", "After, of those found", "After, not found", "Other words kept", "Time")
+    heading(
+        "Files",
+        "Stayed files",
+        "Values legible before",
+        "After, of those found",
+        "After, not found",
+        "Other words kept",
+        "Time",
+    )
     with echo_agent("*/*") as agent, serve(options.binary, "guards = [{ policy = 'redact' }]\n" + agent) as proxy:
         for name, items in rows.items():
             if re.search(options.only, name):

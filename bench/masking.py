@@ -69,7 +69,9 @@ def measure(samples: list[dict[str, Any]], mask: Masker, lists_misses: bool) -> 
             total[kind] += 1
             found[kind] += places <= masked
             if lists_misses and kind in KINDS and not places <= masked:
-                print(f"Missed {''.join(it if at not in masked else '#' for at, it in enumerate(text) if at in places)!r} of {span['entity_value']!r}")
+                print(
+                    f"Missed {''.join(it if at not in masked else '#' for at, it in enumerate(text) if at in places)!r} of {span['entity_value']!r}"
+                )
         total["other"] += len(others)
         found["other"] += len(others & masked)
         if lists_misses and others & masked:

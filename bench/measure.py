@@ -11,7 +11,7 @@ import subprocess
 import time
 from functools import partial
 
-from harness import ROOT, SAMPLES, Proxy, arguments, heading, row, seconds, serve, echo_agent
+from harness import ROOT, SAMPLES, Proxy, arguments, echo_agent, heading, row, seconds, serve
 
 BUNDLED = (ROOT / "policies/dist/capability-only.wasm").read_bytes()
 LANGUAGES = ["c", "rust", "go", "javascript", "typescript", "python"]

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import Proxy, absolute, heading, row, seconds, serve, echo_agent
+from harness import Proxy, absolute, echo_agent, heading, row, seconds, serve
 
 MESSAGE = {"text": "hi"}
 

@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import HTTP, ROOT, Proxy, arguments, heading, row, seconds, serve, echo_agent
+from harness import HTTP, ROOT, Proxy, arguments, echo_agent, heading, row, seconds, serve
 
 EXPERIMENT = """
 [experiments.x]

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Proxy, arguments, heading, row, serve, echo_agent
+from harness import Proxy, arguments, echo_agent, heading, row, serve
 
 RECORDINGS = Path("/usr/share/pocketsphinx/test/data")
 NOISE = "anoisesrc=a=0.08:c=pink:seed=1[noise];[0][noise]amix=duration=first"

@@ -8,6 +8,7 @@ on_both_stores!(captured_content_expires_in_an_experiment_too);
 
 const CARD: &str = "4539148803436467";
 const MAIL: &str = "ana@example.com";
+const AS_TEXT: &str = "guards = [{ policy = 'redact', settings.files = 'text' }]";
 const REDACT: &str = "guards = [{ policy = 'redact' }]";
 const ON_REPLIES: &str = "guards = [{ policy = 'redact', on = ['reply'] }]";
 
@@ -28,9 +29,9 @@ fn masked() -> Value {
 }
 
 #[tokio::test]
-async fn plain_redact_sends_a_file_as_its_masked_text_or_refuses_it() {
+async fn redact_can_send_a_file_as_its_masked_text_or_refuses_it() {
     let agent = Agent::accepting(&["*/*"]).await;
-    let proxy = Proxy::before(&agent, REDACT).await;
+    let proxy = Proxy::before(&agent, AS_TEXT).await;
     let table = format!("card,mail\n{CARD},{MAIL}");
     let by_url = json!({ "url": format!("data:text/csv,card,mail%0A{CARD},{MAIL}") });
     for part in [file("text/csv", table.as_bytes()), file("text/plain", table.as_bytes()), by_url] {
@@ -57,7 +58,7 @@ page.save('photo.jpg', exif=tags)
 page.save('scan.pdf')"
     );
     run(python::python().current_dir(folder.path("")).args(["-c", &draw]));
-    let proxy = Proxy::before(&agent, &format!("{REDACT}\n{}", media::OCR)).await;
+    let proxy = Proxy::before(&agent, &format!("{AS_TEXT}\n{}", media::OCR)).await;
     for (name, media_type) in [("photo.jpg", "image/jpeg"), ("scan.pdf", "application/pdf")] {
         let read =
             proxy.transcript(file(media_type, &std::fs::read(folder.path(name)).unwrap())).await;

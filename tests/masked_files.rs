@@ -112,8 +112,13 @@ async fn only_the_pixels_of_a_value_change() {
 #[tokio::test]
 async fn no_layer_page_or_frame_of_a_picture_keeps_a_value() {
     let proxy = start(&["image/*"]).await;
-    through(&proxy, "image/png", &personal(&["white_on_nothing"])).await;
-    assert_eq!(proxy.last_decision().await["guards"][0]["reason"], "masked 1 [card number]");
+    for command in ["white_on_nothing", "mirrored"] {
+        through(&proxy, "image/png", &personal(&[command])).await;
+        assert_has(
+            &format!("{command}: {}", proxy.last_decision().await["guards"][0]["reason"]),
+            " [card number]",
+        );
+    }
     for (command, media_type, pages) in
         [("under_transparency", "image/png", 1), ("two_pages", "image/tiff", 2)]
     {
@@ -148,7 +153,14 @@ async fn a_picture_with_nothing_to_mask_loses_only_its_hidden_data() {
 async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
     let (proxy, plain) = (start(&[PDF]).await, personal(&["letter"]));
     assert_eq!(through(&proxy, PDF, &plain).await, file(PDF, &plain));
-    for extra in ["author", "covered picture", "white text"] {
+    for extra in [
+        "author",
+        "covered picture",
+        "struck picture",
+        "round picture",
+        "white text",
+        "row of fields",
+    ] {
         let got = content(&through(&proxy, PDF, &personal(&["letter", extra])).await);
         let held = examined("contents", &[&got], &[]);
         assert_is_clean(&format!("{} {}", held["seen"], pdf_text(&got)));
@@ -160,6 +172,8 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
             "only a page that hides something is drawn afresh"
         );
     }
+    let tagged = personal(&["letter", "photograph"]);
+    assert_ne!(content(&through(&proxy, PDF, &tagged).await), tagged);
 }
 
 #[tokio::test]
@@ -243,6 +257,18 @@ async fn a_reply_and_a_dry_run_give_the_masked_picture() {
 }
 
 #[tokio::test]
+async fn a_specialist_gets_the_masked_file() {
+    let (lead, expert) = (Agent::text_only().await, Agent::accepting(&["text/csv"]).await);
+    let proxy = Proxy::before(&lead, &format!("guards = [{{ policy = 'redact', settings.restore = true }}]\ntranscoders.file = 'ask'\n{}", specialist::specialist(&expert.url, ""))).await;
+    proxy.send(&[file("text/csv", NUMBER.as_bytes())]).await;
+    let asked: Value = expert.calls()[0].body.parse().unwrap();
+    assert_eq!(
+        content(asked["params"]["message"]["parts"].as_array().unwrap().last().unwrap()),
+        b"[card number]"
+    );
+}
+
+#[tokio::test]
 async fn without_tesseract_no_picture_passes_unread() {
     let config = Agent::accepting(&["image/*"]).await.config(&format!("{REDACT}\n{OCR}"));
     let proxy = Proxy::start_in(&[("PATH", "")], &config).await;
@@ -305,6 +331,22 @@ async fn sound_keeps_its_format_its_length_and_its_other_words() {
 }
 
 #[tokio::test]
+async fn sound_that_another_voice_drowns_out_is_still_masked() {
+    let folder = Folder::with(&[]);
+    folder.write(
+        "other.wav",
+        espeak("en-us", &"Yes of course, I am listening, please go on. ".repeat(3)),
+    );
+    let mix = format!(
+        "-i {} -filter_complex [0]volume=0.1[faint];[faint][1]amerge",
+        folder.path("other.wav").display()
+    );
+    let proxy = start(&["audio/*"]).await;
+    through(&proxy, "audio/wav", &ffmpeg(&espeak("en-us", SAID), &mix, "a.wav")).await;
+    assert_eq!(proxy.last_decision().await["guards"][0]["reason"], "masked 1 [card number]");
+}
+
+#[tokio::test]
 async fn sound_with_nothing_to_mask_loses_only_its_tags() {
     let proxy = start(&["audio/*"]).await;
     for (media_type, name) in [
@@ -323,6 +365,12 @@ async fn sound_with_nothing_to_mask_loses_only_its_tags() {
         );
         assert!(!String::from_utf8_lossy(&got).contains("ida.berg"), "{name}");
     }
+    let placed = ffmpeg(&speech(), "-metadata location=+59.3293+018.0686/", "a.m4a");
+    let got = content(&through(&proxy, "audio/mp4", &placed).await);
+    assert_eq!(
+        [placed, got].map(|it| String::from_utf8_lossy(&it).contains("loci")),
+        [true, false]
+    );
 }
 
 #[tokio::test]

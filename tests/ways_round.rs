@@ -182,7 +182,9 @@ async fn a_member_of_a_protected_group_is_served_at_its_own_address_only_if_it_i
 async fn a_specialist_sees_no_more_than_the_agent_for_which_it_is_consulted() {
     let (lead, (expert, heard)) = (Agent::text_only().await, repeating(&["text/csv"]).await);
     let ask = "transcoders.file = 'ask'";
-    let guards = |on: &str| format!("guards = [{{ policy = 'redact', on = ['{on}'] }}]");
+    let guards = |on: &str| {
+        format!("guards = [{{ policy = 'redact', on = ['{on}'], settings.files = 'text' }}]")
+    };
     let (url, expert) = (&lead.url, specialist(&expert.url, ""));
     for config in [
         format!("[agents.a]\nurl = '{url}'\n{ask}\n{}", guards("forward")),

@@ -16,7 +16,7 @@ import {
   row,
   shows,
 } from "./support/browser.js";
-import { cleanUp } from "./support/processes.js";
+import { cleanUp, inRepository } from "./support/processes.js";
 import { bundled, digest, startProxy, TABLE, TEXT, UNRULY } from "./support/proxy.js";
 
 const VERSIONS = [bundled("capability-only"), UNRULY, bundled("text-bottleneck")];
@@ -36,6 +36,7 @@ before(async () => {
     limits.body = "1MiB"
     agents.desk = { url = "${url}", policy = "triage" }
     agents.inbox = { url = "${url}", policy = "adaptive", settings = { metric = "solved" } }
+    agents.masked = { url = "${url}", input_modes = ["image/png"], guards = [{ policy = "redact" }] }
     agents.pinned = { url = "${url}", policy = "triage@${FIRST}" }
     [agents.limited]
     url = "${url}"
@@ -94,6 +95,27 @@ test("a policy shows what it has learned, and what it remembers", async (t) => {
   await page.reload();
   await shows(keys, "acme");
   await lacks(keys, "zenith");
+});
+
+test("a picture that is tried behind redact is shown with its box", async (t) => {
+  const page = await open(t, proxy, "try?route=masked");
+  const card = inRepository("host/src/samples/card.png");
+  await field(page, "Drop files here, or choose some").setInputFiles(card);
+  await button(page, "Try it").click();
+  await shows(region(page, "The plan"), "masked 1 [card number]");
+  const picture = page.getByRole("img", { name: "The picture as it would go" });
+  const inNumber = await picture.evaluate(async (image) => {
+    await image.decode();
+    const canvas = new OffscreenCanvas(640, 400).getContext("2d");
+    canvas.drawImage(image, 0, 0);
+    return [...canvas.getImageData(170, 245, 1, 1).data];
+  });
+  assert.deepEqual(inNumber, [0, 0, 0, 255]);
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    link(page, "Download it").click(),
+  ]);
+  assert.equal(download.suggestedFilename(), "card.png");
 });
 
 test("a staged version is tried on text and files, with no agent called and nothing recorded", async (t) => {

@@ -53,6 +53,10 @@ def two_directions():
     save(image, "PNG")
 
 
+def mirrored():
+    save(slip().transpose(Image.Transpose.FLIP_LEFT_RIGHT), "PNG")
+
+
 def white_on_nothing():
     save(slip(colours=((255, 255, 255, 0), "white"), mode="RGBA"), "PNG")
 
@@ -119,6 +123,23 @@ def letter(extra=""):
     elif extra == "covered picture":
         page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
         page.rect(60, 370, 400, 140, fill=True)
+    elif extra == "struck picture":
+        page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
+        page.setLineWidth(30)
+        page.line(72, 447, 452, 447)
+    elif extra == "round picture":
+        outline = page.beginPath()
+        outline.circle(100, 400, 20)
+        page.clipPath(outline, stroke=False)
+        page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
+    elif extra == "row of fields":
+        for at, group in enumerate(NUMBER.split()):
+            page.acroForm.textfield(name=f"f{at}", value=group, x=130 + 60 * at, y=690, width=50, height=24)
+    elif extra == "photograph":
+        exif, photograph = Image.Exif(), io.BytesIO()
+        exif[0x013B] = "Ida Berg"
+        Image.new("RGB", (60, 40), "blue").save(photograph, "JPEG", exif=exif)
+        page.drawImage(ImageReader(photograph), 72, 380)
     elif extra == "white text":
         page.setFillColor("white")
         page.drawString(72, 700, NUMBER)
@@ -129,7 +150,9 @@ def letter(extra=""):
 def tesseract(image):
     file = io.BytesIO()
     image.save(file, "PNG")
-    return subprocess.run(["tesseract", "-", "-"], input=file.getvalue(), capture_output=True, check=True).stdout.decode()
+    return subprocess.run(
+        ["tesseract", "-", "-"], input=file.getvalue(), capture_output=True, check=True
+    ).stdout.decode()
 
 
 def look(path, angle="0"):
@@ -138,7 +161,17 @@ def look(path, angle="0"):
     kind, pages = image.format, getattr(image, "n_frames", 1)
     image.seek(pages - 1)
     upright = image.convert("RGB").rotate(-float(angle), Image.Resampling.BICUBIC, True, fillcolor="white")
-    print(json.dumps({"format": kind, "size": image.size, "pages": pages, "exif": len(image.getexif()), "text": tesseract(upright)}))
+    print(
+        json.dumps(
+            {
+                "format": kind,
+                "size": image.size,
+                "pages": pages,
+                "exif": len(image.getexif()),
+                "text": tesseract(upright),
+            }
+        )
+    )
 
 
 def difference(one, other):
@@ -151,7 +184,12 @@ def contents(path):
     reader = PdfReader(path, strict=True)
     objects = [reader.get_object(number) for number in range(1, reader.trailer["/Size"])]
     streams = [it.get_data().decode("latin-1") for it in objects if hasattr(it, "get_data") and "/Width" not in it]
-    seen = [tesseract(it.image.rotate(angle, expand=True)) for page in reader.pages for it in page.images for angle in (0, 90)]
+    seen = [
+        tesseract(it.image.rotate(angle, expand=True))
+        for page in reader.pages
+        for it in page.images
+        for angle in (0, 90)
+    ]
     print(json.dumps({"objects": repr(objects) + "".join(streams), "seen": " ".join(seen), "pages": len(reader.pages)}))
 
 

@@ -33,7 +33,7 @@ blind = { url = "AGENT", input_modes = ["text/plain"] }
 [agents.dead]
 url = "http://CLOSED"
 input_modes = ["text/plain"]
-guards = [{ policy = "redact", settings.files = "native" }]
+guards = [{ policy = "redact", settings.files = "native" }, { policy = "capability-only", enforce = false }]
 
 [agents.desk]
 url = "AGENT"
@@ -94,6 +94,7 @@ def send(traffic, route, *parts, metadata=None):
 def decisions(api, traffic):
     label = ["options", {"label": "greeting"}]
     remember = [["set", "mood", "calm", 3600], ["count", "visits", 1, 2**32 - 1], ["random"], label]
+    remember.append(["set-secret", "pin", "1234", 3600])
     send(traffic, "scripted", HELLO, metadata=order("script", remember))
     send(traffic, "scripted", HELLO, metadata=order("options", {"answer": [HELLO]}))
     convert = order("options", {"convert": {"0": {"mediaType": "image/png"}}})
@@ -155,6 +156,8 @@ def dry_runs(api):
     assert len(run("scripted", parts=[HELLO, {"data": [1]}, file("image/png", b"png")])["parts"]) == 3
     assert run("scripted", metadata=order("options", {"answer": [HELLO]}))["answer"]
     assert run("scripted", metadata=order("options", {"headers": {"x-team": "a"}, "retry": True}))["headers"]
+    convert = order("options", {"convert": {"0": {"mediaType": "image/png"}}})
+    assert run("scripted", parts=[file("image/bmp", BITMAP)], metadata=convert)["parts"][0]["raw"]
     assert run("scripted", metadata=order("reject"))["decision"]["error"]
     run("front", arm="new", caller="token:alice", headers={"Modalgate-Priority": "0.9"})
     run("desk", policy="priority-threshold", settings={"threshold": 0.5})

@@ -113,7 +113,7 @@ fn sounds_urgent(part: &Part, wanted: &Wanted) -> bool {
 
 fn hear(part: &Part, clip: Vec<u8>, wanted: &Wanted) -> Result<Vec<f32>, transcode::Error> {
     let clip = File::new(clip, &part.media_type, part.parameters.as_deref());
-    audio::mono(&clip, 0.0, Limits::default().audio, wanted)
+    audio::mono(&clip, None, 0.0, Limits::default().audio, wanted)
 }
 
 /// The first page.

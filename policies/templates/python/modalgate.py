@@ -347,7 +347,10 @@ def similarity(text: str, candidates: Iterable[str]) -> list[float]:
 def entities(text: str) -> list[Entity]:
     """The names in the text, with `start` and `end` as indexes into it. Raises HostError."""
     found, index = _ask(host.entities, text), _offsets(text)
-    return [Entity(it.kind, bisect.bisect_left(index, it.start), bisect.bisect_left(index, it.end), it.score) for it in found]
+    return [
+        Entity(it.kind, bisect.bisect_left(index, it.start), bisect.bisect_left(index, it.end), it.score)
+        for it in found
+    ]
 
 
 def _duration(seconds: int) -> int:

@@ -3,7 +3,15 @@
 import * as host from "modalgate:policy/host@1.3.0";
 import type * as types from "modalgate:policy/types@1.3.0";
 
-export type { Attempt, Entity, Field, Health, Load, Response, Tally } from "modalgate:policy/host@1.3.0";
+export type {
+  Attempt,
+  Entity,
+  Field,
+  Health,
+  Load,
+  Response,
+  Tally,
+} from "modalgate:policy/host@1.3.0";
 export type { Decision, Modality } from "modalgate:policy/types@1.3.0";
 
 // What a policy is told
@@ -190,7 +198,10 @@ function decode(json: string | null): unknown {
 
 // What becomes of each part
 
-export type Action = types.Action & { convert?: { mediaType: string; maxSide: number | null }; mask?: number[][] };
+export type Action = types.Action & {
+  convert?: { mediaType: string; maxSide: number | null };
+  mask?: number[][];
+};
 
 /** Forwards the part as it came. */
 export function native(): Action {

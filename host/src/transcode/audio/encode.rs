@@ -74,8 +74,11 @@ fn with_tones(block: Block<'_>, first: usize, tones: &[Range<f32>]) -> Option<Ve
     let offset = |seconds: f32| {
         ((f64::from(seconds) * rate) as usize).saturating_sub(first).min(block.frames())
     };
-    let later = &tones[tones.partition_point(|it| offset(it.end) == 0)..];
-    for tone in later.iter().take_while(|it| offset(it.start) < block.frames()) {
+    for tone in tones
+        .iter()
+        .take_while(|it| offset(it.start) < block.frames())
+        .filter(|it| offset(it.end) > 0)
+    {
         let samples = samples.get_or_insert_with(|| block.samples.to_vec());
         for frame in offset(tone.start)..offset(tone.end) {
             let phase = std::f64::consts::TAU * TONE_HERTZ * (first + frame) as f64 / rate;

@@ -17,5 +17,5 @@ pub use tags::is_bare;
 #[cfg(feature = "models")]
 pub use {
     block::loudness,
-    stream::{SAMPLE_RATE, mono},
+    stream::{SAMPLE_RATE, has_two_sides, mono},
 };

@@ -77,10 +77,31 @@ pub fn measure(file: &File, longest: Duration, wanted: &Wanted) -> Result<(f64, 
 #[cfg(feature = "models")]
 pub const SAMPLE_RATE: usize = 16_000;
 
-/// One channel at 16 kHz. Room is made at once for a clip of `seconds`.
+/// Whether it has two channels that differ as the sides of a call do.
+#[cfg(feature = "models")]
+pub fn has_two_sides(file: &File, longest: Duration, wanted: &Wanted) -> Result<bool, Error> {
+    let (mut left, mut right, mut shared) = (0.0, 0.0, 0.0);
+    decode(file, longest, wanted, &mut |block| {
+        for [one, other] in block
+            .samples
+            .as_chunks()
+            .0
+            .iter()
+            .filter(|_| block.channels == 2)
+            .map(|it| it.map(f64::from))
+        {
+            (left, right, shared) = (left + one * one, right + other * other, shared + one * other);
+        }
+        Ok(())
+    })?;
+    Ok(shared * shared < 0.5 * left * right)
+}
+
+/// One `channel`, or else all of them mixed, at 16 kHz. Room is made at once for a clip of `seconds`.
 #[cfg(feature = "models")]
 pub fn mono(
     file: &File,
+    channel: Option<usize>,
     seconds: f64,
     longest: Duration,
     wanted: &Wanted,
@@ -92,7 +113,10 @@ pub fn mono(
             Some(resampler) => resampler,
             None => resampler.insert(super::resample::Resampler::new(block.rate, SAMPLE_RATE, 1)?),
         };
-        resampler.push(&block.mixed(), &mut samples)
+        let own = |channel: usize| {
+            block.samples.iter().skip(channel).step_by(block.channels).copied().collect()
+        };
+        resampler.push(&channel.map_or_else(|| block.mixed(), own), &mut samples)
     })?;
     resampler.map(|resampler| resampler.finish(&mut samples)).transpose()?;
     Ok(samples)

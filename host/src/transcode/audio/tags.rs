@@ -33,7 +33,7 @@ pub fn is_bare(file: &File) -> Result<bool, Error> {
     } else if clip.starts_with(b"RIFF") {
         return Ok(has_only_sound(clip.get(12..).unwrap_or_default()));
     }
-    if has_matroska_name(&clip) {
+    if has_matroska_name(&clip) || has_user_data(&clip) {
         return Ok(false);
     }
     let source = MediaSourceStream::new(Box::new(Cursor::new(clip)), Default::default());
@@ -67,6 +67,24 @@ fn has_matroska_name(clip: &[u8]) -> bool {
     let head = &clip[..memmem::find(clip, b"\x1F\x43\xB6\x75").unwrap_or_default()];
     clip.starts_with(b"\x1A\x45\xDF\xA3")
         && [b"\x7B\xA9", b"\x53\x6E"].iter().any(|id| memmem::find(head, *id).is_some())
+}
+
+/// An MP4 keeps where it was recorded, and more, in boxes beside its tags.
+fn has_user_data(clip: &[u8]) -> bool {
+    let number = |at: usize| Some(u32::from_be_bytes(*clip.get(at..)?.first_chunk()?) as usize);
+    let has_more = |name: usize| {
+        let (size, first) = (number(name.checked_sub(4)?)?, number(name + 4)?);
+        Some(
+            size > 8
+                && name + size <= clip.len() + 4
+                && (clip.get(name + 8..name + 12)? != b"meta" || first + 8 < size),
+        )
+    };
+    clip.get(4..8) == Some(b"ftyp")
+        && (memmem::find_iter(clip, b"udta").any(|at| has_more(at) == Some(true))
+            || [&b"\0\0\0\0mdta"[..], b"<x:xmpmeta"]
+                .iter()
+                .any(|it| memmem::find(clip, it).is_some()))
 }
 
 /// Of a WAV's chunks. The demuxer skips those that it does not know, and all that follow the sound.

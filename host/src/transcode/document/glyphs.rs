@@ -59,6 +59,7 @@ pub fn of_page(
     let state = State {
         page: to_page,
         clip: shown,
+        line_width: 1.0,
         font: None,
         size: 0.0,
         letter_space: 0.0,
@@ -84,9 +85,26 @@ fn placed(matrix: &Matrix, [x, y, width, height]: [f32; 4]) -> Rectangle {
     let corners = [(x, y), (x + width, y), (x, y + height), (x + width, y + height)];
     let corners =
         corners.map(|(x, y)| matrix.transform_point(x, y)).map(|it| [it.x, it.y, it.x, it.y]);
-    corners.into_iter().fold(corners[0], |all, it| {
-        [all[0].min(it[0]), all[1].min(it[1]), all[2].max(it[2]), all[3].max(it[3])]
-    })
+    corners.into_iter().fold(corners[0], hull)
+}
+
+fn hull(one: Rectangle, other: Rectangle) -> Rectangle {
+    [one[0].min(other[0]), one[1].min(other[1]), one[2].max(other[2]), one[3].max(other[3])]
+}
+
+#[derive(Default)]
+struct Path {
+    /// The rectangle around each of its outlines.
+    pieces: Vec<Rectangle>,
+    /// A curve counts as many.
+    corners: usize,
+}
+
+impl Path {
+    fn extend(&mut self, to: Rectangle, is_curved: bool) {
+        self.pieces.last_mut().into_iter().for_each(|last| *last = hull(*last, to));
+        self.corners += if is_curved { 5 } else { 1 };
+    }
 }
 
 struct Reader<'a> {
@@ -99,7 +117,9 @@ struct Reader<'a> {
 #[derive(Clone)]
 struct State {
     page: Matrix,
+    /// Empty if it is no rectangle.
     clip: Rectangle,
+    line_width: f32,
     font: Option<Arc<FontInfo>>,
     size: f32,
     letter_space: f32,
@@ -116,7 +136,7 @@ impl Reader<'_> {
         mut state: State,
         depth: usize,
     ) -> Option<()> {
-        let (mut saved, mut marks, mut path) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut saved, mut marks, mut path) = (Vec::new(), Vec::new(), Path::default());
         // Where the line starts, and how far along it the next glyph stands.
         let (mut line, mut along) = (Matrix::identity(), 0.0);
         for operator in parse_content_stream(content).ok()? {
@@ -172,20 +192,7 @@ impl Reader<'_> {
                         self.object(resources, &name, state.clone(), depth).is_some();
                 }
                 Operator::InlineImage { .. } => self.add_picture(&state),
-                Operator::Rectangle { x, y, width, height } => {
-                    path.push(placed(&state.page, [x, y, width, height]))
-                }
-                Operator::ClipNonZero | Operator::ClipEvenOdd if let [only] = &path[..] => {
-                    state.clip = overlap(&state.clip, only)
-                }
-                Operator::Fill
-                | Operator::FillEvenOdd
-                | Operator::FillStroke
-                | Operator::FillStrokeEvenOdd => {
-                    path.drain(..).for_each(|it| self.cover(&it));
-                }
-                Operator::Stroke | Operator::EndPath => path.clear(),
-                _ => {}
+                other => self.paint(&other, &mut path, &mut state),
             }
         }
         Some(())
@@ -227,6 +234,47 @@ impl Reader<'_> {
             Glyph { left, right, baseline: widest.baseline, ..all }
         });
         self.drawing.glyphs.extend(joined.map(|glyph| Glyph { text, ..glyph }));
+    }
+
+    /// Follows the operators that may crop or cover a picture.
+    fn paint(&mut self, operator: &Operator, path: &mut Path, state: &mut State) {
+        let point = |x: f32, y: f32| placed(&state.page, [x, y, 0.0, 0.0]);
+        match *operator {
+            Operator::SetLineWidth { width } => state.line_width = width,
+            Operator::Rectangle { x, y, width, height } => {
+                path.pieces.push(placed(&state.page, [x, y, width, height]))
+            }
+            Operator::MoveTo { x, y } => path.pieces.push(point(x, y)),
+            Operator::LineTo { x, y } => path.extend(point(x, y), false),
+            Operator::CurveTo { x3, y3, .. }
+            | Operator::CurveToV { x3, y3, .. }
+            | Operator::CurveToY { x3, y3, .. } => path.extend(point(x3, y3), true),
+            Operator::ClipNonZero | Operator::ClipEvenOdd => {
+                state.clip = match path.pieces[..] {
+                    [only] if path.corners <= 4 => overlap(&state.clip, &only),
+                    _ => [0.0; 4],
+                };
+            }
+            Operator::Fill
+            | Operator::FillEvenOdd
+            | Operator::FillStroke
+            | Operator::FillStrokeEvenOdd
+            | Operator::CloseFillStroke
+            | Operator::CloseFillStrokeEvenOdd => {
+                std::mem::take(path).pieces.iter().for_each(|it| self.cover(it));
+            }
+            Operator::Stroke | Operator::CloseAndStroke => {
+                let half = state.line_width * state.page.a.hypot(state.page.b) / 2.0;
+                for [left, bottom, right, top] in
+                    std::mem::take(path).pieces.into_iter().filter(|_| 2.0 * half > SLIVER)
+                {
+                    self.cover(&[left - half, bottom - half, right + half, top + half]);
+                }
+            }
+            Operator::PaintShading { .. } => self.cover(&state.clip),
+            Operator::EndPath => *path = Path::default(),
+            _ => {}
+        }
     }
 
     fn add_picture(&mut self, state: &State) {

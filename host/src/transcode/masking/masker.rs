@@ -39,8 +39,8 @@ pub struct Masker {
 pub struct Source {
     pub file: File,
     /// Stands for its content, its type, its readers and whose it is.
-    pub(in crate::transcode) key: [u8; 32],
-    pub(in crate::transcode) readers: Readers,
+    pub key: [u8; 32],
+    pub readers: Readers,
 }
 
 /// The route's settings for one file.
@@ -199,7 +199,7 @@ impl Masker {
 
 impl Readers {
     /// Tesseract's, which only these kinds of transcoder name.
-    pub(in crate::transcode) fn language(&self) -> Option<String> {
+    pub fn language(&self) -> Option<String> {
         use crate::config::TranscoderKind::{Caption, Document, Ocr};
         let config = &self.transcoder.as_ref()?.config;
         config.language.clone().filter(|_| matches!(config.kind(), Caption | Ocr | Document))

@@ -31,9 +31,9 @@ pub fn read(
         return Ok(None);
     }
     for (index, page) in pages.iter().enumerate() {
-        let (grey, scale) = for_reading(page, bounds, wanted)?;
+        let (page, scale) = for_reading(page, bounds, wanted)?;
         let search = Search { language, wanted, page: index, scale };
-        for line in search.everywhere(grey.grey())? {
+        for line in search.everywhere(&page.image)? {
             ocr::add_line(&mut words, line, |_| Role::Plain);
         }
     }
@@ -43,7 +43,7 @@ pub fn read(
 fn for_reading(page: &Page, bounds: &Bounds, wanted: &Wanted) -> Result<(Upright, f32), Error> {
     let picture = page.decode(bounds, wanted)?;
     let scale = ocr::scale_for(&picture, MOST_PIXELS);
-    Ok((picture.flattened_with_contrast().grey().scaled(scale)?, scale as f32))
+    Ok((picture.flattened_with_contrast().scaled(scale)?, scale as f32))
 }
 
 pub fn mask(request: &Request, wanted: &Wanted) -> Result<Masked, Error> {
@@ -101,9 +101,9 @@ pub fn mask(request: &Request, wanted: &Wanted) -> Result<Masked, Error> {
     for (index, page) in picture::pages(&masked, bounds, wanted)?.iter().enumerate() {
         let boxes = Vec::from_iter(boxes.iter().filter(|it| it.page == index));
         if !boxes.is_empty() {
-            let (grey, scale) = for_reading(page, bounds, wanted)?;
+            let (page, scale) = for_reading(page, bounds, wanted)?;
             let search = Search { language: language.as_deref(), wanted, page: index, scale };
-            for again in search.texts_along(grey.grey(), &boxes)? {
+            for again in search.texts_along(&page.image, &boxes)? {
                 legibility::check(&words.text, masks, &again)?;
             }
         }

@@ -16,10 +16,12 @@ pub fn mask(request: &Request, wanted: &Wanted) -> Result<Masked, Error> {
     if masks.is_empty() && audio::is_bare(file)? {
         return Ok(Masked::Unchanged);
     }
-    let tones = Vec::from_iter(words.places(masks).into_iter().filter_map(|place| match place {
-        Place::Time(time) => Some(time.start - MARGIN..time.end + MARGIN),
-        Place::Area(_) => None,
-    }));
+    let mut tones =
+        Vec::from_iter(words.places(masks).into_iter().filter_map(|place| match place {
+            Place::Time(time) => Some(time.start - MARGIN..time.end + MARGIN),
+            Place::Area(_) => None,
+        }));
+    tones.sort_by(|one, other| one.start.total_cmp(&other.start));
     let write = |media_type| audio::encode(file, media_type, &tones, bounds, wanted);
     let own = media::signature(&file.content)
         .filter(|it| it.starts_with("audio/"))

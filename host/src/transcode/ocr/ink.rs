@@ -15,6 +15,10 @@ const MARK: u8 = 190;
 /// In pixels. Tesseract reads no smaller letter.
 const SMALLEST_LETTER: u32 = 9;
 
+/// In pixels, the size of letter that tesseract reads best.
+const GOOD_LETTER: f32 = 18.0;
+const MOST_PIXELS: f32 = 12e6;
+
 /// About how many pixels decide the direction.
 const SAMPLES: usize = 20_000;
 
@@ -41,15 +45,23 @@ pub fn map(grey: &GrayImage) -> GrayImage {
     });
     let (across, down) =
         (cells.width() as f32 / width as f32, cells.height() as f32 / height as f32);
-    GrayImage::from_fn(width, height, |x, y| {
-        let behind = sample(&background, (x as f32 + 0.5) * across, (y as f32 + 0.5) * down);
-        Luma([255 - grey[(x, y)][0].abs_diff(behind).saturating_mul(2)])
-    })
+    let mut ink = grey.clone();
+    // The background changes slowly, so a few pixels in a row can share one sample of it.
+    for (y, row) in ink.chunks_mut(width as usize).enumerate() {
+        for (index, run) in row.chunks_mut(3).enumerate() {
+            let behind =
+                sample(&background, (3.0 * index as f32 + 1.5) * across, (y as f32 + 0.5) * down);
+            run.iter_mut().for_each(|it| *it = 255 - it.abs_diff(behind).saturating_mul(2));
+        }
+    }
+    ink
 }
 
 /// The marks in an ink map that have the size of a letter.
 pub struct Letters {
     pub count: usize,
+    /// The longer side of each.
+    sizes: Vec<u32>,
     /// Some of their pixels.
     points: Vec<(f32, f32)>,
     /// The corners of a box around each.
@@ -62,7 +74,8 @@ impl Letters {
         let largest = (width.max(height) / 3).max(200);
         let mut is_mark = Vec::from_iter(ink.iter().map(|it| *it < MARK));
         let share = SAMPLES as f32 / is_mark.iter().filter(|it| **it).count().max(1) as f32;
-        let mut letters = Self { count: 0, points: Vec::new(), corners: Vec::new() };
+        let mut letters =
+            Self { count: 0, sizes: Vec::new(), points: Vec::new(), corners: Vec::new() };
         // The points are shaken, or the rows of pixels would themselves pass for lines of text.
         let (mut random, mut unvisited) = (fastrand::Rng::with_seed(0), Vec::new());
         for start in 0..is_mark.len() as u32 {
@@ -86,12 +99,27 @@ impl Letters {
             if (SMALLEST_LETTER..largest).contains(&(right - left).max(bottom - top)) {
                 let corners = [(left, top), (right, top), (left, bottom), (right, bottom)];
                 letters.corners.extend(corners.map(|(x, y)| (x as f32, y as f32)));
+                letters.sizes.push((right - left).max(bottom - top));
                 letters.count += 1;
             } else {
                 letters.points.truncate(before);
             }
         }
+        letters.sizes.sort_unstable();
         letters
+    }
+
+    /// Their usual size, in pixels.
+    fn size(&self) -> f32 {
+        self.sizes.get(self.count / 2).map_or(GOOD_LETTER, |it| *it as f32)
+    }
+
+    /// By how much a `frame` around them is enlarged, since small print is misread.
+    pub fn zoom(&self, frame: &Area) -> f32 {
+        let pixels = (frame.along.end - frame.along.start) * frame.height();
+        Some((GOOD_LETTER / self.size()).min((MOST_PIXELS / pixels).sqrt()))
+            .filter(|it| *it > 1.25)
+            .unwrap_or(1.0)
     }
 
     /// The four directions at right angles to the lines that they form, with the likeliest first.
@@ -128,13 +156,13 @@ impl Letters {
     }
 }
 
-/// The part of a picture in `frame`, turned so that text which runs along that is upright.
-pub fn turned(image: &GrayImage, frame: &Area) -> GrayImage {
+/// The part of a picture in `frame`, enlarged, and turned so that text which runs along that is upright.
+pub fn turned(image: &GrayImage, frame: &Area, zoom: f32) -> GrayImage {
     let (width, height) = (frame.along.end - frame.along.start, frame.height());
-    let (left, top) = frame.point(frame.along.start + 0.5, frame.across.start + 0.5);
+    let (left, top) = frame.point(frame.along.start, frame.across.start);
     let (sine, cosine) = frame.angle.sin_cos();
-    GrayImage::from_fn(width as u32, height as u32, |x, y| {
-        let (x, y) = (x as f32, y as f32);
+    GrayImage::from_fn((width * zoom) as u32, (height * zoom) as u32, |x, y| {
+        let (x, y) = ((x as f32 + 0.5) / zoom, (y as f32 + 0.5) / zoom);
         Luma([sample(image, left + x * cosine - y * sine, top + x * sine + y * cosine)])
     })
 }

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use image::{GrayImage, Luma};
+use image::{DynamicImage, GrayImage, Luma};
 
 use super::ink::{self, Letters};
 use super::tesseract::{self, Line, SURE};
@@ -28,16 +28,31 @@ pub struct Search<'a> {
     pub scale: f32,
 }
 
+/// One way of looking at a picture.
+#[derive(Clone, Copy)]
+struct View<'a> {
+    image: &'a GrayImage,
+    is_mirrored: bool,
+    angle: f32,
+}
+
+impl<'a> View<'a> {
+    fn of(image: &'a GrayImage, angle: f32) -> Self {
+        Self { image, is_mirrored: false, angle }
+    }
+}
+
 impl Search<'_> {
     /// It reads in the main direction, and then what is left in the others.
-    pub fn everywhere(&self, grey: &GrayImage) -> Result<Vec<Line>> {
-        let mut ink = ink::map(grey);
+    pub fn everywhere(&self, image: &DynamicImage) -> Result<Vec<Line>> {
+        let grey = image.to_luma8();
+        let mut ink = ink::map(&grey);
         let letters = Letters::in_map(&ink);
         if letters.count < FEWEST_LETTERS {
             return Ok(Vec::new());
         }
-        let frame = letters.frame(letters.directions()[0]);
-        let mut readings = self.read(&[(&ink, frame.clone()), (grey, frame.clone())])?;
+        let main = letters.directions()[0];
+        let mut readings = self.read(&letters, &[&ink, &grey].map(|it| View::of(it, main)))?;
         // Where most is doubtful, even a sure line may be upside down.
         for reading in readings.iter().filter(|it| tesseract::are_sure(it)) {
             let words = reading.iter().filter(|it| confidence(it) >= SURE).flat_map(|it| &it.words);
@@ -46,22 +61,31 @@ impl Search<'_> {
         }
         let left = Letters::in_map(&ink);
         if left.count >= FEWEST_LETTERS {
-            let others = left.directions().into_iter().filter(|it| !is_alike(*it, frame.angle));
-            readings.extend(self.read(&Vec::from_iter(others.map(|it| (&ink, left.frame(it)))))?);
+            let others = left.directions().into_iter().filter(|it| !is_alike(*it, main));
+            readings
+                .extend(self.read(&left, &Vec::from_iter(others.map(|it| View::of(&ink, it))))?);
+        }
+        // A phone's front camera mirrors what it sees.
+        let has_text = readings.iter().any(|it| tesseract::letters(it, |_| true) >= 8);
+        if has_text && !readings.iter().any(|it| tesseract::are_sure(it)) {
+            readings.extend(
+                self.read(&letters, &[View { is_mirrored: true, ..View::of(&ink, main) }])?,
+            );
         }
         Ok(best_of(readings))
     }
 
     /// Each reading of the text that runs in the directions of these `boxes`.
-    pub fn texts_along(&self, grey: &GrayImage, boxes: &[&Area]) -> Result<Vec<String>> {
-        let (ink, mut angles) = (ink::map(grey), Vec::<f32>::new());
+    pub fn texts_along(&self, image: &DynamicImage, boxes: &[&Area]) -> Result<Vec<String>> {
+        let grey = image.to_luma8();
+        let (ink, mut angles) = (ink::map(&grey), Vec::<f32>::new());
         let letters = Letters::in_map(&ink);
         for Area { angle, .. } in boxes.iter().filter(|_| letters.count >= FEWEST_LETTERS) {
             angles.extend(angles.iter().all(|it| !is_alike(*it, *angle)).then_some(angle));
         }
         let mut texts = Vec::new();
-        for frame in angles.into_iter().map(|angle| letters.frame(angle)) {
-            for lines in self.read(&[(&ink, frame.clone()), (grey, frame)])? {
+        for angle in angles {
+            for lines in self.read(&letters, &[&ink, &grey].map(|it| View::of(it, angle)))? {
                 texts.push(String::from_iter(
                     lines.iter().flat_map(|it| &it.words).flat_map(|it| [&*it.text, " "]),
                 ));
@@ -70,23 +94,12 @@ impl Search<'_> {
         Ok(texts)
     }
 
-    /// Reads each picture in its frame, all at once.
-    fn read(&self, views: &[(&GrayImage, Area)]) -> Result<Vec<Vec<Line>>> {
+    /// Reads the part that holds the `letters` in each view, all at once.
+    fn read(&self, letters: &Letters, views: &[View<'_>]) -> Result<Vec<Vec<Line>>> {
         let runtime = tokio::runtime::Handle::current();
-        let read = |(image, frame): &(&GrayImage, Area)| {
+        let read = |view: &View<'_>| {
             let _runtime = runtime.enter();
-            let mut lines =
-                tesseract::read(&ink::turned(image, frame), self.language, self.wanted)?;
-            lines.retain(|line| !line.is_vertical || tesseract::letters([line], |_| true) < 2);
-            for Area { page, angle, along, across } in
-                lines.iter_mut().flat_map(|it| &mut it.words).map(|it| &mut it.area)
-            {
-                (*page, *angle) = (self.page, frame.angle);
-                for (range, start) in [(along, frame.along.start), (across, frame.across.start)] {
-                    *range = (range.start + start) / self.scale..(range.end + start) / self.scale;
-                }
-            }
-            Ok(lines)
+            self.read_view(letters, view)
         };
         std::thread::scope(|scope| {
             let threads = Vec::from_iter(views.iter().map(|view| scope.spawn(|| read(view))));
@@ -95,6 +108,30 @@ impl Search<'_> {
                 .map(|it| it.join().unwrap_or_else(|it| std::panic::resume_unwind(it)))
                 .collect()
         })
+    }
+
+    fn read_view(&self, letters: &Letters, view: &View<'_>) -> Result<Vec<Line>> {
+        let frame = letters.frame(view.angle);
+        let zoom = letters.zoom(&frame);
+        let mut image = ink::turned(view.image, &frame, zoom);
+        if view.is_mirrored {
+            image::imageops::flip_horizontal_in_place(&mut image);
+        }
+        let mut lines = tesseract::read(&image, self.language, self.wanted)?;
+        lines.retain(|line| !line.is_vertical || tesseract::letters([line], |_| true) < 2);
+        for Area { page, angle, along, across } in
+            lines.iter_mut().flat_map(|it| &mut it.words).map(|it| &mut it.area)
+        {
+            (*page, *angle) = (self.page, frame.angle);
+            if view.is_mirrored {
+                *along = image.width() as f32 - along.end..image.width() as f32 - along.start;
+            }
+            for (range, start) in [(along, frame.along.start), (across, frame.across.start)] {
+                *range = (range.start / zoom + start) / self.scale
+                    ..(range.end / zoom + start) / self.scale;
+            }
+        }
+        Ok(lines)
     }
 }
 

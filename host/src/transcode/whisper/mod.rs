@@ -7,7 +7,6 @@ mod model;
 mod network;
 mod windows;
 
-use self::alignment::Said;
 use self::model::{Hearing, Model};
 use super::audio::{self, SAMPLE_RATE};
 use super::bounds::Bounds;
@@ -75,20 +74,19 @@ impl Whisper {
             (self.model.get().await?, Hearing { is_timed, ..self.hearing.clone() });
         let transcribe = move |wanted: &Wanted| {
             let _reservation = bounds.reserve((seconds * SAMPLE_RATE as f64) as u64 * 4, wanted)?;
-            let (samples, mut words) =
-                (audio::mono(&clip, seconds, bounds.audio, wanted)?, Words::default());
-            for window in windows::audible(&samples) {
-                for Said { text, samples, is_joined } in
-                    model.run(|it| it.words(&samples, window, &mut hearing, wanted))?
-                {
-                    let [start, end] =
-                        [samples.start, samples.end].map(|at| at as f32 / SAMPLE_RATE as f32);
-                    words.push(
-                        if is_joined { "" } else { " " },
-                        &text,
-                        Place::Time(start..end),
-                        Role::Plain,
-                    );
+            // What is drowned out in the mix would not be masked.
+            let is_split = is_timed && audio::has_two_sides(&clip, bounds.audio, wanted)?;
+            let mut words = Words::default();
+            for &channel in if is_split { &[Some(0), Some(1)][..] } else { &[None] } {
+                let (samples, mut gap) =
+                    (audio::mono(&clip, channel, seconds, bounds.audio, wanted)?, Some("\n"));
+                for window in windows::audible(&samples) {
+                    for said in model.run(|it| it.words(&samples, window, &mut hearing, wanted))? {
+                        let [start, end] = [said.samples.start, said.samples.end]
+                            .map(|at| at as f32 / SAMPLE_RATE as f32);
+                        let gap = gap.take().unwrap_or(if said.is_joined { "" } else { " " });
+                        words.push(gap, &said.text, Place::Time(start..end), Role::Plain);
+                    }
                 }
             }
             Ok(words)

@@ -59,7 +59,11 @@ function cells(it) {
       it.policy ? policyLink(it.policy) : NONE,
       h("div.brief", note(it.reason)),
       note(it.fell_back && "as the fallback", "warning"),
-      acted.map((guard) => note(`${guard.enforced === false ? "monitored " : ""}guard ${guard.policy.split("@")[0]}: ${guard.result}`)),
+      acted.map((guard) =>
+        note(
+          `${guard.enforced === false ? "monitored " : ""}guard ${guard.policy.split("@")[0]}: ${guard.result}`,
+        ),
+      ),
       note(it.shadow?.difference && `shadow: ${it.shadow.difference}`),
     ],
   ];

@@ -57,7 +57,11 @@ function remembered(entries) {
     key: `${seconds} ${key}`,
     cells: [
       h("code", key),
-      seconds ? `${figure(total)} in this window of ${period(seconds)}` : secret ? "A secret" : h("code.brief", value),
+      seconds
+        ? `${figure(total)} in this window of ${period(seconds)}`
+        : secret
+          ? "A secret"
+          : h("code.brief", value),
       ui.time(expires_ms),
     ],
   }));

@@ -28,18 +28,21 @@ const HIDDEN: [&str; 14] = [
 ];
 
 /// The keys of links, bookmarks, notes, fields, signatures and descriptions.
-const TEXTS: [&str; 22] = [
+const TEXTS: [&str; 25] = [
     "ActualText",
     "Alt",
     "CA",
     "ContactInfo",
     "Contents",
+    "D",
     "DV",
+    "Dest",
     "Desc",
     "E",
     "F",
     "Location",
     "Name",
+    "Names",
     "Opt",
     "OverlayText",
     "RC",
@@ -146,21 +149,30 @@ impl Copier {
             }
             Object::Array(items) => items.iter_mut().for_each(|item| self.visit(key, item)),
             Object::Dictionary(dict) => self.visit_entries(dict),
-            Object::Stream { dict, data } => {
-                let filter = dict
-                    .get("Filter")
-                    .map(|it| it.as_array().map_or(std::slice::from_ref(it), |it| it));
-                // A photograph is embedded with its EXIF.
-                if filter == Some(&[name("DCTDecode")])
-                    && let Some(stripped) = metadata::stripped(data)
-                {
-                    self.has_lost_data |= stripped != data.trim_ascii_end();
-                    *data = stripped.into();
+            Object::Stream { .. } => {
+                let photograph = self.stripped_photograph(object);
+                let Object::Stream { dict, data } = object else { return };
+                if let Some(photograph) = photograph {
+                    dict.insert("Filter".into(), name("DCTDecode"));
+                    dict.remove("DecodeParms");
+                    *data = photograph.into();
                 }
                 self.visit_entries(dict);
             }
             _ => {}
         }
+    }
+
+    /// A JPEG is embedded with its EXIF, perhaps under another filter. None if there is nothing to take out.
+    fn stripped_photograph(&mut self, stream: &Object) -> Option<Vec<u8>> {
+        let filter = stream.as_dict()?.get("Filter")?;
+        let last = filter.as_array().map_or(Some(filter), |it| it.last());
+        let file = last
+            .filter(|it| **it == name("DCTDecode"))
+            .and_then(|_| stream.decode_stream_data().ok())?;
+        let stripped = metadata::stripped(&file).filter(|it| it != file.trim_ascii_end())?;
+        self.has_lost_data = true;
+        Some(stripped)
     }
 
     fn visit_entries(&mut self, dict: &mut HashMap<String, Object>) {

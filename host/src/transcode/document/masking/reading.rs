@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use image::{GrayImage, Luma, RgbImage, RgbaImage};
+use image::{Rgb, RgbImage, RgbaImage};
 use pdf_oxide::PdfDocument;
 use pdf_oxide::content::Matrix;
 use pdf_oxide::rendering::{RenderOptions, render_page};
@@ -61,9 +61,11 @@ pub fn read(
         if words.list.len() - first > MOST_WORDS_ON_A_PAGE {
             return Ok(None);
         }
-        let (mut grey, scale) = page.draw_in_grey(bounds)?;
-        page.blank(&mut grey, scale, &words.text, words.list[own].iter());
-        let seen = Search { language, wanted, page: index, scale }.everywhere(&grey)?;
+        // A scan's small print needs more pixels.
+        let (mut image, scale) =
+            page.draw(if page.drawing.pictures.is_empty() { DOTS_PER_INCH } else { 300 }, bounds)?;
+        page.blank(&mut image, scale, &words.text, words.list[own].iter());
+        let seen = Search { language, wanted, page: index, scale }.everywhere(&image.into())?;
         add_seen(&mut words, first, seen);
         bounds.check_size("the PDF's text", words.text.len())?;
     }
@@ -151,18 +153,11 @@ impl<'a> Page<'a> {
         Ok((image::DynamicImage::from(pixels).into_rgb8(), scale))
     }
 
-    /// A scan's small print needs more pixels.
-    fn draw_in_grey(&self, bounds: &Bounds) -> Result<(GrayImage, f32), Error> {
-        let (image, scale) =
-            self.draw(if self.drawing.pictures.is_empty() { DOTS_PER_INCH } else { 300 }, bounds)?;
-        Ok((to_grey(&image), scale))
-    }
-
     /// Whitens the page's own `words`, so that tesseract has only the rest to read. Those on a picture stay,
     /// since they may be a scanner's misreading of it.
     pub fn blank<'w>(
         &self,
-        grey: &mut GrayImage,
+        image: &mut RgbImage,
         scale: f32,
         text: &str,
         words: impl Iterator<Item = &'w Word>,
@@ -179,7 +174,7 @@ impl<'a> Page<'a> {
         });
         for area in words.filter_map(|it| it.place.area()).filter(|it| !is_on_picture(it.centre()))
         {
-            area.padded(0.08).scaled(scale).paint(grey, Luma([255]));
+            area.padded(0.08).scaled(scale).paint(image, Rgb([255; 3]));
         }
     }
 
@@ -238,6 +233,7 @@ impl<'a> Page<'a> {
         let spans = std::cell::LazyCell::new(|| {
             self.document.extract_spans(self.index).unwrap_or_default()
         });
+        let mut last = None::<(Area, Option<&str>)>;
         for note in self.document.get_annotations(self.index).unwrap_or_default() {
             let answer = forms::written_answer(self.document, &note);
             let text =
@@ -246,25 +242,27 @@ impl<'a> Page<'a> {
             let corners = [(place[0], place[1]), (place[2], place[3])]
                 .map(|(x, y)| self.to_shown.transform_point(x as f32, y as f32));
             let area = Area::around(self.index, 0.0, corners.into_iter().map(|it| (it.x, -it.y)));
-            // The words beside a field say what kind of number it holds.
-            let label = answer
-                .as_ref()
-                .and_then(|_| forms::label(&spans, place, false).or(note.field_name.as_deref()));
+            // The words beside a field say what kind of number it holds, and a number may fill a row of fields.
+            let beside = answer.as_ref().and_then(|_| forms::label(&spans, place, false));
+            let goes_on = last.take().is_some_and(|(last, label)| {
+                label == beside
+                    && last.across.contains(&area.centre().1)
+                    && last.along.start < area.along.start
+            });
+            last = answer.is_some().then(|| (area.clone(), beside));
+            let label =
+                beside.or(note.field_name.as_deref()).filter(|_| answer.is_some() && !goes_on);
             label.into_iter().for_each(|it| words.push_text("\n", it.trim_end_matches(':')));
             let is_drawn = note.raw_dict.as_ref().is_some_and(|it| it.contains_key("AP"));
             let is_shown = !note.flags.is_hidden()
                 && (answer.is_some() || note.subtype.as_deref() == Some("FreeText"));
             let role = if is_shown && !is_drawn { Role::Undrawn } else { Role::Plain };
             words.push(
-                if label.is_some() { ": " } else { "\n" },
+                if goes_on { " " } else { label.map_or("\n", |_| ": ") },
                 &Vec::from_iter(text.split_whitespace()).join(" "),
                 Place::Area(area),
                 role,
             );
         }
     }
-}
-
-pub fn to_grey(image: &RgbImage) -> GrayImage {
-    image::imageops::grayscale(image)
 }

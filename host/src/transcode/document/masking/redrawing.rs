@@ -67,10 +67,10 @@ pub fn mask(
                     !near.iter().any(|it| corners.iter().any(|corner| it.contains(*corner)))
                 })
             };
-            let mut grey = reading::to_grey(&image);
-            page.blank(&mut grey, scale, &words.text, own.iter().map(|it| it.0).filter(is_far));
-            for again in
-                (Search { language, wanted, page: page.index, scale }).texts_along(&grey, &boxes)?
+            let mut rest = image.clone();
+            page.blank(&mut rest, scale, &words.text, own.iter().map(|it| it.0).filter(is_far));
+            for again in (Search { language, wanted, page: page.index, scale })
+                .texts_along(&rest.into(), &boxes)?
             {
                 legibility::check(&words.text, masks, &again)?;
             }
