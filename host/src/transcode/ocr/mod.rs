@@ -7,4 +7,6 @@ mod text;
 
 pub use search::{Search, add as add_line};
 pub use tesseract::{Line, Word};
-pub use text::{MOST_PIXELS, by_page, read, scale_for, transcode};
+#[cfg(feature = "models")]
+pub use text::by_page;
+pub use text::{MOST_PIXELS, read, scale_for, transcode};
