@@ -338,7 +338,7 @@ async fn sound_that_another_voice_drowns_out_is_still_masked() {
         espeak("en-us", &"Yes of course, I am listening, please go on. ".repeat(3)),
     );
     let mix = format!(
-        "-i {} -filter_complex [0]volume=0.1[faint];[faint][1]amerge",
+        "-i {} -filter_complex [0]volume=0.1[faint];[faint][1]join",
         folder.path("other.wav").display()
     );
     let proxy = start(&["audio/*"]).await;
