@@ -112,7 +112,7 @@ async fn only_the_pixels_of_a_value_change() {
 #[tokio::test]
 async fn no_layer_page_or_frame_of_a_picture_keeps_a_value() {
     let proxy = start(&["image/*"]).await;
-    for command in ["white_on_nothing", "mirrored"] {
+    for command in ["white_on_nothing", "mirrored", "boxed", "equally_bright"] {
         through(&proxy, "image/png", &personal(&[command])).await;
         assert_has(
             &format!("{command}: {}", proxy.last_decision().await["guards"][0]["reason"]),
@@ -160,6 +160,7 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
         "round picture",
         "white text",
         "row of fields",
+        "wrapped cell",
     ] {
         let got = content(&through(&proxy, PDF, &personal(&["letter", extra])).await);
         let held = examined("contents", &[&got], &[]);

@@ -57,6 +57,20 @@ def mirrored():
     save(slip().transpose(Image.Transpose.FLIP_LEFT_RIGHT), "PNG")
 
 
+def boxed():
+    """A form with a box for each digit."""
+    image = written("Card number", (1100, 240))
+    pen = ImageDraw.Draw(image)
+    for at, digit in enumerate(NUMBER.replace(" ", "")):
+        pen.rectangle((30 + 60 * at, 100, 90 + 60 * at, 164), outline="black", width=2)
+        pen.text((60 + 60 * at, 132), digit, "black", ImageFont.truetype(FONT, 30), "mm")
+    save(image, "PNG")
+
+
+def equally_bright():
+    save(slip(colours=((0, 76, 0), (255, 0, 0))), "PNG")
+
+
 def white_on_nothing():
     save(slip(colours=((255, 255, 255, 0), "white"), mode="RGBA"), "PNG")
 
@@ -135,6 +149,10 @@ def letter(extra=""):
     elif extra == "row of fields":
         for at, group in enumerate(NUMBER.split()):
             page.acroForm.textfield(name=f"f{at}", value=group, x=130 + 60 * at, y=690, width=50, height=24)
+    elif extra == "wrapped cell":
+        for y, cells in [(700, ["Lamp", NUMBER[:14], "Paid in full"]), (686, ["Shade", NUMBER[15:], "on Monday"])]:
+            for at, cell in enumerate(cells):
+                page.drawString(72 + 150 * at, y, cell)
     elif extra == "photograph":
         exif, photograph = Image.Exif(), io.BytesIO()
         exif[0x013B] = "Ida Berg"

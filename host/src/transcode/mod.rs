@@ -37,6 +37,8 @@ mod transcoder;
 mod whisper;
 mod words;
 pub mod work;
+#[cfg(feature = "media")]
+mod wrapping;
 
 pub use choice::{Choice, Transcoders};
 pub use error::Error;

@@ -30,7 +30,7 @@ pub struct Word {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Role {
     Plain,
-    /// It was seen where a PDF has a word of its own.
+    /// It repeats a word that the page has at this place.
     Copy,
     /// A form's answer that the PDF leaves to its viewer to draw.
     Undrawn,

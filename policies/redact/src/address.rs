@@ -35,6 +35,10 @@ const PARTICLES: &str =
 const CUES: &str = "address addresses corner live lived lives located side";
 const WEAK_CUES: &str = "arrived deliver delivered meet moved return send sent ship shipped";
 
+/// What a key for a piece of an address holds, without its marks.
+const KEYS: &str =
+    "addressline housenumber postalcode postcode street streetaddress streetname zipcode";
+
 /// In words, how far an address reaches before and after what gives it away.
 const BEFORE: usize = 10;
 const AFTER: usize = 16;
@@ -46,8 +50,11 @@ struct Text<'a> {
     is_caseless: bool,
 }
 
-/// `places` are the recognizer's, in order.
-pub fn find(text: &str, places: &[Range<usize>]) -> Vec<Range<usize>> {
+/// `key` is what the text stands under, if it is a value in JSON. `places` are the recognizer's, in order.
+pub fn find(text: &str, key: &str, places: &[Range<usize>]) -> Vec<Range<usize>> {
+    if words::is_under(text, key, KEYS) {
+        return Vec::from_iter(Some(0..text.len()));
+    }
     let text = Text {
         text,
         words: words::of(text),
@@ -114,9 +121,13 @@ impl Text<'_> {
         let word = self.word(at);
         let is_state = word.len() == 2 && word.bytes().all(|it| it.is_ascii_uppercase());
         let is_foreign = word.starts_with(char::is_alphabetic) && !word.is_ascii();
+        let names_street = || {
+            word.starts_with(char::is_alphabetic)
+                && ["avenue", "road", "street"].contains(&self.word(at + 1))
+        };
         self.is_place(at)
             || self.is_street(at)
-            || ((is_capitalized(word) || self.is_caseless || is_foreign)
+            || ((is_capitalized(word) || self.is_caseless || is_foreign || names_street())
                 && (!is_common(word) || word == "New" || is_state))
     }
 

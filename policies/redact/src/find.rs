@@ -170,7 +170,7 @@ impl Finder<'_> {
         let mut found = Vec::new();
         for kind in [Kind::Address, Kind::Person].into_iter().filter(|it| self.kinds.contains(it)) {
             let spans = if kind == Kind::Address {
-                address::find(text, &names.places(text))
+                address::find(text, key, &names.places(text))
             } else {
                 names.people(text, key)
             };
@@ -305,7 +305,9 @@ impl Finder<'_> {
         let label = |at: usize| Label::before(text, at).or_else(|| *of_key);
         add(Kind::Email, &(0..text.len()), &|| email::find(text));
         add(Kind::Ip, &(0..text.len()), &|| ip::find(text, &label));
-        if self.origin == Origin::Heard {
+        if self.origin == Origin::Seen {
+            add(Kind::Email, &(0..text.len()), &|| misread::seen_addresses(text));
+        } else if self.origin == Origin::Heard {
             for (kind, spans) in
                 [Kind::Card, Kind::Phone].into_iter().zip(misread::heard(text, &label))
             {

@@ -1,4 +1,4 @@
-//! Numbers that a reading of a picture or of speech may have got wrong. The rest still gives them away.
+//! Values that a reading of a picture or of speech may have got wrong. The rest still gives them away.
 
 use std::ops::Range;
 
@@ -28,6 +28,21 @@ pub fn seen_cards(text: &str, run: &[Group], label: &Labels<'_>) -> Vec<Range<us
         .filter(is_card)
         .map(numbers::span)
         .collect()
+}
+
+/// What has an `@` between letters. An underline swallows the dots of an e-mail address.
+pub fn seen_addresses(text: &str) -> Vec<Range<usize>> {
+    let is_letter = |it: &u8| it.is_ascii_alphanumeric() || b"._-".contains(it);
+    let around = |at: usize| {
+        let before = text.as_bytes()[..at].iter().rev().take_while(|it| is_letter(it)).count();
+        let after = text.as_bytes()[at + 1..].iter().take_while(|it| is_letter(it)).count();
+        let is_wordy =
+            text.as_bytes()[at + 1..][..after].iter().filter(|it| it.is_ascii_alphabetic()).count()
+                > 6;
+        (before > 2 && is_wordy && !text[at + 1..][..after].contains('.'))
+            .then_some(at - before..at + 1 + after)
+    };
+    text.match_indices('@').filter_map(|(at, _)| around(at)).collect()
 }
 
 /// Long numbers in a transcript, in which some digits may have become words: those as long as a card's, and

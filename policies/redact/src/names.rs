@@ -13,8 +13,7 @@ const TITLES: &str = "dr madam miss mr mrs ms mx prof sir";
 const PARTICLES: &str = "al bin da de del den der di do dos du el la le ten ter van von";
 
 /// What a key for a person's name holds, without its marks.
-const KEYS: [&str; 7] =
-    ["firstname", "lastname", "fullname", "surname", "givenname", "familyname", "customername"];
+const KEYS: &str = "firstname lastname fullname surname givenname familyname customername";
 
 #[derive(Default)]
 pub struct Names {
@@ -87,12 +86,7 @@ impl Names {
 
     /// `key` is what the text stands under, if it is a value in JSON.
     pub fn people(&self, text: &str, key: &str) -> Vec<Range<usize>> {
-        let key = String::from_iter(key.chars().take(64).filter(char::is_ascii_alphabetic))
-            .to_lowercase();
-        if KEYS.iter().any(|it| key.ends_with(it))
-            && text.contains(char::is_alphabetic)
-            && !text.starts_with('[')
-        {
+        if words::is_under(text, key, KEYS) && text.contains(char::is_alphabetic) {
             return Vec::from_iter(Some(0..text.len()));
         }
         let (found, words) =

@@ -3,6 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::words::is_among;
+
+/// In bytes, the most markup that may stand within a number.
+const TAGS: usize = 256;
+
 /// The shortest UUID or digest, in characters.
 const ID: usize = 32;
 
@@ -26,7 +31,9 @@ impl<'a> View<'a> {
             if at >= copied
                 && let Some((letter, length)) =
                     joint(&original[at..]).map(|length| (None, length)).or_else(|| {
-                        unescape(&original[at..]).map(|(letter, length)| (Some(letter), length))
+                        let tags = tags_between_digits(original, at).map(|length| (' ', length));
+                        tags.or_else(|| unescape(&original[at..]))
+                            .map(|(letter, length)| (Some(letter), length))
                     })
             {
                 text += &original[copied..at];
@@ -63,6 +70,21 @@ impl<'a> View<'a> {
 fn joint(text: &str) -> Option<usize> {
     let joints = ["<wbr>", "<wbr/>", "<wbr />", "\r\n ", "\r\n\t", "\n ", "\n\t"];
     joints.iter().find(|it| text.starts_with(**it)).map(|it| it.len())
+}
+
+/// The length of the tags and spaces at `at` that style the groups of a number apart, as in `4111</b> <b>1111`.
+fn tags_between_digits(text: &str, at: usize) -> Option<usize> {
+    let is_digit = |it: char| it.is_ascii_digit();
+    if !text[at..].starts_with('<') || !text[..at].trim_end_matches(' ').ends_with(is_digit) {
+        return None;
+    }
+    let near = &text[at..text.floor_char_boundary(at + TAGS)];
+    let mut rest = near;
+    while let Some((tag, after)) = rest.strip_prefix('<').and_then(|it| it.split_once('>')) {
+        let name = tag.trim_start_matches('/').split(' ').next()?;
+        rest = is_among(name, "b code em font i mark span strong u").then(|| after.trim_start())?;
+    }
+    rest.starts_with(is_digit).then_some(near.len() - rest.len())
 }
 
 /// The character that `text` starts with, if that is written in a roundabout way, and in how many bytes.

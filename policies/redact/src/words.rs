@@ -52,6 +52,15 @@ pub fn outside(text: &str, span: Range<usize>, taken: &[Range<usize>]) -> Vec<Ra
     pieces
 }
 
+/// Whether a text is a value whose key ends in one of the `names`, apart from its marks, and is no mask.
+pub fn is_under(text: &str, key: &str, names: &str) -> bool {
+    let key =
+        String::from_iter(key.chars().take(64).filter(char::is_ascii_alphabetic)).to_lowercase();
+    names.split(' ').any(|it| key.ends_with(it))
+        && text.contains(char::is_alphanumeric)
+        && !text.starts_with('[')
+}
+
 pub fn is_capitalized(word: &str) -> bool {
     word.starts_with(char::is_uppercase)
 }

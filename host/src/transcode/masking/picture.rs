@@ -12,6 +12,7 @@ use crate::transcode::ocr::{self, Search};
 use crate::transcode::picture::{self, Page, Upright, metadata};
 use crate::transcode::words::{Role, Words};
 use crate::transcode::work::Wanted;
+use crate::transcode::wrapping;
 
 /// A photograph with more is read at this size, since it is read several times.
 const MOST_PIXELS: u64 = 9_000_000;
@@ -33,9 +34,11 @@ pub fn read(
     for (index, page) in pages.iter().enumerate() {
         let (page, scale) = for_reading(page, bounds, wanted)?;
         let search = Search { language, wanted, page: index, scale };
+        let first = words.list.len();
         for line in search.everywhere(&page.image)? {
             ocr::add_line(&mut words, line, |_| Role::Plain);
         }
+        wrapping::join_numbers(&mut words, first);
     }
     Ok(Some(words))
 }

@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_PI_2, PI};
 
-use image::{GrayImage, Luma};
+use image::{DynamicImage, GrayImage, Luma};
 
 use crate::transcode::words::Area;
 
@@ -10,7 +10,7 @@ use crate::transcode::words::Area;
 const WINDOW: u32 = 9;
 
 /// In an ink map, a pixel that is darker than this is part of a mark.
-const MARK: u8 = 190;
+pub const MARK: u8 = 190;
 
 /// In pixels. Tesseract reads no smaller letter.
 const SMALLEST_LETTER: u32 = 9;
@@ -30,7 +30,11 @@ const STEPS: usize = 360;
 pub fn map(grey: &GrayImage) -> GrayImage {
     let (width, height) = grey.dimensions();
     let cell = ((f64::from(width) * f64::from(height)).sqrt() as u32 / 200).max(6);
-    let cells = image::imageops::thumbnail(grey, width.div_ceil(cell), height.div_ceil(cell));
+    // One pixel stands for each cell. Their means would take dense print for a grey background.
+    let cells = GrayImage::from_fn(width.div_ceil(cell), height.div_ceil(cell), |x, y| {
+        let within = |at: u32, shift: u32, most: u32| (at * cell + shift % cell).min(most - 1);
+        grey[(within(x, y, width), within(y, x, height))]
+    });
     let (mut window, reach) = (Vec::new(), WINDOW / 2);
     let background = GrayImage::from_fn(cells.width(), cells.height(), |x, y| {
         let near = |at: u32, most: u32| {
@@ -55,6 +59,19 @@ pub fn map(grey: &GrayImage) -> GrayImage {
         }
     }
     ink
+}
+
+/// The ink `map` of a picture's grey, and what differs in red or in blue. Two colours may be equally bright.
+pub fn with_colours(mut map: GrayImage, image: &DynamicImage) -> GrayImage {
+    let colours =
+        image.as_rgb8().filter(|it| it.pixels().any(|it| it[0] != it[2] || it[0] != it[1]));
+    for (colours, channel) in colours.into_iter().flat_map(|it| [(it, 0), (it, 2)]) {
+        let plane = colours.pixels().map(|it| it[channel]).collect();
+        let plane =
+            GrayImage::from_raw(map.width(), map.height(), plane).expect("it has the same size");
+        map.iter_mut().zip(self::map(&plane).iter()).for_each(|(all, own)| *all = (*all).min(*own));
+    }
+    map
 }
 
 /// The marks in an ink map that have the size of a letter.
@@ -110,7 +127,7 @@ impl Letters {
     }
 
     /// Their usual size, in pixels.
-    fn size(&self) -> f32 {
+    pub fn size(&self) -> f32 {
         self.sizes.get(self.count / 2).map_or(GOOD_LETTER, |it| *it as f32)
     }
 

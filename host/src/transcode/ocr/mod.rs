@@ -1,6 +1,7 @@
 //! The words in a picture, read by the `tesseract` program.
 
 mod ink;
+mod rules;
 mod search;
 mod tesseract;
 mod text;

@@ -8,7 +8,8 @@ use anyhow::Result;
 use image::{DynamicImage, GrayImage, Luma};
 
 use super::ink::{self, Letters};
-use super::tesseract::{self, Line, SURE};
+use super::rules;
+use super::tesseract::{self, Layout, Line, SURE};
 use crate::transcode::legibility::symbols;
 use crate::transcode::words::{Area, Place, Role, Words};
 use crate::transcode::work::Wanted;
@@ -32,45 +33,58 @@ pub struct Search<'a> {
 #[derive(Clone, Copy)]
 struct View<'a> {
     image: &'a GrayImage,
-    is_mirrored: bool,
+    /// Only the part that holds them is read.
+    letters: &'a Letters,
     angle: f32,
+    is_mirrored: bool,
+    has_rules: bool,
 }
 
 impl<'a> View<'a> {
-    fn of(image: &'a GrayImage, angle: f32) -> Self {
-        Self { image, is_mirrored: false, angle }
+    fn of(image: &'a GrayImage, letters: &'a Letters, angle: f32) -> Self {
+        Self { image, letters, angle, is_mirrored: false, has_rules: true }
     }
 }
 
 impl Search<'_> {
-    /// It reads in the main direction, and then what is left in the others.
+    /// It reads in the main direction. What is left is then read in the other directions, and with its
+    /// colours and without ruled lines.
     pub fn everywhere(&self, image: &DynamicImage) -> Result<Vec<Line>> {
         let grey = image.to_luma8();
         let mut ink = ink::map(&grey);
-        let letters = Letters::in_map(&ink);
-        if letters.count < FEWEST_LETTERS {
+        let mut coloured = ink::with_colours(ink.clone(), image);
+        let [letters, all] = [&ink, &coloured].map(Letters::in_map);
+        let Some(most) = [&letters, &all].into_iter().find(|it| it.count >= FEWEST_LETTERS) else {
             return Ok(Vec::new());
-        }
-        let main = letters.directions()[0];
-        let mut readings = self.read(&letters, &[&ink, &grey].map(|it| View::of(it, main)))?;
+        };
+        let main = most.directions()[0];
+        let mut readings = self.read(&[&ink, &grey].map(|it| View::of(it, most, main)))?;
         // Where most is doubtful, even a sure line may be upside down.
         for reading in readings.iter().filter(|it| tesseract::are_sure(it)) {
-            let words = reading.iter().filter(|it| confidence(it) >= SURE).flat_map(|it| &it.words);
-            words
-                .for_each(|it| it.area.scaled(self.scale).padded(0.2).paint(&mut ink, Luma([255])));
+            for word in reading.iter().filter(|it| confidence(it) >= SURE).flat_map(|it| &it.words)
+            {
+                let area = word.area.scaled(self.scale).padded(0.2);
+                area.paint(&mut ink, Luma([255]));
+                if word.confidence >= SURE {
+                    area.paint(&mut coloured, Luma([255]));
+                }
+            }
         }
-        let left = Letters::in_map(&ink);
+        let (left, mut views) = (Letters::in_map(&ink), Vec::new());
         if left.count >= FEWEST_LETTERS {
             let others = left.directions().into_iter().filter(|it| !is_alike(*it, main));
-            readings
-                .extend(self.read(&left, &Vec::from_iter(others.map(|it| View::of(&ink, it))))?);
+            views.extend(others.map(|it| View::of(&ink, &left, it)));
         }
+        // An underlined word is one mark.
+        if Letters::in_map(&coloured).count > 0 {
+            views.push(View { has_rules: false, ..View::of(&coloured, &all, main) });
+        }
+        readings.extend(self.read(&views)?);
         // A phone's front camera mirrors what it sees.
         let has_text = readings.iter().any(|it| tesseract::letters(it, |_| true) >= 8);
         if has_text && !readings.iter().any(|it| tesseract::are_sure(it)) {
-            readings.extend(
-                self.read(&letters, &[View { is_mirrored: true, ..View::of(&ink, main) }])?,
-            );
+            readings
+                .extend(self.read(&[View { is_mirrored: true, ..View::of(&ink, most, main) }])?);
         }
         Ok(best_of(readings))
     }
@@ -85,7 +99,7 @@ impl Search<'_> {
         }
         let mut texts = Vec::new();
         for angle in angles {
-            for lines in self.read(&letters, &[&ink, &grey].map(|it| View::of(it, angle)))? {
+            for lines in self.read(&[&ink, &grey].map(|it| View::of(it, &letters, angle)))? {
                 texts.push(String::from_iter(
                     lines.iter().flat_map(|it| &it.words).flat_map(|it| [&*it.text, " "]),
                 ));
@@ -94,12 +108,12 @@ impl Search<'_> {
         Ok(texts)
     }
 
-    /// Reads the part that holds the `letters` in each view, all at once.
-    fn read(&self, letters: &Letters, views: &[View<'_>]) -> Result<Vec<Vec<Line>>> {
+    /// Reads all the views at once.
+    fn read(&self, views: &[View<'_>]) -> Result<Vec<Vec<Line>>> {
         let runtime = tokio::runtime::Handle::current();
         let read = |view: &View<'_>| {
             let _runtime = runtime.enter();
-            self.read_view(letters, view)
+            self.read_view(view)
         };
         std::thread::scope(|scope| {
             let threads = Vec::from_iter(views.iter().map(|view| scope.spawn(|| read(view))));
@@ -110,14 +124,18 @@ impl Search<'_> {
         })
     }
 
-    fn read_view(&self, letters: &Letters, view: &View<'_>) -> Result<Vec<Line>> {
-        let frame = letters.frame(view.angle);
-        let zoom = letters.zoom(&frame);
+    fn read_view(&self, view: &View<'_>) -> Result<Vec<Line>> {
+        let frame = view.letters.frame(view.angle);
+        let zoom = view.letters.zoom(&frame);
         let mut image = ink::turned(view.image, &frame, zoom);
         if view.is_mirrored {
             image::imageops::flip_horizontal_in_place(&mut image);
         }
-        let mut lines = tesseract::read(&image, self.language, self.wanted)?;
+        if !view.has_rules {
+            image = rules::removed(&image, view.letters.size() * zoom);
+        }
+        let layout = if view.has_rules { Layout::Page } else { Layout::Rows };
+        let mut lines = tesseract::read(&image, layout, self.language, self.wanted)?;
         lines.retain(|line| !line.is_vertical || tesseract::letters([line], |_| true) < 2);
         for Area { page, angle, along, across } in
             lines.iter_mut().flat_map(|it| &mut it.words).map(|it| &mut it.area)
@@ -174,7 +192,9 @@ fn best_of(readings: Vec<Vec<Line>>) -> Vec<Line> {
         let known = HashSet::<Vec<char>>::from_iter(earlier.map(|it| symbols(&it.text)));
         let is_new =
             |word: &tesseract::Word| word.letters() > 1 && !known.contains(&symbols(&word.text));
-        let is_repeated = !known.is_empty() && !line.words.iter().any(is_new);
+        // A form may have a box for each character.
+        let is_spelled_out = line.words.iter().filter(|it| it.letters() == 1).count() >= 8;
+        let is_repeated = !known.is_empty() && !is_spelled_out && !line.words.iter().any(is_new);
         // An address or a long number gets a low confidence even when it is read rightly.
         let is_long = |word: &tesseract::Word| {
             word.letters() >= 8 && word.text.contains(|it: char| it == '@' || it.is_numeric())

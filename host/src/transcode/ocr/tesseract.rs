@@ -47,13 +47,29 @@ pub fn are_sure(lines: &[Line]) -> bool {
     letters(lines, Word::is_sure) * 3 >= all * 2 && all > 0
 }
 
-pub fn read(grey: &GrayImage, language: Option<&str>, wanted: &Wanted) -> Result<Vec<Line>> {
+pub enum Layout {
+    /// Tesseract finds the columns and blocks, and passes over characters that stand far apart.
+    Page,
+    /// Each line runs across the whole picture.
+    Rows,
+}
+
+pub fn read(
+    grey: &GrayImage,
+    layout: Layout,
+    language: Option<&str>,
+    wanted: &Wanted,
+) -> Result<Vec<Line>> {
     // A PGM file, which tesseract reads with no image library of its own.
     let header = format!("P5 {} {} 255\n", grey.width(), grey.height());
     let file = [header.as_bytes(), grey.as_raw()].concat();
     let mut command = TESSERACT.command(MEMORY).context("cannot read text in images")?;
+    let mode = match layout {
+        Layout::Page => "3",
+        Layout::Rows => "6",
+    };
     // Its own threads only slow it down.
-    command.args(["stdin", "stdout", "--psm", "3"]).env("OMP_THREAD_LIMIT", "1");
+    command.args(["stdin", "stdout", "--psm", mode]).env("OMP_THREAD_LIMIT", "1");
     command.args(language.into_iter().flat_map(|language| ["-l", language]));
     command.args(["-c", "tessedit_create_tsv=1"]);
     let ended = Running::start(&mut command, file.into(), wanted)?.finish(MAX_OUTPUT_BYTES)?;

@@ -3,7 +3,7 @@
 use image::GrayImage;
 use image::imageops::{rotate90, rotate180, rotate270};
 
-use super::tesseract::{self, Line, Word};
+use super::tesseract::{self, Layout, Line, Word};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 use crate::transcode::file::File;
@@ -62,7 +62,7 @@ pub fn read(
 ) -> Result<Option<String>, Error> {
     let scale = scale_for(&picture, MOST_PIXELS);
     let page = picture.grey().scaled(scale)?;
-    let mut best = Reading(tesseract::read(page.grey(), language, wanted)?);
+    let mut best = Reading(tesseract::read(page.grey(), Layout::Page, language, wanted)?);
     let turns: &[fn(&GrayImage) -> GrayImage] = match &best {
         it if it.is_sure() && !it.is_vertical() => &[],
         it if it.letters() == 0 => &[],
@@ -71,7 +71,7 @@ pub fn read(
         _ => &[rotate180, rotate90, rotate270],
     };
     for turn in turns {
-        let turned = Reading(tesseract::read(&turn(page.grey()), language, wanted)?);
+        let turned = Reading(tesseract::read(&turn(page.grey()), Layout::Page, language, wanted)?);
         if turned.is_better_than(&best) {
             best = turned;
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use memchr::memmem;
 use pdf_oxide::PdfDocument;
 use pdf_oxide::object::{Object, ObjectRef};
 use pdf_oxide::optional_content::decode_pdf_text_string;
@@ -77,15 +78,23 @@ struct Copier {
     numbers: HashMap<u32, ObjectRef>,
     waiting: VecDeque<ObjectRef>,
     has_lost_data: bool,
+    /// Whether a picture may have metadata that could not be taken out.
+    has_tagged_picture: bool,
     texts: Vec<String>,
 }
 
-/// None if the `document` is encrypted or damaged. `file` is its content.
+/// None if the `document` is encrypted or damaged, or its copy would keep hidden data. `file` is its content.
 pub fn copy(document: &PdfDocument, file: &[u8]) -> Option<Copy> {
     let trailer = document.trailer().as_dict().filter(|_| !document.is_encrypted())?;
     let (numbers, waiting, texts) = Default::default();
-    let mut copier =
-        Copier { writer: Writer::new(), numbers, waiting, has_lost_data: false, texts };
+    let mut copier = Copier {
+        writer: Writer::new(),
+        numbers,
+        waiting,
+        has_lost_data: false,
+        has_tagged_picture: false,
+        texts,
+    };
     let mut catalog = trailer.get("Root")?.clone();
     copier.visit("", &mut catalog);
     while let Some(old) = copier.waiting.pop_front() {
@@ -93,6 +102,10 @@ pub fn copy(document: &PdfDocument, file: &[u8]) -> Option<Copy> {
         // A string that is an object of its own may stand under any key.
         copier.visit(if object.as_string().is_some() { "V" } else { "" }, &mut object);
         copier.writer.put(copier.numbers[&old.id], object);
+    }
+
+    if copier.has_tagged_picture {
+        return None;
     }
 
     let properties = trailer.get("Info").and_then(|it| document.resolve_object(it).ok());
@@ -116,8 +129,7 @@ pub fn copy(document: &PdfDocument, file: &[u8]) -> Option<Copy> {
 
 /// Whether it has earlier versions of itself, or content that nothing uses any more.
 fn has_leftovers(document: &PdfDocument, file: &[u8], used: &HashMap<u32, ObjectRef>) -> bool {
-    let is_linearized =
-        memchr::memmem::find(&file[..file.len().min(1024)], b"/Linearized").is_some();
+    let is_linearized = memmem::find(&file[..file.len().min(1024)], b"/Linearized").is_some();
     let is_content = |id: u32| match document.load_object(ObjectRef::new(id, 0)) {
         Ok(Object::Stream { dict, .. }) => {
             // A linearized file's hints have an `S`.
@@ -127,7 +139,7 @@ fn has_leftovers(document: &PdfDocument, file: &[u8], used: &HashMap<u32, Object
         Ok(Object::Dictionary(dict)) => dict.contains_key("Contents") || dict.contains_key("V"),
         _ => false,
     };
-    memchr::memmem::find_iter(file, b"%%EOF").count() > 1 + usize::from(is_linearized)
+    memmem::find_iter(file, b"%%EOF").count() > 1 + usize::from(is_linearized)
         || !file.trim_ascii_end().ends_with(b"%%EOF")
         || document.all_object_ids().into_iter().filter(|id| !used.contains_key(id)).any(is_content)
 }
@@ -166,11 +178,21 @@ impl Copier {
     /// A JPEG is embedded with its EXIF, perhaps under another filter. None if there is nothing to take out.
     fn stripped_photograph(&mut self, stream: &Object) -> Option<Vec<u8>> {
         let filter = stream.as_dict()?.get("Filter")?;
-        let last = filter.as_array().map_or(Some(filter), |it| it.last());
-        let file = last
-            .filter(|it| **it == name("DCTDecode"))
-            .and_then(|_| stream.decode_stream_data().ok())?;
-        let stripped = metadata::stripped(&file).filter(|it| it != file.trim_ascii_end())?;
+        let last = filter.as_array().map_or(Some(filter), |it| it.last())?;
+        if let Object::Stream { data, .. } = stream
+            && *last == name("JPXDecode")
+        {
+            let head = &data[..memmem::find(data, b"jp2c").unwrap_or(data.len())];
+            self.has_tagged_picture |=
+                memmem::find(head, b"uuid").or(memmem::find(head, b"xml ")).is_some();
+        }
+        if *last != name("DCTDecode") {
+            return None;
+        }
+        let file = stream.decode_stream_data().unwrap_or_default();
+        let stripped = metadata::stripped(&file);
+        self.has_tagged_picture |= stripped.is_none();
+        let stripped = stripped.filter(|it| it != file.trim_ascii_end())?;
         self.has_lost_data = true;
         Some(stripped)
     }

@@ -18,6 +18,7 @@ use crate::transcode::legibility::symbols;
 use crate::transcode::ocr::{self, Search};
 use crate::transcode::words::{Area, Place, Role, Word, Words};
 use crate::transcode::work::Wanted;
+use crate::transcode::wrapping;
 
 pub const DOTS_PER_INCH: u32 = 200;
 
@@ -67,6 +68,7 @@ pub fn read(
         page.blank(&mut image, scale, &words.text, words.list[own].iter());
         let seen = Search { language, wanted, page: index, scale }.everywhere(&image.into())?;
         add_seen(&mut words, first, seen);
+        wrapping::join_numbers(&mut words, first);
         bounds.check_size("the PDF's text", words.text.len())?;
     }
     let placed = HashSet::<Vec<char>>::from_iter(
