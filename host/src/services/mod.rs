@@ -4,6 +4,7 @@
 mod bert;
 mod configured;
 mod embedder;
+mod endpoint;
 mod failure;
 mod path;
 mod recognizer;

@@ -1,16 +1,13 @@
 //! Finds the names in a text, by an embedded model or a Presidio analyzer.
 
 use bytesize::ByteSize;
-use http::HeaderMap;
 use serde::Deserialize;
 use serde_json::json;
-use url::Url;
 
+use super::endpoint::Endpoint;
 use super::failure::Failure;
-use super::service::exchange;
 use super::slots::Slots;
 use crate::config::{RecognizerConfig, RecognizerKind};
-use crate::net::client::Client;
 use crate::net::connector::Connector;
 use crate::policy::Entity;
 
@@ -29,27 +26,20 @@ enum Backend {
     Bert(super::tagger::Tagger),
     #[cfg(not(feature = "models"))]
     Missing,
-    Presidio(Box<Presidio>),
-}
-
-struct Presidio {
-    client: Client,
-    url: Url,
-    credentials: HeaderMap,
+    Presidio(Box<Endpoint>),
 }
 
 impl Recognizer {
     pub fn new(config: &RecognizerConfig, connector: &Connector) -> anyhow::Result<Self> {
         let (backend, busy_from) = match (config.kind, &config.url) {
-            (RecognizerKind::Presidio, Some(url)) => {
-                let (client, credentials) = (Client::new(connector.clone()), config.headers()?);
-                (
-                    Backend::Presidio(
-                        Presidio { client, url: url.under("analyze"), credentials }.into(),
-                    ),
-                    64,
-                )
-            }
+            (RecognizerKind::Presidio, Some(url)) => (
+                Backend::Presidio(Endpoint::new(
+                    connector,
+                    url.under("analyze"),
+                    config.headers()?,
+                )),
+                64,
+            ),
             #[cfg(feature = "models")]
             _ => (Backend::Bert(super::tagger::Tagger::new(config.model.as_deref())), 1),
             #[cfg(not(feature = "models"))]
@@ -81,7 +71,7 @@ impl Recognizer {
                 Backend::Bert(tagger) => {
                     tagger.entities(text).await.map_err(|error| format!("failed: {error}"))
                 }
-                Backend::Presidio(server) => server.entities(text, &self.config).await,
+                Backend::Presidio(server) => ask_presidio(server, text, &self.config).await,
             }
         };
         let late = |_| {
@@ -91,41 +81,34 @@ impl Recognizer {
     }
 }
 
-impl Presidio {
-    async fn entities(&self, text: &str, config: &RecognizerConfig) -> Result<Vec<Entity>, String> {
-        #[derive(Deserialize)]
-        struct Found {
-            entity_type: String,
-            /// In characters.
-            start: usize,
-            end: usize,
-            score: f32,
-        }
-
-        let body = json!({ "text": text, "language": config.language.as_deref().unwrap_or("en") })
-            .to_string();
-        let reply = exchange(
-            &self.client,
-            &self.url,
-            self.credentials.clone(),
-            Some(body.into()),
-            MAX_REPLY,
-            config.timeout,
-        );
-        let found = match reply.await? {
-            (200..300, reply) => serde_json::from_slice::<Vec<Found>>(&reply).ok(),
-            // Its error may quote the text, which must not reach the log.
-            (status, _) => return Err(format!("answered HTTP {status}")),
-        };
-        let offsets =
-            Vec::from_iter(text.char_indices().map(|it| it.0 as u32).chain([text.len() as u32]));
-        let entity = |Found { entity_type, start, end, score }| {
-            let (start, end) = (*offsets.get(start).filter(|_| start <= end)?, *offsets.get(end)?);
-            Some(Entity { kind: entity_type.to_lowercase(), start, end, score })
-        };
-        let entities = found.and_then(|it| it.into_iter().map(entity).collect::<Option<Vec<_>>>());
-        let mut entities = entities.ok_or("did not give a list of entities within the text")?;
-        entities.sort_by_key(|it| it.start);
-        Ok(entities)
+async fn ask_presidio(
+    server: &Endpoint,
+    text: &str,
+    config: &RecognizerConfig,
+) -> Result<Vec<Entity>, String> {
+    #[derive(Deserialize)]
+    struct Found {
+        entity_type: String,
+        /// In characters.
+        start: usize,
+        end: usize,
+        score: f32,
     }
+
+    let body = json!({ "text": text, "language": config.language.as_deref().unwrap_or("en") });
+    let found = match server.post(&body, MAX_REPLY, config.timeout).await? {
+        (200..300, reply) => serde_json::from_slice::<Vec<Found>>(&reply).ok(),
+        // Its error may quote the text, which must not reach the log.
+        (status, _) => return Err(format!("answered HTTP {status}")),
+    };
+    let offsets =
+        Vec::from_iter(text.char_indices().map(|it| it.0 as u32).chain([text.len() as u32]));
+    let entity = |Found { entity_type, start, end, score }| {
+        let (start, end) = (*offsets.get(start).filter(|_| start <= end)?, *offsets.get(end)?);
+        Some(Entity { kind: entity_type.to_lowercase(), start, end, score })
+    };
+    let entities = found.and_then(|it| it.into_iter().map(entity).collect::<Option<Vec<_>>>());
+    let mut entities = entities.ok_or("did not give a list of entities within the text")?;
+    entities.sort_by_key(|it| it.start);
+    Ok(entities)
 }

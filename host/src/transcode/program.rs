@@ -62,6 +62,13 @@ impl Program {
     }
 }
 
+/// It runs on one thread, and stops at the first error.
+pub fn ffmpeg(memory: u64) -> Result<Command> {
+    let mut command = FFMPEG.command(memory)?;
+    command.args(["-nostdin", "-v", "error", "-xerror", "-threads", "1", "-filter_threads", "1"]);
+    Ok(command)
+}
+
 /// Runs modalgate itself.
 pub fn own_command(memory: u64, processor_seconds: u64) -> Result<Command> {
     limited(own_binary()?, memory, processor_seconds)

@@ -5,7 +5,7 @@ use bytes::Bytes;
 
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
-use crate::transcode::program::{FFMPEG, Running};
+use crate::transcode::program::{FFMPEG, Running, ffmpeg};
 use crate::transcode::work::Wanted;
 
 const MEMORY: u64 = 512 << 20;
@@ -37,18 +37,8 @@ impl Codec {
     pub fn encode(&self, wav: Bytes, bounds: &Bounds, wanted: &Wanted) -> Result<Vec<u8>, Error> {
         // Most of these containers state their length first, which a pipe does not allow.
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let mut command = FFMPEG.command(MEMORY)?;
+        let mut command = ffmpeg(MEMORY)?;
         command.current_dir(folder.path());
-        command.args([
-            "-nostdin",
-            "-v",
-            "error",
-            "-xerror",
-            "-threads",
-            "1",
-            "-filter_threads",
-            "1",
-        ]);
         command.args([
             "-protocol_whitelist",
             "pipe",

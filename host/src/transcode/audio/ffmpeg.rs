@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::block::{Block, Sink, corrupt, unsupported};
 use crate::a2a::media;
 use crate::transcode::error::Error;
-use crate::transcode::program::{FFMPEG, Running};
+use crate::transcode::program::{FFMPEG, Running, ffmpeg};
 use crate::transcode::work::Wanted;
 
 const MEMORY: u64 = 512 << 20;
@@ -23,10 +23,9 @@ pub fn decode(clip: Bytes, why: &str, wanted: &Wanted, sink: &mut Sink<'_>) -> R
             FFMPEG.until_installed()
         )));
     }
-    let mut command = FFMPEG.command(MEMORY)?;
+    let mut command = ffmpeg(MEMORY)?;
     // With the format fixed and no other protocol, the clip cannot have a file or a URL opened.
     // `cache` lets it seek, which a film with its index at the end needs.
-    command.args(["-nostdin", "-v", "error", "-xerror", "-threads", "1", "-filter_threads", "1"]);
     command.args(["-protocol_whitelist", "cache,pipe", "-read_ahead_limit", "-1"]);
     command.args(["-f", format, "-i", "cache:pipe:0", "-map", "0:a:0", "-map_metadata", "-1"]);
     command.args(["-c:a", "pcm_f32be", "-f", "au", "pipe:1"]);

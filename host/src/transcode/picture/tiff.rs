@@ -13,7 +13,7 @@ use tiff::tags::Tag;
 use super::pixels::{Picture, check_pixels, corrupt};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
-use crate::transcode::program::{FFMPEG, Running};
+use crate::transcode::program::{FFMPEG, Running, ffmpeg};
 use crate::transcode::work::Wanted;
 
 const JPEG_COMPRESSION: u16 = 7;
@@ -152,17 +152,7 @@ impl Page {
         }
         let (width, height) = self.size;
         let bytes = u64::from(width) * u64::from(height) * 3;
-        let mut command = FFMPEG.command(FFMPEG_BASE_MEMORY + bytes * 4)?;
-        command.args([
-            "-nostdin",
-            "-v",
-            "error",
-            "-xerror",
-            "-threads",
-            "1",
-            "-filter_threads",
-            "1",
-        ]);
+        let mut command = ffmpeg(FFMPEG_BASE_MEMORY + bytes * 4)?;
         command.args(["-protocol_whitelist", "pipe", "-err_detect", "explode", "-noautorotate"]);
         command.args(["-f", "tiff_pipe", "-frame_size", &file.len().to_string(), "-i", "pipe:0"]);
         command.args([
