@@ -155,10 +155,7 @@ impl Place {
             (Self::Time(one), Self::Time(next)) => Some(Self::Time(hull(one, next))),
             (Self::Area(one), Self::Area(next)) => {
                 let is_near = next.along.start - one.along.end < 3.0 * one.height();
-                let is_level = (one.page, one.angle) == (next.page, next.angle)
-                    && one.across.start < next.across.end
-                    && next.across.start < one.across.end;
-                (is_near && is_level).then(|| Self::Area(one.joined(next)))
+                (is_near && one.is_level_with(next)).then(|| Self::Area(one.joined(next)))
             }
             _ => None,
         }
@@ -196,6 +193,13 @@ impl Area {
         let (sine, cosine) = self.angle.sin_cos();
         self.along.contains(&(x * cosine + y * sine))
             && self.across.contains(&(y * cosine - x * sine))
+    }
+
+    /// Whether the two could stand in one line of text.
+    pub fn is_level_with(&self, other: &Self) -> bool {
+        (self.page, self.angle) == (other.page, other.angle)
+            && self.across.start < other.across.end
+            && other.across.start < self.across.end
     }
 
     /// The least one at this angle that holds all the points.

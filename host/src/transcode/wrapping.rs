@@ -31,10 +31,7 @@ pub fn join_numbers(words: &mut Words, first: usize) {
 
 fn is_beside(one: &Area, next: &Area) -> bool {
     let gap = next.along.start - one.along.end;
-    one.angle == next.angle
-        && gap.abs() < one.height()
-        && one.across.start < next.across.end
-        && next.across.start < one.across.end
+    one.is_level_with(next) && gap.abs() < one.height()
 }
 
 fn is_below(upper: &[Word], lower: &[Word]) -> bool {
