@@ -93,9 +93,11 @@ def samples_of(file: bytes) -> numpy.ndarray:
     return numpy.frombuffer(raw, numpy.float32)
 
 
-def hear(file: bytes) -> str:
-    settings = {"language": "en", "num_beams": 1, "max_new_tokens": 96}
-    return str(whisper()(samples_of(file).copy(), generate_kwargs=settings)["text"])
+def hear(file: bytes, number: slice | None = None) -> str:
+    """Whisper skips a `number` in another voice than the rest, so it gets that by itself."""
+    samples, settings = samples_of(file), {"language": "en", "num_beams": 1, "max_new_tokens": 96}
+    pieces = [samples[number], numpy.delete(samples, number)] if number else [samples]
+    return " ".join(whisper()(it.copy(), generate_kwargs=settings)["text"] for it in pieces)
 
 
 @functools.cache
@@ -114,12 +116,12 @@ def spoken(text: str) -> numpy.ndarray:
     return samples_of(file.getvalue())
 
 
-def clip(pieces: list[numpy.ndarray], values: list[str], others: str) -> Item:
+def clip(pieces: list[numpy.ndarray], values: list[str], others: str, number: slice | None = None) -> Item:
     samples, file = numpy.concatenate(pieces), io.BytesIO()
     with wave.open(file, "wb") as writer:
         writer.setparams((1, 2, RATE, 0, "NONE", ""))
         writer.writeframes((samples.clip(-1, 1) * 32_767).astype("<i2").tobytes())
-    return Item(file.getvalue(), "audio/wav", values, hear, len(samples) / RATE, others)
+    return Item(file.getvalue(), "audio/wav", values, lambda it: hear(it, number), len(samples) / RATE, others)
 
 
 def values_of(*samples: Any) -> list[str]:
@@ -202,7 +204,8 @@ def human_digits(samples: list[Any], recordings: Path) -> Iterator[Item]:
             name = f"{digit}_{speakers[number % len(speakers)]}_{generator.randrange(50)}.wav"
             said = samples_of((recordings / name).read_bytes())
             pieces += [numpy.zeros(RATE * (4 if place % 4 == 0 else 1) // 10), said / abs(said).max() / 2]
-        yield clip([*pieces, numpy.zeros(RATE // 2), spoken(after)], [value], f"{before} {after}")
+        digits = slice(len(pieces[0]), sum(map(len, pieces)))
+        yield clip([*pieces, numpy.zeros(RATE // 2), spoken(after)], [value], f"{before} {after}", digits)
 
 
 def measure(name: str, items: Iterator[Item], proxy: Proxy, lists_misses: bool) -> None:

@@ -119,6 +119,8 @@ async fn no_layer_page_or_frame_of_a_picture_keeps_a_value() {
             " [card number]",
         );
     }
+    through(&proxy, "image/png", &personal(&["underlined"])).await;
+    assert_has(&proxy.last_decision().await["guards"][0]["reason"].to_string(), "[e-mail address]");
     for (command, media_type, pages) in
         [("under_transparency", "image/png", 1), ("two_pages", "image/tiff", 2)]
     {
@@ -175,6 +177,9 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
     }
     let tagged = personal(&["letter", "photograph"]);
     assert_ne!(content(&through(&proxy, PDF, &tagged).await), tagged);
+    let tagged = personal(&["tagged_jpeg_2000"]);
+    let names_her = |pdf: &[u8]| String::from_utf8_lossy(pdf).contains("Ida Berg");
+    assert!(names_her(&tagged) && !names_her(&content(&through(&proxy, PDF, &tagged).await)));
 }
 
 #[tokio::test]

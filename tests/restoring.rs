@@ -159,6 +159,26 @@ async fn a_task_whose_values_are_not_kept_gets_no_number_twice() {
 }
 
 #[tokio::test]
+async fn messages_that_arrive_together_never_give_two_values_one_number() {
+    let agent = puppet().await;
+    let proxy = Proxy::before(&agent, RESTORE).await;
+    // Long enough that the guard's runs overlap.
+    let filler = "and so on ".repeat(20_000);
+    let send = |at: usize| {
+        let message = submitting(&format!("user{at}@example.org|{filler}"));
+        proxy.post(with(message, "contextId", "shared".into()))
+    };
+    futures_util::future::join_all((0..24).map(send)).await;
+    let heard = agent.calls().into_iter().map(|it| {
+        let (_, rest) = it.body.split_once("[e-mail address").unwrap();
+        rest.split_once(']').unwrap().0.to_owned()
+    });
+    let mut numbers = Vec::from_iter(heard.map(|it| it.trim().parse::<u32>().unwrap()));
+    numbers.sort();
+    assert_eq!(numbers, Vec::from_iter(1..=24));
+}
+
+#[tokio::test]
 async fn without_room_in_the_state_a_value_gets_a_plain_mask() {
     let agent = puppet().await;
     let proxy = Proxy::before(&agent, &format!("{RESTORE}\n[policies]\nstate = '2KiB'")).await;

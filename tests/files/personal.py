@@ -67,6 +67,15 @@ def boxed():
     save(image, "PNG")
 
 
+def underlined():
+    """A pale link, as a mail program shows one."""
+    image, font = written("Write to", (900, 160)), ImageFont.truetype(FONT, 18)
+    pen = ImageDraw.Draw(image)
+    pen.text((30, 100), ADDRESS, "#6aa5e8", font, "ls")
+    pen.line((30, 102, 30 + font.getlength(ADDRESS), 102), "#6aa5e8")
+    save(image, "PNG")
+
+
 def equally_bright():
     save(slip(colours=((0, 76, 0), (255, 0, 0))), "PNG")
 
@@ -162,6 +171,21 @@ def letter(extra=""):
         page.setFillColor("white")
         page.drawString(72, 700, NUMBER)
     page.save()
+    out.write(file.getvalue())
+
+
+def tagged_jpeg_2000():
+    file = io.BytesIO()
+    Image.new("RGBA", (200, 200), "blue").save(file, "JPEG2000")
+    head, code = file.getvalue().split(b"jp2c")
+    tag = b"xml <author>Ida Berg</author>"
+    tagged = head[:-4] + (len(tag) + 4).to_bytes(4, "big") + tag + head[-4:] + b"jp2c" + code
+    plain = io.BytesIO()
+    Image.new("RGBA", (200, 200), "blue").save(plain, "PDF", title=None)
+    pdf = PdfWriter(clone_from=plain)
+    pdf.metadata = None
+    pdf.pages[0]["/Resources"]["/XObject"]["/image"]._data = tagged
+    pdf.write(file := io.BytesIO())
     out.write(file.getvalue())
 
 

@@ -1,8 +1,9 @@
 //! Keeps policies' state in step with the store, and so with other replicas.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError, Weak};
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::state::State;
 use crate::store::{self, Cursor, Status, Store, with_timeout};
@@ -12,11 +13,28 @@ pub struct SharedState {
     store: Arc<Store>,
     /// Held for a whole exchange.
     cursor: Mutex<Cursor>,
+    /// By conversation.
+    turns: std::sync::Mutex<HashMap<String, Weak<Mutex<()>>>>,
 }
 
 impl SharedState {
     pub(super) fn new(local: State, store: Arc<Store>) -> Self {
-        Self { local, store, cursor: Mutex::default() }
+        Self { local, store, cursor: Mutex::default(), turns: Default::default() }
+    }
+
+    /// Waits until no other decision on this replica has this conversation's turn.
+    pub async fn turn(&self, conversation: String) -> OwnedMutexGuard<()> {
+        let turn = {
+            let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+            if turns.len() == turns.capacity() {
+                turns.retain(|_, turn| turn.strong_count() > 0);
+            }
+            let place = turns.entry(conversation).or_default();
+            let turn = place.upgrade().unwrap_or_default();
+            *place = Arc::downgrade(&turn);
+            turn
+        };
+        turn.lock_owned().await
     }
 
     /// Reads what others have changed, and makes durable all that has changed here so far.

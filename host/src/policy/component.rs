@@ -349,7 +349,11 @@ async fn wait(
             json!(env.transcript(*part as usize, with, urgency).await?)
         }
         HostQuery::FileText(part) => json!(env.file_text(*part as usize, urgency).await?),
-        HostQuery::Fact(Fact::Synced) => json!(env.sync().await),
+        HostQuery::Fact(Fact::Synced) => {
+            let ids = input.message.context_id.iter().chain(&input.message.task_id);
+            let takes_turn = urgency == Urgency::Live && at.stage != Stage::Reply;
+            json!(env.sync(ids.map(String::as_str).find(|it| takes_turn && !it.is_empty())).await)
+        }
         HostQuery::Fact(Fact::ContinuesTask) => json!(env.has_task().await?),
         HostQuery::Call(call) => {
             let answer = env.ask(call, unpinned(&at.policy).0, urgency).await?;

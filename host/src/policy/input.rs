@@ -112,8 +112,9 @@ pub trait HostEnv: Send + Sync {
     fn has_task(&self) -> BoxFuture<'_, Option<bool>> {
         Box::pin(std::future::ready(None))
     }
-    /// Reads what other replicas have stored of policies' state, and says whether it could.
-    fn sync(&self) -> BoxFuture<'_, bool> {
+    /// Reads what other replicas have stored of policies' state, and says whether it could. Until the
+    /// decision ends, others that name the same `conversation` wait here.
+    fn sync<'a>(&'a self, _conversation: Option<&'a str>) -> BoxFuture<'a, bool> {
         Box::pin(std::future::ready(true))
     }
     fn file_text(

@@ -122,7 +122,11 @@ impl<'a> Masker<'a> {
                 break;
             }
             let is_bare = span.start >= start && json::is_bare_value(text, &span);
-            let new = self.stand_in(kind, &text[span.clone()]);
+            let mut new = self.stand_in(kind, &text[span.clone()]);
+            // JSON in a code fence is read as text, and its strings may hold no line break.
+            if new.contains('\n') && is_quoted(&text[..span.start]) {
+                new = Vec::from_iter(new.lines()).join("\\n");
+            }
             edits.push((
                 span.start.max(start)..span.end,
                 if is_bare { format!("\"{new}\"") } else { new },
@@ -170,6 +174,13 @@ impl<'a> Masker<'a> {
             (false, restored) => format!("masked {}; restored {restored}", counts.join(", ")),
         }
     }
+}
+
+/// Whether the end of the text lies in a string that is a value in JSON.
+fn is_quoted(text: &str) -> bool {
+    let near = &text[text.ceil_char_boundary(text.len().saturating_sub(1024))..];
+    let line = near.rsplit('\n').next().unwrap_or(near);
+    line.matches('"').count() % 2 == 1 && line.contains("\":")
 }
 
 fn has_whole_word(text: &str) -> bool {

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
+use tokio::sync::OwnedMutexGuard;
 
 use super::asking;
 use super::transcoding::Transcoding;
@@ -14,6 +15,7 @@ use crate::proxy::context::{Continues, RequestContext, Sender};
 use crate::proxy::error::ProxyError;
 use crate::proxy::members::Agents;
 use crate::proxy::quota::Spent;
+use crate::store;
 use crate::telemetry::Span;
 
 pub struct LiveEnv {
@@ -27,6 +29,8 @@ pub struct LiveEnv {
     pub span: Span,
     /// What policies have counted, until their plans say whether it is a quota.
     pub counted: Mutex<Vec<Spent>>,
+    /// Held by a policy that has asked for the latest state, until it has decided.
+    pub turn: Mutex<Option<OwnedMutexGuard<()>>>,
 }
 
 impl LiveEnv {
@@ -43,6 +47,10 @@ impl LiveEnv {
             Err(ProxyError::Transcode { error, .. }) => Err(error.to_string()),
             Err(error) => Err(error.to_string()),
         }
+    }
+
+    pub fn end_turn(&self) {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner).take();
     }
 
     /// Ends a decision of the policy with this `scope`.
@@ -153,10 +161,16 @@ impl HostEnv for LiveEnv {
         })
     }
 
-    fn sync(&self) -> BoxFuture<'_, bool> {
-        let RequestContext { gateway, sender, .. } = &*self.context;
-        // What a dry run writes must not reach the store.
+    fn sync<'a>(&'a self, conversation: Option<&'a str>) -> BoxFuture<'a, bool> {
+        let RequestContext { gateway, route, sender, .. } = &*self.context;
         Box::pin(async move {
+            if let Some(id) = conversation {
+                let key =
+                    format!("{} {} {}", route.name, self.context.caller_key(), store::key(id));
+                let turn = gateway.state.turn(key).await;
+                *self.turn.lock().unwrap_or_else(PoisonError::into_inner) = Some(turn);
+            }
+            // What a dry run writes must not reach the store.
             matches!(sender, Sender::DryRun)
                 || (gateway.store.database.health.is_up() && gateway.state.sync().await.is_ok())
         })

@@ -99,6 +99,7 @@ impl PolicyRun {
             transcoding,
             span: session.span.clone(),
             counted: Default::default(),
+            turn: Default::default(),
         });
         let input = Arc::new(PolicyInput {
             message: message.clone(),
@@ -169,11 +170,12 @@ impl PolicyRun {
         span.set("modalgate.policy", &version.label);
         span.set("modalgate.stage", at.stage.name());
         let mut run = version.route(&self.input, at, Urgency::Live).await;
+        self.env.end_turn();
         let (elapsed, waited) = (started.elapsed(), run.waited);
         session.times.transcoding += waited.for_transcripts;
         if run.has_set_secret {
             // Once the message has gone on, any replica may need the secret.
-            self.env.sync().await;
+            self.env.sync(None).await;
             session.keepers.extend((at.stage != Stage::Reply).then(|| at.scope.clone()));
         }
         let has_no_release =

@@ -93,6 +93,7 @@ impl Search<'_> {
     pub fn texts_along(&self, image: &DynamicImage, boxes: &[&Area]) -> Result<Vec<String>> {
         let grey = image.to_luma8();
         let (ink, mut angles) = (ink::map(&grey), Vec::<f32>::new());
+        let ink = ink::with_colours(ink, image);
         let letters = Letters::in_map(&ink);
         for Area { angle, .. } in boxes.iter().filter(|_| letters.count >= FEWEST_LETTERS) {
             angles.extend(angles.iter().all(|it| !is_alike(*it, *angle)).then_some(angle));
