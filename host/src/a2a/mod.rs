@@ -38,6 +38,7 @@ pub mod splice;
 pub mod sse;
 pub mod task_state;
 pub mod translate;
+pub mod usage;
 
 /// The current version, as the `A2A-Version` header spells it.
 pub const VERSION: &str = "1.0";

@@ -9,6 +9,7 @@ use super::json::Json;
 use super::protocol::Protocol;
 use super::scanner::{Kind, Scanner, SyntaxError};
 use super::task_state::TaskState;
+use super::usage::Usage;
 
 #[derive(Debug, Default, Clone, PartialEq)]
 pub struct Reply {
@@ -17,6 +18,8 @@ pub struct Reply {
     pub state: Option<TaskState>,
     /// Whether a status in it has a timestamp that is not RFC 3339, such as one with no zone.
     pub has_odd_timestamp: bool,
+    /// Read only where the agent has prices for it.
+    pub usage: Option<Box<Usage>>,
 }
 
 impl Reply {

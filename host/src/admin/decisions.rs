@@ -1,7 +1,6 @@
 //! The decision log, how shadows compare in it, and its recordings for replay.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -11,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::access::Access;
 use super::api::{Answer, Problem, Query};
+use super::period;
 use crate::gateway::Gateway;
 use crate::store::{DecisionRecord, ErrorFilter, RecordingFilter, RecordingPage, Search};
 
@@ -96,13 +96,8 @@ impl TryFrom<DecisionFilter> for Search {
             "false" | "0" => ErrorFilter::None,
             _ => ErrorFilter::Reason(error.to_uppercase()),
         });
-        let time = |name: &str, text: Option<String>| {
-            let forms = "a time such as 2026-03-01T09:00:00Z, milliseconds since 1970, or an age such as 15m";
-            text.map(|it| milliseconds(&it).ok_or_else(|| format!("`{name}` must be {forms}")))
-                .transpose()
-        };
-        let (since, until, most) =
-            (time("since", since)?, time("until", until)?, limit.unwrap_or(100).min(1000));
+        let (since, until) = period::read(since.as_deref(), until.as_deref()).map_err(|it| it.1)?;
+        let most = limit.unwrap_or(100).min(1000);
         Ok(Self {
             id,
             agent: agent.filter(|it| !it.is_empty()),
@@ -117,28 +112,6 @@ impl TryFrom<DecisionFilter> for Search {
             most,
         })
     }
-}
-
-/// Since 1970. A time with no zone is in UTC.
-fn milliseconds(text: &str) -> Option<i64> {
-    // In a query, a `+` that was not escaped arrives as a space.
-    let zone =
-        text.len().checked_sub(6).filter(|at| *at >= 19).and_then(|at| text.split_at_checked(at));
-    let (text, ahead) = match zone.map(|(time, zone)| (time, zone, zone.as_bytes())) {
-        Some((time, zone, [sign @ (b'+' | b' ' | b'-'), _, _, b':', ..])) => {
-            let minutes = zone[1..3].parse::<i64>().ok()? * 60 + zone[4..].parse::<i64>().ok()?;
-            (time, if *sign == b'-' { -minutes } else { minutes } * 60_000)
-        }
-        _ => (text, 0),
-    };
-    let time = humantime::parse_rfc3339_weak(text)
-        .or(humantime::parse_rfc3339_weak(&format!("{text}T00:00:00")));
-    let ago = || SystemTime::now().checked_sub(humantime::parse_duration(text).ok()?);
-    let since_1970 =
-        |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or(Duration::ZERO);
-    text.parse()
-        .ok()
-        .or_else(|| Some(since_1970(time.ok().or_else(ago)?).as_millis() as i64 - ahead))
 }
 
 #[derive(Serialize)]
@@ -160,22 +133,6 @@ pub async fn recordings(
     Query(filter): Query<RecordingFilter>,
 ) -> Answer<RecordingPage> {
     access.require_full()?;
-    Ok(Json(gateway.store.recordings(&filter).await?))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_time_is_read_in_each_of_its_forms() {
-        let forms = [
-            "86400000",
-            "1970-01-02",
-            "1970-01-02T00:00:00Z",
-            "1970-01-02 00:00:00",
-            "1970-01-02T02:30:00+02:30",
-            "1970-01-01T19:00:00.000-05:00",
-        ];
-        assert_eq!(forms.map(super::milliseconds), [Some(86_400_000); 6]);
-        assert_eq!(["yesterday", ""].map(super::milliseconds), [None; 2]);
-    }
+    let times = period::read(filter.since.as_deref(), filter.until.as_deref())?;
+    Ok(Json(gateway.store.recordings(&filter, times).await?))
 }

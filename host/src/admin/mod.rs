@@ -11,6 +11,7 @@ mod experiments;
 mod export;
 mod metrics;
 mod overview;
+mod period;
 mod probes;
 mod releases;
 mod removal;
@@ -18,6 +19,7 @@ mod state;
 mod status;
 mod steering;
 mod strict;
+mod usage;
 
 use std::sync::Arc;
 
@@ -36,6 +38,7 @@ use strict::OPENAPI;
 pub use decisions::DecisionFilter;
 pub use experiments::Experiment;
 pub use export::Format as ExportFormat;
+pub use usage::UsageFilter;
 
 /// Readiness fails once `draining` is cancelled, and while a guard refuses all messages for lack of its version.
 pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
@@ -67,6 +70,7 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .route("/api/v1/probes", get(probes::list))
         .route("/api/v1/probes/{name}", put(probes::save))
         .route("/api/v1/decisions", get(decisions::search))
+        .route("/api/v1/usage", get(usage::report))
         .route("/api/v1/shadows", get(decisions::shadows))
         .route("/api/v1/experiments", get(experiments::list))
         .route("/api/v1/experiments/{name}", get(experiments::report))

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::a2a::error::excerpt;
+use crate::a2a::media::Modality;
 use crate::a2a::part::Part;
 use crate::config::{Policies, to_json};
-use crate::policy::{Answer, Entity, Fact, Health, HostCall, HostEnv, Load, Urgency};
+use crate::policy::{Answer, Entity, Fact, Health, HostCall, HostEnv, Load, Prices, Urgency};
 use crate::state::{State, Tally};
 use crate::transcode::{Choice, DEFAULT_QUEUE};
 
@@ -32,6 +33,15 @@ pub struct WrittenLoad {
     running: u32,
     waiting: u32,
     queue: Option<u32>,
+}
+
+/// One agent's, by a part's modality.
+#[derive(Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WrittenPrices {
+    message: f64,
+    native: BTreeMap<Modality, f64>,
+    as_text: BTreeMap<Modality, f64>,
 }
 
 #[derive(Clone, PartialEq, Deserialize)]
@@ -88,6 +98,10 @@ pub struct CaseEnv {
     pub outcomes: Vec<WrittenOutcome>,
     pub services: Vec<WrittenReply>,
     pub similarities: Result<BTreeMap<String, f32>, String>,
+    /// By text.
+    pub vectors: Result<BTreeMap<String, Vec<f32>>, String>,
+    /// One for each agent, unless nothing has a price.
+    pub prices: Vec<WrittenPrices>,
     pub continues_task: bool,
     pub reply_state: Option<String>,
 }
@@ -138,6 +152,9 @@ impl CaseEnv {
                 let missing = candidates.iter().filter(|it| !known.contains_key(*it));
                 format!("give `similarities` for {:?}", Vec::from_iter(missing))
             }
+            (HostCall::Embed { text }, _) => {
+                format!("give `vectors` one for {:?}", excerpt(text, 300))
+            }
             _ => String::new(),
         }
     }
@@ -167,10 +184,25 @@ impl HostEnv for CaseEnv {
         Some(Load { running, waiting, queue: queue.unwrap_or(DEFAULT_QUEUE.into()) })
     }
 
+    fn price(
+        &self,
+        _: usize,
+        modality: Modality,
+        transcoder: Option<&str>,
+        agent: usize,
+    ) -> Prices {
+        let prices = self.prices.get(agent).cloned().unwrap_or_default();
+        let of = |prices: &BTreeMap<_, f64>| prices.get(&modality).copied().unwrap_or(0.0);
+        Prices { native: of(&prices.native), as_text: transcoder.map(|_| of(&prices.as_text)) }
+    }
+
     fn fact(&self, fact: Fact) -> Option<Value> {
         Some(match fact {
             Fact::ContinuesTask => json!(self.continues_task),
             Fact::RequestId => json!(self.request_id),
+            Fact::MessagePrices if !self.prices.is_empty() => {
+                self.prices.iter().map(|it| it.message).collect()
+            }
             Fact::Synced => json!(true),
             Fact::ReplyState => json!(self.reply_state),
             _ => Value::Null,
@@ -222,6 +254,10 @@ impl HostEnv for CaseEnv {
                     Some(Answer::Service(
                         reply.error.clone().map_or(Ok((reply.status.unwrap_or(200), body)), Err),
                     ))
+                }
+                (HostCall::Embed { text }, _) => {
+                    let vector = self.vectors.as_ref().map(|it| it.get(text).cloned());
+                    vector.map_err(String::clone).transpose().map(Answer::Embed)
                 }
                 (HostCall::Entities { text }, _) => {
                     Some(Answer::Entities(self.entities.clone().map(|it| entities(text, &it))))

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::case_env::{
     self, CaseEnv, WrittenAttempt, WrittenCount, WrittenHealth, WrittenLoad, WrittenOutcome,
-    WrittenReply,
+    WrittenPrices, WrittenReply,
 };
 use super::case_part::WrittenPart;
 use super::expectation::{self, Expectation};
@@ -53,6 +53,7 @@ struct Written {
     /// What `validate` is told of its place.
     agents: Option<Vec<String>>,
     authenticates: Option<bool>,
+    has_prices: Option<bool>,
     accepted_output_modes: Vec<String>,
     metadata: toml::Table,
     headers: HashMap<String, String>,
@@ -71,7 +72,12 @@ struct Written {
     services: Vec<WrittenReply>,
     /// By candidate.
     similarities: BTreeMap<String, f32>,
+    /// By text.
+    vectors: BTreeMap<String, Vec<f32>>,
+    /// For both.
     similarity_error: Option<String>,
+    /// By agent.
+    prices: BTreeMap<String, WrittenPrices>,
     /// By name.
     entities: BTreeMap<String, String>,
     entities_error: Option<String>,
@@ -128,7 +134,11 @@ pub fn parse(text: &str, folder: &Path, limits: &Policies) -> Result<Vec<Case>> 
                 written.stage,
                 limits,
             );
-            let site = Site { agents: written.agents, authenticates: written.authenticates };
+            let site = Site {
+                agents: written.agents,
+                authenticates: written.authenticates,
+                has_prices: written.has_prices,
+            };
             let at = PolicyUse { site: site.into(), ..at };
             Ok(Case { name: name.clone(), at, input, expect: written.expect, later: Vec::new() })
         };
@@ -160,7 +170,7 @@ impl Case {
             (Ok(Ok(())), Some((input, env))) => {
                 let run = policy.route(input, &self.at, Urgency::Live).await;
                 let headers = run.reply_headers.as_deref();
-                self.outcome(&run, |decision| expectation::describe(input, decision, headers, env.describe_state()))
+                self.outcome(&run, |decision| expectation::describe(input, decision, headers, &run.metrics, env.describe_state()))
             }
             _ => self.outcome(&judged, |verdict| json!({ "invalid_settings": verdict.is_err(), "reason": verdict.as_ref().err() })),
         }
@@ -272,6 +282,10 @@ impl Written {
             outcomes: self.outcomes.clone(),
             services: self.services.clone(),
             similarities: self.similarity_error.clone().map_or(Ok(self.similarities.clone()), Err),
+            vectors: self.similarity_error.clone().map_or(Ok(self.vectors.clone()), Err),
+            prices: (candidates.iter().filter(|_| !self.prices.is_empty()))
+                .map(|it| self.prices.get(it.name.as_str()).cloned().unwrap_or_default())
+                .collect(),
             continues_task: self.continues_task,
             reply_state: self.reply_state.clone(),
         });

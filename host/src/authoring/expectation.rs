@@ -1,5 +1,7 @@
 //! What a case expects of a policy, and how an answer differs from it.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, bail, ensure};
 use http::HeaderMap;
 use serde::Deserialize;
@@ -8,7 +10,7 @@ use serde_json::{Value, json};
 use super::case_env::WrittenCount;
 use crate::a2a::part::Part;
 use crate::config::to_json;
-use crate::policy::{Action, Decision, Options, PolicyInput, RefusalKind};
+use crate::policy::{Action, Decision, Options, PolicyInput, Quota, RefusalKind};
 
 const ACTIONS: [&str; 5] = ["native", "transcode", "replace", "rewrite", "omit"];
 
@@ -26,6 +28,7 @@ pub struct Expectation {
     options: toml::Table,
     reply_headers: toml::Table,
     state: toml::Table,
+    metrics: BTreeMap<String, f64>,
     counts: Vec<WrittenCount>,
 }
 
@@ -42,6 +45,7 @@ pub fn describe(
     input: &PolicyInput,
     decision: &Decision,
     reply_headers: Option<&HeaderMap>,
+    metrics: &BTreeMap<String, f64>,
     (state, counts): (Value, Value),
 ) -> Value {
     let action = |action: &Action| match action {
@@ -69,17 +73,30 @@ pub fn describe(
     };
     answer["reply_headers"] = reply_headers.map(describe_headers).into();
     (answer["state"], answer["counts"]) = (state, counts);
+    answer["metrics"] = json!(metrics);
     answer
 }
 
 fn describe_options(options: &Options) -> Value {
-    let Options { answer, convert, fields, headers, label, mask, quota, release, retry } = options;
+    let Options {
+        answer,
+        convert,
+        fields,
+        headers,
+        label,
+        mask,
+        probability,
+        quota,
+        release,
+        retry,
+    } = options;
     let headers = Some(headers).filter(|it| !it.is_empty()).map(describe_headers);
     let answer = answer.as_deref().map(describe_parts);
     let (convert, retry) = (Some(convert).filter(|it| !it.is_empty()), retry.then_some(true));
     json!({
         "answer": answer, "convert": convert, "fields": fields, "headers": headers, "label": label,
-        "mask": Some(mask).filter(|it| !it.is_empty()), "quota": quota.then_some(true), "release": release, "retry": retry,
+        "mask": Some(mask).filter(|it| !it.is_empty()), "probability": probability,
+        "quota": quota.map(|it| if it == Quota::Cost { json!("cost") } else { json!(true) }), "release": release, "retry": retry,
     })
 }
 
@@ -206,6 +223,13 @@ impl Expectation {
                     differences
                         .push(format!("{table}: expected {key:?} to be {expected}, got {found}"));
                 }
+            }
+        }
+        for (name, expected) in &self.metrics {
+            let found = &answer["metrics"][name];
+            if found.as_f64() != Some(*expected) {
+                differences
+                    .push(format!("metrics: expected {name:?} to be {expected}, got {found}"));
             }
         }
         for WrittenCount { key, seconds, total } in &self.counts {

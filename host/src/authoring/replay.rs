@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
 use crate::a2a::media::Modality;
-use crate::config::{Policies, PolicyUse, Stage};
-use crate::policy::{DecisionSummary, Failure, Policy, Urgency};
-use crate::store::{Recorded, RecordingPage};
+use crate::config::{Policies, PolicyUse, Stage, unpinned};
+use crate::experiment::estimate::{Estimate, Sample};
+use crate::policy::{DecisionSummary, Failure, Policy, PolicyInput, Recording, Urgency};
+use crate::state::State;
+use crate::store::{Recorded, RecordingPage, Trial};
 
 pub struct Replay {
     candidate: Arc<Policy>,
@@ -17,6 +20,10 @@ pub struct Replay {
     settings: Option<Arc<str>>,
     /// By recorded settings: what the candidate runs with instead, or why it cannot.
     places: HashMap<Arc<str>, Result<PolicyUse, String>>,
+    /// What the candidate has kept so far, by agent. Its clock is that of the message.
+    state: State,
+    /// None unless there is to be an estimate.
+    samples: Option<Vec<Sample>>,
     summary: Summary,
     /// Each with its count of messages, and the latest one's id.
     findings: BTreeMap<Topic, (u64, String)>,
@@ -42,6 +49,8 @@ pub struct Summary {
     pub changes: Vec<Finding>,
     pub unknowns: Vec<Finding>,
     pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimate: Option<Estimate>,
 }
 
 #[derive(Serialize)]
@@ -55,10 +64,17 @@ pub struct Finding {
 }
 
 impl Replay {
-    pub fn new(candidate: Arc<Policy>, settings: Option<Arc<str>>, limits: Policies) -> Self {
+    pub fn new(
+        candidate: Arc<Policy>,
+        settings: Option<Arc<str>>,
+        limits: Policies,
+        estimates: bool,
+    ) -> Self {
         let summary = Summary { candidate: candidate.label.clone(), ..Summary::default() };
         Self {
             candidate,
+            state: State::new(limits.state, None),
+            samples: estimates.then(Vec::new),
             limits,
             settings,
             places: HashMap::new(),
@@ -67,58 +83,88 @@ impl Replay {
         }
     }
 
-    /// Pages must come newest first. An error is the candidate's refusal of its settings.
+    /// Pages must come oldest first. An error is the candidate's refusal of its settings.
     pub async fn add(&mut self, page: &RecordingPage) -> Result<(), String> {
-        for recorded @ Recorded { recording, .. } in &page.recordings {
+        let mut recordings = Vec::from_iter(&page.recordings);
+        recordings.sort_by_key(|it| &it.request_id);
+        for recorded in recordings {
             self.summary.messages += 1;
-            let at = PolicyUse { stage: recording.stage, ..self.place(&recording.settings).await? };
-            let input = match recording.input(&page.cards) {
-                Ok(input) => Arc::new(input),
-                Err(missing) => {
-                    self.unknown(
-                        recorded,
-                        None,
-                        format!("it needs {missing}, which was not captured"),
-                    );
-                    continue;
-                }
-            };
-            input.assume_conversions(crate::transcode::conversions);
-            let answer = self.candidate.route(&input, &at, Urgency::Shadow).await.result;
-            let decided = DecisionSummary::of(&input, &answer, true);
-            let changes = match &answer {
-                Err(Failure::Unanswered(query)) => {
-                    let part =
-                        query.part().and_then(|index| input.message.parts.get(index as usize));
-                    self.unknown(
-                        recorded,
-                        part.map(|it| it.modality),
-                        format!("it asks for {query}, which was not captured"),
-                    );
-                    continue;
-                }
-                Err(failure) if recording.decided != DecisionSummary::Failed => {
-                    [(None, format!("{} → failed: {failure}", recording.decided))].into()
-                }
-                _ => recording.decided.changes(&decided, &input.message.parts),
-            };
-            if changes.is_empty()
-                && let Some(action) = recording.decided.unknown_to(&decided)
-            {
-                let what = format!("the live policy's `{action}` was not captured");
-                self.unknown(recorded, None, what);
-                continue;
+            let Recording { stage, settings, .. } = &recorded.recording;
+            let at = PolicyUse { stage: *stage, ..self.place(settings).await? };
+            let (kind, agrees) = self.compare(recorded, page, &at).await.unzip();
+            if let Some(samples) = &mut self.samples {
+                samples.extend(sample(recorded, kind, agrees == Some(true)));
             }
-            *(if changes.is_empty() {
-                &mut self.summary.same
-            } else {
-                &mut self.summary.changed
-            }) += 1;
-            changes
-                .into_iter()
-                .for_each(|(modality, what)| self.note(Kind::Change, recorded, modality, what));
         }
         Ok(())
+    }
+
+    /// Gives the kind of message with the candidate's plan for it, and whether that is the recorded one.
+    async fn compare(
+        &mut self,
+        recorded: &Recorded,
+        page: &RecordingPage,
+        at: &PolicyUse,
+    ) -> Option<(String, bool)> {
+        let Recorded { recording, .. } = recorded;
+        let input = match self.input(recorded, page) {
+            Ok(input) => Arc::new(input),
+            Err(missing) => {
+                return self.unknown(
+                    recorded,
+                    None,
+                    format!("it needs {missing}, which was not captured"),
+                );
+            }
+        };
+        let answer = self.candidate.route(&input, at, Urgency::Shadow).await.result;
+        let (decided, parts) = (DecisionSummary::of(&input, &answer, true), &input.message.parts);
+        let changes = match &answer {
+            Err(Failure::Unanswered(query)) => {
+                let modality =
+                    query.part().and_then(|index| Some(parts.get(index as usize)?.modality));
+                return self.unknown(
+                    recorded,
+                    modality,
+                    format!("it asks for {query}, which was not captured"),
+                );
+            }
+            Err(failure) if recording.decided != DecisionSummary::Failed => {
+                [(None, format!("{} → failed: {failure}", recording.decided))].into()
+            }
+            _ => recording.decided.changes(&decided, parts),
+        };
+        let agrees = changes.is_empty();
+        if let Some(action) = recording.decided.unknown_to(&decided).filter(|_| agrees) {
+            return self.unknown(
+                recorded,
+                None,
+                format!("the live policy's `{action}` was not captured"),
+            );
+        }
+        *(if agrees { &mut self.summary.same } else { &mut self.summary.changed }) += 1;
+        changes
+            .into_iter()
+            .for_each(|(modality, what)| self.note(Kind::Change, recorded, modality, what));
+        Some((decided.outline(parts), agrees))
+    }
+
+    fn input(&self, recorded: &Recorded, page: &RecordingPage) -> Result<PolicyInput, String> {
+        let Recorded { agent, policy, recording, trial, .. } = recorded;
+        let mut input = recording.input(&page.cards)?;
+        input.assume_conversions(crate::transcode::conversions);
+        // A new version would go on from the live policy's state, and not from an empty one.
+        let is_successor = unpinned(policy).0 == unpinned(&self.candidate.label).0;
+        if !(is_successor && recording.lacks_calls()) {
+            self.state
+                .set_clock(SystemTime::UNIX_EPOCH + Duration::from_millis(trial.at_ms as u64));
+            input.scratch = Some(self.state.scope(agent));
+        }
+        // With the live policy's random numbers, a candidate would agree with it more often than by chance.
+        if self.samples.is_some() {
+            input.given_calls.iter_mut().for_each(|calls| calls.forget_seed());
+        }
+        Ok(input)
     }
 
     pub fn finish(mut self) -> Summary {
@@ -130,7 +176,7 @@ impl Replay {
             };
             list.push(Finding { agent, modality, what, messages, latest_request_id });
         }
-        self.summary
+        Summary { estimate: self.samples.map(|it| Estimate::of(&it)), ..self.summary }
     }
 
     /// Recorded settings may be another policy's. A candidate that refuses them runs with none.
@@ -162,13 +208,34 @@ impl Replay {
         Ok(at)
     }
 
-    fn unknown(&mut self, recorded: &Recorded, modality: Option<Modality>, what: String) {
+    fn unknown<T>(
+        &mut self,
+        recorded: &Recorded,
+        modality: Option<Modality>,
+        what: String,
+    ) -> Option<T> {
         self.summary.unknown += 1;
         self.note(Kind::Unknown, recorded, modality, what);
+        None
     }
 
     fn note(&mut self, kind: Kind, recorded: &Recorded, modality: Option<Modality>, what: String) {
         let finding = self.findings.entry((kind, recorded.agent.clone(), modality, what));
-        finding.or_insert_with(|| (0, recorded.request_id.clone())).0 += 1;
+        let (messages, latest) = finding.or_default();
+        (*messages, *latest) = (*messages + 1, recorded.request_id.clone());
     }
+}
+
+/// None for a message with no value.
+fn sample(
+    Recorded { agent, policy, trial, .. }: &Recorded,
+    kind: Option<String>,
+    agrees: bool,
+) -> Option<Sample> {
+    let Trial { unit, arm, probability, value, .. } = trial.clone();
+    let (source, arm) = match arm {
+        Some([experiment, phase, arm]) => (format!("{agent} {experiment} {phase}"), Some(arm)),
+        None => (format!("{agent} {policy}"), None),
+    };
+    Some(Sample { unit, source, arm, probability, kind, agrees, value: value? })
 }

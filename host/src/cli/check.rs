@@ -140,7 +140,7 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
     {
         warnings.push("PostgreSQL has no password, so anyone with its files can read the values that `restore` keeps; set store.key".into());
     }
-    if snapshot.imports(&["similarity"]) {
+    if snapshot.imports(&["similarity", "embed"]) {
         warnings.extend(snapshot.services.embedder.warning().await);
     }
     for transcoder in snapshot.transcoders.iter() {

@@ -17,6 +17,8 @@ use super::report;
 use super::serve::Addresses;
 use crate::config::{HttpUrl, Source};
 use crate::demo::{self, DemoFolder, Sent};
+use crate::experiment::metric;
+use crate::experiment::report::figure;
 use crate::experiment::rollout::{Progress, State};
 use crate::samples::CARD;
 use crate::telemetry::log;
@@ -240,7 +242,7 @@ impl Tour {
             "\n6. A policy that learns. `inbox` gets {messages} calls and letters, and only a call loses anything as text."
         ));
         say(
-            "   `adaptive` is told just whether each answer was right, and what native routing costs. In the second half:\n",
+            "   `adaptive` is told just whether each answer was right, and what that is worth. In the second half:\n",
         );
         let (mut caller, mut arms) =
             (demo::Caller::new(url(&self.proxy)?)?, BTreeMap::<_, Vec<_>>::new());
@@ -251,7 +253,16 @@ impl Tour {
                 arms.entry(sent.arm.clone()).or_default().push((is_call, sent));
             }
         }
+        let report = self.api.get(&["experiments", demo::LEARNING]).await?;
+        let cost = |arm: &str| {
+            let own = report["arms"]
+                .as_array()?
+                .iter()
+                .find(|it| it["name"] == arm.rsplit('/').next().unwrap_or(arm))?;
+            own["metrics"][metric::COST]["mean"].as_f64().map(figure)
+        };
         let rows = arms.into_iter().map(|(arm, all)| {
+            let cost = cost(&arm).unwrap_or("-".into());
             let share = |kind: Option<bool>, holds: fn(&Sent) -> bool| {
                 let sent = Vec::from_iter(
                     all.iter().filter(|(is_call, _)| kind.is_none_or(|it| it == *is_call)),
@@ -265,9 +276,13 @@ impl Tour {
                 share(Some(true), |it| it.is_native),
                 share(Some(false), |it| it.is_native),
                 share(None, |it| it.is_correct),
+                cost,
             ]
         });
-        say(table(&["ARM", "CALLS SENT NATIVELY", "LETTERS SENT NATIVELY", "CORRECT"], rows));
+        say(table(
+            &["ARM", "CALLS SENT NATIVELY", "LETTERS SENT NATIVELY", "CORRECT", "MEAN COST OF ALL"],
+            rows,
+        ));
         Ok(())
     }
 

@@ -26,6 +26,7 @@ use crate::policy::Hint;
 use crate::store::Purpose;
 use crate::{admin, proxy};
 
+const LAST_JUDGEMENTS: Duration = Duration::from_secs(1);
 const FLUSH: Duration = Duration::from_secs(4);
 
 pub struct Host {
@@ -119,6 +120,10 @@ impl Host {
             if timeout(shutdown.drain, self.drained).await.is_err() {
                 warn!("closing the calls that are still open");
             }
+            // Both run on the workers, which stop next.
+            let Gateway { judging, own_feedback, .. } = &*self.gateway;
+            let _ = timeout(LAST_JUDGEMENTS, judging.drained()).await;
+            let _ = timeout(LAST_JUDGEMENTS, own_feedback.drained()).await;
         };
         tokio::select! {
             () = drain => {}

@@ -17,10 +17,12 @@ mod models;
 mod output;
 mod policy;
 mod probe;
+mod recordings;
 mod report;
 mod send;
 mod serve;
 mod state;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -61,6 +63,8 @@ enum Command {
     State(state::Options),
     /// Find messages in the decision log
     Decisions(Box<decisions::Options>),
+    /// Show what messages have cost, by caller, agent or arm
+    Usage(usage::Options),
     /// Report on, export, stop, resume or promote an experiment
     Experiment(experiment::Options),
     /// Run the same tasks through several policies, and compare the results
@@ -99,6 +103,7 @@ pub fn run() -> ExitCode {
         Command::Policy(command) => block_on(policy::run(command)),
         Command::State(options) => block_on(state::run(options)),
         Command::Decisions(options) => block_on(decisions::run(*options)),
+        Command::Usage(options) => block_on(usage::run(options)),
         Command::Experiment(options) => block_on(experiment::run(options)),
         Command::Eval(command) => block_on(eval::run(command)),
         #[cfg(feature = "models")]

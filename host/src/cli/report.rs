@@ -98,7 +98,9 @@ fn rows(report: &Report) -> Vec<Vec<String>> {
     let is_judged =
         |name: &String| *name == report.metric || report.hold.iter().any(|it| it.metric == *name);
     let names = report.arms[0].metrics.keys();
-    for name in names.filter(|name| is_judged(name) || !metric::BUILT_IN.contains(&name.as_str())) {
+    for name in
+        names.filter(|name| is_judged(name) || !metric::ALWAYS_MEASURED.contains(&name.as_str()))
+    {
         row(name, &|arm| arm.metrics.get(name).and_then(mean));
         row("  minus the control", &|arm| report.interval(&arm.name, name).map(difference));
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use http::HeaderMap;
 
+use super::price::Price;
 use super::routing::routed_table;
 use super::schema;
 use super::secret::{self, Secret, Setting};
@@ -46,6 +47,8 @@ routed_table!(AgentConfig {
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<schema::Duration>")]
     pub idle_timeout: Option<Duration>,
+    /// What the agent charges for a message, for its files, and for the usage that it reports.
+    pub price: Option<Price>,
     /// A secret, sent to the agent as a bearer token in place of the caller's.
     token: Option<Secret>,
     /// Headers to send with every request to the agent, each a string or a secret. They replace the caller's.
@@ -84,7 +87,13 @@ impl AgentConfig {
         self.endpoint.as_ref().unwrap_or(&self.url).origin()
     }
 
+    /// None unless the usage that it reports has a price.
+    pub fn reported_prices(&self) -> Option<&BTreeMap<String, f64>> {
+        self.price.as_ref().map(|it| &it.reported).filter(|it| !it.is_empty())
+    }
+
     pub(super) fn check(&self) -> Result<()> {
+        self.price.iter().try_for_each(Price::check)?;
         self.headers()?;
         for mode in self.input_modes.iter().flatten() {
             ensure!(

@@ -21,6 +21,9 @@ pub struct AuthConfig {
     pub tokens: BTreeMap<String, Secret>,
     /// Accepts JWTs from one issuer as bearer tokens.
     pub jwt: Option<JwtConfig>,
+    /// The callers whose feedback may be on anyone's messages, named as in `allow`.
+    #[serde(default)]
+    pub raters: Vec<String>,
 }
 
 /// The issuer whose JWTs the proxy accepts.
@@ -56,6 +59,9 @@ impl AuthConfig {
             if let Some(other) = holders.insert(token, name) {
                 bail!("{other} and {name} have the same token");
             }
+        }
+        if let Some(stranger) = self.raters.iter().find(|it| !self.knows(it)) {
+            bail!("`raters` has {stranger:?}, which is neither in `tokens` nor jwt:ISSUER#SUBJECT");
         }
         if let Some(jwt) = &self.jwt {
             ensure!(!jwt.issuer.is_empty(), "`jwt.issuer` is empty");

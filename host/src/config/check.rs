@@ -8,6 +8,7 @@ use super::auth::AuthConfig;
 use super::cors::CorsConfig;
 use super::group::{GroupConfig, Order};
 use super::guard::GuardConfig;
+use super::judge::JudgeConfig;
 use super::names::{check_name, check_policy};
 use super::root::Config;
 use super::routing::RoutingConfig;
@@ -79,6 +80,12 @@ impl Config {
         self.limits.check()
     }
 
+    /// Whether messages have a cost.
+    pub fn has_prices(&self) -> bool {
+        self.agents.values().any(|it| it.price.is_some())
+            || self.transcoders.values().any(|it| it.price.is_some())
+    }
+
     pub fn check_admin(&self) -> Result<()> {
         ensure!(
             self.admin.listen.ip().is_loopback() || self.admin.token.is_some(),
@@ -118,6 +125,13 @@ impl RoutingConfig {
             "`allow` needs an [auth] table, which says who a caller is"
         );
         check_guards(&self.guards)?;
+        if let Some(judge @ JudgeConfig { agent, .. }) = &self.judge {
+            judge.check().context("`judge`")?;
+            ensure!(
+                config.serves(agent),
+                "`judge`: there is no [agents.{agent}] or [groups.{agent}]"
+            );
+        }
         transcoder::check_choices(&self.transcoders, &config.transcoders)
     }
 }

@@ -27,7 +27,7 @@ impl ExperimentConfig {
                 "agent {agent} is listed twice; it can be in one experiment at most"
             );
         }
-        self.check_metrics()?;
+        self.check_metrics(config)?;
         ensure!(self.alpha > 0.0 && self.alpha <= 0.5, "`alpha` must be above 0 and at most 0.5");
         ensure!(self.planned_units > 0, "`planned_units` must be more than zero");
         ensure!(self.arms.len() >= 2, "it needs at least two arms; the first is the control");
@@ -51,7 +51,7 @@ impl ExperimentConfig {
         self.check_rollout()
     }
 
-    fn check_metrics(&self) -> Result<()> {
+    fn check_metrics(&self, config: &Config) -> Result<()> {
         let (hold, mut names) = (self.hold(), BTreeSet::new());
         ensure!(hold.len() <= MAX_HOLDS, "`hold` has more than {MAX_HOLDS} metrics");
         ensure!(
@@ -62,6 +62,10 @@ impl ExperimentConfig {
             if !metric::BUILT_IN.contains(&name.as_str()) {
                 metric::check_name(name).map_err(anyhow::Error::msg)?;
             }
+            ensure!(
+                name != metric::COST || config.has_prices(),
+                "{name} needs a `price` on an agent or a transcoder"
+            );
             ensure!(names.insert(name), "{name} is named twice in `metric` and `hold`");
         }
         Ok(())

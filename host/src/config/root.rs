@@ -217,7 +217,12 @@ impl Config {
     }
 
     fn site(&self, agents: Vec<String>) -> Arc<Site> {
-        Site { agents: Some(agents), authenticates: Some(self.auth.is_some()) }.into()
+        Site {
+            agents: Some(agents),
+            authenticates: Some(self.auth.is_some()),
+            has_prices: Some(self.has_prices()),
+        }
+        .into()
     }
 
     /// The groups whose protection a call to this agent's own address would go round.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::guard::{GuardConfig, Stage};
+use super::judge::JudgeConfig;
 use super::names::unpinned;
 use super::policies::Policies;
 use crate::a2a::media::Modality;
@@ -28,6 +29,7 @@ pub struct RoutingConfig {
     /// Whether records keep messages' content, for replay.
     pub capture: bool,
     pub guards: Vec<GuardConfig>,
+    pub judge: Option<JudgeConfig>,
     pub site: Arc<Site>,
 }
 
@@ -38,6 +40,7 @@ pub struct Site {
     pub agents: Option<Vec<String>>,
     /// Whether there is an `[auth]` table.
     pub authenticates: Option<bool>,
+    pub has_prices: Option<bool>,
 }
 
 /// Declares a table with these keys beside its own. Serde's `flatten` would lose the line numbers
@@ -79,6 +82,8 @@ macro_rules! routed_table {
             /// Policies that check every message that reaches this agent or group, and its replies.
             #[serde(default)]
             guards: Vec<super::guard::GuardConfig>,
+            /// An agent that rates a share of the answers here, after their callers have them.
+            judge: Option<super::judge::JudgeConfig>,
         }
 
         impl $name {
@@ -95,6 +100,7 @@ macro_rules! routed_table {
                     transcoders: table.transcoders,
                     capture: table.capture,
                     guards: table.guards,
+                    judge: table.judge,
                     site,
                 }
             }

@@ -86,11 +86,17 @@ pub struct TranscoderConfig {
     pub concurrency: Option<u16>,
     /// The number of parts that may wait. Default: 256.
     pub queue: Option<u16>,
+    /// What each part costs that is not in the cache.
+    pub price: Option<f64>,
 }
 
 impl TranscoderConfig {
     pub fn kind(&self) -> TranscoderKind {
         self.kind.expect("every transcoder has a kind once the configuration has loaded")
+    }
+
+    pub fn without_price(&self) -> Self {
+        Self { price: None, ..self.clone() }
     }
 
     fn resolve(&mut self, base: &Path) -> Result<()> {
@@ -116,6 +122,7 @@ impl TranscoderConfig {
                 serde_json::json!(kind)
             );
         }
+        self.price.iter().try_for_each(super::price::check)?;
         ensure!(self.concurrency != Some(0), "`concurrency` must be more than zero");
         ensure!(self.timeout != Some(Duration::ZERO), "`timeout` must be more than zero");
         ensure!(kind != Agent || self.agent.is_some(), r#"kind "agent" needs `agent`"#);

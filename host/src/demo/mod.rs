@@ -20,6 +20,7 @@ pub use caller::{Caller, Sent};
 pub use sketch::sketch;
 
 pub const EXPERIMENT: &str = "native-vs-text";
+pub const LEARNING: &str = "adaptive-vs-fixed";
 pub const ROLLOUT: &str = "go-native";
 
 /// The demo's folder, which is removed when the demo ends.

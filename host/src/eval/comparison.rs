@@ -10,6 +10,7 @@ use super::lines::{self, quoted, some_of};
 use super::outcome::{Outcome, Results};
 use super::stats;
 use super::summary::{Grid, Summary, percent, points, seconds};
+use crate::experiment::report::figure;
 
 /// What to do about a task that is not in every file.
 #[derive(Clone, Copy, PartialEq)]
@@ -172,6 +173,7 @@ impl Comparison {
         row("errors", &|it| (it.errors > 0).then(|| it.errors.to_string()));
         row("mean latency", &|it| Some(seconds(it.mean_latency_s)));
         row("median latency", &|it| Some(seconds(it.median_latency_s)));
+        row("cost, a task", &|it| it.mean_cost.map(figure));
         row("sent to agents, a task", &|it| {
             Some(ByteSize(it.mean_bytes? as u64).display().si().to_string())
         });

@@ -7,6 +7,7 @@ use super::comparison::Pairing;
 use super::outcome::Results;
 use super::stats;
 use super::summary::{Grid, Summary, percent, seconds};
+use crate::experiment::report::figure;
 
 #[derive(Serialize)]
 pub struct Curve {
@@ -64,9 +65,16 @@ impl Curve {
                 summary.errors.to_string(),
             ]
         };
-        Grid {
+        let mut grid = Grid {
             header: header.map(String::from).into(),
             rows: self.points.iter().map(row).collect(),
+        };
+        if self.points.iter().any(|it| it.summary.mean_cost.is_some()) {
+            grid.header.insert(4, "Mean cost".into());
+            for (row, point) in grid.rows.iter_mut().zip(&self.points) {
+                row.insert(4, point.summary.mean_cost.map_or("-".into(), figure));
+            }
         }
+        grid
     }
 }

@@ -19,6 +19,6 @@ pub use curve::Curve;
 pub use grading::{Grading, Matching};
 pub use ledger::{Ledger, Resume};
 pub use outcome::Results;
-pub use run::{Arm, run};
+pub use run::{Arm, Feedback, run};
 pub use summary::Grid;
 pub use task::Task;

@@ -39,6 +39,8 @@ pub struct Details {
     pub bytes: Option<u64>,
     #[serde(deserialize_with = "if_fitting")]
     pub profile: Option<Profile>,
+    #[serde(deserialize_with = "if_fitting", skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
     pub grading: Value,
     pub policy: Value,
     /// In a sweep.

@@ -6,7 +6,9 @@ use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::ProgressBar;
+use serde::Serialize;
 use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::grading::Grading;
 use super::ledger::Ledger;
@@ -25,11 +27,26 @@ pub struct Arm {
     pub threshold: Option<f64>,
 }
 
+/// The grades that policies get as they go, so that they can learn.
+#[derive(Serialize)]
+pub struct Feedback {
+    pub metric: String,
+    pub share: f64,
+}
+
+impl Feedback {
+    /// It is the same for every arm, and in every run.
+    fn is_given_on(&self, task: &Task) -> bool {
+        (xxh3_64(task.id.as_bytes()) >> 11) as f64 / ((1u64 << 53) as f64) < self.share
+    }
+}
+
 /// Works on `jobs` tasks at a time. One task's arms follow each other, so that they meet the same load.
 pub async fn run(
     tasks: &[Task],
     arms: &[Arm],
     grading: &Grading,
+    feedback: Option<&Feedback>,
     (jobs, largest_file): (usize, ByteSize),
     progress: &ProgressBar,
 ) -> Result<()> {
@@ -37,6 +54,14 @@ pub async fn run(
     let pending = Vec::from_iter(
         places(tasks).into_iter().zip(tasks).filter(|(_, it)| lacking(it).next().is_some()),
     );
+    let has_results = |arm: &Arm| tasks.iter().any(|task| arm.ledger.has(task));
+    let is_half_done =
+        |arm: &Arm| has_results(arm) && tasks.iter().any(|task| !arm.ledger.has(task));
+    if feedback.is_some() && arms.iter().any(is_half_done) {
+        bail!(
+            "a run with --feedback cannot resume, since what its policies learnt is gone; give --restart"
+        );
+    }
     let total = (tasks.len() * arms.len()) as u64;
     progress.set_length(total);
     progress
@@ -64,7 +89,11 @@ pub async fn run(
             if let (true, Err(problem)) = (tried.is_down, &tried.answer) {
                 bail!("{problem}; the same command resumes the run");
             }
-            arm.ledger.add(outcome(task, arm, grading, tried))?;
+            let outcome = outcome(task, arm, grading, &tried);
+            if let Some(feedback) = feedback.filter(|it| it.is_given_on(task)) {
+                arm.client.give_feedback(&tried, &feedback.metric, outcome.correct.into());
+            }
+            arm.ledger.add(outcome)?;
             progress.inc(1);
         }
         Ok(())
@@ -97,7 +126,7 @@ fn outcome(
     task: &Task,
     arm: &Arm,
     grading: &Grading,
-    EvalResult { answer, decision, .. }: EvalResult,
+    EvalResult { answer, decision, .. }: &EvalResult,
 ) -> Outcome {
     let mut profile = Profile::new();
     for (modality, action) in decision.profile() {
@@ -130,6 +159,7 @@ fn outcome(
             transcoding_s: Some(decision.transcoding_ms / 1000.0),
             bytes: Some(decision.bytes_forwarded()),
             profile: Some(profile),
+            cost: decision.cost,
             policy: arm.client.policy().into(),
             threshold: arm.threshold,
             task: task.digest.as_str().into(),

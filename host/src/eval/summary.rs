@@ -16,7 +16,8 @@ pub struct Summary {
     pub errors: usize,
     pub mean_latency_s: f64,
     pub median_latency_s: f64,
-    /// These two are none unless every line has them.
+    /// These three are none unless every line has them.
+    pub mean_cost: Option<f64>,
     pub mean_bytes: Option<f64>,
     pub profile: Option<Profile>,
 }
@@ -28,6 +29,7 @@ impl Summary {
         let latencies = || outcomes.iter().map(|it| it.latency_s);
         let (tasks, correct) = (outcomes.len(), outcomes.iter().filter(|it| it.correct).count());
         let bytes = outcomes.iter().map(|it| Some(it.details.bytes? as f64)).sum::<Option<f64>>();
+        let cost = outcomes.iter().map(|it| it.details.cost).sum::<Option<f64>>();
         let profile = outcomes.iter().try_fold(Profile::new(), |mut sum, outcome| {
             for (modality, actions) in outcome.details.profile.as_ref()? {
                 for (action, count) in actions {
@@ -45,6 +47,7 @@ impl Summary {
             errors: outcomes.iter().filter(|it| it.has_failed()).count(),
             mean_latency_s: stats::mean(latencies()),
             median_latency_s: stats::median(latencies()),
+            mean_cost: cost.map(|cost| cost / tasks as f64),
             mean_bytes: bytes.map(|bytes| bytes / tasks as f64),
             profile,
         }

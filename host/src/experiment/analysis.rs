@@ -76,7 +76,8 @@ impl Totals {
     fn reported_metrics<'a>(&'a self, design: &'a Design) -> Vec<&'a str> {
         let mut known = Vec::from_iter(&self.metrics);
         known.sort_by_key(|it| it.first_at);
-        let named = metric::BUILT_IN.into_iter().chain(design.goals().map(|goal| goal.metric));
+        let named =
+            metric::ALWAYS_MEASURED.into_iter().chain(design.goals().map(|goal| goal.metric));
         let mut names = Vec::new();
         for name in named.chain(known.into_iter().map(|it| it.name.as_str())) {
             if names.len() < MAX_REPORTED && !names.contains(&name) {

@@ -5,6 +5,7 @@
 mod analysis;
 mod completion;
 mod design;
+pub mod estimate;
 mod guardrail;
 mod history;
 pub mod latency;

@@ -220,8 +220,7 @@ fn is_too_mixed(report: &Report, segment: &Segment) -> bool {
 
 /// Names a feedback metric on which the arm differs conclusively, though nobody has said which way is better.
 fn unjudged_metric(design: &Design, totals: &Totals, arm: &str) -> Option<String> {
-    let is_judged =
-        |name: &str| metric::BUILT_IN.contains(&name) || design.goals().any(|it| it.metric == name);
+    let is_judged = |name: &str| metric::is_own(name) || design.goals().any(|it| it.metric == name);
     let metrics = Vec::from_iter(totals.metrics().filter(|name| !is_judged(name)));
     let comparisons = totals.comparisons(design, &totals.groups(), &metrics, 1);
     let Comparison { metric, interval, .. } = comparisons

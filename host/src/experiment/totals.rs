@@ -96,7 +96,7 @@ impl Totals {
     pub fn new(design: &Design) -> Self {
         let metric = |name: &str| Metric { name: name.into(), first_at: 0, is_detailed: true };
         let arms = vec![ArmTotals::default(); design.arms.len()];
-        Self { metrics: metric::BUILT_IN.map(metric).into(), arms, ..Self::default() }
+        Self { metrics: metric::ALWAYS_MEASURED.map(metric).into(), arms, ..Self::default() }
     }
 
     /// By their indexes.
@@ -133,7 +133,8 @@ impl Totals {
     /// What counting a request leaves of it.
     pub fn as_counted(&self, request: &Request) -> Counted {
         let changing = |it: &Outcome| (it.failed, it.abandoned, it.latency_us, it.bytes[2]);
-        Counted(self.resumed, request.outcome.as_ref().map(changing))
+        let outcome = request.outcome.as_ref();
+        Counted(self.resumed, outcome.map(changing), outcome.and_then(|it| it.cost))
     }
 
     /// Counts a request, in place of what it was `before`. `unit` is none until it has had one that is measured.
@@ -168,7 +169,7 @@ impl Totals {
             unit.errors_since = (self.resumed, Default::default());
         }
         self.arms[arm].requests += i64::from(before.is_none());
-        for (Counted(resumed, changing), sign) in
+        for (Counted(resumed, changing, cost), sign) in
             before.map(|it| (it, -1)).into_iter().chain([(&counted, 1)])
         {
             let Some(((failed, abandoned, latency_us, replied), now)) =
@@ -181,6 +182,10 @@ impl Totals {
                 .count(&Outcome { failed, abandoned, latency_us, bytes, ..now.clone() }, sign);
             unit.means.entry(LATENCY).or_default().count(latency_us as f64 / 1000.0, sign);
             unit.means.entry(ERROR_RATE).or_default().count(failed.into(), sign);
+            if let Some(cost) = cost {
+                let index = self.admit_metric(design, metric::COST, 0).expect("it is built in");
+                unit.means.entry(index).or_default().count(*cost, sign);
+            }
             if *resumed == self.resumed && request.at >= self.resumed {
                 unit.errors_since.1.count(failed.into(), sign);
             }
@@ -203,12 +208,12 @@ impl Totals {
 
     /// The index of a metric that feedback named at this time. None if there is no room for another.
     pub fn admit_metric(&mut self, design: &Design, name: &str, at: i64) -> Option<usize> {
-        let (count, is_named) =
-            (self.metrics.len(), design.goals().any(|goal| goal.metric == name));
         if let Some(index) = self.index_of(name) {
             self.metrics[index].first_at = self.metrics[index].first_at.min(at);
             return Some(index);
         }
+        let is_named = metric::is_own(name) || design.goals().any(|goal| goal.metric == name);
+        let count = self.metrics.len();
         (count < MAX_METRICS || is_named).then(|| {
             let is_detailed = count < DETAILED_METRICS || is_named;
             self.metrics.push(Metric { name: name.into(), first_at: at, is_detailed });

@@ -36,12 +36,19 @@ pub struct Outcome {
     pub bytes: [i64; 3],
     /// Each part as `modality:action`, with spaces between them.
     pub profile: CompactString,
+    /// None where nothing has a price.
+    #[serde(default)]
+    pub cost: Option<f64>,
 }
 
 /// A request as it was last counted: the resume then in force, and what may still change of its
-/// outcome, which is whether it failed or was abandoned, its latency and the bytes of its reply.
+/// outcome, which is whether it failed or was abandoned, its latency, the bytes of its reply and its cost.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Counted(pub(super) i64, pub(super) Option<(bool, bool, i64, i64)>);
+pub struct Counted(
+    pub(super) i64,
+    pub(super) Option<(bool, bool, i64, i64)>,
+    #[serde(default)] pub(super) Option<f64>,
+);
 
 impl Counted {
     pub fn latency_us(&self) -> Option<i64> {
@@ -50,11 +57,18 @@ impl Counted {
 }
 
 impl Request {
-    /// As a later call has shown its task. One that has been `counted` as failed stays so.
-    pub fn with_state(&self, state: &str, is_failure: bool, counted: &Counted) -> Self {
+    /// As a later call has shown its task, at `more_cost`. One that has been `counted` as failed stays so.
+    pub fn with_state(
+        &self,
+        state: &str,
+        is_failure: bool,
+        more_cost: f64,
+        counted: &Counted,
+    ) -> Self {
         let mut request = self.clone();
         if let Some(outcome) = &mut request.outcome {
             outcome.state = Some(state.into());
+            outcome.cost = counted.2.map(|cost| cost + more_cost);
             outcome.failed |= is_failure || counted.1.is_some_and(|(failed, ..)| failed);
         }
         request

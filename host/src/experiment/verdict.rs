@@ -207,7 +207,7 @@ pub fn beats(report: &Report, winner: &ArmReport, loser: &ArmReport, gain: Inter
         .iter()
         .filter_map(|arm| report.interval(&arm.name, metric::LATENCY))
         .any(|it| it.low > 0.0 || it.high < 0.0);
-    let cost = match latency(winner).zip(latency(loser)).map(|(winner, loser)| winner - loser) {
+    let delay = match latency(winner).zip(latency(loser)).map(|(winner, loser)| winner - loser) {
         _ if report.metric == metric::LATENCY => String::new(),
         Some(extra) if is_sure => {
             format!(
@@ -218,8 +218,14 @@ pub fn beats(report: &Report, winner: &ArmReport, loser: &ArmReport, gain: Inter
         }
         _ => ", with no clear difference in latency".into(),
     };
+    let cost = |arm: &ArmReport| arm.metrics.get(metric::COST)?.mean;
+    let costs = cost(winner).zip(cost(loser)).filter(|_| report.metric != metric::COST);
+    let costs = costs.map(|(winner, loser)| {
+        format!(" A message costs {} against {}.", figure(winner), figure(loser))
+    });
+    let costs = costs.unwrap_or_default();
     format!(
-        "{} beats {} on {} by {}{cost}.",
+        "{} beats {} on {} by {}{delay}.{costs}",
         winner.name,
         loser.name,
         report.metric,

@@ -4,9 +4,12 @@ use super::design::Design;
 use super::report::{ArmReport, Report};
 use super::segment::{MAX_VALUES, OTHER};
 use super::totals::Totals;
-use super::{stats, verdict};
+use super::{metric, stats, verdict};
 
 const WARNING_P: f64 = 0.001;
+
+/// By how many standard errors a judge's rates of failure may differ.
+const JUDGE_ERRORS: f64 = 2.0;
 
 /// About the sample, the feedback and fallbacks. While one stands, no arm wins.
 pub fn doubts(report: &Report, totals: &Totals) -> Vec<String> {
@@ -50,6 +53,7 @@ fn doubts_among(report: &Report, totals: &Totals, counts: fn(&ArmReport) -> bool
                 Vec::from_iter(running().map(share)).join(", ")
             ));
         }
+        warnings.extend(uneven_judge(&Vec::from_iter(running()), metric));
     }
 
     for arm in running().filter(|arm| arm.fallbacks > 0 && arm.fallbacks * 100 >= arm.requests) {
@@ -59,6 +63,25 @@ fn doubts_among(report: &Report, totals: &Totals, counts: fn(&ArmReport) -> bool
         ));
     }
     warnings
+}
+
+/// The answers that a judge fails on are seldom the average ones, so weak evidence is enough for this doubt.
+fn uneven_judge(arms: &[&ArmReport], metric: &str) -> Option<String> {
+    let name = metric::unjudged(metric);
+    let rate =
+        |arm: &&ArmReport| arm.metrics.get(&name).and_then(|it| Some((it.mean?, it.n as f64)));
+    let rates = Vec::from_iter(arms.iter().filter_map(|arm| Some((&arm.name, rate(arm)?))));
+    let differ = |(a, m): (f64, f64), (b, n): (f64, f64)| {
+        let pooled = (a * m + b * n) / (m + n);
+        (a - b).abs() > JUDGE_ERRORS * (pooled * (1.0 - pooled) * (1.0 / m + 1.0 / n)).sqrt()
+    };
+    rates.iter().any(|one| rates.iter().any(|other| differ(one.1, other.1))).then(|| {
+        let shares = rates.iter().map(|(arm, (rate, _))| format!("{:.1}% in {arm}", rate * 100.0));
+        format!(
+            "The judge fails to give {metric} more often in some arms than in others: {}. The means may describe different kinds of answer.",
+            Vec::from_iter(shares).join(", ")
+        )
+    })
 }
 
 fn notices(design: &Design, report: &Report, totals: &Totals) -> Vec<String> {

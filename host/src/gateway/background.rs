@@ -12,6 +12,7 @@ use super::sources::Sources;
 use super::state::Gateway;
 use super::webhooks;
 use crate::net::buffer;
+use crate::store::Store;
 
 /// A stop reaches every replica within this.
 pub const STOP_POLL: Duration = Duration::from_millis(250);
@@ -30,6 +31,8 @@ const STATE_FUNCTIONS: [&str; 4] = ["state-get", "state-set", "count", "outcomes
 
 /// A policy with none of these, such as `redact`, may well keep nothing.
 const WRITING_FUNCTIONS: [&str; 3] = ["state-set", "count", "outcomes"];
+
+const USAGE_PAUSE: Duration = Duration::from_millis(200);
 
 const TIDY_PAUSE: Duration = Duration::from_millis(500);
 
@@ -50,6 +53,7 @@ pub async fn start(gateway: &Arc<Gateway>) {
     tokio::spawn(follow_stops(gateway.clone()));
     tokio::spawn(steer_experiments(gateway.clone()));
     tokio::spawn(send_events(gateway.clone()));
+    tokio::spawn(write_usage(gateway.clone()));
     tokio::spawn(finish_migration(gateway.clone()));
     tokio::spawn(expire(gateway.clone()));
     tokio::spawn(release_memory(gateway.clone()));
@@ -106,6 +110,16 @@ async fn expire_state(gateway: Arc<Gateway>) {
         {
             tracing::warn!(%error, "cannot expire old records");
         }
+    }
+}
+
+/// A call that began before the prices were taken away may still add to it.
+async fn write_usage(gateway: Arc<Gateway>) {
+    let Store { usage, database, .. } = &*gateway.store;
+    gateway.snapshot_where(|it| it.has_prices).await;
+    loop {
+        sleep(USAGE_PAUSE).await;
+        let _ = usage.write(database).await;
     }
 }
 

@@ -4,7 +4,9 @@
 
 pub mod auth;
 pub mod background;
+mod backlog;
 mod experiments;
+mod feedback;
 mod guards;
 mod hidden;
 mod overrides;
@@ -23,6 +25,7 @@ mod webhooks;
 
 pub use background::STOP_POLL;
 pub use experiments::Reading;
+pub use feedback::Counted;
 pub use reload::{Loaded, Reloader};
 pub use route::{BoundPolicy, Guard, PolicyConfig, Route, RouteExperiment};
 pub use snapshot::Snapshot;

@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub has_counters: bool,
     /// Whether any transcoder is an agent.
     pub has_specialists: bool,
+    /// Whether messages have a cost.
+    pub has_prices: bool,
     /// One for each agent and each group.
     pub routes: BTreeMap<String, Arc<Route>>,
     /// The top level's.
@@ -197,6 +199,7 @@ impl Snapshot {
             authenticator: before.and_then(|it| it.authenticator.clone()),
             admin_tokens: Default::default(),
             has_counters: false,
+            has_prices: false,
             has_specialists,
             agents,
             routes,
@@ -205,6 +208,7 @@ impl Snapshot {
             transcoders,
             connector: connector.clone(),
         };
+        snapshot.has_prices = snapshot.config.has_prices();
         snapshot.has_counters = snapshot.imports(&["count"]);
         Ok(snapshot.with_current_tokens())
     }

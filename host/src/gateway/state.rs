@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 
+use super::backlog::Backlog;
 use super::experiments::{ExperimentCache, Reading};
 use super::pushed::Pushed;
 use super::snapshot::Snapshot;
@@ -30,6 +31,11 @@ pub struct Gateway {
     pub state: SharedState,
     pub experiments: Arc<ExperimentCache>,
     pub units: UnitCache,
+    /// The questions and answers that wait for judges, and the values that wait for the store.
+    pub judging: Backlog,
+    pub own_feedback: Backlog,
+    /// One for each answer that a judge may be working on.
+    pub judges: Semaphore,
     pub metrics: Metrics,
     /// Held while metrics are pruned, so that an old snapshot never drops a new one's series.
     pruning: Mutex<()>,
@@ -72,6 +78,9 @@ impl Gateway {
             pushed,
             experiments,
             units: UnitCache::new(),
+            judging: Backlog::new(64 << 20),
+            own_feedback: Backlog::new(8 << 20),
+            judges: Semaphore::new(16),
             metrics: Metrics::new(),
             pruning: Mutex::default(),
             traffic: Traffic::new(store::now() as u64 / 1000),

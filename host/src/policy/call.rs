@@ -3,6 +3,7 @@
 //! A policy that waits is run again from its start. Its nth identical call then gets the answer that
 //! it got before, and has no second effect. A replay starts from the live policy's journal.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -51,6 +52,9 @@ pub enum HostCall {
     Entities {
         text: String,
     },
+    Embed {
+        text: String,
+    },
     SetSecret {
         key: String,
         value: String,
@@ -70,6 +74,7 @@ pub enum Answer {
     Service(Result<(u16, String), String>),
     Similarity(Result<Vec<f32>, String>),
     Entities(Result<Vec<Entity>, String>),
+    Embed(Result<Vec<f32>, String>),
     /// These two are never recorded.
     GetSecret(String),
     SetSecret(Result<(), String>),
@@ -93,7 +98,10 @@ impl HostCall {
                 state().count(key, f64::from_bits(*amount), *seconds).map_err(|it| it.to_string()),
             ),
             Self::Outcomes { label, metric } => Answer::Outcomes(state().tally(label, metric)),
-            Self::Service { .. } | Self::Similarity { .. } | Self::Entities { .. } => return None,
+            Self::Service { .. }
+            | Self::Similarity { .. }
+            | Self::Entities { .. }
+            | Self::Embed { .. } => return None,
         })
     }
 
@@ -121,6 +129,7 @@ impl fmt::Display for HostCall {
             }
             Self::Similarity { .. } => formatter.write_str("a similarity"),
             Self::Entities { .. } => formatter.write_str("the names in a text"),
+            Self::Embed { .. } => formatter.write_str("a text's vector"),
         }
     }
 }
@@ -131,7 +140,7 @@ impl Answer {
             Self::Get(Some(text)) | Self::GetSecret(text) | Self::Service(Ok((_, text))) => {
                 text.len()
             }
-            Self::Similarity(Ok(scores)) => size_of_val(&scores[..]),
+            Self::Similarity(Ok(scores)) | Self::Embed(Ok(scores)) => size_of_val(&scores[..]),
             Self::Entities(Ok(found)) => {
                 found.iter().map(|it| size_of::<Entity>() + it.kind.len()).sum()
             }
@@ -157,6 +166,11 @@ impl Calls {
         Self { seed: Some([seed; 4]), ..Self::default() }
     }
 
+    /// For a run whose random numbers must not be the recorded run's.
+    pub fn forget_seed(&mut self) {
+        self.seed = None;
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.answers.is_empty() && self.seed.is_none()
     }
@@ -176,6 +190,7 @@ impl Calls {
             | Answer::Entities(_) => !self.has_read_content,
             Answer::Get(Some(_))
             | Answer::Service(_)
+            | Answer::Embed(_)
             | Answer::GetSecret(_)
             | Answer::SetSecret(_) => false,
         });
@@ -205,6 +220,7 @@ pub(super) struct Entries {
     bytes: usize,
     /// Those that this run has set.
     pub reply_headers: HeaderMap,
+    pub metrics: BTreeMap<String, f64>,
 }
 
 impl Journal {
@@ -220,6 +236,7 @@ impl Entries {
         }
         self.is_given = vec![false; self.calls.answers.len()];
         self.reply_headers.clear();
+        self.metrics.clear();
     }
 
     /// The call's earlier answer, or else the one that `make` gives, if it can.

@@ -148,6 +148,7 @@ impl Policy {
         let input = PolicyInput::default();
         at.site.agents.iter().for_each(|agents| input.tell(Fact::Agents, json!(agents)));
         at.site.authenticates.iter().for_each(|it| input.tell(Fact::Authenticates, json!(it)));
+        at.site.has_prices.iter().for_each(|it| input.tell(Fact::HasPrices, json!(it)));
         // It takes none of the instances for decisions, which traffic may keep busy.
         self.call(input.into(), Journal::default(), &at, Urgency::Live, None, validate).await
     }
@@ -214,6 +215,9 @@ impl Policy {
             }
             if run.result.is_ok() && !journal.reply_headers.is_empty() {
                 run.reply_headers = Some(std::mem::take(&mut journal.reply_headers).into());
+            }
+            if run.result.is_ok() {
+                run.metrics = std::mem::take(&mut journal.metrics);
             }
             run.waited = waited;
             return run;

@@ -10,16 +10,20 @@ use super::bindings::modalgate::policy::{host, types};
 use super::call::{Answer, HostCall};
 use super::entity::Entity;
 use super::guest::Guest;
-use super::input::{Attempt, Health, HostEnv, Load, PolicyInput};
+use super::input::{Attempt, Health, HostEnv, Load, PolicyInput, Prices};
 use super::options;
 use super::query::{Fact, HostQuery};
 use crate::a2a::media::Modality;
 use crate::a2a::part::{Content, Part};
 use crate::a2a::sender_fields::SenderField;
 use crate::config::Stage;
+use crate::experiment::metric;
 use crate::state::Tally;
 
 const MIXED_UP: &str = "a recorded answer is of another kind than its call";
+
+/// For one decision.
+const MAX_METRICS: usize = 16;
 
 impl types::Host for Guest {}
 
@@ -46,7 +50,13 @@ impl host::Host for Guest {
 
     fn metadata(&mut self, key: String) -> Result<Option<String>> {
         match Fact::of_key(&key) {
-            Some(fact @ (Fact::RequestId | Fact::Route | Fact::ReplyState | Fact::Synced)) => {
+            Some(
+                fact @ (Fact::RequestId
+                | Fact::Route
+                | Fact::ReplyState
+                | Fact::Synced
+                | Fact::MessagePrices),
+            ) => {
                 return Ok(self.input.fact::<Option<Value>>(fact)?.map(|it| it.to_string()));
             }
             Some(Fact::Released) if self.input.withheld => {
@@ -267,6 +277,30 @@ impl host::Host for Guest {
         };
         Ok(kept)
     }
+
+    fn embed(&mut self, text: String) -> Result<Result<Vec<f32>, String>> {
+        let Answer::Embed(vector) = self.call(HostCall::Embed { text })? else {
+            bail!("{MIXED_UP}")
+        };
+        Ok(vector)
+    }
+
+    fn price(&mut self, part: u32, agent: u32) -> Result<Prices> {
+        self.input.price(part, agent)
+    }
+
+    fn record_metric(&mut self, name: String, value: f64) -> Result<()> {
+        let metrics = &mut self.journal.lock().metrics;
+        metric::check_name(&name).map_err(|why| format_err!("it cannot record a metric: {why}"))?;
+        if !metric::is_value(value) {
+            bail!("it cannot record a metric: a value must be from -1e15 to 1e15");
+        }
+        metrics.insert(name, value);
+        if metrics.len() > MAX_METRICS {
+            bail!("it records more than {MAX_METRICS} metrics");
+        }
+        Ok(())
+    }
 }
 
 impl Guest {
@@ -282,7 +316,10 @@ impl Guest {
         if !matches!(call, HostCall::Get { .. } | HostCall::Outcomes { .. }) {
             self.check_may_act()?;
         }
-        let make = || self.input.env.as_ref()?.call(&self.scope, &call);
+        let make = || match &self.input.scratch {
+            Some(scratch) => call.on(|| scratch.clone()),
+            None => self.input.env.as_ref()?.call(&self.scope, &call),
+        };
         let answer = self.journal.lock().answer(&call, make)?;
         answer.ok_or_else(|| HostQuery::Call(call).into())
     }
@@ -301,6 +338,21 @@ impl PolicyInput {
 
     pub(super) fn load(&self, transcoder: &str) -> Result<Load> {
         self.answer(HostQuery::Load(transcoder.to_owned()), |it| it.load(transcoder))
+    }
+
+    pub(super) fn price(&self, part: u32, agent: u32) -> Result<Prices> {
+        let Some(Part { modality, .. }) = self.part(part) else {
+            bail!("it asks for the price of part {part}, which there is not");
+        };
+        if agent as usize >= self.candidates.len() {
+            bail!("it asks for a price at agent {agent}, which was not offered");
+        }
+        let transcoder = self.transcoders[part as usize].as_deref();
+        let (native, as_text) = self.answer(HostQuery::Price(part, agent), |it| {
+            let prices = it.price(part as usize, *modality, transcoder, agent as usize);
+            Some((prices.native, prices.as_text))
+        })?;
+        Ok(Prices { native, as_text })
     }
 
     pub(super) fn task_id(&self) -> Result<Option<String>> {

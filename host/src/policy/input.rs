@@ -23,8 +23,9 @@ use crate::a2a::part::Part;
 use crate::a2a::reply_run::Ending;
 use crate::a2a::sender_fields::Edits;
 use crate::a2a::{credentials, join};
+use crate::state::Scope;
 
-pub use super::bindings::modalgate::policy::host::{Attempt, Health, Load};
+pub use super::bindings::modalgate::policy::host::{Attempt, Health, Load, Prices};
 
 const MAX_NOTES: usize = 64;
 const MAX_KEY_BYTES: usize = 128;
@@ -43,6 +44,8 @@ pub struct PolicyInput {
     pub key_headers: Vec<String>,
     /// None in a replay, where only what is in `answers` is known.
     pub env: Option<Arc<dyn HostEnv>>,
+    /// In a replay, the state for the calls that the record has no answer to.
+    pub scratch: Option<Arc<Scope>>,
     /// Whether the content, metadata and headers are missing, as in a record made without capture.
     pub withheld: bool,
     pub answers: Mutex<BTreeMap<HostQuery, Value>>,
@@ -98,6 +101,14 @@ pub trait HostEnv: Send + Sync {
     fn conversions(&self, part: &Part) -> &'static [&'static str];
     fn health(&self, agent: usize) -> Option<Health>;
     fn load(&self, transcoder: &str) -> Option<Load>;
+    /// `transcoder` is the part's usual one, if it has any.
+    fn price(
+        &self,
+        part: usize,
+        modality: Modality,
+        transcoder: Option<&str>,
+        agent: usize,
+    ) -> Prices;
     fn fact(&self, fact: Fact) -> Option<Value>;
     /// For a call that needs no wait. `scope` is whose state it is about.
     fn call(&self, scope: &str, call: &HostCall) -> Option<Answer>;
@@ -197,6 +208,10 @@ impl PolicyInput {
         if !released.is_empty() {
             self.tell(Fact::Released, released.into());
         }
+    }
+
+    pub fn is_known_to_continue(&self) -> bool {
+        self.answers().get(&HostQuery::Fact(Fact::ContinuesTask)) == Some(&Value::Bool(true))
     }
 
     pub fn is_unfinished(&self) -> bool {

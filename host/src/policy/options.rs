@@ -35,17 +35,37 @@ pub struct Options {
     pub label: Option<String>,
     /// By the index of a part. Each part's are in order, and apart.
     pub mask: BTreeMap<u32, Vec<Mask>>,
-    /// Whether what the decision has counted is a quota, which a message spends at most once.
-    pub quota: bool,
+    /// The chance with which the policy chose this plan.
+    pub probability: Option<f64>,
+    /// What the decision's counts stand for, if anything.
+    pub quota: Option<Quota>,
     /// Of unfinished text, how many bytes of the last part's result go on now.
     pub release: Option<usize>,
     /// Whether the policy is to be asked again if the agent fails.
     pub retry: bool,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Quota {
+    /// A message spends them at most once, and not at all if it is refused.
+    Fixed,
+    /// They are guesses of the message's cost, which takes their place once it is known.
+    Cost,
+}
+
 impl Options {
-    pub const NAMES: [&str; 9] =
-        ["answer", "convert", "fields", "headers", "label", "mask", "quota", "release", "retry"];
+    pub const NAMES: [&str; 10] = [
+        "answer",
+        "convert",
+        "fields",
+        "headers",
+        "label",
+        "mask",
+        "probability",
+        "quota",
+        "release",
+        "retry",
+    ];
 
     pub(super) fn parse(json: &str, input: &PolicyInput, stage: Stage) -> Result<Self, String> {
         let given: BTreeMap<String, Option<&RawValue>> =
@@ -59,8 +79,15 @@ impl Options {
                     return Err("a guard cannot use the option `retry`".into());
                 }
                 ("retry", Some("true")) => options.retry = true,
-                ("quota", Some("true")) => options.quota = true,
-                ("quota" | "retry", _) => return Err(format!("its `{key}` is not true or false")),
+                ("quota", Some("true")) => options.quota = Some(Quota::Fixed),
+                ("quota", Some(r#""cost""#)) => options.quota = Some(Quota::Cost),
+                ("quota", _) => return Err(r#"its `quota` is not true, false or "cost""#.into()),
+                ("retry", _) => return Err("its `retry` is not true or false".into()),
+                ("probability", Some(json)) => {
+                    let chance = json.parse().ok().filter(|it| *it > 0.0 && *it <= 1.0);
+                    options.probability =
+                        Some(chance.ok_or("its `probability` is not above 0 and at most 1")?);
+                }
                 ("answer" | "headers", _) if stage == Stage::Reply => {
                     return Err(format!("a reply guard cannot use the option `{key}`"));
                 }

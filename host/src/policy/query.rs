@@ -20,6 +20,8 @@ pub enum HostQuery {
     FileText(u32),
     Health(u32),
     Load(String),
+    /// Of a part, at an agent.
+    Price(u32, u32),
     /// Whether the transcoder of this name takes the part. Only a refusal is noted.
     Takes(u32, String),
     /// The media types that the part can be converted to.
@@ -44,6 +46,8 @@ pub enum Fact {
     /// Known only when there were any.
     Attempts,
     TaskId,
+    /// For each agent, its price for a message. None where nothing has a price.
+    MessagePrices,
     /// Whether this replica has read all the state that the others had stored.
     Synced,
     /// Known only to a guard, where the message is for a specialist.
@@ -57,9 +61,10 @@ pub enum Fact {
     Paused,
     /// The end of the text that the guard has released.
     Released,
-    /// These two are known only to `validate`, at a place in a configuration.
+    /// These three are known only to `validate`, at a place in a configuration.
     Agents,
     Authenticates,
+    HasPrices,
 }
 
 impl Fact {
@@ -73,9 +78,11 @@ impl Fact {
             "paused" => Self::Paused,
             "released" => Self::Released,
             "consultation" => Self::Consultation,
+            "message_prices" => Self::MessagePrices,
             "synced" => Self::Synced,
             "agents" => Self::Agents,
             "authenticates" => Self::Authenticates,
+            "has_prices" => Self::HasPrices,
             _ => return None,
         })
     }
@@ -90,6 +97,7 @@ impl HostQuery {
             | Self::Pieces(_)
             | Self::FileText(_)
             | Self::Health(_)
+            | Self::Price(..)
             | Self::Fields
             | Self::Fact(_)
             | Self::Call(_) => "",
@@ -143,6 +151,8 @@ impl fmt::Display for HostQuery {
             Self::Fact(Fact::Synced) => formatter.write_str("the latest state"),
             Self::Takes(part, _) => write!(formatter, "a transcoder for part {part}"),
             Self::Conversions(part) => write!(formatter, "the conversions of part {part}"),
+            Self::Price(part, _) => write!(formatter, "the price of part {part}"),
+            Self::Fact(Fact::MessagePrices) => formatter.write_str("the agents' prices"),
             Self::Health(agent) => write!(formatter, "the health of agent {agent}"),
             Self::Fact(Fact::ContinuesTask) => {
                 formatter.write_str("whether the message continues a task")
@@ -157,7 +167,7 @@ impl fmt::Display for HostQuery {
             Self::Fact(Fact::Unfinished | Fact::Open | Fact::Paused) => {
                 formatter.write_str("whether the text is unfinished")
             }
-            Self::Fact(Fact::Agents | Fact::Authenticates) => {
+            Self::Fact(Fact::Agents | Fact::Authenticates | Fact::HasPrices) => {
                 formatter.write_str("its place in the configuration")
             }
             Self::Fields => formatter.write_str("the message's fields"),

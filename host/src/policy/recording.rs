@@ -83,6 +83,10 @@ impl PolicyInput {
         self.transcoders.iter().flatten().for_each(|name| _ = self.load(name));
         let _ = self.fact::<bool>(Fact::ContinuesTask);
         let _ = self.task_id();
+        let _ = self.fact::<Value>(Fact::MessagePrices);
+        for part in (0..).zip(&self.transcoders).filter_map(|(at, it)| it.as_ref().map(|_| at)) {
+            (0..self.candidates.len() as u32).for_each(|agent| _ = self.price(part, agent));
+        }
     }
 }
 
@@ -150,6 +154,16 @@ impl Recording {
             recording.drop_content();
         }
         Some(recording)
+    }
+
+    pub fn captured_metadata(&self) -> Option<Value> {
+        let mut message: Value = self.captured.as_ref()?.message.parse().ok()?;
+        Some(message["metadata"].take()).filter(Value::is_object)
+    }
+
+    /// Whether its policy has used state in ways that only capture would have kept.
+    pub fn lacks_calls(&self) -> bool {
+        self.captured.is_none() && self.calls.as_ref().is_some_and(|it| it.has_read_content)
     }
 
     pub fn captured_bytes(&self) -> usize {
@@ -237,6 +251,7 @@ impl Recording {
             headers: Arc::new(headers.collect()),
             key_headers: Vec::new(),
             env: None,
+            scratch: None,
             withheld: self.captured.is_none(),
             given_calls: self.calls.clone(),
             made_calls: Default::default(),

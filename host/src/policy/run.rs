@@ -1,5 +1,6 @@
 //! What a call into a policy came to, and what the guest said on the way.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use http::HeaderMap;
@@ -50,6 +51,8 @@ pub struct Run<T> {
     pub waited: Waited,
     /// Those that it set for the caller.
     pub reply_headers: Option<Box<HeaderMap>>,
+    /// Those that it recorded.
+    pub metrics: BTreeMap<String, f64>,
     /// Whether it read anything that the sender wrote, which its plan may then quote.
     pub has_read_content: bool,
     pub has_set_secret: bool,
@@ -64,54 +67,34 @@ impl<T> Run<T> {
     ) -> Self {
         let backtrace =
             called.as_ref().err().and_then(|error| error.downcast_ref::<WasmBacktrace>());
-        Self {
-            backtrace: backtrace.map(|frames| excerpt(&frames.to_string(), 4096)),
-            memory: called.as_ref().map_or(0, |(_, memory)| *memory),
-            result: called.map(|(answer, _)| answer).map_err(|error| failure(&error, timeout)),
-            waited: Waited::default(),
-            reply_headers: None,
-            has_read_content: false,
-            has_set_secret: false,
-            written,
-        }
+        let backtrace = backtrace.map(|frames| excerpt(&frames.to_string(), 4096));
+        let memory = called.as_ref().map_or(0, |(_, memory)| *memory);
+        let result = called.map(|(answer, _)| answer).map_err(|error| failure(&error, timeout));
+        Self { backtrace, memory, written, ..Self::of(result) }
     }
 
     pub(super) fn unstarted(failure: Failure) -> Self {
-        let (result, written) = (Err(failure), Written::default());
+        Self::of(Err(failure))
+    }
+
+    fn of(result: Result<T, Failure>) -> Self {
         Self {
             result,
             backtrace: None,
             memory: 0,
             waited: Waited::default(),
             reply_headers: None,
+            metrics: BTreeMap::new(),
             has_read_content: false,
             has_set_secret: false,
-            written,
+            written: Written::default(),
         }
     }
 
+    /// For a run that has just returned, and so has nothing from its journal yet.
     pub(super) fn and_then<U>(self, check: impl FnOnce(T) -> Result<U, Failure>) -> Run<U> {
-        let Self {
-            result,
-            backtrace,
-            memory,
-            waited,
-            reply_headers,
-            has_read_content,
-            has_set_secret,
-            written,
-        } = self;
-        let result = result.and_then(check);
-        Run {
-            result,
-            backtrace,
-            memory,
-            waited,
-            reply_headers,
-            has_read_content,
-            has_set_secret,
-            written,
-        }
+        let Self { result, backtrace, memory, written, .. } = self;
+        Run { backtrace, memory, written, ..Run::of(result.and_then(check)) }
     }
 
     pub fn is_quiet(&self) -> bool {

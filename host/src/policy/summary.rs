@@ -113,6 +113,13 @@ impl DecisionSummary {
         steps.filter(|it| it.has_own_text()).for_each(|it| it.detail = None);
     }
 
+    /// Its agent, and what it does with each modality of these `parts`.
+    pub fn outline(&self, parts: &[Part]) -> String {
+        let Self::Forward { agent, steps, .. } = self else { return self.to_string() };
+        let steps = parts.iter().zip(steps).map(|(part, step)| (part.modality, &step.action));
+        format!("{agent} {:?}", BTreeSet::from_iter(steps))
+    }
+
     /// An action or an option that was not kept in full, so that the `other`'s cannot be told from it.
     pub fn unknown_to<'a>(&'a self, other: &'a Self) -> Option<&'a str> {
         let lacks_digest = |step: &&Step| step.has_own_text() && step.detail.is_none();

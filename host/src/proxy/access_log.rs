@@ -9,7 +9,7 @@ use crate::store::{AttemptRecord, ByteCounts, DecisionRecord, Event, Failure, mi
 /// It takes what it needs out of the session.
 pub fn event(session: &mut Session) -> Event {
     let error = error(session);
-    let ids = session.take_ids();
+    let (ids, cost) = (session.take_ids(), session.cost());
     let Session { id, role, call, assignment, on_request, attempt, reply, times, .. } = session;
     let latency = times.latency.unwrap_or_default();
     let agent_time =
@@ -29,12 +29,20 @@ pub fn event(session: &mut Session) -> Event {
             agent_protocol: attempt.protocol,
             experiment: assignment.as_ref().map(|it| it.design.name.as_str().into()),
             arm: assignment.as_ref().map(|it| it.arm().into()),
+            phase: assignment
+                .as_ref()
+                .filter(|it| it.enrolment.is_measured())
+                .map(|it| it.design.phase.as_str().into()),
             unit: assignment.as_mut().and_then(|it| it.unit.take()).or(call.named_unit.take()),
             priority: call.priority,
             policy: attempt.policy.take().map(|(label, _)| label),
             fell_back: attempt.fell_back.take(),
             reason: attempt.reason.take(),
             label: attempt.label.take(),
+            probability: attempt.probability,
+            judged: None,
+            metrics: take(&mut session.metrics),
+            cost,
             answered: attempt.is_answered,
             parts: take(&mut session.parts),
             message_id: call.message_id.take(),

@@ -36,6 +36,12 @@ pub fn caller_key(caller: Option<&Caller>) -> String {
     caller.map(|caller| store::key(&caller.name)).unwrap_or_default()
 }
 
+/// Whose messages this caller's feedback may be on. It is empty for anyone's.
+pub fn rated_by(snapshot: &Snapshot, caller: Option<&Caller>) -> String {
+    let raters = snapshot.config.auth.as_ref().map(|it| &it.raters[..]);
+    if allows(raters, caller) { String::new() } else { caller_key(caller) }
+}
+
 /// A bare name is a static token's and never a JWT's subject, which someone else chooses.
 fn allows(list: Option<&[String]>, caller: Option<&Caller>) -> bool {
     let names = |entry: &String| {

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::sync::{mpsc, oneshot};
 
+use super::bill::Bill;
 use super::context::RequestContext;
 use super::effects::Collector;
 use super::error::ProxyError;
@@ -31,6 +32,7 @@ pub struct Consultation {
     pub span: Span,
     pub part: usize,
     pub parent: Collector,
+    pub bill: Option<Arc<Bill>>,
     pub reply: ReplyTo,
 }
 

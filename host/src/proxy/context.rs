@@ -68,6 +68,8 @@ pub struct Inherited {
     pub guards: Vec<Arc<Guard>>,
     pub quotas: Option<Arc<Quotas>>,
     pub masks_fields: bool,
+    /// A judge is the operator's, so no `allow` list keeps a caller's message from it.
+    pub is_for_judge: bool,
 }
 
 /// How one message is decided.
@@ -110,7 +112,8 @@ impl RequestContext {
     /// The agents that this caller may reach here. The operator reaches all, unless it names a caller.
     pub fn members(&self) -> impl Iterator<Item = &Arc<Agent>> {
         let Self { route, caller, peer, .. } = self;
-        let is_operator = peer.is_none() && caller.is_none();
+        let is_operator = (peer.is_none() && caller.is_none())
+            || self.consultation().is_some_and(|it| it.is_for_judge);
         route
             .members
             .iter()
@@ -162,14 +165,20 @@ impl RequestContext {
         self.route.protection.masks_fields || self.consultation().is_some_and(|it| it.masks_fields)
     }
 
-    /// Those to which a policy with this `scope` adds. A consultation is a message of its own only to
+    /// Whether this is a message of its own to the policy with this `scope`. A consultation is so only to
     /// the specialist's guards.
-    pub fn quotas_for(&self, scope: &str) -> Option<&Arc<Quotas>> {
-        let Some(consultation) = self.consultation() else { return self.quotas.as_ref() };
+    pub fn is_own(&self, scope: &str) -> bool {
         let members = self.route.members.iter().map(|it| &self.snapshot.routes[&it.name]);
         let mut own = members.chain([&self.route]).flat_map(|route| &route.guards);
-        let is_own = own.any(|guard| *guard.policy.at.scope == *scope);
-        if is_own { self.quotas.as_ref() } else { consultation.quotas.as_ref() }
+        self.consultation().is_none() || own.any(|guard| *guard.policy.at.scope == *scope)
+    }
+
+    /// Those to which a policy with this `scope` adds.
+    pub fn quotas_for(&self, scope: &str) -> Option<&Arc<Quotas>> {
+        match self.consultation().filter(|_| !self.is_own(scope)) {
+            Some(consultation) => consultation.quotas.as_ref(),
+            None => self.quotas.as_ref(),
+        }
     }
 
     /// Whose list a task is in. Without `[auth]`, that is whoever sends the same credentials.

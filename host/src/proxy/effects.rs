@@ -77,11 +77,12 @@ pub fn observe<'a>(
     labels: impl Iterator<Item = &'a Label>,
     latency: Duration,
     has_failed: bool,
+    cost: Option<f64>,
 ) {
     let latency = latency.as_secs_f64() * 1000.0;
     for (scope, label) in labels {
-        for (metric, value) in [(metric::LATENCY, latency), (metric::ERROR_RATE, has_failed.into())]
-        {
+        let measured = [(metric::LATENCY, latency), (metric::ERROR_RATE, has_failed.into())];
+        for (metric, value) in measured.into_iter().chain(cost.map(|it| (metric::COST, it))) {
             let _ = state.scope(scope).observe(fastrand::i64(..), None, label, metric, value);
         }
     }

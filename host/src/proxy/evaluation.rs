@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::context::{RequestContext, Sender};
 use super::decide::warm_up;
+use super::effects::Label;
 use super::error::ProxyError;
 use super::finish::OpenSession;
 use super::request_id::RequestId;
@@ -19,6 +20,7 @@ use super::{headers, pipeline};
 use crate::a2a::call::Call;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::protocol::Method;
+use crate::config::Config;
 use crate::gateway::{Gateway, Loaded, PolicyConfig, Route, Snapshot, phase};
 use crate::store::DecisionRecord;
 use crate::telemetry::Span;
@@ -29,6 +31,8 @@ pub struct EvalArm {
     gateway: Arc<Gateway>,
     route: Arc<Route>,
     config: Arc<PolicyConfig>,
+    /// Whether all its messages and the other arms' share their transcripts.
+    pub reuses_transcripts: bool,
 }
 
 /// What came of one message.
@@ -38,6 +42,7 @@ pub struct EvalResult {
     pub decision: DecisionRecord,
     /// Whether a server could not even be connected to, which says nothing of the policy.
     pub is_down: bool,
+    labels: Vec<Label>,
 }
 
 impl EvalArm {
@@ -57,6 +62,7 @@ impl EvalArm {
             gateway: gateway.clone(),
             route: route.clone(),
             config: config.clone(),
+            reuses_transcripts: false,
         };
         Ok(arms.map(arm).collect())
     }
@@ -67,7 +73,7 @@ impl EvalArm {
     }
 
     /// All that its results depend on: the policy's version, its settings and its transcoders, and each
-    /// agent and specialist with its address, its card and its guards.
+    /// agent and specialist with its address, its card and its guards, and any prices.
     pub async fn facts(&self) -> Value {
         let own = &self.config.transcoders;
         let nested =
@@ -81,7 +87,13 @@ impl EvalArm {
             discover_members(&route.members).await;
             routes.push(route_facts(&snapshot, route));
         }
-        json!([routes, phase::facts(&self.config), servers.collect::<Value>()])
+        let mut facts = vec![json!(routes), phase::facts(&self.config), servers.collect()];
+        let Config { agents, transcoders, .. } = &*snapshot.config;
+        if snapshot.has_prices {
+            let agents = Vec::from_iter(agents.values().map(|it| &it.price));
+            facts.push(json!([agents, Vec::from_iter(transcoders.values().map(|it| it.price))]));
+        }
+        facts.into()
     }
 
     /// Why [`Self::facts`] lack an agent's card, if that agent is down.
@@ -113,10 +125,26 @@ impl EvalArm {
         let mut open = self.session(id);
         let answer = async { pipeline::send(subrequest?, &mut open).await }.await;
         open.session.conclude(&answer);
+        open.session.gather_consultations();
         EvalResult {
             is_down: answer.as_ref().is_err_and(ProxyError::is_unreachable),
             answer: answer.map_err(|error| error.error().message),
+            labels: open.session.labels().cloned().collect(),
             decision: open.into_decision(),
+        }
+    }
+
+    /// Gives the policies that have labelled the message a value for it.
+    pub fn give_feedback(&self, result: &EvalResult, metric: &str, value: f64) {
+        for (scope, label) in &result.labels {
+            // A scope logs what it has no room for.
+            let _ = self.gateway.state.local.scope(scope).observe(
+                fastrand::i64(..),
+                None,
+                label,
+                metric,
+                value,
+            );
         }
     }
 
@@ -147,7 +175,11 @@ impl EvalArm {
             Sender::Evaluation,
             &call,
         );
-        context.policy = Some(context.policy_in(&self.config, ""));
+        let mut policy = context.policy_in(&self.config, "");
+        if self.reuses_transcripts {
+            policy.cache_scope.clear();
+        }
+        context.policy = Some(policy);
         Ok(Subrequest { context, call })
     }
 }

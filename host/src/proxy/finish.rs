@@ -2,11 +2,12 @@
 
 use futures_util::future::BoxFuture;
 
+use super::bill::Bill;
 use super::consultation::{Consultation, Consultations};
 use super::session::{Role, Session};
-use super::{access_log, effects, persist, telemetry};
+use super::{access_log, auth, charging, effects, persist, telemetry};
 use crate::gateway::Snapshot;
-use crate::store::{DecisionRecord, Event, GuardResult};
+use crate::store::{DecisionRecord, Event, GuardResult, Id};
 
 /// The one owner of a session. Dropping it ends the session.
 pub struct OpenSession {
@@ -23,6 +24,9 @@ impl OpenSession {
         consult: fn(Consultation) -> BoxFuture<'static, ()>,
     ) -> Self {
         let mut open = Self { session, consultations: Consultations::default(), has_ended: false };
+        if snapshot.has_prices && open.session.bill.is_none() {
+            open.session.bill = Some(Bill::new(open.session.gateway.clone(), None));
+        }
         if snapshot.has_specialists {
             let (queue, consultations) = Consultations::start(consult);
             open.session.consultations = Some((queue, Default::default()));
@@ -50,12 +54,33 @@ impl OpenSession {
         session.complete();
         if let Role::Caller = session.role {
             persist::defer(session);
-            let (latency, has_failed) =
-                (session.times.latency.unwrap_or_default(), session.reply.has_failed());
-            effects::observe(&session.gateway.state.local, session.labels(), latency, has_failed);
+            give_metrics(session);
         }
+        if !matches!(session.role, Role::Consultation { .. }) {
+            let (state, times) = (&session.gateway.state.local, &session.times);
+            let (latency, has_failed) =
+                (times.latency.unwrap_or_default(), session.reply.has_failed());
+            effects::observe(state, session.labels(), latency, has_failed, session.cost());
+        }
+        charging::close(session);
         telemetry::report(session);
-        access_log::event(session)
+        let event = access_log::event(session);
+        if let Some(judgement) = session.judgement.take() {
+            judgement.begin(&event.decision, session.bill.clone());
+        }
+        event
+    }
+}
+
+/// What policies have recorded is feedback on the message or, in a later call, on its task.
+fn give_metrics(session: &Session) {
+    let about = || match session.parts.is_empty() {
+        false => Some((Id::Request, session.id.as_str().into())),
+        true => Some((Id::Task, session.task_id()?.into())),
+    };
+    if let Some(about) = (!session.metrics.is_empty()).then(about).flatten() {
+        let caller = auth::caller_key(session.call.caller.as_deref());
+        session.gateway.give_own_feedback(about, caller, session.metrics.clone());
     }
 }
 
@@ -66,10 +91,11 @@ impl Drop for OpenSession {
         }
         let mut event = self.end();
         let session = &mut *self.session;
-        let DecisionRecord { parts, guards, .. } = &event.decision;
-        // A call with no message is worth an event only if a guard has done something to it.
-        let is_notable =
-            !parts.is_empty() || guards.iter().any(|it| it.result != GuardResult::Pass);
+        let DecisionRecord { parts, guards, cost, .. } = &event.decision;
+        // A call with no message is worth an event only if it has a cost, or a guard has done something to it.
+        let is_notable = !parts.is_empty()
+            || cost.is_some_and(|it| it > 0.0)
+            || guards.iter().any(|it| it.result != GuardResult::Pass);
         match (session.shadow.take(), &session.role) {
             (_, Role::Consultation { parent, .. }) => {
                 parent.add(event.decision, session.labels().cloned().collect())

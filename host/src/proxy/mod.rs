@@ -3,6 +3,8 @@
 mod access_log;
 mod assignment;
 mod auth;
+mod bill;
+mod charging;
 mod consultation;
 mod context;
 mod cors;
@@ -18,6 +20,8 @@ mod finish;
 mod guard;
 mod headers;
 mod inbound;
+mod judge;
+mod judgement;
 mod members;
 mod ownership;
 mod persist;

@@ -10,14 +10,17 @@ use compact_str::CompactString;
 use smallvec::SmallVec;
 
 use super::assignment::Assignment;
-use super::auth;
 use super::session::{Progress, Session};
+use super::{auth, charging};
 use crate::a2a::ids::Ids;
 use crate::experiment::{Outcome, Request};
-use crate::store::{self, Binding, DecisionRecord, Labelled, Labels, TaskUpdate, Write};
+use crate::store::{self, Binding, DRAWN, DecisionRecord, Labelled, Labels, TaskUpdate, Write};
 
 /// Waits until what is new is durable. `is_last` if nothing can follow.
 pub async fn commit(session: &mut Session, is_last: bool) {
+    if let Some(settled) = charging::settle_task(session, is_last).map(Box::pin) {
+        settled.await;
+    }
     if let Some(writes) = take_writes(session, is_last) {
         Box::pin(session.gateway.store.committer.commit_if_up(writes.into_iter())).await;
     }
@@ -25,6 +28,7 @@ pub async fn commit(session: &mut Session, is_last: bool) {
 
 /// For when nobody is left to wait.
 pub fn defer(session: &mut Session) {
+    charging::settle_task(session, true).map(tokio::spawn);
     for write in take_writes(session, true).into_iter().flatten() {
         session.gateway.store.committer.defer(write);
     }
@@ -58,8 +62,11 @@ fn take_writes(session: &mut Session, is_last: bool) -> Option<Vec<Write>> {
 }
 
 fn labels_write(session: &mut Session) -> Option<Write> {
-    session.labels().next()?;
-    let labels = Vec::from_iter(session.labels().cloned());
+    let is_drawn = session.attempt.probability.is_some() && session.assignment.is_none();
+    let drawn = is_drawn.then(|| (DRAWN.into(), String::new()));
+    // Later guards may add labels, and each keeps its position.
+    let labels = Vec::from_iter(drawn.into_iter().chain(session.labels().cloned()));
+    labels.first()?;
     let ids = Ids {
         task: session.task_id().map(Cow::into_owned),
         context: session.context_id().map(Cow::into_owned),
@@ -78,6 +85,7 @@ fn labels_write(session: &mut Session) -> Option<Write> {
 }
 
 fn experiment_write(session: &mut Session, is_last: bool) -> Option<Write> {
+    let cost = session.times.latency.and_then(|_| session.cost());
     let Session { reply, times, saved, .. } = session;
     let progress = Progress {
         is_error: reply.is_error,
@@ -85,6 +93,7 @@ fn experiment_write(session: &mut Session, is_last: bool) -> Option<Write> {
         // A task that is only getting on with its work is not worth a commit.
         settled_state: reply.state.filter(|_| reply.is_settled()),
         latency: times.latency,
+        cost,
     };
     let before = saved.progress;
     // A task that goes back to work keeps its outcome until it has another.
@@ -102,6 +111,7 @@ fn experiment_write(session: &mut Session, is_last: bool) -> Option<Write> {
             agent: session.call.route.clone(),
             task,
             state: progress.settled_state?,
+            cost: cost.unwrap_or(0.0) - before.and_then(|it| it.cost).unwrap_or(0.0),
         }));
     };
     let Assignment { design, unit: Some(unit), .. } = assignment else {
@@ -158,5 +168,6 @@ fn outcome(session: &Session, latency: Duration) -> Outcome {
         transcoding_us: times.transcoding.as_micros() as i64,
         bytes: [call.bytes, forwarded, session.replied_bytes].map(|it| it as i64),
         profile,
+        cost: session.cost(),
     }
 }

@@ -6,20 +6,24 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
+use super::bill::Bill;
 use super::consultation::Consultation;
 use super::context::RequestContext;
-use super::endpoints;
 use super::error::ProxyError;
 use super::finish::OpenSession;
 use super::inbound::Inbound;
+use super::judgement::Judgement;
 use super::phases::forward::Answer;
 use super::phases::{admit, forward, respond, route};
 use super::session::{Role, Session};
 use super::subrequest::Subrequest;
 use super::task_client::TaskClient;
+use super::{endpoints, judge};
 use crate::a2a::call::Call;
 use crate::a2a::envelope::Envelope;
 use crate::net::Response;
+use crate::store::DecisionRecord;
+use crate::telemetry::Span;
 
 /// Answers a caller. An error goes in `envelope` until the call shows how it wants to be answered.
 pub async fn serve(request: Inbound, mut envelope: Envelope) -> Response {
@@ -58,6 +62,7 @@ async fn run(
     let ownership = admit::find_owner(context, call, envelope, session).await?;
     // 3. `request` guards see the message first. In an experiment, it then gets its arm.
     let mut routing = route::begin(context, call, ownership, session).await?;
+    session.judgement = routing.question().and_then(|it| Judgement::draw(context, it, judge));
     loop {
         // 4. The policy picks an agent, parts are transcoded, and `forward` guards see the result.
         let planned = routing.plan(call, session).await?;
@@ -85,14 +90,24 @@ pub async fn send(subrequest: Subrequest, open: &mut OpenSession) -> Result<Stri
 
 /// A message's phases only ask for a consultation. It is sent from here, as a subrequest of its own.
 pub fn consult(consultation: Consultation) -> BoxFuture<'static, ()> {
-    let Consultation { context, specialist, subrequest, transcoder, span, part, parent, reply } =
-        consultation;
-    let session = Session::new(
+    let Consultation {
+        context,
+        specialist,
+        subrequest,
+        transcoder,
+        span,
+        part,
+        parent,
+        bill,
+        reply,
+    } = consultation;
+    let mut session = Session::new(
         context.gateway.clone(),
         context.id.clone(),
         span,
         Role::Consultation { part, parent },
     );
+    session.bill = bill.map(|it| Bill::new(context.gateway.clone(), Some(it)));
     let mut open = OpenSession::new(session, &context.snapshot, consult);
     open.session.address(&specialist);
     let answer = async move {
@@ -105,4 +120,20 @@ pub fn consult(consultation: Consultation) -> BoxFuture<'static, ()> {
         answer
     };
     reply.with(answer).boxed()
+}
+
+/// A judge's message is a subrequest too, which outlives the call that it is about.
+fn judge(judgement: Box<Judgement>, decision: &DecisionRecord, bill: Option<Arc<Bill>>) {
+    judge::begin(judgement, decision, bill, |subrequest, bill| {
+        let RequestContext { gateway, snapshot, id, .. } = &subrequest.context;
+        let mut session =
+            Session::new(gateway.clone(), id.clone(), Span::default(), Role::Operator);
+        session.bill = bill.map(|it| Bill::new(gateway.clone(), Some(it)));
+        let mut open = OpenSession::new(session, snapshot, consult);
+        Box::pin(async move {
+            let answer = send(subrequest, &mut open).await;
+            open.session.conclude(&answer);
+            (answer.ok(), open.into_decision())
+        })
+    })
 }

@@ -6,7 +6,7 @@ use http::header::{HeaderMap, HeaderName, RETRY_AFTER};
 
 use crate::net::headers::text;
 use crate::state::Scope;
-use crate::store;
+use crate::store::{self, Budget};
 
 const REMAINING: &str = "ratelimit-remaining";
 const RESET: &str = "ratelimit-reset";
@@ -26,7 +26,11 @@ impl Spent {
         Self { scope, key: key.into(), amount, seconds, window: window(seconds) }
     }
 
-    fn give_back(self) {
+    pub fn budget(&self) -> Budget {
+        Budget { scope: self.scope.name.to_string(), key: self.key.clone(), seconds: self.seconds }
+    }
+
+    pub fn give_back(self) {
         // The next window owes it nothing.
         if self.window == window(self.seconds) {
             let _ = self.scope.count(&self.key, -self.amount, self.seconds);
@@ -95,7 +99,7 @@ pub fn limit_in(headers: &HeaderMap) -> HeaderMap {
 }
 
 /// Less is tighter: what remains of a limit, and then how soon it starts afresh.
-fn slack(headers: &HeaderMap) -> Option<(i64, i64)> {
-    let number = |name| text(headers, name)?.trim().parse::<i64>().ok();
-    Some((number(REMAINING)?, number(RESET).map_or(0, i64::saturating_neg)))
+fn slack(headers: &HeaderMap) -> Option<(f64, f64)> {
+    let number = |name| text(headers, name)?.trim().parse::<f64>().ok();
+    Some((number(REMAINING)?, -number(RESET).unwrap_or(0.0)))
 }

@@ -1,6 +1,7 @@
 //! The live state of one call. The phases change it, and it is only read once the call has ended.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,12 +10,14 @@ use http::HeaderValue;
 use smallvec::SmallVec;
 
 use super::assignment::Assignment;
+use super::bill::{Bill, Meter};
 use super::consultation::Queue;
 use super::context::RequestContext;
 use super::effects::{Collector, Effects, Label};
 use super::error::ProxyError;
 use super::failure_capture::FailureCapture;
 use super::file_names::FileNames;
+use super::judgement::Judgement;
 use super::ownership::OwnershipWrite;
 use super::quota::{self, Quotas};
 use super::request_id::RequestId;
@@ -25,11 +28,14 @@ use crate::a2a::message::Message;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::reply::Reply;
 use crate::a2a::task_state::TaskState;
+use crate::a2a::usage::Usage;
 use crate::gateway::{Gateway, Route};
 use crate::policy::{ActionKind, Caller};
 use crate::store::{self, PartDecision, Recordings};
 use crate::telemetry::{RouteSeries, Span};
 use crate::upstream::{InFlight, Prepared, UpstreamRequest};
+
+const MAX_METRICS: usize = 64;
 
 /// It holds neither the request nor the configuration, since a stream's may last for hours.
 pub struct Session {
@@ -63,6 +69,12 @@ pub struct Session {
     pub quotas: Option<Arc<Quotas>>,
     /// Where consultations are asked for, and where they end up. None where there is no specialist.
     pub consultations: Option<(Queue, Collector)>,
+    /// None where nothing has a price.
+    pub bill: Option<Arc<Bill>>,
+    /// The values that its policies have recorded.
+    pub metrics: BTreeMap<String, f64>,
+    /// None unless its answer is to go before a judge.
+    pub judgement: Option<Box<Judgement>>,
     pub saved: Saved,
 }
 
@@ -74,7 +86,7 @@ pub enum Role {
         part: usize,
         parent: Collector,
     },
-    /// An evaluation's or a dry run's, which is neither stored nor logged.
+    /// An evaluation's, a dry run's or a judge's, whose decision goes to whoever sent it.
     Operator,
 }
 
@@ -105,9 +117,10 @@ pub struct Attempt {
     pub policy: Option<(String, HeaderValue)>,
     /// How the first policy failed, if that one is its fallback.
     pub fell_back: Option<String>,
-    /// The reason and the label in its plan.
+    /// The reason, the label and the probability in its plan.
     pub reason: Option<String>,
     pub label: Option<String>,
+    pub probability: Option<f64>,
     pub effects: Effects,
     /// Whether a plan answers in the agent's place.
     pub is_answered: bool,
@@ -118,6 +131,9 @@ pub struct Attempt {
     /// As the agent got them.
     pub ids: Ids,
     pub sent_bytes: u64,
+    /// The agent's price for what it gets, until that is on the bill.
+    pub price: f64,
+    pub meter: Option<Box<Meter>>,
     /// How far into the call the agent was called, and how far it had answered.
     pub began: Option<Duration>,
     pub ended: Option<Duration>,
@@ -172,6 +188,7 @@ pub struct Progress {
     pub has_ids: [bool; 2],
     pub settled_state: Option<TaskState>,
     pub latency: Option<Duration>,
+    pub cost: Option<f64>,
 }
 
 impl Session {
@@ -199,6 +216,9 @@ impl Session {
             failure_capture: None,
             quotas: None,
             consultations: None,
+            bill: None,
+            metrics: BTreeMap::new(),
+            judgement: None,
             saved: Saved::default(),
         })
     }
@@ -267,6 +287,7 @@ impl Session {
     /// Starts an attempt, and gives the one before.
     pub fn next_attempt(&mut self) -> Attempt {
         self.gather_consultations();
+        self.charge(None);
         let ended = std::mem::take(&mut self.attempt);
         self.attempt.effects.reply_headers.clone_from(&self.on_request.reply_headers);
         ended
@@ -280,8 +301,34 @@ impl Session {
         self.quotas = None;
     }
 
+    /// Bills the attempt's price if the message was sent, and takes in the `usage` that the agent reports.
+    pub fn charge(&mut self, usage: Option<&Usage>) {
+        let (Some(bill), attempt) = (&self.bill, &mut self.attempt) else { return };
+        if attempt.sent_bytes > 0 {
+            bill.add(std::mem::take(&mut attempt.price));
+        }
+        if let Some((meter, usage)) = attempt.meter.as_mut().zip(usage) {
+            let cost = meter.usage.absorb(usage);
+            meter.is_saved = false;
+            bill.add(if meter.is_alone { cost } else { 0.0 });
+        }
+    }
+
+    /// A reply may take any number of decisions.
+    pub fn record_metric(&mut self, name: String, value: f64) {
+        match self.metrics.len() < MAX_METRICS || self.metrics.contains_key(&name) {
+            true => _ = self.metrics.insert(name, value),
+            false => self.gateway.metrics.lost_values(1),
+        }
+    }
+
+    pub fn cost(&self) -> Option<f64> {
+        self.bill.as_ref().map(|it| it.total())
+    }
+
     /// Takes in a reply, or one event of it.
     pub fn on_reply(&mut self, reply: Reply, bytes: usize) {
+        self.charge(reply.usage.as_deref());
         self.replied_bytes += bytes as u64;
         if reply.is_error || reply.state.is_some() {
             self.times.latency = reply.is_settled().then(|| self.started.elapsed());
@@ -319,6 +366,7 @@ impl Session {
 
     /// Notes that the caller is about to have all of its answer.
     pub fn complete(&mut self) {
+        self.charge(None);
         self.attempt.in_flight = None;
         self.times.latency.get_or_insert_with(|| self.started.elapsed());
     }

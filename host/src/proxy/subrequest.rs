@@ -1,4 +1,4 @@
-//! Messages that the proxy sends by itself: to a specialist, or in an evaluation.
+//! Messages that the proxy sends by itself: to a specialist or a judge, or in an evaluation.
 //!
 //! They go through the same pipeline as a caller's, and the proxy waits for their answers.
 
@@ -9,6 +9,7 @@ use crate::a2a::envelope::Envelope;
 use crate::a2a::json::{Json, Object};
 use crate::a2a::media::Modality;
 use crate::a2a::message::Message;
+use crate::a2a::part::Part;
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::translate;
 use crate::gateway::{Guard, PolicyConfig, Route};
@@ -16,6 +17,7 @@ use crate::net::buffer;
 use crate::proxy::auth;
 use crate::proxy::context::{Inherited, RequestContext, SelectedPolicy, Sender};
 use crate::proxy::error::ProxyError;
+use crate::proxy::request_id::RequestId;
 use crate::upstream::UpstreamError;
 
 /// The caller's other headers, its credentials above all, were meant for the agent that it called.
@@ -47,7 +49,9 @@ impl Subrequest {
         if let Some(group) = groups.find(is_barred).filter(|_| outer.peer.is_some()) {
             return Err(ProxyError::NotAllowed(group.name.clone()));
         }
-        let mut call = question(message, part)?;
+        let parts = message.parts.iter().enumerate();
+        let parts = parts.filter(|(at, it)| *at == part || it.modality == Modality::Text);
+        let mut call = question(parts.map(|(_, part)| part))?;
         // Each consultation has its own copy of the message's text.
         call.body = buffer::counted(call.body);
         call.message = call.message.map(|asked| asked.on_behalf_of(message).into());
@@ -62,6 +66,7 @@ impl Subrequest {
             guards,
             quotas: outer.quotas.clone(),
             masks_fields: outer.masks_fields(),
+            is_for_judge: false,
         }));
         let RequestContext { gateway, snapshot, id, headers, .. } = outer;
         let context = RequestContext {
@@ -81,12 +86,42 @@ impl Subrequest {
         };
         Ok(Self { context, call })
     }
+
+    /// The judge's own policy routes it, and sees none of the caller's headers, so that every arm's
+    /// answers reach the judge alike.
+    pub fn judgement(
+        outer: &RequestContext,
+        id: RequestId,
+        parts: &[Part],
+        judge: &Arc<Route>,
+        guards: Vec<Arc<Guard>>,
+    ) -> Result<Self, ProxyError> {
+        let call = question(parts.iter())?;
+        let sender = Sender::Consultation(Box::new(Inherited {
+            headers: Arc::default(),
+            guards,
+            quotas: outer.quotas.clone(),
+            masks_fields: outer.masks_fields(),
+            is_for_judge: true,
+        }));
+        let (gateway, snapshot) = (outer.gateway.clone(), outer.snapshot.clone());
+        let mut context = RequestContext::new(
+            gateway,
+            snapshot,
+            judge.clone(),
+            id,
+            Arc::default(),
+            sender,
+            &call,
+        );
+        context.caller.clone_from(&outer.caller);
+        context.policy = Some(context.policy_in(&judge.policies, ""));
+        Ok(Self { context, call })
+    }
 }
 
-fn question(message: &Message, index: usize) -> Result<Call, ProxyError> {
-    let parts = message.parts.iter().enumerate();
-    let parts = parts.filter(|(at, part)| *at == index || part.modality == Modality::Text);
-    let parts = translate::parts(parts.map(|(_, part)| part.written()).collect(), Protocol::V1);
+fn question<'a>(parts: impl Iterator<Item = &'a Part>) -> Result<Call, ProxyError> {
+    let parts = translate::parts(parts.map(Part::written).collect(), Protocol::V1);
     let parts = parts.map_err(UpstreamError::Request)?.into_iter().map(Json::from);
     let message = Object::of([
         ("messageId", uuid::Uuid::new_v4().to_string().into()),

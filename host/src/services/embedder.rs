@@ -112,7 +112,23 @@ impl Embedder {
             };
             Ok(vectors.iter().map(cosine).collect())
         };
-        tokio::time::timeout(self.config.timeout, scores).await.unwrap_or_else(|_| {
+        self.in_time(scores).await
+    }
+
+    /// Of length 1. It is not kept, as in [`Self::similarity`].
+    pub async fn vector(&self, text: &str, is_shadow: bool) -> Result<Vec<f32>, Failure> {
+        self.in_time(async {
+            let _slot = self.slots.take(is_shadow)?;
+            Ok(self.embed(&[start(text)]).await?.remove(0).to_vec())
+        })
+        .await
+    }
+
+    async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        tokio::time::timeout(self.config.timeout, work).await.unwrap_or_else(|_| {
             let timeout = humantime::format_duration(self.config.timeout);
             Err(Failure::Other(format!("gave no answer within {timeout}")))
         })

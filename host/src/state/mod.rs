@@ -9,5 +9,5 @@ mod scopes;
 
 pub use entries::{Key, Row};
 pub use outcomes::{LATEST, Observation, Tally};
-pub use scope::{Changes, Scope};
+pub use scope::{Changes, Refusal, Scope};
 pub use scopes::State;

@@ -15,6 +15,9 @@ pub const LATEST: usize = 1000;
 const MAX_UNREAD_METRICS: usize = 32;
 const MAX_METRICS: usize = 256;
 
+/// In microseconds. A series with no value for so long gives way when there is no other room.
+const STALE: i64 = 3_600_000_000;
+
 /// About what the maps take for a series, with its label at its longest.
 const SERIES_BYTES: usize = 640;
 
@@ -91,8 +94,8 @@ impl Outcomes {
         let known = self.series.get(&name).and_then(|labels| labels.get(&label));
         let growth = known
             .map_or(SERIES_BYTES + POINT_BYTES, |it| POINT_BYTES * usize::from(it.len() < LATEST));
-        if growth > 0 && self.bytes + growth > limit {
-            return Err(Full);
+        while growth > 0 && self.bytes + growth > limit {
+            self.forget_stalest(at - STALE, &label).ok_or(Full)?;
         }
         let labels = self.series.entry(name.clone()).or_default();
         // Feedback on a conversation moves to the label of its latest message.
@@ -130,6 +133,20 @@ impl Outcomes {
         }
         self.unsaved.extend(is_unsaved.then_some((name, label)));
         Ok(())
+    }
+
+    /// Makes room by forgetting a series that has had no value since `before`, under any label but this one.
+    fn forget_stalest(&mut self, before: i64, kept: &str) -> Option<()> {
+        let latest = |series: &VecDeque<Point>| series.back().map_or(i64::MIN, |point| point.at);
+        let all = self.series.iter().flat_map(|(metric, labels)| {
+            labels.iter().map(move |(label, series)| (latest(series), metric, label))
+        });
+        let (_, metric, label) = all.filter(|it| it.0 < before && it.2 != kept).min()?;
+        let (metric, label) = (metric.clone(), label.clone());
+        let series = self.series.get_mut(&metric)?.remove(&label)?;
+        self.bytes -= SERIES_BYTES + series.len() * POINT_BYTES;
+        series.iter().for_each(|point| _ = self.subjects.remove(&point.subject));
+        Some(())
     }
 
     pub fn has_changes(&self) -> bool {
@@ -245,6 +262,20 @@ mod tests {
         let bytes = outcomes.bytes;
         outcomes.purge(0);
         assert_eq!((outcomes.bytes, outcomes.take_changes().len()), (bytes, 1000));
+    }
+
+    #[test]
+    fn only_a_label_that_has_long_had_no_value_gives_way() {
+        let outcomes = &mut Outcomes::default();
+        let mut add = |label: &str, at: i64| {
+            let (label, metric) = (label.into(), "m".into());
+            let observation =
+                Observation { subject: at, message: None, label, metric, value: 1.0, at };
+            outcomes.add(observation, true, 2 * (SERIES_BYTES + POINT_BYTES)).is_ok()
+        };
+        let kept = [add("a", 0), add("b", STALE), add("c", STALE - 1), add("c", STALE + 1)];
+        assert_eq!(kept, [true, true, false, true]);
+        assert_eq!(["a", "b", "c"].map(|it| outcomes.peek(it, "m").count), [0, 1, 1]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The state of one policy in one place, within its limits.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -20,7 +20,8 @@ const WARNING_PAUSE: i64 = 60 * SECOND;
 pub(super) struct Shared {
     pub limit: AtomicU64,
     pub replica: i64,
-    pub frozen_at: Option<SystemTime>,
+    /// Where its clock stands still, in microseconds since 1970. It is 0 while the clock runs.
+    pub frozen_at: AtomicI64,
 }
 
 pub struct Scope {
@@ -251,13 +252,19 @@ impl Scope {
 
     /// Microseconds since 1970.
     fn now(&self) -> i64 {
-        let now = self.shared.frozen_at.unwrap_or_else(SystemTime::now);
-        now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as i64
+        match self.shared.frozen_at.load(Ordering::Relaxed) {
+            0 => micros(SystemTime::now()),
+            frozen => frozen,
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub(super) fn micros(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as i64
 }
 
 fn full(limit: usize) -> Refusal {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use bytesize::ByteSize;
 
-use super::scope::{Scope, Shared};
+use super::scope::{Scope, Shared, micros};
 
 pub struct State {
     scopes: RwLock<BTreeMap<Arc<str>, Arc<Scope>>>,
@@ -19,6 +19,7 @@ pub struct State {
 impl State {
     /// `limit` is for each scope. With `frozen_at`, its clock stands still.
     pub fn new(limit: ByteSize, frozen_at: Option<SystemTime>) -> Self {
+        let frozen_at = frozen_at.map_or(0, micros).into();
         let shared = Shared { limit: limit.0.into(), replica: rand::random(), frozen_at };
         Self { scopes: RwLock::default(), shared: shared.into(), base: BTreeMap::new() }
     }
@@ -27,6 +28,11 @@ impl State {
     pub fn overlay(&self) -> Self {
         let base = self.scopes.read().unwrap_or_else(PoisonError::into_inner).clone();
         Self { scopes: RwLock::default(), shared: self.shared.clone(), base }
+    }
+
+    /// Stops its clock at this time.
+    pub fn set_clock(&self, time: SystemTime) {
+        self.shared.frozen_at.store(micros(time), Ordering::Relaxed);
     }
 
     pub fn set_limit(&self, limit: ByteSize) {

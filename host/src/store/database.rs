@@ -18,7 +18,7 @@ use super::tunnel::Tunnel;
 use crate::config::{StoreConfig, StoreLocation};
 
 /// A released migration is never edited, since its checksum is in every store. Add another.
-const MIGRATIONS: [(&str, &str); 8] = [
+const MIGRATIONS: [(&str, &str); 9] = [
     ("records", include_str!("migrations/0001_records.sql")),
     ("packed decisions", include_str!("migrations/0002_packed_decisions.sql")),
     ("guards", include_str!("migrations/0003_guards.sql")),
@@ -27,6 +27,7 @@ const MIGRATIONS: [(&str, &str); 8] = [
     ("pulled policies", include_str!("migrations/0006_pulled_policies.sql")),
     ("safe defaults", include_str!("migrations/0007_safe_defaults.sql")),
     ("blocks", include_str!("migrations/0008_blocks.sql")),
+    ("usage", include_str!("migrations/0009_usage.sql")),
 ];
 
 /// For PostgreSQL. The number is "modalgat" in ASCII.

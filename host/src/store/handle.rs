@@ -6,6 +6,7 @@ use super::commit::Committer;
 use super::database::{Database, Purpose};
 use super::log::writer::DecisionLog;
 use super::totals::checkpoint::Checkpoint;
+use super::usage::UsageLog;
 use crate::config::StoreConfig;
 
 pub struct Store {
@@ -13,6 +14,7 @@ pub struct Store {
     pub database: Arc<Database>,
     pub committer: Committer,
     pub decisions: DecisionLog,
+    pub usage: UsageLog,
     /// Held while the journal is folded into the totals.
     pub(super) checkpoint: tokio::sync::Mutex<Checkpoint>,
 }
@@ -24,6 +26,7 @@ impl Store {
         Ok(Self {
             committer: Committer::start(&database),
             decisions: DecisionLog::start(&database),
+            usage: UsageLog::default(),
             checkpoint: Default::default(),
             database,
         })
@@ -35,10 +38,14 @@ impl Store {
         if owners > 0 || decisions > 0 {
             tracing::error!(owners, decisions, "records that the store did not take are lost");
         }
+        if !self.usage.is_written() {
+            tracing::error!("usage that the store did not take is lost");
+        }
     }
 
     /// Waits until everything handed over so far has been written, or has failed to be.
     pub async fn flush(&self) {
-        tokio::join!(self.committer.flush(), self.decisions.flush());
+        let usage = self.usage.write(&self.database);
+        let _ = tokio::join!(self.committer.flush(), self.decisions.flush(), usage);
     }
 }

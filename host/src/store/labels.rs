@@ -13,6 +13,9 @@ use super::totals::feedback::Feedback;
 use super::values::key;
 use crate::a2a::ids::Ids;
 
+/// The scope of the label that a message has if its plan was drawn at random. Its feedback is kept for estimates.
+pub const DRAWN: &str = "";
+
 /// A request's labels, and whose request it is. Ids of others' choosing must have been through [`key`].
 #[derive(Debug, Clone)]
 pub struct Labels {
@@ -32,6 +35,7 @@ pub struct Labelled {
 pub struct Target {
     pub scope: String,
     pub label: String,
+    pub request: String,
     /// The same for a repeat of that feedback.
     pub subject: i64,
     /// The same for feedback on that message under any of its ids.
@@ -58,11 +62,12 @@ impl Database {
             with_timeout(async { Ok(query.fetch_all(self.lookups().await?).await?) }).await?;
         let digest =
             |about: Value| i64::from_le_bytes(Sha256::digest(about.to_string()).as_chunks().0[0]);
-        let target = |(scope, label, request, nth)| Target {
+        let target = |(scope, label, request, nth): (_, _, String, _)| Target {
             scope,
             label,
             subject: digest(json!([column, id, caller, metric, nth])),
             message: digest(json!([request, metric, nth])),
+            request,
         };
         Ok(found.into_iter().map(target).collect())
     }

@@ -3,6 +3,7 @@
 //! Nothing here may hold up routing for long: every wait on the request path is bounded, and skipped
 //! while the store is known to be down.
 
+mod charged_tasks;
 mod commit;
 mod control;
 mod database;
@@ -19,20 +20,22 @@ mod state;
 mod totals;
 mod tunnel;
 mod upgrade;
+mod usage;
 mod values;
 mod writes;
 
+pub use charged_tasks::{Budget, Payer, TaskReport};
 pub use control::experiments::Unsent;
 pub use database::Purpose;
 pub use error::{Error, look_up, with_timeout};
 pub use handle::Store;
 pub use health::Status;
-pub use labels::{Labelled, Labels};
+pub use labels::{DRAWN, Labelled, Labels};
 pub use log::event::{
     AttemptRecord, ByteCounts, DecisionRecord, Event, Failure, GuardRecord, GuardResult,
     PartDecision, Recordings, Shadow, milliseconds, profile,
 };
-pub use log::recordings::{Recorded, RecordingFilter, RecordingPage};
+pub use log::recordings::{Recorded, RecordingFilter, RecordingPage, Trial};
 pub use log::search::{ErrorFilter, Search};
 pub use log::shadows::ShadowReport;
 pub use owners::{Listing, Owned, Owner};
@@ -40,5 +43,6 @@ pub use state::Cursor;
 pub use totals::entry::{Binding, Id, Origin, TaskUpdate};
 pub use totals::feedback::{Feedback, MAX_FEEDBACK};
 pub use totals::results::Phase;
+pub use usage::{Account, By, Money};
 pub use values::{RequestUuid, into_key, key, now};
 pub use writes::Write;

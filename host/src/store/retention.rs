@@ -42,6 +42,13 @@ impl Store {
         let old = format!("SELECT request FROM labels WHERE request < $1 LIMIT {CHUNK}");
         let sql = format!("DELETE FROM labels WHERE request IN ({old})");
         database.delete_all(&sql, &[first_request_at(cutoff / 1000)]).await?;
+        let old = format!(
+            "SELECT request FROM feedback WHERE experiment = '' AND request < $1 LIMIT {CHUNK}"
+        );
+        let sql = format!("DELETE FROM feedback WHERE request IN ({old})");
+        database.delete_all(&sql, &[first_request_at(cutoff / 1000)]).await?;
+        database.expire_charged_tasks(cutoff).await?;
+        database.merge_usage().await?;
 
         folded?;
         let lapsed = "SELECT DISTINCT experiment FROM phases JOIN experiments ON experiment = name WHERE kept_until < $1

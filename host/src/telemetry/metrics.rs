@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use http::StatusCode;
@@ -82,6 +83,9 @@ pub struct Metrics {
     arm_messages: Family<2, Counter>,
     failed_attempts: Family<3, Counter>,
     feedback: Family<1, Counter>,
+    cost: Family<3, Counter<f64, AtomicU64>>,
+    judgements: Family<2, Counter>,
+    lost_values: Counter,
 }
 
 impl Metrics {
@@ -104,6 +108,9 @@ impl Metrics {
             arm_messages: Family::new(Counter::default),
             failed_attempts: Family::new(Counter::default),
             feedback: Family::new(Counter::default),
+            cost: Family::new(Counter::default),
+            judgements: Family::new(Counter::default),
+            lost_values: Counter::default(),
         }
     }
 
@@ -169,6 +176,21 @@ impl Metrics {
             "Feedback calls, by HTTP status",
             self.feedback.series.clone(),
         );
+        registry.register(
+            "lost_metric_values",
+            "Values from policies and judges that the store did not take",
+            self.lost_values.clone(),
+        );
+        registry.register(
+            "cost",
+            "What messages have cost, by their prices",
+            self.cost.series.clone(),
+        );
+        registry.register(
+            "judgements",
+            "Answers that were drawn for a judge, by what came of that",
+            self.judgements.series.clone(),
+        );
     }
 
     /// Drops each series that has a label's name and value which `is_known` refuses.
@@ -183,9 +205,10 @@ impl Metrics {
         ] {
             family.retain(is_known);
         }
-        for family in [&self.decisions, &self.arm_messages] {
+        for family in [&self.decisions, &self.arm_messages, &self.judgements] {
             family.retain(is_known);
         }
+        self.cost.retain(is_known);
         for family in [&self.call_seconds, &self.decision_seconds] {
             family.retain(is_known);
         }
@@ -286,6 +309,25 @@ impl Metrics {
             ("result", if succeeded { "ok" } else { "error" }.into()),
         ];
         self.service_seconds.get(labels).observe(took.as_secs_f64());
+    }
+
+    /// `arm` is `EXPERIMENT/ARM`, or empty.
+    pub fn spent(&self, route: &str, arm: &str, cost: f64) {
+        let (experiment, arm) = arm.split_once('/').unwrap_or_default();
+        let labels = [("agent", route), ("experiment", experiment), ("arm", arm)];
+        self.cost.get(labels.map(|(name, value)| (name, value.to_owned().into()))).inc_by(cost);
+    }
+
+    pub fn judged(&self, route: &str, result: &'static str) {
+        self.judgements.get([("agent", route.to_owned().into()), ("result", result.into())]).inc();
+    }
+
+    pub fn lost_values(&self, count: usize) {
+        if self.lost_values.inc_by(count as u64) == 0 {
+            tracing::error!(
+                "values from policies or judges are being lost; modalgate_lost_metric_values_total counts them"
+            );
+        }
     }
 
     pub fn feedback(&self, status: StatusCode) {

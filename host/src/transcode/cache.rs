@@ -1,47 +1,63 @@
 //! Recent transcripts, so that a repeated part is transcoded once, even when its copies overlap.
 
-use std::num::NonZero;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use lru::LruCache;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use super::error::Error;
+use crate::net::cache;
 
-const ENTRIES: NonZero<usize> = NonZero::new(1024).expect("not zero");
+const BYTES: usize = 16 << 20;
 
-/// Longer texts are not kept, which bounds the cache at 32 MiB.
-const MAX_TEXT_BYTES: usize = 32 * 1024;
+/// A longer text is not kept.
+const MAX_TEXT_BYTES: usize = 32 << 10;
 
-type Entries = LruCache<[u8; 32], Arc<OnceCell<Arc<str>>>>;
+/// About what an entry takes beside its text.
+const CELL_BYTES: usize = 128;
 
-pub struct Cache(Mutex<Entries>);
+pub struct Cache {
+    texts: cache::Cache<Arc<OnceCell<Arc<str>>>>,
+    /// Held between looking for an entry and adding it.
+    adding: Mutex<()>,
+}
 
 impl Default for Cache {
     fn default() -> Self {
-        Self(Mutex::new(LruCache::new(ENTRIES)))
+        Self { texts: cache::Cache::new(BYTES), adding: Mutex::default() }
     }
 }
 
 impl Cache {
-    /// If the request that is making a text fails or leaves, the next one waiting takes over.
+    /// With whether this call has made it. If the request that is making a text fails or leaves, the next
+    /// one waiting takes over.
     pub async fn get_or_make(
         &self,
         key: [&[u8]; 4],
         make: impl Future<Output = Result<String, Error>>,
-    ) -> Result<Arc<str>, Error> {
+    ) -> Result<(Arc<str>, bool), Error> {
         let fields = key.iter().map(Sha256::digest);
         let key: [u8; 32] = fields.fold(Sha256::new(), Sha256::chain_update).finalize().into();
-        let entry = self.entries().get_or_insert(key, Arc::default).clone();
-        let text = entry.get_or_try_init(|| async { make.await.map(Arc::from) }).await?;
-        if text.len() > MAX_TEXT_BYTES {
-            self.entries().pop(&key);
+        let (entry, mut is_new) = (self.entry(key), false);
+        let text = entry.get_or_try_init(|| async {
+            is_new = true;
+            make.await.map(Arc::from)
+        });
+        let text = text.await?.clone();
+        if is_new {
+            let kept = (text.len() <= MAX_TEXT_BYTES).then_some((entry, text.len()));
+            let (entry, bytes) = kept.unwrap_or_default();
+            self.texts.put(key, entry, CELL_BYTES + bytes);
         }
-        Ok(text.clone())
+        Ok((text, is_new))
     }
 
-    fn entries(&self) -> MutexGuard<'_, Entries> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn entry(&self, key: [u8; 32]) -> Arc<OnceCell<Arc<str>>> {
+        let _adding = self.adding.lock().unwrap_or_else(PoisonError::into_inner);
+        self.texts.get(&key).unwrap_or_else(|| {
+            let entry = Arc::<OnceCell<_>>::default();
+            self.texts.put(key, entry.clone(), CELL_BYTES);
+            entry
+        })
     }
 }

@@ -35,6 +35,8 @@ impl Transcoders {
     pub fn new(config: &Config, before: Option<&Self>) -> anyhow::Result<Arc<Self>> {
         let mut by_name = BTreeMap::new();
         for (name, settings) in &config.transcoders {
+            // A price is read from the configuration, so that a new one needs no new model.
+            let settings = &settings.without_price();
             let kept =
                 before.and_then(|it| it.by_name.get(name)).filter(|it| it.config == *settings);
             let transcoder = match kept {

@@ -24,6 +24,8 @@ pub struct Transcript {
     pub text: Arc<str>,
     /// Of the part's decoded content, in hex, unless that was never at hand.
     pub sha256: Option<String>,
+    /// False for one from the cache.
+    pub is_new: bool,
 }
 
 pub struct Transcoder {
@@ -142,8 +144,8 @@ impl Transcoder {
             let (parameters, language) = (file.parameters.clone(), self.config.language.clone());
             let key = [&digest, part.media_type.as_bytes(), parameters.as_bytes(), scope];
             let transcode = self.backend.transcode(file, bounds, language, &self.turns);
-            let text = self.cache.get_or_make(key, transcode).await?;
-            Ok(Transcript { text, sha256: Some(hex::encode(digest)) })
+            let (text, is_new) = self.cache.get_or_make(key, transcode).await?;
+            Ok(Transcript { text, sha256: Some(hex::encode(digest)), is_new })
         };
         self.admit(work).await?
     }

@@ -12,6 +12,7 @@ use crate::a2a::call::without_mark;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::reply::Reply;
 use crate::a2a::translate::{rest03, time};
+use crate::a2a::usage::Usage;
 use crate::config::Limits;
 use crate::net::buffer;
 
@@ -55,7 +56,7 @@ impl Reader {
             };
             *json = buffer::counted(response.map_err(AgentProblem::Malformed)?);
         }
-        let reply = match self.protocol {
+        let mut reply = match self.protocol {
             Protocol::Rest if json.is_empty() && status == StatusCode::NO_CONTENT => {
                 Some(Reply::default())
             }
@@ -65,6 +66,9 @@ impl Reader {
             }
             _ => Reply::parse(json, self.protocol),
         };
+        if let Some((reply, prices)) = reply.as_mut().zip(self.agent.config.reported_prices()) {
+            reply.usage = Usage::read(json, prices);
+        }
         if self.repairs_timestamps
             && reply.as_ref().is_some_and(|it| it.has_odd_timestamp)
             && let Ok(repaired) = time::repaired(json)

@@ -1,57 +1,54 @@
-//! Notices when the way that is rarely tried has changed, and then starts afresh under new labels.
+//! Notices when a way's outcomes have changed, by a CUSUM test, and then starts it afresh under a new label.
 //!
-//! That way's latest 1,000 values may span 20,000 messages, so their mean alone would be slow to tell.
+//! The way that is rarely tried may have values that span 50,000 messages, so their mean alone would be slow to tell.
 
 use serde::{Deserialize, Serialize};
 
 use crate::modalgate::policy::host::{self, Tally};
 
-/// How many values are compared with those before them.
-const BLOCK: u32 = 16;
+/// The logarithm of the likelihood ratio at which a change is certain enough.
+const CERTAIN: f64 = 8.0;
 
-/// In standard errors.
-const THRESHOLD: f64 = 3.5;
+/// Fewer values are soon outweighed by new ones.
+const LEAST_VALUES: u32 = 8;
 
-/// The most values that a tally covers.
+/// The most values that a tally covers. From then on its count no longer shows what is new.
 const FULL: u32 = 1000;
 
-/// What is kept for one kind of message.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Memory {
-    round: u32,
-    /// The label that is watched, and its tally when the block began.
-    label: String,
+/// What is kept of one way, for one topic.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    pub round: u32,
+    /// The evidence of a change so far.
+    pub suspicion: f64,
+    /// Its tally at the last look.
     count: u32,
     mean: f64,
-    /// The messages that have had that label since.
-    sent: u32,
 }
 
-impl Memory {
-    pub fn of(kind: &str) -> Self {
-        host::state_get(kind).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
-    }
+pub fn read(topic: &str) -> [Watch; 2] {
+    host::state_get(topic).and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()
+}
 
-    pub fn label(&self, kind: &str, way: &str) -> String {
-        format!("{kind}/{way}/{}", self.round)
-    }
+pub fn write(topic: &str, watches: [Watch; 2]) {
+    let json = serde_json::to_string(&watches).expect("it is numbers");
+    // The host reports a full state, and the tallies alone still decide.
+    let _ = host::state_set(topic, Some(&json), u32::MAX);
+}
 
-    /// Notes that one more message gets `label`, whose outcomes are now `tally`.
-    pub fn watch(mut self, kind: &str, label: &str, tally: Tally, variance: f64) {
-        // In a full tally each new value pushes an old one out, so only the messages can be counted.
-        let values =
-            if tally.count < FULL { tally.count.saturating_sub(self.count) } else { self.sent };
-        self.sent += 1;
-        if self.label != label || values >= BLOCK {
-            let shift = (tally.mean - self.mean) * f64::from(tally.count) / f64::from(values);
-            let error = (variance / f64::from(values) + variance / f64::from(self.count)).sqrt();
-            let round =
-                self.round + u32::from(self.label == label && shift.abs() > THRESHOLD * error);
-            self =
-                Self { round, label: label.into(), count: tally.count, mean: tally.mean, sent: 1 };
+impl Watch {
+    /// After the values that are new in `tally`. `shift` is the change of their mean that would matter.
+    pub fn after(self, tally: Tally, shift: f64, variance: f64, is_worse: bool) -> Self {
+        let new = f64::from(tally.count.saturating_sub(self.count));
+        let excess = (tally.mean - self.mean) * f64::from(tally.count);
+        let evidence = shift * (excess - new * shift / 2.0) / variance.max(tally.variance);
+        let counts = new > 0.0 && self.count >= LEAST_VALUES;
+        let suspicion = (self.suspicion + if counts { evidence } else { 0.0 }).max(0.0);
+        match tally.count {
+            _ if suspicion > CERTAIN => Self { round: self.round + 1, ..Self::default() },
+            FULL.. if is_worse => Self { round: self.round + 1, ..Self::default() },
+            FULL.. => Self { count: FULL, suspicion: 0.0, ..self },
+            count => Self { round: self.round, suspicion, count, mean: tally.mean },
         }
-        let json = serde_json::to_string(&self).expect("it is numbers and text");
-        // The host reports a full state, and the tallies alone still decide.
-        let _ = host::state_set(kind, Some(&json), u32::MAX);
     }
 }

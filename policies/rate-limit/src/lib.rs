@@ -21,17 +21,18 @@ struct RateLimit;
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
-    limit: Option<u64>,
+    limit: Option<f64>,
     window: String,
     per: String,
     of: Unit,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Unit {
     Messages,
     Bytes,
+    Cost,
 }
 
 impl Default for Settings {
@@ -42,9 +43,14 @@ impl Default for Settings {
 
 impl Settings {
     /// With the limit, and the present window.
-    fn read(json: &str) -> Result<(Self, u64, Window), String> {
+    fn read(json: &str) -> Result<(Self, f64, Window), String> {
         let settings: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
         let limit = settings.limit.ok_or("`limit` is missing; it is the budget of one window")?;
+        if limit < 0.0 || (limit.fract() != 0.0 && settings.of != Unit::Cost) {
+            return Err(
+                r#"`limit` must be 0 or more, and a whole number unless `of` is "cost""#.into()
+            );
+        }
         let window = Window::at(&settings.window, wasip2::clocks::wall_clock::now().seconds)?;
         Ok((settings, limit, window))
     }
@@ -61,7 +67,14 @@ impl Settings {
 
 impl Guest for RateLimit {
     fn validate(settings: String) -> Result<(), String> {
-        let per = Settings::read(&settings)?.0.per;
+        let Settings { per, of, .. } = Settings::read(&settings)?.0;
+        if of == Unit::Cost
+            && host::metadata("modalgate.has_prices").is_some_and(|it| it == "false")
+        {
+            return Err(
+                r#"`of` is "cost", which needs a `price` on an agent or a transcoder"#.into()
+            );
+        }
         let is_anonymous =
             host::metadata("modalgate.authenticates").is_some_and(|it| it == "false");
         match per.split_once(':') {
@@ -84,23 +97,33 @@ impl Guest for RateLimit {
     fn route(request: Request, settings: String) -> Decision {
         let (settings, limit, Window { name, seconds, left: reset }) =
             Settings::read(&settings).expect("the host validated the settings");
+        let is_reply = host::current_stage() == Stage::Reply;
         let (unit, amount) = match settings.of {
-            Unit::Messages => ("messages", 1),
-            Unit::Bytes => ("bytes", request.parts.iter().map(size).sum()),
+            Unit::Messages => ("messages", 1.0),
+            Unit::Bytes => ("bytes", request.parts.iter().map(size).sum::<u64>() as f64),
+            // The money is spent by then, and was counted with the message.
+            Unit::Cost if is_reply => {
+                return forward(&request, Unit::Cost, "a reply costs no more".into());
+            }
+            Unit::Cost => ("in cost", least_cost(&request)),
         };
         let spender = settings.spender(&request).map(|it| format!("={it}")).unwrap_or_default();
-        let way = if host::current_stage() == Stage::Reply { "reply " } else { "" };
+        let way = if is_reply { "reply " } else { "" };
         let key = format!("{name}{way}{unit} {}{spender}", settings.per);
-        let counted = host::count(&key, amount as f64, seconds);
+        let counted = host::count(&key, amount, seconds).map(rounded);
         host::set_reply_header("ratelimit-reset", &reset.to_string());
+        // A message whose cost is not known yet needs some of the budget to be left.
+        let fits = |total: f64| {
+            total < limit || (total == limit && (amount > 0.0 || settings.of != Unit::Cost))
+        };
         let message = match counted {
-            Ok(total) if total <= limit as f64 => {
-                host::set_reply_header("ratelimit-remaining", &(limit - total as u64).to_string());
-                return forward(&request, format!("{} of {limit} {unit}", total as u64));
+            Ok(total) if fits(total) => {
+                host::set_reply_header("ratelimit-remaining", &rounded(limit - total).to_string());
+                return forward(&request, settings.of, format!("{total} of {limit} {unit}"));
             }
             Ok(_) => {
                 // What is refused is not spent, so a smaller message may still fit.
-                let _ = host::count(&key, -(amount as f64), seconds);
+                let _ = host::count(&key, -amount, seconds);
                 format!(
                     "the limit is {limit} {unit} in {}; try again in {reset} s",
                     settings.window
@@ -112,6 +135,27 @@ impl Guest for RateLimit {
         host::set_reply_header("retry-after", &reset.to_string());
         Decision::Reject(Refusal { kind: RefusalKind::Overloaded, message })
     }
+}
+
+/// What the message will cost at the least, so that those which arrive together cannot all take the last of a budget.
+fn least_cost(request: &Request) -> f64 {
+    let prices =
+        host::metadata("modalgate.message_prices").and_then(|it| serde_json::from_str(&it).ok());
+    let is_routed = host::current_stage() == Stage::Forward;
+    let at_agent = |(agent, message): (u32, f64)| {
+        let files = (0..).zip(&request.parts).filter(|(_, it)| it.modality != Modality::Text);
+        let prices = files.map(|(part, _)| host::price(part, agent));
+        let least = prices.map(|it| {
+            it.as_text.filter(|_| !is_routed).map_or(it.native, |text| text.min(it.native))
+        });
+        message + least.sum::<f64>()
+    };
+    (0..).zip::<Vec<f64>>(prices.unwrap_or_default()).map(at_agent).reduce(f64::min).unwrap_or(0.0)
+}
+
+/// To a billionth, which is how money is counted, so that ten times 0.1 is 1.
+fn rounded(amount: f64) -> f64 {
+    if amount.fract() == 0.0 { amount } else { (amount * 1e9).round() / 1e9 + 0.0 }
 }
 
 /// A `data:` URL is the file itself. Of any other URL, only the URL passes through.
@@ -127,7 +171,7 @@ fn size(part: &Part) -> u64 {
 }
 
 /// As a guard it changes nothing, and as the routing policy it does what capability-only does.
-fn forward(request: &Request, reason: String) -> Decision {
+fn forward(request: &Request, unit: Unit, reason: String) -> Decision {
     let agents = (0..).zip(&request.agents);
     let best = agents.min_by_key(|(_, agent)| agent.accepts.iter().filter(|it| !**it).count());
     let ((index, agent), is_guard) =
@@ -136,6 +180,7 @@ fn forward(request: &Request, reason: String) -> Decision {
         let stays = is_guard || *accepted || !part.transcodable || part.modality == Modality::Data;
         if stays { Action::Native } else { Action::Transcode(None) }
     });
-    let options = Some(r#"{"quota":true}"#.into());
+    let options =
+        Some(if unit == Unit::Cost { r#"{"quota":"cost"}"# } else { r#"{"quota":true}"# }.into());
     Decision::Forward(Plan { agent: index, actions: actions.collect(), reason, options })
 }

@@ -1,6 +1,7 @@
 //! `modalgate eval`.
 
 mod arms;
+mod export;
 mod report;
 mod run;
 
@@ -15,6 +16,8 @@ pub enum Command {
     Compare(report::Compare),
     /// Show accuracy against latency for several results files, such as a sweep's
     Curve(report::DrawCurve),
+    /// Write the messages that a running proxy has captured as tasks
+    Export(export::Options),
 }
 
 pub async fn run(command: Command) -> Result<()> {
@@ -22,5 +25,6 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Run(options) => run::run(*options).await,
         Command::Compare(options) => report::compare(options),
         Command::Curve(options) => report::curve(options),
+        Command::Export(options) => export::run(options).await,
     }
 }

@@ -13,7 +13,8 @@ use sha2::{Digest, Sha256};
 use super::arms::{Choice, Chosen};
 use super::report::show_curve;
 use crate::cli::config::ConfigOptions;
-use crate::eval::{self, Arm, Grading, Ledger, Matching, Pairing, Resume, Task};
+use crate::eval::{self, Arm, Feedback, Grading, Ledger, Matching, Pairing, Resume, Task};
+use crate::experiment::metric;
 use crate::gateway::Reloader;
 use crate::policy::Tiers;
 use crate::proxy::EvalArm;
@@ -43,6 +44,15 @@ pub struct Options {
     /// How many tasks run at once. More than one can add to latencies
     #[arg(long, short, value_name = "N", default_value = "1")]
     jobs: NonZero<usize>,
+    /// Give the policies each answer's grade, 1 or 0, as feedback on this metric
+    #[arg(long, value_name = "METRIC", value_parser = parse_metric)]
+    feedback: Option<String>,
+    /// The share of the tasks that get that feedback
+    #[arg(long, value_name = "SHARE", default_value = "1", requires = "feedback", value_parser = parse_share)]
+    feedback_share: f64,
+    /// Transcode each file only once. Every use still has its cost, but latencies cannot be compared
+    #[arg(long)]
+    reuse_transcripts: bool,
     /// Also run again the tasks that ended in an error
     #[arg(long)]
     retry_errors: bool,
@@ -77,8 +87,13 @@ pub async fn run(options: Options) -> Result<()> {
     };
     std::fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
     let mut arms = Vec::new();
-    for (client, (arm, threshold)) in clients.into_iter().zip(chosen.arms) {
-        let setup = Sha256::digest(json!([client.facts().await, grading]).to_string());
+    let feedback =
+        options.feedback.map(|metric| Feedback { metric, share: options.feedback_share });
+    for (mut client, (arm, threshold)) in clients.into_iter().zip(chosen.arms) {
+        client.reuses_transcripts = options.reuse_transcripts;
+        let mut setup = vec![client.facts().await, json!(grading)];
+        setup.extend(feedback.as_ref().map(|it| json!(it)));
+        let setup = Sha256::digest(json!(setup).to_string());
         let file = out.join(format!("{}.jsonl", arm.name));
         let ledger = Ledger::open(file, hex::encode(&setup[..6]), &tasks, resume);
         // Without its card, an agent is not known for the same one.
@@ -88,13 +103,21 @@ pub async fn run(options: Options) -> Result<()> {
 
     let tasks = &tasks[..options.limit.map_or(tasks.len(), NonZero::get).min(tasks.len())];
     let pace = (options.jobs.get(), config.limits.body);
-    eval::run(tasks, &arms, &grading, pace, &progress_bar()).await?;
+    eval::run(tasks, &arms, &grading, feedback.as_ref(), pace, &progress_bar()).await?;
 
     let files = Vec::from_iter(arms.iter().map(|arm| arm.ledger.path.clone()));
     let page = arms.iter().any(|arm| arm.threshold.is_some()).then(|| out.join("curve.html"));
     show_curve(&files, Pairing::LeaveOut, options.json, page.as_deref())?;
     eprintln!("The results are in {}", out.display());
     Ok(())
+}
+
+fn parse_metric(name: &str) -> Result<String, String> {
+    metric::check_name(name).map(|()| name.into())
+}
+
+fn parse_share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("give a number from 0 to 1")
 }
 
 fn progress_bar() -> ProgressBar {

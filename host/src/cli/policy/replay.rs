@@ -1,34 +1,34 @@
 //! `policy replay`. The candidate runs here; the host only hands over its records.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
-use reqwest::Method;
 use serde_json::{Map, Value, json};
 
 use super::component::{Limits, Target};
 use crate::authoring;
 use crate::authoring::replay::{Finding, Replay, Summary};
-use crate::cli::admin::Admin;
 use crate::cli::output::{say, say_json, table};
+use crate::cli::recordings::Selection;
 use crate::config;
-use crate::store::RecordingPage;
+use crate::experiment::estimate::{Estimate, LEAST_SUPPORT, LEAST_UNITS};
+use crate::experiment::metric;
+use crate::experiment::report::figure;
 
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
     target: Target,
-    /// Only this agent's messages
-    #[arg(long)]
-    agent: Option<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Estimate the mean that it would have had on this metric, from messages that were routed at random
+    #[arg(long, value_name = "METRIC", conflicts_with_all = ["guard", "stage"], value_parser = parse_metric)]
+    estimate: Option<String>,
     /// Replay the decisions of this guard, and not the routing policy's
     #[arg(long, value_name = "NAME")]
     guard: Option<String>,
     /// Replay guards' decisions at this stage
     #[arg(long, value_parser = ["request", "forward", "reply"])]
     stage: Option<String>,
-    /// How many of the latest messages
-    #[arg(long, default_value_t = 10_000)]
-    limit: usize,
     /// A JSON object or a TOML inline table [default: each message's own settings]
     #[arg(long, value_parser = parse_settings)]
     settings: Option<String>,
@@ -37,8 +37,6 @@ pub struct Options {
     fail_on_change: bool,
     #[command(flatten)]
     limits: Limits,
-    #[command(flatten)]
-    admin: Admin,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -52,36 +50,29 @@ fn parse_settings(text: &str) -> Result<String, &'static str> {
     settings.map(|it| it.to_string()).ok_or(r#"expected something like '{"threshold": 0.7}'"#)
 }
 
+fn parse_metric(name: &str) -> Result<String, String> {
+    if !metric::BUILT_IN.contains(&name) {
+        metric::check_name(name)?;
+    }
+    Ok(name.into())
+}
+
 pub async fn run(options: Options) -> Result<()> {
     let candidate = options.target.read()?.compile(&authoring::sandbox()?)?;
-    let mut replay = Replay::new(candidate, options.settings.map(Into::into), options.limits.get());
-    let (mut left, mut before) = (options.limit, None);
-    while left > 0 {
-        let query = [
-            ("agent", options.agent.clone()),
-            ("guard", options.guard.clone()),
-            ("stage", options.stage.clone()),
-            ("before", before),
-            ("limit", Some(left.min(1000).to_string())),
-        ];
-        let page = options
-            .admin
-            .call(Method::GET, &["recordings"], |request| request.query(&query))
-            .await?;
-        let page: RecordingPage =
-            serde_json::from_value(page).context("the proxy's records are of another version")?;
-        let Some(oldest) = page.recordings.last() else { break };
-        (left, before) =
-            (left.saturating_sub(page.recordings.len()), Some(oldest.request_id.clone()));
-        replay.add(&page).await.map_err(|why| anyhow!("{why}; give others with --settings"))?;
-    }
+    let (settings, metric) = (options.settings.map(Into::into), options.estimate);
+    let mut replay = Replay::new(candidate, settings, options.limits.get(), metric.is_some());
+    let query = [("guard", options.guard), ("stage", options.stage), ("metric", metric.clone())];
+    let add = async |page| {
+        replay.add(&page).await.map_err(|why| anyhow!("{why}; give others with --settings"))
+    };
+    options.selection.for_each_page(&query, add).await?;
     let summary = replay.finish();
     let Summary { messages, changed, unknown, .. } = summary;
     let refuses_settings = !summary.warnings.is_empty();
     match summary {
         summary if options.json => say_json(&json!(summary)),
         Summary { messages: 0, .. } => say("No such messages have been recorded yet."),
-        summary => show(summary),
+        summary => show(summary, &metric.unwrap_or_default()),
     }
     if options.fail_on_change {
         ensure!(
@@ -99,7 +90,8 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 fn show(
-    Summary { candidate, messages, same, changed, unknown, changes, unknowns, warnings }: Summary,
+    Summary { candidate, messages, same, changed, unknown, changes, unknowns, warnings, estimate }: Summary,
+    metric: &str,
 ) {
     say(format!(
         "{candidate} on {messages} recorded messages: {same} the same, {changed} changed, {unknown} unknown."
@@ -129,4 +121,32 @@ fn show(
         );
     }
     warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
+    estimate.iter().for_each(|estimate| say(format!("\n{}", describe(estimate, metric))));
+}
+
+fn describe(estimate: &Estimate, metric: &str) -> String {
+    let Estimate { coverage, messages, random_messages, effective_units, .. } = *estimate;
+    let support = format!("{:.0}% of the {messages} messages with a value", coverage * 100.0);
+    let why = match [estimate.value, estimate.low, estimate.high, estimate.live]
+        .map(|it| it.map(figure))
+    {
+        [Some(value), Some(low), Some(high), Some(live)] => {
+            return format!(
+                "Its mean {metric} would have been {value} (95% interval {low} to {high}), where the live traffic had {live}. {support} support that."
+            );
+        }
+        _ if messages == 0 => "no message has a value for it".into(),
+        _ if random_messages == 0 => {
+            "no message was in an experiment, or had a plan with a `probability`".into()
+        }
+        _ if coverage * (messages as f64) < LEAST_SUPPORT * random_messages as f64 => {
+            format!(
+                "only {support} support one. For the others, its plans are unknown or were tried too rarely"
+            )
+        }
+        _ => format!(
+            "the messages that had its plans count for {effective_units:.0} units, and it takes {LEAST_UNITS}"
+        ),
+    };
+    format!("There is no estimate of {metric}: {why}.")
 }

@@ -47,6 +47,11 @@ pub async fn ask(
             let scores = services.embedder.similarity(text, candidates, is_shadow).await;
             question.answer(scores, "the embedder", is_shadow).map(Answer::Similarity)
         }
+        HostCall::Embed { text } => {
+            let question = question("embedder", parent.child("embedding"));
+            let vector = services.embedder.vector(text, is_shadow).await;
+            question.answer(vector, "the embedder", is_shadow).map(Answer::Embed)
+        }
         HostCall::Entities { text } => {
             let question = question("recognizer", parent.child("entities"));
             let found = services.recognizer.entities(text, is_shadow).await;

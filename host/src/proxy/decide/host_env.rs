@@ -8,15 +8,18 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::asking;
 use super::transcoding::Transcoding;
+use crate::a2a::media::Modality;
 use crate::a2a::part::Part;
-use crate::gateway::PolicyConfig;
-use crate::policy::{Answer, Fact, Health, HostCall, HostEnv, Load, Urgency};
+use crate::gateway::{PolicyConfig, Snapshot};
+use crate::policy::{Answer, Fact, Health, HostCall, HostEnv, Load, Prices, Quota, Urgency};
+use crate::proxy::bill::Bill;
 use crate::proxy::context::{Continues, RequestContext, Sender};
 use crate::proxy::error::ProxyError;
 use crate::proxy::members::Agents;
 use crate::proxy::quota::Spent;
 use crate::store;
 use crate::telemetry::Span;
+use crate::upstream::Agent;
 
 pub struct LiveEnv {
     pub context: Arc<RequestContext>,
@@ -54,10 +57,19 @@ impl LiveEnv {
     }
 
     /// Ends a decision of the policy with this `scope`.
-    pub fn settle_counts(&self, scope: &str, is_quota: bool) {
+    pub fn settle_counts(&self, scope: &str, quota: Option<Quota>, bill: Option<&Bill>) {
         let Some(quotas) = self.context.quotas_for(scope) else { return };
         let mut counted = self.counted.lock().unwrap_or_else(PoisonError::into_inner);
-        quotas.add(counted.extract_if(.., |it| *it.scope.name == *scope).filter(|_| is_quota));
+        let counted = counted.extract_if(.., |it| *it.scope.name == *scope);
+        match (quota, bill) {
+            (None, _) => counted.for_each(drop),
+            (Some(Quota::Fixed), _) => quotas.add(counted),
+            // A consultation's cost reaches the other budgets as part of its parent's.
+            (Some(Quota::Cost), Some(bill)) if self.context.is_own(scope) => {
+                counted.for_each(|it| bill.reserve(it))
+            }
+            (Some(Quota::Cost), _) => counted.for_each(Spent::give_back),
+        }
     }
 }
 
@@ -81,11 +93,34 @@ impl HostEnv for LiveEnv {
         Some(Load { running, waiting, queue })
     }
 
+    /// A specialist is taken to get the part natively.
+    fn price(
+        &self,
+        _: usize,
+        modality: Modality,
+        transcoder: Option<&str>,
+        agent: usize,
+    ) -> Prices {
+        let Snapshot { config, routes, .. } = &*self.context.snapshot;
+        let price = |agent: &Agent| agent.config.price.clone().unwrap_or_default();
+        let as_text = transcoder.map(|name| {
+            let transcoder = &config.transcoders[name];
+            let specialist = transcoder.agent.as_ref().map(|it| price(&routes[it].members[0]));
+            transcoder.price.unwrap_or(0.0)
+                + specialist.map_or(0.0, |it| it.message + it.of_part(modality))
+        });
+        Prices { native: price(&self.offered[agent]).of_part(modality), as_text }
+    }
+
     fn fact(&self, fact: Fact) -> Option<Value> {
         Some(match (fact, self.context.continues.get()) {
             (Fact::ContinuesTask, Some(Continues::IfKnown(_))) => return None,
             (Fact::Synced, _) => return None,
             (Fact::ContinuesTask, continues) => continues.is_some().into(),
+            (Fact::MessagePrices, _) if self.context.snapshot.has_prices => {
+                let prices = self.offered.iter().map(|it| it.config.price.as_ref());
+                prices.map(|it| it.map_or(0.0, |it| it.message)).collect()
+            }
             (Fact::Route, _) => self.context.route.name.as_str().into(),
             (Fact::RequestId, _) => self.context.id.as_str().into(),
             _ => Value::Null,

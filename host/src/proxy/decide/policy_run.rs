@@ -114,6 +114,7 @@ impl PolicyRun {
                 context.key_headers()
             },
             env: Some(env.clone()),
+            scratch: None,
             withheld: false,
             answers: Default::default(),
             given_calls: None,
@@ -206,7 +207,10 @@ impl PolicyRun {
         {
             session.attempt.effects.add_label((at.scope.clone(), label.clone()));
         }
-        self.env.settle_counts(&at.scope, options.is_some_and(|it| it.quota));
+        self.env.settle_counts(&at.scope, options.and_then(|it| it.quota), session.bill.as_deref());
+        for (name, value) in std::mem::take(&mut run.metrics) {
+            session.record_metric(name, value);
+        }
         if let Some(names) = session.file_names.as_mut().filter(|_| self.is_enforced) {
             names.note(&self.input, &run.result);
         }
@@ -316,6 +320,7 @@ impl PolicyRun {
 fn note_plan(plan: &mut Plan, session: &mut Session) {
     session.attempt.reason = Some(std::mem::take(&mut plan.reason));
     session.attempt.label = plan.options.as_ref().and_then(|options| options.label.clone());
+    session.attempt.probability = plan.options.as_ref().and_then(|options| options.probability);
     for (part, action) in session.parts.iter_mut().zip(&plan.actions) {
         part.action = Some(action.kind());
         match action {

@@ -1,7 +1,7 @@
 //! Transcodes one message's parts: those that its policy asks about, and those that the plan names.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit, oneshot};
@@ -13,8 +13,9 @@ use crate::a2a::message::Message;
 use crate::a2a::part::{Content, Part};
 use crate::a2a::splice::{Provenance, Written};
 use crate::config::Stage;
+use crate::proxy::bill::Bill;
 use crate::proxy::consultation::{Consultation, MakeSubrequest, Queue, ReplyTo};
-use crate::proxy::context::{RequestContext, SelectedPolicy};
+use crate::proxy::context::{RequestContext, SelectedPolicy, Sender};
 use crate::proxy::effects::Collector;
 use crate::proxy::error::ProxyError;
 use crate::proxy::session::Session;
@@ -44,8 +45,11 @@ pub struct Transcoding {
     /// So few that a message's own files, at their largest, leave room for their texts.
     downloads: Semaphore,
     consultations: Option<(Queue, Collector)>,
+    bill: Option<Arc<Bill>>,
     /// By part and transcoder, so that a specialist whom the policy asked is not asked again.
     consulted: Mutex<BTreeMap<(usize, String), Consulted>>,
+    /// By part and transcoder.
+    charged: Mutex<BTreeSet<(usize, String)>>,
     /// One for each part.
     pub(super) readings: Vec<Reading>,
 }
@@ -70,9 +74,15 @@ impl Transcoding {
             span: session.span.clone(),
             downloads: Semaphore::new(downloads as usize),
             consultations: session.consultations.clone(),
+            bill: session.bill.clone(),
+            charged: Mutex::default(),
             consulted: Mutex::default(),
             readings: message.parts.iter().map(|_| Reading::default()).collect(),
         }
+    }
+
+    fn charged(&self) -> MutexGuard<'_, BTreeSet<(usize, String)>> {
+        self.charged.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn chose(&self, lead: &Arc<Agent>) {
@@ -143,6 +153,15 @@ impl Transcoding {
         let observe = |transcript: &Result<Transcript, ProxyError>| {
             self.context.gateway.metrics.transcoded(with, transcript.is_ok(), started.elapsed());
             span.end(transcript.as_ref().err().map(ProxyError::reason));
+            // An evaluation may reuse a transcript, but is about what a message costs by itself.
+            let is_paid =
+                |it: &Transcript| it.is_new || matches!(self.context.sender, Sender::Evaluation);
+            if let Some(bill) =
+                self.bill.as_ref().filter(|_| transcript.as_ref().is_ok_and(is_paid))
+                && self.charged().insert((index, with.to_owned()))
+            {
+                bill.add(self.context.snapshot.config.transcoders[with].price.unwrap_or(0.0));
+            }
         };
         let Some(specialist) = transcoder.specialist() else {
             let _download = self.turn_to_download(index).await;
@@ -186,6 +205,7 @@ impl Transcoding {
             span: span.child("consultation"),
             part: index,
             parent: parent.clone(),
+            bill: self.bill.clone(),
             reply: ReplyTo(reply),
         }));
         let ended =
@@ -194,6 +214,7 @@ impl Transcoding {
             Ok(text) => Ok(Transcript {
                 text: text.into(),
                 sha256: transcode::digest(&self.message.parts[index]).await,
+                is_new: true,
             }),
             Err(error) => Err(error),
         };

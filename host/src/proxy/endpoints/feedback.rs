@@ -1,6 +1,5 @@
 //! `POST /feedback`: a metric's value for a request, a conversation, a task or a unit, or a batch of those.
 
-use futures_util::future::try_join_all;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 use serde::Deserialize;
@@ -10,11 +9,11 @@ use serde_json::{Value, json};
 use crate::a2a::call::without_mark;
 use crate::a2a::error::excerpt;
 use crate::experiment::metric;
-use crate::gateway::Gateway;
+use crate::gateway::{Counted, Gateway};
 use crate::net::Response;
 use crate::proxy::error::{ProxyError, json_response};
 use crate::proxy::{auth, inbound};
-use crate::store::{Feedback, Id, MAX_FEEDBACK, Write};
+use crate::store::{Feedback, Id, MAX_FEEDBACK};
 
 const MAX_OBJECT: bytesize::ByteSize = bytesize::ByteSize::kib(64);
 const MAX_BODY: bytesize::ByteSize = bytesize::ByteSize::mib(1);
@@ -24,9 +23,6 @@ const MAX_BATCH: usize = 1000;
 const COMMITTED_TOGETHER: usize = 100;
 
 type Refusal = (StatusCode, String);
-
-/// Squares of larger values would drown every other unit's, and in the end overflow.
-const MAX_VALUE: f64 = 1e15;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,15 +38,18 @@ struct Body {
 pub async fn handle(gateway: &Gateway, request: http::Request<Incoming>) -> Response {
     let refusal =
         |status, error: String| json_response(status, json!({ "error": error }).to_string());
-    let caller = match auth::authenticate(&gateway.snapshot(), None, request.headers()).await {
+    let snapshot = gateway.snapshot();
+    let caller = match auth::authenticate(&snapshot, None, request.headers()).await {
         Ok(_) if request.method() != Method::POST => Err(ProxyError::WrongVerb("POST")),
         caller => caller,
     };
     let response = match caller {
-        Ok(caller) => match record(gateway, auth::caller_key(caller.as_deref()), request).await {
-            Ok(counted) => json_response(StatusCode::OK, counted.to_string()),
-            Err((status, error)) => refusal(status, error),
-        },
+        Ok(caller) => {
+            match record(gateway, auth::rated_by(&snapshot, caller.as_deref()), request).await {
+                Ok(counted) => json_response(StatusCode::OK, counted.to_string()),
+                Err((status, error)) => refusal(status, error),
+            }
+        }
         Err(error) => {
             let mut response = refusal(error.status(), error.to_string());
             error.explain(&mut response);
@@ -111,52 +110,33 @@ async fn store(
             "the store is unavailable; send the feedback again later".into(),
         )
     };
-    let (Gateway { store, state, .. }, mut results, mut has_labels) = (gateway, Vec::new(), false);
+    let mut results = Vec::new();
     for batch in batch.chunks(COMMITTED_TOGETHER) {
-        let written = async {
-            let mut ratings = Vec::new();
-            for (_, feedback) in batch {
-                ratings.push(store.database.rating(feedback).await?);
-            }
-            try_join_all(ratings.into_iter().map(|it| store.committer.commit(Write::Feedback(it))))
-                .await
-        };
-        let labelled = async {
-            let mut labels = Vec::new();
-            for (_, feedback) in batch {
-                labels.push(store.database.labels_for(feedback).await?);
-            }
-            Ok(labels)
-        };
-        let (experiments, labels) = tokio::try_join!(written, labelled).map_err(unavailable)?;
-        for (((key, feedback), experiments), labels) in batch.iter().zip(experiments).zip(labels) {
-            let observed = labels.iter().map(|it| {
-                state.local.scope(&it.scope).observe(
-                    it.subject,
-                    Some(it.message),
-                    &it.label,
-                    &feedback.metric,
-                    feedback.value,
-                )
-            });
-            let (kept, refused): (Vec<_>, Vec<_>) = observed.partition(Result::is_ok);
-            has_labels |= !kept.is_empty();
-            let id = excerpt(&feedback.about.1, 80);
-            results.push(match (experiments, kept.len(), refused.first()) {
-                (0, 0, Some(Err(refusal))) => Err((StatusCode::INSUFFICIENT_STORAGE, refusal.to_string())),
-                (0, 0, _) => Err((
-                    StatusCode::NOT_FOUND,
-                    format!("no request in an experiment, or with a label, has the {key} {id:?} and fewer than {MAX_FEEDBACK} values"),
-                )),
-                (_, 0, _) => Ok(json!({ "experiments": experiments })),
-                (_, labels, _) => Ok(json!({ "experiments": experiments, "labels": labels })),
-            });
-        }
-    }
-    if has_labels {
-        state.sync().await.map_err(unavailable)?;
+        let feedback = Vec::from_iter(batch.iter().map(|(_, it)| it.clone()));
+        let counted = gateway.give_feedback(&feedback).await.map_err(unavailable)?;
+        results
+            .extend(batch.iter().zip(counted).map(|((key, it), counted)| result(key, it, counted)));
     }
     Ok(results)
+}
+
+fn result(key: &str, feedback: &Feedback, counted: Counted) -> Result<Value, Refusal> {
+    match counted {
+        Counted { experiments: 0, is_drawn: false, labels: 0, refusal } => Err(match refusal {
+            Some(refusal) => (StatusCode::INSUFFICIENT_STORAGE, refusal.to_string()),
+            None => {
+                let id = excerpt(&feedback.about.1, 80);
+                let why = format!(
+                    "no request in an experiment, or with a label or a probability, has the {key} {id:?} and fewer than {MAX_FEEDBACK} values"
+                );
+                (StatusCode::NOT_FOUND, why)
+            }
+        }),
+        Counted { experiments, labels: 0, .. } => Ok(json!({ "experiments": experiments })),
+        Counted { experiments, labels, .. } => {
+            Ok(json!({ "experiments": experiments, "labels": labels }))
+        }
+    }
 }
 
 /// One that is malformed refuses them all.
@@ -205,7 +185,7 @@ fn parse(json: &[u8], caller: &str) -> Result<(&'static str, Feedback), String> 
         .value
         .as_f64()
         .or(body.value.as_bool().map(f64::from))
-        .filter(|it| it.abs() <= MAX_VALUE);
+        .filter(|it| metric::is_value(*it));
     let value = value.ok_or("`value` must be true, false or a number from -1e15 to 1e15")?;
     Ok((key, Feedback { about, caller: caller.into(), metric: metric.to_owned(), value }))
 }

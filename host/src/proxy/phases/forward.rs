@@ -9,6 +9,7 @@ use crate::a2a::protocol::Method;
 use crate::a2a::reply::{self, Reply};
 use crate::a2a::splice::Written;
 use crate::a2a::sse;
+use crate::a2a::usage::Usage;
 use crate::proxy::context::Continues;
 use crate::proxy::endpoints::card;
 use crate::proxy::error::ProxyError;
@@ -16,7 +17,7 @@ use crate::proxy::guard::ReplyGuards;
 use crate::proxy::ownership::OwnershipWrite;
 use crate::proxy::session::{AttemptFailure, FailedAttempt, Session};
 use crate::proxy::task_client::TaskClient;
-use crate::proxy::{decide, effects, members, persist};
+use crate::proxy::{charging, decide, effects, members, persist};
 use crate::upstream::{Agent, Content, UpstreamError, UpstreamRequest, UpstreamResponse};
 
 /// Failovers do not count, since nothing was sent. Each leaves out one more member.
@@ -58,6 +59,9 @@ pub async fn send(
     client: Option<&mut TaskClient>,
     session: &mut Session,
 ) -> Result<Sent, ProxyError> {
+    if let Some(judgement) = &mut session.judgement {
+        judgement.agent = Some(agent.clone());
+    }
     let (context, guards) = (routing.context, routing.guards.prepare_for_reply(&agent, &mut call));
     if let Some(parts) = options.answer {
         if let Some(client) = client {
@@ -66,6 +70,7 @@ pub async fn send(
         let response = Ok(UpstreamResponse::answer(&agent, &call, envelope, &parts));
         return Ok(Sent { agent, response, guards, retries: false });
     }
+    charging::price(&agent, &call, parts.as_ref(), session)?;
     let retries = options.retry && Box::pin(may_retry(routing)).await;
     let mut request = context.request_to(agent.clone(), call.protocol)?;
     request.planned_headers = (!options.headers.is_empty()).then(|| options.headers.into());
@@ -163,7 +168,8 @@ async fn prepare_retry_or_failover(
     if !fails_over && !sent.retries {
         return false;
     }
-    let Some(failure) = failure_in(&mut sent.response).await else { return false };
+    let Some((failure, usage)) = failure_in(&mut sent.response).await else { return false };
+    session.charge(usage.as_deref());
     routing.retries += usize::from(!fails_over);
     persist::release_owners(session).await;
     record_failed_attempt(routing, &sent.agent, failure, session);
@@ -186,7 +192,7 @@ pub fn record_failed_attempt(
     let gateway = &session.gateway;
     gateway.metrics.attempt_failed(&session.call.route, &agent.name, failure.reason);
     let labels = attempt.effects.labels.iter().filter(|it| !session.on_request.labels.contains(it));
-    effects::observe(&gateway.state.local, labels, elapsed, true);
+    effects::observe(&gateway.state.local, labels, elapsed, true, session.cost());
     let actions = session.parts.iter_mut().filter_map(|part| {
         (part.transcoder, part.converted_to) = (None, None);
         part.action.take()
@@ -196,8 +202,11 @@ pub fn record_failed_attempt(
     routing.context.texts.release();
 }
 
+/// With the usage that the agent has reported all the same.
+type Failed = (AttemptFailure, Option<Box<Usage>>);
+
 /// Only the agent's failures count, and of a stream only its first event, since that goes to the caller.
-async fn failure_in(sent: &mut Result<UpstreamResponse, ProxyError>) -> Option<AttemptFailure> {
+async fn failure_in(sent: &mut Result<UpstreamResponse, ProxyError>) -> Option<Failed> {
     let is_events = sent.as_ref().is_ok_and(UpstreamResponse::is_events);
     let error = match sent.as_mut().map(|response| &mut response.content) {
         Ok(Content::Whole(bytes, reply)) => {
@@ -214,7 +223,7 @@ async fn failure_in(sent: &mut Result<UpstreamResponse, ProxyError>) -> Option<A
         }
         _ => return None,
     };
-    Some(failure_of(error))
+    Some((failure_of(error), None))
 }
 
 pub fn failure_of(error: UpstreamError) -> AttemptFailure {
@@ -222,11 +231,11 @@ pub fn failure_of(error: UpstreamError) -> AttemptFailure {
     AttemptFailure { reason: error.reason(), message: error.to_string(), words: String::new() }
 }
 
-fn failure_in_reply(json: &bytes::Bytes, reply: &Reply) -> Option<AttemptFailure> {
+fn failure_in_reply(json: &bytes::Bytes, reply: &Reply) -> Option<Failed> {
     let (reason, message) = match reply.state {
         _ if reply.is_error => ("AGENT_ERROR", "the agent answered with an error".into()),
         Some(state) if state.is_failure() => (state.name(), format!("the task ended as {state}")),
         _ => return None,
     };
-    Some(AttemptFailure { reason, message, words: reply::explanation(json) })
+    Some((AttemptFailure { reason, message, words: reply::explanation(json) }, reply.usage.clone()))
 }

@@ -50,9 +50,12 @@ pub async fn respond(
         Ok(Answer { response: UpstreamResponse { head, content }, guards }) => match content {
             Content::Whole(mut bytes, reply) => {
                 session.on_reply(reply, bytes.len());
+                let is_events = || content_type(&head.headers) == sse::MEDIA_TYPE;
+                if let Some(judgement) = &mut session.judgement {
+                    judgement.hear(&bytes, is_events(), envelope.protocol);
+                }
                 if let Some(dialect) = dialect {
-                    let is_events = content_type(&head.headers) == sse::MEDIA_TYPE;
-                    bytes = buffer::counted(fasta2a::reply(bytes, is_events, dialect));
+                    bytes = buffer::counted(fasta2a::reply(bytes, is_events(), dialect));
                 }
                 relayed(head, bytes.into())
             }
@@ -186,8 +189,10 @@ impl Relay {
             session.fail(&error);
             Some(sse::event(&envelope.error(error.error()).1, true))
         });
-        if event.is_none() {
-            session.complete();
+        match (&event, &mut session.judgement) {
+            (None, _) => session.complete(),
+            (Some(event), Some(judgement)) => judgement.hear(event, true, envelope.protocol),
+            _ => {}
         }
         persist::commit(session, false).await;
         Some((Ok(event?), self))

@@ -11,7 +11,7 @@ use crate::a2a::message::Message;
 use crate::a2a::splice::Written;
 use crate::config::Stage;
 use crate::policy::Options;
-use crate::proxy::context::{RequestContext, SelectedPolicy};
+use crate::proxy::context::{RequestContext, SelectedPolicy, Sender};
 use crate::proxy::decide::PolicyRun;
 use crate::proxy::error::ProxyError;
 use crate::proxy::guard::Guards;
@@ -98,6 +98,12 @@ pub async fn begin<'a>(
 }
 
 impl Routing<'_> {
+    /// A caller's own message, as the `request` guards have left it.
+    pub fn question(&self) -> Option<&Message> {
+        let is_callers = matches!(self.context.sender, Sender::Caller);
+        self.message.as_ref().filter(|_| is_callers).map(|(message, _)| &**message)
+    }
+
     /// Asks the policy, does to each part what its plan says, and puts the result before the `forward` guards.
     pub async fn plan<'c>(
         &self,

@@ -2,6 +2,7 @@
 //!
 //! The store holds these by their fields' names, so a field that is added needs a default.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use compact_str::CompactString;
@@ -52,6 +53,9 @@ pub struct DecisionRecord {
     pub agent_protocol: Option<Protocol>,
     pub experiment: Option<CompactString>,
     pub arm: Option<CompactString>,
+    /// Given only if the arm was drawn for the message, and so is measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<CompactString>,
     pub priority: Option<f64>,
     /// The one that decided, as `NAME@DIGEST`.
     pub policy: Option<String>,
@@ -62,6 +66,9 @@ pub struct DecisionRecord {
     /// The label in that plan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// The chance with which the policy says that it chose that plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probability: Option<f64>,
     /// Whether a plan answered in the agent's place.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub answered: bool,
@@ -81,6 +88,15 @@ pub struct DecisionRecord {
     /// In a consultation, the part of the outer message that it was about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<usize>,
+    /// In a judge's decision, the request whose answer it rated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judged: Option<RequestUuid>,
+    /// Those that its policies have recorded, or that it has given as a judge.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, f64>,
+    /// Over all attempts, consultations and transcoders. None where nothing has a price.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
     pub bytes: ByteCounts,
     pub transcoding_ms: f64,
     pub latency_ms: f64,

@@ -4,15 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sqlx::Row;
 
-use super::event::{ANY, Event, NONE};
+use super::event::{ANY, DecisionRecord, Event, NONE};
 use super::index::{Field, Key};
 use super::search::{Query, latest_time};
 use crate::a2a::card::Card;
+use crate::a2a::task_state::TaskState;
 use crate::config::{self, Stage};
+use crate::experiment::metric;
 use crate::policy::Recording;
 use crate::store::error::{Result, damaged};
 use crate::store::handle::Store;
+use crate::store::rows;
 
 /// A page ends early once it holds this much.
 const PAGE_BYTES: usize = 16 << 20;
@@ -31,6 +35,43 @@ pub struct Recorded {
     pub agent: String,
     pub policy: String,
     pub recording: Recording,
+    #[serde(flatten)]
+    pub trial: Trial,
+}
+
+/// How a message came by its plan, and what came of it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Trial {
+    pub at_ms: i64,
+    /// Its unit, or else its conversation or itself.
+    pub unit: String,
+    /// The experiment, the phase and the arm, if that was drawn for it.
+    pub arm: Option<[String; 3]>,
+    pub probability: Option<f64>,
+    /// Of the metric that was asked for.
+    pub value: Option<f64>,
+}
+
+impl Trial {
+    /// A value that feedback has brought is not in the decision.
+    fn of(decision: &DecisionRecord, metric: Option<&str>) -> Self {
+        let DecisionRecord { experiment, phase, arm, unit, context_id, request_id, .. } = decision;
+        let has_failed = decision.state == Some(TaskState::Failed)
+            || decision.error.as_ref().is_some_and(|it| it.reason != "CALLER_LEFT");
+        let names = [experiment, phase, arm].map(|it| it.as_deref().unwrap_or_default().to_owned());
+        Self {
+            at_ms: decision.at_ms,
+            unit: unit.as_ref().or(context_id.as_ref()).cloned().unwrap_or(request_id.to_string()),
+            arm: phase.as_ref().map(|_| names),
+            probability: decision.probability,
+            value: metric.and_then(|metric| match metric {
+                metric::LATENCY => Some(decision.latency_ms),
+                metric::ERROR_RATE => Some(has_failed.into()),
+                metric::COST => decision.cost,
+                _ => decision.metrics.get(metric).copied(),
+            }),
+        }
+    }
 }
 
 /// Which recordings are wanted. With a guard or a stage they are guards', and otherwise routing policies'.
@@ -42,6 +83,9 @@ pub struct RecordingFilter {
     before: Option<String>,
     guard: Option<String>,
     stage: Option<Stage>,
+    pub since: Option<String>,
+    pub until: Option<String>,
+    metric: Option<String>,
     limit: Option<u32>,
 }
 
@@ -82,12 +126,19 @@ impl RecordingFilter {
 }
 
 impl Store {
-    /// A page never ends among one message's recordings.
-    pub async fn recordings(&self, filter: &RecordingFilter) -> Result<RecordingPage> {
+    /// A page never ends among one message's recordings. `since` and `until` are the filter's, in milliseconds.
+    pub async fn recordings(
+        &self,
+        filter: &RecordingFilter,
+        (since, until): (Option<i64>, Option<i64>),
+    ) -> Result<RecordingPage> {
         let most = filter.limit.unwrap_or(100).min(1000) as usize;
-        let until = filter.before.as_deref().map_or(i64::MAX, latest_time);
-        let query = Query { keys: filter.keys(), needle: "", times: (0, until), most };
-        let events = self.events(&query, |event| filter.matches(event)).await?;
+        let latest = filter.before.as_deref().map_or(i64::MAX, latest_time);
+        let times = (since.unwrap_or(0), until.unwrap_or(i64::MAX).min(latest));
+        let query = Query { keys: filter.keys(), needle: "", times, most };
+        let is_in_time = |event: &Event| (times.0..=times.1).contains(&event.decision.at_ms);
+        let events =
+            self.events(&query, |event| filter.matches(event) && is_in_time(event)).await?;
 
         let (pool, mut page) = (self.database.reports().await?, RecordingPage::default());
         let mut bytes = 0;
@@ -106,6 +157,7 @@ impl Store {
                     bytes += capture.len();
                 }
             }
+            let trial = Trial::of(&decision, filter.metric.as_deref());
             let all = match filter.is_about_guards() {
                 true => recordings.guards,
                 false => Vec::from_iter(decision.policy.zip(recordings.routing)),
@@ -114,8 +166,17 @@ impl Store {
                 all.into_iter().filter(|(policy, it)| filter.takes(policy, it))
             {
                 let (request_id, agent) = (request_id.clone(), decision.agent.to_string());
-                page.recordings.push(Recorded { request_id, agent, policy, recording });
+                page.recordings.push(Recorded {
+                    request_id,
+                    agent,
+                    policy,
+                    recording,
+                    trial: trial.clone(),
+                });
             }
+        }
+        if let Some(metric) = filter.metric.as_deref().filter(|it| !metric::BUILT_IN.contains(it)) {
+            self.add_feedback(&mut page.recordings, metric).await?;
         }
         for (_, digest) in page.recordings.iter().flat_map(|it| &it.recording.agents) {
             if !page.cards.contains_key(digest.as_str()) {
@@ -127,5 +188,25 @@ impl Store {
             }
         }
         Ok(page)
+    }
+
+    /// Gives each message its latest value.
+    async fn add_feedback(&self, recordings: &mut [Recorded], metric: &str) -> Result<()> {
+        let requests = Vec::from_iter(recordings.iter().map(|it| it.request_id.clone()));
+        let sql = "SELECT request, metric, at, value FROM feedback WHERE request";
+        let mut connection = self.database.reports().await?.acquire().await?;
+        let mut values = Vec::<(i64, String, f64)>::new();
+        for row in rows::among(&mut connection, sql, &requests).await? {
+            if row.try_get::<&str, _>(1)? == metric {
+                values.push((row.try_get(2)?, row.try_get(0)?, row.try_get(3)?));
+            }
+        }
+        values.sort_by_key(|(at, ..)| *at);
+        let latest =
+            BTreeMap::from_iter(values.into_iter().map(|(_, request, value)| (request, value)));
+        for Recorded { request_id, trial, .. } in recordings {
+            trial.value = latest.get(request_id).copied().or(trial.value);
+        }
+        Ok(())
     }
 }

@@ -20,8 +20,8 @@ use crate::store::rows;
 pub enum Change {
     /// It has been written, for the first time or again.
     Written,
-    /// A later call has shown its task in this state.
-    Task(TaskState),
+    /// A later call has shown its task in this state, at so much more cost.
+    Task(TaskState, f64),
     Rated,
     /// It comes from an earlier format's rows, which may or may not have been counted.
     Upgraded,
@@ -140,11 +140,15 @@ impl Counts {
         let mut before: Option<Counted> = self.ledger.get(&item.request)?;
         let updated;
         let request = match change {
-            Change::Task(state) => {
+            Change::Task(state, cost) => {
                 // A request with one entry has no row until something changes it.
                 let counted = before.get_or_insert_with(|| totals.as_counted(&binding.request));
-                updated =
-                    binding.request.with_state(state.name(), *state == TaskState::Failed, counted);
+                updated = binding.request.with_state(
+                    state.name(),
+                    *state == TaskState::Failed,
+                    *cost,
+                    counted,
+                );
                 &updated
             }
             _ => &binding.request,

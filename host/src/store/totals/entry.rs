@@ -48,6 +48,9 @@ pub struct TaskUpdate {
     pub agent: CompactString,
     pub task: CompactString,
     pub state: TaskState,
+    /// What the usage that the agent has reported since adds to the task's cost.
+    #[serde(default)]
+    pub cost: f64,
 }
 
 /// How a conversation's first recorded message was served.

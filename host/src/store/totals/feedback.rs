@@ -23,6 +23,8 @@ pub struct Feedback {
 pub struct Rating {
     pub feedback: Feedback,
     pub requests: Vec<Binding>,
+    /// A request outside any experiment, whose plan was drawn at random.
+    pub drawn: Option<String>,
 }
 
 impl Database {
@@ -32,12 +34,12 @@ impl Database {
             let _turn = self.feedback_lookups.acquire().await;
             self.latest_requests(kind, &id, &feedback.caller).await
         });
-        Ok(Rating { requests: requests.await?, feedback: feedback.clone() })
+        Ok(Rating { requests: requests.await?, feedback: feedback.clone(), drawn: None })
     }
 }
 
 impl Rating {
-    /// Gives the number of experiments in which it counts.
+    /// Gives the number of requests for which it counts.
     pub async fn write(&self, connection: &mut AnyConnection) -> Result<u64> {
         let sql = "INSERT INTO feedback (experiment, phase, subject, metric, request, value, at)
             SELECT $1, $2, $3, $4, $5, $6, $7
@@ -47,10 +49,11 @@ impl Rating {
         let Feedback { about: (kind, id), caller, metric, value } = &self.feedback;
         let (subject, mut count) =
             (serde_json::json!([kind.column(), key(id), caller]).to_string(), 0);
-        for Binding { experiment, phase, id, .. } in &self.requests {
-            let query =
-                sqlx::query(sql).bind(&**experiment).bind(&**phase).bind(&subject).bind(metric);
-            let query = query.bind(id.to_string()).bind(*value).bind(now()).bind(MAX_FEEDBACK);
+        let requests =
+            self.requests.iter().map(|it| (&*it.experiment, &*it.phase, it.id.to_string()));
+        for (experiment, phase, id) in requests.chain(self.drawn.clone().map(|it| ("", "", it))) {
+            let query = sqlx::query(sql).bind(experiment).bind(phase).bind(&subject).bind(metric);
+            let query = query.bind(id).bind(*value).bind(now()).bind(MAX_FEEDBACK);
             count += query.execute(&mut *connection).await?.rows_affected();
         }
         Ok(count)

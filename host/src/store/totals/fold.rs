@@ -203,7 +203,11 @@ fn changes<'a>(
         }
         Entry::Task(update) => {
             let binding = *latest.get(&(&*update.agent, &*update.task))?;
-            binding.request.outcome.is_some().then_some((binding, Change::Task(update.state)))
+            binding
+                .request
+                .outcome
+                .is_some()
+                .then_some((binding, Change::Task(update.state, update.cost)))
         }
         Entry::Rated(binding) => Some((binding, Change::Rated)),
     };

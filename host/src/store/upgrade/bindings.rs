@@ -110,6 +110,7 @@ fn outcome(row: &AnyRow) -> Result<(String, Outcome)> {
         transcoding_us: number(6)?,
         bytes: [number(7)?, number(8)?, number(9)?],
         profile: row.try_get::<&str, _>(10)?.into(),
+        cost: None,
     };
     Ok((row.try_get(0)?, outcome))
 }

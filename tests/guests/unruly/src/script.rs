@@ -36,6 +36,15 @@ pub fn run(script: &str, request: &Request, plan: &mut Plan) -> Value {
                 found.into_iter().map(|it| (it.kind, it.start, it.end))
             ))),
             "set-secret" => json!(host::state_set_secret(&text(1), &text(2), seconds)),
+            "embed" => json!(host::embed(&text(1))),
+            "price" => {
+                let prices = host::price(step[1].as_u64().unwrap_or_default() as u32, 0);
+                json!([prices.native, prices.as_text])
+            }
+            "record" => {
+                host::record_metric(&text(1), step[2].as_f64().unwrap_or(f64::NAN));
+                Value::Null
+            }
             "random" => json!(wasip2::random::random::get_random_u64()),
             "continues" => json!(host::continues_task()),
             "attempts" => {
