@@ -64,3 +64,8 @@ fn every_page_keeps_text_as_text_names_zones_and_works_by_keyboard() {
 fn the_pages_of_an_evaluation_are_legible() {
     passes("evaluation");
 }
+
+#[test]
+fn cost_usage_and_judges_are_shown() {
+    passes("cost");
+}

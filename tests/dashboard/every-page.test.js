@@ -65,6 +65,7 @@ before(async () => {
     ["policies/triage", true],
     [`state/${encodeURIComponent("agents.desk/guards/rate-limit")}`, false],
     ["try", false],
+    ["usage", false],
     [`policies/${encodeURIComponent(MARKUP)}`, true],
     [`experiments/trial?phase=${encodeURIComponent(MARKUP)}`, true],
   ];
@@ -129,7 +130,7 @@ test("every time is the reader's, and names its zone", async (t) => {
 
 test("every control has a name, and Tab reaches each with a visible focus", async (t) => {
   const page = await open(t, proxy, "", { viewport: { width: 700, height: 800 } });
-  for (const [path] of pages.slice(0, 11)) {
+  for (const [path] of pages.slice(0, 12)) {
     await go(page, path === "messages" ? "messages?id=desk-1" : path);
     const tree = await page.locator("body").ariaSnapshot();
     assert.doesNotMatch(tree, /- (link|button|textbox|combobox|table|img)(:|$| \[)/m, path);

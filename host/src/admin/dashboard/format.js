@@ -43,6 +43,36 @@ export function plain(value) {
 }
 
 /**
+ * Gives a function that writes these amounts in full, with their points in line.
+ * The proxy counts in billionths, and knows no currency.
+ * @param {number[]} amounts
+ */
+export function moneyFormat(amounts) {
+  const decimals = (/** @type {number} */ it) => it.toFixed(9).replace(/^.*\.|0+$/g, "").length;
+  // Past 15 digits, a sum has only the noise of floating point.
+  const room = 15 - Math.max(0, ...amounts).toFixed(0).length;
+  const digits = Math.max(0, Math.min(room, Math.max(...amounts.map(decimals))));
+  return new Intl.NumberFormat("en", {
+    minimumFractionDigits: digits,
+    maximumFractionDigits: digits,
+  }).format;
+}
+
+/** @param {number} amount */
+export function money(amount) {
+  return moneyFormat([amount])(amount);
+}
+
+export const COST = "modalgate.cost";
+export const UNJUDGED = "modalgate.unjudged.";
+
+/** @param {string} metric */
+export function metricName(metric) {
+  if (metric.startsWith(UNJUDGED)) return `Not judged for ${metric.slice(UNJUDGED.length)}`;
+  return metric === COST ? "Cost" : metric;
+}
+
+/**
  * @param {number} number
  * @param {string} noun
  */

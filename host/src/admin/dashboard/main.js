@@ -19,6 +19,7 @@ import { policyPage } from "./pages/policy.js";
 import { needsToken, signInPage } from "./pages/sign-in.js";
 import { statePage } from "./pages/state.js";
 import { takeDrops, tryPage } from "./pages/try.js";
+import { usagePage } from "./pages/usage.js";
 import { arrive, returnToPlace } from "./place.js";
 import { connection, isLoading, overview, problems, settle } from "./polling.js";
 import { current } from "./router.js";
@@ -39,6 +40,7 @@ const PAGES = new Map([
   ["policies", ["policies", policiesPage]],
   ["policies/NAME", ["policies", policyPage]],
   ["state/NAME", ["policies", statePage]],
+  ["usage", ["usage", usagePage]],
   ["try", ["try", tryPage]],
 ]);
 

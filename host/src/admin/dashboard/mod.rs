@@ -46,6 +46,7 @@ const FILES: &[(&str, &str)] = embed![
     "pages/sign-in.js",
     "pages/state.js",
     "pages/try.js",
+    "pages/usage.js",
     "place.js",
     "polling.js",
     "resources.js",

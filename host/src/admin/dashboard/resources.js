@@ -57,6 +57,14 @@ export function decisions(query, slot) {
   return get(withQuery("decisions", query), slot)?.decisions;
 }
 
+/**
+ * @param {Query} query
+ * @returns {Api.Usage[] | undefined}
+ */
+export function usage(query) {
+  return get(withQuery("usage", query))?.usage;
+}
+
 /** @returns {Api.Experiment[] | undefined} */
 export function experiments() {
   return get("experiments")?.experiments;

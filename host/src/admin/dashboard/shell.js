@@ -45,6 +45,7 @@ function navigation(active) {
     link("messages", "Messages"),
     link("experiments", "Experiments"),
     link("policies", "Policies"),
+    link("usage", "Usage"),
     link("try", h("span", "Try", h("span.wide", " a message"))),
   );
 }

@@ -191,6 +191,7 @@ export interface Decision {
   fell_back: string | null;
   reason: string | null;
   label?: string;
+  probability?: number;
   answered?: boolean;
   parts: Part[];
   context_id: string | null;
@@ -209,6 +210,15 @@ export interface Decision {
   attempts?: Attempt[];
   consultations?: Decision[];
   part?: number;
+  judged?: string;
+  metrics?: Record<string, number>;
+  cost?: number;
+}
+
+export interface Usage {
+  key: string | null;
+  messages: number;
+  cost: number;
 }
 
 export interface Content {

@@ -8,17 +8,25 @@ import { intervalBars } from "../charts/bars.js";
 import { armColour, keyed } from "../charts/frame.js";
 import { badge, groupedTable, joined, numeric, unbroken } from "../components.js";
 import { h } from "../dom.js";
-import { count, figure, percent, signed } from "../format.js";
+import { COST, count, figure, metricName, percent, signed, UNJUDGED } from "../format.js";
 
 export const LATENCY = "modalgate.latency_ms";
 
 /**
- * The deciding metric, then those that are held, then the rest.
+ * The deciding metric, and then the cost, if there is any.
  * @param {Report} report
  */
-export function metricsOf({ metric, hold, arms }) {
-  const all = arms.flatMap((arm) => Object.keys(arm.metrics));
-  return [...new Set([metric, ...hold.map((it) => it.metric), ...all])];
+export function mainMetrics({ metric, arms }) {
+  return metric !== COST && arms.some((it) => it.metrics[COST]) ? [metric, COST] : [metric];
+}
+
+/**
+ * The main metrics, then those that are held, then the rest.
+ * @param {Report} report
+ */
+export function metricsOf(report) {
+  const all = report.arms.flatMap((arm) => Object.keys(arm.metrics));
+  return [...new Set([...mainMetrics(report), ...report.hold.map((it) => it.metric), ...all])];
 }
 
 /** @param {Report} report */
@@ -98,12 +106,14 @@ export function differenceTable(report, metrics) {
       report.hold.find((it) => it.metric === metric),
     ];
     const about = [
+      metric === COST && "for each message",
+      metric.startsWith(UNJUDGED) && "the share of drawn answers that the judge gave no value",
       metric === report.metric && "decides the verdict",
       held && `may get worse by ${held.margin} (dashed)`,
       lower !== undefined && `${lower ? "lower" : "higher"} is better`,
     ];
     return {
-      title: [h("strong", metric), " ", h("span.note", joined(about))],
+      title: [h("strong", metricName(metric)), " ", h("span.note", joined(about))],
       rows: rowMaker(report, metric, report.comparisons)(report),
       props: { key: metric },
     };

@@ -14,7 +14,7 @@ import * as differences from "../experiment/differences.js";
 import { rolloutSection } from "../experiment/rollout.js";
 import { statusBadge, verdict } from "../experiment/status.js";
 import { exportButtons, steeringButtons } from "../experiment/steering.js";
-import { plain, time } from "../format.js";
+import { metricName, plain, time } from "../format.js";
 import { routeLink } from "../links.js";
 import * as resources from "../resources.js";
 import { choose } from "../router.js";
@@ -22,6 +22,14 @@ import { shadowSection } from "../views/shadows.js";
 
 /** Latency is the one metric beside the deciding one whose intervals are kept over time. */
 const { LATENCY } = differences;
+
+/**
+ * @param {string[]} metrics
+ * @returns {[string, string][]}
+ */
+function metricOptions(metrics) {
+  return metrics.map((it) => [it, metricName(it)]);
+}
 
 /**
  * @param {Phase[]} phases
@@ -49,7 +57,7 @@ function phaseMenu(phases, query) {
 function overTime(report, query) {
   const metric = query.timeline ?? report.metric;
   const drawn = report.comparisons.filter((it) => it.metric === metric && it.timeline.length > 0);
-  const metrics = options([...new Set([report.metric, LATENCY])]);
+  const metrics = metricOptions([...new Set([report.metric, LATENCY])]);
   return section(
     "Over time",
     {
@@ -74,7 +82,7 @@ function segments(report, query) {
   const metrics = differences.metricsOf(report).filter((it) => kept.includes(it));
   const tools = keys.length > 0 && [
     menu("Segment by", "segment", options(keys), by, (segment) => choose({ segment })),
-    menu("Metric", "metric", options(metrics), metric, (metric) => choose({ metric })),
+    menu("Metric", "metric", metricOptions(metrics), metric, (metric) => choose({ metric })),
   ];
   return section(
     "Segments",

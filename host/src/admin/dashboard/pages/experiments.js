@@ -4,7 +4,7 @@
 
 import { empty, heading, joined, pending, prose, section, table } from "../components.js";
 import { h } from "../dom.js";
-import { differenceTable } from "../experiment/differences.js";
+import { differenceTable, mainMetrics } from "../experiment/differences.js";
 import { statusBadge, verdict } from "../experiment/status.js";
 import { count } from "../format.js";
 import { experimentLink, routeLink } from "../links.js";
@@ -28,7 +28,7 @@ function summary(experiment) {
       h("div.title", h("h2", experimentLink(name)), statusBadge(experiment, report)),
       h("p.about", about),
     ),
-    report ? [verdict(report), differenceTable(report, [report.metric])] : pending(),
+    report ? [verdict(report), differenceTable(report, mainMetrics(report))] : pending(),
   );
 }
 

@@ -4,7 +4,7 @@
 
 import { badge, note, numeric, table, time } from "../components.js";
 import { h } from "../dom.js";
-import { duration, figure, NONE } from "../format.js";
+import { duration, figure, moneyFormat, NONE } from "../format.js";
 import { policyLink } from "../links.js";
 import { href } from "../router.js";
 
@@ -29,8 +29,11 @@ function part({ action, media_type, filename }) {
   return h("div.part", actionChip(action), h("bdi", { title: media_type }, filename ?? media_type));
 }
 
-/** @param {Decision} it */
-function cells(it) {
+/**
+ * @param {Decision} it
+ * @param {((amount: number) => string) | null} money null if the table has no column for cost
+ */
+function cells(it, money) {
   const more = it.parts.length - MOST_PARTS;
   const acted = (it.guards ?? []).filter((guard) => guard.result !== "pass");
   return [
@@ -42,6 +45,7 @@ function cells(it) {
       it.agent,
       note(it.member && `→\u00a0${it.member}`),
       note(it.caller && h("bdi", it.caller)),
+      note(it.judged && "as a judge"),
       note(it.arm && `arm ${it.arm}`),
     ],
     [
@@ -50,6 +54,7 @@ function cells(it) {
       note(it.attempts && `after ${figure(it.attempts.length + 1)} attempts`, "warning"),
     ],
     duration(it.latency_ms),
+    ...(money ? [it.cost === undefined ? NONE : money(it.cost)] : []),
     [
       it.parts.slice(0, MOST_PARTS).map(part),
       note(more > 0 && `and ${figure(more)} more`),
@@ -74,18 +79,21 @@ function cells(it) {
  * @param {string} search what they are the answer to. A row in use stays only until that changes.
  */
 export function decisionTable(decisions, search = "") {
+  const costs = decisions.flatMap((it) => it.cost ?? []);
+  const money = costs.length > 0 ? moneyFormat(costs) : null;
   const columns = [
     "Received",
     { title: "Route", kind: "name" },
     "Result",
     numeric("Latency"),
+    ...(money ? [numeric("Cost")] : []),
     "Parts",
     { title: "Policy", kind: "prose reason" },
   ];
   const rows = decisions.map((it) => ({
     key: it.request_id,
-    cells: cells(it),
+    cells: cells(it, money),
     props: { keep: true },
   }));
-  return table("Messages", columns, rows, { key: search });
+  return table("Messages", columns, rows, { key: `${columns.length} ${search}` });
 }

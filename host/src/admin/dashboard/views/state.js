@@ -6,11 +6,15 @@ import { intervalBars } from "../charts/bars.js";
 import * as ui from "../components.js";
 import { field, form } from "../controls.js";
 import { h } from "../dom.js";
-import { bytes, count, figure, NONE, period } from "../format.js";
+import { bytes, count, figure, metricName, NONE, period } from "../format.js";
 import * as resources from "../resources.js";
 import { choose } from "../router.js";
 
-const LIMIT = 200;
+/** `adaptive` has up to 48 topics, each with two ways and four metrics. */
+const LIMIT = 500;
+
+/** In characters. A longer value may not fit its three lines, so its size is given. */
+const LONG_VALUE = 300;
 
 /**
  * Two standard errors to each side.
@@ -19,6 +23,21 @@ const LIMIT = 200;
 function spread({ count, mean, variance }) {
   const reach = count > 1 ? 2 * Math.sqrt(variance / count) : 0;
   return { low: mean - reach, middle: mean, high: mean + reach };
+}
+
+/**
+ * A key or a label, which breaks after its slashes before it breaks elsewhere.
+ * @param {string} name
+ */
+function path(name) {
+  return h(
+    "code",
+    name.split(/(?<=\/)/).map((piece) => [piece, h("wbr")]),
+  );
+}
+
+function sizeIfLong(value = "") {
+  return value.length > LONG_VALUE && `${bytes(new Blob([value]).size)} in all`;
 }
 
 /** @param {Tally[]} tallies */
@@ -34,14 +53,14 @@ function learned(tallies) {
       const rows = own.map((it) => ({
         key: it.label,
         cells: [
-          h("code", it.label),
+          path(it.label),
           bar(spread(it), "accent"),
           figure(it.mean),
           it.count > 1 ? `± ${figure(spread(it).high - it.mean)}` : NONE,
           figure(it.count),
         ],
       }));
-      return { title: h("strong", metric), rows, props: { key: metric } };
+      return { title: h("strong", metricName(metric)), rows, props: { key: metric } };
     });
   const figures = ["Mean", "Two standard errors", "Values"].map(ui.numeric);
   return ui.groupedTable(
@@ -56,12 +75,12 @@ function remembered(entries) {
   const rows = entries.map(({ key, value, secret, seconds, total, expires_ms }) => ({
     key: `${seconds} ${key}`,
     cells: [
-      h("code", key),
+      path(key),
       seconds
         ? `${figure(total)} in this window of ${period(seconds)}`
         : secret
           ? "A secret"
-          : h("code.brief", value),
+          : [h("code.brief", value), ui.note(sizeIfLong(value))],
       ui.time(expires_ms),
     ],
   }));

@@ -6,8 +6,9 @@
 
 import { badge, facts, joined, note, numeric, table, time } from "../components.js";
 import { h } from "../dom.js";
-import { bytes, capital, count, duration, sentence } from "../format.js";
+import { bytes, capital, count, duration, money, plain, sentence } from "../format.js";
 import { experimentLink, messagesLink, policyLink, routeLink } from "../links.js";
+import { href } from "../router.js";
 import { actionChip, resultBadge } from "./decisions.js";
 
 /** @type {Record<string, [Tone, string]>} */
@@ -43,7 +44,16 @@ function quote(reason) {
 }
 
 /** @param {Decision} it */
-function received({ caller, agent, at_ms, method, caller_protocol, priority, bytes: sizes }) {
+function received({
+  caller,
+  agent,
+  at_ms,
+  method,
+  caller_protocol,
+  priority,
+  bytes: sizes,
+  judged,
+}) {
   const who = caller ? messagesLink(caller, { caller }) : "an unverified caller";
   const details = [
     time(at_ms),
@@ -52,6 +62,11 @@ function received({ caller, agent, at_ms, method, caller_protocol, priority, byt
     priority !== null && `priority\u00a0${priority}`,
     sizes?.received ? bytes(sizes.received) : null,
   ];
+  if (judged) {
+    const request = h("code", h("a", { href: href("messages", judged) }, judged));
+    const lead = [routeLink(agent), " was asked to rate the answer to ", request];
+    return step("Judge", { lead }, note(joined(details)));
+  }
   return step("Caller", { lead: ["From ", who, " to ", routeLink(agent)] }, note(joined(details)));
 }
 
@@ -84,7 +99,8 @@ function consultation(it) {
     "details",
     h(
       "summary",
-      `Consulted ${it.member ?? it.agent} about part ${(it.part ?? 0) + 1}, in ${duration(it.latency_ms)} `,
+      `Consulted ${it.member ?? it.agent} about part ${(it.part ?? 0) + 1}, in ${duration(it.latency_ms)}`,
+      it.cost === undefined ? " " : `, at a cost of ${money(it.cost)} `,
       resultBadge(it),
     ),
     story(it),
@@ -116,7 +132,7 @@ function attempt(attempt, index) {
 }
 
 /** @param {Decision} it */
-function policy({ policy, reason, fell_back, label, error, policy_ms }) {
+function policy({ policy, reason, fell_back, label, probability, error, policy_ms }) {
   if (!policy) return null;
   const tone =
     error?.reason.startsWith("POLICY_") && !reason ? "bad" : fell_back ? "warning" : "accent";
@@ -129,6 +145,7 @@ function policy({ policy, reason, fell_back, label, error, policy_ms }) {
     },
     note(fell_back && `The first policy failed: ${fell_back}`, "warning"),
     quote(reason),
+    note(probability !== undefined && `It gave this plan a probability of ${plain(probability)}`),
     note(label && ["Its outcome counts for the label ", h("code", label)]),
   );
 }
@@ -178,6 +195,30 @@ function result(it) {
 }
 
 /** @param {Decision} it */
+function metrics({ metrics = {} }) {
+  const values = Object.entries(metrics);
+  const lead = facts(values.map(([name, value]) => [name, plain(value)]));
+  return values.length > 0 && step("Metrics", { lead });
+}
+
+/** @param {Decision} it */
+function cost({ cost, judged, attempts, consultations }) {
+  const covered = joined(
+    [attempts && "every attempt", consultations && "the consultations"],
+    " and ",
+  );
+  return (
+    cost !== undefined &&
+    step(
+      "Cost",
+      { lead: money(cost) },
+      note(covered.length > 0 && ["Includes ", covered]),
+      note(judged && "Counts in the usage of the rated message"),
+    )
+  );
+}
+
+/** @param {Decision} it */
 function shadow({ shadow }) {
   if (!shadow) return null;
   const { policy, difference } = shadow;
@@ -206,6 +247,8 @@ export function story(decision, { isDryRun } = {}) {
     !isDryRun && agent(decision),
     guards("reply"),
     (!isDryRun || decision.error) && result(decision),
+    metrics(decision),
+    !isDryRun && cost(decision),
     shadow(decision),
   );
 }
