@@ -65,6 +65,39 @@ async fn adaptive_spends_native_routing_where_it_pays_and_learns_again() {
 }
 
 #[tokio::test]
+async fn the_embedded_model_lets_adaptive_tell_two_questions_about_one_file_apart() {
+    let more =
+        "policy = 'adaptive'\nsettings = { metric = 'solved', worth = 0.1 }\nprice.file = 0.02";
+    let proxy = Proxy::before(&Agent::accepting(&["text/*"]).await, more).await;
+    let questions = [
+        [
+            "What is the total amount?",
+            "How much does it all come to?",
+            "Add up the prices, please.",
+        ],
+        [
+            "Which character encoding is this?",
+            "Are the line endings CRLF?",
+            "How is the file encoded?",
+        ],
+    ];
+    let (mut random, mut natives) = (fastrand::Rng::with_seed(26), [0; 2]);
+    for at in 0..800 {
+        let (kind, wording) = (at % 2, random.usize(..3));
+        let reply = proxy.send(&[text(questions[kind][wording]), file("text/csv", b"a,b")]).await;
+        let is_native = reply.actions() == "native,native";
+        let solved = random.f64() < if is_native || kind == 0 { 0.9 } else { 0.3 };
+        proxy
+            .feedback(
+                json!({ "request_id": reply.request_id(), "metric": "solved", "value": solved }),
+            )
+            .await;
+        natives[kind] += u32::from(is_native && at >= 600);
+    }
+    assert!(natives[0] <= 20 && natives[1] >= 85, "of the last 100 of each: {natives:?}");
+}
+
+#[tokio::test]
 async fn a_message_that_is_rated_under_all_of_its_ids_counts_once() {
     let (store, agent) = (Store::sqlite(), Agent::text_only().await);
     let config = store.config(&agent.config("policy = 'unruly'"));

@@ -44,3 +44,8 @@ fn a_recipe_fails_over() {
 fn a_recipe_canaries_an_agent() {
     passes("Recipes.test_canary_an_agent");
 }
+
+#[test]
+fn a_recipe_spends_where_it_pays() {
+    passes("Recipes.test_spend_where_it_pays");
+}

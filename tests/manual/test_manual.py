@@ -74,11 +74,13 @@ def decisions(reader, flags=""):
 
 
 @contextlib.contextmanager
-def recipe(section):
+def recipe(section, changes_agent=False):
     """Does what the top of the page says: starts the recipe's agents, saves its configuration and serves."""
     with Reader("docs/recipes.md", section) as reader:
         for name in ("agent.py", "customers.py"):
             reader.write(name, pages.tutorial_file(name))
+        if changes_agent:
+            reader.save("agent.py")
         reader.start()
         reader.save("modalgate.toml")
         reader.execute("modalgate check")
@@ -113,6 +115,16 @@ class Recipes(unittest.TestCase):
         with recipe("Canary an agent") as reader:
             reader.start()
             reader.report()
+
+    def test_spend_where_it_pays(self):
+        with recipe("Spend where it pays", changes_agent=True) as reader:
+            reader.write("ask.sh", reader.take("bash").text)
+            reader.start()
+            reader.report()
+            reader.save("modalgate.toml")
+            reader.report()
+            (budget,) = json.loads(reader.execute("modalgate state list agents.desk/guards/rate-limit --json"))["entries"]
+            self.assertTrue(0 < budget["total"] < 100, budget)
 
 
 class Pages(unittest.TestCase):

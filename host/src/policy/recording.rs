@@ -157,8 +157,11 @@ impl Recording {
     }
 
     pub fn captured_metadata(&self) -> Option<Value> {
-        let mut message: Value = self.captured.as_ref()?.message.parse().ok()?;
-        Some(message["metadata"].take()).filter(Value::is_object)
+        let params: Value = self.captured.as_ref()?.message.parse().ok()?;
+        // The message's own keys come last, and so hold.
+        let both = [&params["metadata"], &params["message"]["metadata"]].map(Value::as_object);
+        let merged = Map::from_iter(both.into_iter().flatten().flat_map(Map::clone));
+        (!merged.is_empty()).then(|| merged.into())
     }
 
     /// Whether its policy has used state in ways that only capture would have kept.

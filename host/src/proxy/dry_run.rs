@@ -19,11 +19,11 @@ use super::context::{RequestContext, Sender};
 use super::error::ProxyError;
 use super::finish::OpenSession;
 use super::guard::read_parts;
-use super::members;
 use super::phases::route::Planned;
 use super::phases::{admit, forward, route};
 use super::request_id::RequestId;
 use super::session::{Role, Session};
+use super::{charging, members};
 use crate::a2a::call::Call;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::error::Invalid;
@@ -119,6 +119,10 @@ async fn plan(
                 session,
             );
         } else {
+            if planned.options.answer.is_none() {
+                charging::price(&planned.agent, &planned.call, planned.parts.as_ref(), session)?;
+                session.bill.iter().for_each(|bill| bill.add(session.attempt.price));
+            }
             return result(planned);
         }
     }
