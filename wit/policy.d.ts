@@ -151,6 +151,19 @@ declare module "modalgate:policy/host@1.3.0" {
   export function entities(text: string): Entity[];
   /** As `stateSet`, but encrypted in the store, and never shown by the admin API. */
   export function stateSetSecret(key: string, value: string, seconds: number): void;
+  /** The text's vector, of length 1. Throws when the embedder gives no answer. */
+  export function embed(text: string): Float32Array;
+
+  export interface Prices {
+    native: number;
+    /** Null for a part that cannot be transcoded. */
+    asText: number | null;
+  }
+
+  /** What the part would cost at this agent, by the configured prices. */
+  export function price(part: number, agent: number): Prices;
+  /** Gives this message a value for a metric, as feedback would. */
+  export function recordMetric(metric: string, value: number): void;
 }
 
 /** `modalgate policy build` provides it. Each method writes one line of the host's log. */

@@ -21,6 +21,7 @@ typedef enum { MG_DEBUG, MG_INFO, MG_WARN, MG_ERROR } mg_level_t;
 typedef modalgate_policy_types_decision_t mg_decision_t;
 typedef modalgate_policy_host_health_t mg_health_t;
 typedef modalgate_policy_host_load_t mg_load_t;
+typedef modalgate_policy_host_prices_t mg_prices_t;
 typedef modalgate_policy_host_tally_t mg_tally_t;
 
 // Strings
@@ -197,6 +198,13 @@ static inline mg_health_t mg_health(const mg_agent_t *agent) {
   return health;
 }
 
+// What the part would cost at this agent. `.as_text.is_some` is false if it cannot be transcoded.
+static inline mg_prices_t mg_price(const mg_agent_t *agent, const mg_part_t *part) {
+  mg_prices_t prices;
+  modalgate_policy_host_price(part->index, agent->index, &prices);
+  return prices;
+}
+
 // The first of the agents that accept the most parts.
 static inline const mg_agent_t *mg_best_agent(const mg_request_t *request) {
   size_t best = 0, most = 0;
@@ -361,8 +369,12 @@ typedef struct {
   // Marks this decision's counts as a quota: a message counts once, and not at all if a policy
   // refuses it before it reaches an agent.
   bool quota;
+  // Marks them instead as a guess of the message's cost, which replaces them once it is known.
+  bool cost_quota;
   // How many bytes of unfinished text go on now. Without it, none do.
   const size_t *release;
+  // Unless it is 0, the chance with which the policy chose this plan. It is at most 1.
+  double probability;
 } mg_options_t;
 
 // Adds a member to a JSON object, or starts one if `object` is NULL.
@@ -396,8 +408,12 @@ static inline mg_decision_t mg_plan(const char *json, mg_options_t options) {
   json = options.label ? mg_with(json, "label", mg_quote(options.label)) : json;
   json = options.retry ? mg_with(json, "retry", "true") : json;
   json = options.fields ? mg_with(json, "fields", mg_edits_json(options.fields)) : json;
-  json = options.quota ? mg_with(json, "quota", "true") : json;
+  const char *quota = options.cost_quota ? "\"cost\"" : options.quota ? "true" : NULL;
+  json = quota ? mg_with(json, "quota", quota) : json;
   json = options.release ? mg_with(json, "release", mg_format("%zu", *options.release)) : json;
+  if (options.probability != 0) {
+    json = mg_with(json, "probability", mg_format("%.17g", options.probability));
+  }
   return (mg_decision_t){.tag = MODALGATE_POLICY_TYPES_DECISION_FORWARD,
                          .val.forward = {.agent = options.agent ? options.agent->index : 0,
                                          .reason = mg_to_wit(options.reason),
@@ -513,6 +529,11 @@ static inline mg_tally_t mg_outcomes(const char *label, const char *metric) {
   return tally;
 }
 
+// Gives this message a value for a metric, as feedback would.
+static inline void mg_record_metric(const char *metric, double value) {
+  modalgate_policy_host_record_metric(mg_argument(metric), value);
+}
+
 // Posts the JSON `body` or, for NULL, makes a GET. It gives the reply's body, and its `*status`.
 static inline const char *mg_call_service(const char *service, const char *path, const char *body,
                                           uint16_t *status, const char **error) {
@@ -535,6 +556,15 @@ static inline const float *mg_similarity(const char *text, const char *const *ca
   policy_string_t why;
   bool is_ok = modalgate_policy_host_similarity(mg_argument(text), &list, &scores, &why);
   return mg_succeeded(is_ok, &why, error) ? scores.ptr : NULL;
+}
+
+// The text's vector, of length 1, which has `*count` numbers.
+static inline const float *mg_embed(const char *text, size_t *count, const char **error) {
+  policy_list_f32_t vector = {0};
+  policy_string_t why;
+  bool is_ok = modalgate_policy_host_embed(mg_argument(text), &vector, &why);
+  *count = vector.len;
+  return mg_succeeded(is_ok, &why, error) ? vector.ptr : NULL;
 }
 
 // Settings. The host writes them as valid JSON, with no spaces between tokens.

@@ -16,12 +16,14 @@ Modality = Literal["text", "data", "audio", "image", "video", "file"]
 Stage = Literal["request", "route", "forward", "reply"]
 RefusalKind = Literal["content", "forbidden", "overloaded"]
 Level = Literal["debug", "info", "warn", "error"]
+Quota = bool | Literal["cost"]
 
 Attempt = host.Attempt
 Entity = host.Entity
 Field = host.Field
 Health = host.Health
 Load = host.Load
+Prices = host.Prices
 Response = host.Response
 Tally = host.Tally
 Decision = types.Decision
@@ -112,6 +114,10 @@ class Agent:
 
     def health(self) -> Health:
         return typing.cast(Health, host.agent_health(self.index))
+
+    def price(self, part: Part) -> Prices:
+        """What the part would cost at this agent. `as_text` is None if it cannot be transcoded."""
+        return host.price(part.index, self.index)
 
 
 class Request:
@@ -256,15 +262,18 @@ def forward(
     label: str | None = None,
     retry: bool = False,
     fields: Mapping[int, str] | None = None,
-    quota: bool = False,
+    quota: Quota = False,
     release: int | None = None,
+    probability: float | None = None,
 ) -> Decision:
     """Sends the message to `agent`, or else to the first on offer, with one action for each part.
 
     `fields` has new texts by index in `request.fields()`. With it, even empty, a data part that is
     rewritten as one data part keeps its metadata. `quota` marks this decision's counts as a quota:
     a message counts once, and not at all if a policy refuses it before it reaches an agent.
+    With "cost", they are a guess of the message's cost, which replaces them once it is known.
     `release` is how many bytes of unfinished text, in UTF-8, go on now. Without it, none do.
+    `probability` is the chance, above 0 and at most 1, with which the policy chose this plan.
     """
     plain: list[types.Action] = []
     options: dict[str, Any] = {}
@@ -285,21 +294,26 @@ def forward(
     if fields is not None:
         options["fields"] = dict(fields)
     if quota:
-        options["quota"] = True
+        options["quota"] = quota
     if release is not None:
         options["release"] = release
+    if probability is not None:
+        options["probability"] = probability
     encoded = json.dumps(options) if options else None
     return types.Decision_Forward(types.Plan(agent.index if agent else 0, plain, reason, encoded))
 
 
 def answer(
-    reply: str | Sequence[Mapping[str, object]], *, reason: str = "", label: str | None = None, quota: bool = False
+    reply: str | Sequence[Mapping[str, object]],
+    *,
+    reason: str = "",
+    label: str | None = None,
+    quota: Quota = False,
+    probability: float | None = None,
 ) -> Decision:
     """Replies with this text, or these A2A 1.0 parts, and asks no agent."""
     parts = [{"text": reply}] if isinstance(reply, str) else reply
-    options: dict[str, Any] = {"answer": parts, "label": label}
-    if quota:
-        options["quota"] = True
+    options = {"answer": parts, "label": label, "quota": quota, "probability": probability}
     return types.Decision_Forward(types.Plan(0, [], reason, json.dumps(options)))
 
 
@@ -313,6 +327,7 @@ def reject(message: str, kind: RefusalKind = "content") -> Decision:
 set_reply_header = host.set_reply_header
 state_get = host.state_get
 outcomes = host.outcomes
+record_metric = host.record_metric
 
 
 def log(level: Level, message: str) -> None:
@@ -342,6 +357,11 @@ def call_service(service: str, path: str, body: object = None) -> Response:
 def similarity(text: str, candidates: Iterable[str]) -> list[float]:
     """How close in meaning each candidate is to the text, from -1 to 1. Raises HostError."""
     return _ask(host.similarity, text, list(candidates))
+
+
+def embed(text: str) -> list[float]:
+    """The text's vector, of length 1. Raises HostError."""
+    return _ask(host.embed, text)
 
 
 def entities(text: str) -> list[Entity]:

@@ -9,6 +9,7 @@ export type {
   Field,
   Health,
   Load,
+  Prices,
   Response,
   Tally,
 } from "modalgate:policy/host@1.3.0";
@@ -107,6 +108,11 @@ export class Agent {
 
   health(): host.Health {
     return host.agentHealth(this.index) as host.Health;
+  }
+
+  /** What the part would cost at this agent, as it came and as text. */
+  price(part: Part): host.Prices {
+    return host.price(part.index, this.index);
   }
 }
 
@@ -270,22 +276,27 @@ export interface ForwardOptions {
   fields?: Record<number, string>;
   /**
    * Marks this decision's counts as a quota: a message counts once, and not at all if a policy
-   * refuses it before it reaches an agent.
+   * refuses it before it reaches an agent. With "cost", they are a guess of the message's cost,
+   * which replaces them once it is known.
    */
-  quota?: boolean;
+  quota?: boolean | "cost";
   /** How many bytes of unfinished text, in UTF-8, go on now. Without it, none do. */
   release?: number;
+  /** The chance, above 0 and at most 1, with which the policy chose this plan. */
+  probability?: number;
 }
 
 /** Sends the message on, with one action for each part. */
 export function forward(actions: Action[], options: ForwardOptions = {}): types.Decision {
-  const { agent, reason = "", headers, label, retry, fields, quota, release } = options;
+  const { agent, reason = "" } = options;
+  const { headers, label, retry, fields, quota, release, probability } = options;
   const byPart = (option: "convert" | "mask") => {
     const given = actions.flatMap((it, index) => (it[option] ? [[index, it[option]]] : []));
     return given.length > 0 ? Object.fromEntries(given) : undefined;
   };
   const [convert, mask] = [byPart("convert"), byPart("mask")];
-  const json = JSON.stringify({ convert, mask, headers, label, retry, fields, quota, release });
+  const members = { convert, mask, headers, label, retry, fields, quota, release, probability };
+  const json = JSON.stringify(members);
   const plan = { agent: agent?.index ?? 0, actions, reason, options: json === "{}" ? null : json };
   return { tag: "forward", val: plan };
 }
@@ -293,11 +304,12 @@ export function forward(actions: Action[], options: ForwardOptions = {}): types.
 /** Replies with this text, or these A2A 1.0 parts, and asks no agent. */
 export function answer(
   reply: string | object[],
-  { reason = "", label, quota }: Pick<ForwardOptions, "reason" | "label" | "quota"> = {},
+  options: Pick<ForwardOptions, "reason" | "label" | "quota" | "probability"> = {},
 ): types.Decision {
+  const { reason = "", label, quota, probability } = options;
   const parts = typeof reply === "string" ? [{ text: reply }] : reply;
-  const options = JSON.stringify({ answer: parts, label, quota });
-  return { tag: "forward", val: { agent: 0, actions: [], reason, options } };
+  const json = JSON.stringify({ answer: parts, label, quota, probability });
+  return { tag: "forward", val: { agent: 0, actions: [], reason, options: json } };
 }
 
 /** Refuses the message. The caller sees `message`. */
@@ -307,7 +319,7 @@ export function reject(message: string, kind: types.Refusal["kind"] = "content")
 
 // What a policy may ask of the host
 
-export const { log, outcomes, setReplyHeader, similarity, stateGet } = host;
+export const { embed, log, outcomes, recordMetric, setReplyHeader, similarity, stateGet } = host;
 
 /** Adds to the key's total in the present window of `seconds`, and gives the total. Throws past a limit. */
 export function count(key: string, amount: number, seconds: number): number {

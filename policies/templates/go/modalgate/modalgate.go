@@ -19,6 +19,7 @@ type (
 	Field    = host.Field
 	Health   = host.Health
 	Load     = host.Load
+	Prices   = host.Prices
 	Response = host.Response
 	Tally    = host.Tally
 )
@@ -116,6 +117,11 @@ func (agent Agent) Card(target any) bool {
 
 func (agent Agent) Health() Health {
 	return host.AgentHealth(agent.Index).Some()
+}
+
+// Price is what the part would cost at this agent. AsText is none if it cannot be transcoded.
+func (agent Agent) Price(part Part) Prices {
+	return host.Price(part.Index, agent.Index)
 }
 
 type Request struct {
@@ -277,8 +283,12 @@ type Options struct {
 	// Quota marks this decision's counts as a quota: a message counts once, and not at all if a
 	// policy refuses it before it reaches an agent.
 	Quota bool
+	// CostQuota marks them instead as a guess of the message's cost, which replaces them once it is known.
+	CostQuota bool
 	// Release is how many bytes of unfinished text go on now. Without it, none do.
 	Release *int
+	// Probability, unless it is 0, is the chance with which the policy chose this plan. It is at most 1.
+	Probability float64
 }
 
 // Forward sends the message on, with one action for each part.
@@ -332,11 +342,16 @@ func (options Options) plan(actions []types.Action, members map[string]any) Deci
 	if options.Fields != nil {
 		members["fields"] = options.Fields
 	}
-	if options.Quota {
+	if options.CostQuota {
+		members["quota"] = "cost"
+	} else if options.Quota {
 		members["quota"] = true
 	}
 	if options.Release != nil {
 		members["release"] = *options.Release
+	}
+	if options.Probability != 0 {
+		members["probability"] = options.Probability
 	}
 	plan := types.Plan{Agent: options.Agent.Index, Actions: actions, Reason: options.Reason}
 	if len(members) > 0 {
@@ -385,6 +400,11 @@ func Outcomes(label, metric string) Tally {
 	return host.Outcomes(label, metric)
 }
 
+// RecordMetric gives this message a value for a metric, as feedback would.
+func RecordMetric(metric string, value float64) {
+	host.RecordMetric(metric, value)
+}
+
 // CallService posts body as JSON, or makes a GET if it is nil.
 func CallService(service, path string, body any) (Response, error) {
 	encoded := wit.None[string]()
@@ -397,6 +417,11 @@ func CallService(service, path string, body any) (Response, error) {
 // Similarity is how close in meaning each candidate is to the text, from -1 to 1.
 func Similarity(text string, candidates []string) ([]float32, error) {
 	return fromResult(host.Similarity(text, candidates))
+}
+
+// Embed is the text's vector, of length 1.
+func Embed(text string) ([]float32, error) {
+	return fromResult(host.Embed(text))
 }
 
 // Exporting the policy

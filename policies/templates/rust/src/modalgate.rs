@@ -7,8 +7,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 pub use bindings::modalgate::policy::host::{
-    Attempt, Entity, Field, Health, Level, Load, Response, Stage, Tally, count, entities, log,
-    outcomes, set_reply_header, state_get, state_set, state_set_secret,
+    Attempt, Entity, Field, Health, Level, Load, Prices, Response, Stage, Tally, count, embed,
+    entities, log, outcomes, record_metric, set_reply_header, state_get, state_set,
+    state_set_secret,
 };
 pub use bindings::modalgate::policy::types::{Decision, Modality, RefusalKind};
 use bindings::modalgate::policy::{host, types};
@@ -112,6 +113,11 @@ impl Agent {
 
     pub fn health(&self) -> Health {
         host::agent_health(self.index).expect("the host offered this agent")
+    }
+
+    /// What the part would cost at this agent. `as_text` is none if it cannot be transcoded.
+    pub fn price(&self, part: &Part) -> Prices {
+        host::price(part.index, self.index)
     }
 }
 
@@ -320,9 +326,21 @@ impl Plan {
         self
     }
 
+    /// Marks them instead as a guess of the message's cost, which replaces them once it is known.
+    pub fn cost_quota(mut self) -> Self {
+        *self.option("quota") = "cost".into();
+        self
+    }
+
     /// How many bytes of unfinished text go on now. Without it, none do.
     pub fn release(mut self, bytes: usize) -> Self {
         *self.option("release") = bytes.into();
+        self
+    }
+
+    /// The chance, above 0 and at most 1, with which the policy chose this plan.
+    pub fn probability(mut self, chance: f64) -> Self {
+        *self.option("probability") = chance.into();
         self
     }
 
