@@ -5,7 +5,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from . import FOLDER, evaluation, items, report, sources
+from . import CONFIG, FOLDER, evaluation, items, report, sources
 from .server import Server
 from .transcripts import Transcripts
 
@@ -51,7 +51,7 @@ def main() -> None:
     # A trial shares the caches, but its agent is trained on fewer items, so its results are kept apart.
     folder = out / f"limit-{options.limit}" if options.limit else out
     results = evaluation.evaluate(tasks, gains, folder)
-    worth = tomllib.loads(evaluation.CONFIG.read_text("utf-8"))["agents"]["answerer"]["settings"]["worth"]
+    worth = tomllib.loads(CONFIG.read_text("utf-8"))["agents"]["answerer"]["settings"]["worth"]
     file = report.write(tasks, results, worth, folder)
     print(file.read_text("utf-8"))
     print(f"Wrote {file}", file=sys.stderr)

@@ -8,10 +8,8 @@ from desk.agent import Agent
 
 from .classifier import Classifier, Tuned, Views, tune
 from .encoders import FileEncoder, encode_text
-from .items import TRAINING_QUESTIONS, Item, Task
+from .items import MEDIA_TYPES, TRAINING_QUESTIONS, Item, Task
 from .transcripts import Transcripts
-
-MEDIA_TYPES = ["audio/wav", "audio/ogg", "image/jpeg", "image/png"]
 
 
 class Answerer:
@@ -47,4 +45,5 @@ class Answerer:
         return skill.classifier.predict(features)
 
     def agent(self) -> Agent:
-        return Agent("answerer", "Answers a question about a clip, a picture or its text.", MEDIA_TYPES, self.answer)
+        description = "Answers a question about a clip, a picture or its text."
+        return Agent("answerer", description, list(MEDIA_TYPES.values()), self.answer)

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from . import FOLDER
+from . import CONFIG
 from .command import Row, modalgate, read_rows, write_rows
+from .estimates import estimate
 from .items import TEST_QUESTIONS, Task
-
-CONFIG = FOLDER / "modalgate.toml"
 
 # How often an item comes up in the stream, on average: 3,000 messages from 1,200 items.
 STREAM_ROUNDS = 2.5
@@ -28,6 +27,7 @@ class Results:
     sweep: dict[float, list[Row]]
     # By the share of messages that got feedback. An id is `ITEM/POSITION`.
     adaptive: dict[float, list[Row]]
+    estimates: list[Row]
 
 
 def evaluate(tasks: Sequence[Task], gains: dict[str, float], out: Path) -> Results:
@@ -45,7 +45,12 @@ def evaluate(tasks: Sequence[Task], gains: dict[str, float], out: Path) -> Resul
 
     stream = _stream(messages)
     adaptive = {share: _learn(stream, share, out / f"adaptive-{share:g}") for share in FEEDBACK_SHARES}
-    return Results(native, text, comparisons, priorities, dict(sorted(sweep.items())), adaptive)
+
+    estimates = out / "estimates.jsonl"
+    if not estimates.exists():
+        # The lowest and the highest threshold are the experiment's own two arms.
+        write_rows(estimates, estimate(ranked, sorted(sweep)[1:-1]))
+    return Results(native, text, comparisons, priorities, dict(sorted(sweep.items())), adaptive, read_rows(estimates))
 
 
 def _messages(task: Task) -> list[Row]:

@@ -19,6 +19,7 @@ from . import FOLDER, screenshots, sources
 
 SPLITS = ("train", "tune", "test")
 TEST_ITEMS = 200
+MEDIA_TYPES = {".wav": "audio/wav", ".ogg": "audio/ogg", ".jpg": "image/jpeg", ".png": "image/png"}
 
 _WORDINGS: dict[str, list[str]] = tomllib.loads((FOLDER / "questions.toml").read_text("utf-8"))
 TRAINING_QUESTIONS = {task: wordings[0::2] for task, wordings in _WORDINGS.items()}

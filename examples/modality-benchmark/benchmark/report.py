@@ -38,6 +38,9 @@ def write(tasks: Sequence[Task], results: Results, worth: float, out: Path) -> P
         "## What `adaptive` learned",
         "Each task's accuracy over the same messages, and the share of them that `adaptive` sent natively.",
         _learning(tasks, results, tails),
+        "## Estimates",
+        "The accuracy of `priority-threshold` on all test items, as estimated from an experiment and as it really was.",
+        _estimates(results),
     ]
     report = out / "report.md"
     report.write_text("\n\n".join(sections) + "\n", "utf-8")
@@ -84,6 +87,19 @@ def _learning(tasks: Sequence[Task], results: Results, tails: dict[float, list[R
     for share in tails:
         header += [f"Feedback on {share:.0%}", "Sent natively"]
     return _table(header, map(line, tasks))
+
+
+def _estimates(results: Results) -> str:
+    def line(row: Row) -> list[str]:
+        estimate = "Too little traffic"
+        if row["value"] is not None:
+            estimate = f"{row['value']:.1%} ({row['low']:.1%} to {row['high']:.1%})"
+        real = score(results.sweep[row["threshold"]]).accuracy
+        return [f"{row['threshold']:g}", estimate, f"{row['coverage']:.0%}", f"{real:.1%}"]
+
+    return _table(
+        ["θ", "Estimate (95% interval)", "Traffic that supports it", "Really run"], map(line, results.estimates)
+    )
 
 
 def _table(header: list[str], lines: Iterable[list[str]]) -> str:

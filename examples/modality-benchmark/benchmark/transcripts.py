@@ -23,6 +23,10 @@ from . import FOLDER
 from .command import modalgate, read_rows, write_rows
 from .items import Item
 
+# Whisper gives up on some sounds that are not speech. In live traffic the message would fail, but here the text side
+# is told so, and may still guess.
+GAVE_UP = "the model cannot follow this audio"
+
 
 class Transcripts:
     """A folder of texts, each named after the SHA-256 of its file."""
@@ -33,6 +37,11 @@ class Transcripts:
 
     def read(self, digest: str) -> str:
         return (self.folder / digest).read_text("utf-8")
+
+    def _write(self, digest: str, text: str) -> None:
+        unfinished = self.folder / "unfinished"
+        unfinished.write_text(text, "utf-8")
+        unfinished.replace(self.folder / digest)
 
     def record(self, items: Iterable[Item]) -> None:
         """Sends the files that have no text yet to the recorder, which must be served."""
@@ -45,15 +54,15 @@ class Transcripts:
             config = FOLDER / "transcribe.toml"
             modalgate("eval", "run", tasks, "--config", config, "--policy=text-bottleneck", "--out", scratch)
             for row in read_rows(Path(scratch, "text-bottleneck.jsonl")):
-                if row["error"]:
+                if row["error"] and row["error"]["message"].endswith(GAVE_UP):
+                    self._write(row["id"], f"({GAVE_UP})")
+                elif row["error"]:
                     raise SystemExit(f"cannot transcode {missing[row['id']]}: {row['error']['message']}")
 
     def recorder(self) -> Agent:
         def save(parts: Sequence[Part]) -> str:
             (part,) = parts
-            unfinished = self.folder / "unfinished"
-            unfinished.write_text(part.text, "utf-8")
-            unfinished.replace(self.folder / part.metadata["modalgate"]["sha256"])
+            self._write(part.metadata["modalgate"]["sha256"], part.text)
             return "recorded"
 
         return Agent("recorder", "Records the text that it is sent.", [], save)
