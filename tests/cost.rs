@@ -181,6 +181,11 @@ async fn usage_that_only_a_poll_shows_is_charged_once_on_any_replica() {
             .unwrap();
         let units = total(&replicas[0].report().await, "/units") as f64;
         assert!((mean * 2.0 - 0.104).abs() < 1e-9 && units == 1.0, "{mean} over {units}");
+        until("the budget has the other replica's share", async || {
+            let state = replicas[0].api("state?scope=agents.a/guards/rate-limit").await;
+            state["entries"][0]["total"].as_f64().is_some_and(|it| (it - 0.104).abs() < 1e-9)
+        })
+        .await;
         let again = answered(hello(), json!({ "message": saying(&[text("hi")]) }));
         replicas[0].post(again).await.assert_error(-32603, "0.1 in cost");
     }
@@ -323,4 +328,18 @@ async fn an_evaluation_charges_every_use_of_a_transcript_and_teaches_a_policy() 
     let points = folder.json(&format!("{run} --restart")).await["points"].take();
     assert_eq!([&points[0]["mean_cost"], &points[1]["mean_cost"]], [1.25, 1.5]);
     assert!(points[2]["accuracy"].as_f64().unwrap() > 0.75, "{points}");
+}
+
+#[tokio::test]
+async fn arms_with_one_price_do_not_differ_by_its_rounding() {
+    let config = split(&Agent::text_only().await, 1, 1);
+    let proxy = Proxy::start(&config.replace("[experiments", "price.message = 0.000012\n[experiments")).await;
+    for units in [75, 111, 150] {
+        proxy.arms(units).await;
+        let report = proxy.report().await;
+        for it in report["comparisons"].as_array().unwrap().iter().filter(|it| it["metric"] == "modalgate.cost") {
+            assert!(it["low"].as_f64() <= Some(0.0) && it["high"].as_f64() >= Some(0.0), "{it}");
+        }
+        assert!(units < 150 || report.to_string().contains(r#""metric":"modalgate.cost""#));
+    }
 }

@@ -318,7 +318,7 @@ async fn only_its_caller_gives_feedback_on_a_labelled_message() {
 }
 
 #[tokio::test]
-async fn a_replay_uses_recorded_counts_and_does_not_guess_others() {
+async fn a_replay_uses_recorded_counts_and_makes_others_afresh() {
     let proxy = Proxy::before(
         &Agent::text_only().await,
         "policy = 'rate-limit'\nsettings = { limit = 9, window = '36500d', per = 'all' }",
@@ -330,8 +330,8 @@ async fn a_replay_uses_recorded_counts_and_does_not_guess_others() {
     assert_eq!(proxy.replay_counts(&["rate-limit"]).await, [3, 0, 0]);
     assert_eq!(
         proxy
-            .replay_counts(&["rate-limit", "--settings={ limit = 9, window = '1m', per = 'all' }"])
+            .replay_counts(&["rate-limit", "--settings={ limit = 2, window = '3650d', per = 'all' }"])
             .await,
-        [0, 0, 3]
+        [2, 1, 0]
     );
 }

@@ -46,6 +46,11 @@ url = "AGENT"
 policy = "unruly"
 fallback = "capability-only"
 capture = true
+price.message = 0.5
+
+[agents.rated]
+url = "AGENT"
+judge = { agent = "spare", metric = "quality", share = 1, prompt = "1" }
 
 [groups]
 standby = { agents = ["dead", "blind"], failover = true, transcoders.image = "expert" }
@@ -92,9 +97,9 @@ def send(traffic, route, *parts, metadata=None):
 
 
 def decisions(api, traffic):
-    label = ["options", {"label": "greeting"}]
+    label = ["options", {"label": "greeting", "probability": 0.5}]
     remember = [["set", "mood", "calm", 3600], ["count", "visits", 1, 2**32 - 1], ["random"], label]
-    remember.append(["set-secret", "pin", "1234", 3600])
+    remember += [["set-secret", "pin", "1234", 3600], ["record", "length", 5]]
     send(traffic, "scripted", HELLO, metadata=order("script", remember))
     send(traffic, "scripted", HELLO, metadata=order("options", {"answer": [HELLO]}))
     convert = order("options", {"convert": {"0": {"mediaType": "image/png"}}})
@@ -115,6 +120,12 @@ def decisions(api, traffic):
     assert api.call("listRecordings", agent="scripted", before=last, limit=50)["recordings"]
     assert api.call("listRecordings", guard="redact", stage="forward")["recordings"]
     api.call("listRecordings", stage="never", status=400)
+
+    send(traffic, "rated", HELLO)
+    eventually("the judge is logged", lambda: "judged" in api.call("searchDecisions")["decisions"][0])
+    period = {"since": "1h", "until": "2200-01-01"}
+    assert api.call("listRecordings", agent="scripted", metric="length", **period)["recordings"][-1]["value"] == 5
+    assert api.call("getUsage", by="agent", **period)["usage"][0]["key"] == "scripted"
 
 
 def state(api):

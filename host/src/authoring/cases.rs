@@ -259,10 +259,10 @@ impl Written {
             .and_then(|it: &http::HeaderValue| it.to_str().ok()));
 
         let candidates = self.candidates(folder)?;
-        if let Some(stranger) =
-            self.health.keys().find(|name| candidates.iter().all(|it| it.name != **name))
-        {
-            bail!("`health` names {stranger:?}, which is not one of the cards");
+        let named = self.health.keys().map(|it| ("health", it));
+        let mut named = named.chain(self.prices.keys().map(|it| ("prices", it)));
+        if let Some((key, stranger)) = named.find(|(_, name)| candidates.iter().all(|it| it.name != **name)) {
+            bail!("`{key}` names {stranger:?}, which is not one of the cards");
         }
         let env = Arc::new(CaseEnv {
             transcoders: transcoders.clone(),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::segment;
+use super::metric;
 use super::stats::{Interval, Moments};
 
 /// Kept in the store as JSON, so that a phase can be reported after its configuration is gone.
@@ -196,7 +197,7 @@ impl Design {
     }
 
     /// With no failure yet, the interval of a metric to hold would have no width, so it has at least
-    /// that of the rule of three.
+    /// that of the rule of three. A currency has no natural unit, so there a message's cost stands for 1.
     pub(super) fn interval(
         &self,
         metric: &str,
@@ -206,7 +207,8 @@ impl Design {
     ) -> Option<Interval> {
         let Interval { difference, low, high } = self.plain_interval(control, arm, shares)?;
         let is_held = self.hold.iter().any(|hold| hold.metric == metric);
-        let least = if is_held { 3.0 / control.n.min(arm.n) as f64 } else { 0.0 };
+        let unit = if metric == metric::COST { control.mean.max(arm.mean) } else { 1.0 };
+        let least = if is_held { 3.0 * unit / control.n.min(arm.n) as f64 } else { 0.0 };
         Some(Interval {
             difference,
             low: low.min(difference - least),

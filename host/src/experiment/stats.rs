@@ -28,6 +28,9 @@ impl Interval {
     pub fn between(control: Moments, arm: Moments, planned: u64, alpha: f64) -> Option<Self> {
         (control.n.min(arm.n) >= LEAST_UNITS).then(|| {
             let (difference, error) = (arm.mean - control.mean, standard_error(control, arm));
+            // Equal values, such as a fixed price, have no spread to hide the rounding of their means.
+            let is_rounding = difference.abs() <= 1e-14 * arm.mean.abs().max(control.mean.abs());
+            let difference = if is_rounding { 0.0 } else { difference };
             let half = half_width(error, control.n + arm.n, planned, alpha);
             Self { difference, low: difference - half, high: difference + half }
         })
