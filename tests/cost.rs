@@ -181,6 +181,10 @@ async fn usage_that_only_a_poll_shows_is_charged_once_on_any_replica() {
             .unwrap();
         let units = total(&replicas[0].report().await, "/units") as f64;
         assert!((mean * 2.0 - 0.104).abs() < 1e-9 && units == 1.0, "{mean} over {units}");
+        let recorded =
+            replicas[0].api("recordings?metric=modalgate.cost").await["recordings"].take();
+        let costs = recorded.as_array().unwrap().iter().map(|it| it["value"].as_f64().unwrap());
+        assert!((costs.sum::<f64>() - 0.104).abs() < 1e-9, "{recorded}");
         until("the budget has the other replica's share", async || {
             let state = replicas[0].api("state?scope=agents.a/guards/rate-limit").await;
             state["entries"][0]["total"].as_f64().is_some_and(|it| (it - 0.104).abs() < 1e-9)
@@ -189,6 +193,25 @@ async fn usage_that_only_a_poll_shows_is_charged_once_on_any_replica() {
         let again = answered(hello(), json!({ "message": saying(&[text("hi")]) }));
         replicas[0].post(again).await.assert_error(-32603, "0.1 in cost");
     }
+}
+
+#[tokio::test]
+async fn a_poll_that_overtakes_a_later_message_leaves_it_nothing_to_charge_again() {
+    let proxy = Proxy::before(&puppet().await, "price.reported.'usage.tokens' = 1").await;
+    let done = using(task("COMPLETED"), 300);
+    proxy.post(answered(hello(), json!({ "task": using(task("INPUT_REQUIRED"), 100) }))).await;
+    proxy.post(answered(call("GetTask", json!({ "id": "t" })), done.clone())).await;
+    proxy.post(answered(with(hello(), "taskId", "t".into()), json!({ "task": done }))).await;
+    assert_eq!(usage(&proxy, "").await[0]["cost"], 300.0);
+}
+
+#[tokio::test]
+async fn a_budget_holds_against_files_that_could_have_gone_for_nothing() {
+    let more = "price.file = 1\nguards = [{ policy = 'rate-limit', on = ['request'], settings = { of = 'cost', limit = 2, window = 'month', per = 'all' } }]";
+    let proxy = Proxy::before(&Agent::accepting(&["text/*"]).await, more).await;
+    let parts = [file("text/csv", b"a,b")];
+    join_all((0..10).map(|_| proxy.send(&parts))).await;
+    assert_eq!(usage(&proxy, "").await, json!([{ "key": null, "messages": 2, "cost": 2.0 }]));
 }
 
 #[tokio::test]
@@ -333,11 +356,18 @@ async fn an_evaluation_charges_every_use_of_a_transcript_and_teaches_a_policy() 
 #[tokio::test]
 async fn arms_with_one_price_do_not_differ_by_its_rounding() {
     let config = split(&Agent::text_only().await, 1, 1);
-    let proxy = Proxy::start(&config.replace("[experiments", "price.message = 0.000012\n[experiments")).await;
+    let proxy =
+        Proxy::start(&config.replace("[experiments", "price.message = 0.000012\n[experiments"))
+            .await;
     for units in [75, 111, 150] {
         proxy.arms(units).await;
         let report = proxy.report().await;
-        for it in report["comparisons"].as_array().unwrap().iter().filter(|it| it["metric"] == "modalgate.cost") {
+        for it in report["comparisons"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["metric"] == "modalgate.cost")
+        {
             assert!(it["low"].as_f64() <= Some(0.0) && it["high"].as_f64() >= Some(0.0), "{it}");
         }
         assert!(units < 150 || report.to_string().contains(r#""metric":"modalgate.cost""#));

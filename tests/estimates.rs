@@ -106,6 +106,18 @@ async fn there_is_no_estimate_without_support() {
 }
 
 #[tokio::test]
+async fn an_estimate_is_not_for_a_mixture_of_the_arms_settings() {
+    let config = split(&Agent::accepting(&["text/*"]).await, 1, 1)
+        .replace("'text-bottleneck'", "'priority-threshold', settings.threshold = 0.9")
+        .replace("'capability-only'", "'priority-threshold', settings.threshold = 0.1");
+    let proxy = Proxy::start(&config).await;
+    traffic(&proxy, 20).await;
+    let refusal =
+        proxy.command(&["policy", "replay", "priority-threshold", "--estimate", "solved"]).await.2;
+    assert_has(&refusal, "an estimate is for one policy");
+}
+
+#[tokio::test]
 async fn a_new_policy_counts_through_the_period_in_order() {
     let proxy = Proxy::before(&Agent::text_only().await, "").await;
     let mut last = String::new();

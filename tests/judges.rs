@@ -75,18 +75,38 @@ async fn a_judge_gets_the_question_and_the_whole_answer_with_no_value_that_a_gua
             Proxy::before(&puppet().await, &format!("{guard}\n{}", judged_by(&critic, 1.0))).await;
         let events = [
             status("WORKING", Some("Thinking")),
-            chunk("x", &[text("We wrote to [e-mail ad")], false, false),
+            chunk("x", &[text("We noted [SSN 1] and [e-mail ad")], false, false),
             chunk("x", &[text("dress 1] today.")], true, true),
             status("COMPLETED", None),
         ];
-        let asked = streamed(message(&[text("I am ida@example.org.")]));
+        let asked = streamed(message(&[text("I am ida@example.org, SSN 078051120.")]));
         let reply = proxy.post(streaming(asked, &events)).await;
-        assert_has(&words(&reply.events().into()), "ida@example.org");
+        assert_has(&words(&reply.events().into()), "078051120");
         let heard = eventually("the judge is asked", async || heard.lock().unwrap().pop()).await;
         let heard = Vec::from_iter(heard.split_whitespace()).join(" ").replace(" 1]", "]");
         assert_eq!(
             heard,
-            "Say 0.5. The question: I am [e-mail address]. The answer: We wrote to [e-mail address] today."
+            "Say 0.5. The question: I am [e-mail address], SSN [SSN]. The answer: We noted [SSN] and [e-mail address] today."
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_judge_gets_a_closing_message_beside_the_artifacts() {
+    let (critic, heard) = repeating(&["text/plain"]).await;
+    let proxy = Proxy::before(&puppet().await, &judged_by(&critic, 1.0)).await;
+    let mut done = task("COMPLETED");
+    done["artifacts"] = json!([{ "artifactId": "x", "parts": [text("Draft")] }]);
+    done["history"] = json!([saying(&[text("Thinking")])]);
+    for (closing, answer) in [(Value::Null, "Draft"), (saying(&[text("Final")]), "Draft Final")] {
+        done["status"]["message"] = closing;
+        proxy.post(answered(hello(), json!({ "task": done }))).await;
+        let heard = eventually("the judge is asked", async || heard.lock().unwrap().pop()).await;
+        assert!(
+            Vec::from_iter(heard.split_whitespace())
+                .join(" ")
+                .ends_with(&format!("answer: {answer}")),
+            "{heard}"
         );
     }
 }
@@ -118,7 +138,7 @@ async fn a_judge_that_fails_for_one_arm_decides_no_verdict() {
     });
     let proxy = Proxy::start(&in_experiment(&agent, &judged_by(&critic.await, 1.0))).await;
     for unit in 0..120 {
-        let asked = message(&[text(if unit % 8 == 0 { "hard" } else { "easy" }), data()]);
+        let asked = message(&[text(if unit % 4 == 0 { "hard" } else { "easy" }), data()]);
         proxy.post_with(asked, &[("modalgate-unit", &unit.to_string())]).await;
     }
     let report = report_with(&proxy, "modalgate.unjudged.solved", 120).await;
@@ -127,6 +147,8 @@ async fn a_judge_that_fails_for_one_arm_decides_no_verdict() {
         report["verdict"].as_str().unwrap(),
         "The judge fails to give solved more often in some arms",
     );
+    let estimate = ["policy", "replay", "capability-only", "--agent", "a", "--estimate", "solved"];
+    assert_has(&proxy.command(&estimate).await.1, "There is no estimate");
     assert!(proxy.api("decisions?error=NO_NUMBER").await["decisions"][0]["judged"].is_string());
 }
 

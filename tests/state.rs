@@ -330,7 +330,10 @@ async fn a_replay_uses_recorded_counts_and_makes_others_afresh() {
     assert_eq!(proxy.replay_counts(&["rate-limit"]).await, [3, 0, 0]);
     assert_eq!(
         proxy
-            .replay_counts(&["rate-limit", "--settings={ limit = 2, window = '3650d', per = 'all' }"])
+            .replay_counts(&[
+                "rate-limit",
+                "--settings={ limit = 2, window = '3650d', per = 'all' }"
+            ])
             .await,
         [2, 1, 0]
     );

@@ -261,7 +261,9 @@ impl Written {
         let candidates = self.candidates(folder)?;
         let named = self.health.keys().map(|it| ("health", it));
         let mut named = named.chain(self.prices.keys().map(|it| ("prices", it)));
-        if let Some((key, stranger)) = named.find(|(_, name)| candidates.iter().all(|it| it.name != **name)) {
+        if let Some((key, stranger)) =
+            named.find(|(_, name)| candidates.iter().all(|it| it.name != **name))
+        {
             bail!("`{key}` names {stranger:?}, which is not one of the cards");
         }
         let env = Arc::new(CaseEnv {

@@ -189,6 +189,15 @@ impl Replay {
                 self.summary.warnings.push(format!("{why}; it ran with no settings there"));
                 place = Ok(bare);
             }
+            let mut others = self.places.values().flatten();
+            if let (Ok(own), Some(_)) = (&place, &self.samples)
+                && let Some(other) = others.find(|it| it.settings != own.settings)
+            {
+                let (own, other) = (&own.settings, &other.settings);
+                return Err(format!(
+                    "an estimate is for one policy, but the recorded settings are both {other} and {own}"
+                ));
+            }
             self.places.insert(recorded.clone(), place);
         }
         self.places[recorded].clone()
@@ -226,16 +235,18 @@ impl Replay {
     }
 }
 
-/// None for a message with no value.
+/// None for a message with no value, unless a judge has failed on one that had the candidate's plan.
 fn sample(
     Recorded { agent, policy, trial, .. }: &Recorded,
     kind: Option<String>,
     agrees: bool,
 ) -> Option<Sample> {
-    let Trial { unit, arm, probability, value, .. } = trial.clone();
+    let Trial { unit, arm, probability, value, is_unjudged, .. } = trial.clone();
+    value.or((is_unjudged && agrees).then_some(0.0))?;
+    let (kind, agrees) = (kind.filter(|_| value.is_some()), agrees && value.is_some());
     let (source, arm) = match arm {
         Some([experiment, phase, arm]) => (format!("{agent} {experiment} {phase}"), Some(arm)),
         None => (format!("{agent} {policy}"), None),
     };
-    Some(Sample { unit, source, arm, probability, kind, agrees, value: value? })
+    Some(Sample { unit, source, arm, probability, kind, agrees, value })
 }

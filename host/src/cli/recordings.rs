@@ -45,6 +45,12 @@ impl Selection {
             older.push((std::mem::replace(&mut next, end(&page)), page.recordings.len()));
             left = left.saturating_sub(page.recordings.len());
         }
+        if left == 0 && self.since.is_some() {
+            eprintln!(
+                "warning: only the latest {} messages of that time are read; --limit gives more",
+                self.limit
+            );
+        }
         for (before, count) in older.into_iter().rev().filter(|(_, count)| *count > 0) {
             take(self.page(more, before, count).await?).await?;
         }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::segment;
 use super::metric;
+use super::segment;
 use super::stats::{Interval, Moments};
 
 /// Kept in the store as JSON, so that a phase can be reported after its configuration is gone.

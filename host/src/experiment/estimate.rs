@@ -9,14 +9,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
-/// The share of the random traffic that must support an estimate.
-pub const LEAST_SUPPORT: f64 = 0.9;
+/// The share that must support an estimate: of the random traffic, and of the part of it that the candidate changes.
+const LEAST_SUPPORT: f64 = 0.9;
 
 /// Effective sample sizes: for a stratum to count, and for an estimate.
 const LEAST_IN_STRATUM: f64 = 5.0;
 pub const LEAST_UNITS: f64 = 30.0;
 
-/// One recorded message that has a value.
+/// One recorded message that has a value, or that a judge has failed to give one.
 pub struct Sample {
     pub unit: String,
     /// Its experiment's phase or, outside one, its agent's policy.
@@ -29,7 +29,8 @@ pub struct Sample {
     pub kind: Option<String>,
     /// Whether the candidate's plan is the one that it had.
     pub agrees: bool,
-    pub value: f64,
+    /// Without one, its `kind` is none.
+    pub value: Option<f64>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -47,9 +48,15 @@ pub struct Estimate {
     pub random_messages: usize,
     /// How many units of equal weight would say as much.
     pub effective_units: f64,
+    /// Of the random messages whose plan the candidate changes or may change, the share that supports it.
+    pub coverage_of_changes: f64,
 }
 
 impl Sample {
+    fn value(&self) -> f64 {
+        self.value.unwrap_or(0.0)
+    }
+
     fn weight(&self) -> f64 {
         f64::from(self.agrees) / self.probability.unwrap_or(1.0)
     }
@@ -80,7 +87,7 @@ impl<'a> Stratum<'a> {
         let mut units = HashMap::<_, (f64, f64)>::new();
         for sample in best.flat_map(|(_, samples)| samples).filter(|it| it.agrees) {
             let sums = units.entry(&*sample.unit).or_default();
-            *sums = (sums.0 + sample.weight(), sums.1 + sample.weight() * sample.value);
+            *sums = (sums.0 + sample.weight(), sums.1 + sample.weight() * sample.value());
         }
         let (weight, sum) = units.values().fold((0.0, 0.0), |all, it| (all.0 + it.0, all.1 + it.1));
         let is_enough = effective_size(units.values().map(|it| it.0)) >= LEAST_IN_STRATUM;
@@ -141,14 +148,26 @@ impl Estimate {
         let margin =
             quantile.map_or(0.0, |it| it.inverse_cdf(0.975)) * squares().sum::<f64>().sqrt();
 
-        let count = random.len() as f64;
-        let is_supported = size >= LEAST_SUPPORT * count && effective_units >= LEAST_UNITS;
+        let changes = |samples: &[&Sample]| samples.iter().filter(|it| !it.agrees).count() as f64;
+        let unsupported =
+            strata.iter().map(|it| it.all.len() as f64 - it.size() - changes(&it.all));
+        let unsupported = unsupported.sum::<f64>() + changes(&random);
+        let coverage_of_changes = (1.0 - unsupported / changes(&random).max(1.0)).clamp(0.0, 1.0);
+        let is_supported = size >= LEAST_SUPPORT * random.len() as f64
+            && coverage_of_changes >= LEAST_SUPPORT
+            && effective_units >= LEAST_UNITS;
         let value = is_supported.then_some(value);
+        // Beside an estimate, it is about the same messages.
+        let live = match is_supported {
+            true => Vec::from_iter(strata.iter().flat_map(|it| &it.all).filter_map(|it| it.value)),
+            false => Vec::from_iter(random.iter().filter_map(|it| it.value)),
+        };
         Self {
             value,
             low: value.map(|it| it - margin),
             high: value.map(|it| it + margin),
-            live: (count > 0.0).then(|| random.iter().map(|it| it.value).sum::<f64>() / count),
+            live: (!live.is_empty()).then(|| live.iter().sum::<f64>() / live.len() as f64),
+            coverage_of_changes,
             coverage: size / samples.len().max(1) as f64,
             messages: samples.len(),
             random_messages: random.len(),
@@ -189,7 +208,7 @@ mod tests {
                     probability,
                     kind: Some(["native", "text", "no file"][kind].into()),
                     agrees: kind == 2 || is_native == (kind == 0),
-                    value: (draw < ACCURACY[kind][usize::from(is_native)]).into(),
+                    value: Some((draw < ACCURACY[kind][usize::from(is_native)]).into()),
                 });
             }
         }
@@ -231,6 +250,17 @@ mod tests {
             (Some(["a", "b"][usize::from(lot < 0.5)]), false, None)
         }));
         assert!(untried.value.is_none() && (0.6..0.73).contains(&untried.coverage), "{untried:?}");
+        // The few messages that the candidate changes are all that an estimate would be about.
+        let mut rare = traffic(random, in_experiment);
+        rare.retain(|it| it.kind.as_deref() == Some("no file"));
+        rare.iter_mut()
+            .step_by(20)
+            .for_each(|it| (it.kind, it.agrees) = (Some("native".into()), false));
+        let rare = Estimate::of(&rare);
+        assert!(
+            rare.value.is_none() && rare.coverage > 0.9 && rare.coverage_of_changes == 0.0,
+            "{rare:?}"
+        );
         let fixed = Estimate::of(&traffic(random, |_, kind, _| (None, kind == 0, None)));
         assert_eq!((fixed.value, fixed.live, fixed.coverage), (None, None, 0.0));
     }

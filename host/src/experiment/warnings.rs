@@ -43,6 +43,7 @@ fn doubts_among(report: &Report, totals: &Totals, counts: fn(&ArmReport) -> bool
     let running = || open().map(|(_, arm)| arm).filter(|arm| arm.stopped.is_none() && counts(arm));
     let held = report.hold.iter().map(|hold| &hold.metric);
     for metric in [&report.metric].into_iter().chain(held) {
+        warnings.extend(uneven_judge(&Vec::from_iter(running()), metric));
         let answered = Vec::from_iter(running().map(|arm| (arm.metrics[metric].n, arm.units)));
         if stats::same_rate_p(&answered).is_some_and(|p| p < WARNING_P) {
             let share = |arm: &ArmReport| {
@@ -53,7 +54,6 @@ fn doubts_among(report: &Report, totals: &Totals, counts: fn(&ArmReport) -> bool
                 Vec::from_iter(running().map(share)).join(", ")
             ));
         }
-        warnings.extend(uneven_judge(&Vec::from_iter(running()), metric));
     }
 
     for arm in running().filter(|arm| arm.fallbacks > 0 && arm.fallbacks * 100 >= arm.requests) {

@@ -72,7 +72,7 @@ impl Bill {
         self.lock().payer.is_some()
     }
 
-    fn post(&self, Payer { account, budgets }: &Payer, messages: i64, cost: Money) {
+    fn post(&self, Payer { account, budgets, .. }: &Payer, messages: i64, cost: Money) {
         let Gateway { state, store, metrics, .. } = &*self.gateway;
         for Budget { scope, key, seconds } in budgets {
             // A scope counts and logs what it has no room for.

@@ -8,7 +8,7 @@ use super::session::{Attempt, Role, Session};
 use crate::a2a::call::Call;
 use crate::a2a::part::Part;
 use crate::a2a::splice::Written;
-use crate::store::{self, Account, Payer, TaskReport};
+use crate::store::{self, Account, Payer, TaskReport, Write};
 use crate::upstream::Agent;
 
 /// Notes what the call will cost if it reaches the agent. `parts` stand in place of its message's own.
@@ -46,12 +46,12 @@ pub fn settle_task(
     }
     let (bill, gateway, is_charged) =
         (session.bill.clone()?, session.gateway.clone(), meter.is_alone);
+    // A first reply that has ended its task, or has none, leaves nothing for another call to charge.
+    let is_done = is_charged && reply.state.is_none_or(|it| it.is_terminal());
     let report = TaskReport {
         agent: meter.agent.clone(),
         task: reply.ids.task.clone().or_else(|| attempt.ids.task.clone())?,
         usage: meter.usage.clone(),
-        // An answer that is a message has no state, and nothing follows it.
-        has_ended: reply.state.map_or(is_charged, |it| it.is_terminal()),
         payer: (!parts.is_empty()).then(|| payer(session)),
     };
     if report.usage.is_full() {
@@ -64,14 +64,19 @@ pub fn settle_task(
     }
     let meter = session.attempt.meter.as_mut()?;
     (meter.is_alone, meter.is_saved) = (false, true);
-    (!is_charged || !report.has_ended).then_some(async move {
+    (!is_done).then_some(async move {
         let database = &gateway.store.database;
         let charged = match database.health.is_up() {
             true => store::with_timeout(database.charge_task(&report)).await,
             false => Err(store::Error::Unavailable("it is down".into())),
         };
         match charged {
-            Ok(Some((cost, payer))) if report.payer.is_none() => bill.pass_on(payer, cost),
+            Ok(Some((cost, payer))) if report.payer.is_none() => {
+                if cost > 0.0 {
+                    gateway.store.committer.defer(Write::later_cost(&payer.request, cost));
+                }
+                bill.pass_on(payer, cost);
+            }
             Ok(Some((cost, _))) if !is_charged => bill.add(cost),
             Ok(_) => {}
             Err(error) => {
@@ -100,5 +105,9 @@ fn payer(session: &Session) -> Payer {
         arm: arm.unwrap_or_default(),
     });
     let budgets = session.bill.as_ref().map(|it| it.budgets());
-    Payer { account: account.unwrap_or_default(), budgets: budgets.unwrap_or_default() }
+    Payer {
+        request: session.id.as_str().into(),
+        account: account.unwrap_or_default(),
+        budgets: budgets.unwrap_or_default(),
+    }
 }

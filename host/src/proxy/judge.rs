@@ -85,8 +85,7 @@ async fn ask(
     value
 }
 
-/// The question has passed the `request` guards. One that also runs at `reply` may have put values back
-/// in the answer, so it runs again, beside those that stand before the agent.
+/// The question has passed the `request` guards. The whole is to pass those that stand before the agent.
 fn subrequest(judgement: &mut Judgement, config: &JudgeConfig) -> Result<Subrequest, ProxyError> {
     let heading = |text: &str| Part::of_text(text);
     let mut parts = vec![heading(&format!("{}\n\nThe question:\n", config.prompt))];
@@ -94,17 +93,16 @@ fn subrequest(judgement: &mut Judgement, config: &JudgeConfig) -> Result<Subrequ
     parts.push(heading("\n\nThe answer:\n"));
     for artifact in judgement.take_answer() {
         parts.extend(join::joined(&read_parts(artifact)?).into_iter().map(|(_, part)| part));
+        parts.push(heading("\n"));
     }
-    let Judgement { context, agent, .. } = &*judgement;
+    let Judgement { context, agent, is_unguarded, .. } = &*judgement;
     let (snapshot, route) = (&context.snapshot, &context.route);
     let judge = &snapshot.routes[&config.agent];
-    let again = snapshot
-        .request_guards(route)
-        .into_iter()
-        .filter(|it| it.config.on.contains(&Stage::Reply));
+    let unpassed = agent.iter().filter(|_| *is_unguarded);
+    let unpassed = unpassed.flat_map(|agent| snapshot.reply_guards(route, &agent.name));
     let guards = snapshot.inherited_guards(route, agent.as_slice(), Stage::Forward, judge);
     let id = RequestId::new(SystemTime::now());
-    Subrequest::judgement(context, id, &parts, judge, again.cloned().chain(guards).collect())
+    Subrequest::judgement(context, id, &parts, judge, unpassed.cloned().chain(guards).collect())
 }
 
 fn first_number(text: &str) -> Option<f64> {

@@ -1,4 +1,4 @@
-//! The reported usage that has been charged for a task that goes on, so that any replica charges only what is new.
+//! The reported usage that has been charged for a task that has outlasted a call, so that any replica charges only what is new.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,7 @@ pub struct Budget {
 /// Those of a task's latest message.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Payer {
+    pub request: String,
     pub account: Account,
     pub budgets: Vec<Budget>,
 }
@@ -28,13 +29,12 @@ pub struct TaskReport {
     pub agent: String,
     pub task: String,
     pub usage: Usage,
-    pub has_ended: bool,
     /// None for a call with no message, which pays nothing for a task that is not on record.
     pub payer: Option<Payer>,
 }
 
 impl Database {
-    /// Gives the cost of what is new in the report, and who pays it. A task that has ended is forgotten.
+    /// Gives the cost of what is new in the report, and who pays it.
     pub async fn charge_task(&self, report: &TaskReport) -> Result<Option<(f64, Payer)>> {
         let (agent, task) = (&report.agent, key(&report.task));
         loop {
@@ -49,24 +49,19 @@ impl Database {
             let after = serde_json::to_string(&(usage, &payer)).expect("it is plain data");
 
             // Each changes nothing if another call has come between.
-            let write = match (&before, report.has_ended) {
-                (None, true) => return Ok(Some((cost, payer))),
-                (Some(before), false) if *before == after => return Ok(Some((cost, payer))),
-                (None, false) => sqlx::query(
-                    "INSERT INTO charged_tasks (at, charged, agent, task) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
-                )
-                .bind(now())
-                .bind(after),
-                (Some(before), false) => sqlx::query(
+            let write = match &before {
+                Some(before) if *before == after => return Ok(Some((cost, payer))),
+                Some(before) => sqlx::query(
                     "UPDATE charged_tasks SET at = $1, charged = $2 WHERE charged = $3 AND agent = $4 AND task = $5",
                 )
                 .bind(now())
                 .bind(after)
                 .bind(before),
-                (Some(before), true) => {
-                    sqlx::query("DELETE FROM charged_tasks WHERE charged = $1 AND agent = $2 AND task = $3")
-                        .bind(before)
-                }
+                None => sqlx::query(
+                    "INSERT INTO charged_tasks (at, charged, agent, task) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                )
+                .bind(now())
+                .bind(after),
             };
             if write.bind(agent).bind(&task).execute(self.writes().await?).await?.rows_affected()
                 > 0

@@ -11,9 +11,9 @@ use super::log::block::{Block, Record};
 use super::log::tables;
 use super::owners::{self, Owner};
 use super::rows;
-use super::totals::entry::{Binding, Entry, TaskUpdate};
-use super::totals::feedback::Rating;
-use crate::experiment::Design;
+use super::totals::entry::{Binding, Entry, Id, TaskUpdate};
+use super::totals::feedback::{Feedback, Rating};
+use crate::experiment::{Design, metric};
 
 #[expect(clippy::large_enum_variant, reason = "a box would cost most writes an allocation")]
 pub enum Write {
@@ -35,6 +35,13 @@ pub enum Write {
 }
 
 impl Write {
+    /// Keeps for estimates what a later call has added to a request's cost.
+    pub fn later_cost(request: &str, cost: f64) -> Self {
+        let (about, metric) = ((Id::Request, rows::new_id().to_string()), metric::COST.into());
+        let feedback = Feedback { about, caller: String::new(), metric, value: cost };
+        Self::Feedback(Rating { feedback, requests: Vec::new(), drawn: Some(request.into()) })
+    }
+
     /// About its memory.
     pub(super) fn bytes(&self) -> usize {
         match self {

@@ -134,6 +134,10 @@ fn choose(topics: &[Topic], extra_price: f64, settings: &Settings) -> Choice {
     } else {
         let Belief { gain, error, variance } = Belief::of(topics, &values);
         let (deviation, mut cost) = (variance.sqrt(), settings.native_cost);
+        // An agent may charge only for the usage that it reports, which no price of a part shows.
+        let is_metered = extra_price == 0.0 && host::metadata("modalgate.message_prices").is_some();
+        let extra_price =
+            if is_metered { difference(&tallies("modalgate.cost")) } else { extra_price };
         cost += match settings.worth {
             Some(worth) => extra_price / worth,
             None => USUAL_MARGIN * deviation * sign(extra_price),
@@ -178,6 +182,15 @@ fn question(request: &Request) -> Option<String> {
         Vec::from_iter(texts.take(4).filter_map(|(index, _)| host::text(index))).join("\n");
     text.truncate(text.floor_char_boundary(QUESTION));
     (!text.trim().is_empty()).then_some(text)
+}
+
+/// The mean natively minus that as text, over all these topics and to a billionth.
+fn difference(tallies: &[[host::Tally; 2]]) -> f64 {
+    let [text, native] = [0, 1].map(|way| {
+        let own = || tallies.iter().map(|it| (f64::from(it[way].count), it[way].mean));
+        own().map(|it| it.0 * it.1).sum::<f64>() / own().map(|it| it.0).sum::<f64>().max(1.0)
+    });
+    ((native - text) * 1e9).round() / 1e9
 }
 
 fn sign(number: f64) -> f64 {

@@ -98,23 +98,25 @@ impl Guest for RateLimit {
         let (settings, limit, Window { name, seconds, left: reset }) =
             Settings::read(&settings).expect("the host validated the settings");
         let is_reply = host::current_stage() == Stage::Reply;
-        let (unit, amount) = match settings.of {
-            Unit::Messages => ("messages", 1.0),
-            Unit::Bytes => ("bytes", request.parts.iter().map(size).sum::<u64>() as f64),
+        let (unit, [least, amount]) = match settings.of {
+            Unit::Messages => ("messages", [1.0; 2]),
+            Unit::Bytes => ("bytes", [request.parts.iter().map(size).sum::<u64>() as f64; 2]),
             // The money is spent by then, and was counted with the message.
             Unit::Cost if is_reply => {
                 return forward(&request, Unit::Cost, "a reply costs no more".into());
             }
-            Unit::Cost => ("in cost", least_cost(&request)),
+            Unit::Cost => ("in cost", [f64::min, f64::max].map(|it| cost(&request, it))),
         };
         let spender = settings.spender(&request).map(|it| format!("={it}")).unwrap_or_default();
         let way = if is_reply { "reply " } else { "" };
         let key = format!("{name}{way}{unit} {}{spender}", settings.per);
-        let counted = host::count(&key, amount, seconds).map(rounded);
+        // It is let in on the least that it can cost. Until its cost is known the most is counted, so that
+        // those which arrive together cannot all take the last of a budget.
+        let counted = host::count(&key, amount, seconds).map(|it| rounded(it - amount + least));
         host::set_reply_header("ratelimit-reset", &reset.to_string());
         // A message whose cost is not known yet needs some of the budget to be left.
         let fits = |total: f64| {
-            total < limit || (total == limit && (amount > 0.0 || settings.of != Unit::Cost))
+            total < limit || (total == limit && (least > 0.0 || settings.of != Unit::Cost))
         };
         let message = match counted {
             Ok(total) if fits(total) => {
@@ -137,20 +139,20 @@ impl Guest for RateLimit {
     }
 }
 
-/// What the message will cost at the least, so that those which arrive together cannot all take the last of a budget.
-fn least_cost(request: &Request) -> f64 {
+/// What the message will cost by the fixed prices, if `pick` chooses among the agents and the ways.
+fn cost(request: &Request, pick: fn(f64, f64) -> f64) -> f64 {
     let prices =
         host::metadata("modalgate.message_prices").and_then(|it| serde_json::from_str(&it).ok());
     let is_routed = host::current_stage() == Stage::Forward;
     let at_agent = |(agent, message): (u32, f64)| {
         let files = (0..).zip(&request.parts).filter(|(_, it)| it.modality != Modality::Text);
         let prices = files.map(|(part, _)| host::price(part, agent));
-        let least = prices.map(|it| {
-            it.as_text.filter(|_| !is_routed).map_or(it.native, |text| text.min(it.native))
+        let picked = prices.map(|it| {
+            it.as_text.filter(|_| !is_routed).map_or(it.native, |text| pick(text, it.native))
         });
-        message + least.sum::<f64>()
+        message + picked.sum::<f64>()
     };
-    (0..).zip::<Vec<f64>>(prices.unwrap_or_default()).map(at_agent).reduce(f64::min).unwrap_or(0.0)
+    (0..).zip::<Vec<f64>>(prices.unwrap_or_default()).map(at_agent).reduce(pick).unwrap_or(0.0)
 }
 
 /// To a billionth, which is how money is counted, so that ten times 0.1 is 1.

@@ -10,7 +10,7 @@ use crate::authoring::replay::{Finding, Replay, Summary};
 use crate::cli::output::{say, say_json, table};
 use crate::cli::recordings::Selection;
 use crate::config;
-use crate::experiment::estimate::{Estimate, LEAST_SUPPORT, LEAST_UNITS};
+use crate::experiment::estimate::{Estimate, LEAST_UNITS};
 use crate::experiment::metric;
 use crate::experiment::report::figure;
 
@@ -139,13 +139,12 @@ fn describe(estimate: &Estimate, metric: &str) -> String {
         _ if random_messages == 0 => {
             "no message was in an experiment, or had a plan with a `probability`".into()
         }
-        _ if coverage * (messages as f64) < LEAST_SUPPORT * random_messages as f64 => {
-            format!(
-                "only {support} support one. For the others, its plans are unknown or were tried too rarely"
-            )
-        }
-        _ => format!(
+        _ if effective_units < LEAST_UNITS && coverage >= 0.9 => format!(
             "the messages that had its plans count for {effective_units:.0} units, and it takes {LEAST_UNITS}"
+        ),
+        _ => format!(
+            "only {support} support one, and {:.0}% of those that it would change. For the others, its plans are unknown, were tried too rarely, or were not judged",
+            estimate.coverage_of_changes * 100.0
         ),
     };
     format!("There is no estimate of {metric}: {why}.")

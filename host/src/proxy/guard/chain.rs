@@ -10,7 +10,7 @@ use crate::a2a::message::{Message, Outer};
 use crate::a2a::part::Part;
 use crate::a2a::reply_index::SharedIds;
 use crate::a2a::reply_run::{Backlog, Ending, Run};
-use crate::config::StreamMode;
+use crate::config::{Stage, StreamMode};
 use crate::gateway::Guard;
 use crate::policy::{Fact, Options};
 use crate::proxy::context::{RequestContext, SelectedPolicy};
@@ -246,6 +246,8 @@ impl Chain {
         if let Some((reply, released)) = reply {
             run.input.tell(Fact::FromAgent, reply.is_from_agent.into());
             run.input.tell_ending(reply.ending, released);
+        } else if guard.policy.at.stage == Stage::Reply {
+            run.input.tell(Fact::FromAgent, true.into());
         }
         let ran = run.run(&guard.policy, session).await;
         if ran.is_discarded {

@@ -77,7 +77,10 @@ impl<'a> Guards<'a> {
             let RequestContext { snapshot, route, .. } = &**self.context;
             let is_consultation = self.context.consultation().is_some();
             let own = snapshot.forward_guards(route, &agent.name, is_consultation);
-            let inherited = self.inherited().filter(|it| it.policy.at.stage != Stage::Reply);
+            // A judge's message holds an answer, which may have yet to pass its `reply` guards.
+            let is_for_judge = self.context.consultation().is_some_and(|it| it.is_for_judge);
+            let inherited =
+                self.inherited().filter(|it| is_for_judge || it.policy.at.stage != Stage::Reply);
             if let Some(chain) = self.chain(inherited.chain(own), std::slice::from_ref(agent)) {
                 let Outgoing { message, parts } = &planned;
                 let read = parts.clone().map(read_parts).transpose()?.map(|it| message.with(it));

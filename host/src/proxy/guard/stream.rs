@@ -65,6 +65,7 @@ impl GuardedStream {
                 match next {
                     None => {}
                     Some(Ok(Some(event))) => {
+                        session.judgement.iter_mut().for_each(|it| it.hear_agent(&event, true));
                         self.ready.extend(guards.push(event, session).await?);
                         self.overtake_at.get_or_insert_with(|| Instant::now() + OVERTAKE_AFTER);
                     }

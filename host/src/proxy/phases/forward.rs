@@ -60,7 +60,7 @@ pub async fn send(
     session: &mut Session,
 ) -> Result<Sent, ProxyError> {
     if let Some(judgement) = &mut session.judgement {
-        judgement.agent = Some(agent.clone());
+        judgement.expect(&agent, envelope.protocol);
     }
     let (context, guards) = (routing.context, routing.guards.prepare_for_reply(&agent, &mut call));
     if let Some(parts) = options.answer {

@@ -29,6 +29,11 @@ use crate::upstream::{Content, EventStream, UpstreamResponse};
 
 /// Puts a whole reply before its guards. A stream's events are left for [`respond`].
 pub async fn judge(answer: &mut Answer, session: &mut Session) -> Result<(), ProxyError> {
+    if let (Some(judgement), Content::Whole(bytes, _)) =
+        (&mut session.judgement, &answer.response.content)
+    {
+        judgement.hear_agent(bytes, answer.response.is_events());
+    }
     match &mut answer.guards {
         Some(guards) => Box::pin(guards.judge(&mut answer.response, session)).await,
         None => Ok(()),
@@ -52,7 +57,7 @@ pub async fn respond(
                 session.on_reply(reply, bytes.len());
                 let is_events = || content_type(&head.headers) == sse::MEDIA_TYPE;
                 if let Some(judgement) = &mut session.judgement {
-                    judgement.hear(&bytes, is_events(), envelope.protocol);
+                    judgement.hear_proxy(&bytes, is_events());
                 }
                 if let Some(dialect) = dialect {
                     bytes = buffer::counted(fasta2a::reply(bytes, is_events(), dialect));
@@ -191,7 +196,7 @@ impl Relay {
         });
         match (&event, &mut session.judgement) {
             (None, _) => session.complete(),
-            (Some(event), Some(judgement)) => judgement.hear(event, true, envelope.protocol),
+            (Some(event), Some(judgement)) => judgement.hear_proxy(event, true),
             _ => {}
         }
         persist::commit(session, false).await;

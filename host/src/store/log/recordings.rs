@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sqlx::Row;
+use sqlx::FromRow;
 
 use super::event::{ANY, DecisionRecord, Event, NONE};
 use super::index::{Field, Key};
@@ -50,6 +50,9 @@ pub struct Trial {
     pub probability: Option<f64>,
     /// Of the metric that was asked for.
     pub value: Option<f64>,
+    /// Whether a judge was to give it that value, and has not.
+    #[serde(rename = "unjudged")]
+    pub is_unjudged: bool,
 }
 
 impl Trial {
@@ -64,6 +67,7 @@ impl Trial {
             unit: unit.as_ref().or(context_id.as_ref()).cloned().unwrap_or(request_id.to_string()),
             arm: phase.as_ref().map(|_| names),
             probability: decision.probability,
+            is_unjudged: false,
             value: metric.and_then(|metric| match metric {
                 metric::LATENCY => Some(decision.latency_ms),
                 metric::ERROR_RATE => Some(has_failed.into()),
@@ -175,7 +179,7 @@ impl Store {
                 });
             }
         }
-        if let Some(metric) = filter.metric.as_deref().filter(|it| !metric::BUILT_IN.contains(it)) {
+        if let Some(metric) = &filter.metric {
             self.add_feedback(&mut page.recordings, metric).await?;
         }
         for (_, digest) in page.recordings.iter().flat_map(|it| &it.recording.agents) {
@@ -190,22 +194,26 @@ impl Store {
         Ok(page)
     }
 
-    /// Gives each message its latest value.
-    async fn add_feedback(&self, recordings: &mut [Recorded], metric: &str) -> Result<()> {
+    /// Gives each message its latest value. Its cost is a sum, since later calls add to it.
+    async fn add_feedback(&self, recordings: &mut [Recorded], name: &str) -> Result<()> {
         let requests = Vec::from_iter(recordings.iter().map(|it| it.request_id.clone()));
-        let sql = "SELECT request, metric, at, value FROM feedback WHERE request";
+        let sql = "SELECT at, request, metric, value FROM feedback WHERE request";
         let mut connection = self.database.reports().await?.acquire().await?;
-        let mut values = Vec::<(i64, String, f64)>::new();
-        for row in rows::among(&mut connection, sql, &requests).await? {
-            if row.try_get::<&str, _>(1)? == metric {
-                values.push((row.try_get(2)?, row.try_get(0)?, row.try_get(3)?));
+        let rows = rows::among(&mut connection, sql, &requests).await?;
+        let rows = rows.iter().map(<(i64, String, String, f64)>::from_row);
+        let mut rows = rows.collect::<sqlx::Result<Vec<_>>>()?;
+        rows.sort_by_key(|(at, ..)| *at);
+        let trials = recordings.iter_mut().map(|it| (&it.request_id, &mut it.trial));
+        let (mut trials, unjudged) = (BTreeMap::from_iter(trials), metric::unjudged(name));
+        for (_, request, metric, value) in rows {
+            match trials.get_mut(&request) {
+                Some(trial) if metric == unjudged => trial.is_unjudged = value > 0.0,
+                Some(trial) if metric == name => {
+                    let before = trial.value.filter(|_| name == metric::COST);
+                    trial.value = Some(before.unwrap_or(0.0) + value);
+                }
+                _ => {}
             }
-        }
-        values.sort_by_key(|(at, ..)| *at);
-        let latest =
-            BTreeMap::from_iter(values.into_iter().map(|(_, request, value)| (request, value)));
-        for Recorded { request_id, trial, .. } in recordings {
-            trial.value = latest.get(request_id).copied().or(trial.value);
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ CREATE TABLE usage (
 );
 CREATE INDEX usage_to_merge ON usage (at) WHERE batch <> 0;
 
--- The reported usage that has been charged so far for each task that has yet to end, as JSON.
+-- The reported usage that has been charged so far for each task that has outlasted a call, as JSON.
 CREATE TABLE charged_tasks (
     agent TEXT NOT NULL,
     task TEXT NOT NULL,

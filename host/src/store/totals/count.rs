@@ -272,7 +272,7 @@ async fn read_feedback(connection: &mut AnyConnection, phases: &mut [Phase<'_>])
             rated.entry(item.binding.id.to_string()).or_insert((*prefix, &mut item.feedback));
         }
     }
-    let sql = "SELECT request, subject, metric, value, at FROM feedback WHERE request";
+    let sql = "SELECT request, subject, metric, value, at FROM feedback WHERE experiment <> '' AND request";
     let found = rows::among(connection, sql, &Vec::from_iter(rated.keys().cloned())).await?;
     for row in found {
         let (request, subject, metric): (&str, &str, String) =

@@ -23,7 +23,7 @@ pub struct Feedback {
 pub struct Rating {
     pub feedback: Feedback,
     pub requests: Vec<Binding>,
-    /// A request outside any experiment, whose plan was drawn at random.
+    /// A request for which it is kept outside any experiment, for estimates.
     pub drawn: Option<String>,
 }
 
