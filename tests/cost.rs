@@ -181,10 +181,12 @@ async fn usage_that_only_a_poll_shows_is_charged_once_on_any_replica() {
             .unwrap();
         let units = total(&replicas[0].report().await, "/units") as f64;
         assert!((mean * 2.0 - 0.104).abs() < 1e-9 && units == 1.0, "{mean} over {units}");
-        let recorded =
-            replicas[0].api("recordings?metric=modalgate.cost").await["recordings"].take();
-        let costs = recorded.as_array().unwrap().iter().map(|it| it["value"].as_f64().unwrap());
-        assert!((costs.sum::<f64>() - 0.104).abs() < 1e-9, "{recorded}");
+        until("both replicas' recordings have the polled usage too", async || {
+            let page = replicas[0].api("recordings?metric=modalgate.cost").await;
+            let costs = page["recordings"].as_array().unwrap().iter().map(|it| &it["value"]);
+            (costs.map(|it| it.as_f64().unwrap()).sum::<f64>() - 0.104).abs() < 1e-9
+        })
+        .await;
         until("the budget has the other replica's share", async || {
             let state = replicas[0].api("state?scope=agents.a/guards/rate-limit").await;
             state["entries"][0]["total"].as_f64().is_some_and(|it| (it - 0.104).abs() < 1e-9)
