@@ -123,7 +123,8 @@ class Recipes(unittest.TestCase):
             reader.report()
             reader.save("modalgate.toml")
             reader.report()
-            (budget,) = json.loads(reader.execute("modalgate state list agents.desk/guards/rate-limit --json"))["entries"]
+            state = json.loads(reader.execute("modalgate state list agents.desk/guards/rate-limit --json"))
+            (budget,) = state["entries"]
             self.assertTrue(0 < budget["total"] < 100, budget)
 
 
