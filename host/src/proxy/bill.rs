@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::quota::Spent;
 use crate::a2a::usage::Usage;
 use crate::gateway::Gateway;
-use crate::store::{Budget, Money, Payer};
+use crate::store::{Account, Budget, Money, Payer};
 
 /// Transcoders, shadows and judges add to it from other tasks, also after the call has ended.
 pub struct Bill {
@@ -33,7 +33,14 @@ impl Bill {
         let (cost, mut inner) = (Money::of(cost), self.lock());
         if cost.0 > 0 {
             inner.total.0 += cost.0;
-            inner.payer.iter().for_each(|payer| self.post(payer, 0, cost));
+            if let Some(Payer { account, budgets, .. }) = &inner.payer {
+                self.post(account, 0, cost);
+                for Budget { scope, key, seconds } in budgets {
+                    // A scope counts and logs what it has no room for.
+                    let _ =
+                        self.gateway.state.local.scope(scope).count(key, cost.amount(), *seconds);
+                }
+            }
             self.parent.iter().for_each(|parent| parent.add(cost.amount()));
         }
     }
@@ -56,9 +63,9 @@ impl Bill {
     /// Charges the total so far, and from then on whatever is added. `messages` is 1 for a message that counts.
     pub fn close(&self, payer: Payer, messages: i64) {
         let mut inner = self.lock();
-        self.post(&payer, messages, inner.total);
-        // Only now, so that the budget never seems to have more room than it has.
-        inner.reserved.drain(..).for_each(Spent::give_back);
+        let total = inner.total;
+        self.post(&payer.account, messages, total);
+        inner.reserved.drain(..).for_each(|guess| guess.settle(total.amount()));
         inner.payer = Some(payer);
     }
 
@@ -72,12 +79,8 @@ impl Bill {
         self.lock().payer.is_some()
     }
 
-    fn post(&self, Payer { account, budgets, .. }: &Payer, messages: i64, cost: Money) {
-        let Gateway { state, store, metrics, .. } = &*self.gateway;
-        for Budget { scope, key, seconds } in budgets {
-            // A scope counts and logs what it has no room for.
-            let _ = state.local.scope(scope).count(key, cost.amount(), *seconds);
-        }
+    fn post(&self, account: &Account, messages: i64, cost: Money) {
+        let Gateway { store, metrics, .. } = &*self.gateway;
         if !account.agent.is_empty() && (messages > 0 || cost.0 > 0) {
             store.usage.add(account, messages, cost);
             metrics.spent(&account.agent, &account.arm, cost.amount());

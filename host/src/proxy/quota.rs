@@ -31,9 +31,16 @@ impl Spent {
     }
 
     pub fn give_back(self) {
+        self.settle(0.0);
+    }
+
+    /// Puts `amount` in its place in one step, so that no other message sees both or neither.
+    pub fn settle(self, amount: f64) {
         // The next window owes it nothing.
-        if self.window == window(self.seconds) {
-            let _ = self.scope.count(&self.key, -self.amount, self.seconds);
+        let counted = if self.window == window(self.seconds) { self.amount } else { 0.0 };
+        if amount != counted {
+            // A scope counts and logs what it has no room for.
+            let _ = self.scope.count(&self.key, amount - counted, self.seconds);
         }
     }
 }
