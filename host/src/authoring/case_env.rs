@@ -184,13 +184,7 @@ impl HostEnv for CaseEnv {
         Some(Load { running, waiting, queue: queue.unwrap_or(DEFAULT_QUEUE.into()) })
     }
 
-    fn price(
-        &self,
-        _: usize,
-        modality: Modality,
-        transcoder: Option<&str>,
-        agent: usize,
-    ) -> Prices {
+    fn price(&self, modality: Modality, transcoder: Option<&str>, agent: usize) -> Prices {
         let prices = self.prices.get(agent).cloned().unwrap_or_default();
         let of = |prices: &BTreeMap<_, f64>| prices.get(&modality).copied().unwrap_or(0.0);
         Prices { native: of(&prices.native), as_text: transcoder.map(|_| of(&prices.as_text)) }

@@ -242,7 +242,9 @@ fn sample(
     agrees: bool,
 ) -> Option<Sample> {
     let Trial { unit, arm, probability, value, is_unjudged, .. } = trial.clone();
-    value.or((is_unjudged && agrees).then_some(0.0))?;
+    if value.is_none() && !(is_unjudged && agrees) {
+        return None;
+    }
     let (kind, agrees) = (kind.filter(|_| value.is_some()), agrees && value.is_some());
     let (source, arm) = match arm {
         Some([experiment, phase, arm]) => (format!("{agent} {experiment} {phase}"), Some(arm)),

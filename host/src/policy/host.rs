@@ -349,7 +349,7 @@ impl PolicyInput {
         }
         let transcoder = self.transcoders[part as usize].as_deref();
         let (native, as_text) = self.answer(HostQuery::Price(part, agent), |it| {
-            let prices = it.price(part as usize, *modality, transcoder, agent as usize);
+            let prices = it.price(*modality, transcoder, agent as usize);
             Some((prices.native, prices.as_text))
         })?;
         Ok(Prices { native, as_text })

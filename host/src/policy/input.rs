@@ -102,13 +102,7 @@ pub trait HostEnv: Send + Sync {
     fn health(&self, agent: usize) -> Option<Health>;
     fn load(&self, transcoder: &str) -> Option<Load>;
     /// `transcoder` is the part's usual one, if it has any.
-    fn price(
-        &self,
-        part: usize,
-        modality: Modality,
-        transcoder: Option<&str>,
-        agent: usize,
-    ) -> Prices;
+    fn price(&self, modality: Modality, transcoder: Option<&str>, agent: usize) -> Prices;
     fn fact(&self, fact: Fact) -> Option<Value>;
     /// For a call that needs no wait. `scope` is whose state it is about.
     fn call(&self, scope: &str, call: &HostCall) -> Option<Answer>;

@@ -112,8 +112,7 @@ impl RequestContext {
     /// The agents that this caller may reach here. The operator reaches all, unless it names a caller.
     pub fn members(&self) -> impl Iterator<Item = &Arc<Agent>> {
         let Self { route, caller, peer, .. } = self;
-        let is_operator = (peer.is_none() && caller.is_none())
-            || self.consultation().is_some_and(|it| it.is_for_judge);
+        let is_operator = (peer.is_none() && caller.is_none()) || self.is_for_judge();
         route
             .members
             .iter()
@@ -158,6 +157,10 @@ impl RequestContext {
 
     pub fn consultation(&self) -> Option<&Inherited> {
         if let Sender::Consultation(inherited) = &self.sender { Some(inherited) } else { None }
+    }
+
+    pub fn is_for_judge(&self) -> bool {
+        self.consultation().is_some_and(|it| it.is_for_judge)
     }
 
     /// Whether a file's name may be kept only as the guards leave it.

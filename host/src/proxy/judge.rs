@@ -23,7 +23,7 @@ pub type Send =
 
 /// A message that has failed, or whose task goes on, has no answer to judge. One that was refused was never due one.
 pub fn begin(
-    judgement: Box<Judgement>,
+    mut judgement: Box<Judgement>,
     decision: &DecisionRecord,
     bill: Option<Arc<Bill>>,
     send: Send,
@@ -52,7 +52,6 @@ pub fn begin(
     match skipped {
         Some(why) => record(Err(why)),
         None => drop(tokio::spawn(async move {
-            let mut judgement = judgement;
             record(ask(&mut judgement, request, bill, send).await);
         })),
     }
@@ -87,13 +86,12 @@ async fn ask(
 
 /// The question has passed the `request` guards. The whole is to pass those that stand before the agent.
 fn subrequest(judgement: &mut Judgement, config: &JudgeConfig) -> Result<Subrequest, ProxyError> {
-    let heading = |text: &str| Part::of_text(text);
-    let mut parts = vec![heading(&format!("{}\n\nThe question:\n", config.prompt))];
+    let mut parts = vec![Part::of_text(&format!("{}\n\nThe question:\n", config.prompt))];
     parts.extend(read_parts(std::mem::take(&mut judgement.question))?);
-    parts.push(heading("\n\nThe answer:\n"));
+    parts.push(Part::of_text("\n\nThe answer:\n"));
     for artifact in judgement.take_answer() {
         parts.extend(join::joined(&read_parts(artifact)?).into_iter().map(|(_, part)| part));
-        parts.push(heading("\n"));
+        parts.push(Part::of_text("\n"));
     }
     let Judgement { context, agent, is_unguarded, .. } = &*judgement;
     let (snapshot, route) = (&context.snapshot, &context.route);

@@ -94,13 +94,7 @@ impl HostEnv for LiveEnv {
     }
 
     /// A specialist is taken to get the part natively.
-    fn price(
-        &self,
-        _: usize,
-        modality: Modality,
-        transcoder: Option<&str>,
-        agent: usize,
-    ) -> Prices {
+    fn price(&self, modality: Modality, transcoder: Option<&str>, agent: usize) -> Prices {
         let Snapshot { config, routes, .. } = &*self.context.snapshot;
         let price = |agent: &Agent| agent.config.price.clone().unwrap_or_default();
         let as_text = transcoder.map(|name| {

@@ -78,7 +78,7 @@ impl<'a> Guards<'a> {
             let is_consultation = self.context.consultation().is_some();
             let own = snapshot.forward_guards(route, &agent.name, is_consultation);
             // A judge's message holds an answer, which may have yet to pass its `reply` guards.
-            let is_for_judge = self.context.consultation().is_some_and(|it| it.is_for_judge);
+            let is_for_judge = self.context.is_for_judge();
             let inherited =
                 self.inherited().filter(|it| is_for_judge || it.policy.at.stage != Stage::Reply);
             if let Some(chain) = self.chain(inherited.chain(own), std::slice::from_ref(agent)) {
