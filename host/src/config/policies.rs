@@ -44,7 +44,7 @@ impl Default for Policies {
             cache: ".modalgate/cache".into(),
             timeout: Duration::from_millis(100),
             memory: ByteSize::mib(128),
-            state: ByteSize::mib(16),
+            state: ByteSize::mib(32),
             sources: BTreeMap::new(),
             poll: Duration::from_secs(10),
         }

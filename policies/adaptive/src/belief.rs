@@ -7,7 +7,7 @@ use crate::topics::Topic;
 const SPREAD: f64 = 0.4;
 
 /// Two topics' means are a third as alike for each such step of the cosine.
-const REACH: f64 = 0.4;
+const REACH: f64 = 1.5;
 
 pub struct Belief {
     /// The mean natively, minus that as text, and its standard error.

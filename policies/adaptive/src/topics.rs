@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use crate::modalgate::policy::host;
 
 /// The least cosine between a question and its topic, while there is room for another.
-const ALIKE: f64 = 0.6;
+const ALIKE: f64 = 0.55;
 
 /// For all kinds of message together, so that their outcomes fit in the state.
-const MAX_TOPICS: usize = 48;
+const MAX_TOPICS: usize = 64;
 
 /// How many topics have a say in one decision.
 const NEAREST: usize = 12;
@@ -42,9 +42,27 @@ impl Topic {
     }
 
     fn unpacked(Stored { name, vector, .. }: &Stored) -> Self {
-        let vector = Vec::from_iter(vector.bytes().map(|it| f64::from(it) - 63.0));
-        let length = vector.iter().map(|it| it * it).sum::<f64>().sqrt();
-        Self { name: name.clone(), vector: vector.iter().map(|it| it / length).collect() }
+        let vector = unit(vector.bytes().map(|it| f64::from(it) - 63.0).collect());
+        Self { name: name.clone(), vector }
+    }
+}
+
+fn unit(vector: Vec<f64>) -> Vec<f64> {
+    let length = vector.iter().map(|it| it * it).sum::<f64>().sqrt().max(1e-12);
+    vector.iter().map(|it| it / length).collect()
+}
+
+/// Two wordings of one question may have little in common, but they resemble the same others. So each
+/// vector becomes its likeness to all of them, which draws such families together.
+fn gather_families(topics: &mut [Topic]) {
+    for at in 0..topics[0].vector.len() {
+        let mean = topics.iter().map(|it| it.vector[at]).sum::<f64>() / topics.len() as f64;
+        topics.iter_mut().for_each(|it| it.vector[at] -= mean);
+    }
+    for _ in 0..2 {
+        let likeness = |one: &Topic| unit(topics.iter().map(|other| one.cosine(other)).collect());
+        let vectors = Vec::from_iter(topics.iter().map(likeness));
+        topics.iter_mut().zip(vectors).for_each(|(topic, vector)| topic.vector = vector);
     }
 }
 
@@ -57,12 +75,20 @@ pub fn near(kind: &str, question: &str) -> Option<Vec<Topic>> {
     let (mut stored, asked): (Vec<Stored>, _) = (stored.unwrap_or_default(), Topic::unpacked(&new));
 
     let own = stored.iter().filter(|it| it.name.rsplit_once('/').is_some_and(|it| it.0 == kind));
+    // Those of an earlier embedder may have another length.
+    let own = own.filter(|it| it.vector.len() == new.vector.len());
     let mut topics = Vec::from_iter(own.map(Topic::unpacked));
-    topics.sort_by_cached_key(|it| (it.cosine(&asked) * -1e6) as i64);
+    let is_unlike = topics.iter().all(|it| it.cosine(&asked) < ALIKE);
+    topics.insert(0, asked);
+    if topics.len() > 2 {
+        gather_families(&mut topics);
+    }
+    let asked = topics.remove(0);
+    topics.sort_by_cached_key(|it| (it.cosine(&asked) * -1e12) as i64);
     let stalest =
         (0..stored.len()).min_by_key(|at| stored[*at].day).filter(|at| stored[*at].day + 1 < day);
     let has_room = stored.len() < MAX_TOPICS || stalest.is_some();
-    if has_room && topics.first().is_none_or(|it| it.cosine(&asked) < ALIKE) {
+    if has_room && is_unlike {
         if let Some(stalest) = stalest.filter(|_| stored.len() >= MAX_TOPICS) {
             let _ = host::state_set(&stored.remove(stalest).name, None, 0);
         }
