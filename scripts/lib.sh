@@ -55,6 +55,24 @@ actionlint_program() {
   echo "$prefix/bin/actionlint"
 }
 
+# Prints the path of SeaweedFS, the tests' S3 server, and installs it first if need be.
+seaweedfs_program() {
+  local version=4.18
+  local prefix=$tools/seaweedfs-$version
+  if [[ ! -x $prefix/bin/weed ]]; then
+    if command -v micromamba >/dev/null; then
+      micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "seaweedfs=$version" >&2 || return
+    else
+      # Debian has no package of it.
+      system_packages curl >&2 && mkdir -p "$prefix/bin" || return
+      curl --fail --silent --show-error --location \
+        "https://github.com/seaweedfs/seaweedfs/releases/download/$version/linux_$(dpkg --print-architecture).tar.gz" |
+        tar --extract --gzip --directory "$prefix/bin" || return
+    fi
+  fi
+  echo "$prefix/bin/weed"
+}
+
 # Puts Node.js 20 or later on the PATH, as the browser tests need, and installs it first if need be.
 use_node() {
   local prefix=$tools/node-22

@@ -145,3 +145,34 @@ async fn the_merged_card_keeps_what_each_member_demands() {
     assert_eq!(card["securitySchemes"]["strict.auth"]["scheme"], "bearer");
     assert_eq!(card["capabilities"]["extensions"], json!([{ "uri": "urn:x", "required": true }]));
 }
+
+#[tokio::test]
+async fn tasks_are_listed_by_the_time_of_their_status() {
+    // A task's id is the second at which its status last changed.
+    let answer = async |axum::Json(call): axum::Json<Value>| {
+        let id = call["params"]["id"].as_str().map_or_else(|| words(&call), String::from);
+        let status = json!({ "state": "TASK_STATE_COMPLETED", "timestamp": format!("2026-01-01T00:00:{id}Z") });
+        let task = json!({ "id": id, "contextId": "c", "status": status });
+        let result = if call["method"] == "GetTask" { task } else { json!({ "task": task }) };
+        axum::Json(json!({ "jsonrpc": "2.0", "id": call["id"], "result": result }))
+    };
+    let agent = serve_agent(&["text/plain"], axum::routing::post(answer)).await;
+    let proxy =
+        Proxy::start(&format!("agents.m.url = {:?}\ngroups.a.agents = ['m']", agent.url)).await;
+    for second in ["30", "10", "50", "20", "40"] {
+        proxy.send(&[text(second)]).await.task();
+    }
+    let (mut pages, mut token) = (Vec::new(), Value::Null);
+    while token != "" {
+        let mut page =
+            proxy.post(call("ListTasks", json!({ "pageSize": 2, "pageToken": token }))).await.json
+                ["result"]
+                .take();
+        pages.push(Value::from_iter(
+            page["tasks"].as_array().unwrap().iter().map(|it| it["id"].clone()),
+        ));
+        assert_eq!(page["totalSize"], 5);
+        token = page["nextPageToken"].take();
+    }
+    assert_eq!(json!(pages), json!([["50", "40"], ["30", "20"], ["10"]]));
+}

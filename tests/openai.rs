@@ -114,6 +114,36 @@ async fn a_description_may_come_in_blocks_or_after_thoughts_and_a_refusal_is_rep
 }
 
 #[tokio::test]
+async fn what_openai_refuses_is_converted_first() {
+    let described = (200, r#"{"choices":[{"message":{"content":"Seen."}}]}"#);
+    let (proxy, seen) = start(&[HEARD, HEARD, described, described], "").await;
+    let large = media::ffmpeg(&media::speech(), "-af apad=whole_dur=140 -ac 2 -ar 48000", "a.wav");
+    let config = std::fs::read_to_string(proxy.path("modalgate.toml")).unwrap();
+    proxy.reconfigure(&format!("limits.body = '64MiB'\n{config}")).await;
+    let animation = |frames| {
+        media::ffmpeg(
+            &media::screenshot(),
+            &format!("-vf scale=64:64,loop={frames}:1,hue=h=n*40"),
+            "a.gif",
+        )
+    };
+    for part in [
+        file("audio/aac", &media::ffmpeg(&media::speech(), "-ac 2", "a.aac")),
+        file("audio/wav", &large),
+        file("image/gif", &animation(3)),
+        file("image/gif", &animation(0)),
+    ] {
+        proxy.transcript(part).await;
+    }
+    let seen = seen.lock().unwrap();
+    for ([_, _, body], sent) in
+        seen.iter().zip(["audio.flac", "audio.flac", "data:image/jpeg", "data:image/gif"])
+    {
+        assert!(body.contains(sent) && body.len() < 1_000_000, "no {sent} in {} bytes", body.len());
+    }
+}
+
+#[tokio::test]
 async fn a_silent_server_times_out() {
     let (proxy, _) = start(&[], "timeout = '200ms'").await;
     proxy.send(&[clip("a")]).await.assert_error(-32603, "timed out after 200ms");

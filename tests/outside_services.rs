@@ -1,8 +1,8 @@
 //! Key sets, the model hub and a connection pooler, as they really behave.
 
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use aws_lc_rs::signature::{ECDSA_P521_SHA512_FIXED_SIGNING, EcdsaKeyPair, KeyPair};
 use axum::routing::get;
@@ -126,4 +126,86 @@ async fn two_replicas_share_a_store_behind_pgbouncer() {
         "m"
     );
     assert_eq!(other.last_decision().await["task_id"], id);
+}
+
+#[tokio::test]
+async fn a_download_is_retried_after_a_429_and_resumed_where_it_broke_off() {
+    let (weights, ranges) = (vec![7; 3000], Arc::new(Mutex::new(Vec::new())));
+    let (digest, seen) = (sha256(&weights), ranges.clone());
+    let serve_weights = async move |method: axum::http::Method, headers: axum::http::HeaderMap| {
+        let response =
+            axum::http::Response::builder().header("x-repo-commit", "00").header("etag", &digest);
+        let range = headers.get("range").map(|it| it.to_str().unwrap().to_owned());
+        let start = range.as_ref().map_or(0, |it| it[6..it.len() - 1].parse().unwrap());
+        let mut seen = seen.lock().unwrap();
+        seen.extend((method == "GET").then_some(start));
+        let broken = futures_util::stream::once(async {
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            Err(std::io::Error::other("gone"))
+        });
+        let first = futures_util::stream::iter([Ok(weights[..1000].to_vec())]);
+        match (seen.len(), range) {
+            (1, _) => response
+                .status(429)
+                .header("ratelimit", r#""resolvers";r=0;t=0"#)
+                .body(axum::body::Body::empty()),
+            (_, None) => response
+                .body(axum::body::Body::from_stream(futures_util::StreamExt::chain(first, broken))),
+            _ => response.status(206).body(weights[start..].to_vec().into()),
+        }
+        .unwrap()
+    };
+    let routes = Router::new()
+        .route("/openai/whisper-base/resolve/main/model.safetensors", get(serve_weights));
+    let hub = serve(routes.fallback(([("x-repo-commit", "00")], "{}"))).await;
+    let (folder, mut pull) = (Folder::with(&[]), modalgate());
+    pull.args(["models", "pull", "audio"])
+        .env("HF_ENDPOINT", &hub)
+        .env("HF_HUB_CACHE", folder.path("hub"));
+    let (code, _, said) = outcome_async(pull).await;
+    assert_eq!((code, &ranges.lock().unwrap()[..]), (0, &[0, 0, 1000][..]), "{said}");
+    assert_eq!(
+        folder.read("hub/models--openai--whisper-base/snapshots/00/model.safetensors"),
+        "\x07".repeat(3000)
+    );
+}
+
+#[tokio::test]
+async fn a_url_with_no_host_or_with_several_finds_the_server_that_takes_writes() {
+    let (standby, primary, agent) =
+        (Store::postgres(), Store::postgres(), Agent::text_only().await);
+    let [standby_socket, primary_socket] =
+        [&standby, &primary].map(|it| it.url.split_once("host=").unwrap().1);
+    let set_read_only = async |store: &Store, value: &str| {
+        let sql = format!("ALTER SYSTEM SET default_transaction_read_only = {value}");
+        sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(&mut store.connect().await).await.unwrap();
+        store.stop();
+        store.start();
+    };
+    set_read_only(&standby, "on").await;
+    let (_held, dead) = closed_port();
+    let [first, second] = [standby_socket, primary_socket].map(|it| it.replace('/', "%2F"));
+    let mut proxies = Vec::new();
+    for url in [
+        format!("postgresql://test:p%40ss+word@/postgres?host={primary_socket}"),
+        format!("postgresql://test@/postgres?host={standby_socket},{primary_socket}"),
+        format!(
+            "postgresql://test@{},{first},{second}/postgres?target_session_attrs=read-write",
+            &dead[7..]
+        ),
+    ] {
+        let proxy = Proxy::start(&format!("store.url = {url:?}\n{}", agent.config(""))).await;
+        let id = proxy.send(&[text("hi")]).await.request_id().to_owned();
+        until("it is logged", async || proxy.api("decisions").await.to_string().contains(&id))
+            .await;
+        proxies.push(proxy);
+    }
+
+    // The other server has no tables, which shows that it is the one that answers.
+    primary.stop();
+    set_read_only(&standby, "off").await;
+    until("it has moved", async || {
+        proxies[2].api("decisions").await.to_string().contains("does not exist")
+    })
+    .await;
 }

@@ -161,3 +161,36 @@ async fn credentials_follow_no_redirect_within_the_blob_store() {
     let seen = seen.lock().unwrap();
     assert!(seen.len() >= 4 && !seen.contains(&true), "{seen:?}");
 }
+
+#[tokio::test]
+async fn a_wrong_password_is_tried_ever_less_often_and_a_new_one_at_once() {
+    let tried = Arc::new(Mutex::new(Vec::new()));
+    let seen = tried.clone();
+    let refuse = async move |headers: HeaderMap| {
+        let password =
+            headers.get("authorization").map(|it| (it.clone(), std::time::Instant::now()));
+        seen.lock().unwrap().extend(password);
+        (StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic realm=\"test\"")])
+    };
+    let host = serve(Router::new().fallback(refuse)).await.replace("http://", "");
+    let docker = Folder::with(&[]);
+    let log_in = |password: &str| {
+        let auth = STANDARD.encode(format!("ci:{password}"));
+        docker.write("config.json", json!({ "auths": { &host: { "auth": auth } } }).to_string());
+    };
+    log_in("wrong");
+    let config = following(&Agent::text_only().await, &format!("oci://{host}/triage"))
+        .replace("triage", "capability-only");
+    let _proxy =
+        Proxy::start_in(&[("DOCKER_CONFIG", docker.path("").to_str().unwrap())], &config).await;
+    until("it has tried five times", async || tried.lock().unwrap().len() >= 5).await;
+    // A busy machine can only lengthen a pause.
+    for (pair, least) in tried.lock().unwrap().windows(2).zip([200, 400, 800, 1600]) {
+        assert!((pair[1].1 - pair[0].1).as_millis() >= least, "{pair:?}");
+    }
+    log_in("another");
+    until("it tries the new one", async || {
+        tried.lock().unwrap().windows(2).any(|it| it[0].0 != it[1].0)
+    })
+    .await;
+}

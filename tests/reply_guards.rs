@@ -229,31 +229,6 @@ async fn capability_only_fits_a_reply_to_what_the_caller_accepts() {
 }
 
 #[tokio::test]
-async fn webhooks_are_neither_offered_nor_taken() {
-    let mut card = card(&["text/plain"]);
-    card["capabilities"]["pushNotifications"] = true.into();
-    let url = serve(
-        axum::Router::new()
-            .route("/.well-known/agent-card.json", axum::routing::get(axum::Json(card))),
-    )
-    .await;
-    let proxy =
-        Proxy::start(&format!("[agents.open]\nurl = {url:?}\n[agents.a]\nurl = {url:?}\n{REDACT}"))
-            .await;
-    for (agent, offered) in [("open", true), ("a", false)] {
-        let card = proxy.get(&format!("/agents/{agent}/.well-known/agent-card.json")).await.json;
-        assert_eq!(card["capabilities"]["pushNotifications"] == true, offered);
-    }
-    let mut sent = hello();
-    sent["params"]["configuration"] = json!({ "taskPushNotificationConfig": { "url": url } });
-    for call in
-        [sent, call("CreateTaskPushNotificationConfig", json!({ "taskId": "t", "url": url }))]
-    {
-        proxy.post(call).await.assert_error(-32003, "go round a guard");
-    }
-}
-
-#[tokio::test]
 async fn replies_of_the_first_generation_are_guarded() {
     let agent = legacy::agent(&["text/plain"]).await;
     let proxy = Proxy::start(&format!("[agents.a]\nurl = {agent:?}\n{REDACT}")).await;

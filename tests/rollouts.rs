@@ -183,3 +183,24 @@ async fn a_wrong_key_of_a_rollout_is_named() {
         assert!(checked.0 == 1 && format!("{checked:?}").contains(cause), "{cause}: {checked:?}");
     }
 }
+
+#[tokio::test]
+async fn a_webhook_that_refuses_an_event_gets_its_text_alone_and_holds_back_no_later_one() {
+    let got = Arc::new(Mutex::new(Vec::new()));
+    let received = got.clone();
+    let strict = post(async move |Json(event): Json<Value>| {
+        let is_taken =
+            event.as_object().unwrap().len() == 1 && !event.to_string().contains("tarted");
+        received.lock().unwrap().extend(is_taken.then_some(event));
+        if is_taken { StatusCode::OK } else { StatusCode::BAD_REQUEST }
+    });
+    let webhook = serve(Router::new().route("/", strict)).await;
+    let config =
+        format!("{}{ROLLOUT}\nwebhook = {webhook:?}", split(&Agent::text_only().await, 1, 1));
+    let proxy = Proxy::start(&config).await;
+    drive(&[&proxy], "native", "promoted").await;
+    until("the last step arrives", async || {
+        json!(*got.lock().unwrap()).to_string().contains("promoted")
+    })
+    .await;
+}

@@ -206,3 +206,59 @@ async fn the_embedded_model_lets_semantic_route_by_meaning() {
         assert_eq!(proxy.send(&[text(words)]).await.header("modalgate-agent"), member);
     }
 }
+
+#[tokio::test]
+async fn an_embedder_that_is_busy_is_asked_again_and_one_with_a_short_model_gets_less() {
+    let lengths = Arc::<Mutex<Vec<usize>>>::default();
+    let seen = lengths.clone();
+    let embed = post(async move |Json(call): Json<Value>| {
+        let mut seen = seen.lock().unwrap();
+        seen.push(call["input"][0].as_str().unwrap().len());
+        let status = match seen[..] {
+            [_] => 429,
+            [.., last] if last > 600 => 400,
+            _ => 200,
+        };
+        let reply = Json(json!({ "data": [{ "embedding": [1.0] }] }));
+        (axum::http::StatusCode::from_u16(status).unwrap(), [("retry-after", "0")], reply)
+    });
+    let url = serve(Router::new().route("/embeddings", embed)).await;
+    let embedder =
+        format!("{UNRULY_ROUTES}\n[embedder]\nkind = 'openai'\nurl = {url:?}\nmodel = 'm'");
+    let proxy = with_unruly(&Agent::text_only().await, &embedder).await;
+    let scores = proxy.script(json!([["similarity", "x".repeat(9000), ["short"]]])).await;
+    assert_eq!(scores[0]["Ok"], json!([1.0]));
+    assert_eq!(*lengths.lock().unwrap(), [5, 5, 8192, 1536, 500]);
+}
+
+#[tokio::test]
+async fn the_embedded_model_is_pooled_as_its_own_files_say() {
+    let listed = outcome(modalgate().args(["models", "pull", "embedder"]));
+    let hub = listed
+        .1
+        .split_whitespace()
+        .find(|it| it.contains("MiniLM") && it.starts_with('/'))
+        .unwrap();
+    let folder = Folder::with(&[]);
+    for file in ["config.json", "tokenizer.json", "model.safetensors"] {
+        std::os::unix::fs::symlink(format!("{hub}/{file}"), folder.path(file)).unwrap();
+    }
+    let answer = async |mode: &str| {
+        folder.write(
+            "1_Pooling/config.json",
+            json!({ format!("pooling_mode_{mode}"): true }).to_string(),
+        );
+        let more = format!("{UNRULY_ROUTES}\n[embedder]\nmodel = {:?}", folder.path(""));
+        let proxy = with_unruly(&Agent::text_only().await, &more).await;
+        proxy
+            .script(json!([["similarity", "You charged me twice", ["I want my money back"]]]))
+            .await[0]
+            .take()
+    };
+    // The figures are those of the model in PyTorch.
+    for (mode, expected) in [("mean_tokens", 0.3482), ("cls_token", 0.7697)] {
+        let answer = answer(mode).await;
+        assert!((answer["Ok"][0].as_f64().unwrap() - expected).abs() < 1e-3, "{answer}");
+    }
+    assert_has(answer("max_tokens").await["Err"].as_str().unwrap(), "pools by max_tokens");
+}

@@ -72,7 +72,7 @@ async fn a_card_with_only_a_top_level_url_gains_interfaces() {
     let offered = interfaces.map(|it| [&it["protocolBinding"], &it["protocolVersion"]]);
     assert_eq!(
         Vec::from_iter(offered),
-        [["JSONRPC", "1.0"], ["HTTP+JSON", "1.0"], ["JSONRPC", "0.3"]]
+        [["JSONRPC", "1.0"], ["HTTP+JSON", "1.0"], ["JSONRPC", "0.3"], ["GRPC", "1.0"]]
     );
 }
 
@@ -112,18 +112,11 @@ async fn a_request_that_would_lose_something_is_refused_by_the_fields_name() {
         .map(|it| format!("agents.'{it}' = {{ url = '{}', protocol = '{it}' }}\n", agent.url));
     let proxy = Proxy::start(&(config.concat() + &agent.config(""))).await;
     let hello = message(&[text("hi")]);
-    let mut pushed = hello.clone();
-    pushed["params"]["configuration"] =
-        json!({ "taskPushNotificationConfig": { "url": "https://example.com" } });
-    let webhook =
-        json!({ "taskId": "t", "pushNotificationConfig": { "url": "https://example.com" } });
     let large = json!({ "type": "data", "data": { "order": 9007199254740993u64 } });
     let cases = [
-        ("0.3", pushed, -32602, "taskPushNotificationConfig"),
         ("0.3", call("ListTasks", json!({})), -32004, "ListTasks"),
         ("0.1", with(hello.clone(), "referenceTaskIds", json!(["t"])), -32602, "referenceTaskIds"),
         ("0.1", at_once(hello), -32602, "returnImmediately"),
-        ("a", call("tasks/pushNotificationConfig/set", webhook), -32004, "push"),
         ("a", legacy::send("t", &[large]), -32602, "order"),
     ];
     for (to, call, code, field) in cases {
@@ -306,5 +299,41 @@ async fn it_stands_in_for_the_papers_router() {
     assert_eq!(
         (&artifact["result"]["id"], &status["result"]["final"]),
         (&json!("u"), &json!(true))
+    );
+}
+
+#[tokio::test]
+async fn members_that_no_version_defines_go_into_the_current_one_as_metadata() {
+    let agent = Agent::text_only().await;
+    let proxy = Proxy::before(&agent, "").await;
+    let parts = json!([{ "kind": "text", "text": "hi", "lang": "en" }, { "kind": "data", "data": {}, "form": 2 }]);
+    let message =
+        json!({ "kind": "message", "messageId": "m", "role": "user", "parts": parts, "mood": 1 });
+    let params = json!({ "message": message, "trace": "x", "configuration": { "speed": "high" } });
+    proxy.post_to("a", &call("message/send", params)).await;
+
+    let sent = agent.calls()[0].body.parse::<Value>().unwrap()["params"].take();
+    let keys = |it: &Value| {
+        Vec::from_iter(std::collections::BTreeSet::from_iter(
+            it.as_object().unwrap().keys().cloned(),
+        ))
+        .join(" ")
+    };
+    let (message, parts) = (&sent["message"], &sent["message"]["parts"]);
+    assert_eq!(
+        [&sent, &sent["configuration"], message, &parts[0], &parts[1]].map(keys),
+        [
+            "configuration message metadata",
+            "",
+            "messageId metadata parts role",
+            "metadata text",
+            "metadata text"
+        ]
+    );
+    assert_eq!(sent["metadata"]["modalgate"], json!({ "speed": "high", "trace": "x" }));
+    let aside = |it: &Value, key: &str| it["metadata"]["modalgate"][key].clone();
+    assert_eq!(
+        json!([aside(message, "mood"), aside(&parts[0], "lang"), aside(&parts[1], "form")]),
+        json!([1, "en", 2])
     );
 }

@@ -12,6 +12,7 @@ mod demo;
 mod eval;
 mod experiment;
 mod gateway;
+mod grpc;
 #[cfg(feature = "models")]
 mod inference;
 mod net;

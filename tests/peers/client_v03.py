@@ -11,7 +11,18 @@ from pathlib import Path
 
 import httpx
 from a2a.client import A2ACardResolver, ClientConfig, ClientFactory
-from a2a.types import FilePart, FileWithBytes, Message, Part, Role, TaskQueryParams, TaskState, TextPart
+from a2a.types import FilePart, FileWithBytes, GetTaskPushNotificationConfigParams, Message, Part, PushNotificationAuthenticationInfo, PushNotificationConfig, Role, TaskQueryParams, TaskState, TextPart
+
+
+async def watch(http, card, message, url):
+    """Starts a task with a webhook, and prints the task's id and the configuration that it reads back."""
+    authentication = PushNotificationAuthenticationInfo(schemes=["Bearer"], credentials="open-sesame")
+    webhook = PushNotificationConfig(url=url, token="mine", authentication=authentication)
+    config = ClientConfig(httpx_client=http, streaming=False, polling=True, push_notification_configs=[webhook])
+    client = ClientFactory(config).create(card)
+    ((task, _),) = [event async for event in client.send_message(message)]
+    read = await client.get_task_callback(GetTaskPushNotificationConfigParams(id=task.id))
+    print(json.dumps({"task": task.id, "configs": [read.push_notification_config.model_dump(mode="json")]}))
 
 
 async def run(args):
@@ -26,6 +37,8 @@ async def run(args):
 
     async with httpx.AsyncClient(timeout=900, trust_env=False) as http:
         card = await A2ACardResolver(http, args.url).get_agent_card()
+        if args.webhook:
+            return await watch(http, card, message, args.webhook)
         client = ClientFactory(ClientConfig(httpx_client=http, streaming=args.stream)).create(card)
         events = [event async for event in client.send_message(message)]
         if not events or isinstance(events[-1], Message):
@@ -50,6 +63,7 @@ def main():
     parser.add_argument("--file", type=Path, action="append", default=[])
     parser.add_argument("--text")
     parser.add_argument("--all", action="store_true", help="print every event, and the whole task")
+    parser.add_argument("--webhook", help="a URL for notifications, in place of waiting")
     asyncio.run(run(parser.parse_args()))
 
 

@@ -11,10 +11,41 @@ from pathlib import Path
 
 import httpx
 from a2a.client import ClientConfig, create_client
-from a2a.types import GetTaskRequest, Message, Part, Role, SendMessageRequest, TaskState
+from a2a.types import GetTaskRequest, ListTaskPushNotificationConfigsRequest, Message, Part, Role, SendMessageRequest, SubscribeToTaskRequest, TaskState
+from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict
 
-BINDINGS = {"jsonrpc": "JSONRPC", "rest": "HTTP+JSON"}
+BINDINGS = {"jsonrpc": "JSONRPC", "rest": "HTTP+JSON", "grpc": "GRPC"}
+
+
+def channel(address):
+    import grpc
+
+    return grpc.aio.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)])
+
+
+async def watch(client, message, url):
+    """Starts a task with a webhook, and prints the task's id and the configurations that it reads back."""
+    request = SendMessageRequest(message=message)
+    request.configuration.return_immediately = True
+    config = request.configuration.task_push_notification_config
+    config.url, config.token = url, "mine"
+    config.authentication.scheme, config.authentication.credentials = "Bearer", "open-sesame"
+    (event,) = [event async for event in client.send_message(request)]
+    listing = ListTaskPushNotificationConfigsRequest(task_id=event.task.id)
+    configs = (await client.list_task_push_notification_configs(listing)).configs
+    print(json.dumps({"task": event.task.id, "configs": [MessageToDict(it) for it in configs]}))
+
+
+async def fail(client):
+    """Prints the class of the error for a task that does not exist, in a plain call and in a stream."""
+    errors = []
+    for call in client.get_task(GetTaskRequest(id="none")), anext(client.subscribe(SubscribeToTaskRequest(id="none"))):
+        try:
+            await call
+        except A2AError as error:
+            errors.append(type(error).__name__)
+    print(json.dumps(errors))
 
 
 async def run(args):
@@ -27,9 +58,13 @@ async def run(args):
 
     async with httpx.AsyncClient(timeout=900, trust_env=False) as http:
         config = ClientConfig(
-            httpx_client=http, streaming=args.stream, supported_protocol_bindings=[BINDINGS[args.binding]]
+            httpx_client=http, grpc_channel_factory=channel, streaming=args.stream, supported_protocol_bindings=[BINDINGS[args.binding]]
         )
         client = await create_client(args.url, config)
+        if args.webhook:
+            return await watch(client, message, args.webhook)
+        if args.fail:
+            return await fail(client)
         events, seconds = [], []
         async for event in client.send_message(SendMessageRequest(message=message)):
             events.append(event)
@@ -56,6 +91,8 @@ def main():
     parser.add_argument("--text")
     parser.add_argument("--all", action="store_true", help="print every event, and the whole task")
     parser.add_argument("--binding", choices=BINDINGS, default="jsonrpc")
+    parser.add_argument("--webhook", help="a URL for notifications, in place of waiting")
+    parser.add_argument("--fail", action="store_true", help="ask for a task that does not exist")
     asyncio.run(run(parser.parse_args()))
 
 

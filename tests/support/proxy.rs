@@ -68,14 +68,10 @@ impl Proxy {
         command: &mut Command,
         arguments: &[&str],
     ) -> Self {
-        command
-            .args([
-                "serve",
-                "--listen=127.0.0.1:0",
-                "--admin-listen=127.0.0.1:0",
-                "--log-format=json",
-            ])
-            .args(arguments);
+        command.args(["serve", "--admin-listen=127.0.0.1:0", "--log-format=json"]).args(arguments);
+        if !arguments.iter().any(|it| it.starts_with("--listen")) {
+            command.arg("--listen=127.0.0.1:0");
+        }
         let mut process =
             command.current_dir(folder.path()).stderr(Stdio::piped()).spawn().unwrap();
         let log = Arc::new(Mutex::new(Vec::new()));
@@ -98,6 +94,13 @@ impl Proxy {
         proxy.url = listening["traffic"].as_str().unwrap().into();
         proxy.admin = listening["admin"].as_str().unwrap().into();
         proxy
+    }
+
+    /// Kills it, and starts another in the same folder and at the same address.
+    pub async fn restarted(self) -> Self {
+        let (folder, listen) = (self.folder.clone(), self.url.replace("http://", "--listen="));
+        drop(self);
+        Self::launch_with(folder, &mut modalgate(), &[&listen]).await
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -37,6 +37,14 @@ impl Sdk {
         SdkAgent { url, process }
     }
 
+    /// What the client prints. It runs off the test's own thread, where that may serve agents and webhooks.
+    pub async fn client(self, url: &str, arguments: &[&str]) -> Value {
+        let mut command = self.peer("client");
+        command.arg(url).args(arguments);
+        let printed = tokio::task::spawn_blocking(move || run(&mut command)).await.unwrap();
+        serde_json::from_slice(&printed).unwrap()
+    }
+
     /// Sends a message with the SDK's client, and gives the parts that the agent says it got.
     pub fn send(self, url: &str, arguments: &[&str]) -> Vec<Value> {
         let printed = run(self.peer("client").arg(url).args(arguments));
@@ -48,6 +56,12 @@ impl Sdk {
 pub struct SdkAgent {
     pub url: String,
     process: Child,
+}
+
+impl SdkAgent {
+    pub fn signal(&self, name: &str) {
+        run(Command::new("sh").args(["-c", &format!("kill -s {name} {}", self.process.id())]));
+    }
 }
 
 impl Drop for SdkAgent {

@@ -126,6 +126,12 @@ impl Call {
         Self::new(read, Protocol::Rest, method, params.clone())
     }
 
+    /// A JSON-RPC request whose method an extension defines. Nothing in it is read.
+    pub fn of_extension(body: Bytes, protocol: Protocol) -> Self {
+        let call = Self::new(Params::default(), protocol, Method::Extension, without_mark(body));
+        call.expect("it needs no params")
+    }
+
     /// A JSON-RPC call of 1.0 that the proxy makes by itself, to be answered in `envelope`.
     pub fn compose(envelope: &Envelope, method: Method, params: Json) -> Result<Self, Invalid> {
         let mut request = Object::of([("jsonrpc", "2.0".into()), ("method", method.name().into())]);
@@ -154,7 +160,7 @@ impl Call {
             }
             (Method::Send | Method::Stream, _) => ("message.taskId", "message.contextId", ""),
             (Method::List, _) => ("", "contextId", ""),
-            (Method::ExtendedCard, _) => ("", "", ""),
+            (Method::ExtendedCard | Method::Extension, _) => ("", "", ""),
             (_, Generation::V1) if method.is_push() => ("taskId", "", "id"),
             (Method::SetPush, Generation::V03) => ("taskId", "", ""),
             _ => ("id", "", "sessionId"),

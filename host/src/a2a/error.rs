@@ -124,6 +124,10 @@ impl RpcError {
         }
     }
 
+    pub fn with_status(self, status: u16) -> Self {
+        Self { status, ..self }
+    }
+
     fn recoded(mut self, code: i32) -> Self {
         let was = std::mem::replace(&mut self.code, code).to_string();
         let mut note = info("CODE_TRANSLATED", "modalgate");

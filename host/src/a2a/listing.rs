@@ -48,15 +48,16 @@ impl Wanted {
         })
     }
 
-    /// A task of 1.0 as the list shows it, if it passes the filters.
-    pub fn shown(&self, mut task: Object) -> Option<Object> {
+    /// A task of 1.0 as the list shows it, with the time of its status, if it passes the filters.
+    pub fn shown(&self, mut task: Object) -> Option<(Option<SystemTime>, Object)> {
         let mut status = task.get("status")?.clone().into_object().ok()?;
         let state = status.take("state").and_then(|it| TaskState::parse(&it.into_bytes()));
         let changed = status.get("timestamp").and_then(instant);
         if !self.includes_artifacts {
             task.take("artifacts");
         }
-        ((self.state.is_none() || state == self.state) && changed >= self.since).then_some(task)
+        ((self.state.is_none() || state == self.state) && changed >= self.since)
+            .then_some((changed, task))
     }
 }
 

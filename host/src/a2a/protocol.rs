@@ -32,6 +32,9 @@ pub enum Protocol {
     /// 0.1 with a file's fields in the part itself, as the agents of arXiv:2604.12213 read it.
     #[serde(rename = "0.1-flat")]
     Flat,
+    /// It is turned into JSON-RPC 1.0 and back at each end of the proxy.
+    #[serde(rename = "grpc", alias = "1.0-grpc")]
+    Grpc,
 }
 
 /// A call of 0.3 as fasta2a's client makes it, by how it is answered.
@@ -47,11 +50,16 @@ pub enum Dialect {
 
 impl Protocol {
     /// Those in which a caller can be served. A flat file part counts as 0.1.
-    pub const SERVED: [Self; 4] = [Self::V1, Self::Rest, Self::V03, Self::V01];
+    pub const SERVED: [Self; 5] = [Self::V1, Self::Rest, Self::V03, Self::V01, Self::Grpc];
+
+    /// The one in which the proxy handles its calls.
+    pub fn as_json(self) -> Self {
+        if self == Self::Grpc { Self::V1 } else { self }
+    }
 
     pub fn generation(self) -> Generation {
         match self {
-            Self::V1 | Self::Rest => Generation::V1,
+            Self::V1 | Self::Rest | Self::Grpc => Generation::V1,
             Self::V03 | Self::Rest03 | Self::Rest03Python => Generation::V03,
             Self::V01 | Self::Flat => Generation::V01,
         }
@@ -97,6 +105,7 @@ impl Protocol {
             Self::Rest03Python => "0.3-rest-python",
             Self::V01 => "0.1",
             Self::Flat => "0.1-flat",
+            Self::Grpc => "grpc",
         }
     }
 }
@@ -141,6 +150,10 @@ pub enum Method {
     ListPush,
     DeletePush,
     ExtendedCard,
+    /// Any that an extension defines.
+    Extension,
+    /// An agent's post to a webhook.
+    Notification,
 }
 
 /// In the order of [`COLUMNS`]; empty where a generation lacks the method.
@@ -171,12 +184,16 @@ impl Method {
 
     pub fn name_in(self, protocol: Protocol) -> Option<&'static str> {
         let column = COLUMNS.iter().position(|it| *it == protocol.generation())?;
-        Some(NAMES[self as usize].1[column]).filter(|name| !name.is_empty())
+        Some(NAMES.get(self as usize)?.1[column]).filter(|name| !name.is_empty())
     }
 
     /// Its name in 1.0, which records and metrics use for every generation.
     pub fn name(self) -> &'static str {
-        NAMES[self as usize].1[0]
+        match self {
+            Self::Extension => "Extension",
+            Self::Notification => "PushNotification",
+            _ => NAMES[self as usize].1[0],
+        }
     }
 
     pub fn sends(self) -> bool {

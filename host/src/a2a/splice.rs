@@ -86,6 +86,32 @@ impl Part {
         Written(Protocol::V1, part.into())
     }
 
+    /// This file part, with its content at a URL. All else in it stays.
+    pub fn as_link(&self, url: &str) -> Written {
+        let mut part = b"{\"url\":".to_vec();
+        write_json(&url, &mut part);
+        part.extend(b",\"mediaType\":");
+        let parameters = self
+            .parameters
+            .as_deref()
+            .map(|it| it.trim_start_matches(';').trim_end_matches(";base64"));
+        match parameters.filter(|it| it.contains('=')) {
+            Some(parameters) => write_json(&format!("{};{parameters}", self.media_type), &mut part),
+            None => write_json(&self.media_type, &mut part),
+        }
+        if let Some(filename) = &self.filename {
+            part.extend(b",\"filename\":");
+            write_json(filename, &mut part);
+        }
+        if let Some(metadata) = &self.metadata {
+            part.extend(b",\"metadata\":");
+            part.extend_from_slice(metadata);
+        }
+        self.write_extensions(&mut part);
+        part.push(b'}');
+        Written(Protocol::V1, part.into())
+    }
+
     fn write_metadata_with(&self, provenance: &Provenance<'_>, out: &mut Vec<u8>) {
         out.extend(b",\"metadata\":{");
         if let Some(metadata) = &self.metadata {

@@ -7,6 +7,7 @@ use crate::gateway::{Gateway, Snapshot};
 use crate::policy::Health;
 use crate::store::{self, Store};
 use crate::telemetry::traffic::Step;
+use crate::upstream::State;
 
 /// Fewer failures than this, or a smaller share, are ordinary.
 const LEAST_FAILURES: u64 = 3;
@@ -42,7 +43,7 @@ pub fn collect(
 ) -> Vec<Alert> {
     let (snapshot, mut alerts) = (gateway.snapshot(), Alerts::default());
     alerts.of_store(&gateway.store, faults.store.as_deref());
-    alerts.of_agents(&snapshot, faults);
+    alerts.of_agents(&snapshot);
     alerts.of_configuration(&snapshot);
     alerts.of_traffic(&gateway.traffic.latest(store::now() as u64 / 1000, RECENT_MINUTES));
     for (name, warning) in experiments {
@@ -86,27 +87,20 @@ impl Alerts {
         }
     }
 
-    /// Only the gravest of each agent's, since one fault causes the others.
-    fn of_agents(&mut self, snapshot: &Snapshot, faults: &Faults) {
+    fn of_agents(&mut self, snapshot: &Snapshot) {
         for (name, agent) in &snapshot.agents {
-            let (card, Health { messages, errors, .. }) =
-                (agent.card_state(), agent.stats.health());
-            let (severity, what) = if let Some(cause) = faults.agents.get(name) {
-                (Severity::Error, format!("is unreachable: {cause}"))
-            } else if agent.stats.is_down() {
-                (Severity::Error, "is left out of its groups until it answers again".into())
-            } else if is_many(errors.into(), messages.into()) {
-                (
-                    Severity::Warning,
-                    format!("has failed on {errors} of its last {messages} messages"),
-                )
-            } else if let Some(problem) = card.trouble() {
-                let has_card = agent.usable_card().is_some();
-                (if has_card { Severity::Warning } else { Severity::Error }, problem.to_string())
-            } else {
-                continue;
+            let (state, Some(cause)) = agent.condition() else { continue };
+            let Health { messages, errors, .. } = agent.stats.health();
+            let severity = match state {
+                State::Unreachable | State::Down => Severity::Error,
+                State::CardError if agent.usable_card().is_none() => Severity::Error,
+                State::CardError => Severity::Warning,
+                _ if is_many(errors.into(), messages.into()) => Severity::Warning,
+                _ => continue,
             };
-            self.add(severity, "agent", Some(name), format!("Agent {name} {what}"));
+            let is_out =
+                if agent.stats.is_down() { "; groups with failover leave it out" } else { "" };
+            self.add(severity, "agent", Some(name), format!("Agent {name} {cause}{is_out}"));
         }
     }
 

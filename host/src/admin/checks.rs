@@ -1,4 +1,4 @@
-//! Finds out whether the store takes writes and the agents take connections, while someone is looking.
+//! Finds out whether the store takes writes and the agents answer, while someone is looking.
 //!
 //! Traffic would show either fault in time, but a quiet route has none.
 
@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 use crate::gateway::Gateway;
+use crate::upstream::AgentProblem;
 
 /// However many people look, a check starts at most this often.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -35,25 +36,34 @@ pub struct Faults {
 
 impl Checks {
     pub async fn run(&self, gateway: &Gateway) -> Faults {
-        let (snapshot, database) = (gateway.snapshot(), gateway.store.database.clone());
+        let database = gateway.store.database.clone();
         let store = Check::renewed(
             &mut self.store.lock().unwrap_or_else(PoisonError::into_inner),
             async move { database.check_writable().await.err().map(|it| it.to_string()) },
         );
+        let (store, agents) = tokio::join!(store.fault(), self.of_agents(gateway));
+        Faults { store, agents }
+    }
+
+    /// Brings each agent's condition up to date, and says why any cannot be connected to.
+    pub async fn of_agents(&self, gateway: &Gateway) -> BTreeMap<String, String> {
+        let snapshot = gateway.snapshot();
         let agents = {
             let mut checks = self.agents.lock().unwrap_or_else(PoisonError::into_inner);
             checks.retain(|name, _| snapshot.agents.contains_key(name));
             Vec::from_iter(snapshot.agents.iter().map(|(name, agent)| {
                 let (last, agent) = (checks.entry(name.clone()).or_default(), agent.clone());
-                Check::renewed(last, async move { agent.check_connection().await.err() }).fault()
+                Check::renewed(last, async move {
+                    match agent.check().await? {
+                        AgentProblem::Unreachable(cause) => Some(cause),
+                        _ => None,
+                    }
+                })
+                .fault()
             }))
         };
-        let (store, agents) = tokio::join!(store.fault(), join_all(agents));
-        let named = snapshot.agents.keys().zip(agents);
-        Faults {
-            store,
-            agents: named.filter_map(|(name, fault)| Some((name.clone(), fault?))).collect(),
-        }
+        let named = snapshot.agents.keys().zip(join_all(agents).await);
+        named.filter_map(|(name, fault)| Some((name.clone(), fault?))).collect()
     }
 }
 

@@ -52,10 +52,7 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         })
     };
     Router::new()
-        .route(
-            "/api/v1/overview",
-            get(overview::overview).layer(Extension(Arc::<Checks>::default())),
-        )
+        .route("/api/v1/overview", get(overview::overview))
         .route("/api/v1/policies", get(status::policies))
         .route(
             "/api/v1/policies/{name}",
@@ -79,6 +76,7 @@ pub fn router(gateway: Arc<Gateway>, draining: CancellationToken) -> Router {
         .route("/api/v1/experiments/{name}/promote", post(steering::promote))
         .route("/api/v1/experiments/{name}/export", get(export::export))
         .route("/metrics", get(metrics::scrape))
+        .route_layer(Extension(Arc::<Checks>::default()))
         .route_layer(middleware::from_fn(strict::check))
         .method_not_allowed_fallback(async || {
             Problem(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method".into())

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use axum::Json;
 use axum::extract::{Path, State};
+use axum::{Extension, Json};
 use serde_json::{Value, json};
 
 use super::api::{Problem, unknown_policy, unknown_route};
+use super::checks::Checks;
 use crate::gateway::{Gateway, Route, Snapshot};
 use crate::policy::{Health, Origin};
 use crate::upstream::Agent;
@@ -35,7 +36,11 @@ pub async fn policy(
     }
 }
 
-pub async fn agents(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
+pub async fn agents(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(checks): Extension<Arc<Checks>>,
+) -> Json<Value> {
+    checks.of_agents(&gateway).await;
     let snapshot = gateway.snapshot();
     let routes = |groups: bool| {
         snapshot
@@ -50,11 +55,12 @@ pub async fn agents(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
 
 pub async fn agent(
     State(gateway): State<Arc<Gateway>>,
+    Extension(checks): Extension<Arc<Checks>>,
     Path(name): Path<String>,
 ) -> Result<Json<Value>, Problem> {
     let route = gateway.snapshot().routes.get(&name).cloned();
     let route = route.ok_or_else(|| unknown_route(&name))?;
-    route.members[0].discover().await;
+    tokio::join!(route.members[0].discover(), checks.of_agents(&gateway));
     Ok(Json(describe_route(&route)))
 }
 
@@ -122,12 +128,15 @@ fn describe_agent(agent: &Agent) -> Value {
     let known = agent.card_state();
     let Health { messages, errors, median_ms, p95_ms, open } = agent.stats.health();
     let url = known.endpoints.first().map_or(&*agent.config.url, |endpoint| &endpoint.url);
+    let (state, cause) = agent.condition();
     let card = known.card.as_ref().filter(|card| card.original().is_some());
     json!({
         // A query may hold a key.
         "url": url[..url::Position::AfterPath],
         "protocols": known.endpoints.iter().map(|it| it.protocol.name()).collect::<Value>(),
         "health": { "messages": messages, "errors": errors, "median_ms": median_ms, "p95_ms": p95_ms, "open": open },
+        "state": state,
+        "cause": cause.map(|cause| format!("the agent {cause}")),
         "down": agent.stats.is_down(),
         "input_modes": known.card.as_ref().map(|card| &card.input_modes),
         "output_modes": known.card.as_ref().map(|card| &card.output_modes),

@@ -75,6 +75,7 @@ impl Host {
         }
 
         let gateway = Gateway::new(snapshot, store, pushed);
+        let _ = gateway.port.set(traffic_listener.local_addr()?.port());
         background::start(&gateway).await;
         let hints = reloader.spawn(gateway.clone())?;
         let (unready, shutdown) = (CancellationToken::new(), Shutdown::default());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use bytesize::ByteSize;
 use http::HeaderMap;
 
 use super::price::Price;
@@ -11,9 +12,10 @@ use super::routing::routed_table;
 use super::schema;
 use super::secret::{self, Secret, Setting};
 use super::tls::Authority;
+use super::token::Token;
 use super::url::HttpUrl;
 use crate::a2a::media;
-use crate::a2a::protocol::Protocol;
+use crate::a2a::protocol::{Method, Protocol};
 
 routed_table!(AgentConfig {
     /// The agent's base URL.
@@ -49,8 +51,14 @@ routed_table!(AgentConfig {
     pub idle_timeout: Option<Duration>,
     /// What the agent charges for a message, for its files, and for the usage that it reports.
     pub price: Option<Price>,
-    /// A secret, sent to the agent as a bearer token in place of the caller's.
-    token: Option<Secret>,
+    /// The size above which a file goes to the agent as a URL, and not inside the message. By default none does.
+    #[schemars(with = "Option<schema::Size>")]
+    pub max_inline: Option<ByteSize>,
+    /// The methods of extensions that may reach the agent past guards, groups and `[auth]`, unread.
+    #[serde(default)]
+    pub methods: Vec<String>,
+    /// A secret or an OAuth client, whose bearer token goes to the agent in place of the caller's.
+    pub token: Option<Token>,
     /// Headers to send with every request to the agent, each a string or a secret. They replace the caller's.
     #[serde(default)]
     headers: BTreeMap<String, Setting>,
@@ -71,12 +79,15 @@ impl AgentConfig {
     }
 
     pub(super) fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.token.iter().chain(self.headers.values().filter_map(Setting::secret))
+        self.token
+            .iter()
+            .flat_map(Token::secrets)
+            .chain(self.headers.values().filter_map(Setting::secret))
     }
 
     /// The headers that every request to this agent carries.
     pub fn headers(&self) -> Result<HeaderMap> {
-        secret::headers(&self.token, &self.headers)
+        secret::headers(self.token.as_ref().and_then(Token::fixed), &self.headers)
     }
 
     pub fn header_names(&self) -> impl Iterator<Item = &str> {
@@ -95,6 +106,12 @@ impl AgentConfig {
     pub(super) fn check(&self) -> Result<()> {
         self.price.iter().try_for_each(Price::check)?;
         self.headers()?;
+        for method in &self.methods {
+            ensure!(
+                Method::parse(method).is_none(),
+                "`methods` has {method:?}, which is A2A's own"
+            );
+        }
         for mode in self.input_modes.iter().flatten() {
             ensure!(
                 media::is_mode(&media::canonical(mode)),

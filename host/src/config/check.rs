@@ -12,6 +12,7 @@ use super::judge::JudgeConfig;
 use super::names::{check_name, check_policy};
 use super::root::Config;
 use super::routing::RoutingConfig;
+use super::store::StoreLocation;
 use super::transcoder;
 use crate::a2a::protocol::Protocol;
 
@@ -45,7 +46,7 @@ impl Config {
         ensure!(
             !self.protocols.is_empty()
                 && self.protocols.iter().all(|it| Protocol::SERVED.contains(it)),
-            r#"`protocols` must list one or more of "1.0", "1.0-rest", "0.3" and "0.1""#
+            r#"`protocols` must list one or more of "1.0", "1.0-rest", "0.3", "0.1" and "grpc""#
         );
         for (name, experiment) in &self.experiments {
             check_name(name)
@@ -63,6 +64,7 @@ impl Config {
         }
         self.check_protection()?;
         self.check_admin()?;
+        self.check_files()?;
         ensure!(!self.policies.timeout.is_zero(), "policies.timeout must be more than zero");
         ensure!(self.policies.memory.0 > 0, "policies.memory must be more than zero");
         ensure!(self.policies.state.0 > 0, "policies.state must be more than zero");
@@ -78,6 +80,22 @@ impl Config {
                 .with_context(|| format!("services.{name}"))?;
         }
         self.limits.check()
+    }
+
+    fn check_files(&self) -> Result<()> {
+        for (name, agent) in self.agents.iter().filter(|(_, it)| it.max_inline.is_some()) {
+            ensure!(
+                self.url_for(agent, None).is_some(),
+                "agents.{name}: `max_inline` needs `internal_url`, the URL at which the agent reaches the proxy"
+            );
+            let is_shared = matches!(self.store.location, StoreLocation::Postgres(_))
+                && (self.internal_url.is_some() || self.public_url.is_some());
+            ensure!(
+                !is_shared || self.files.url.is_some(),
+                "agents.{name}: `max_inline` needs files.url, a bucket or a directory that every replica can read"
+            );
+        }
+        Ok(())
     }
 
     /// Whether messages have a cost.

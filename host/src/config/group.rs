@@ -13,7 +13,7 @@ routed_table!(GroupConfig {
     /// The order in which the policy sees the members. Default: "listed".
     #[serde(default)]
     pub order: Order,
-    /// Whether to skip a member when connecting to it fails. Default: true with "least-busy", else false.
+    /// Whether to skip a member that is unreachable or sick. Default: true with "least-busy", else false.
     pub(super) failover: Option<bool>,
 });
 

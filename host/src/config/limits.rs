@@ -13,8 +13,11 @@ use super::schema;
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// The largest request body, part fetched by URL, document's text or converted file.
-    #[schemars(with = "schema::Size")]
+    /// The largest request body, part fetched by URL, document's text or converted file. Default: "32MiB", or "128MiB" if an agent has `max_inline`.
+    #[serde(rename = "body")]
+    #[schemars(with = "Option<schema::Size>")]
+    given_body: Option<ByteSize>,
+    #[serde(skip)]
     pub body: ByteSize,
     /// The largest non-streaming reply from an agent, or event of a stream.
     #[schemars(with = "schema::Size")]
@@ -40,12 +43,19 @@ pub struct Limits {
     /// The largest uncompressed size of one Office or OpenDocument file.
     #[schemars(with = "schema::Size")]
     pub unpacked: ByteSize,
-    /// The non-public hosts that parts may be fetched from: names or addresses, with no scheme, port or path.
+    /// The non-public hosts that parts may be fetched from, and notifications posted to: names or addresses, with no scheme, port or path.
     pub fetch_hosts: Vec<String>,
     /// The time limit for fetching one part given by URL, including redirects.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "schema::Duration")]
     pub fetch_timeout: Duration,
+    /// The total size of the push notifications that wait for their callers' webhooks.
+    #[schemars(with = "schema::Size")]
+    pub notifications: ByteSize,
+    /// How long a push notification is tried again.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "schema::Duration")]
+    pub notification_retry: Duration,
     /// The longest pause while a request body arrives.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "schema::Duration")]
@@ -59,6 +69,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
+            given_body: None,
             body: ByteSize::mib(32),
             reply: ByteSize::mib(128),
             buffered: None,
@@ -71,6 +82,8 @@ impl Default for Limits {
             unpacked: ByteSize::mib(256),
             fetch_hosts: Vec::new(),
             fetch_timeout: Duration::from_secs(30),
+            notifications: ByteSize::gib(1),
+            notification_retry: Duration::from_secs(24 * 3600),
             read_timeout: Duration::from_secs(30),
             write_timeout: Duration::from_secs(60),
         }
@@ -78,6 +91,14 @@ impl Default for Limits {
 }
 
 impl Limits {
+    pub(super) fn resolve(&mut self, hands_over_files: bool) {
+        self.body = self.given_body.unwrap_or(if hands_over_files {
+            ByteSize::mib(128)
+        } else {
+            self.body
+        });
+    }
+
     /// The bytes of all the bodies that are held at once.
     pub fn buffered(&self) -> ByteSize {
         self.buffered.unwrap_or(ByteSize::gib(1).max(self.body))
@@ -102,6 +123,7 @@ impl Limits {
             ("decoded", self.decoded().0 == 0),
             ("unpacked", self.unpacked.0 == 0),
             ("fetch_timeout", self.fetch_timeout.is_zero()),
+            ("notifications", self.notifications.0 == 0),
             ("read_timeout", self.read_timeout.is_zero()),
             ("write_timeout", self.write_timeout.is_zero()),
         ];

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
 use url::Url;
 
@@ -53,14 +54,40 @@ impl Verification {
 
 impl PostgresUrl {
     pub(super) fn password(&self) -> Option<String> {
-        let own = self
-            .url
-            .password()
-            .map(|it| percent_encoding::percent_decode_str(it).decode_utf8_lossy().into());
+        let own = self.url.password().map(|it| percent_decode_str(it).decode_utf8_lossy().into());
         own.or_else(|| setting(&self.url, &["password"], "PGPASSWORD"))
     }
 
-    pub(super) fn new(mut url: Url) -> Result<Self> {
+    /// One for each host that the text lists, before its path or in `host`.
+    pub(super) fn parse(text: &str) -> Result<Vec<Self>> {
+        let (scheme, rest) = text.split_once("://").unwrap_or_default();
+        let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
+        let (user, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let mut urls = Vec::new();
+        for host in hosts.split(',') {
+            let parsed = match host.strip_prefix(':').or(host.is_empty().then_some("")) {
+                None => format!("{scheme}://{user}@{host}{rest}").parse(),
+                // A URL with no host can hold these only in its query.
+                Some(port) => format!("{scheme}://{rest}").parse().map(|url| {
+                    let (user, password) = user.split_once(':').unwrap_or((user, ""));
+                    let given = [("user", user), ("password", password), ("port", port)];
+                    let given = given.into_iter().filter(|it| !it.1.is_empty());
+                    given.fold(url, |url, (key, it)| {
+                        with(url, key, &percent_decode_str(it).decode_utf8_lossy())
+                    })
+                }),
+            };
+            let url: Url = parsed.context("it is not a postgres:// URL")?;
+            let [hosts, ports] =
+                ["host", "port"].map(|key| parameter(&url, &[key]).unwrap_or_default());
+            for (host, port) in hosts.split(',').zip(ports.split(',').cycle()) {
+                urls.push(Self::new(with(with(url.clone(), "host", host), "port", port))?);
+            }
+        }
+        Ok(urls)
+    }
+
+    fn new(mut url: Url) -> Result<Self> {
         for (key, variable, harmless) in UNSUPPORTED {
             if let Some(value) =
                 setting(&url, &[key], variable).filter(|it| !harmless.contains(&&**it))
@@ -77,10 +104,9 @@ impl PostgresUrl {
                 mode.is_none_or(|mode| mode == "verify-full"),
                 "sslrootcert=system needs sslmode=verify-full, since anyone can get a certificate from a public CA"
             );
-            let kept =
-                url.query_pairs().into_owned().filter(|(key, _)| !ROOT_KEYS.contains(&&**key));
-            let kept = Vec::from_iter(kept);
-            url.query_pairs_mut().clear().extend_pairs(kept).append_pair("sslmode", "verify-full");
+            // The driver adds a file's CAs to the system's, and would take the word for a file's name.
+            url = ROOT_KEYS.into_iter().fold(url, |url, key| with(url, key, ""));
+            let url = with(with(url, "sslrootcert", "/dev/null"), "sslmode", "verify-full");
             return Ok(Self { url, verification: None });
         }
         let (host, address) = server(&url);
@@ -113,11 +139,10 @@ impl PostgresUrl {
 
 /// The host's name, and the address to connect to.
 fn server(url: &Url) -> (String, (String, u16)) {
-    let in_url = url.host_str().filter(|host| !host.is_empty()).map(|host| {
-        percent_encoding::percent_decode_str(host.trim_matches(['[', ']']))
-            .decode_utf8_lossy()
-            .into()
-    });
+    let in_url = url
+        .host_str()
+        .filter(|host| !host.is_empty())
+        .map(|host| percent_decode_str(host.trim_matches(['[', ']'])).decode_utf8_lossy().into());
     let host = parameter(url, &["host"]).or(in_url).or_else(|| variable("PGHOST"));
     let host: String = host.unwrap_or("localhost".into());
     let port = parameter(url, &["port"])
@@ -125,6 +150,16 @@ fn server(url: &Url) -> (String, (String, u16)) {
         .or_else(|| variable("PGPORT"));
     let address = setting(url, &["hostaddr"], "PGHOSTADDR").unwrap_or(host.clone());
     (host, (address, port.and_then(|port| port.parse().ok()).unwrap_or(5432)))
+}
+
+/// An empty value removes the parameter.
+fn with(mut url: Url, key: &str, value: &str) -> Url {
+    let kept = Vec::from_iter(url.query_pairs().into_owned().filter(|(name, _)| name != key));
+    url.query_pairs_mut()
+        .clear()
+        .extend_pairs(kept)
+        .extend_pairs((!value.is_empty()).then_some((key, value)));
+    url
 }
 
 fn setting(url: &Url, keys: &[&str], name: &str) -> Option<String> {

@@ -10,7 +10,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::schema;
-use super::secret::{self, Secret};
+use super::secret;
+use super::token::Token;
 use super::transcoder::resolve_model;
 use super::url::HttpUrl;
 
@@ -35,8 +36,8 @@ pub struct RecognizerConfig {
     pub model: Option<String>,
     /// For "presidio": the analyzer's base URL, such as `"http://127.0.0.1:5002"`.
     pub url: Option<HttpUrl>,
-    /// For "presidio": a secret, sent as a bearer token.
-    pub token: Option<Secret>,
+    /// For "presidio": a secret or an OAuth client, whose bearer token is sent.
+    pub token: Option<Token>,
     /// For "presidio": the language of the texts. Default: "en".
     pub language: Option<String>,
     /// The time limit for one call, including queueing and loading the model.
@@ -54,7 +55,7 @@ impl Default for RecognizerConfig {
 
 impl RecognizerConfig {
     pub fn headers(&self) -> Result<HeaderMap> {
-        secret::headers(&self.token, &BTreeMap::new())
+        secret::headers(self.token.as_ref().and_then(Token::fixed), &BTreeMap::new())
     }
 
     pub(super) fn resolve(&mut self, base: &Path) -> Result<()> {

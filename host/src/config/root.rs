@@ -13,6 +13,7 @@ use super::agent::AgentConfig;
 use super::auth::AuthConfig;
 use super::cors::CorsConfig;
 use super::experiment::ExperimentConfig;
+use super::files::{self, FilesConfig};
 use super::group::GroupConfig;
 use super::guard::GuardConfig;
 use super::limits::{Limits, Shutdown};
@@ -24,6 +25,7 @@ use super::secret::Secret;
 use super::service::{EmbedderConfig, ServiceConfig};
 use super::store::{StoreConfig, data_path};
 use super::tls::TlsConfig;
+use super::token::Token;
 use super::transcoder::{self, TranscoderConfig};
 use super::url::HttpUrl;
 use crate::a2a::protocol::Protocol;
@@ -39,9 +41,11 @@ pub struct Config {
     pub tls: Option<TlsConfig>,
     /// The base URL in the agent cards that the proxy serves. By default it is taken from each request.
     pub public_url: Option<HttpUrl>,
+    /// The base URL at which agents reach the proxy, for files and webhooks. Default: `public_url`, or else `listen`.
+    pub internal_url: Option<HttpUrl>,
     /// The name of an agent or a group that is also served at `/`.
     pub default: Option<String>,
-    /// The protocols that callers may use: at least one of "1.0", "1.0-rest", "0.3" and "0.1". Default: all four.
+    /// The protocols that callers may use: at least one of "1.0", "1.0-rest", "0.3", "0.1" and "grpc". Default: all.
     #[schemars(with = "Vec<schema::ServedProtocol>")]
     pub protocols: Vec<Protocol>,
     /// A directory in which to save exchanges that could not be translated between protocols.
@@ -72,6 +76,8 @@ pub struct Config {
     pub experiments: BTreeMap<String, ExperimentConfig>,
     /// The database that holds the decision log, experiment results, pushed policies and their state.
     pub store: StoreConfig,
+    /// Where files are kept that go to agents as URLs.
+    pub files: FilesConfig,
     /// Limits on sizes, connections and waiting times.
     pub limits: Limits,
     /// The timing of a graceful shutdown.
@@ -84,8 +90,12 @@ impl Default for Config {
             listen: ([127, 0, 0, 1], 8080).into(),
             tls: None,
             public_url: None,
+            internal_url: None,
             default: None,
-            protocols: Protocol::SERVED.into(),
+            protocols: Protocol::SERVED
+                .into_iter()
+                .filter(|it| cfg!(feature = "grpc") || *it != Protocol::Grpc)
+                .collect(),
             failures: None,
             guards: Vec::new(),
             admin: Admin::default(),
@@ -100,6 +110,7 @@ impl Default for Config {
             transcoders: BTreeMap::new(),
             experiments: BTreeMap::new(),
             store: StoreConfig::default(),
+            files: FilesConfig::default(),
             limits: Limits::default(),
             shutdown: Shutdown::default(),
         }
@@ -147,7 +158,21 @@ impl Config {
         self.recognizer.resolve(base).context("recognizer")?;
         self.own_secrets().try_for_each(|secret| secret.resolve(base))?;
         self.callers_tokens().try_for_each(|secret| secret.resolve_revocable(base))?;
-        self.store.resolve(base)
+        self.limits.resolve(self.hands_over_files());
+        self.store.resolve(base)?;
+        self.files.resolve(base, &self.store.location)
+    }
+
+    pub fn hands_over_files(&self) -> bool {
+        self.agents.values().any(|it| it.max_inline.is_some())
+    }
+
+    /// Where this agent reaches the proxy, whose listener has this `port` if it is open. It never comes from a
+    /// request, or a caller could point the agent at a server of its own.
+    pub fn url_for(&self, agent: &AgentConfig, port: Option<u16>) -> Option<HttpUrl> {
+        let listen = SocketAddr::new(self.listen.ip(), port.unwrap_or(self.listen.port()));
+        let own = || files::listener_url(listen, self.tls.is_some(), &agent.url);
+        self.internal_url.clone().or_else(|| self.public_url.clone()).or_else(own)
     }
 
     fn callers_tokens(&self) -> impl Iterator<Item = &Secret> {
@@ -157,16 +182,15 @@ impl Config {
     fn own_secrets(&self) -> impl Iterator<Item = &Secret> {
         let of_agents = self.agents.values().flat_map(AgentConfig::secrets);
         let of_transcoders = self.transcoders.values().flat_map(|transcoder| &transcoder.token);
+        let of_models = of_transcoders.chain(&self.embedder.token).chain(&self.recognizer.token);
         self.admin
             .token
             .iter()
             .chain(&self.admin.read_token)
             .chain(self.store.url.secret())
             .chain(of_agents)
-            .chain(of_transcoders)
+            .chain(of_models.flat_map(Token::secrets))
             .chain(self.services.values().flat_map(ServiceConfig::secrets))
-            .chain(&self.embedder.token)
-            .chain(&self.recognizer.token)
             .chain(&self.store.key)
             .chain(self.experiments.values().filter_map(|it| it.webhook.as_ref()?.secret()))
     }

@@ -56,9 +56,9 @@ values! {
         "minimum": 0,
     },
     Protocol: {
-        "enum": ["1.0", "1.0-rest", "0.3", "0.3-rest", "0.3-rest-python", "0.1", "0.1-flat", "rest", "0.2"],
+        "enum": ["1.0", "1.0-rest", "0.3", "0.3-rest", "0.3-rest-python", "0.1", "0.1-flat", "grpc", "1.0-grpc", "rest", "0.2"],
     },
-    ServedProtocol: { "enum": ["1.0", "1.0-rest", "0.3", "0.1", "rest", "0.2"] },
+    ServedProtocol: { "enum": ["1.0", "1.0-rest", "0.3", "0.1", "grpc", "1.0-grpc", "rest", "0.2"] },
     GuardStage: { "enum": ["request", "forward", "reply"] },
     Segment: {
         "type": "string",

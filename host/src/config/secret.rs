@@ -132,12 +132,12 @@ impl Setting {
     }
 }
 
-/// The headers that a table's `token` and `headers` stand for.
+/// The headers that a table's `headers` and fixed `token` stand for.
 pub(super) fn headers(
-    token: &Option<Secret>,
+    token: Option<&Secret>,
     listed: &BTreeMap<String, Setting>,
 ) -> Result<HeaderMap> {
-    let bearer = token.as_ref().map(|token| format!("Bearer {}", token.expose()));
+    let bearer = token.map(|token| format!("Bearer {}", token.expose()));
     let listed = listed.iter().map(|(name, value)| (name.as_str(), value.expose()));
     let mut headers = HeaderMap::new();
     for (name, value) in listed.chain(bearer.as_deref().map(|it| (AUTHORIZATION.as_str(), it))) {

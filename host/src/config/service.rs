@@ -13,6 +13,7 @@ use super::names::check_name;
 use super::schema;
 use super::secret::{self, Secret, Setting};
 use super::tls::Authority;
+use super::token::Token;
 use super::transcoder::resolve_model;
 use super::url::HttpUrl;
 
@@ -22,8 +23,8 @@ use super::url::HttpUrl;
 pub struct ServiceConfig {
     /// The base URL for calls.
     pub url: HttpUrl,
-    /// A secret, sent to the service as a bearer token.
-    token: Option<Secret>,
+    /// A secret or an OAuth client, whose bearer token goes to the service.
+    pub token: Option<Token>,
     /// Headers to send with every call, each a string or a secret.
     #[serde(default)]
     headers: BTreeMap<String, Setting>,
@@ -47,11 +48,14 @@ fn default_service_timeout() -> Duration {
 
 impl ServiceConfig {
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.token.iter().chain(self.headers.values().filter_map(Setting::secret))
+        self.token
+            .iter()
+            .flat_map(Token::secrets)
+            .chain(self.headers.values().filter_map(Setting::secret))
     }
 
     pub fn headers(&self) -> Result<HeaderMap> {
-        secret::headers(&self.token, &self.headers)
+        secret::headers(self.token.as_ref().and_then(Token::fixed), &self.headers)
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -69,7 +73,7 @@ impl ServiceConfig {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EmbedderKind {
-    /// A mean-pooled BERT model that runs in the proxy.
+    /// A BERT model that runs in the proxy.
     #[default]
     Bert,
     /// A model at an OpenAI-compatible server. It needs `url` and `model`.
@@ -86,8 +90,8 @@ pub struct EmbedderConfig {
     pub model: Option<String>,
     /// For "openai": the API's base URL, such as `"http://127.0.0.1:8000/v1"`.
     pub url: Option<HttpUrl>,
-    /// For "openai": a secret, sent as a bearer token.
-    pub token: Option<Secret>,
+    /// For "openai": a secret or an OAuth client, whose bearer token is sent.
+    pub token: Option<Token>,
     /// The time limit for one call, including queueing and loading the model.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "schema::Duration")]
@@ -108,7 +112,7 @@ impl Default for EmbedderConfig {
 
 impl EmbedderConfig {
     pub fn headers(&self) -> Result<HeaderMap> {
-        secret::headers(&self.token, &BTreeMap::new())
+        secret::headers(self.token.as_ref().and_then(Token::fixed), &BTreeMap::new())
     }
 
     pub(super) fn resolve(&mut self, base: &Path) -> Result<()> {

@@ -41,7 +41,8 @@ impl Default for StoreConfig {
 #[derive(Clone, PartialEq)]
 pub enum StoreLocation {
     Sqlite(PathBuf),
-    Postgres(Box<PostgresUrl>),
+    /// One for each host. It is never empty.
+    Postgres(Vec<PostgresUrl>),
 }
 
 impl StoreLocation {
@@ -62,7 +63,7 @@ impl std::fmt::Debug for StoreLocation {
         match self {
             Self::Sqlite(file) => write!(formatter, "{}", file.display()),
             Self::Postgres(it) => {
-                write!(formatter, "PostgreSQL at {}", it.url.host_str().unwrap_or("its socket"))
+                write!(formatter, "PostgreSQL at {}", it[0].url.host_str().unwrap_or("its socket"))
             }
         }
     }
@@ -83,7 +84,7 @@ impl StoreConfig {
     /// What all replicas know and the database's files do not: `key`, or else PostgreSQL's password.
     pub fn passphrase(&self) -> Option<String> {
         let password = || match &self.location {
-            StoreLocation::Postgres(it) => it.password(),
+            StoreLocation::Postgres(it) => it[0].password(),
             StoreLocation::Sqlite(_) => None,
         };
         self.key.as_ref().map(|it| it.expose().to_owned()).or_else(password)
@@ -92,13 +93,13 @@ impl StoreConfig {
     pub(super) fn resolve(&mut self, base: &Path) -> Result<()> {
         ensure!(self.retention >= Duration::from_secs(1), "store.retention must be at least 1s");
         let url = self.url.expose();
-        self.location = match (url.split_once("://"), url.parse()) {
-            (Some(("sqlite", file)), _) if !file.is_empty() => StoreLocation::Sqlite(data_path(
+        self.location = match url.split_once("://") {
+            Some(("sqlite", file)) if !file.is_empty() => StoreLocation::Sqlite(data_path(
                 base,
                 file.split('?').next().unwrap_or(file).as_ref(),
             )),
-            (Some(("postgres" | "postgresql", _)), Ok(url)) => {
-                StoreLocation::Postgres(PostgresUrl::new(url).context("store.url")?.into())
+            Some(("postgres" | "postgresql", _)) => {
+                StoreLocation::Postgres(PostgresUrl::parse(url).context("store.url")?)
             }
             _ => bail!("store.url must be sqlite://FILE or a postgres:// URL"),
         };

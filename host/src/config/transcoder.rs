@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::schema;
-use super::secret::Secret;
+use super::token::Token;
 use super::url::HttpUrl;
 use crate::a2a::media::Modality;
 
@@ -72,8 +72,8 @@ pub struct TranscoderConfig {
     pub agent: Option<String>,
     /// For "openai": the API's base URL, such as `"http://127.0.0.1:8000/v1"`.
     pub url: Option<HttpUrl>,
-    /// For "openai": a secret, sent as a bearer token.
-    pub token: Option<Secret>,
+    /// For "openai": a secret or an OAuth client, whose bearer token is sent.
+    pub token: Option<Token>,
     /// For "openai": the prompt sent with each part. For images, the default asks for a description and any text.
     pub prompt: Option<String>,
     /// For "openai": the number of retries after HTTP 429 or 5xx. Default: 2.

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::sources::Sources;
 use super::state::Gateway;
-use super::webhooks;
+use super::{notifications, webhooks};
 use crate::net::buffer;
 use crate::store::Store;
 
@@ -53,6 +53,8 @@ pub async fn start(gateway: &Arc<Gateway>) {
     tokio::spawn(follow_stops(gateway.clone()));
     tokio::spawn(steer_experiments(gateway.clone()));
     tokio::spawn(send_events(gateway.clone()));
+    tokio::spawn(notifications::deliver(gateway.clone()));
+    tokio::spawn(expire_files(gateway.clone()));
     tokio::spawn(write_usage(gateway.clone()));
     tokio::spawn(finish_migration(gateway.clone()));
     tokio::spawn(expire(gateway.clone()));
@@ -120,6 +122,17 @@ async fn write_usage(gateway: Arc<Gateway>) {
     loop {
         sleep(USAGE_PAUSE).await;
         let _ = usage.write(database).await;
+    }
+}
+
+async fn expire_files(gateway: Arc<Gateway>) {
+    loop {
+        let files = gateway.snapshot_where(|it| it.files.is_some()).await.files.clone();
+        let Some(files) = files else { continue };
+        if let Err(error) = files.sweep().await {
+            tracing::warn!(%error, "cannot delete files whose time has passed");
+        }
+        sleep((files.config.ttl / 4).min(STATE_SWEEP_PAUSE)).await;
     }
 }
 

@@ -91,7 +91,7 @@ pub struct Guard {
 }
 
 impl Route {
-    /// Whether it is a group that leaves out members which cannot be connected to.
+    /// Whether it is a group that leaves out members which are sick.
     pub fn fails_over(&self) -> bool {
         self.group.as_ref().is_some_and(GroupConfig::fails_over)
     }

@@ -3,13 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use anyhow::Context;
+
 use super::auth::Authenticator;
+use super::files::Files;
 use super::phase;
 use super::route::{BoundPolicy, Guard, PolicyConfig, Protection, Route, RouteExperiment};
 use super::selectors::Selectors;
 use crate::config::{Config, GuardConfig, PolicyUse, RoutingConfig, Uses, is_protective, unpinned};
 use crate::experiment::Design;
 use crate::net::connector::Connector;
+use crate::net::guard::GuardedClient;
 use crate::policy::{History, PolicySet};
 use crate::services::Services;
 use crate::transcode::Transcoders;
@@ -45,6 +49,9 @@ pub struct Snapshot {
     pub designs: BTreeMap<String, Arc<Design>>,
     pub transcoders: Arc<Transcoders>,
     pub services: Services,
+    pub files: Option<Arc<Files>>,
+    /// For callers' webhooks.
+    pub webhook_client: Arc<GuardedClient>,
     pub(super) connector: Connector,
 }
 
@@ -190,6 +197,8 @@ impl Snapshot {
         let has_specialists = transcoders.iter().any(|it| it.specialist().is_some());
         let mut snapshot = Self {
             services: Services::new(&config, connector, before.map(|it| &it.services))?,
+            files: Files::of(&config, before.and_then(|it| it.files.as_ref())).context("files")?,
+            webhook_client: GuardedClient::new(&config.limits.fetch_hosts).into(),
             selectors: selectors.collect(),
             config,
             config_error: None,

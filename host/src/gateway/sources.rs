@@ -208,10 +208,10 @@ async fn poll(source: Weak<Source>, shared: Arc<Shared>) {
             source.pull(repository, &mut known, &shared).await
         };
         let pulled = pulled.await;
-        // Registries ration downloads, so a failure that has cost one is repeated ever less often.
+        // Registries ration downloads and lock accounts, so a failure that counts there is repeated ever less often.
         let was_costly = open.as_mut().is_some_and(|it| std::mem::take(&mut it.has_used_quota));
         backoff = if pulled.is_err() && was_costly { MAX_BACKOFF.min(backoff * 2) } else { 1 };
-        open.take_if(|_| pulled.is_err());
+        let failed = open.take_if(|_| pulled.is_err()).filter(|_| was_costly);
         let pulled = pulled.with_context(|| format!("cannot pull {}", source.reference));
         let error = pulled.as_ref().err().map(|error| format!("{error:#}"));
         let is_news = source.state.send_if_modified(|state| {
@@ -231,8 +231,22 @@ async fn poll(source: Weak<Source>, shared: Arc<Shared>) {
         if is_news {
             let _ = shared.hints.send(Hint::Wake);
         }
-        let pause = source.state.borrow().poll.saturating_mul(backoff);
+        let pause = source.state.borrow().poll;
         drop(source);
+        match failed {
+            Some(repository) => back_off(&repository, pause, backoff).await,
+            None => sleep(pause).await,
+        }
+    }
+}
+
+/// Waits for this many `polls`, or until the registry's credentials have been changed.
+async fn back_off(repository: &Repository, pause: Duration, polls: u32) {
+    let tried = repository.credentials_digest().await;
+    for _ in 0..polls {
         sleep(pause).await;
+        if repository.credentials_digest().await != tried {
+            return;
+        }
     }
 }

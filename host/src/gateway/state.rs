@@ -1,13 +1,14 @@
 //! What the listeners share.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arc_swap::ArcSwap;
 use tokio::sync::{Notify, Semaphore};
 
 use super::backlog::Backlog;
 use super::experiments::{ExperimentCache, Reading};
+use super::outbox::Outbox;
 use super::pushed::Pushed;
 use super::snapshot::Snapshot;
 use super::sync::SharedState;
@@ -36,6 +37,9 @@ pub struct Gateway {
     pub own_feedback: Backlog,
     /// One for each answer that a judge may be working on.
     pub judges: Semaphore,
+    pub outbox: Outbox,
+    /// The traffic listener's, once that is open.
+    pub port: OnceLock<u16>,
     pub metrics: Metrics,
     /// Held while metrics are pruned, so that an old snapshot never drops a new one's series.
     pruning: Mutex<()>,
@@ -81,6 +85,8 @@ impl Gateway {
             judging: Backlog::new(64 << 20),
             own_feedback: Backlog::new(8 << 20),
             judges: Semaphore::new(16),
+            outbox: Outbox::default(),
+            port: OnceLock::new(),
             metrics: Metrics::new(),
             pruning: Mutex::default(),
             traffic: Traffic::new(store::now() as u64 / 1000),

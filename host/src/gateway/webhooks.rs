@@ -40,9 +40,18 @@ async fn send(gateway: &Gateway, unsent: &Unsent) -> Result<(), store::Error> {
         (json!(experiment), json!(format!("{experiment}/{}/{}", event.at_ms, unsent.position)));
     body["text"] = format!("{experiment}: {}", event.told()).into();
     let post = async {
-        outbound::client().build()?.post(url.expose()).timeout(TIMEOUT).json(&body).send().await
+        let client = outbound::client().timeout(TIMEOUT).build()?;
+        match client.post(url.expose()).json(&body).send().await? {
+            // Google Chat refuses a field that it does not know.
+            reply if reply.status() == 400 => {
+                client.post(url.expose()).json(&json!({ "text": body["text"] })).send().await
+            }
+            reply => Ok(reply),
+        }
     };
-    let failure = match post.await {
+    let posted: reqwest::Result<_> = post.await;
+    let is_refused = posted.as_ref().is_ok_and(|it| outbound::is_refusal(it.status().as_u16()));
+    let failure = match posted {
         Ok(reply) => {
             (!reply.status().is_success()).then(|| format!("it answered HTTP {}", reply.status()))
         }
@@ -51,7 +60,7 @@ async fn send(gateway: &Gateway, unsent: &Unsent) -> Result<(), store::Error> {
     };
     let age = Duration::from_millis((store::now() / 1000 - event.at_ms).max(0) as u64);
     let again = failure.and_then(|error| {
-        let is_given_up = age > GIVE_UP_AFTER;
+        let is_given_up = is_refused || age > GIVE_UP_AFTER;
         tracing::warn!(experiment, error, is_given_up, "the webhook did not take an event");
         (!is_given_up).then(|| after(age.clamp(PAUSES[0], PAUSES[1])))
     });

@@ -11,13 +11,16 @@ use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::processors::bert::BertProcessing;
 
-use super::hub::Repository;
+use super::hub::{Refused, Repository};
 use super::weights::{Precision, Weights};
 
 const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: &str = "model.safetensors";
 const GENERATION_CONFIG: &str = "generation_config.json";
+
+/// How a model for sentences makes one vector of its tokens'.
+const POOLING: &str = "1_Pooling/config.json";
 
 /// What an older BERT model has in place of [`TOKENIZER`].
 const VOCABULARY: [&str; 2] = ["tokenizer_config.json", "vocab.txt"];
@@ -53,6 +56,16 @@ impl ModelFiles {
                     && get(VOCABULARY[0]).await.is_ok()
                     && get(VOCABULARY[1]).await.is_ok();
                 is_found.then_some(()).ok_or(missing)?;
+            }
+            // Before the weights, so that a model which has those has this too. Not every model has one.
+            if local.is_a("bert") && repository.cached(WEIGHTS).is_none() {
+                let is_missing = |it: &anyhow::Error| {
+                    it.downcast_ref::<Refused>()
+                        .is_some_and(|it| it.0.is_client_error() && it.0 != 429)
+                };
+                get(POOLING)
+                    .await
+                    .or_else(|error| if is_missing(&error) { Ok(()) } else { Err(error) })?;
             }
             get(WEIGHTS).await?;
         }
@@ -108,6 +121,12 @@ impl Local {
     pub fn generation_config(&self) -> Value {
         let json = std::fs::read(self.0.join(GENERATION_CONFIG)).unwrap_or_default();
         serde_json::from_slice(&json).unwrap_or_default()
+    }
+
+    /// Null for a model that states none.
+    pub fn pooling(&self) -> Value {
+        serde_json::from_slice(&std::fs::read(self.0.join(POOLING)).unwrap_or_default())
+            .unwrap_or_default()
     }
 
     pub fn tokenizer(&self) -> Result<Tokenizer> {

@@ -109,6 +109,7 @@ pub fn cause(error: &(dyn Error + 'static)) -> String {
 }
 
 /// A body of known length that is written piece by piece, with no copy.
+#[derive(Clone)]
 pub struct Pieces(smallvec::IntoIter<[Bytes; 1]>);
 
 impl From<&[Bytes]> for Pieces {

@@ -1,19 +1,21 @@
-//! An HTTP/1.1 client. Each worker keeps connections of its own, so a request wakes no other thread.
+//! An HTTP client. Each worker keeps connections of its own, so a request wakes no other thread.
 
+use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{HOST, HeaderMap, HeaderValue, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{Method, Uri};
+use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-use hyper::client::conn::http1::SendRequest;
 use url::{Position, Url};
 
 use super::body::{Pieces, cause};
-use super::connector::{Connector, forward_proxy};
+use super::connector::{Connector, Sender, forward_proxy};
+use super::pool::{Lease, Pool};
 use super::{outbound, workers};
 
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +35,8 @@ pub struct Address {
     /// The path and the query or, for a forward proxy, the whole URL.
     target: Uri,
     proxy_authorization: Option<HeaderValue>,
+    /// Whether the server speaks HTTP/2 without being asked, as one of gRPC does.
+    pub is_http2: bool,
 }
 
 impl Address {
@@ -46,6 +50,7 @@ impl Address {
                 host: url[Position::BeforeHost..Position::AfterPort].parse()?,
                 target: url[start..Position::AfterQuery].parse()?,
                 proxy_authorization: proxy.and_then(|proxy| proxy.basic_auth().cloned()),
+                is_http2: false,
             })
         };
         parse().map_err(|error| SendError::Unreachable(error.to_string()))
@@ -57,7 +62,8 @@ impl Address {
         let here = Url::parse(&format!("{}{}", &origin[..Position::AfterPort], self.target.path()))
             .ok()?;
         let there = here.join(location.to_str().ok()?).ok()?;
-        Self::new(&there).ok().filter(|it| it.origin == self.origin)
+        let next = Self::new(&there).ok().filter(|it| it.origin == self.origin)?;
+        Some(Self { is_http2: self.is_http2, ..next })
     }
 }
 
@@ -73,24 +79,24 @@ impl Client {
     }
 
     pub fn with_idle_timeout(connector: Connector, idle_timeout: Duration) -> Self {
-        let pool = |_| Arc::new(Pool { idle: Mutex::default(), idle_timeout });
+        let pool = |_| Pool::new(idle_timeout);
         Self { connector, pools: (0..=*workers::COUNT).map(pool).collect() }
     }
 
     /// Opens a connection, sends nothing and closes it. The error is its cause.
     pub async fn check_connection(&self, to: &Address) -> Result<(), String> {
-        self.connector.connect(&to.origin).await.map(drop)
+        self.connector.connect(&to.origin, false).await.map(drop)
     }
 
-    /// Dropping the future, or the response's body, closes the connection. A request goes on another
-    /// connection only if the first turned out to be closed before any of it was written.
+    /// Dropping the future, or the response's body, ends the request. It goes on another connection
+    /// only if the server is sure not to have acted on it.
     pub async fn send(
         &self,
         method: Method,
         to: &Address,
         mut headers: HeaderMap,
         body: &[Bytes],
-    ) -> Result<http::Response<PooledBody>, SendError> {
+    ) -> Result<http::Response<ReplyBody>, SendError> {
         headers.entry(HOST).or_insert_with(|| to.host.clone());
         headers
             .entry(USER_AGENT)
@@ -101,120 +107,96 @@ impl Client {
         let mut request = http::Request::new(Pieces::from(body));
         (*request.method_mut(), *request.uri_mut()) = (method, to.target.clone());
         *request.headers_mut() = headers;
-        let pool = &self.pools[workers::current()];
+        let (pool, mut is_retired) = (&self.pools[workers::current()], false);
         loop {
-            let idle = pool.take(&to.origin);
+            let idle = if is_retired { None } else { pool.take(&to.origin, to.is_http2) };
             let is_reused = idle.is_some();
-            let mut connection = match idle {
-                Some(connection) => connection,
-                None => Connection {
-                    sender: Box::pin(self.connector.connect(&to.origin))
-                        .await
-                        .map_err(SendError::Unreachable)?,
-                    origin: to.origin.clone(),
-                },
-            };
-            match connection.sender.try_send_request(request).await {
-                Ok(response) => {
-                    let lease = Some((connection, pool.clone()));
-                    return Ok(response.map(|body| PooledBody { body, lease }));
+            let mut lease = match idle {
+                Some(lease) => lease,
+                None => {
+                    let sender = Box::pin(self.connector.connect(&to.origin, to.is_http2)).await;
+                    pool.add(sender.map_err(SendError::Unreachable)?, &to.origin)
                 }
-                Err(mut error) => match error.take_message() {
-                    Some(unsent) if is_reused => request = unsent,
-                    Some(_) => {
-                        return Err(SendError::Unreachable(
-                            "it closed the connection at once".into(),
-                        ));
-                    }
-                    None => return Err(SendError::BrokeOff(cause(&error.into_error()))),
+            };
+            let sent = match lease.sender() {
+                Sender::Http1(sender) => match sender.try_send_request(request).await {
+                    Ok(response) => Ok(response),
+                    Err(mut error) => Err((error.take_message(), error.into_error())),
                 },
-            }
+                Sender::Http2(sender) => {
+                    match Box::pin(sender.try_send_request(for_http2(&request, to))).await {
+                        Ok(response) => Ok(response),
+                        Err(mut error) => {
+                            let (unsent, error) = (error.take_message(), error.into_error());
+                            is_retired = unsent.is_some() || is_unprocessed(&error);
+                            Err((is_retired.then_some(request), error))
+                        }
+                    }
+                }
+            };
+            request = match sent {
+                Ok(response) => return Ok(response.map(|it| ReplyBody::Pooled(it, Some(lease)))),
+                Err((Some(unsent), _)) if is_reused => unsent,
+                Err((Some(_), _)) => {
+                    return Err(SendError::Unreachable("it closed the connection at once".into()));
+                }
+                Err((None, error)) => return Err(SendError::BrokeOff(cause(&error))),
+            };
         }
     }
 }
 
-struct Connection {
-    sender: SendRequest<Pieces>,
-    origin: Arc<Uri>,
+/// HTTP/2 has the host in the URL.
+fn for_http2(request: &http::Request<Pieces>, to: &Address) -> http::Request<Pieces> {
+    let (mut request, mut uri) = (request.clone(), Uri::clone(&to.origin).into_parts());
+    let host = request.headers_mut().remove(HOST);
+    uri.authority = host.and_then(|it| it.as_bytes().try_into().ok()).or(uri.authority);
+    uri.path_and_query = to.target.path_and_query().cloned();
+    *request.uri_mut() = Uri::from_parts(uri).unwrap_or_default();
+    request
 }
 
-struct Pool {
-    idle: Mutex<Idle>,
-    idle_timeout: Duration,
+/// Whether a server of HTTP/2 has said that it did not begin on a request, as it does when it retires a connection.
+fn is_unprocessed(error: &hyper::Error) -> bool {
+    let error = std::error::Error::source(error).and_then(|it| it.downcast_ref::<h2::Error>());
+    error.filter(|it| it.is_remote()).is_some_and(|it| match it.reason() {
+        Some(h2::Reason::NO_ERROR) => it.is_go_away(),
+        reason => reason == Some(h2::Reason::REFUSED_STREAM),
+    })
 }
 
-#[derive(Default)]
-struct Idle {
-    /// Each with the time since which it has been idle, the latest last.
-    connections: Vec<(Connection, Instant)>,
-    is_being_swept: bool,
+/// A response's body.
+pub enum ReplyBody {
+    /// Its connection goes back to the pool once all of it has been read.
+    Pooled(Incoming, Option<Lease>),
+    /// One that is made from another as that is read.
+    Derived(UnsyncBoxBody<Bytes, io::Error>),
 }
 
-impl Pool {
-    /// The latest is taken, so that those which a burst left behind run out.
-    fn take(&self, origin: &Arc<Uri>) -> Option<Connection> {
-        let connections = &mut self.idle().connections;
-        let index = connections.iter().rposition(|(it, _)| {
-            (Arc::ptr_eq(&it.origin, origin) || it.origin == *origin) && it.sender.is_ready()
-        })?;
-        let (connection, since) = connections.remove(index);
-        (since.elapsed() < self.idle_timeout).then_some(connection)
-    }
-
-    fn put(self: &Arc<Self>, connection: Connection) {
-        let mut idle = self.idle();
-        idle.connections.push((connection, Instant::now()));
-        if !std::mem::replace(&mut idle.is_being_swept, true) {
-            drop(idle);
-            tokio::spawn(sweep(Arc::downgrade(self)));
-        }
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Closes idle connections, until none is left.
-async fn sweep(pool: Weak<Pool>) {
-    loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        let Some(pool) = pool.upgrade() else { return };
-        let mut idle = pool.idle();
-        idle.connections
-            .retain(|(it, since)| !it.sender.is_closed() && since.elapsed() < pool.idle_timeout);
-        if idle.connections.is_empty() {
-            idle.is_being_swept = false;
-            return;
-        }
-    }
-}
-
-/// A response's body. Its connection goes back to the pool once all of it has been read.
-pub struct PooledBody {
-    body: Incoming,
-    lease: Option<(Connection, Arc<Pool>)>,
-}
-
-impl Body for PooledBody {
+impl Body for ReplyBody {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = io::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(context);
-        if (matches!(frame, Poll::Ready(None)) || self.body.is_end_stream())
-            && let Some((connection, pool)) = self.lease.take()
-            && !connection.sender.is_closed()
-        {
-            pool.put(connection);
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        match &mut *self {
+            Self::Derived(body) => Pin::new(body).poll_frame(context),
+            Self::Pooled(body, lease) => {
+                let frame = Pin::new(&mut *body).poll_frame(context);
+                if matches!(frame, Poll::Ready(None)) || body.is_end_stream() {
+                    lease.take().into_iter().for_each(Lease::give_back);
+                }
+                frame.map_err(io::Error::other)
+            }
         }
-        frame
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
+        match self {
+            Self::Pooled(body, _) => body.size_hint(),
+            Self::Derived(body) => body.size_hint(),
+        }
     }
 }

@@ -9,12 +9,12 @@ use anyhow::Context as _;
 use futures_util::future::BoxFuture;
 use http::Uri;
 use http::uri::Scheme;
-use hyper::client::conn::http1::{self, SendRequest};
+use hyper::client::conn::{http1, http2};
 use hyper_rustls::{ConfigBuilderExt, HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::crypto::aws_lc_rs;
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
@@ -25,11 +25,36 @@ use super::body::{Pieces, cause};
 /// With the TLS handshake, if there is one.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// How many requests share a connection of HTTP/2. Servers take at least this many, and would make more wait.
+pub(super) const STREAMS: u32 = 32;
+const WINDOW: u32 = 1 << 20;
+
 static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_env);
 
 /// The forward proxy that calls to `origin` go through, if any.
 pub fn forward_proxy(origin: &Uri) -> Option<Intercept> {
     PROXIES.intercept(origin)
+}
+
+pub(super) enum Sender {
+    Http1(http1::SendRequest<Pieces>),
+    Http2(http2::SendRequest<Pieces>),
+}
+
+impl Sender {
+    pub fn is_ready(&self) -> bool {
+        match self {
+            Self::Http1(sender) => sender.is_ready(),
+            Self::Http2(sender) => sender.is_ready(),
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        match self {
+            Self::Http1(sender) => sender.is_closed(),
+            Self::Http2(sender) => sender.is_closed(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -58,11 +83,11 @@ impl Connector {
         tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
         tcp.set_keepalive(Some(Duration::from_secs(60)));
         let connector = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
-        Ok(Self(connector.https_or_http().enable_http1().wrap_connector(Dialer(tcp)).into()))
+        Ok(Self(connector.https_or_http().enable_all_versions().wrap_connector(Dialer(tcp)).into()))
     }
 
-    /// The error is its cause.
-    pub(super) async fn connect(&self, origin: &Uri) -> Result<SendRequest<Pieces>, String> {
+    /// It speaks HTTP/2 where TLS offers that, or the server `is_http2` for sure. The error is its cause.
+    pub(super) async fn connect(&self, origin: &Uri, is_http2: bool) -> Result<Sender, String> {
         let stream = HttpsConnector::clone(&self.0).call(origin.clone());
         let stream = tokio::time::timeout(CONNECT_TIMEOUT, stream)
             .await
@@ -72,9 +97,18 @@ impl Connector {
                 Some(proxy) => format!("{cause}, through the forward proxy {}", proxy.uri()),
                 None => cause,
             })?;
-        let (sender, connection) = http1::handshake(stream).await.map_err(|it| cause(&it))?;
+        if !is_http2 && !stream.connected().is_negotiated_h2() {
+            let (sender, connection) = http1::handshake(stream).await.map_err(|it| cause(&it))?;
+            tokio::spawn(connection);
+            return Ok(Sender::Http1(sender));
+        }
+        let mut http = http2::Builder::new(TokioExecutor::new());
+        // Each stream has a window of its own, so that one whose caller does not read holds up no other.
+        http.initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW * STREAMS);
+        http.max_header_list_size(256 << 10);
+        let (sender, connection) = http.handshake(stream).await.map_err(|it| cause(&it))?;
         tokio::spawn(connection);
-        Ok(sender)
+        Ok(Sender::Http2(sender))
     }
 }
 

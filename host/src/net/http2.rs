@@ -161,7 +161,9 @@ impl Body for Paced {
         UNREAD_SINCE.with(|since| since.set(None));
         if self.rest.is_empty() {
             match ready!(Pin::new(&mut self.body).poll_frame(context)) {
-                Some(Ok(frame)) => self.rest = frame.into_data().unwrap_or_default(),
+                Some(Ok(frame)) if frame.is_data() => {
+                    self.rest = frame.into_data().unwrap_or_default()
+                }
                 end => return Poll::Ready(end),
             }
         }

@@ -3,11 +3,18 @@
 use std::env;
 use std::time::Duration;
 
+use http::HeaderMap;
+
 pub const USER_AGENT: &str = concat!("modalgate/", env!("CARGO_PKG_VERSION"));
 
 /// Gunicorn closes an idle connection after 2 s, the least among common servers. A message that was
 /// written as that happens would be lost, since it is never sent a second time.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+
+/// A server that asks for a longer pause is not waited for.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 const PROXY_VARIABLES: [&str; 3] = ["http_proxy", "https_proxy", "all_proxy"];
 
@@ -45,4 +52,23 @@ pub fn client() -> reqwest::ClientBuilder {
 /// The innermost cause, without the URL, whose query may hold a signature.
 pub fn cause(error: reqwest::Error) -> String {
     anyhow::Error::from(error.without_url()).root_cause().to_string()
+}
+
+/// How long to wait after this many `attempts`, if the last one's answer says that another may do better.
+pub fn pause_before_retry(status: u16, headers: &HeaderMap, attempts: u32) -> Option<Duration> {
+    let backoff = (FIRST_PAUSE * (1 << (attempts - 1).min(4))).mul_f64(0.5 + fastrand::f64());
+    let pause = asked_pause(headers).unwrap_or(backoff);
+    (matches!(status, 429 | 500..) && pause <= LONGEST_PAUSE).then_some(pause)
+}
+
+pub fn asked_pause(headers: &HeaderMap) -> Option<Duration> {
+    [("retry-after-ms", 1e-3), ("retry-after", 1.0)].into_iter().find_map(|(name, unit)| {
+        let amount: f64 = headers.get(name)?.to_str().ok()?.parse().ok()?;
+        Duration::try_from_secs_f64(amount * unit).ok()
+    })
+}
+
+/// Whether a webhook's status is about what was posted, so that posting the same again cannot help.
+pub fn is_refusal(status: u16) -> bool {
+    matches!(status, 400 | 410 | 413 | 415 | 422)
 }

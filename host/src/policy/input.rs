@@ -62,7 +62,7 @@ pub struct PolicyInput {
 }
 
 /// Someone whose credentials the proxy has verified.
-#[derive(Debug)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Caller {
     /// `token:NAME` or `jwt:ISSUER#SUBJECT`.
     pub name: String,

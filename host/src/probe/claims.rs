@@ -29,8 +29,8 @@ pub async fn interface(subject: &Subject<'_>, interface: &Interface) -> Result<V
     let Some(protocol) = interface.protocol else {
         return Ok(Untested("modalgate does not speak it".into()));
     };
-    let mut url: Url =
-        interface.url.parse().with_context(|| format!("{:?} is not a URL", interface.url))?;
+    let url = interface.address(&subject.plan.url);
+    let mut url = url.with_context(|| format!("{:?} is not a URL", interface.url))?;
     let (mut subject, shown) = (subject.clone(), url[..url::Position::AfterPath].to_owned());
     let is_elsewhere = url.origin() != subject.plan.url.origin();
     if is_elsewhere {

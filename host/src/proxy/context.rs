@@ -31,6 +31,8 @@ pub struct RequestContext {
     pub headers: Arc<HeaderMap>,
     pub query: Option<String>,
     pub sender: Sender,
+    /// Whether the call came in gRPC, and so is in JSON-RPC only within the proxy.
+    pub is_grpc: bool,
     /// The policy that decides, if that has been settled in advance.
     pub policy: Option<SelectedPolicy>,
     /// The texts that stand in for the message's parts.
@@ -102,6 +104,7 @@ impl RequestContext {
             headers,
             query: None,
             sender,
+            is_grpc: false,
             policy: None,
             texts: HeldTexts { share: Mutex::default(), request_bytes: call.body.len() },
             continues: OnceLock::new(),
@@ -117,6 +120,11 @@ impl RequestContext {
             .members
             .iter()
             .filter(move |it| is_operator || auth::lets_in(route, it, caller.as_deref()))
+    }
+
+    /// The protocol that the caller speaks.
+    pub fn spoken(&self, call: &Call) -> Protocol {
+        if self.is_grpc { Protocol::Grpc } else { call.protocol }
     }
 
     /// Whether the proxy sends the message by itself, and follows its task.

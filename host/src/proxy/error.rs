@@ -11,6 +11,7 @@ use crate::a2a::error as code;
 use crate::a2a::error::{Invalid, RpcError};
 use crate::a2a::protocol::Protocol;
 use crate::gateway::auth::AuthError;
+use crate::gateway::files::FilesError;
 use crate::net::Response;
 use crate::policy::{Failure, Refusal, RefusalKind};
 use crate::transcode;
@@ -83,8 +84,16 @@ pub enum ProxyError {
     NotConsulted(transcode::Error),
     #[error(transparent)]
     Upstream(#[from] UpstreamError),
-    #[error("push notifications are not offered here, since they would go round a guard")]
+    #[error(
+        "push notifications are not offered here: the proxy must relay them, and its agent has no address for it (internal_url)"
+    )]
     Webhook,
+    #[error("a file cannot be handed to the agent by URL: {0}")]
+    Handover(#[from] FilesError),
+    #[error(
+        "the notifications that wait pass the limit of {0} (limits.notifications); try again later"
+    )]
+    OutboxFull(ByteSize),
     /// What kept a reply from passing its guards.
     #[error("the agent's reply was withheld: {0}")]
     ReplyWithheld(Box<ProxyError>),
@@ -111,7 +120,7 @@ impl ProxyError {
             Self::TooLarge(_) | Self::ExpandsTooFar(_) => {
                 (413, code::INVALID_REQUEST, "REQUEST_TOO_LARGE")
             }
-            Self::NoRoom(_) | Self::TooManyConnections(_) => {
+            Self::NoRoom(_) | Self::TooManyConnections(_) | Self::OutboxFull(_) => {
                 (503, code::INTERNAL_ERROR, "OVERLOADED")
             }
             Self::Incomplete => (408, code::INVALID_REQUEST, "INVALID_REQUEST"),
@@ -170,6 +179,7 @@ impl ProxyError {
                 }
                 (_, class) => class,
             },
+            Self::Handover(_) => (503, code::INTERNAL_ERROR, "FILES_UNAVAILABLE"),
             Self::Webhook => (200, code::PUSH_NOT_SUPPORTED, "PUSH_NOT_SUPPORTED"),
             // The agent has acted, so no status may invite the caller to send its message again.
             Self::ReplyWithheld(cause) => match cause.class() {
@@ -183,6 +193,7 @@ impl ProxyError {
                 AgentProblem::Unreachable(_) | AgentProblem::BrokeOff(_) => {
                     (200, code::INTERNAL_ERROR, "AGENT_UNREACHABLE")
                 }
+                AgentProblem::NoToken(_) => (200, code::INTERNAL_ERROR, "TOKEN_UNAVAILABLE"),
                 AgentProblem::Unanswered { .. } => (200, code::INTERNAL_ERROR, "AGENT_ERROR"),
                 AgentProblem::Credentials(_) => {
                     (200, code::INTERNAL_ERROR, "AGENT_REFUSED_CREDENTIALS")

@@ -130,7 +130,7 @@ impl FailureCapture {
         for agent in &self.members {
             let card = agent.card_state().card.clone().unwrap_or_default();
             censor.learn(&self.headers, self.query.as_deref(), &card.key_headers);
-            censor.learn(agent.credentials(), agent.config.url.query(), &[]);
+            censor.learn(&agent.credentials(), agent.config.url.query(), &[]);
         }
         censor
     }

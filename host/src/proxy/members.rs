@@ -35,6 +35,7 @@ pub fn offer<'a>(context: &RequestContext, agents: &'a [Arc<Agent>]) -> Cow<'a, 
     let Some(group) = group.filter(|group| group.fails_over() && agents.len() > 1) else {
         return Cow::Borrowed(agents);
     };
+    agents.iter().for_each(|agent| agent.review());
     let is_up = |agent: &&Arc<Agent>| !agent.stats.is_down() && agent.usable_card().is_some();
     let mut offer = Vec::from_iter(agents.iter().filter(is_up).cloned());
     if offer.is_empty() {

@@ -1,4 +1,4 @@
-//! Finds what a request's path asks for: a call, a card or feedback.
+//! Finds what a request's path asks for: a call, a card, feedback, a file or a webhook.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -9,18 +9,20 @@ use http::{Method, StatusCode};
 use hyper::body::Incoming;
 
 use super::cors::Cors;
-use super::endpoints::{card, feedback};
+use super::endpoints::{card, feedback, files, webhook};
 use super::error::ProxyError;
 use super::finish::OpenSession;
-use super::inbound::{Inbound, Target};
+use super::inbound::Inbound;
 use super::request_id::RequestId;
 use super::session::{Role, Session};
-use super::{pipeline, version};
+use super::target::{Target, find_route};
+use super::{grpc, pipeline, version};
 use crate::a2a::card::PATHS;
 use crate::a2a::envelope::Envelope;
-use crate::a2a::error::excerpt;
 use crate::a2a::protocol::Protocol;
+use crate::a2a::push;
 use crate::a2a::rest::Resource;
+use crate::gateway::files::PATH as FILES;
 use crate::gateway::{Gateway, Route, Snapshot};
 use crate::net::{Peer, Response, body};
 use crate::telemetry::Span;
@@ -42,6 +44,9 @@ pub async fn handle(
     let snapshot = gateway.snapshot();
     if let Some(query) = request.uri().query().map(String::from) {
         version::take_from_query(&query, request.headers_mut());
+    }
+    if !request.uri().path().starts_with("/agents/") && is_special(request.uri().path()) {
+        return Box::pin(handle_special(gateway, snapshot, request, peer)).await;
     }
     let (route, path) = find_route(&snapshot, request.uri().path());
     let wanted = match path {
@@ -69,7 +74,8 @@ pub async fn handle(
         Wanted::Call(resource, path) => {
             let protocol =
                 if matches!(resource, Ok(Some(_))) { Protocol::Rest } else { Protocol::V1 };
-            let target = route.and_then(|route| Ok(Target { route, resource: resource?, path }));
+            let target =
+                route.and_then(|route| Ok(Target::Http { route, resource: resource?, path }));
             pipeline::serve(
                 Inbound { gateway, snapshot, target, request, peer },
                 Envelope::new(protocol),
@@ -83,29 +89,28 @@ pub async fn handle(
     response
 }
 
-/// The route, and the path under its own.
-fn find_route<'a>(snapshot: &Snapshot, path: &'a str) -> (Result<Arc<Route>, ProxyError>, &'a str) {
-    let is_open = |route: &&Arc<Route>| route.protection.closed_by.is_empty();
-    let (name, path) = match path.strip_prefix("/agents/") {
-        // The JavaScript SDK puts the card's path in place of the URL's last segment.
-        Some(path) if PATHS.contains(&path) => {
-            let mut open = snapshot.routes.values().filter(is_open);
-            let only = open.next().filter(|_| open.next().is_none());
-            return (only.cloned().ok_or(ProxyError::NeedsSlash), path);
-        }
-        Some(path) => {
-            path.split_once('/').map_or((Some(path), ""), |(name, rest)| (Some(name), rest))
-        }
-        None => (snapshot.config.default.as_deref(), path),
-    };
-    let route =
-        name.ok_or(ProxyError::UnknownPath).and_then(|name| match snapshot.routes.get(name) {
-            Some(route) if is_open(&route) => Ok(route.clone()),
-            Some(_) => Err(ProxyError::OnlyThroughGroup(name.into())),
-            None => Err(ProxyError::UnknownAgent(excerpt(name, 80))),
-        });
-    // Clients join a URL that ends in a slash to a path that starts with one.
-    (route, path.trim_start_matches('/'))
+/// Whether it is one that no browser's page calls.
+fn is_special(path: &str) -> bool {
+    [crate::grpc::SERVICE, FILES, push::PATH].iter().any(|it| path.starts_with(it))
+}
+
+async fn handle_special(
+    gateway: Arc<Gateway>,
+    snapshot: Arc<Snapshot>,
+    request: http::Request<Incoming>,
+    peer: Peer,
+) -> Response {
+    let path = request.uri().path().to_owned();
+    if let Some(name) = path.strip_prefix(FILES) {
+        return files::serve(&snapshot, name, &request.into_parts().0).await;
+    }
+    if let Some(secret) = path.strip_prefix(push::PATH) {
+        return webhook::receive(gateway, snapshot, secret, request, pipeline::consult).await;
+    }
+    let (request, method) = grpc::as_json_rpc(request);
+    let (answered, target) = (method.as_ref().ok().copied(), method.map(Target::Grpc));
+    let inbound = Inbound { gateway, snapshot, target, request, peer };
+    grpc::response(pipeline::serve(inbound, Envelope::own()).await, answered)
 }
 
 /// None for JSON-RPC.

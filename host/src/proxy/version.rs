@@ -40,6 +40,12 @@ pub fn protocol_of(
     Ok(if is_01 { Protocol::V01 } else { call.protocol })
 }
 
+/// An extension's method shows no generation, so a caller that states none is taken to speak 0.3.
+pub fn of_extension(headers: &HeaderMap, served: &[Protocol]) -> Protocol {
+    let is_current = asks_for_current(headers) || !served.contains(&Protocol::V03);
+    if is_current { Protocol::V1 } else { Protocol::V03 }
+}
+
 /// Whether the call reads as 0.3, but a 0.1 caller would have made it in the same words.
 pub fn is_ambiguous(call: &Call, headers: &HeaderMap, served: &[Protocol]) -> bool {
     call.protocol == Protocol::V03

@@ -36,7 +36,7 @@ pub async fn resolve(
 ) -> Result<Layer> {
     if let Some(known) = known
         && (version == known.manifest
-            || repository.manifest_digest(version).await.is_some_and(|it| it == known.manifest))
+            || repository.manifest_digest(version).await?.is_some_and(|it| it == known.manifest))
     {
         return Ok(known.clone());
     }

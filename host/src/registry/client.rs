@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::auth::{self, Authorization};
-use super::response::{self, MAX_JSON_BYTES, successful, unreachable};
+use super::response::{self, MAX_JSON_BYTES, Refusal, successful, unreachable};
 use crate::config::Reference;
 use crate::net::outbound;
 
@@ -36,7 +36,7 @@ pub struct Repository {
     server: String,
     name: String,
     authorization: Authorization,
-    /// Whether a download has begun, or has been refused as one too many.
+    /// Whether a download has begun or has been refused as one too many, or credentials have been refused.
     pub has_used_quota: bool,
 }
 
@@ -79,12 +79,20 @@ impl Repository {
         })
     }
 
+    /// Changes when the credentials for it do.
+    pub async fn credentials_digest(&self) -> String {
+        digest_of(format!("{:?}", auth::credentials(&self.server).await).as_bytes())
+    }
+
     /// It costs little, and registries that limit pulls do not count it. None if the registry does not say.
-    pub async fn manifest_digest(&mut self, version: &str) -> Option<String> {
+    pub async fn manifest_digest(&mut self, version: &str) -> Result<Option<String>> {
         let path = format!("manifests/{version}");
-        let response =
-            self.send(Method::HEAD, &path, |it| it.header(ACCEPT, MANIFESTS)).await.ok()?;
-        header(&response, DIGEST).map(String::from)
+        match self.send(Method::HEAD, &path, |it| it.header(ACCEPT, MANIFESTS)).await {
+            Ok(response) => Ok(header(&response, DIGEST).map(String::from)),
+            // Another request would count against the account.
+            Err(error) if self.has_used_quota => Err(error),
+            Err(_) => Ok(None),
+        }
     }
 
     pub async fn manifest(&mut self, version: &str) -> Result<Bytes> {
@@ -173,11 +181,17 @@ impl Repository {
                 self.name,
                 if method.is_safe() { "pull" } else { "pull,push" }
             );
+            let has_credential = credential.is_ok();
             let authorization =
                 auth::answer(&http, &self.url, challenge, &scope, credential.ok()).await;
+            let refusal = authorization.as_ref().err().and_then(|it| it.downcast_ref::<Refusal>());
+            self.has_used_quota |= refusal.is_some_and(|it| {
+                it.status == 429 || (has_credential && it.status.is_client_error())
+            });
             self.authorization = authorization.context(advice.clone())?;
             response = send(&self.authorization).await?;
             if matches!(response.status().as_u16(), 401 | 403) {
+                self.has_used_quota |= has_credential;
                 return successful(response).await.context(advice);
             }
         }

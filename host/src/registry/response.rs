@@ -13,6 +13,13 @@ use crate::net::body::cause;
 /// For a manifest, a token or an error. The distribution specification lets registries stop there too.
 pub const MAX_JSON_BYTES: usize = 4 << 20;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the registry answered HTTP {status}{words}")]
+pub struct Refusal {
+    pub status: http::StatusCode,
+    words: String,
+}
+
 /// Only the cause, since a URL that a registry redirects to may hold a signature.
 pub fn unreachable(error: reqwest::Error) -> anyhow::Error {
     anyhow!("the registry is unreachable: {}", cause(&error.without_url()))
@@ -27,7 +34,7 @@ pub async fn successful(response: Response) -> Result<Response> {
     let body = read(response, MAX_JSON_BYTES).await.unwrap_or_default();
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     let words = body["errors"][0]["message"].as_str().map(|it| format!(": {}", excerpt(it, 200)));
-    bail!("the registry answered HTTP {status}{}", words.unwrap_or_default())
+    Err(Refusal { status, words: words.unwrap_or_default() }.into())
 }
 
 pub async fn read(response: Response, most: usize) -> Result<Bytes> {

@@ -1,8 +1,8 @@
-//! Sentence embeddings from an embedded BERT model: the mean of its tokens' last states.
+//! Sentence embeddings from an embedded BERT model: the mean of its tokens' last states, or the first token's.
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use tokenizers::{Tokenizer, TruncationParams};
 
 use crate::config::EmbedderConfig;
@@ -23,6 +23,8 @@ pub struct Bert {
 struct Model {
     tokenizer: Tokenizer,
     encoder: Encoder,
+    /// Whether the first token, `[CLS]`, stands for the whole text.
+    takes_first: bool,
 }
 
 impl Bert {
@@ -56,7 +58,18 @@ impl Model {
             .with_padding(None)
             .with_truncation(Some(truncation))
             .map_err(anyhow::Error::from_boxed)?;
-        Ok(Self { tokenizer, encoder })
+        let pooling = files.pooling();
+        let flags = pooling.as_object().into_iter().flatten().filter(|(_, it)| **it == true);
+        let modes = flags.filter_map(|(key, _)| key.strip_prefix("pooling_mode_"));
+        let takes_first = match Vec::from_iter(modes.chain(pooling["pooling_mode"].as_str()))[..] {
+            [] | ["mean" | "mean_tokens" | "mean_sqrt_len_tokens"] => false,
+            ["cls" | "cls_token"] => true,
+            ref other => bail!(
+                "it pools by {}, and only mean and CLS pooling are built in",
+                other.join(" and ")
+            ),
+        };
+        Ok(Self { tokenizer, encoder, takes_first })
     }
 
     fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
@@ -68,6 +81,7 @@ impl Model {
         let (states, spans) =
             self.encoder.encode(&texts.iter().map(tokens).collect::<Result<Vec<_>>>()?)?;
         let mean = |span: Range<usize>| {
+            let span = if self.takes_first { span.start..span.start + 1 } else { span };
             let rows = states.rows(span.clone()).chunks(states.width);
             let sum = rows.fold(Matrix::zeros(1, states.width), Matrix::plus);
             sum.values.into_iter().map(|value| value / span.len() as f32).collect()

@@ -2,16 +2,11 @@
 
 use std::sync::Arc;
 
-use bytesize::ByteSize;
-use serde::Deserialize;
-use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::endpoint::Endpoint;
 use super::failure::Failure;
-use super::service::without_secrets;
+use super::remote_embedder::Remote;
 use super::slots::Slots;
-use crate::a2a::error::excerpt;
 use crate::config::{EmbedderConfig, EmbedderKind};
 use crate::net::cache::Cache;
 use crate::net::connector::Connector;
@@ -25,7 +20,6 @@ const MAX_TEXT_BYTES: usize = 8 << 10;
 const BATCH: usize = 32;
 
 const CACHE_BYTES: usize = 32 << 20;
-const MAX_REPLY: ByteSize = ByteSize::mib(8);
 
 /// Of length 1.
 type Vector = Arc<[f32]>;
@@ -44,15 +38,14 @@ enum Backend {
     Bert(super::bert::Bert),
     #[cfg(not(feature = "models"))]
     Missing,
-    OpenAi(Box<Endpoint>),
+    OpenAi(Box<Remote>),
 }
 
 impl Embedder {
     pub fn new(config: &EmbedderConfig, connector: &Connector) -> anyhow::Result<Self> {
         let (backend, busy_from) = match (config.kind, &config.url) {
             (EmbedderKind::OpenAi, Some(url)) => {
-                let server = Endpoint::new(connector, url.under("embeddings"), config.headers()?);
-                (Backend::OpenAi(server), 64)
+                (Backend::OpenAi(Remote::new(config, url, connector)?.into()), 64)
             }
             #[cfg(feature = "models")]
             _ => (Backend::Bert(super::bert::Bert::new(config)), 2),
@@ -168,7 +161,7 @@ impl Embedder {
             Backend::Bert(bert) => {
                 bert.embed(texts).await.map_err(|error| format!("failed: {error}"))?
             }
-            Backend::OpenAi(server) => ask_openai(server, texts, &self.config).await?,
+            Backend::OpenAi(server) => server.embed(texts, &self.config).await?,
         };
         let normalized = |vector: Vec<f32>| {
             let length = vector.iter().map(|it| it * it).sum::<f32>().sqrt();
@@ -179,41 +172,6 @@ impl Embedder {
         };
         vectors.into_iter().map(normalized).collect()
     }
-}
-
-async fn ask_openai(
-    server: &Endpoint,
-    texts: &[&str],
-    config: &EmbedderConfig,
-) -> Result<Vec<Vec<f32>>, String> {
-    #[derive(Deserialize)]
-    struct Reply {
-        data: Vec<Item>,
-    }
-    #[derive(Deserialize)]
-    struct Item {
-        #[serde(default)]
-        index: usize,
-        embedding: Vec<f32>,
-    }
-
-    // The API refuses an empty string.
-    let input = Vec::from_iter(texts.iter().map(|text| if text.is_empty() { " " } else { text }));
-    let body = json!({ "model": config.model, "input": input, "encoding_format": "float" });
-    let (status, reply) = server.post(&body, MAX_REPLY, config.timeout).await?;
-    if !(200..300).contains(&status) {
-        return Err(format!(
-            "answered HTTP {status}: {}",
-            excerpt(&without_secrets(&reply, config.token.iter()), 300)
-        ));
-    }
-    let items = serde_json::from_slice(&reply).map(|Reply { data }| data);
-    let mut items = items
-        .ok()
-        .filter(|it| it.len() == texts.len())
-        .ok_or("did not give one embedding for each text")?;
-    items.sort_by_key(|item| item.index);
-    Ok(items.into_iter().map(|item| item.embedding).collect())
 }
 
 fn start(text: &str) -> &str {

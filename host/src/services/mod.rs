@@ -8,6 +8,7 @@ mod endpoint;
 mod failure;
 mod path;
 mod recognizer;
+mod remote_embedder;
 mod service;
 mod slots;
 #[cfg(feature = "models")]

@@ -3,8 +3,9 @@
 use bytesize::ByteSize;
 use serde::Deserialize;
 use serde_json::json;
+use url::Url;
 
-use super::endpoint::Endpoint;
+use super::endpoint::{Answer, Endpoint};
 use super::failure::Failure;
 use super::slots::Slots;
 use crate::config::{RecognizerConfig, RecognizerKind};
@@ -26,18 +27,17 @@ enum Backend {
     Bert(super::tagger::Tagger),
     #[cfg(not(feature = "models"))]
     Missing,
-    Presidio(Box<Endpoint>),
+    Presidio(Box<Endpoint>, Url),
 }
 
 impl Recognizer {
     pub fn new(config: &RecognizerConfig, connector: &Connector) -> anyhow::Result<Self> {
         let (backend, busy_from) = match (config.kind, &config.url) {
             (RecognizerKind::Presidio, Some(url)) => (
-                Backend::Presidio(Endpoint::new(
-                    connector,
+                Backend::Presidio(
+                    Endpoint::new(connector.clone(), config.headers()?, &config.token)?,
                     url.under("analyze"),
-                    config.headers()?,
-                )),
+                ),
                 64,
             ),
             #[cfg(feature = "models")]
@@ -71,7 +71,9 @@ impl Recognizer {
                 Backend::Bert(tagger) => {
                     tagger.entities(text).await.map_err(|error| format!("failed: {error}"))
                 }
-                Backend::Presidio(server) => ask_presidio(server, text, &self.config).await,
+                Backend::Presidio(server, url) => {
+                    ask_presidio(server, url, text, &self.config).await
+                }
             }
         };
         let late = |_| {
@@ -83,6 +85,7 @@ impl Recognizer {
 
 async fn ask_presidio(
     server: &Endpoint,
+    url: &Url,
     text: &str,
     config: &RecognizerConfig,
 ) -> Result<Vec<Entity>, String> {
@@ -96,10 +99,10 @@ async fn ask_presidio(
     }
 
     let body = json!({ "text": text, "language": config.language.as_deref().unwrap_or("en") });
-    let found = match server.post(&body, MAX_REPLY, config.timeout).await? {
-        (200..300, reply) => serde_json::from_slice::<Vec<Found>>(&reply).ok(),
+    let found = match server.ask(url, &body, MAX_REPLY, config.timeout).await? {
+        Answer { status: 200..300, body, .. } => serde_json::from_slice::<Vec<Found>>(&body).ok(),
         // Its error may quote the text, which must not reach the log.
-        (status, _) => return Err(format!("answered HTTP {status}")),
+        Answer { status, .. } => return Err(format!("answered HTTP {status}")),
     };
     let offsets =
         Vec::from_iter(text.char_indices().map(|it| it.0 as u32).chain([text.len() as u32]));

@@ -1,24 +1,20 @@
 //! One configured HTTP service.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
-use http::header::{ACCEPT_ENCODING, CONTENT_TYPE};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderValue};
 use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
-use url::Url;
 
+use super::endpoint::Endpoint;
 use super::failure::Failure;
 use super::path;
 use super::slots::Slots;
-use crate::config::{Secret, ServiceConfig};
-use crate::net::body::{self, ReadError, Room};
+use crate::config::ServiceConfig;
 use crate::net::cache::Cache;
-use crate::net::client::{Address, Client};
 use crate::net::connector::Connector;
-use crate::net::headers::JSON;
 
 const MAX_BODY: ByteSize = ByteSize::mib(1);
 const CACHE_BYTES: usize = 16 << 20;
@@ -33,8 +29,7 @@ pub struct Asker<'a> {
 
 pub struct Service {
     pub config: ServiceConfig,
-    client: Client,
-    credentials: HeaderMap,
+    endpoint: Box<Endpoint>,
     slots: Slots,
     /// Each reply with the time at which it came.
     cache: Cache<(Instant, (u16, String))>,
@@ -44,8 +39,7 @@ impl Service {
     pub fn new(config: &ServiceConfig, shared: &Connector) -> anyhow::Result<Self> {
         let roots = config.ca.as_ref().map(|authority| authority.roots()).transpose()?;
         Ok(Self {
-            client: Client::new(shared.trusting(roots)?),
-            credentials: config.headers()?,
+            endpoint: Endpoint::new(shared.trusting(roots)?, config.headers()?, &config.token)?,
             slots: Slots::new(64),
             cache: Cache::new(CACHE_BYTES),
             config: config.clone(),
@@ -79,65 +73,14 @@ impl Service {
         if is_shadow {
             headers.insert("modalgate-shadow", HeaderValue::from_static("true"));
         }
-        headers.extend(self.credentials.clone());
         let body = body.map(|it| Bytes::from(it.to_owned()));
-        let (status, reply) =
-            exchange(&self.client, &url, headers, body, MAX_BODY, self.config.timeout).await?;
-        let reply = (status, without_secrets(&reply, self.config.secrets()));
+        let answer =
+            self.endpoint.exchange(&url, headers, body, MAX_BODY, self.config.timeout).await?;
+        let reply = (answer.status, answer.text_without(self.config.secrets()));
         // A service may treat a shadow otherwise, so what it tells one is not for live policies.
-        if self.config.cache.is_some() && (200..300).contains(&status) && !is_shadow {
+        if self.config.cache.is_some() && (200..300).contains(&answer.status) && !is_shadow {
             self.cache.put(key, (Instant::now(), reply.clone()), reply.1.len());
         }
         Ok(reply)
     }
-}
-
-/// A POST of JSON, or with no body a GET. It follows no redirect.
-pub(super) async fn exchange(
-    client: &Client,
-    url: &Url,
-    mut headers: HeaderMap,
-    body: Option<Bytes>,
-    most: ByteSize,
-    timeout: Duration,
-) -> Result<(u16, Bytes), String> {
-    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let method = body.as_ref().map_or(Method::GET, |_| Method::POST);
-    headers.extend(body.as_ref().map(|_| (CONTENT_TYPE, JSON)));
-    let late = || format!("gave no reply within {}", humantime::format_duration(timeout));
-    let exchange = async {
-        let address = Address::new(url).map_err(|error| error.to_string())?;
-        let response = client.send(method, &address, headers, body.as_slice()).await;
-        let (head, mut body) = response.map_err(|error| error.to_string())?.into_parts();
-        match body::read(&mut body, most.0, Room::Unlimited, timeout).await {
-            Ok(reply) => Ok((head.status.as_u16(), reply)),
-            Err(ReadError::TooLarge | ReadError::NoRoom) => {
-                Err(format!("gave a reply larger than the limit of {most}"))
-            }
-            Err(ReadError::Stalled) => Err(late()),
-            Err(ReadError::Broken(cause)) => Err(format!("broke off the connection: {cause}")),
-        }
-    };
-    tokio::time::timeout(timeout, exchange).await.unwrap_or_else(|_| Err(late()))
-}
-
-/// Servers quote a token that they refuse, and some echo every header, in JSON or in a URL.
-pub(super) fn without_secrets<'a>(
-    reply: &[u8],
-    secrets: impl Iterator<Item = &'a Secret>,
-) -> String {
-    // What stands before a space is a scheme, such as `Token`.
-    let secrets = secrets.filter_map(|secret| secret.expose().rsplit(' ').next());
-    let spellings = secrets.flat_map(|secret| {
-        let encoded = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        [
-            secret.to_owned(),
-            secret.replace('/', r"\/"),
-            secret.replace('=', r"\u003d"),
-            secret.replace('+', r"\u002B"),
-            encoded,
-        ]
-    });
-    spellings
-        .fold(String::from_utf8_lossy(reply).into_owned(), |text, it| text.replace(&it, "[secret]"))
 }

@@ -13,12 +13,13 @@ use tokio::task::JoinHandle;
 
 use super::error::{Error, Result, with_timeout};
 use super::health::Health;
+use super::primary::Primary;
 use super::secrets::Secrets;
 use super::tunnel::Tunnel;
 use crate::config::{StoreConfig, StoreLocation};
 
 /// A released migration is never edited, since its checksum is in every store. Add another.
-const MIGRATIONS: [(&str, &str); 9] = [
+const MIGRATIONS: [(&str, &str); 10] = [
     ("records", include_str!("migrations/0001_records.sql")),
     ("packed decisions", include_str!("migrations/0002_packed_decisions.sql")),
     ("guards", include_str!("migrations/0003_guards.sql")),
@@ -28,6 +29,7 @@ const MIGRATIONS: [(&str, &str); 9] = [
     ("safe defaults", include_str!("migrations/0007_safe_defaults.sql")),
     ("blocks", include_str!("migrations/0008_blocks.sql")),
     ("usage", include_str!("migrations/0009_usage.sql")),
+    ("webhooks", include_str!("migrations/0010_webhooks.sql")),
 ];
 
 /// For PostgreSQL. The number is "modalgat" in ASCII.
@@ -71,7 +73,9 @@ pub struct Database {
     folder: Option<PathBuf>,
     purpose: Purpose,
     /// Open for as long as the pools are.
-    _tunnel: Option<Tunnel>,
+    _tunnels: Vec<Tunnel>,
+    /// None unless the URL lists several hosts.
+    primary: Option<Primary>,
     is_migrated: AtomicBool,
     /// A task of its own, since a large store's migration outlasts whoever started it.
     migration: Mutex<Option<JoinHandle<Result<()>>>>,
@@ -82,19 +86,26 @@ pub struct Database {
 impl Database {
     pub fn open(config: &StoreConfig, purpose: Purpose) -> anyhow::Result<Self> {
         sqlx::any::install_default_drivers();
-        let mut tunnel = None;
-        let (url, folder) = match &config.location {
-            StoreLocation::Postgres(postgres) => {
-                let opened =
-                    postgres.verification.as_ref().map(|it| Tunnel::open(&postgres.url, it));
-                tunnel = opened.transpose().context("store.url")?;
-                (tunnel.as_ref().map_or(&postgres.url, |it| &it.url).to_string(), None)
+        let mut tunnels = Vec::new();
+        let (urls, folder) = match &config.location {
+            StoreLocation::Postgres(hosts) => {
+                let mut urls = Vec::new();
+                for host in hosts {
+                    let tunnel = host.verification.as_ref().map(|it| Tunnel::open(&host.url, it));
+                    let tunnel = tunnel.transpose().context("store.url")?;
+                    urls.push(tunnel.as_ref().map_or(&host.url, |it| &it.url).to_string());
+                    tunnels.extend(tunnel);
+                }
+                (urls, None)
             }
             StoreLocation::Sqlite(file) => {
                 let url = url::Url::from_file_path(file)
                     .map_err(|()| anyhow!("store.url has no usable path"))?;
                 let mode = if purpose == Purpose::Serve { "rwc" } else { "rw" };
-                (format!("sqlite://{}?mode={mode}", url.path()), file.parent().map(PathBuf::from))
+                (
+                    vec![format!("sqlite://{}?mode={mode}", url.path())],
+                    file.parent().map(PathBuf::from),
+                )
             }
         };
         let is_sqlite = folder.is_some();
@@ -109,20 +120,29 @@ impl Database {
                 }),
                 false => options,
             };
-            options.connect_lazy(&url).context("store.url")
+            options.connect_lazy(&urls[0]).context("store.url")
         };
         let writes = pool(if is_sqlite { 1 } else { 3 })?;
+        let (lookups, reports, commits) =
+            (pool(4)?, pool(4)?, if is_sqlite { writes.clone() } else { pool(1)? });
+        let hosts = urls
+            .iter()
+            .map(|it| it.parse())
+            .collect::<std::result::Result<Vec<_>, _>>()
+            .context("store.url")?;
+        let pools = [&lookups, &reports, &commits, &writes].map(AnyPool::clone);
         Ok(Self {
-            lookups: pool(4)?,
-            reports: pool(4)?,
-            commits: if is_sqlite { writes.clone() } else { pool(1)? },
+            primary: (hosts.len() > 1).then(|| Primary::follow(hosts, pools)),
+            lookups,
+            reports,
+            commits,
             writes,
             health: Health::default(),
             secrets: Secrets::new(config),
             feedback_lookups: tokio::sync::Semaphore::new(2),
             folder,
             purpose,
-            _tunnel: tunnel,
+            _tunnels: tunnels,
             is_migrated: (purpose == Purpose::Check).into(),
             migration: Mutex::default(),
             old_decisions: Mutex::default(),
@@ -173,6 +193,9 @@ impl Database {
 
     /// It takes as long as the store needs, and fails at once if that is down.
     pub async fn migrate(&self) -> Result<()> {
+        if let Some(primary) = &self.primary {
+            Box::pin(primary.first_search()).await;
+        }
         if self.is_migrated.load(Ordering::Acquire) {
             return Ok(());
         }

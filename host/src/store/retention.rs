@@ -48,6 +48,7 @@ impl Store {
         let sql = format!("DELETE FROM feedback WHERE request IN ({old})");
         database.delete_all(&sql, &[first_request_at(cutoff / 1000)]).await?;
         database.expire_charged_tasks(cutoff).await?;
+        database.expire_webhooks(cutoff).await?;
         database.merge_usage().await?;
 
         folded?;

@@ -1,4 +1,4 @@
-//! Encrypts the secret values of policies' state, with a key that the database does not hold.
+//! Encrypts policies' secrets and what is kept for callers' webhooks, with a key that the database does not hold.
 
 use std::io::{self, Write};
 use std::num::NonZero;

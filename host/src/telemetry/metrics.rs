@@ -85,6 +85,7 @@ pub struct Metrics {
     feedback: Family<1, Counter>,
     cost: Family<3, Counter<f64, AtomicU64>>,
     judgements: Family<2, Counter>,
+    notifications: Family<2, Counter>,
     lost_values: Counter,
 }
 
@@ -110,6 +111,7 @@ impl Metrics {
             feedback: Family::new(Counter::default),
             cost: Family::new(Counter::default),
             judgements: Family::new(Counter::default),
+            notifications: Family::new(Counter::default),
             lost_values: Counter::default(),
         }
     }
@@ -191,6 +193,11 @@ impl Metrics {
             "Answers that were drawn for a judge, by what came of that",
             self.judgements.series.clone(),
         );
+        registry.register(
+            "notifications",
+            "Attempts to relay a push notification, by what came of each",
+            self.notifications.series.clone(),
+        );
     }
 
     /// Drops each series that has a label's name and value which `is_known` refuses.
@@ -205,7 +212,7 @@ impl Metrics {
         ] {
             family.retain(is_known);
         }
-        for family in [&self.decisions, &self.arm_messages, &self.judgements] {
+        for family in [&self.decisions, &self.arm_messages, &self.judgements, &self.notifications] {
             family.retain(is_known);
         }
         self.cost.retain(is_known);
@@ -316,6 +323,12 @@ impl Metrics {
         let (experiment, arm) = arm.split_once('/').unwrap_or_default();
         let labels = [("agent", route), ("experiment", experiment), ("arm", arm)];
         self.cost.get(labels.map(|(name, value)| (name, value.to_owned().into()))).inc_by(cost);
+    }
+
+    pub fn notified(&self, route: &str, result: &'static str, count: u64) {
+        self.notifications
+            .get([("agent", route.to_owned().into()), ("result", result.into())])
+            .inc_by(count);
     }
 
     pub fn judged(&self, route: &str, result: &'static str) {

@@ -60,7 +60,8 @@ pub async fn digest(part: &Part) -> Option<String> {
     own_content(part).await.ok().map(|(_, digest)| hex::encode(digest))
 }
 
-async fn own_content(part: &Part) -> Result<(Bytes, [u8; 32]), Error> {
+/// The content that the message itself holds, and the SHA-256 of that.
+pub async fn own_content(part: &Part) -> Result<(Bytes, [u8; 32]), Error> {
     let counted = |content: Vec<u8>| hashed(buffer::counted(content.into()));
     match part.content.clone() {
         Content::Text(json) | Content::Data(json) => Ok(hashed(json)),

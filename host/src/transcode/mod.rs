@@ -44,7 +44,7 @@ pub use choice::{Choice, Transcoders};
 pub use error::Error;
 #[cfg(not(feature = "models"))]
 pub use error::Missing;
-pub use file::digest;
+pub use file::{digest, own_content};
 pub use masking::{Masked, Source};
 pub use media_types::conversions;
 pub use transcoder::{DEFAULT_QUEUE, Transcoder, Transcript};

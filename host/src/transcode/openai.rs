@@ -1,13 +1,13 @@
 //! Transcribes speech and describes images through any OpenAI-compatible server.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
 use base64::Engine;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use reqwest::multipart::{Form, Part};
-use reqwest::{Client, RequestBuilder, Response, StatusCode};
+use reqwest::{Client, RequestBuilder, Response};
 use serde_json::{Value, json};
 
 use super::bounds::Bounds;
@@ -16,7 +16,8 @@ use super::fetch::download;
 use super::file::File;
 use super::media_types::NO_SPEECH;
 use crate::a2a::error::excerpt;
-use crate::config::{HttpUrl, Secret, TranscoderConfig};
+use crate::config::{HttpUrl, Secret, Token, TranscoderConfig};
+use crate::net::oauth::{self, Grant, OAuth};
 use crate::net::outbound;
 use crate::net::outbound::cause;
 
@@ -24,10 +25,6 @@ const IMAGE_PROMPT: &str =
     "Describe this image for someone who cannot see it. Quote any text in it exactly.";
 
 const DEFAULT_RETRIES: u8 = 2;
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-
-/// A server that asks for a longer pause is not waited for.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 8 << 20;
 
 pub struct OpenAi {
@@ -35,6 +32,7 @@ pub struct OpenAi {
     url: HttpUrl,
     model: String,
     config: TranscoderConfig,
+    oauth: Option<Arc<OAuth>>,
 }
 
 impl OpenAi {
@@ -44,6 +42,7 @@ impl OpenAi {
             url: config.url.clone().context("`url` is missing")?,
             model: config.model.clone().context("`model` is missing")?,
             config: config.clone(),
+            oauth: OAuth::of(&config.token)?,
         })
     }
 
@@ -113,24 +112,30 @@ impl OpenAi {
         &self,
         request: impl Fn() -> anyhow::Result<RequestBuilder>,
     ) -> Result<Value, Error> {
-        let mut attempts = 0;
+        let (mut attempts, mut is_first) = (0, true);
         loop {
-            let request = match &self.config.token {
-                Some(token) => request()?.bearer_auth(token.expose()),
-                None => request()?,
-            };
+            let grant = oauth::grant(&self.oauth).await;
+            let grant = grant.map_err(|cause| anyhow!("the server {cause}"))?;
+            let fixed = self.config.token.as_ref().and_then(Token::fixed).map(Secret::expose);
+            let token = fixed.or(grant.as_deref().map(Grant::secret));
+            let request = token.into_iter().fold(request()?, RequestBuilder::bearer_auth);
             let response = request.send().await.map_err(|error| match error.is_connect() {
                 true => Error::Unreachable(cause(error).to_string()),
                 false => anyhow!("the server broke off: {}", cause(error)).into(),
             })?;
+            let status = response.status();
+            if grant.as_ref().is_some_and(|it| it.is_stale(status)) && std::mem::take(&mut is_first)
+            {
+                continue;
+            }
             attempts += 1;
-            match pause_before_retry(&response, attempts) {
+            match outbound::pause_before_retry(status.as_u16(), response.headers(), attempts) {
                 Some(pause)
                     if attempts <= u32::from(self.config.retries.unwrap_or(DEFAULT_RETRIES)) =>
                 {
                     tokio::time::sleep(pause).await;
                 }
-                _ => return answer(response, attempts, self.config.token.as_ref()).await,
+                _ => return answer(response, attempts, token).await,
             }
         }
     }
@@ -166,21 +171,38 @@ async fn prepared(file: File, bounds: Bounds) -> Result<(String, Vec<Bytes>), Er
     use crate::config::TranscoderKind;
     use crate::net::buffer;
 
+    /// OpenAI's limit of 25 MiB is on the whole request.
+    const MAX_CLIP_BYTES: usize = 25_000_000;
+
     let is_image = file.media_type.starts_with("image/");
     let prepare = move |wanted: &work::Wanted| {
-        if !media_types::is_common(TranscoderKind::OpenAi, &file.media_type) {
-            let media_type = if is_image { "image/jpeg" } else { "audio/flac" };
-            let to = Conversion { media_type: media_type.into(), max_side: None };
-            let files = convert::convert(&file, &to, &bounds, wanted)?.into_iter();
-            return Ok((to.media_type, files.map(|it| buffer::counted(it.into())).collect()));
-        }
-        let measured = match is_image {
-            true => picture::check_header(&file.content, &bounds),
-            false => audio::measure(&file, bounds.audio, wanted).map(drop),
+        let is_common = media_types::is_common(TranscoderKind::OpenAi, &file.media_type);
+        let is_taken = is_common
+            && match &*file.media_type {
+                "audio/aac" => false,
+                "image/gif" => {
+                    picture::check_header(&file.content, &bounds).is_err()
+                        || !picture::is_animated_gif(&file.content)
+                }
+                _ => is_image || file.content.len() <= MAX_CLIP_BYTES,
+            };
+        let prepared = match (is_taken, is_image) {
+            (true, true) => picture::check_header(&file.content, &bounds).map(|()| None),
+            (true, false) => audio::measure(&file, bounds.audio, wanted).map(|_| None),
+            (false, true) => {
+                let to = Conversion { media_type: "image/jpeg".into(), max_side: None };
+                convert::convert(&file, &to, &bounds, wanted).map(|it| Some(("image/jpeg", it)))
+            }
+            (false, false) => audio::encode_speech(&file, &bounds, wanted)
+                .map(|it| Some(("audio/flac", vec![it]))),
         };
-        match measured {
-            Err(over @ Error::OverLimit(_)) => Err(over),
-            // A file that cannot be measured is still sent, since the server may know its codec.
+        match prepared {
+            Ok(Some((media_type, files))) => Ok((
+                media_type.into(),
+                files.into_iter().map(|it| buffer::counted(it.into())).collect(),
+            )),
+            Err(error) if !is_common || matches!(error, Error::OverLimit(_)) => Err(error),
+            // A file that cannot be decoded is still sent, since the server may know its codec.
             _ => Ok((file.media_type, vec![file.content])),
         }
     };
@@ -192,20 +214,7 @@ async fn prepared(file: File, _: Bounds) -> Result<(String, Vec<Bytes>), Error> 
     Ok((file.media_type, vec![file.content]))
 }
 
-fn pause_before_retry(response: &Response, attempts: u32) -> Option<Duration> {
-    if response.status() != StatusCode::TOO_MANY_REQUESTS && !response.status().is_server_error() {
-        return None;
-    }
-    let asked =
-        [("retry-after-ms", 1e-3), ("retry-after", 1.0)].into_iter().find_map(|(name, unit)| {
-            let amount: f64 = response.headers().get(name)?.to_str().ok()?.parse().ok()?;
-            Duration::try_from_secs_f64(amount * unit).ok()
-        });
-    let backoff = (FIRST_PAUSE * (1 << (attempts - 1).min(4))).mul_f64(0.5 + fastrand::f64());
-    Some(asked.unwrap_or(backoff)).filter(|pause| *pause <= LONGEST_PAUSE)
-}
-
-async fn answer(response: Response, attempts: u32, token: Option<&Secret>) -> Result<Value, Error> {
+async fn answer(response: Response, attempts: u32, token: Option<&str>) -> Result<Value, Error> {
     let status = response.status();
     let body = download(response, ByteSize(MAX_ANSWER_BYTES), None).await;
     let body = body.map_err(|error| match error {
@@ -224,8 +233,7 @@ async fn answer(response: Response, attempts: u32, token: Option<&Secret>) -> Re
     let said = [&error["message"], &error, &detail["msg"], &detail, &json["message"]]
         .into_iter()
         .find_map(Value::as_str);
-    let said =
-        said.map(|said| token.map_or(said.into(), |token| said.replace(token.expose(), "…")));
+    let said = said.map(|said| token.map_or(said.into(), |token| said.replace(token, "…")));
     let said = said.map(|said| format!(": {}", excerpt(&said, 300))).unwrap_or_default();
     Err(match status.as_u16() {
         // What a server says of a wrong key often quotes part of it.

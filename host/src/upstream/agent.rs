@@ -130,7 +130,7 @@ impl Agent {
     pub async fn is_card_public(&self) -> bool {
         let state = self.card_state();
         let Some(mut place) = state.place.clone() else { return false };
-        if self.transport.credentials.is_empty() && place.query().is_none() {
+        if self.credentials().is_empty() && place.query().is_none() {
             return !state.is_private;
         }
         place.set_query(None);
@@ -139,8 +139,14 @@ impl Agent {
     }
 
     /// The headers with which the proxy identifies itself to it.
-    pub fn credentials(&self) -> &HeaderMap {
-        &self.transport.credentials
+    pub fn credentials(&self) -> HeaderMap {
+        let mut headers = self.transport.credentials.clone();
+        self.transport
+            .oauth
+            .iter()
+            .flat_map(|it| it.latest())
+            .for_each(|it| it.authorize(&mut headers));
+        headers
     }
 
     pub fn has_own_credentials(&self) -> bool {

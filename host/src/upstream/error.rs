@@ -22,17 +22,21 @@ pub enum UpstreamError {
 }
 
 impl UpstreamError {
-    /// Whether no connection could be made, so that the agent has heard nothing of the call.
+    /// Whether the agent has heard nothing of the call.
     pub fn is_unsent(&self) -> bool {
-        matches!(self, Self::Agent { problem: AgentProblem::Unreachable(_), .. })
+        matches!(
+            self,
+            Self::Agent { problem: AgentProblem::Unreachable(_) | AgentProblem::NoToken(_), .. }
+        )
     }
 
     /// For an error that follows a request which did reach the agent.
     pub(super) fn after_sending(self) -> Self {
         match self {
-            Self::Agent { agent, problem: AgentProblem::Unreachable(cause) } => {
-                Self::Agent { agent, problem: AgentProblem::BrokeOff(cause) }
-            }
+            Self::Agent {
+                agent,
+                problem: AgentProblem::Unreachable(cause) | AgentProblem::NoToken(cause),
+            } => Self::Agent { agent, problem: AgentProblem::BrokeOff(cause) },
             other => other,
         }
     }
@@ -46,6 +50,10 @@ impl UpstreamError {
 pub enum AgentProblem {
     #[error("is unreachable: {0}")]
     Unreachable(String),
+    #[error("{0}")]
+    NoToken(String),
+    #[error("answered HTTP {0}")]
+    Unavailable(StatusCode),
     #[error("timed out after {}", humantime::format_duration(*.0))]
     Timeout(Duration),
     #[error("broke off the connection: {0}")]
@@ -85,4 +93,16 @@ impl From<SendError> for AgentProblem {
 
 pub(super) fn is_about_credentials(status: StatusCode) -> bool {
     matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+}
+
+/// What a status shows to be wrong with the agent itself, whatever it was asked. Without `is_a2a` it came with
+/// another kind of body.
+pub(super) fn sickness_in(status: StatusCode, is_a2a: bool) -> Option<AgentProblem> {
+    match status.as_u16() {
+        502..=504 => Some(AgentProblem::Unavailable(status)),
+        _ if is_a2a => None,
+        404 | 405 => Some(AgentProblem::NoEndpoint(status)),
+        400..500 => None,
+        _ => Some(AgentProblem::NotA2a { status, content: "another kind of reply".into() }),
+    }
 }

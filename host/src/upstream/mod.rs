@@ -6,9 +6,11 @@
 mod agent;
 mod card;
 pub mod client;
+mod condition;
 mod cors;
 mod discovery;
 mod error;
+mod grpc;
 pub mod headers;
 mod health;
 mod journal;
@@ -22,6 +24,7 @@ mod transport;
 mod undeclared;
 
 pub use agent::{Agent, discover_members};
+pub use condition::State;
 pub use cors::CorsTarget;
 pub use error::{AgentProblem, UpstreamError};
 pub use headers::Downstream;

@@ -9,14 +9,16 @@ use tokio::time::{sleep, timeout};
 
 use super::agent::Agent;
 use super::card::CardState;
-use super::error::{AgentProblem, UpstreamError};
-use super::headers::{Downstream, is_twin};
+use super::error::{AgentProblem, UpstreamError, sickness_in};
+use super::grpc::GrpcRequest;
+use super::headers::{Downstream, is_twin, rename_extensions};
 use super::reader::{Reader, ReplyLimits};
 use super::response::{Content, UpstreamResponse};
 use crate::a2a::call::Call;
 use crate::a2a::card::Endpoint;
 use crate::a2a::envelope::Envelope;
 use crate::a2a::ids::Ids;
+use crate::a2a::json::Object;
 use crate::a2a::protocol::{Dialect, Method, Protocol};
 use crate::a2a::reply::Reply;
 use crate::a2a::rest::Request;
@@ -71,7 +73,7 @@ impl UpstreamRequest {
         let endpoint = Endpoint::nearest(&card.endpoints, from.protocol)
             .and_then(|nearest| card.endpoints.element_offset(nearest))
             .ok_or_else(|| agent.error(card.lacks_interface()))?;
-        let to = card.endpoints[endpoint].protocol;
+        let to = card.endpoints[endpoint].protocol.as_json();
         Ok(Self {
             query: from.query_for(to, card.key_headers()),
             from,
@@ -100,7 +102,13 @@ impl UpstreamRequest {
         headers
     }
 
+    /// The one in which requests are written and replies are read.
     pub fn protocol(&self) -> Protocol {
+        self.spoken().as_json()
+    }
+
+    /// The one on the wire.
+    pub fn spoken(&self) -> Protocol {
         self.endpoint().protocol
     }
 
@@ -116,7 +124,7 @@ impl UpstreamRequest {
         ids: &Ids,
         parts: Option<Vec<Written>>,
     ) -> Result<Prepared, UpstreamError> {
-        let Endpoint { protocol: to, tenant, .. } = self.endpoint();
+        let (to, tenant) = (&self.protocol(), &self.endpoint().tenant);
         let own_parts = || call.parts();
         // The streams, states and cancellations of a flat agent are not those of 0.1.
         let is_odd = *to == Protocol::Flat && (call.method.streams() || call.method.is_shared());
@@ -176,11 +184,44 @@ impl UpstreamRequest {
             }
             None => timeout(limit, self.send(request, call.method)).await,
         };
-        let mut response =
-            response.map_err(|_| self.agent.error(AgentProblem::Timeout(limit)))??;
+        let response =
+            response.unwrap_or_else(|_| Err(self.agent.error(AgentProblem::Timeout(limit))));
+        if call.method.sends() {
+            self.note_health(&response);
+        }
+        let mut response = response?;
         if let (Content::Stream(stream), None) = (&mut response.content, &call.ids.task) {
             stream.opens_task();
         }
+        Ok(response)
+    }
+
+    fn note_health(&self, sent: &Result<UpstreamResponse, UpstreamError>) {
+        use AgentProblem::{BrokeOff, NoToken, Timeout, Unreachable};
+        self.agent.stats.note(match sent {
+            Ok(UpstreamResponse { head, content }) => {
+                sickness_in(head.status, !matches!(content, Content::Unusable(UpstreamError::Agent { .. }, _)))
+            }
+            Err(UpstreamError::Agent { problem, .. }) => {
+                matches!(problem, Unreachable(_) | NoToken(_) | Timeout(_) | BrokeOff(_)).then(|| problem.clone())
+            }
+            Err(_) => return,
+        });
+    }
+
+    /// Sends the JSON-RPC request of an extension as it is, but for the agent's own `tenant`.
+    pub async fn relay(&self, mut request: Object) -> Result<UpstreamResponse, UpstreamError> {
+        if let Some(mut params) = request.get("params").and_then(|it| it.clone().into_object().ok())
+        {
+            params.set("tenant", self.endpoint().tenant.clone());
+            request.put("params", params);
+        }
+        let (limit, request) =
+            (self.agent.config.timeout, Request::json_rpc([request.into_bytes()]));
+        let response = timeout(limit, self.send(request, Method::Extension)).await;
+        let mut response =
+            response.map_err(|_| self.agent.error(AgentProblem::Timeout(limit)))??;
+        rename_extensions(&mut response.head.headers, self.protocol(), self.from.protocol);
         Ok(response)
     }
 
@@ -249,12 +290,18 @@ impl UpstreamRequest {
             }
         };
         let verb = request.verb.parse().expect("the routes' verbs are valid");
-        let response = self
-            .agent
-            .transport
-            .send(verb, &address, || self.headers(), &request.body)
-            .await
-            .map_err(error)?;
+        let (transport, headers) = (&*self.agent.transport, || self.headers());
+        let response = match self.spoken() {
+            Protocol::Grpc => {
+                let grpc = Box::pin(GrpcRequest::new(&request.body))
+                    .await
+                    .map_err(UpstreamError::Request)?;
+                Box::pin(grpc.send(transport, &self.endpoint().url, headers, self.limits.most))
+                    .await
+            }
+            _ => transport.send(verb, &address, headers, &request.body).await,
+        };
+        let response = response.map_err(error)?;
         drop(request);
         // The caller's credentials were good, and it cannot mend the proxy's.
         if response.status() == StatusCode::UNAUTHORIZED && self.from.caller.is_some() {

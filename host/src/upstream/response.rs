@@ -24,8 +24,9 @@ use crate::a2a::reply::Reply;
 use crate::a2a::scanner::is_dense;
 use crate::a2a::sse::{self, Events, MEDIA_TYPE as EVENT_STREAM};
 use crate::a2a::translate::Translator;
+use crate::a2a::usage::Usage;
 use crate::net::body::{self, ReadError, Room};
-use crate::net::client::PooledBody;
+use crate::net::client::ReplyBody;
 use crate::net::{buffer, offload};
 
 /// Among the extensions of a response that the proxy has made itself.
@@ -78,6 +79,24 @@ impl UpstreamResponse {
         response.translated(translator, call, Protocol::V1, Vec::new())
     }
 
+    /// A task that `agent` has posted in the protocol `from`, as the answer to a `GetTask` call.
+    pub fn of_task(agent: &Agent, from: Protocol, task: Object, call: &Call, ids: &Ids) -> Self {
+        let mut response = Self::own(&Envelope::own(), task.into());
+        if let Content::Whole(json, reply) = &mut response.content {
+            *reply = Reply::parse(json, from).unwrap_or_default();
+            reply.usage =
+                agent.config.reported_prices().and_then(|prices| Usage::read(json, prices));
+        }
+        match from == call.protocol {
+            true => response,
+            false => {
+                let translator =
+                    Translator::new(call, &Envelope::new(call.protocol), from, ids, None);
+                response.translated(translator, call, from, Vec::new())
+            }
+        }
+    }
+
     /// Whether it is the agent's verdict on the credentials that it got.
     pub fn is_about_credentials(&self) -> bool {
         is_about_credentials(self.head.status)
@@ -89,7 +108,7 @@ impl UpstreamResponse {
     }
 
     pub(super) async fn receive(
-        response: http::Response<PooledBody>,
+        response: http::Response<ReplyBody>,
         reader: Reader,
         method: Method,
     ) -> Result<Self, AgentProblem> {

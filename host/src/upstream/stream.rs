@@ -17,7 +17,7 @@ use crate::a2a::sse::{self, Events};
 use crate::a2a::translate::Translator;
 use crate::net::body::cause;
 use crate::net::buffer::{self, Share};
-use crate::net::client::PooledBody;
+use crate::net::client::ReplyBody;
 use crate::net::offload;
 
 /// Reads from the agent only when the caller is ready for more, which is the back-pressure.
@@ -165,7 +165,7 @@ fn empty_stream() -> AgentProblem {
 
 pub struct Source {
     reader: Reader,
-    body: PooledBody,
+    body: ReplyBody,
     events: Events,
     /// For the event that is being gathered, or is on its way to the caller.
     share: Share,
@@ -173,7 +173,7 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(reader: Reader, body: PooledBody, events: Events) -> Self {
+    pub fn new(reader: Reader, body: ReplyBody, events: Events) -> Self {
         Self { reader, body, events, share: Share::default(), peeked: None }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::LOCATION;
 use http::response::Parts;
-use http::{HeaderMap, Method};
+use http::{HeaderMap, Method, StatusCode};
 use url::Url;
 
 use super::error::AgentProblem;
@@ -15,8 +15,9 @@ use super::journal::{Exchange, Journal, Page};
 use crate::a2a::{card, credentials};
 use crate::config::AgentConfig;
 use crate::net::body::{self, Room};
-use crate::net::client::{Address, Client, PooledBody};
+use crate::net::client::{Address, Client, ReplyBody};
 use crate::net::connector::Connector;
+use crate::net::oauth::{self, OAuth};
 use crate::net::{buffer, outbound};
 
 const MAX_REDIRECTS: usize = 5;
@@ -29,6 +30,7 @@ pub struct Transport {
     pub(super) client: Arc<Client>,
     /// They go on every request, in place of any of the same names.
     pub credentials: HeaderMap,
+    pub(super) oauth: Option<Arc<OAuth>>,
     /// Where `probe` notes its exchanges.
     pub journal: Option<Arc<Journal>>,
 }
@@ -37,20 +39,28 @@ impl Transport {
     pub fn new(config: &AgentConfig, shared: &Connector) -> anyhow::Result<Self> {
         let connector = shared.trusting(config.ca.as_ref().map(|it| it.roots()).transpose()?)?;
         let idle_timeout = config.idle_timeout.unwrap_or(outbound::IDLE_TIMEOUT);
-        Ok(Self::over(Client::with_idle_timeout(connector, idle_timeout), config.headers()?))
+        let transport =
+            Self::over(Client::with_idle_timeout(connector, idle_timeout), config.headers()?);
+        Ok(Self { oauth: OAuth::of(&config.token)?, ..transport })
     }
 
     pub(super) fn over(client: Client, credentials: HeaderMap) -> Self {
-        Self { client: client.into(), credentials, journal: None }
+        Self { client: client.into(), credentials, oauth: None, journal: None }
     }
 
     pub(super) fn without_credentials(&self) -> Self {
-        Self { client: self.client.clone(), credentials: HeaderMap::new(), journal: None }
+        Self {
+            client: self.client.clone(),
+            credentials: HeaderMap::new(),
+            oauth: None,
+            journal: None,
+        }
     }
 
     /// Whether the configured headers say who is calling.
     pub fn has_credentials(&self) -> bool {
-        self.credentials.keys().any(|name| credentials::in_header(name.as_str()))
+        self.oauth.is_some()
+            || self.credentials.keys().any(|name| credentials::in_header(name.as_str()))
     }
 
     /// It follows a redirect that keeps the verb and the origin, so credentials go nowhere else.
@@ -60,14 +70,22 @@ impl Transport {
         to: &Address,
         headers: impl Fn() -> HeaderMap,
         body: &[Bytes],
-    ) -> Result<http::Response<PooledBody>, AgentProblem> {
+    ) -> Result<http::Response<ReplyBody>, AgentProblem> {
         let (mut to, mut redirects) = (Cow::Borrowed(to), 0..MAX_REDIRECTS);
+        let mut has_first_token = true;
         loop {
             let mut headers = headers();
             if !self.credentials.is_empty() {
                 headers.extend(self.credentials.clone());
             }
+            let grant = oauth::grant(&self.oauth).await.map_err(AgentProblem::NoToken)?;
+            grant.iter().for_each(|it| it.authorize(&mut headers));
             let mut response = self.client.send(method.clone(), &to, headers, body).await?;
+            if grant.is_some_and(|it| it.is_stale(status_of(&response)))
+                && std::mem::take(&mut has_first_token)
+            {
+                continue;
+            }
             let keeps_verb = match response.status().as_u16() {
                 307 | 308 => true,
                 301..=303 => method == Method::GET,
@@ -96,7 +114,7 @@ impl Transport {
         url: &Url,
         headers: &HeaderMap,
         body: &[Bytes],
-    ) -> Result<(http::Response<PooledBody>, Option<Page>), AgentProblem> {
+    ) -> Result<(http::Response<ReplyBody>, Option<Page>), AgentProblem> {
         let page = self.journal.as_ref().map(|journal| {
             let mut headers = headers.clone();
             headers.extend(self.credentials.clone());
@@ -126,4 +144,10 @@ impl Transport {
         }
         Ok((head, answer))
     }
+}
+
+/// gRPC refuses a token with a status of its own.
+fn status_of(response: &http::Response<ReplyBody>) -> StatusCode {
+    let is_unauthenticated = response.headers().get("grpc-status").is_some_and(|it| it == "16");
+    if is_unauthenticated { StatusCode::UNAUTHORIZED } else { response.status() }
 }

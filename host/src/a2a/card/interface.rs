@@ -61,6 +61,7 @@ impl Card {
                 ("JSONRPC", generation) => generation.map(Generation::json_rpc),
                 ("HTTP+JSON", Some(Generation::V1)) => Some(Protocol::Rest),
                 ("HTTP+JSON", Some(Generation::V03)) => Some(Protocol::Rest03),
+                ("GRPC", Some(Generation::V1)) => Some(Protocol::Grpc),
                 _ => None,
             };
             let Some(url) = text(declared, "url") else { continue };
@@ -89,15 +90,21 @@ impl Card {
         interfaces.retain(|it| it.protocol.is_some());
         interfaces.sort_by_key(|it| (it.protocol != pinned, it.protocol));
         if let Some(pinned) = pinned {
-            interfaces.retain(|it| it.protocol.is_some_and(Protocol::is_rest) == pinned.is_rest());
+            let binding = |it: Protocol| (it.is_rest(), it == Protocol::Grpc);
+            interfaces.retain(|it| it.protocol.map(binding) == Some(binding(pinned)));
             interfaces.truncate(1);
         }
-        // It lacks some fields and methods, so it is the last resort.
-        if interfaces.iter().any(|it| it.protocol != Some(Protocol::Rest03)) {
-            interfaces.retain(|it| it.protocol != Some(Protocol::Rest03));
+        // The last resorts: one may be at a port that cannot be reached, and one lacks some fields and methods.
+        for last in [Protocol::Grpc, Protocol::Rest03] {
+            if interfaces.iter().any(|it| it.protocol != Some(last)) {
+                interfaces.retain(|it| it.protocol != Some(last));
+            }
         }
         let mut endpoints = Vec::new();
         for Interface { protocol, url, tenant, .. } in interfaces {
+            if let Some(protocol @ Protocol::Grpc) = protocol {
+                return vec![Endpoint { protocol, url: grpc_url(configured, &url), tenant }];
+            }
             let declared = configured.join(&url).ok().filter(|declared| {
                 let under = declared.path().strip_prefix(configured.path().trim_end_matches('/'));
                 declared.origin() == configured.origin()
@@ -137,6 +144,33 @@ impl Card {
         let mut declared = self.interfaces().into_iter().filter_map(|it| url.join(&it.url).ok());
         declared.any(|declared| path(&declared) == path(url))
     }
+}
+
+impl Interface {
+    /// Where a client would call it. A gRPC address may have no scheme, and then has that of the `agent`.
+    pub fn address(&self, agent: &Url) -> Result<Url, url::ParseError> {
+        match self.protocol {
+            Some(Protocol::Grpc) => grpc_address(agent, &self.url),
+            _ => self.url.parse(),
+        }
+    }
+}
+
+fn grpc_address(agent: &Url, declared: &str) -> Result<Url, url::ParseError> {
+    let (scheme, address) = declared.split_once("://").unwrap_or(("", declared));
+    let scheme = if matches!(scheme, "https" | "grpcs") { "https" } else { agent.scheme() };
+    format!("{scheme}://{}", address.trim_start_matches('/')).parse()
+}
+
+/// gRPC usually has a port of its own. That counts where the card names the configured host, or only itself.
+fn grpc_url(configured: &Url, declared: &str) -> Url {
+    let is_here = |it: &Url| {
+        let own = ["localhost", "127.0.0.1", "0.0.0.0", "[::1]", "[::]"];
+        it.host() == configured.host() || it.host_str().is_some_and(|host| own.contains(&host))
+    };
+    let mut url =
+        grpc_address(configured, declared).ok().filter(is_here).unwrap_or(configured.clone());
+    url.set_host(configured.host_str()).map_or(configured.clone(), |()| url)
 }
 
 impl Endpoint {

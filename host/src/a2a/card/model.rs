@@ -91,6 +91,10 @@ impl Card {
         *field(&self.json["capabilities"], capability) == true
     }
 
+    pub fn has_extensions(&self) -> bool {
+        items(&self.json["capabilities"]["extensions"]).next().is_some()
+    }
+
     pub fn accepts(&self, modality: Modality, media_type: &str) -> bool {
         modality == Modality::Text
             || self.input_modes.iter().any(|mode| media::mode_accepts(mode, modality, media_type))

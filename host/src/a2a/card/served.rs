@@ -20,6 +20,7 @@ const WITHHELD: [&str; 6] = [
 
 /// How the proxy stands in front of an agent or a group.
 pub struct Front<'a> {
+    pub name: &'a str,
     pub url: &'a str,
     /// Those that callers may use.
     pub protocols: &'a [Protocol],
@@ -88,14 +89,23 @@ impl Front<'_> {
     /// Completes a [presentable](Card::presentable) card.
     pub fn serve(&self, mut card: Value) -> Value {
         let interface = |protocol: &Protocol| {
-            let binding = if *protocol == Protocol::Rest { "HTTP+JSON" } else { "JSONRPC" };
             let version = protocol.generation().json_rpc().name();
-            json!({ "url": self.url, "protocolBinding": binding, "protocolVersion": version })
+            let (url, binding) = match protocol {
+                Protocol::Grpc => (self.grpc_address()?, "GRPC"),
+                Protocol::Rest => (self.url.into(), "HTTP+JSON"),
+                _ => (self.url.into(), "JSONRPC"),
+            };
+            let mut interface =
+                json!({ "url": url, "protocolBinding": binding, "protocolVersion": version });
+            if *protocol == Protocol::Grpc {
+                interface["tenant"] = self.name.into();
+            }
+            Some(interface)
         };
         // 0.1 clients read `url` alone, and later ones know nothing of 0.1.
         let offered = Protocol::SERVED.iter().filter(|it| self.protocols.contains(it));
         card["supportedInterfaces"] =
-            offered.clone().filter(|it| !it.is_01()).map(interface).collect();
+            offered.clone().filter(|it| !it.is_01()).filter_map(interface).collect();
         if let Some(older) = offered.into_iter().find(|it| !it.is_current()) {
             card["url"] = self.url.into();
             card["preferredTransport"] = "JSONRPC".into();
@@ -119,6 +129,12 @@ impl Front<'_> {
             security::restate(&mut card);
         }
         card
+    }
+
+    /// None where the proxy is served under a path, for which gRPC has no place.
+    fn grpc_address(&self) -> Option<String> {
+        let url = Url::parse(self.url).ok().filter(|it| it.path().starts_with("/agents/"))?;
+        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
     }
 
     fn widened(&self, modes: &Value) -> Value {

@@ -19,6 +19,11 @@ const FILE_FIELDS: [[&str; 3]; 4] = [
     ["filename", "name", "name"],
 ];
 
+/// The members that 1.0 defines, beside `metadata`.
+pub(super) const PART: &[&str] = &["text", "raw", "url", "data", "filename", "mediaType"];
+const MESSAGE: &[&str] =
+    &["messageId", "contextId", "taskId", "role", "parts", "extensions", "referenceTaskIds"];
+
 /// With this in its metadata, the official SDKs take a part's data out of its `value` again.
 pub(super) const WRAPPED: &str = "data_part_compat";
 
@@ -37,7 +42,7 @@ impl Direction {
                     .to_json(),
             );
         }
-        if self.to.is_current() { Ok(()) } else { self.lower(part) }
+        if self.to.is_current() { self.set_unknown_aside(part, PART) } else { self.lower(part) }
     }
 
     fn raise(self, part: &mut Object, is_file: bool) -> Result<()> {
@@ -110,7 +115,7 @@ impl Direction {
         }
         let own = message.take_string("messageId")?;
         message.put("messageId", own.unwrap_or_else(id));
-        Ok(())
+        self.set_unknown_aside(message, MESSAGE)
     }
 }
 

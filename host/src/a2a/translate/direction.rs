@@ -1,7 +1,10 @@
 //! One direction of a translation, and what cannot travel in it.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 
+use crate::a2a::fields::snake_case;
 use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::Protocol;
 use crate::a2a::scanner::{Kind, Scanner};
@@ -32,6 +35,22 @@ impl Direction {
         }
     }
 
+    /// Takes out the members that are not `known`, if they are on their way into 1.0. Its readers drop those or,
+    /// as a2a-java does, refuse the whole message.
+    pub fn unknown(self, holder: &mut Object, known: &[&str]) -> Object {
+        if !self.to.is_current() || self.from.is_current() {
+            return Object::default();
+        }
+        let is_known = |name: &str| known.iter().any(|it| name == *it || name == snake_case(it));
+        Object(holder.0.extract_if(.., |(name, _)| name != "metadata" && !is_known(name)).collect())
+    }
+
+    /// Moves those to `metadata.modalgate`.
+    pub fn set_unknown_aside(self, holder: &mut Object, known: &[&str]) -> Result<()> {
+        let unknown = self.unknown(holder, known);
+        set_all_aside(holder, unknown)
+    }
+
     /// Writes an object out, unless it has an integer that 1.0 would round.
     pub fn checked(self, object: Object) -> Result<Bytes> {
         let json = object.into_bytes();
@@ -44,10 +63,19 @@ impl Direction {
 
 /// Keeps a field that only describes `holder`, and has no place in it, at `metadata.modalgate`.
 pub fn set_aside(holder: &mut Object, key: &str, value: Option<Json>) -> Result<()> {
-    let Some(value) = value.filter(|it| !it.is_empty()) else { return Ok(()) };
+    set_all_aside(holder, Object(Vec::from_iter(value.map(|it| (key.to_owned(), it)))))
+}
+
+pub fn set_all_aside(holder: &mut Object, Object(mut members): Object) -> Result<()> {
+    members.retain(|(_, value)| !value.is_empty());
+    if members.is_empty() {
+        return Ok(());
+    }
     let mut metadata = holder.take_object("metadata")?.unwrap_or_default();
     let mut ours = metadata.take_object("modalgate").ok().flatten().unwrap_or_default();
-    ours.put(key, value);
+    let keys = HashSet::<_>::from_iter(members.iter().map(|(key, _)| key.clone()));
+    ours.0.retain(|(key, _)| !keys.contains(key));
+    ours.0.extend(members);
     metadata.put("modalgate", ours);
     holder.put("metadata", metadata);
     Ok(())

@@ -140,6 +140,7 @@ impl Replying {
         // After `auth_required` an agent may get its credentials elsewhere, and go on.
         let is_final = stated.unwrap_or(state == TaskState::InputRequired) || state.is_terminal();
         self.put_ids(update, "taskId");
+        self.direction.set_unknown_aside(update, &["taskId", "contextId", "status"])?;
         self.mark(update, state, is_final, progress);
         Ok(state)
     }
@@ -171,7 +172,8 @@ impl Replying {
         target.set("lastChunk", last);
         update.put("artifact", artifact);
         self.put_ids(update, "taskId");
-        Ok(())
+        self.direction
+            .set_unknown_aside(update, &["taskId", "contextId", "artifact", "append", "lastChunk"])
     }
 
     /// In 0.1 a task looks like a status update, so `is_task` says which is due.

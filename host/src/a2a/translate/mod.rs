@@ -1,6 +1,6 @@
 //! Carries a whole exchange from one protocol to another, or names the field that would be lost.
 //!
-//! Fields that no generation defines pass as they are. Ids are chosen by whoever calls this.
+//! Fields that no generation defines pass as they are, or go into 1.0 as metadata. Ids are chosen by whoever calls this.
 
 mod content;
 mod direction;

@@ -2,12 +2,14 @@
 
 use bytes::Bytes;
 
-use super::direction::{Direction, Result};
+use super::content::PART;
+use super::direction::{Direction, Result, set_all_aside};
 use super::rest03;
 use super::translator::Translator;
 use crate::a2a::call::Call;
 use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::{Generation, Method, Protocol};
+use crate::a2a::push::PushConfig;
 use crate::a2a::rest::Request;
 use crate::a2a::splice::Written;
 
@@ -16,9 +18,6 @@ impl Translator {
     pub fn request(&mut self, call: &Call, parts: Vec<Written>) -> Result<Request> {
         let direction = Direction { from: self.caller.protocol, to: self.agent };
         let name = call.method.name_in(direction.from).unwrap_or(call.method.name());
-        if call.method.is_push() && !direction.keeps_shapes() {
-            return Err(direction.misdelivered(name));
-        }
         if call.method.name_in(direction.to).is_none() {
             return Err(direction.no_place(name));
         }
@@ -47,21 +46,31 @@ impl Translator {
             match call.method {
                 Method::Send | Method::Stream => self.send(direction, &mut params)?,
                 Method::ExtendedCard => {}
+                method if method.is_push() => params = self.about_push(direction, params)?,
                 _ => self.about_task(direction, &mut params)?,
             }
             let none_wanted = self.history_length.as_ref().and_then(Json::read) == Some(0);
             self.replying.omits_history = none_wanted;
             params = Object::parse(&direction.checked(params)?)?;
         }
+        // A part that a policy has written in 1.0 keeps the members of the one that it stands for.
+        let written = |part: Bytes| {
+            if direction.keeps_shapes() || !direction.to.is_current() {
+                return Ok(part.into());
+            }
+            let mut part = Object::parse(&part)?;
+            direction.set_unknown_aside(&mut part, PART).map(|()| Json::from(part))
+        };
         params.edit("message", |message| {
-            message.put("parts", Json::Array(parts.into_iter().map(Json::from).collect()));
+            message
+                .put("parts", Json::Array(parts.into_iter().map(written).collect::<Result<_>>()?));
             Ok(())
         })?;
         Ok(params)
     }
 
     fn send(&mut self, direction: Direction, params: &mut Object) -> Result<()> {
-        let Self { ids, .. } = self;
+        let (ids, push) = (&self.ids, PushConfig::take_from_message(params)?);
         params.edit("message", |message| {
             message.take("parts");
             message.set("taskId", ids.task.clone());
@@ -73,9 +82,6 @@ impl Translator {
 
         let mut options = params.take_object("configuration")?.unwrap_or_default();
         if direction.from.is_01() {
-            if params.take("pushNotification").is_some() {
-                return Err(direction.misdelivered("pushNotification"));
-            }
             for key in ["historyLength", "acceptedOutputModes"] {
                 options.set(key, params.take(key));
             }
@@ -92,18 +98,16 @@ impl Translator {
             true => params.set("historyLength", self.history_length.clone()),
             false => {
                 options.set("historyLength", self.history_length.clone());
+                let known = ["acceptedOutputModes", "historyLength", "returnImmediately"];
+                set_all_aside(params, direction.unknown(&mut options, &known))?;
+                direction.set_unknown_aside(params, &["message"])?;
                 params.put("configuration", options);
             }
         }
-        Ok(())
+        push.map_or(Ok(()), |it| it.put_in_message(params, direction.to))
     }
 
     fn configure(&mut self, direction: Direction, options: &mut Object) -> Result<()> {
-        for key in ["taskPushNotificationConfig", "pushNotificationConfig"] {
-            if options.take(key).is_some() {
-                return Err(direction.misdelivered(key));
-            }
-        }
         // Each generation ignores the other's switch, and waits unless it is told not to.
         let (blocking, at_once) =
             (options.take_flag("blocking")?, options.take_flag("returnImmediately")?);
@@ -140,10 +144,27 @@ impl Translator {
             "historyLength",
             self.history_length.clone().filter(|_| self.method != Method::Subscribe),
         );
+        let unknown = direction.unknown(params, &["id", "historyLength"]);
         match direction.to.is_current() && self.method != Method::Cancel {
             true => direction.refuse(params, &["metadata"]),
-            false => Ok(()),
+            false => set_all_aside(params, unknown),
         }
+    }
+
+    fn about_push(&self, Direction { from, to }: Direction, mut params: Object) -> Result<Object> {
+        let task = self.ids.task.clone();
+        if self.method == Method::SetPush {
+            return Ok(PushConfig::of_task(params, from)?.1.for_task(task, to));
+        }
+        let keys = |it: Protocol| {
+            if it.is_current() { ["taskId", "id"] } else { ["id", "pushNotificationConfigId"] }
+        };
+        // A configuration with no id of its own has its task's.
+        let id = params.take_string(keys(from)[1])?.or(task.clone());
+        let mut translated = Object::default();
+        translated.set(keys(to)[0], task);
+        translated.set(keys(to)[1], id.filter(|_| self.method != Method::ListPush && !to.is_01()));
+        Ok(translated)
     }
 
     fn wrap(&self, method: Method, mut params: Object) -> Result<Request> {
@@ -162,16 +183,5 @@ impl Translator {
         request.set("method", method.name_in(self.agent));
         request.put("params", params);
         Ok(Request::json_rpc([request.into_bytes()]))
-    }
-}
-
-impl Direction {
-    /// The agent posts to a webhook itself, past the proxy.
-    fn misdelivered(self, field: &str) -> TranslateError {
-        let Self { from, to } = self;
-        TranslateError::new(
-            field,
-            format!("is about push notifications, which would arrive in {to}, not {from}"),
-        )
     }
 }

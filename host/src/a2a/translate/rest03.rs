@@ -57,6 +57,9 @@ pub fn request(method: Method, mut params: Object, to: Protocol) -> Result<Reque
             (verb, "v1/tasks/{id}/pushNotificationConfigs/{configId}", &["id", "configId"])
         }
         Method::ExtendedCard => ("GET", "v1/card", &[]),
+        Method::Extension | Method::Notification => {
+            return Err(TranslateError::new(method.name(), "has no path"));
+        }
     };
     Request::routed(verb, pattern, only(&mut params, keys))
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::direction::{Direction, Result, set_aside};
+use super::direction::{Direction, Result, set_all_aside, set_aside};
 use super::time;
 use crate::a2a::ids::Ids;
 use crate::a2a::json::{Json, Object, TranslateError};
@@ -58,6 +58,8 @@ impl Replying {
         task.edit_each("artifacts", |artifact| self.artifact(artifact, false))?;
         self.put_ids(task, "id");
         task.set("kind", (self.direction.to.generation() == Generation::V03).then_some("task"));
+        self.direction
+            .set_unknown_aside(task, &["id", "contextId", "status", "artifacts", "history"])?;
         Ok(state)
     }
 
@@ -110,12 +112,18 @@ impl Replying {
                 status.put("message", Object::of([("role", "agent".into()), ("parts", parts)]));
             }
             status.edit("message", |message| self.message(message, &mut HashMap::new()))?;
-            Ok((states, self.timestamp(status)))
+            let timestamp = self.timestamp(status);
+            Ok((
+                states,
+                timestamp,
+                self.direction.unknown(status, &["state", "message", "timestamp"]),
+            ))
         })?;
-        let ([own, state], timestamp) =
+        let ([own, state], timestamp, unknown) =
             status.ok_or_else(|| TranslateError::new("status", "is missing"))?;
         set_aside(holder, "state", (own != state).then(|| own.older_name().into()))?;
         set_aside(holder, "timestamp", timestamp)?;
+        set_all_aside(holder, unknown)?;
         Ok(state)
     }
 
@@ -186,6 +194,10 @@ impl Replying {
                 .put("index", json!(*self.indexes.entry(id.unwrap_or_default()).or_insert(next)));
         }
         self.set_aside_for_01(artifact, &["extensions"])?;
+        self.direction.set_unknown_aside(
+            artifact,
+            &["artifactId", "name", "description", "parts", "extensions"],
+        )?;
         self.parts(artifact)
     }
 

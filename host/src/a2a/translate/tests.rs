@@ -16,16 +16,8 @@ const PAIRS: [(Protocol, Protocol); 8] =
     [(V1, V03), (V1, V01), (V1, Flat), (V03, V1), (V03, V01), (V03, Flat), (V01, V1), (V01, V03)];
 
 /// What the generator puts in that some generation cannot hold.
-const UNFIT: [&str; 8] = [
-    "big",
-    "referenceTaskIds",
-    "extensions",
-    "tenant",
-    "blocking",
-    "returnImmediately",
-    "pushNotification",
-    "Config",
-];
+const UNFIT: [&str; 6] =
+    ["big", "referenceTaskIds", "extensions", "tenant", "blocking", "returnImmediately"];
 
 /// Makes valid objects of one generation.
 struct Maker {

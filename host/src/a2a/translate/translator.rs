@@ -10,6 +10,7 @@ use crate::a2a::envelope::{self, Envelope};
 use crate::a2a::ids::Ids;
 use crate::a2a::json::Json;
 use crate::a2a::protocol::{Method, Protocol};
+use crate::a2a::push::Configs;
 use crate::a2a::sse;
 
 /// One exchange between a caller and an agent that speak different protocols.
@@ -70,6 +71,11 @@ impl Translator {
         let direction = self.replying.direction;
         if direction.keeps_shapes() {
             return Ok(result);
+        }
+        if self.method.is_push() {
+            let mut configs = Configs::read(result, self.method, self.agent)?;
+            configs.all.iter_mut().for_each(|(task, _)| task.clone_from(&self.replying.names.task));
+            return Ok(configs.write(self.method, direction.to));
         }
         let mut result = result.into_object()?;
         match self.method {

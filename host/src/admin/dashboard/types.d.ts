@@ -53,6 +53,8 @@ export interface Agent extends Route {
     p95_ms: number | null;
     open: number;
   };
+  state: "unreachable" | "down" | "failing" | "card_error" | "degraded" | "healthy" | "idle";
+  cause: string | null;
   down: boolean;
   input_modes: string[] | null;
   output_modes: string[] | null;

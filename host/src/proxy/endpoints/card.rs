@@ -156,11 +156,13 @@ fn completed(snapshot: &Snapshot, route: &Route, url: &str, card: Value) -> Valu
         }
     }
     let front = Front {
+        name: &route.name,
         url,
         protocols: &snapshot.config.protocols,
         transcodable: &transcodable,
         bearer: snapshot.authenticator.as_ref().map(|it| it.takes_only_jwts()),
-        allows_push: !snapshot.guards_replies(route),
+        allows_push: !snapshot.guards_replies(route)
+            || route.members.iter().all(|it| snapshot.config.url_for(&it.config, None).is_some()),
     };
     front.serve(card)
 }

@@ -12,7 +12,7 @@ use crate::experiment::metric;
 use crate::gateway::{Counted, Gateway};
 use crate::net::Response;
 use crate::proxy::error::{ProxyError, json_response};
-use crate::proxy::{auth, inbound};
+use crate::proxy::{auth, request_body};
 use crate::store::{Feedback, Id, MAX_FEEDBACK};
 
 const MAX_OBJECT: bytesize::ByteSize = bytesize::ByteSize::kib(64);
@@ -68,7 +68,7 @@ async fn record(
 ) -> Result<Value, Refusal> {
     let (head, body) = request.into_parts();
     let config = gateway.snapshot().config.clone();
-    let json = inbound::read_body(&head.headers, body, MAX_BODY, &config.limits).await;
+    let json = request_body::read_body(&head.headers, body, MAX_BODY, &config.limits).await;
     let json = json.map_err(|error| match error {
         ProxyError::TooLarge(most) => {
             (error.status(), format!("feedback is larger than the limit of {most}"))

@@ -2,13 +2,14 @@
 //! names the caller's tasks, and their agents describe them.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::future::join_all;
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryFutureExt, stream};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -26,12 +27,19 @@ use crate::store::{Listing, Owner};
 use crate::telemetry::Span;
 use crate::upstream::{Agent, Content, UpstreamResponse};
 
-/// A page may come short, with a token for the next, once this many tasks have been looked at.
+/// Only an agent knows when a task's status last changed. So the tasks are taken in batches of this many, by their
+/// last message, and each batch is put in order.
 const MAX_SCANNED: u32 = 500;
 const AT_ONCE: usize = 8;
 
 /// A member that is slow to list only leaves out the tasks of a caller's earlier credentials.
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A time in microseconds, and a task's key.
+type Place = (i64, String);
+
+/// Where the batch begins, and the last of its tasks that has been listed.
+type Cursor = (Place, Option<Place>);
 
 enum Found {
     Task(Object),
@@ -48,64 +56,73 @@ pub async fn answer(
     session: &mut Session,
 ) -> Result<UpstreamResponse, ProxyError> {
     let wanted = Wanted::read(&call.params)?;
-    let cursor: (i64, String) = match &wanted.page_token {
+    let cursor: Cursor = match &wanted.page_token {
         Some(token) => URL_SAFE_NO_PAD
             .decode(token)
             .ok()
             .and_then(|json| serde_json::from_slice(&json).ok())
-            .filter(|(_, key): &(i64, String)| !key.contains('\0'))
+            .filter(|((_, key), _): &Cursor| !key.contains('\0'))
             .ok_or_else(|| Invalid::Params("`pageToken` is not one that this list gave".into()))?,
-        None => (i64::MAX, String::new()),
+        None => ((i64::MAX, String::new()), None),
     };
+    let (batch, after) = cursor;
     let listing = Listing {
         agents: context.members().map(|member| member.name.as_str()).collect(),
         caller: &context.task_owner(),
         also: &listed_by_agents(context, call, envelope).await,
         context: call.ids.context.as_deref(),
     };
-    let known = context
-        .gateway
-        .store
-        .database
-        .tasks(&listing, (cursor.0, &cursor.1), MAX_SCANNED + 1)
-        .await;
+    let known =
+        context.gateway.store.database.tasks(&listing, (batch.0, &batch.1), MAX_SCANNED + 1).await;
     let (total, rows) = known.map_err(|_| ProxyError::StoreUnavailable)?;
 
     let listed = context.members().filter(|member| rows.iter().any(|row| row.agent == member.name));
     join_all(listed.map(|member| member.discover())).await;
 
-    let (mut tasks, mut scanned, span) = (Vec::new(), 0, session.span.clone());
-    let found = stream::iter(0..rows.len().min(MAX_SCANNED as usize));
-    let mut found = found
-        .map(|index| get(context, &rows[index], &wanted, envelope, guards, &span))
-        .buffered(AT_ONCE.min(wanted.page_size));
-    while tasks.len() < wanted.page_size
-        && let Some(found) = found.next().await
-    {
-        scanned += 1;
-        let (response, guards) = found?;
+    let (scanned, span) = (rows.len().min(MAX_SCANNED as usize), session.span.clone());
+    let found = stream::iter(0..scanned).map(|index| {
+        get(context, &rows[index], &wanted, envelope, guards, &span).map_ok(move |it| (index, it))
+    });
+    let (mut found, mut newest, mut matches) = (found.buffered(AT_ONCE), BTreeMap::new(), 0);
+    let mut is_cut = false;
+    while let Some((index, (response, guards))) = found.next().await.transpose()? {
         // Filtered first, so that no guard refuses the list over something that it will not show.
-        let mut response = match open(response, envelope)? {
-            Found::Task(task) => match wanted.shown(task) {
-                Some(task) => UpstreamResponse::own(envelope, task.into()),
-                None => continue,
-            },
-            Found::Forgotten => continue,
-            Found::Refused(response) => *response,
+        let shown = match open(response, envelope)? {
+            Found::Task(task) => wanted.shown(task),
+            Found::Forgotten => None,
+            Found::Refused(response) => return judged(*response, guards, session).await,
         };
-        if let Some(mut guards) = guards {
-            guards.judge(&mut response, session).await?;
+        let Some((changed, task)) = shown else { continue };
+        let changed = changed.and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        let place =
+            (changed.map_or(rows[index].used, |it| it.as_micros() as i64), rows[index].key.clone());
+        matches += 1;
+        if after.as_ref().is_none_or(|after| place < *after) {
+            newest.insert(place, (task, guards));
         }
+        if newest.len() > wanted.page_size {
+            is_cut = newest.pop_first().is_some();
+        }
+    }
+    let next: Option<Cursor> = match rows[..scanned].last() {
+        _ if is_cut => Some((batch.clone(), newest.keys().next().cloned())),
+        Some(last) if scanned < rows.len() => Some(((last.used, last.key.clone()), None)),
+        _ => None,
+    };
+    let next = next.map(|it| URL_SAFE_NO_PAD.encode(json!(it).to_string()));
+    let is_whole = scanned == rows.len() && batch.0 == i64::MAX;
+    let total: Value = if is_whole { matches.into() } else { total.into() };
+
+    let mut tasks = Vec::new();
+    for (task, guards) in newest.into_values().rev() {
+        let response =
+            judged(UpstreamResponse::own(envelope, task.into()), guards, session).await?;
         match open(response, envelope)? {
             Found::Task(task) => tasks.push(task.into()),
             Found::Forgotten => {}
             Found::Refused(response) => return Ok(*response),
         }
     }
-    let last = rows[..scanned].last().filter(|_| scanned < rows.len());
-    let next = last.map(|row| URL_SAFE_NO_PAD.encode(json!([row.used, row.key]).to_string()));
-    let is_whole = next.is_none() && wanted.page_token.is_none();
-    let total: Value = if is_whole { tasks.len().into() } else { total.into() };
     let page = Object::of([
         ("tasks", Json::Array(tasks)),
         ("nextPageToken", next.unwrap_or_default().into()),
@@ -113,6 +130,17 @@ pub async fn answer(
         ("totalSize", total.into()),
     ]);
     Ok(UpstreamResponse::own(envelope, page.into()))
+}
+
+async fn judged(
+    mut response: UpstreamResponse,
+    guards: Option<Box<ReplyGuards>>,
+    session: &mut Session,
+) -> Result<UpstreamResponse, ProxyError> {
+    if let Some(mut guards) = guards {
+        guards.judge(&mut response, session).await?;
+    }
+    Ok(response)
 }
 
 /// Without `[auth]`, only an agent can tell that a caller with a new token is the same as before.

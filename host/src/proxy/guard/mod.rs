@@ -2,6 +2,7 @@
 
 mod chain;
 mod changes;
+mod links;
 mod records;
 mod reply;
 mod stages;

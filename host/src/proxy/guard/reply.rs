@@ -8,6 +8,7 @@ use http::header::CONTENT_ENCODING;
 use serde_json::{Value, json};
 
 use super::chain::Chain;
+use super::links;
 use crate::a2a::call::{Call, without_mark};
 use crate::a2a::error::Invalid;
 use crate::a2a::held_event::{ENTRY_BYTES, Event};
@@ -118,6 +119,7 @@ impl ReplyGuards {
         json: Bytes,
         session: &mut Session,
     ) -> Result<Bytes, ProxyError> {
+        let json = self.without_links(json);
         let entries = self.index(&json)?;
         self.buffer.push(json.clone(), json.clone(), entries);
         self.buffer.end();
@@ -171,6 +173,7 @@ impl ReplyGuards {
                 self.buffer.push(event, data, Vec::new());
             }
             Some(data) if is_json(&data) => {
+                let data = self.without_links(data);
                 let entries = self.index(&data).map_err(withheld)?;
                 self.buffer.push(event, data, entries);
             }
@@ -253,6 +256,15 @@ impl ReplyGuards {
         }
         self.check_room().map_err(withheld)?;
         Ok(released)
+    }
+
+    fn without_links(&self, json: Bytes) -> Bytes {
+        match self.chain.context.snapshot.files.is_some() && self.chain.is_enforced() {
+            true => {
+                links::without_links(json, self.protocol, self.limits.most.0 as usize / ENTRY_BYTES)
+            }
+            false => json,
+        }
     }
 
     fn index(&mut self, json: &Bytes) -> Result<Vec<Entry>, ProxyError> {

@@ -1,6 +1,7 @@
 //! The owners that a reply reveals.
 
 use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
 
 use crate::a2a::call::Call;
 use crate::a2a::ids::Ids;
@@ -9,6 +10,7 @@ use crate::store::{Owned, Owner, Write};
 use crate::upstream::UpstreamRequest;
 
 /// What the store must learn from the reply to a message.
+#[derive(Serialize, Deserialize)]
 pub struct OwnershipWrite {
     agent: CompactString,
     caller: String,
@@ -22,6 +24,7 @@ pub struct OwnershipWrite {
     /// What the agent had revealed when the store last heard.
     saved: Option<Ids>,
     /// The rows that were written before the message went.
+    #[serde(skip)]
     claims: Vec<Owner>,
 }
 

@@ -11,6 +11,7 @@ use crate::proxy::headers::UNIT;
 use crate::proxy::inbound::Inbound;
 use crate::proxy::ownership::{self, Ownership};
 use crate::proxy::session::{Role, Session};
+use crate::proxy::target::Target;
 use crate::proxy::{auth, version};
 use crate::store;
 
@@ -20,7 +21,7 @@ pub async fn read(
     envelope: &mut Envelope,
     session: &mut Session,
 ) -> Result<(Arc<RequestContext>, Call), ProxyError> {
-    let route = inbound.target.as_ref().ok().map(|target| &*target.route);
+    let route = inbound.target.as_ref().ok().and_then(Target::route);
     match auth::authenticate(&inbound.snapshot, route, inbound.request.headers()).await {
         Ok(caller) => inbound.read(caller, envelope, session).await,
         Err(error) => {
@@ -39,13 +40,10 @@ pub fn check(
 ) -> Result<(), ProxyError> {
     note(context, call, session);
     if let Sender::Caller = context.sender {
-        version::check_served(context, call.protocol)?;
+        version::check_served(context, context.spoken(call))?;
     }
     if context.members().next().is_none() {
         return Err(ProxyError::NotAllowed(context.route.name.clone()));
-    }
-    if call.has_webhook && context.guards_replies() {
-        return Err(ProxyError::Webhook);
     }
     match &context.route.protection.unconfirmed {
         Some(guard) => Err(ProxyError::GuardUnconfirmed(guard.clone())),
@@ -53,7 +51,7 @@ pub fn check(
     }
 }
 
-fn note(context: &RequestContext, call: &Call, session: &mut Session) {
+pub fn note(context: &RequestContext, call: &Call, session: &mut Session) {
     session.address(&context.route);
     session.quotas.clone_from(&context.quotas);
     session.file_names = context.masks_fields().then(Box::default);
@@ -64,7 +62,7 @@ fn note(context: &RequestContext, call: &Call, session: &mut Session) {
     let unit = headers::text(&context.headers, UNIT).filter(|unit| !unit.is_empty());
     let summary = &mut session.call;
     summary.method = Some(call.method);
-    summary.protocol = Some(call.protocol);
+    summary.protocol = Some(context.spoken(call));
     summary.caller.clone_from(&context.caller);
     summary.bytes = call.body.len() as u64;
     summary.ids.clone_from(&call.ids);
@@ -85,6 +83,6 @@ pub async fn find_owner(
 ) -> Result<Ownership, ProxyError> {
     let ownership = ownership::look_up(context, call).await?;
     ownership.fill_in(context, call, envelope);
-    session.call.protocol = Some(call.protocol);
+    session.call.protocol = Some(context.spoken(call));
     Ok(ownership)
 }

@@ -17,7 +17,7 @@ use crate::proxy::guard::ReplyGuards;
 use crate::proxy::ownership::OwnershipWrite;
 use crate::proxy::session::{AttemptFailure, FailedAttempt, Session};
 use crate::proxy::task_client::TaskClient;
-use crate::proxy::{charging, decide, effects, members, persist};
+use crate::proxy::{charging, decide, effects, handover, members, persist, webhooks};
 use crate::upstream::{Agent, Content, UpstreamError, UpstreamRequest, UpstreamResponse};
 
 /// Failovers do not count, since nothing was sent. Each leaves out one more member.
@@ -54,7 +54,7 @@ impl Sent {
 /// A plan's own answer stands in for the agent's. A subrequest is sent by its `client`.
 pub async fn send(
     routing: &Routing<'_>,
-    Planned { agent, mut call, parts, options }: Planned<'_>,
+    Planned { agent, mut call, mut parts, options }: Planned<'_>,
     envelope: &Envelope,
     client: Option<&mut TaskClient>,
     session: &mut Session,
@@ -62,7 +62,8 @@ pub async fn send(
     if let Some(judgement) = &mut session.judgement {
         judgement.expect(&agent, envelope.protocol);
     }
-    let (context, guards) = (routing.context, routing.guards.prepare_for_reply(&agent, &mut call));
+    let (context, mut guards) =
+        (routing.context, routing.guards.prepare_for_reply(&agent, &mut call));
     if let Some(parts) = options.answer {
         if let Some(client) = client {
             client.answered_for(agent.clone());
@@ -71,15 +72,18 @@ pub async fn send(
         return Ok(Sent { agent, response, guards, retries: false });
     }
     charging::price(&agent, &call, parts.as_ref(), session)?;
+    if let Some((most, message)) = agent.config.max_inline.zip(call.message.as_deref()) {
+        Box::pin(handover::link_large_files(context, &agent, message, &mut parts, most)).await?;
+    }
     let retries = options.retry && Box::pin(may_retry(routing)).await;
     let mut request = context.request_to(agent.clone(), call.protocol)?;
     request.planned_headers = (!options.headers.is_empty()).then(|| options.headers.into());
     request.span = session.span.outgoing("agent");
     request.span.set("modalgate.agent", &agent.name);
-    request.span.set("modalgate.protocol", request.protocol().name());
+    request.span.set("modalgate.protocol", request.spoken().name());
     let attempt = &mut session.attempt;
     attempt.member = context.route.group.as_ref().map(|_| agent.name.as_str().into());
-    attempt.protocol = Some(request.protocol());
+    attempt.protocol = Some(request.spoken());
     attempt.span = request.span.clone();
     attempt.began = Some(session.started.elapsed());
 
@@ -91,9 +95,37 @@ pub async fn send(
             let card = Box::pin(card::fetch_extended(context, request, &call, envelope)).await?;
             return Ok(Sent { agent, response: Ok(card), guards: None, retries: false });
         }
+        None if call.has_webhook => {
+            let response =
+                Box::pin(send_with_webhook(routing, &request, &call, parts, envelope, session))
+                    .await;
+            // Only the caller's own configurations are left in it.
+            let is_configs = |it: &UpstreamResponse| {
+                call.method.is_push()
+                    && matches!(&it.content, Content::Whole(_, reply) if !reply.is_error)
+            };
+            guards.take_if(|_| response.as_ref().is_ok_and(is_configs));
+            response
+        }
         None => send_for_caller(routing, &request, &call, parts, envelope, session).await,
     };
     Ok(Sent { agent, response, guards, retries })
+}
+
+/// Where the proxy must see an agent's notifications, it gives the agent a webhook of its own.
+async fn send_with_webhook(
+    routing: &Routing<'_>,
+    request: &UpstreamRequest,
+    call: &Call,
+    parts: Option<Vec<Written>>,
+    envelope: &Envelope,
+    session: &mut Session,
+) -> Result<UpstreamResponse, ProxyError> {
+    let ids = routing.ownership.ids_for(call, request);
+    let relayed = webhooks::register(routing.context, request, call, &ids).await?;
+    let sent = relayed.as_ref().unwrap_or(call);
+    let response = send_for_caller(routing, request, sent, parts, envelope, session).await?;
+    webhooks::read_back(routing.context, call, envelope, response).await
 }
 
 /// Under the agent's names for the task and the context.
@@ -145,6 +177,9 @@ pub async fn try_again(
     call: &Call,
     session: &mut Session,
 ) -> bool {
+    if routing.context.route.fails_over() {
+        sent.agent.review();
+    }
     (sent.retries || sent.response.is_err())
         && Box::pin(prepare_retry_or_failover(routing, sent, call, session)).await
 }
@@ -159,9 +194,6 @@ async fn prepare_retry_or_failover(
     if matches!(&sent.response, Err(ProxyError::Upstream(error)) if error.is_unsent()) {
         session.attempt.sent_bytes = 0;
         persist::release_owners(session).await;
-        if context.route.fails_over() {
-            sent.agent.mark_down();
-        }
         fails_over = call.method.sends()
             && members::fail_over(context, &mut routing.ownership.agents, &sent.agent);
     }

@@ -34,6 +34,25 @@ pub fn encode(
     bounds: &Bounds,
     wanted: &Wanted,
 ) -> Result<Vec<u8>, Error> {
+    let shape =
+        |block: &Block<'_>| (block.rate.min(MAX_RATE), 1 + usize::from(block.channels == 2));
+    encode_as(file, media_type == "audio/flac", shape, tones, bounds, wanted)
+}
+
+/// As mono FLAC at no more than 16 kHz, which is all that speech models hear. Ten minutes take at most 20 MB.
+pub fn encode_speech(file: &File, bounds: &Bounds, wanted: &Wanted) -> Result<Vec<u8>, Error> {
+    encode_as(file, true, |block| (block.rate.min(16_000), 1), &[], bounds, wanted)
+}
+
+/// `shape` gives the rate and the number of channels.
+fn encode_as(
+    file: &File,
+    is_flac: bool,
+    shape: fn(&Block<'_>) -> (usize, usize),
+    tones: &[Range<f32>],
+    bounds: &Bounds,
+    wanted: &Wanted,
+) -> Result<Vec<u8>, Error> {
     let (mut writing, mut waiting) = (None, Vec::new());
     let mut frames = 0;
     stream::decode(file, bounds.audio, wanted, &mut |block: Block<'_>| {
@@ -43,9 +62,8 @@ pub fn encode(
         let (resampler, writer) = match &mut writing {
             Some(writing) => writing,
             None => {
-                let (rate, channels) =
-                    (block.rate.min(MAX_RATE), 1 + usize::from(block.channels == 2));
-                let writer = Writer::new(media_type == "audio/flac", rate, channels)?;
+                let (rate, channels) = shape(&block);
+                let writer = Writer::new(is_flac, rate, channels)?;
                 writing.insert((Resampler::new(block.rate, rate, channels)?, writer))
             }
         };

@@ -11,7 +11,7 @@ mod stream;
 mod tags;
 
 pub use codec::Codec;
-pub use encode::encode;
+pub use encode::{encode, encode_speech};
 pub use stream::measure;
 pub use tags::is_bare;
 #[cfg(feature = "models")]

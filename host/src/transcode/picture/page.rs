@@ -39,6 +39,12 @@ pub fn check_header(file: &[u8], bounds: &Bounds) -> Result<(), Error> {
     open(file, bounds).map(drop)
 }
 
+/// Call it once the header has been checked, since it decodes two frames.
+pub fn is_animated_gif(file: &[u8]) -> bool {
+    let decoder = image::codecs::gif::GifDecoder::new(Cursor::new(file));
+    decoder.is_ok_and(|it| image::AnimationDecoder::into_frames(it).take(2).count() == 2)
+}
+
 fn open<'a>(file: &'a [u8], bounds: &Bounds) -> Result<impl ImageDecoder + use<'a>, Error> {
     let reader = ImageReader::new(Cursor::new(file)).with_guessed_format().map_err(corrupt)?;
     let decoder = reader.into_decoder().map_err(corrupt)?;

@@ -12,13 +12,14 @@ use url::Url;
 
 use super::discovery::Discovery;
 use super::error::AgentProblem;
+use super::grpc::GrpcRequest;
 use super::transport::Transport;
 use crate::a2a::VERSION_HEADER;
 use crate::a2a::call::Call;
 use crate::a2a::card::{Card, Endpoint};
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::translate::Translator;
-use crate::config::HttpUrl;
+use crate::config::{HttpUrl, Limits};
 use crate::net::connector::Connector;
 use crate::net::headers::JSON;
 
@@ -52,7 +53,7 @@ impl Client {
     pub async fn send(&self, agent: &HttpUrl, message: Value, stream: bool) -> Result<Responses> {
         let card = self.card(agent, None).await.map(|(card, _)| card).unwrap_or_default();
         let Some(mut endpoint) = card.endpoints(agent, None).into_iter().next() else {
-            bail!("the agent's card offers no JSON-RPC or REST interface");
+            bail!("the agent's card offers no interface that modalgate speaks");
         };
         self.detect(&card, &mut endpoint).await;
         self.call(
@@ -78,7 +79,7 @@ impl Client {
         method: Method,
         params: Value,
     ) -> Result<Responses> {
-        let Endpoint { protocol, url, tenant } = endpoint;
+        let (Endpoint { url, tenant, .. }, protocol) = (endpoint, &endpoint.protocol.as_json());
         let call = json!({ "jsonrpc": "2.0", "id": 1, "method": method.name(), "params": params });
         let (envelope, call) = Call::parse(call.to_string().into(), usize::MAX);
         let call = call?;
@@ -93,6 +94,11 @@ impl Client {
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, JSON)]);
         headers
             .insert(VERSION_HEADER, HeaderValue::from_static(protocol.version().unwrap_or("0.1")));
+        if endpoint.protocol == Protocol::Grpc {
+            let (request, most) = (GrpcRequest::new(&request.body).await?, Limits::default().reply);
+            let sent = request.send(&self.transport, url, || headers.clone(), most).await;
+            return Ok(Responses::new(sent.map_err(|problem| unreachable(url, problem))?, None));
+        }
         let url = request.url(url, None, &[]);
         let responses = self.request(request.verb, &url, &headers, &request.body).await?;
         Ok(if *protocol == Protocol::V1 {

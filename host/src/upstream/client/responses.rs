@@ -15,12 +15,12 @@ use crate::a2a::reply::Reply;
 use crate::a2a::sse::{self, Events};
 use crate::a2a::translate::{Translator, rest03};
 use crate::net::body::cause;
-use crate::net::client::PooledBody;
+use crate::net::client::ReplyBody;
 use crate::upstream::headers::content_type;
 use crate::upstream::journal::Page;
 
 pub struct Responses {
-    http: http::Response<PooledBody>,
+    http: http::Response<ReplyBody>,
     pub is_stream: bool,
     events: Events,
     has_ended: bool,
@@ -32,7 +32,7 @@ pub struct Responses {
 }
 
 impl Responses {
-    pub(super) fn new(http: http::Response<PooledBody>, page: Option<Page>) -> Self {
+    pub(super) fn new(http: http::Response<ReplyBody>, page: Option<Page>) -> Self {
         let media_type = content_type(http.headers()).into_owned();
         let is_stream = media_type == sse::MEDIA_TYPE || sse::is_ndjson(&media_type);
         Self {

@@ -6,22 +6,23 @@ import { badge, note, numeric, prose, table, unbroken } from "../components.js";
 import { h } from "../dom.js";
 import { duration, figure, sentence } from "../format.js";
 import { experimentLink, messagesLink, policyLink, routeLink } from "../links.js";
-import { overview } from "../polling.js";
 
-/**
- * @param {Agent} agent
- * @returns {{ tone: import("../components.js").Tone, state: string, why?: string }}
- */
-export function healthOf({ name, down, card_error, health }) {
-  const why = new Map(Object.entries(overview()?.unreachable ?? {})).get(name);
-  if (why) return { tone: "bad", state: "Unreachable", why: sentence(why) };
-  if (down) return { tone: "bad", state: "Down", why: "Groups with failover leave it out." };
-  if (card_error) return { tone: "warning", state: "Card error", why: sentence(card_error) };
-  if (health.errors * 2 > health.messages) return { tone: "bad", state: "Failing" };
-  if (health.errors > 0) return { tone: "warning", state: "Some errors" };
-  return health.messages > 0 || health.open > 0
-    ? { tone: "good", state: "Healthy" }
-    : { tone: "neutral", state: "Idle" };
+/** @type {Record<Agent["state"], [import("../components.js").Tone, string]>} */
+const STATES = {
+  unreachable: ["bad", "Unreachable"],
+  down: ["bad", "Down"],
+  failing: ["bad", "Failing"],
+  card_error: ["warning", "Card error"],
+  degraded: ["warning", "Some errors"],
+  healthy: ["good", "Healthy"],
+  idle: ["neutral", "Idle"],
+};
+
+/** @param {Agent} agent */
+export function healthOf({ state, cause, down }) {
+  const [tone, name] = STATES[state];
+  const why = [cause && sentence(cause), down && "Groups with failover leave it out."];
+  return { tone, state: name, why: why.filter(Boolean).join(" ") };
 }
 
 /** @param {Route} route */

@@ -3,9 +3,14 @@
 //! Names are checked as they resolve, so the address that was checked is the one connected to.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 
+use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use tokio::sync::OnceCell;
 use url::{Host, Url};
+
+use super::outbound;
 
 /// IANA's special-purpose ranges, multicast, and the address of Azure's host agent.
 const NOT_PUBLIC_V4: [([u8; 4], u32); 15] = [
@@ -26,21 +31,53 @@ const NOT_PUBLIC_V4: [([u8; 4], u32); 15] = [
     ([224, 0, 0, 0], 3),
 ];
 
+/// Makes requests to URLs that callers have chosen.
+pub struct GuardedClient {
+    guard: Arc<Guard>,
+    /// Made on first use, since it reads the system's certificates.
+    client: OnceCell<Client>,
+}
+
+impl GuardedClient {
+    pub fn new(hosts: &[String]) -> Self {
+        Self { guard: Guard::new(hosts).into(), client: OnceCell::new() }
+    }
+
+    /// It follows no redirect.
+    pub async fn for_url(&self, url: &Url) -> Result<&Client, String> {
+        self.guard.check_url(url)?;
+        // A proxy from the environment would resolve names itself, out of the guard's sight.
+        let build = || async {
+            let client = outbound::client().no_proxy().dns_resolver(self.guard.clone());
+            client.build().map_err(outbound::cause)
+        };
+        self.client.get_or_try_init(build).await
+    }
+
+    /// Says now whether a later request would be refused. A name that does not resolve may do so by then.
+    pub async fn check(&self, url: &Url) -> Result<(), String> {
+        self.guard.check_url(url)?;
+        let Some(name) = url.domain() else { return Ok(()) };
+        let found = tokio::net::lookup_host((name, 0)).await;
+        found.map_or(Ok(()), |found| self.guard.allowed(name, found).map(drop))
+    }
+}
+
 #[derive(Clone)]
-pub struct Guard {
+struct Guard {
     /// `limits.fetch_hosts`.
     listed: Vec<Host>,
 }
 
 impl Guard {
-    pub fn new(hosts: &[String]) -> Self {
+    fn new(hosts: &[String]) -> Self {
         let parse =
             |host: &String| host.parse().map(Host::Ipv6).or_else(|_| Host::parse(host)).ok();
         Self { listed: hosts.iter().filter_map(parse).collect() }
     }
 
     /// Checks all that can be known before a name is resolved.
-    pub fn check_url(&self, url: &Url) -> Result<(), String> {
+    fn check_url(&self, url: &Url) -> Result<(), String> {
         match url.host() {
             _ if !["http", "https"].contains(&url.scheme()) => {
                 Err("the scheme must be http or https".into())

@@ -1,29 +1,23 @@
 //! Fetches a part that is given by URL, without letting callers reach private addresses.
 
-mod guard;
-
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
-use reqwest::{Client, Response};
-use tokio::sync::OnceCell;
+use reqwest::Response;
 use url::Url;
 
 use super::error::Error;
 use crate::a2a::media;
 use crate::config::Limits;
 use crate::net::body::{self, ReadError, Room};
+use crate::net::guard::GuardedClient;
 use crate::net::outbound;
-use guard::Guard;
 
 const MAX_REDIRECTS: usize = 5;
 
 pub struct Fetcher {
-    guard: Arc<Guard>,
-    /// Made on first use, since it reads the system's certificates.
-    client: OnceCell<Client>,
+    client: GuardedClient,
     most_bytes: ByteSize,
     buffered: ByteSize,
     timeout: Duration,
@@ -31,10 +25,8 @@ pub struct Fetcher {
 
 impl Fetcher {
     pub fn new(limits: &Limits) -> Self {
-        let guard = Arc::new(Guard::new(&limits.fetch_hosts));
         Self {
-            guard,
-            client: OnceCell::new(),
+            client: GuardedClient::new(&limits.fetch_hosts),
             most_bytes: limits.body,
             buffered: limits.buffered(),
             timeout: limits.fetch_timeout,
@@ -61,18 +53,9 @@ impl Fetcher {
     }
 
     async fn follow(&self, url: &str) -> Result<Response, String> {
-        // A proxy from the environment would resolve names itself, out of the guard's sight.
-        let build = || async {
-            outbound::client()
-                .no_proxy()
-                .dns_resolver(self.guard.clone())
-                .build()
-                .map_err(outbound::cause)
-        };
-        let client = self.client.get_or_try_init(build).await?;
         let mut url = Url::parse(url).map_err(|error| format!("it is not a URL: {error}"))?;
         for _ in 0..=MAX_REDIRECTS {
-            self.guard.check_url(&url)?;
+            let client = self.client.for_url(&url).await?;
             let response = client.get(url.clone()).send().await.map_err(outbound::cause)?;
             let location =
                 response.headers().get("location").and_then(|it| url.join(it.to_str().ok()?).ok());

@@ -1,0 +1,210 @@
+//! Turns an agent's push notification into its caller's. It is treated as the answer to a `GetTask` of that
+//! caller's: it is translated, guarded, charged for and counted in its experiment in the same way.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde_json::json;
+
+use super::charging;
+use super::context::{RequestContext, Sender};
+use super::error::ProxyError;
+use super::guard::Guards;
+use super::phases::admit;
+use super::session::Session;
+use crate::a2a::call::Call;
+use crate::a2a::envelope::{self, Envelope};
+use crate::a2a::error::Invalid;
+use crate::a2a::json::{Json, Object, TranslateError};
+use crate::a2a::protocol::{Method, Protocol};
+use crate::a2a::reply::Reply;
+use crate::a2a::task_view::{Change, TaskView};
+use crate::gateway::Snapshot;
+use crate::store::{Registered, Registration};
+use crate::upstream::{Agent, Content, UpstreamResponse};
+
+pub struct Relay {
+    context: Arc<RequestContext>,
+    agent: Arc<Agent>,
+    /// The `GetTask` that the notification stands in for.
+    call: Call,
+}
+
+impl Relay {
+    /// The webhook ends with its agent, and with its caller's right to call that.
+    pub fn new(
+        snapshot: &Arc<Snapshot>,
+        registration: &Registration,
+        session: &mut Session,
+    ) -> Result<Self, ProxyError> {
+        let Registration { route, agent, caller, callers_protocol, callers_ids, .. } = registration;
+        let route = snapshot.routes.get(route).ok_or(ProxyError::UnknownPath)?.clone();
+        let call = Call::compose(&Envelope::own(), Method::Get, json!({ "id": "task" }).into())?;
+        let call = Call { protocol: *callers_protocol, ids: callers_ids.clone(), ..call };
+        let (gateway, id) = (session.gateway.clone(), session.id.clone());
+        let context = RequestContext::new(
+            gateway,
+            snapshot.clone(),
+            route,
+            id,
+            Arc::default(),
+            Sender::Caller,
+            &call,
+        );
+        let context = Arc::new(RequestContext { caller: caller.clone().map(Arc::new), ..context });
+        admit::note(&context, &call, session);
+        let agent =
+            context.members().find(|it| it.name == *agent).ok_or(ProxyError::UnknownPath)?.clone();
+        session.attempt.member = context.route.group.as_ref().map(|_| agent.name.as_str().into());
+        session.attempt.protocol = Some(registration.agents_protocol);
+        charging::price(&agent, &call, None, session)?;
+        Ok(Self { context, agent, call })
+    }
+
+    /// Brings the `webhook` up to date with a notification, and gives those that its caller is to get.
+    pub async fn relay(
+        &self,
+        webhook: &mut Registered,
+        posted: &Bytes,
+        session: &mut Session,
+    ) -> Result<Vec<String>, ProxyError> {
+        let (view, mut changes) = read(webhook, posted)
+            .map_err(|it| Invalid::Params(it.within("the notification").to_string()))?;
+        let (registration, limit) =
+            (&mut webhook.registration, self.context.snapshot.config.limits.reply);
+        let whole = UpstreamResponse::of_task(
+            &self.agent,
+            registration.agents_protocol,
+            view.task.clone(),
+            &self.call,
+            &registration.agents_ids,
+        );
+        let (Content::Whole(_, reply) | Content::Unusable(_, Some(reply))) = whole.content else {
+            unreachable!("it is a task")
+        };
+        let known = registration
+            .agents_ids
+            .task
+            .get_or_insert_with(|| reply.ids.task.clone().unwrap_or_default());
+        if reply.ids.task.as_ref() != Some(known) || reply.state.is_none() {
+            return Err(Invalid::Params(
+                "the notification is not about this webhook's task, or has no status".into(),
+            )
+            .into());
+        }
+        let is_gathered = registration.agents_protocol.is_current()
+            && !reply.state.is_some_and(|it| it.is_terminal());
+        webhook.task = if is_gathered { view.to_json() } else { String::new() };
+        if webhook.task.len() as u64 > limit.0 {
+            return Err(ProxyError::TooLarge(limit));
+        }
+        session.attempt.owners =
+            serde_json::from_value(registration.ownership.take()).unwrap_or_default();
+        session.on_reply(reply.clone(), posted.len());
+
+        if !self.call.protocol.is_current() {
+            // Each would be the same whole task.
+            changes.drain(..changes.len().saturating_sub(1));
+        }
+        let mut bodies = Vec::new();
+        for change in changes {
+            let shown = self.show(registration, view.task.clone(), &change, session).await;
+            bodies.push(text(shown.or_else(|error| self.withheld(registration, &reply, &error))?));
+        }
+        Ok(bodies)
+    }
+
+    async fn show(
+        &self,
+        registration: &Registration,
+        mut task: Object,
+        change: &Change,
+        session: &mut Session,
+    ) -> Result<Object, ProxyError> {
+        let (is_current, unreadable) =
+            (self.call.protocol.is_current(), |it: TranslateError| Invalid::Params(it.to_string()));
+        if let Some(guard) = &self.context.route.protection.unconfirmed {
+            return Err(ProxyError::GuardUnconfirmed(guard.clone()));
+        }
+        if is_current {
+            task = change.part_of(task).map_err(unreadable)?;
+        }
+        let mut response = UpstreamResponse::of_task(
+            &self.agent,
+            registration.agents_protocol,
+            task,
+            &self.call,
+            &registration.agents_ids,
+        );
+        if let Some(mut guards) = Guards::new(&self.context)
+            .prepare_for_reply(&self.agent, &mut Cow::Borrowed(&self.call))
+        {
+            guards.judge(&mut response, session).await?;
+        }
+        let mut task = task_in(response)?;
+        if is_current {
+            return Ok(change.notification(task).map_err(unreadable)?);
+        }
+        // What has been gathered of it may start in the middle of a value, where no guard would know that.
+        if *change != Change::Task {
+            task.take("history");
+        }
+        Ok(task)
+    }
+
+    /// Agents do not post again, so the caller still hears how its task stands, and why it hears no more.
+    fn withheld(
+        &self,
+        registration: &Registration,
+        reply: &Reply,
+        error: &ProxyError,
+    ) -> Result<Object, ProxyError> {
+        let (agent, reason) = (&self.context.route.name, error.reason());
+        tracing::warn!(
+            id = self.context.id.as_str(),
+            agent,
+            reason,
+            "a notification's content is withheld"
+        );
+        self.context.gateway.metrics.notified(agent, "withheld", 1);
+        let state = reply.state.map(|it| format!("TASK_STATE_{}", it.name().to_ascii_uppercase()));
+        let metadata = json!({ "modalgate": { "withheld": reason } });
+        let task = json!({ "id": reply.ids.task, "contextId": reply.ids.context, "status": { "state": state }, "metadata": metadata });
+        let task = Json::from(task).into_object().expect("it is an object");
+        let task = task_in(UpstreamResponse::of_task(
+            &self.agent,
+            Protocol::V1,
+            task,
+            &self.call,
+            &registration.agents_ids,
+        ))?;
+        Ok(if self.call.protocol.is_current() { Object::of([("task", task.into())]) } else { task })
+    }
+}
+
+/// The task as it stands after a notification, and what there is to tell. Before 1.0, a notification is the task.
+fn read(webhook: &Registered, posted: &Bytes) -> Result<(TaskView, Vec<Change>), TranslateError> {
+    let (notification, mut view) = (Object::parse(posted)?, TaskView::parse(&webhook.task)?);
+    if !webhook.registration.agents_protocol.is_current() {
+        view.task = notification;
+        return Ok((view, vec![Change::Task]));
+    }
+    view.absorb(notification).map(|changes| (view, changes))
+}
+
+fn task_in(response: UpstreamResponse) -> Result<Object, ProxyError> {
+    let task = match response.content {
+        Content::Whole(json, _) => {
+            envelope::open(Protocol::V1, 200, &json).ok().and_then(Result::ok)
+        }
+        Content::Unusable(error, _) => return Err(error.into()),
+        Content::Stream(_) => None,
+    };
+    task.and_then(|it| it.into_object().ok())
+        .ok_or(ProxyError::Unsupported("the notification is no task"))
+}
+
+fn text(json: Object) -> String {
+    String::from_utf8_lossy(&json.into_bytes()).into()
+}

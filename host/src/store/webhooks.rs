@@ -1,0 +1,230 @@
+//! Callers' webhooks, and the notifications that wait for them. All of it is encrypted.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sqlx::AnyConnection;
+
+use super::database::Database;
+use super::error::{Error, Result, damaged};
+use super::values::now;
+use crate::a2a::ids::Ids;
+use crate::a2a::protocol::Protocol;
+use crate::a2a::push::Webhook;
+use crate::policy::Caller;
+
+/// What a notification counts as beside its body, so that a limit in bytes also bounds their number.
+const ROW_BYTES: i64 = 1024;
+
+/// What the proxy must remember of the call that gave it a webhook.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Registration {
+    pub webhook: Webhook,
+    pub route: String,
+    pub agent: String,
+    pub caller: Option<Caller>,
+    pub callers_protocol: Protocol,
+    pub agents_protocol: Protocol,
+    /// As the caller named them, and as the agent knows them. The first notification settles the agent's task.
+    pub callers_ids: Ids,
+    pub agents_ids: Ids,
+    /// What records the task's owner, until the first notification has done so.
+    pub ownership: Value,
+}
+
+pub struct Registered {
+    pub registration: Registration,
+    /// In JSON, as far as it is known. Empty where that is not needed.
+    pub task: String,
+    version: i64,
+}
+
+/// The oldest notification for a webhook, which one replica has taken up.
+pub struct Delivery {
+    pub webhook: String,
+    pub position: i64,
+    pub at: i64,
+    /// None if it was encrypted with another key.
+    pub content: Option<(Registration, Vec<u8>)>,
+    leased_until: i64,
+}
+
+impl Database {
+    pub async fn add_webhook(
+        &self,
+        id: &str,
+        registration: &Registration,
+        task: &str,
+    ) -> Result<()> {
+        let sql = "INSERT INTO webhooks (id, used, version, waiting_bytes, registration, task) VALUES ($1, $2, 0, 0, $3, $4)";
+        let query = sqlx::query(sql).bind(id).bind(now());
+        let query = query
+            .bind(self.seal_registration(id, registration)?)
+            .bind(self.secrets.seal(id, "task", task)?);
+        Ok(query.execute(self.writes().await?).await.map(drop)?)
+    }
+
+    /// None if there is none, or it was encrypted with another key.
+    pub async fn webhook(&self, id: &str) -> Result<Option<Registered>> {
+        let query =
+            sqlx::query_as("SELECT registration, task, version FROM webhooks WHERE id = $1");
+        let row = query.bind(id).fetch_optional(self.lookups().await?).await?;
+        let Some((registration, task, version)) = row else { return Ok(None) };
+        let opened =
+            self.open_registration(id, registration)?.zip(self.secrets.open(id, "task", task)?);
+        let Some((registration, task)) = opened else { return Ok(None) };
+        Ok(Some(Registered {
+            registration,
+            task: String::from_utf8(task).map_err(damaged("webhook"))?,
+            version,
+        }))
+    }
+
+    /// Saves the webhook with these `bodies` at the end of its queue. That keeps at `most` this many bytes beside
+    /// them, and gives the number that made way. None if another notification has come since it was read.
+    pub async fn enqueue(
+        &self,
+        id: &str,
+        webhook: &Registered,
+        bodies: &[String],
+        most: u64,
+    ) -> Result<Option<u64>> {
+        let (registration, task) = (
+            self.seal_registration(id, &webhook.registration)?,
+            self.secrets.seal(id, "task", &webhook.task)?,
+        );
+        let sealed = bodies
+            .iter()
+            .map(|it| self.secrets.seal(id, "notification", it))
+            .collect::<Result<Vec<_>>>()?;
+        let size = |body: &Vec<u8>| body.len() as i64 + ROW_BYTES;
+        let sql = "UPDATE webhooks SET version = version + $1, waiting_bytes = waiting_bytes + $2, used = $3,
+            send_at = CASE WHEN $2 > 0 THEN COALESCE(send_at, $3) ELSE send_at END, registration = $4, task = $5 WHERE id = $6 AND version = $7 RETURNING waiting_bytes";
+        let added = sealed.iter().map(size).sum::<i64>();
+        let query = sqlx::query_scalar::<_, i64>(sql)
+            .bind(sealed.len().max(1) as i64)
+            .bind(added)
+            .bind(now());
+        let query = query.bind(registration).bind(task).bind(id).bind(webhook.version);
+        let mut transaction = self.begin().await?;
+        let Some(mut waiting) = query.fetch_optional(&mut *transaction).await? else {
+            return Ok(None);
+        };
+        let mut dropped = 0;
+        while (waiting - added) as u64 > most {
+            let oldest =
+                sqlx::query_scalar("SELECT MIN(position) FROM notifications WHERE webhook = $1");
+            let oldest = oldest.bind(id).fetch_one(&mut *transaction).await?;
+            (waiting, dropped) =
+                (waiting - remove(&mut transaction, id, oldest).await?, dropped + 1);
+        }
+        for (position, body) in (webhook.version..).zip(sealed) {
+            let sql = "INSERT INTO notifications (webhook, position, at, bytes, body) VALUES ($1, $2, $3, $4, $5)";
+            let query =
+                sqlx::query(sql).bind(id).bind(position).bind(now()).bind(size(&body)).bind(body);
+            query.execute(&mut *transaction).await?;
+        }
+        transaction.commit().await?;
+        Ok(Some(dropped))
+    }
+
+    /// The bytes that wait for all webhooks.
+    pub async fn waiting_bytes(&self) -> Result<u64> {
+        let sql = "SELECT CAST(COALESCE(SUM(waiting_bytes), 0) AS BIGINT) FROM webhooks WHERE send_at IS NOT NULL";
+        Ok(sqlx::query_scalar::<_, i64>(sql).fetch_one(self.lookups().await?).await? as u64)
+    }
+
+    /// The webhooks whose turn has come, the longest waiting first.
+    pub async fn due_webhooks(&self, most: usize) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(
+            "SELECT id FROM webhooks WHERE send_at <= $1 ORDER BY send_at LIMIT $2",
+        );
+        Ok(query.bind(now()).bind(most as i64).fetch_all(self.lookups().await?).await?)
+    }
+
+    /// Keeps other replicas from the webhook `until` then. None if one has come first, or nothing waits.
+    pub async fn take_up(&self, id: &str, until: i64) -> Result<Option<Delivery>> {
+        let sql = "UPDATE webhooks SET send_at = $1 WHERE id = $2 AND send_at <= $3 RETURNING registration";
+        let query = sqlx::query_scalar(sql).bind(until).bind(id).bind(now());
+        let Some(registration) = query.fetch_all(self.writes().await?).await?.pop() else {
+            return Ok(None);
+        };
+        let sql = "SELECT position, at, body FROM notifications WHERE webhook = $1 ORDER BY position LIMIT 1";
+        let Some((position, at, body)) =
+            sqlx::query_as(sql).bind(id).fetch_optional(self.lookups().await?).await?
+        else {
+            return self.end_turn(id, until, None, now()).await.map(|()| None);
+        };
+        let content = self.open_registration(id, registration)?.zip(self.secrets.open(
+            id,
+            "notification",
+            body,
+        )?);
+        Ok(Some(Delivery { webhook: id.into(), position, at, content, leased_until: until }))
+    }
+
+    /// Removes the notification, unless it is to be sent `again` at that time.
+    pub async fn settle(&self, delivery: &Delivery, again: Option<i64>) -> Result<()> {
+        let done = again.is_none().then_some(delivery.position);
+        self.end_turn(&delivery.webhook, delivery.leased_until, done, again.unwrap_or_else(now))
+            .await
+    }
+
+    async fn end_turn(
+        &self,
+        id: &str,
+        leased_until: i64,
+        done: Option<i64>,
+        next_at: i64,
+    ) -> Result<()> {
+        let mut transaction = self.begin().await?;
+        // The first statement locks the row, so that the last one sees what has been added.
+        let sql = "UPDATE webhooks SET send_at = CASE WHEN send_at = $1 THEN $2 ELSE send_at END WHERE id = $3";
+        sqlx::query(sql)
+            .bind(leased_until)
+            .bind(next_at)
+            .bind(id)
+            .execute(&mut *transaction)
+            .await?;
+        if let Some(position) = done {
+            remove(&mut transaction, id, position).await?;
+        }
+        let sql = "UPDATE webhooks SET send_at = NULL WHERE id = $1 AND waiting_bytes = 0";
+        sqlx::query(sql).bind(id).execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// One for which notifications wait stays until they have been sent or given up.
+    pub(super) async fn expire_webhooks(&self, cutoff: i64) -> Result<()> {
+        let old = "DELETE FROM webhooks WHERE send_at IS NULL AND id IN (SELECT id FROM webhooks WHERE used < $1 AND send_at IS NULL LIMIT 256)";
+        self.delete_all(old, &[cutoff]).await
+    }
+
+    fn seal_registration(&self, id: &str, registration: &Registration) -> Result<Vec<u8>> {
+        self.secrets.seal(
+            id,
+            "registration",
+            &serde_json::to_string(registration).expect("it is plain data"),
+        )
+    }
+
+    fn open_registration(&self, id: &str, sealed: Vec<u8>) -> Result<Option<Registration>> {
+        let json = self.secrets.open(id, "registration", sealed)?;
+        json.map(|it| serde_json::from_slice(&it))
+            .transpose()
+            .map_err::<Error, _>(damaged("webhook"))
+    }
+}
+
+/// Gives the bytes that it took, which are none if it was gone.
+async fn remove(connection: &mut AnyConnection, id: &str, position: i64) -> Result<i64> {
+    let sql = "DELETE FROM notifications WHERE webhook = $1 AND position = $2 RETURNING bytes";
+    let bytes = sqlx::query_scalar(sql)
+        .bind(id)
+        .bind(position)
+        .fetch_optional(&mut *connection)
+        .await?
+        .unwrap_or(0i64);
+    let query = sqlx::query("UPDATE webhooks SET waiting_bytes = waiting_bytes - $1 WHERE id = $2");
+    query.bind(bytes).bind(id).execute(connection).await?;
+    Ok(bytes)
+}

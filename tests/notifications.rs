@@ -1,0 +1,250 @@
+//! Push notifications that the proxy relays.
+
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::{Arc, Mutex};
+
+use axum::http::{HeaderMap, StatusCode};
+use axum::{Json, Router};
+
+use crate::support::experiment::total;
+use crate::support::puppet::*;
+use crate::support::python::Sdk;
+use crate::support::*;
+
+const LOOPBACK: &str = "limits.fetch_hosts = ['127.0.0.1']";
+const REDACT: &str = "guards = [{ policy = 'redact', on = ['reply'] }]";
+
+/// A caller's webhook. It keeps what it has answered with 200.
+#[derive(Clone)]
+struct Receiver {
+    url: String,
+    status: Arc<AtomicU16>,
+    taken: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
+}
+
+impl Receiver {
+    async fn start(status: u16) -> Self {
+        let mut receiver =
+            Self { url: String::new(), status: Arc::new(status.into()), taken: Arc::default() };
+        let Self { status, taken, .. } = receiver.clone();
+        let take = async move |headers: HeaderMap, Json(body): Json<Value>| {
+            let status = status.load(Ordering::Relaxed);
+            taken.lock().unwrap().extend((status == 200).then_some((headers, body)));
+            StatusCode::from_u16(status).unwrap()
+        };
+        receiver.url = serve(Router::new().fallback(take)).await + "/mine";
+        receiver
+    }
+
+    /// All the notifications, once the last of them holds this text.
+    async fn until(&self, text: &str) -> Vec<Value> {
+        eventually(&format!("a notification says {text}"), async || {
+            let all = Vec::from_iter(self.taken.lock().unwrap().iter().map(|it| it.1.clone()));
+            all.last()?.to_string().to_lowercase().contains(text).then_some(all)
+        })
+        .await
+    }
+}
+
+/// Starts the task `t` with a webhook, and gives the URL that the puppet was told.
+async fn watch(proxy: &Proxy, agent: &Agent, receiver: &Receiver) -> String {
+    let mut call = answered(hello(), json!({ "task": task("WORKING") }));
+    call["params"]["configuration"] =
+        json!({ "taskPushNotificationConfig": { "url": receiver.url, "token": "mine" } });
+    proxy.post(call).await.task();
+    let sent: Value = agent.calls().last().unwrap().body.parse().unwrap();
+    let config = sent["params"]["configuration"]["taskPushNotificationConfig"].as_object().unwrap();
+    assert_eq!(Vec::from_iter(config.keys()), ["url"]);
+    config["url"].as_str().unwrap().into()
+}
+
+async fn notify(proxy: &Proxy, url: &str, notification: Value) -> u16 {
+    Reply::to(proxy.http.post(url).json(&notification)).await.status
+}
+
+#[tokio::test]
+async fn an_sdk_client_of_either_version_gets_masked_notifications_from_a_group_through_a_restart()
+{
+    for (client, agent) in
+        [(Sdk::V1, Sdk::V1), (Sdk::V03, Sdk::V1), (Sdk::V1, Sdk::V03), (Sdk::V03, Sdk::V03)]
+    {
+        let (folder, receiver) = (Folder::with(&[]), Receiver::start(503).await);
+        let gate = format!("--gate={}", folder.path("go").display());
+        let agent = agent.agent(&[&gate, "--says=On file: 5555 5555 5555 4444"]);
+        let config = format!(
+            "{LOOPBACK}\nagents.member.url = {:?}\n[groups.a]\nagents = ['member']\n{REDACT}",
+            agent.url
+        );
+        let proxy = Proxy::start(&config).await;
+        let started =
+            client.client(&format!("{}/agents/a", proxy.url), &["--webhook", &receiver.url]).await;
+        let read = &started["configs"][0];
+        assert_eq!(
+            [&read["url"], &read["token"], &read["authentication"]["credentials"]],
+            [&receiver.url, "mine", "open-sesame"]
+        );
+        until("a notification waits", async || {
+            proxy.metrics().await.contains(r#"result="retried""#)
+        })
+        .await;
+
+        let _proxy = proxy.restarted().await;
+        receiver.status.store(200, Ordering::Relaxed);
+        folder.write("go", "");
+        let all = receiver.until(r#"completed""#).await;
+        assert_has(&all[0].to_string(), "submitted");
+        // A text that is cut short may show its first few digits, as it does to a caller who polls.
+        assert!(
+            all.iter().all(|it| !words(it).contains('4') && !words(it).contains("5555 55")),
+            "{all:?}"
+        );
+        assert!(all.iter().all(|it| !words(&it["artifactUpdate"]).contains('5')), "{all:?}");
+        assert_has(&words(&json!(all[all.len() - 2..])), "On file: [card number]");
+        let is_of_client = |it: &Value| match client {
+            Sdk::V1 => it.as_object().unwrap().len() == 1,
+            Sdk::V03 => it["kind"] == "task" && it["id"] == started["task"],
+        };
+        assert!(all.iter().all(is_of_client), "{all:?}");
+        for (headers, _) in receiver.taken.lock().unwrap().iter() {
+            assert_eq!(
+                [&headers["x-a2a-notification-token"], &headers["authorization"]],
+                ["mine", "Bearer open-sesame"]
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn configurations_are_set_listed_and_deleted_between_versions() {
+    let (agent, receiver) = (Sdk::V1.agent(&["--only=GRPC"]), Receiver::start(200).await);
+    let proxy = Proxy::start(&format!("{LOOPBACK}\nagents.a.url = {:?}", agent.url)).await;
+    let id = proxy.post(at_once(message(&[text("wait:600")]))).await.task()["id"].take();
+    let ask = async |method: &str, params: Value| {
+        let reply = proxy
+            .post_to("a", &call(&format!("tasks/pushNotificationConfig/{method}"), params))
+            .await;
+        reply.json.get("result").unwrap_or_else(|| panic!("{reply:?}")).clone()
+    };
+    let authentication = json!({ "schemes": ["Basic", "Bearer"], "credentials": "c" });
+    let config = json!({ "taskId": id, "pushNotificationConfig": { "id": "one", "url": receiver.url, "authentication": authentication } });
+    let named = json!({ "id": id, "pushNotificationConfigId": "one" });
+    assert_eq!(ask("set", config.clone()).await, config);
+    assert_eq!(ask("get", named.clone()).await, config);
+    assert_eq!(ask("list", json!({ "id": id })).await, json!([config]));
+    // A caller that needs no relay does not learn the proxy's webhook either.
+    let listed = proxy.post(call("ListTaskPushNotificationConfigs", json!({ "taskId": id }))).await;
+    assert_eq!(listed.json["result"]["configs"][0]["url"], receiver.url);
+
+    proxy.post(call("CancelTask", json!({ "id": id }))).await;
+    assert_eq!(receiver.until("canceled").await[0]["id"], id);
+    assert_eq!(ask("delete", named).await, Value::Null);
+    assert_eq!(ask("list", json!({ "id": id })).await, json!([]));
+}
+
+on_both_stores!(replicas_deliver_in_order_and_the_end_of_a_task_counts_in_its_experiment);
+
+async fn replicas_deliver_in_order_and_the_end_of_a_task_counts_in_its_experiment(store: Store) {
+    let (agent, receiver) = (puppet().await, Receiver::start(503).await);
+    let experiment = "[experiments.x]\nagents = ['a']\narms = [{ name = 'one' }, { name = 'two' }]";
+    let more = format!("{REDACT}\nprice.reported.tokens = 1\n{experiment}");
+    let config = format!("{LOOPBACK}\n{}", agent.config(&more));
+    let replicas = [store.proxy(&config).await, store.proxy(&config).await];
+    let path = watch(&replicas[0], &agent, &receiver).await.replace(&replicas[0].url, "");
+    for (number, replica) in (0..20).zip(replicas.iter().cycle()) {
+        let step = status("WORKING", Some(&format!("Step {}. ", char::from(b'a' + number))));
+        assert_eq!(notify(replica, &format!("{}{path}", replica.url), step).await, 200);
+    }
+    let mut end = status("FAILED", None);
+    end["statusUpdate"]["metadata"] = json!({ "tokens": 7 });
+    assert_eq!(notify(&replicas[1], &format!("{}{path}", replicas[1].url), end).await, 200);
+
+    receiver.status.store(200, Ordering::Relaxed);
+    let steps = String::from_iter(('a'..='t').map(|it| format!("Step {it}. ")));
+    assert_eq!(words(&json!(receiver.until("failed").await)), steps);
+    until("the failure counts", async || total(&replicas[0].report().await, "/errors") == 1).await;
+    until("its usage is charged", async || {
+        replicas[0].api("usage").await["usage"][0]["cost"] == 7.0
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn only_the_agent_can_post_and_only_about_its_task() {
+    let (agent, receiver) = (puppet().await, Receiver::start(200).await);
+    let proxy = Proxy::start(&format!("{LOOPBACK}\n{}", agent.config(REDACT))).await;
+    let url = watch(&proxy, &agent, &receiver).await;
+    let (mut other, working) = (status("WORKING", None), status("WORKING", None));
+    other["statusUpdate"]["taskId"] = "another".into();
+    assert_eq!(notify(&proxy, &url[..url.len() - 1], working.clone()).await, 404);
+    assert_eq!(notify(&proxy, &url, json!([1])).await, 400);
+    assert_eq!(notify(&proxy, &url, working).await, 200);
+    assert_eq!(notify(&proxy, &url, other).await, 400);
+    assert_eq!(notify(&proxy, &url, status("COMPLETED", None)).await, 200);
+    assert_eq!(receiver.until("completed").await.len(), 2);
+
+    let secret = url.rsplit('/').next().unwrap();
+    let stored = ["state.db", "state.db-wal"]
+        .map(|it| std::fs::read(proxy.path(&format!(".modalgate/{it}"))).unwrap());
+    let kept = String::from_utf8_lossy(&stored.concat()).into_owned() + &proxy.log().concat();
+    assert!(!kept.contains(secret) && !kept.contains(&receiver.url));
+}
+
+#[tokio::test]
+async fn a_webhook_that_the_proxy_could_not_serve_is_refused_before_the_agent_hears_of_it() {
+    let (agent, receiver) = (puppet().await, Receiver::start(200).await);
+    let proxy = Proxy::before(&agent, REDACT).await;
+    for (url, cause) in [
+        (receiver.url.clone(), "limits.fetch_hosts"),
+        (receiver.url.replace("127.0.0.1", "localhost"), "limits.fetch_hosts"),
+        ("file:///etc/passwd".into(), "http or https"),
+    ] {
+        let set = call("CreateTaskPushNotificationConfig", json!({ "taskId": "t", "url": url }));
+        proxy.post(set).await.assert_error(-32602, cause);
+    }
+    assert!(agent.calls().is_empty());
+}
+
+#[tokio::test]
+async fn a_notification_that_is_refused_expires_or_is_withheld_holds_up_no_later_one() {
+    let (agent, receiver) = (puppet().await, Receiver::start(400).await);
+    let guard = "guards = [{ policy = 'redact', on = ['reply'], settings.files = 'refuse' }]";
+    let proxy = Proxy::start(&format!(
+        "{LOOPBACK}\nlimits.notification_retry = '1s'\n{}",
+        agent.config(guard)
+    ))
+    .await;
+    let url = watch(&proxy, &agent, &receiver).await;
+    for (answer, result) in [(400, "refused"), (503, "expired")] {
+        receiver.status.store(answer, Ordering::Relaxed);
+        notify(&proxy, &url, status("WORKING", None)).await;
+        until("it is given up", async || {
+            proxy.metrics().await.contains(&format!("result=\"{result}\"}} 1"))
+        })
+        .await;
+    }
+    receiver.status.store(200, Ordering::Relaxed);
+    let mut done = task("COMPLETED");
+    done["artifacts"] = json!([{ "artifactId": "a", "parts": [file("image/png", b"1")] }]);
+    assert_eq!(notify(&proxy, &url, json!({ "task": done })).await, 200);
+    let mut expected = task("COMPLETED");
+    expected["metadata"] = json!({ "modalgate": { "withheld": "POLICY_REFUSED" } });
+    assert_eq!(receiver.until("completed").await, [json!({ "task": expected })]);
+}
+
+#[tokio::test]
+async fn a_full_queue_tells_the_agent() {
+    let (agent, receiver) = (puppet().await, Receiver::start(503).await);
+    let proxy = Proxy::start(&format!(
+        "{LOOPBACK}\nlimits.notifications = '8kB'\n{}",
+        agent.config(REDACT)
+    ))
+    .await;
+    let url = watch(&proxy, &agent, &receiver).await;
+    until("it is refused", async || notify(&proxy, &url, status("WORKING", None)).await == 503)
+        .await;
+    receiver.status.store(200, Ordering::Relaxed);
+    until("it is taken again", async || {
+        notify(&proxy, &url, status("COMPLETED", None)).await == 200
+    })
+    .await;
+}
