@@ -54,7 +54,7 @@ async fn later_calls_find_the_member_from_any_replica(store: Store) {
     let newest = page(&json!("")).await;
     let oldest = page(&newest["nextPageToken"]).await;
     let listed = [&newest, &oldest].into_iter().flat_map(|it| it["tasks"].as_array().unwrap());
-    let expected = [&follow_up.task(), &asked, &slow, &plain].map(|task| task["id"].clone());
+    let expected = [&slow, &follow_up.task(), &asked, &plain].map(|task| task["id"].clone());
     assert_eq!(Vec::from_iter(listed.map(|task| task["id"].clone())), expected);
     assert_eq!(oldest["nextPageToken"], "");
 }

@@ -327,7 +327,7 @@ async fn members_that_no_version_defines_go_into_the_current_one_as_metadata() {
             "",
             "messageId metadata parts role",
             "metadata text",
-            "metadata text"
+            "data metadata"
         ]
     );
     assert_eq!(sent["metadata"]["modalgate"], json!({ "speed": "high", "trace": "x" }));

@@ -78,7 +78,8 @@ impl HealthStats {
 
     /// Takes in what a message has shown to be wrong with the agent itself, if anything.
     pub(super) fn note(&self, sickness: Option<AgentProblem>) {
-        let is_unsent = matches!(sickness, Some(AgentProblem::Unreachable(_) | AgentProblem::NoToken(_)));
+        let is_unsent =
+            matches!(sickness, Some(AgentProblem::Unreachable(_) | AgentProblem::NoToken(_)));
         self.with_signs(|signs| match sickness {
             None => *signs = Signs::default(),
             problem => {

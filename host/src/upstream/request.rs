@@ -199,11 +199,13 @@ impl UpstreamRequest {
     fn note_health(&self, sent: &Result<UpstreamResponse, UpstreamError>) {
         use AgentProblem::{BrokeOff, NoToken, Timeout, Unreachable};
         self.agent.stats.note(match sent {
-            Ok(UpstreamResponse { head, content }) => {
-                sickness_in(head.status, !matches!(content, Content::Unusable(UpstreamError::Agent { .. }, _)))
-            }
+            Ok(UpstreamResponse { head, content }) => sickness_in(
+                head.status,
+                !matches!(content, Content::Unusable(UpstreamError::Agent { .. }, _)),
+            ),
             Err(UpstreamError::Agent { problem, .. }) => {
-                matches!(problem, Unreachable(_) | NoToken(_) | Timeout(_) | BrokeOff(_)).then(|| problem.clone())
+                matches!(problem, Unreachable(_) | NoToken(_) | Timeout(_) | BrokeOff(_))
+                    .then(|| problem.clone())
             }
             Err(_) => return,
         });
