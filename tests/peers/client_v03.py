@@ -11,7 +11,19 @@ from pathlib import Path
 
 import httpx
 from a2a.client import A2ACardResolver, ClientConfig, ClientFactory
-from a2a.types import FilePart, FileWithBytes, GetTaskPushNotificationConfigParams, Message, Part, PushNotificationAuthenticationInfo, PushNotificationConfig, Role, TaskQueryParams, TaskState, TextPart
+from a2a.types import (
+    FilePart,
+    FileWithBytes,
+    GetTaskPushNotificationConfigParams,
+    Message,
+    Part,
+    PushNotificationAuthenticationInfo,
+    PushNotificationConfig,
+    Role,
+    TaskQueryParams,
+    TaskState,
+    TextPart,
+)
 
 
 async def watch(http, card, message, url):

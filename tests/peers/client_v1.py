@@ -11,7 +11,16 @@ from pathlib import Path
 
 import httpx
 from a2a.client import ClientConfig, create_client
-from a2a.types import GetTaskRequest, ListTaskPushNotificationConfigsRequest, Message, Part, Role, SendMessageRequest, SubscribeToTaskRequest, TaskState
+from a2a.types import (
+    GetTaskRequest,
+    ListTaskPushNotificationConfigsRequest,
+    Message,
+    Part,
+    Role,
+    SendMessageRequest,
+    SubscribeToTaskRequest,
+    TaskState,
+)
 from a2a.utils.errors import A2AError
 from google.protobuf.json_format import MessageToDict
 
@@ -58,7 +67,10 @@ async def run(args):
 
     async with httpx.AsyncClient(timeout=900, trust_env=False) as http:
         config = ClientConfig(
-            httpx_client=http, grpc_channel_factory=channel, streaming=args.stream, supported_protocol_bindings=[BINDINGS[args.binding]]
+            httpx_client=http,
+            grpc_channel_factory=channel,
+            streaming=args.stream,
+            supported_protocol_bindings=[BINDINGS[args.binding]],
         )
         client = await create_client(args.url, config)
         if args.webhook:
