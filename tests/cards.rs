@@ -176,14 +176,16 @@ async fn behind_tls_every_url_in_the_card_is_the_one_that_the_caller_used() {
     let request = proxy.http.get(format!("{}{CARD}", proxy.url));
     let served =
         Reply::to(request.header("host", "example.com").header("x-forwarded-proto", "https")).await;
-    let interfaces = served.json["supportedInterfaces"].as_array().unwrap();
+    let (grpc, interfaces) =
+        served.json["supportedInterfaces"].as_array().unwrap().split_last().unwrap();
+    assert_eq!([&grpc["protocolBinding"], &grpc["url"]], ["GRPC", "example.com:443"]);
     assert!(
         interfaces
             .iter()
             .chain([&served.json])
             .all(|it| it["url"] == "https://example.com/agents/a")
     );
-    assert!(!served.text.contains("GRPC") && !served.text.contains("agent.invalid"));
+    assert!(!served.text.contains("agent.invalid"));
     assert_ne!(served.header("etag"), proxy.get(CARD).await.header("etag"));
     proxy.send(&[text("hi")]).await.received();
 }

@@ -232,19 +232,101 @@ async fn a_notification_that_is_refused_expires_or_is_withheld_holds_up_no_later
 }
 
 #[tokio::test]
-async fn a_full_queue_tells_the_agent() {
-    let (agent, receiver) = (puppet().await, Receiver::start(503).await);
-    let proxy = Proxy::start(&format!(
-        "{LOOPBACK}\nlimits.notifications = '8kB'\n{}",
-        agent.config(REDACT)
-    ))
-    .await;
-    let url = watch(&proxy, &agent, &receiver).await;
-    until("it is refused", async || notify(&proxy, &url, status("WORKING", None)).await == 503)
-        .await;
-    receiver.status.store(200, Ordering::Relaxed);
-    until("it is taken again", async || {
-        notify(&proxy, &url, status("COMPLETED", None)).await == 200
+async fn a_dead_webhook_makes_way_for_the_others() {
+    let (agent, dead, live) =
+        (puppet().await, Receiver::start(503).await, Receiver::start(200).await);
+    let config = format!("{LOOPBACK}\nlimits.notifications = '8kB'\n{}", agent.config(REDACT));
+    let proxy = Proxy::start(&config).await;
+    let urls = [watch(&proxy, &agent, &dead).await, watch(&proxy, &agent, &live).await];
+    until("some are dropped", async || {
+        assert_eq!(notify(&proxy, &urls[0], status("WORKING", None)).await, 200);
+        proxy.metrics().await.contains(r#"result="dropped""#)
     })
     .await;
+    for state in ["WORKING", "COMPLETED"] {
+        assert_eq!(notify(&proxy, &urls[1], status(state, None)).await, 200);
+    }
+    assert_eq!(live.until("completed").await.len(), 2);
+}
+
+#[tokio::test]
+async fn posts_that_were_lost_or_repeated_are_mended_from_the_agents_own_task() {
+    let artifact = |id: &str, words: &[&str]| json!({ "artifactId": id, "parts": Vec::from_iter(words.iter().map(|it| text(it))) });
+    let mut own = task("COMPLETED");
+    own["artifacts"] = json!([artifact("a", &["Do ", "not ", "pay."]), artifact("b", &["Lost."])]);
+    let told = Arc::new(Mutex::new(Value::Null));
+    let seen = told.clone();
+    let endpoint = axum::routing::post(async move |Json(call): Json<Value>| {
+        let result = match call["method"] == "GetTask" {
+            true => own.clone(),
+            false => {
+                *seen.lock().unwrap() = call["params"]["configuration"].clone();
+                json!({ "task": task("WORKING") })
+            }
+        };
+        Json(json!({ "jsonrpc": "2.0", "id": call["id"], "result": result }))
+    });
+    let (agent, receiver) =
+        (serve_agent(&["text/plain"], endpoint).await, Receiver::start(200).await);
+    let proxy = Proxy::start(&format!("{LOOPBACK}\n{}", agent.config(REDACT))).await;
+    let mut call = hello();
+    call["params"]["configuration"] =
+        json!({ "taskPushNotificationConfig": { "url": receiver.url } });
+    proxy.post(call).await.task();
+    let url =
+        told.lock().unwrap()["taskPushNotificationConfig"]["url"].as_str().unwrap().to_owned();
+    for event in [
+        chunk("a", &[text("Do ")], false, false),
+        chunk("a", &[text("Do ")], true, false),
+        chunk("a", &[text("pay.")], true, true),
+        status("COMPLETED", None),
+    ] {
+        assert_eq!(notify(&proxy, &url, event).await, 200);
+    }
+    let all = receiver.until("completed").await;
+    assert_eq!(Vec::from_iter(all.iter().map(words)), ["Do not pay.", "Lost.", ""]);
+}
+
+#[tokio::test]
+async fn each_event_stands_by_itself_and_none_is_lost_at_the_end() {
+    let (agent, receiver) = (puppet().await, Receiver::start(200).await);
+    let guard = "guards = [{ policy = 'redact', on = ['reply'], settings.files = 'refuse' }]";
+    let proxy = Proxy::start(&format!("{LOOPBACK}\n{}", agent.config(guard))).await;
+    let url = watch(&proxy, &agent, &receiver).await;
+    let (mut refused, mut marked) = (status("WORKING", None), status("WORKING", Some("Fine. ")));
+    refused["statusUpdate"]["status"]["message"] = saying(&[file("image/png", b"1")]);
+    marked["statusUpdate"]["metadata"] = json!({ "asks": true });
+    for event in [
+        refused,
+        marked,
+        status("WORKING", Some("More. ")),
+        chunk("a", &[text("Held. ")], false, false),
+        json!({ "task": task("COMPLETED") }),
+        chunk("a", &[text("1111 1111")], true, true),
+        chunk("b", &[text("Tardy.")], false, false),
+    ] {
+        assert_eq!(notify(&proxy, &url, event).await, 200);
+    }
+    let all = receiver.until("tardy").await;
+    assert_eq!(
+        Vec::from_iter(all.iter().map(words)),
+        ["", "Fine. ", "More. ", "Held. ", "", "Tardy."]
+    );
+    let has = |text: &str| {
+        Vec::from_iter((0..all.len()).filter(|at| all[*at].to_string().contains(text)))
+    };
+    assert_eq!((has("withheld"), has("asks")), (vec![0, 4], vec![1]));
+}
+
+#[tokio::test]
+async fn a_stream_that_quotes_the_agents_webhook_does_not_give_it_away() {
+    let (agent, receiver) = (puppet().await, Receiver::start(200).await);
+    let proxy = Proxy::start(&format!("{LOOPBACK}\n{}", agent.config(REDACT))).await;
+    let url = watch(&proxy, &agent, &receiver).await;
+    let mut call =
+        streaming(hello(), &[status("FAILED", Some(&format!("Cannot post to {url} now.")))]);
+    call["method"] = "SendStreamingMessage".into();
+    call["params"]["configuration"] =
+        json!({ "taskPushNotificationConfig": { "url": receiver.url } });
+    assert_has(&proxy.post(call).await.text, &format!("/webhooks/{} now", "x".repeat(64)));
 }

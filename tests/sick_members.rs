@@ -125,3 +125,16 @@ async fn a_frozen_agent_outside_any_group_is_not_called_healthy() {
     open.await.unwrap().unwrap();
     until("it is well again", async || proxy.api("agents/a").await["state"] != "down").await;
 }
+
+#[tokio::test]
+async fn a_member_whose_streams_end_before_their_first_event_is_left_out() {
+    let empty = post(async || ([("content-type", "text/event-stream")], ": open\n\n"));
+    let (primary, standby) = (serve_agent(&["text/plain"], empty).await, Agent::text_only().await);
+    let proxy = Proxy::start(&group(&primary.url, &standby.url, "")).await;
+    let mut call = message(&[text("hi")]);
+    call["method"] = "SendStreamingMessage".into();
+    for _ in 0..12 {
+        proxy.post(call.clone()).await;
+    }
+    assert_eq!(standby.calls().len(), 9);
+}

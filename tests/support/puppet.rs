@@ -21,7 +21,9 @@ pub async fn puppet() -> Agent {
     let endpoint = post(async move |uri, headers, body: String| {
         let call: Value = body.parse().unwrap();
         seen.lock().unwrap().push(Call { uri, headers, body });
-        let reply = call["params"]["reply"].as_str().unwrap().to_owned();
+        let Some(reply) = call["params"]["reply"].as_str().map(String::from) else {
+            return StatusCode::UNAUTHORIZED.into_response();
+        };
         if let Some(status) = call["params"]["status"].as_u64() {
             return (StatusCode::from_u16(status as u16).unwrap(), reply).into_response();
         }

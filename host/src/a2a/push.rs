@@ -1,5 +1,6 @@
 //! A push notification's configuration in each generation, and where calls and results hold it.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::json::{Json, Object, TranslateError};
@@ -9,6 +10,9 @@ type Result<T> = std::result::Result<T, TranslateError>;
 
 /// What stands before the secret in the URL of a webhook at the proxy.
 pub const PATH: &str = "/webhooks/";
+
+/// The length of that secret, in hexadecimal digits.
+pub const SECRET_DIGITS: usize = 64;
 
 /// The names of a message's configuration in 1.0, in 0.3 and in 0.1.
 pub const KEYS: [&str; 3] =
@@ -152,4 +156,20 @@ impl Configs {
             (_, false) => all.next().unwrap_or(serde_json::Value::Null.into()),
         }
     }
+}
+
+/// An agent that refuses a webhook may quote its URL.
+pub fn without_secrets(reply: Bytes) -> Bytes {
+    let mut starts = memchr::memmem::find_iter(&reply, PATH).map(|at| at + PATH.len()).peekable();
+    if starts.peek().is_none() {
+        return reply.clone();
+    }
+    let mut clean = reply.to_vec();
+    for start in starts {
+        let secret = clean.get_mut(start..start + SECRET_DIGITS);
+        if let Some(secret) = secret.filter(|it| it.iter().all(u8::is_ascii_hexdigit)) {
+            secret.fill(b'x');
+        }
+    }
+    clean.into()
 }

@@ -8,6 +8,7 @@ use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_json::ser::{CompactFormatter, Formatter};
 
 use super::side::Side;
@@ -17,6 +18,9 @@ use crate::a2a::protocol::Method;
 /// A value of two bytes takes up to a hundred times that once it is decoded.
 const MAX_VALUES: usize = 1 << 20;
 const MAX_DEPTH: u8 = 100;
+
+/// Below this, a double holds every integer.
+const EXACT: f64 = (1u64 << 53) as f64;
 
 type Convert = fn(&[u8]) -> Result<Vec<u8>, String>;
 
@@ -65,7 +69,7 @@ fn of<T: Message + Default + Serialize + DeserializeOwned>() -> [Convert; 2] {
         message.serialize(&mut writer).map_err(|it| it.to_string())?;
         Ok(json)
     };
-    let encode = |json: &[u8]| match serde_json::from_slice::<T>(json) {
+    let encode = |json: &[u8]| match serde_json::from_slice::<T>(json).or_else(|_| rounded(json)) {
         Ok(message) => Ok(message.encode_to_vec()),
         // What stands between quotes may be content, which must stay out of the records.
         Err(error) => {
@@ -75,12 +79,30 @@ fn of<T: Message + Default + Serialize + DeserializeOwned>() -> [Convert; 2] {
     [decode, encode]
 }
 
+/// Reads it with each integer that no double holds as the nearest that does, as protobuf's own readers do.
+fn rounded<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    fn round(value: &mut Value) {
+        match value {
+            Value::Array(values) => values.iter_mut().for_each(round),
+            Value::Object(members) => members.values_mut().for_each(round),
+            _ => {
+                if let Some(large) = value.as_f64().filter(|it| it.abs() >= EXACT) {
+                    *value = large.into();
+                }
+            }
+        }
+    }
+    let mut value = serde_json::from_slice(json)?;
+    round(&mut value);
+    serde_json::from_value(value)
+}
+
 /// Protobuf has only doubles, and JSON's readers tell `1` from `1.0`.
 struct WholeNumbers;
 
 impl Formatter for WholeNumbers {
     fn write_f64<W: ?Sized + io::Write>(&mut self, writer: &mut W, value: f64) -> io::Result<()> {
-        match value.fract() == 0.0 && value.abs() < (1u64 << 53) as f64 {
+        match value.fract() == 0.0 && value.abs() < EXACT {
             true => CompactFormatter.write_i64(writer, value as i64),
             false => CompactFormatter.write_f64(writer, value),
         }
@@ -131,7 +153,7 @@ impl Counter {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -145,6 +167,15 @@ mod tests {
         let message = from_json(Method::Send, Side::Request, json.to_string().as_bytes()).unwrap();
         let back = to_json(Method::Send, Side::Request, &message).unwrap();
         assert_eq!(serde_json::from_slice::<Value>(&back).unwrap(), json);
+    }
+
+    #[test]
+    fn a_time_in_nanoseconds_becomes_the_nearest_double() {
+        let json = request(json!([{ "data": { "at": [1_798_761_600_000_000_001u64] } }]));
+        let message = from_json(Method::Send, Side::Request, json.to_string().as_bytes()).unwrap();
+        let back = to_json(Method::Send, Side::Request, &message).unwrap();
+        let back = serde_json::from_slice::<Value>(&back).unwrap();
+        assert_eq!(back["message"]["parts"][0]["data"]["at"][0], 1.7987616e18);
     }
 
     #[test]

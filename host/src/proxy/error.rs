@@ -90,10 +90,6 @@ pub enum ProxyError {
     Webhook,
     #[error("a file cannot be handed to the agent by URL: {0}")]
     Handover(#[from] FilesError),
-    #[error(
-        "the notifications that wait pass the limit of {0} (limits.notifications); try again later"
-    )]
-    OutboxFull(ByteSize),
     /// What kept a reply from passing its guards.
     #[error("the agent's reply was withheld: {0}")]
     ReplyWithheld(Box<ProxyError>),
@@ -120,7 +116,7 @@ impl ProxyError {
             Self::TooLarge(_) | Self::ExpandsTooFar(_) => {
                 (413, code::INVALID_REQUEST, "REQUEST_TOO_LARGE")
             }
-            Self::NoRoom(_) | Self::TooManyConnections(_) | Self::OutboxFull(_) => {
+            Self::NoRoom(_) | Self::TooManyConnections(_) => {
                 (503, code::INTERNAL_ERROR, "OVERLOADED")
             }
             Self::Incomplete => (408, code::INVALID_REQUEST, "INVALID_REQUEST"),

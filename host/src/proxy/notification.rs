@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::json;
@@ -16,6 +17,7 @@ use super::session::Session;
 use crate::a2a::call::Call;
 use crate::a2a::envelope::{self, Envelope};
 use crate::a2a::error::Invalid;
+use crate::a2a::ids::Ids;
 use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::reply::Reply;
@@ -23,6 +25,9 @@ use crate::a2a::task_view::{Change, TaskView};
 use crate::gateway::Snapshot;
 use crate::store::{Registered, Registration};
 use crate::upstream::{Agent, Content, UpstreamResponse};
+
+/// The agent waits for the answer to its post meanwhile, and its client may give up after 5 s.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Relay {
     context: Arc<RequestContext>,
@@ -69,8 +74,7 @@ impl Relay {
         posted: &Bytes,
         session: &mut Session,
     ) -> Result<Vec<String>, ProxyError> {
-        let (view, mut changes) = read(webhook, posted)
-            .map_err(|it| Invalid::Params(it.within("the notification").to_string()))?;
+        let (mut view, mut changes) = read(webhook, posted).map_err(unreadable)?;
         let (registration, limit) =
             (&mut webhook.registration, self.context.snapshot.config.limits.reply);
         let whole = UpstreamResponse::of_task(
@@ -93,11 +97,13 @@ impl Relay {
             )
             .into());
         }
-        let is_gathered = registration.agents_protocol.is_current()
-            && !reply.state.is_some_and(|it| it.is_terminal());
-        webhook.task = if is_gathered { view.to_json() } else { String::new() };
-        if webhook.task.len() as u64 > limit.0 {
-            return Err(ProxyError::TooLarge(limit));
+        let is_gathered = registration.agents_protocol.is_current();
+        if is_gathered
+            && view.needs_check(&changes)
+            && let Ok(Some(own)) =
+                tokio::time::timeout(CHECK_TIMEOUT, self.fetch(&registration.agents_ids)).await
+        {
+            view.correct(own, &mut changes).map_err(unreadable)?;
         }
         session.attempt.owners =
             serde_json::from_value(registration.ownership.take()).unwrap_or_default();
@@ -108,28 +114,41 @@ impl Relay {
             changes.drain(..changes.len().saturating_sub(1));
         }
         let mut bodies = Vec::new();
-        for change in changes {
-            let shown = self.show(registration, view.task.clone(), &change, session).await;
+        // The event's own change is the last, and gets its metadata.
+        for change in changes.into_iter().rev() {
+            let shown = self.show(registration, &mut view, change, session).await;
             bodies.push(text(shown.or_else(|error| self.withheld(registration, &reply, &error))?));
         }
-        Ok(bodies)
+        bodies.reverse();
+        webhook.task =
+            if is_gathered { view.into_json().map_err(unreadable)? } else { String::new() };
+        match webhook.task.len() as u64 > limit.0 {
+            true => Err(ProxyError::TooLarge(limit)),
+            false => Ok(bodies),
+        }
+    }
+
+    /// The agent's own copy of the task, if it shows that without the caller's headers.
+    async fn fetch(&self, ids: &Ids) -> Option<Object> {
+        let (envelope, params) = (Envelope::own(), json!({ "id": ids.task, "historyLength": 0 }));
+        let get = Call::compose(&envelope, Method::Get, params.into()).ok()?;
+        let request = self.context.request_to(self.agent.clone(), get.protocol).ok()?;
+        let prepared = request.prepare(&get, &envelope, ids, None).ok()?;
+        task_in(request.forward(&get, prepared).await.ok()?).ok()
     }
 
     async fn show(
         &self,
         registration: &Registration,
-        mut task: Object,
-        change: &Change,
+        view: &mut TaskView,
+        change: Change,
         session: &mut Session,
     ) -> Result<Object, ProxyError> {
-        let (is_current, unreadable) =
-            (self.call.protocol.is_current(), |it: TranslateError| Invalid::Params(it.to_string()));
+        let is_current = self.call.protocol.is_current();
         if let Some(guard) = &self.context.route.protection.unconfirmed {
             return Err(ProxyError::GuardUnconfirmed(guard.clone()));
         }
-        if is_current {
-            task = change.part_of(task).map_err(unreadable)?;
-        }
+        let task = view.part_for(change, is_current).map_err(unreadable)?;
         let mut response = UpstreamResponse::of_task(
             &self.agent,
             registration.agents_protocol,
@@ -147,7 +166,7 @@ impl Relay {
             return Ok(change.notification(task).map_err(unreadable)?);
         }
         // What has been gathered of it may start in the middle of a value, where no guard would know that.
-        if *change != Change::Task {
+        if change != Change::Task {
             task.take("history");
         }
         Ok(task)
@@ -184,13 +203,24 @@ impl Relay {
 }
 
 /// The task as it stands after a notification, and what there is to tell. Before 1.0, a notification is the task.
-fn read(webhook: &Registered, posted: &Bytes) -> Result<(TaskView, Vec<Change>), TranslateError> {
-    let (notification, mut view) = (Object::parse(posted)?, TaskView::parse(&webhook.task)?);
+fn read(
+    webhook: &mut Registered,
+    posted: &Bytes,
+) -> Result<(TaskView, Vec<Change>), TranslateError> {
+    let notification = Object::parse(posted)?;
+    let mut view = match std::mem::take(&mut webhook.task) {
+        task if task.is_empty() => TaskView::new(webhook.registration.callers_ids.task.is_some()),
+        task => TaskView::parse(task)?,
+    };
     if !webhook.registration.agents_protocol.is_current() {
         view.task = notification;
         return Ok((view, vec![Change::Task]));
     }
     view.absorb(notification).map(|changes| (view, changes))
+}
+
+fn unreadable(error: TranslateError) -> Invalid {
+    Invalid::Params(error.within("the notification").to_string())
 }
 
 fn task_in(response: UpstreamResponse) -> Result<Object, ProxyError> {

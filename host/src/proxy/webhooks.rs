@@ -14,13 +14,11 @@ use crate::a2a::error::Invalid;
 use crate::a2a::ids::Ids;
 use crate::a2a::json::{Object, TranslateError};
 use crate::a2a::protocol::Method;
-use crate::a2a::push::{Configs, PATH, PushConfig, Webhook};
+use crate::a2a::push::{Configs, PATH, PushConfig, SECRET_DIGITS, Webhook, without_secrets};
 use crate::store::{self, Registration};
 use crate::upstream::{Content, UpstreamError, UpstreamRequest, UpstreamResponse};
 
 const MAX_WEBHOOK_BYTES: usize = 16 << 10;
-
-const SECRET_DIGITS: usize = 64;
 
 /// What the store keeps a webhook under, so that reading the store does not let anyone post to it.
 pub fn id_of(secret: &str) -> String {
@@ -64,10 +62,8 @@ pub async fn register(
         agents_ids: ids.clone(),
         ownership: json!(ownership.flatten()),
     };
-    let task = task_so_far(context, request, ids).await.unwrap_or_default();
     let id = id_of(&secret);
-    let added =
-        store::with_timeout(gateway.store.database.add_webhook(&id, &registration, &task)).await;
+    let added = store::with_timeout(gateway.store.database.add_webhook(&id, &registration)).await;
     added.map_err(|_| ProxyError::StoreUnavailable)?;
     Ok(Some(call.with_params(params)?))
 }
@@ -99,24 +95,6 @@ async fn check(context: &RequestContext, webhook: &Webhook) -> Result<(), String
     context.snapshot.webhook_client.check(&url).await
 }
 
-/// An agent of 1.0 posts only what changes from now on.
-async fn task_so_far(
-    context: &RequestContext,
-    request: &UpstreamRequest,
-    ids: &Ids,
-) -> Option<String> {
-    let (task, envelope) =
-        (ids.task.as_ref().filter(|_| request.protocol().is_current())?, Envelope::own());
-    let get = Call::compose(&envelope, Method::Get, json!({ "id": task }).into()).ok()?;
-    let request = context.request_to(request.agent.clone(), get.protocol).ok()?;
-    let prepared = request.prepare(&get, &envelope, ids, None).ok()?;
-    let Content::Whole(reply, _) = request.forward(&get, prepared).await.ok()?.content else {
-        return None;
-    };
-    String::from_utf8(envelope::open(get.protocol, 200, &reply).ok()?.ok()?.into_bytes().into())
-        .ok()
-}
-
 /// The agent's answer without the proxy's webhooks, which only the agent may know.
 pub async fn read_back(
     context: &RequestContext,
@@ -124,6 +102,9 @@ pub async fn read_back(
     envelope: &Envelope,
     mut response: UpstreamResponse,
 ) -> Result<UpstreamResponse, ProxyError> {
+    if let Content::Stream(stream) = &mut response.content {
+        stream.hide_webhooks();
+    }
     let Content::Whole(bytes, reply) = &mut response.content else { return Ok(response) };
     let has_ours = memchr::memmem::find(bytes, PATH.trim_matches('/').as_bytes()).is_some();
     if call.method.is_push() && !reply.is_error && (has_ours || context.guards_replies()) {
@@ -143,20 +124,7 @@ pub async fn read_back(
         *bytes = envelope.result(configs.write(call.method, envelope.protocol));
         response.normalize_head(envelope.protocol);
     } else if has_ours {
-        *bytes = without_secrets(bytes);
+        *bytes = without_secrets(std::mem::take(bytes));
     }
     Ok(response)
-}
-
-/// An agent that refuses a webhook may quote its URL.
-fn without_secrets(reply: &[u8]) -> Bytes {
-    let mut clean = reply.to_vec();
-    for start in memchr::memmem::find_iter(reply, PATH).map(|at| at + PATH.len()) {
-        let secret = clean.get_mut(start..start + SECRET_DIGITS);
-        secret
-            .filter(|it| it.iter().all(u8::is_ascii_hexdigit))
-            .into_iter()
-            .for_each(|it| it.fill(b'x'));
-    }
-    clean.into()
 }

@@ -49,17 +49,12 @@ pub struct Delivery {
 }
 
 impl Database {
-    pub async fn add_webhook(
-        &self,
-        id: &str,
-        registration: &Registration,
-        task: &str,
-    ) -> Result<()> {
+    pub async fn add_webhook(&self, id: &str, registration: &Registration) -> Result<()> {
         let sql = "INSERT INTO webhooks (id, used, version, waiting_bytes, registration, task) VALUES ($1, $2, 0, 0, $3, $4)";
         let query = sqlx::query(sql).bind(id).bind(now());
         let query = query
             .bind(self.seal_registration(id, registration)?)
-            .bind(self.secrets.seal(id, "task", task)?);
+            .bind(self.secrets.seal(id, "task", "")?);
         Ok(query.execute(self.writes().await?).await.map(drop)?)
     }
 
@@ -111,11 +106,8 @@ impl Database {
         };
         let mut dropped = 0;
         while (waiting - added) as u64 > most {
-            let oldest =
-                sqlx::query_scalar("SELECT MIN(position) FROM notifications WHERE webhook = $1");
-            let oldest = oldest.bind(id).fetch_one(&mut *transaction).await?;
             (waiting, dropped) =
-                (waiting - remove(&mut transaction, id, oldest).await?, dropped + 1);
+                (waiting - remove_oldest(&mut transaction, id).await?, dropped + 1);
         }
         for (position, body) in (webhook.version..).zip(sealed) {
             let sql = "INSERT INTO notifications (webhook, position, at, bytes, body) VALUES ($1, $2, $3, $4, $5)";
@@ -125,6 +117,25 @@ impl Database {
         }
         transaction.commit().await?;
         Ok(Some(dropped))
+    }
+
+    /// Drops the oldest notifications of the longest queues until at `most` this many bytes wait, so that one
+    /// dead webhook does not stop the others. Gives the route of each.
+    pub async fn shorten_queues(&self, most: u64) -> Result<Vec<String>> {
+        let sql = "UPDATE webhooks SET used = used WHERE id =
+            (SELECT id FROM webhooks WHERE send_at IS NOT NULL ORDER BY waiting_bytes DESC LIMIT 1) AND waiting_bytes > 0 RETURNING id, registration";
+        let (mut waiting, mut routes) = (self.waiting_bytes().await?, Vec::new());
+        while waiting > most {
+            let mut transaction = self.begin().await?;
+            let longest = sqlx::query_as::<_, (String, Vec<u8>)>(sql);
+            let Some((id, registration)) = longest.fetch_all(&mut *transaction).await?.pop() else {
+                break;
+            };
+            waiting = waiting.saturating_sub(remove_oldest(&mut transaction, &id).await? as u64);
+            transaction.commit().await?;
+            routes.extend(self.open_registration(&id, registration)?.map(|it| it.route));
+        }
+        Ok(routes)
     }
 
     /// The bytes that wait for all webhooks.
@@ -213,6 +224,12 @@ impl Database {
             .transpose()
             .map_err::<Error, _>(damaged("webhook"))
     }
+}
+
+async fn remove_oldest(connection: &mut AnyConnection, id: &str) -> Result<i64> {
+    let oldest = sqlx::query_scalar("SELECT MIN(position) FROM notifications WHERE webhook = $1");
+    let oldest = oldest.bind(id).fetch_one(&mut *connection).await?;
+    remove(connection, id, oldest).await
 }
 
 /// Gives the bytes that it took, which are none if it was gone.

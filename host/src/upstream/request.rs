@@ -184,10 +184,10 @@ impl UpstreamRequest {
             }
             None => timeout(limit, self.send(request, call.method)).await,
         };
-        let response =
+        let mut response =
             response.unwrap_or_else(|_| Err(self.agent.error(AgentProblem::Timeout(limit))));
         if call.method.sends() {
-            self.note_health(&response);
+            self.note_health(&mut response);
         }
         let mut response = response?;
         if let (Content::Stream(stream), None) = (&mut response.content, &call.ids.task) {
@@ -196,9 +196,12 @@ impl UpstreamRequest {
         Ok(response)
     }
 
-    fn note_health(&self, sent: &Result<UpstreamResponse, UpstreamError>) {
+    fn note_health(&self, sent: &mut Result<UpstreamResponse, UpstreamError>) {
         use AgentProblem::{BrokeOff, NoToken, Timeout, Unreachable};
         self.agent.stats.note(match sent {
+            Ok(UpstreamResponse { content: Content::Stream(stream), .. }) => {
+                return stream.tells_health();
+            }
             Ok(UpstreamResponse { head, content }) => sickness_in(
                 head.status,
                 !matches!(content, Content::Unusable(UpstreamError::Agent { .. }, _)),

@@ -11,6 +11,7 @@ use super::error::{AgentProblem, UpstreamError};
 use super::reader::Reader;
 use crate::a2a::call::without_mark;
 use crate::a2a::chunks::Artifacts;
+use crate::a2a::push;
 use crate::a2a::reply::Reply;
 use crate::a2a::scanner::is_dense;
 use crate::a2a::sse::{self, Events};
@@ -31,6 +32,8 @@ pub struct EventStream {
     answered: bool,
     /// None unless the stream opens its task.
     artifacts: Option<Artifacts>,
+    /// Whether the agent has been given a webhook at the proxy, which it may quote.
+    hides_webhooks: bool,
 }
 
 impl EventStream {
@@ -41,11 +44,21 @@ impl EventStream {
             ready: VecDeque::new(),
             answered: false,
             artifacts: None,
+            hides_webhooks: false,
         }
     }
 
     pub(super) fn opens_task(&mut self) {
         self.artifacts = Some(Artifacts::default());
+    }
+
+    /// Has its first event, or its failure before that, count in the agent's health.
+    pub(super) fn tells_health(&mut self) {
+        self.source.iter_mut().for_each(|it| it.tells_health = true);
+    }
+
+    pub fn hide_webhooks(&mut self) {
+        self.hides_webhooks = true;
     }
 
     pub(super) fn translated(self, translator: Translator, opening: Vec<Bytes>) -> Self {
@@ -82,7 +95,8 @@ impl EventStream {
                 ),
             }
         }
-        Ok(self.ready.pop_front())
+        let event = self.ready.pop_front();
+        Ok(if self.hides_webhooks { event.map(push::without_secrets) } else { event })
     }
 
     /// The agent's first response, which stays to be read, and what it says. Comments before it are dropped.
@@ -170,14 +184,30 @@ pub struct Source {
     /// For the event that is being gathered, or is on its way to the caller.
     share: Share,
     peeked: Option<Bytes>,
+    tells_health: bool,
 }
 
 impl Source {
     pub fn new(reader: Reader, body: ReplyBody, events: Events) -> Self {
-        Self { reader, body, events, share: Share::default(), peeked: None }
+        Self { reader, body, events, share: Share::default(), peeked: None, tells_health: false }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, AgentProblem> {
+        let event = self.receive().await;
+        if self.tells_health {
+            let sickness = match &event {
+                Ok(Some(comment)) if sse::data(comment).is_none() => return event,
+                Ok(Some(_)) | Err(AgentProblem::TooLarge(_)) => None,
+                Ok(None) => Some(empty_stream()),
+                Err(problem) => Some(problem.clone()),
+            };
+            self.tells_health = false;
+            self.reader.agent.stats.note(sickness);
+        }
+        event
+    }
+
+    async fn receive(&mut self) -> Result<Option<Bytes>, AgentProblem> {
         loop {
             self.share.resize(self.events.pending());
             if let Some(event) = self.peeked.take().or_else(|| self.events.pop()) {

@@ -255,7 +255,7 @@ impl Finder<'_> {
         let word = unfinished::word(text).filter(|start| {
             let word = &text[*start..];
             // No pattern can say what it might yet match, but few match plain words.
-            let is_code = !self.patterns.is_empty() && word.contains(|it: char| it.is_numeric());
+            let is_code = !self.patterns.is_empty() && !unfinished::is_plain(word);
             is_code || (self.kinds.contains(&Kind::Email) && word.find('@') > Some(0))
         });
         number.into_iter().chain(word).min()

@@ -53,3 +53,11 @@ pub fn word(text: &str) -> Option<usize> {
     let start = from + text[from..].trim_end_matches(|it: char| !it.is_whitespace()).len();
     (start < text.len()).then_some(start)
 }
+
+/// Whether it is written as a word of prose, and not as a key or a code.
+pub fn is_plain(word: &str) -> bool {
+    let is_of_code = |it: char| it.is_ascii_uppercase() || matches!(it, '-' | '_');
+    !word.contains(char::is_numeric)
+        && !word.chars().skip_while(|it| !it.is_alphabetic()).skip(1).any(is_of_code)
+        && word.bytes().filter(u8::is_ascii_alphabetic).count() <= 16
+}

@@ -79,9 +79,17 @@ async fn take(
     let mut scanner = Scanner::new(&body);
     scanner.skip().and_then(|()| scanner.end()).map_err(Invalid::from)?;
     let route = webhook.registration.route.clone();
+    let note_drop = |route: &str, dropped: u64| {
+        gateway.metrics.notified(route, "dropped", dropped);
+        tracing::warn!(
+            agent = route,
+            dropped,
+            "too much waits for a caller's webhook, so the oldest is dropped"
+        );
+    };
     if gateway.outbox.waiting_bytes() > limits.notifications.0 {
-        gateway.metrics.notified(&route, "no_room", 1);
-        return Err(ProxyError::OutboxFull(limits.notifications));
+        let routes = store::with_timeout(database.shorten_queues(limits.notifications.0)).await;
+        routes.map_err(|_| ProxyError::StoreUnavailable)?.iter().for_each(|it| note_drop(it, 1));
     }
     for _ in 0..MAX_RACES {
         let bodies = Relay::new(snapshot, &webhook.registration, session)?
@@ -93,12 +101,7 @@ async fn take(
             store::with_timeout(database.enqueue(id, &webhook, &bodies, MAX_WAITING_BYTES)).await;
         if let Some(dropped) = queued.map_err(|_| ProxyError::StoreUnavailable)? {
             if dropped > 0 {
-                gateway.metrics.notified(&route, "dropped", dropped);
-                tracing::warn!(
-                    agent = route,
-                    dropped,
-                    "too much waits for a caller's webhook, so the oldest is dropped"
-                );
+                note_drop(&route, dropped);
             }
             gateway.outbox.add(bodies.iter().map(String::len).sum());
             return Ok(());
