@@ -92,7 +92,10 @@ async fn an_sdk_client_of_either_version_gets_masked_notifications_from_a_group_
         receiver.status.store(200, Ordering::Relaxed);
         folder.write("go", "");
         let all = receiver.until(r#"completed""#).await;
-        assert_has(&all[0].to_string(), "submitted");
+        // What waited through the restart comes first. An agent of 0.3 may be at work before its first post.
+        let first = all[0].to_string().to_lowercase();
+        assert!(first.contains("submitted") || first.contains("working"), "{first}");
+        assert!(!words(&all[0]).contains("On"), "{first}");
         // A text that is cut short may show its first few digits, as it does to a caller who polls.
         assert!(
             all.iter().all(|it| !words(it).contains('4') && !words(it).contains("5555 55")),
