@@ -35,7 +35,9 @@ async fn the_sdks_agents_pass_directly_and_through_the_proxy() {
         let proxy = Proxy::start_with(&config, &[("token", TOKEN.as_bytes())]).await;
         let (code, report) = probe(&format!("{}/agents/a", proxy.url), &[]).await;
         assert_eq!(code, 0, "{report:#}");
-        for check in ["interface HTTP+JSON 1.0", "wrong credentials", "cancellation"] {
+        for check in
+            ["interface HTTP+JSON 1.0", "interface GRPC 1.0", "wrong credentials", "cancellation"]
+        {
             assert!(named(&report, "pass").contains(&check), "{report:#}");
         }
     }

@@ -62,10 +62,8 @@ impl GrpcRequest {
             let mut headers = headers();
             grpc::remove_own_headers(&mut headers);
             headers.remove(ACCEPT);
-            headers.extend([
-                (CONTENT_TYPE, grpc::MEDIA_TYPE),
-                (TE, HeaderValue::from_static("trailers")),
-            ]);
+            headers.insert(CONTENT_TYPE, grpc::MEDIA_TYPE);
+            headers.insert(TE, HeaderValue::from_static("trailers"));
             headers
         };
         let response = transport.send(http::Method::POST, &address, headers, &[message]).await?;
