@@ -178,7 +178,7 @@ async fn behind_tls_every_url_in_the_card_is_the_one_that_the_caller_used() {
         Reply::to(request.header("host", "example.com").header("x-forwarded-proto", "https")).await;
     let (grpc, interfaces) =
         served.json["supportedInterfaces"].as_array().unwrap().split_last().unwrap();
-    assert_eq!([&grpc["protocolBinding"], &grpc["url"]], ["GRPC", "example.com:443"]);
+    assert_eq!([&grpc["protocolBinding"], &grpc["url"]], ["GRPC", "https://example.com:443"]);
     assert!(
         interfaces
             .iter()

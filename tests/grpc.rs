@@ -122,7 +122,7 @@ async fn the_tenant_names_the_route_and_the_proxys_refusals_are_grpcs() {
     }
 
     let card = proxy.get("/agents/g/.well-known/agent-card.json").await.json;
-    let interface = json!({ "url": proxy.url.replace("http://", ""), "protocolBinding": "GRPC", "protocolVersion": "1.0", "tenant": "g" });
+    let interface = json!({ "url": proxy.url, "protocolBinding": "GRPC", "protocolVersion": "1.0", "tenant": "g" });
     assert_eq!(card["supportedInterfaces"].as_array().unwrap().last(), Some(&interface));
     let proxy = Proxy::start(&format!("protocols = ['1.0']\n{}", agent.config(""))).await;
     assert_has(&call_with(&proxy, "a", "", 0).await.1, "switched off");

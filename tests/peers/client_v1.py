@@ -30,7 +30,7 @@ BINDINGS = {"jsonrpc": "JSONRPC", "rest": "HTTP+JSON", "grpc": "GRPC"}
 def channel(address):
     import grpc
 
-    return grpc.aio.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)])
+    return grpc.aio.insecure_channel(address.removeprefix("http://"), options=[("grpc.enable_http_proxy", 0)])
 
 
 async def watch(client, message, url):

@@ -131,10 +131,11 @@ impl Front<'_> {
         card
     }
 
-    /// None where the proxy is served under a path, for which gRPC has no place.
+    /// None where the proxy is served under a path, for which gRPC has no place. It has a scheme, since
+    /// Google's ADK refuses the whole card over one URL without it.
     fn grpc_address(&self) -> Option<String> {
         let url = Url::parse(self.url).ok().filter(|it| it.path().starts_with("/agents/"))?;
-        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
+        Some(format!("{}://{}:{}", url.scheme(), url.host_str()?, url.port_or_known_default()?))
     }
 
     fn widened(&self, modes: &Value) -> Value {
