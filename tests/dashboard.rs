@@ -2,13 +2,13 @@
 
 use std::process::Command;
 
-use crate::support::in_repository;
+use crate::support::{binary, in_repository};
 
 fn passes(name: &str) {
     let output = Command::new("node")
         .args(["--test", "--test-reporter=spec"])
         .arg(in_repository(&format!("tests/dashboard/{name}.test.js")))
-        .env("MODALGATE", env!("CARGO_BIN_EXE_modalgate"))
+        .env("MODALGATE", binary())
         .output()
         .expect("run scripts/test");
     let [printed, noted] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));

@@ -1,12 +1,12 @@
 //! The manual's commands print what it shows, and its links resolve. `tests/manual` does the work.
 
 use crate::support::python::python;
-use crate::support::{in_repository, outcome};
+use crate::support::{binary, in_repository, outcome};
 
 fn passes(test: &str) {
     let mut command = python();
     command.arg("-B").arg(in_repository("tests/manual/test_manual.py")).arg(test);
-    let (code, printed, noted) = outcome(command.env("MODALGATE", env!("CARGO_BIN_EXE_modalgate")));
+    let (code, printed, noted) = outcome(command.env("MODALGATE", binary()));
     assert!(code == 0, "{printed}{noted}");
 }
 

@@ -333,3 +333,62 @@ async fn a_stream_that_quotes_the_agents_webhook_does_not_give_it_away() {
         json!({ "taskPushNotificationConfig": { "url": receiver.url } });
     assert_has(&proxy.post(call).await.text, &format!("/webhooks/{} now", "x".repeat(64)));
 }
+
+#[tokio::test]
+async fn the_end_of_a_task_reaches_its_caller_though_no_replica_was_up_for_its_post() {
+    for sdk in [Sdk::V1, Sdk::V03] {
+        let (folder, receiver) = (Folder::with(&[]), Receiver::start(200).await);
+        let gate = format!("--gate={}", folder.path("go").display());
+        let agent = sdk.agent(&[&gate, "--says=On file: 5555 5555 5555 4444"]);
+        let config = format!("{LOOPBACK}\n[agents.a]\nurl = {:?}\n{REDACT}", agent.url);
+        let proxy = Proxy::start(&config).await;
+        let url = format!("{}/agents/a", proxy.url);
+        let started = sdk.client(&url, &["--webhook", &receiver.url]).await;
+        receiver.until("working").await;
+
+        let method = if sdk == Sdk::V1 { "GetTask" } else { "tasks/get" };
+        let get = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": { "id": started["task"] } });
+        let ask = proxy
+            .http
+            .post(&agent.url)
+            .header("a2a-version", if sdk == Sdk::V1 { "1.0" } else { "0.3" })
+            .json(&get);
+        let has_ended = async || {
+            Reply::to(ask.try_clone().unwrap()).await.text.to_lowercase().contains("completed")
+        };
+        let meanwhile = async {
+            folder.write("go", "");
+            until("the task ends", has_ended).await;
+        };
+        let _proxy = proxy.restarted_after(meanwhile).await;
+        let all = receiver.until(r#"completed""#).await;
+        assert_has(&words(&all[all.len() - 1]), "On file: [card number]");
+    }
+}
+
+#[tokio::test]
+async fn chunks_of_many_artifacts_keep_their_order_and_count_towards_the_limit() {
+    let (agent, receiver) = (puppet().await, Receiver::start(200).await);
+    let proxy =
+        Proxy::start(&format!("limits.reply = '8KiB'\n{LOOPBACK}\n{}", agent.config(REDACT))).await;
+    let url = watch(&proxy, &agent, &receiver).await;
+    let mut events =
+        vec![chunk("a", &[text("Draft. ")], false, false), chunk("b", &[text("B")], false, false)];
+    // What has been replaced does not count towards the limit.
+    events.extend((0..20).map(|_| chunk("a", &[text(&"x".repeat(1000))], false, false)));
+    events.push(chunk("a", &[text("A")], false, false));
+    for word in [" one", " two."] {
+        events.extend([
+            chunk("a", &[text(word)], true, false),
+            chunk("b", &[text(word)], true, false),
+        ]);
+    }
+    for event in events {
+        assert_eq!(notify(&proxy, &url, event).await, 200);
+    }
+    let large = chunk("c", &[text(&"x".repeat(8000))], true, false);
+    assert_eq!(notify(&proxy, &url, large).await, 413);
+    assert_eq!(notify(&proxy, &url, status("COMPLETED", None)).await, 200);
+    let all = receiver.until("completed").await;
+    assert_eq!(Vec::from_iter(all.iter().map(words)), ["A one two.", "B one two.", ""]);
+}

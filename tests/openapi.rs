@@ -11,7 +11,7 @@ fn check(script: &str, arguments: &[&str]) {
         .arg("-B")
         .arg(in_repository("tests/schemas").join(script))
         .args(arguments)
-        .env("MODALGATE", env!("CARGO_BIN_EXE_modalgate")));
+        .env("MODALGATE", binary()));
 }
 
 #[tokio::test]

@@ -31,7 +31,7 @@ pub use agent::{Agent, Server, card, closed_port, free_port, serve, serve_agent}
 pub use callers::{ALICE, BOB};
 pub use folder::Folder;
 pub use project::Project;
-pub use proxy::{Proxy, Reply, modalgate};
+pub use proxy::{Proxy, Reply, binary, modalgate};
 pub use store::Store;
 pub(crate) use store::on_both_stores;
 

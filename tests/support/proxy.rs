@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
@@ -13,8 +13,14 @@ use tempfile::TempDir;
 use super::folder::{run_in, write};
 use super::{Agent, assert_has, eventually, message, run, text, until};
 
+/// `scripts/test` names an optimised one, since the tests themselves build sooner unoptimised.
+pub fn binary() -> &'static str {
+    static NAMED: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("TESTED_BINARY").ok());
+    NAMED.as_deref().unwrap_or(env!("CARGO_BIN_EXE_modalgate"))
+}
+
 pub fn modalgate() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_modalgate"));
+    let mut command = Command::new(binary());
     command
         .env_remove("MODALGATE_CONFIG")
         .env_remove("MODALGATE_LOG")
@@ -98,8 +104,13 @@ impl Proxy {
 
     /// Kills it, and starts another in the same folder and at the same address.
     pub async fn restarted(self) -> Self {
+        self.restarted_after(async {}).await
+    }
+
+    pub async fn restarted_after(self, meanwhile: impl Future<Output = ()>) -> Self {
         let (folder, listen) = (self.folder.clone(), self.url.replace("http://", "--listen="));
         drop(self);
+        meanwhile.await;
         Self::launch_with(folder, &mut modalgate(), &[&listen]).await
     }
 

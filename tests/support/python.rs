@@ -14,7 +14,7 @@ pub fn python() -> Command {
 }
 
 /// The release of the SDK, by the generation that it speaks.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Sdk {
     V1,
     V03,

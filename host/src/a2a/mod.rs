@@ -4,6 +4,7 @@
 
 pub mod accumulator;
 mod alignment;
+mod artifacts;
 pub mod call;
 pub mod card;
 pub mod chunks;

@@ -3,11 +3,12 @@
 //! An agent of 1.0 posts each update by itself. A guard must see a value that spans several of them whole, and
 //! older callers expect the whole task.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::artifacts::{Artifact, Artifacts, list};
 use super::json::{Json, Object, TranslateError};
 use super::task_state::TaskState;
 
@@ -26,10 +27,29 @@ pub enum Change {
     Artifact { index: usize, is_last: bool },
 }
 
+/// A notification that has been read, but for what it does to the artifacts.
+pub enum Post {
+    Task(Vec<Json>),
+    Status,
+    Chunk(Artifact),
+}
+
+/// Which artifacts it takes to deal with a post. The others stay in the store, so that a chunk costs the same
+/// however many came before it.
+#[derive(Clone, Default)]
+pub enum Scope {
+    #[default]
+    None,
+    Artifact(String),
+    All,
+}
+
 /// A task as far as its notifications have told of it.
 #[derive(Default)]
 pub struct TaskView {
     pub task: Object,
+    /// Those in the post's [`Scope`].
+    artifacts: Artifacts,
     progress: Progress,
     /// Whether the last notification was a later chunk of an artifact.
     has_appended: bool,
@@ -37,11 +57,8 @@ pub struct TaskView {
 
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
-    /// The artifacts whose last chunk has yet to come, by their indexes.
-    unfinished: BTreeSet<usize>,
-    /// Whether the task may have artifacts that are not here, and those of which only a later chunk is.
+    /// Whether the task may have artifacts that are not here.
     is_partial: bool,
-    headless: BTreeSet<usize>,
     /// The metadata of the events since the caller last heard of one.
     news: Map<String, Value>,
 }
@@ -49,152 +66,59 @@ struct Progress {
 impl TaskView {
     /// A task of which nothing is known, though it may have begun long ago.
     pub fn new(has_begun: bool) -> Self {
-        Self {
-            progress: Progress { is_partial: has_begun, ..Progress::default() },
-            ..Self::default()
-        }
+        let progress = Progress { is_partial: has_begun, ..Progress::default() };
+        Self { progress, ..Self::default() }
     }
 
-    /// Reads what [`Self::into_json`] has written.
+    /// Reads the task that [`Self::into_json`] has written.
     pub fn parse(json: String) -> Result<Self> {
         let mut task = Object::parse(&json.into())?;
         let progress = task.take(PROGRESS).and_then(|it| it.read()).unwrap_or_default();
-        Ok(Self { task, progress, has_appended: false })
+        Ok(Self { task, progress, ..Self::default() })
     }
 
-    /// Of a task that has ended, no content is kept.
-    pub fn into_json(mut self) -> Result<String> {
+    /// The task, and its artifacts by their ids. Of a task that has ended, no content is kept.
+    pub fn into_json(mut self) -> Result<(String, Vec<(String, String)>)> {
         if self.state().is_some_and(TaskState::is_terminal) {
-            self.task.0.retain(|(key, _)| !["artifacts", "history", "metadata"].contains(&&**key));
+            self.task.0.retain(|(key, _)| !["history", "metadata"].contains(&&**key));
             self.task.edit("status", |status| Ok(status.take("message")))?;
-            self.progress = Self::new(true).progress;
+            self = Self { task: self.task, ..Self::new(true) };
         }
         self.task.put(PROGRESS, json!(self.progress));
-        Ok(String::from_utf8_lossy(&self.task.into_bytes()).into())
+        let text = |json: Object| String::from_utf8_lossy(&json.into_bytes()).into_owned();
+        let artifacts = self.artifacts.all.iter().map(|it| (it.id.clone(), text(it.to_update())));
+        Ok((text(self.task), artifacts.collect()))
     }
 
     fn state(&self) -> Option<TaskState> {
         state_of(&self.task)
     }
 
-    /// Takes in a notification, and gives what there is to tell. As in a guarded stream, an artifact waits for
-    /// its last chunk, or until its task has settled.
-    pub fn absorb(&mut self, notification: Object) -> Result<Vec<Change>> {
-        let change = self.apply(notification)?;
-        let (settled, unfinished) =
-            (self.state().filter(|it| it.is_settled()), &mut self.progress.unfinished);
-        let mut changes = Vec::new();
-        match (change, settled) {
-            (Change::Artifact { index, is_last: false }, None) => {
-                unfinished.insert(index);
-                return Ok(changes);
-            }
-            (Change::Artifact { index, .. }, _) => _ = unfinished.remove(&index),
-            (Change::Task, Some(_)) => unfinished.clear(),
-            (Change::Status, Some(state)) => {
-                let ended = std::mem::take(unfinished).into_iter();
-                changes.extend(ended.map(|index| Change::ended(index, state)));
-            }
-            (Change::Task | Change::Status, None) => {}
-        }
-        changes.push(change);
-        Ok(changes)
+    fn settled(&self) -> Option<TaskState> {
+        self.state().filter(|it| it.is_settled())
     }
 
-    /// Whether a post that was lost or repeated could spoil these `changes`.
-    pub fn needs_check(&self, changes: &[Change]) -> bool {
-        !changes.is_empty()
-            && (self.has_appended || self.state().is_some_and(TaskState::is_settled))
-    }
-
-    /// Takes the artifacts of the agent's `own` copy of the task where they differ, and adds them to the `changes`.
-    pub fn correct(&mut self, mut own: Object, changes: &mut Vec<Change>) -> Result<()> {
-        let settled = self.state().filter(|it| it.is_settled() && Some(*it) == state_of(&own));
-        let (theirs, mut artifacts) =
-            (list(&mut own, "artifacts")?, list(&mut self.task, "artifacts")?);
-        let parts = |artifact: &Json| {
-            artifact.clone().into_object().ok()?.get("parts")?.read::<Vec<Value>>()
-        };
-        let last = |parts: &Option<Vec<Value>>| parts.as_ref()?.last().cloned();
-        for artifact in theirs {
-            let index = index_of(&artifact, &artifacts);
-            let (right, ours) = (parts(&artifact), artifacts.get(index).and_then(parts));
-            let is_told = changes
-                .iter()
-                .any(|it| matches!(it, Change::Artifact { index: told, .. } if *told == index));
-            // An agent may post before it saves, and then its own copy is behind.
-            if settled.is_none() && !(is_told && last(&right) == last(&ours)) {
-                continue;
-            }
-            if let Some(state) =
-                settled.filter(|_| !is_told && right != ours && *changes != [Change::Task])
-            {
-                changes.insert(changes.len() - 1, Change::ended(index, state));
-            }
-            self.progress.headless.remove(&index);
-            artifacts.splice(index..artifacts.len().min(index + 1), [artifact]);
-        }
-        self.task.put("artifacts", Json::Array(artifacts));
-        Ok(())
-    }
-
-    /// As much of the task as it takes to tell of this change. Only a caller of 1.0 `takes_updates`.
-    pub fn part_for(&mut self, change: Change, takes_updates: bool) -> Result<Object> {
-        let (mut task, progress) = (self.task.clone(), &mut self.progress);
-        let news = Some(std::mem::take(&mut progress.news)).filter(|it| !it.is_empty());
-        let is_shown = |index: &usize| match change {
-            Change::Artifact { index: changed, .. } if takes_updates => *index == changed,
-            Change::Status if takes_updates => false,
-            _ => !progress.unfinished.contains(index),
-        };
-        // It may start in the middle of a value, where no guard would know that.
-        if progress.headless.iter().any(is_shown) {
-            return Err(TranslateError::new("artifact", "began before the webhook was set"));
-        }
-        let artifacts = list(&mut task, "artifacts")?.into_iter().enumerate();
-        let shown = Vec::from_iter(artifacts.filter(|(index, _)| is_shown(index)).map(|it| it.1));
-        task.set("artifacts", (!shown.is_empty()).then_some(Json::Array(shown)));
-        if takes_updates && change != Change::Task {
-            task.set("metadata", news.map(Value::from));
-        }
-        match change {
-            Change::Task => {}
-            Change::Artifact { is_last, .. } if takes_updates => {
-                // A guard holds back the end of a text for as long as its task is at work.
-                let state = if is_last { "TASK_STATE_COMPLETED" } else { "TASK_STATE_WORKING" };
-                task.put("status", Object::of([("state", state.into())]));
-                task.take("history");
-            }
-            _ => keep_text_of_history(&mut task)?,
-        }
-        Ok(task)
-    }
-
-    fn apply(&mut self, mut notification: Object) -> Result<Change> {
-        let (mut update, change) = if let Some(mut update) =
+    /// Takes in a notification's status and metadata.
+    pub fn read(&mut self, mut notification: Object) -> Result<Post> {
+        let (mut update, post) = if let Some(mut update) =
             notification.take_object("statusUpdate")?
         {
             let status =
                 update.take("status").ok_or_else(|| TranslateError::new("status", "is missing"))?;
             set_status(&mut self.task, status)?;
-            (update, Change::Status)
+            (update, Post::Status)
         } else if let Some(mut update) = notification.take_object("artifactUpdate")? {
-            let change = self.add_artifact(&mut update)?;
-            (update, change)
+            let chunk = Artifact::chunk(&mut update)?;
+            (update, Post::Chunk(chunk))
         } else if let Some(message) = notification.take_object("message")? {
             let (mut status, mut ids) = (status_of(&self.task)?, message.clone());
             ids.take("metadata");
             status.put("message", message);
             set_status(&mut self.task, status.into())?;
-            (ids, Change::Status)
+            (ids, Post::Status)
         } else {
-            let mut task = notification.take_object("task")?.unwrap_or(notification);
-            match task.get("artifacts").is_some_and(|it| !it.is_empty()) {
-                true => self.progress = Progress::default(),
-                false => task.set("artifacts", self.task.take("artifacts")),
-            }
-            self.task = task;
-            return Ok(Change::Task);
+            self.task = notification.take_object("task")?.unwrap_or(notification);
+            return Ok(Post::Task(list(&mut self.task, "artifacts")?));
         };
         let task = &mut self.task;
         task.set("id", update.take("taskId"));
@@ -213,38 +137,123 @@ impl TaskView {
         }
         let status = status_of(task)?;
         task.put("status", status);
-        Ok(change)
+        Ok(post)
     }
 
-    fn add_artifact(&mut self, update: &mut Object) -> Result<Change> {
-        let artifact = update.take_object("artifact")?;
-        let mut artifact = artifact.ok_or_else(|| TranslateError::new("artifact", "is missing"))?;
-        let mut artifacts = list(&mut self.task, "artifacts")?;
-        let index = index_of(&artifact.clone().into(), &artifacts);
-        self.has_appended = update.take_flag("append")? == Some(true);
-        match artifacts.get(index) {
-            _ if !self.has_appended => _ = self.progress.headless.remove(&index),
-            None => self.progress.headless.extend(self.progress.is_partial.then_some(index)),
-            Some(earlier) => {
-                let mut whole = earlier.clone().into_object()?;
-                let parts = [list(&mut whole, "parts")?, list(&mut artifact, "parts")?].concat();
-                whole.put("parts", Json::Array(parts));
-                let others = artifact.0.into_iter().filter(|(_, it)| !it.is_empty());
-                others.for_each(|(key, it)| whole.put(&key, it));
-                artifact = whole;
+    /// Only a caller of 1.0 `takes_updates`. Others get the whole task whenever there is something to tell.
+    pub fn scope(&self, post: &Post, takes_updates: bool) -> Scope {
+        match post {
+            _ if self.settled().is_some() => Scope::All,
+            Post::Chunk(chunk) if chunk.is_headless && !chunk.is_finished => Scope::None,
+            Post::Chunk(chunk) if takes_updates || !chunk.is_finished => {
+                Scope::Artifact(chunk.id.clone())
+            }
+            Post::Status if takes_updates => Scope::None,
+            _ => Scope::All,
+        }
+    }
+
+    /// Adds a post to the `earlier` chunks in its scope, and gives what there is to tell. As in a guarded stream,
+    /// an artifact waits for its last chunk, or until its task has settled.
+    pub fn absorb(&mut self, post: Post, earlier: Vec<String>) -> Result<Vec<Change>> {
+        for update in earlier {
+            self.artifacts.add(Artifact::chunk(&mut Object::parse(&update.into())?)?);
+        }
+        let settled = self.settled();
+        let change = match post {
+            Post::Chunk(mut chunk) => {
+                let is_last = chunk.is_finished;
+                self.has_appended = chunk.is_headless;
+                chunk.is_finished |= settled.is_some();
+                let (is_told, index) = (chunk.is_finished, self.artifacts.add(chunk));
+                return Ok(Vec::from_iter(is_told.then_some(Change::Artifact { index, is_last })));
+            }
+            Post::Task(artifacts) => {
+                if !artifacts.is_empty() {
+                    (self.artifacts, self.progress) = Default::default();
+                }
+                for artifact in artifacts {
+                    self.artifacts.add(Artifact::whole(artifact)?);
+                }
+                Change::Task
+            }
+            Post::Status => Change::Status,
+        };
+        let mut changes = Vec::new();
+        let Some(state) = settled else { return Ok(vec![change]) };
+        for (index, artifact) in self.artifacts.all.iter_mut().enumerate() {
+            if !std::mem::replace(&mut artifact.is_finished, true) && change == Change::Status {
+                changes.push(Change::ended(index, state));
             }
         }
-        artifacts.splice(index..artifacts.len().min(index + 1), [artifact.into()]);
-        self.task.put("artifacts", Json::Array(artifacts));
-        Ok(Change::Artifact { index, is_last: update.take_flag("lastChunk")? == Some(true) })
+        changes.push(change);
+        Ok(changes)
     }
-}
 
-/// Where the one with its id stands, or else the end.
-fn index_of(artifact: &Json, artifacts: &[Json]) -> usize {
-    let id = |it: &Json| it.clone().into_object().ok()?.get("artifactId")?.read::<String>();
-    let wanted = id(artifact);
-    artifacts.iter().position(|it| id(it) == wanted).unwrap_or(artifacts.len())
+    /// Whether a post that was lost or repeated could spoil these `changes`.
+    pub fn needs_check(&self, changes: &[Change]) -> bool {
+        !changes.is_empty() && (self.has_appended || self.settled().is_some())
+    }
+
+    /// Takes the artifacts of the agent's `own` copy of the task where they differ, and adds them to the `changes`.
+    pub fn correct(&mut self, mut own: Object, changes: &mut Vec<Change>) -> Result<()> {
+        let settled = self.settled().filter(|it| Some(*it) == state_of(&own));
+        let told = HashSet::<_>::from_iter(changes.iter().filter_map(|it| match it {
+            Change::Artifact { index, .. } => Some(*index),
+            _ => None,
+        }));
+        for artifact in list(&mut own, "artifacts")? {
+            let artifact = Artifact::whole(artifact)?;
+            let index = self.artifacts.index_of(&artifact.id);
+            let is_told = index.is_some_and(|it| told.contains(&it));
+            let ours = index.map(|it| self.artifacts.all[it].content()).unwrap_or_default();
+            let right = artifact.content();
+            // An agent may post before it saves, and then its own copy is behind.
+            if settled.is_none() && !(is_told && right.last() == ours.last()) {
+                continue;
+            }
+            let index = self.artifacts.add(artifact);
+            if let Some(state) =
+                settled.filter(|_| !is_told && right != ours && *changes != [Change::Task])
+            {
+                changes.insert(changes.len() - 1, Change::ended(index, state));
+            }
+        }
+        Ok(())
+    }
+
+    /// As much of the task as it takes to tell of this change.
+    pub fn part_for(&mut self, change: Change, takes_updates: bool) -> Result<Object> {
+        let mut task = self.task.clone();
+        let news = Some(std::mem::take(&mut self.progress.news)).filter(|it| !it.is_empty());
+        let shown = match change {
+            Change::Artifact { index, .. } if takes_updates => &self.artifacts.all[index..=index],
+            Change::Status if takes_updates => &[],
+            _ => &self.artifacts.all[..],
+        };
+        let shown = Vec::from_iter(shown.iter().filter(|it| it.is_finished));
+        // It may start in the middle of a value, where no guard would know that.
+        if self.progress.is_partial && shown.iter().any(|it| it.is_headless) {
+            return Err(TranslateError::new("artifact", "began before the webhook was set"));
+        }
+        if !shown.is_empty() {
+            task.put("artifacts", Json::Array(shown.iter().map(|it| it.to_json()).collect()));
+        }
+        if takes_updates && change != Change::Task {
+            task.set("metadata", news.map(Value::from));
+        }
+        match change {
+            Change::Task => {}
+            Change::Artifact { is_last, .. } if takes_updates => {
+                // A guard holds back the end of a text for as long as its task is at work.
+                let state = if is_last { "TASK_STATE_COMPLETED" } else { "TASK_STATE_WORKING" };
+                task.put("status", Object::of([("state", state.into())]));
+                task.take("history");
+            }
+            _ => keep_text_of_history(&mut task)?,
+        }
+        Ok(task)
+    }
 }
 
 /// The history is there for values that span several messages. A file in it that a guard has refused must not
@@ -264,7 +273,7 @@ fn keep_text_of_history(task: &mut Object) -> Result<()> {
     Ok(())
 }
 
-fn state_of(task: &Object) -> Option<TaskState> {
+pub fn state_of(task: &Object) -> Option<TaskState> {
     TaskState::parse(&status_of(task).ok()?.take("state")?.into_bytes())
 }
 
@@ -272,10 +281,6 @@ fn state_of(task: &Object) -> Option<TaskState> {
 fn status_of(task: &Object) -> Result<Object> {
     let working = || Ok(Object::of([("state", "TASK_STATE_WORKING".into())]));
     task.get("status").cloned().map_or_else(working, Json::into_object)
-}
-
-fn list(holder: &mut Object, key: &str) -> Result<Vec<Json>> {
-    holder.take(key).map_or(Ok(Vec::new()), Json::into_array).map_err(|it| it.within(key))
 }
 
 fn set_status(task: &mut Object, status: Json) -> Result<()> {

@@ -77,6 +77,7 @@ impl Host {
         let gateway = Gateway::new(snapshot, store, pushed);
         let _ = gateway.port.set(traffic_listener.local_addr()?.port());
         background::start(&gateway).await;
+        tokio::spawn(crate::proxy::find_lost_posts(gateway.clone()));
         let hints = reloader.spawn(gateway.clone())?;
         let (unready, shutdown) = (CancellationToken::new(), Shutdown::default());
         tokio::spawn(serve_admin(admin_listener, gateway.clone(), unready.clone()));

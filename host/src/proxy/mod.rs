@@ -31,6 +31,7 @@ mod persist;
 mod phases;
 mod pipeline;
 mod quota;
+mod relay;
 mod request_body;
 mod request_id;
 mod router;
@@ -46,4 +47,5 @@ mod webhooks;
 
 pub use dry_run::{DryRun, DryRunResult};
 pub use evaluation::{EvalArm, EvalResult};
+pub use relay::find_lost_posts;
 pub use router::{handle, turn_away};

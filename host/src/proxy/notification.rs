@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::charging;
 use super::context::{RequestContext, Sender};
@@ -14,16 +14,18 @@ use super::error::ProxyError;
 use super::guard::Guards;
 use super::phases::admit;
 use super::session::Session;
+use super::webhooks;
 use crate::a2a::call::Call;
 use crate::a2a::envelope::{self, Envelope};
 use crate::a2a::error::Invalid;
 use crate::a2a::ids::Ids;
 use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::{Method, Protocol};
+use crate::a2a::push::{Configs, PATH};
 use crate::a2a::reply::Reply;
-use crate::a2a::task_view::{Change, TaskView};
+use crate::a2a::task_view::{Change, TaskView, state_of};
 use crate::gateway::Snapshot;
-use crate::store::{Registered, Registration};
+use crate::store::{self, Registered, Registration};
 use crate::upstream::{Agent, Content, UpstreamResponse};
 
 /// The agent waits for the answer to its post meanwhile, and its client may give up after 5 s.
@@ -70,11 +72,12 @@ impl Relay {
     /// Brings the `webhook` up to date with a notification, and gives those that its caller is to get.
     pub async fn relay(
         &self,
+        id: &str,
         webhook: &mut Registered,
         posted: &Bytes,
         session: &mut Session,
     ) -> Result<Vec<String>, ProxyError> {
-        let (mut view, mut changes) = read(webhook, posted).map_err(unreadable)?;
+        let (mut view, mut changes) = self.read(id, webhook, posted).await?;
         let (registration, limit) =
             (&mut webhook.registration, self.context.snapshot.config.limits.reply);
         let whole = UpstreamResponse::of_task(
@@ -97,6 +100,7 @@ impl Relay {
             )
             .into());
         }
+        registration.state = reply.state;
         let is_gathered = registration.agents_protocol.is_current();
         if is_gathered
             && view.needs_check(&changes)
@@ -120,21 +124,76 @@ impl Relay {
             bodies.push(text(shown.or_else(|error| self.withheld(registration, &reply, &error))?));
         }
         bodies.reverse();
-        webhook.task =
-            if is_gathered { view.into_json().map_err(unreadable)? } else { String::new() };
-        match webhook.task.len() as u64 > limit.0 {
+        if is_gathered {
+            (webhook.task, webhook.chunks.new) = view.into_json().map_err(unreadable)?;
+        }
+        match webhook.task.len() as u64 + webhook.chunks.bytes() > limit.0 {
             true => Err(ProxyError::TooLarge(limit)),
             false => Ok(bodies),
         }
     }
 
-    /// The agent's own copy of the task, if it shows that without the caller's headers.
+    /// The task as it stands after a notification, and what there is to tell. Before 1.0, a notification is the task.
+    async fn read(
+        &self,
+        id: &str,
+        webhook: &mut Registered,
+        posted: &Bytes,
+    ) -> Result<(TaskView, Vec<Change>), ProxyError> {
+        let notification = Object::parse(posted).map_err(unreadable)?;
+        let mut view = match std::mem::take(&mut webhook.task) {
+            task if task.is_empty() => {
+                TaskView::new(webhook.registration.callers_ids.task.is_some())
+            }
+            task => TaskView::parse(task).map_err(unreadable)?,
+        };
+        if !webhook.registration.agents_protocol.is_current() {
+            view.task = notification;
+            return Ok((view, vec![Change::Task]));
+        }
+        let post = view.read(notification).map_err(unreadable)?;
+        let scope = view.scope(&post, self.call.protocol.is_current());
+        let earlier =
+            self.context.gateway.store.database.take_chunks(id, &mut webhook.chunks, scope);
+        let earlier =
+            store::with_timeout(earlier).await.map_err(|_| ProxyError::StoreUnavailable)?;
+        let changes = view.absorb(post, earlier).map_err(unreadable)?;
+        Ok((view, changes))
+    }
+
+    /// The task, if it has settled without a post that said so, and the agent still has the webhook with this `id`.
+    pub async fn lost_post(&self, id: &str, registration: &Registration) -> Option<Bytes> {
+        let Registration { agents_protocol: protocol, agents_ids: ids, state: told, .. } =
+            registration;
+        let task =
+            self.ask(*protocol, Method::Get, json!({ "id": ids.task.as_ref()? }), ids).await?;
+        state_of(&task).filter(|it| it.is_settled() && Some(*it) != *told)?;
+        let configs = self.ask(Protocol::V1, Method::ListPush, json!({ "taskId": ids.task }), ids);
+        let configs = Configs::read(configs.await?.into(), Method::ListPush, Protocol::V1).ok()?;
+        let mut secrets = configs.all.iter().filter_map(|it| it.1.webhook.url.rsplit_once(PATH));
+        secrets.any(|(_, secret)| webhooks::id_of(secret) == id).then(|| task.into_bytes())
+    }
+
+    /// The agent's own copy of the task.
     async fn fetch(&self, ids: &Ids) -> Option<Object> {
-        let (envelope, params) = (Envelope::own(), json!({ "id": ids.task, "historyLength": 0 }));
-        let get = Call::compose(&envelope, Method::Get, params.into()).ok()?;
-        let request = self.context.request_to(self.agent.clone(), get.protocol).ok()?;
-        let prepared = request.prepare(&get, &envelope, ids, None).ok()?;
-        task_in(request.forward(&get, prepared).await.ok()?).ok()
+        self.ask(Protocol::V1, Method::Get, json!({ "id": ids.task, "historyLength": 0 }), ids)
+            .await
+    }
+
+    /// None unless the agent answers without the caller's headers. The result is in this `protocol`.
+    async fn ask(
+        &self,
+        protocol: Protocol,
+        method: Method,
+        params: Value,
+        ids: &Ids,
+    ) -> Option<Object> {
+        let call = json!({ "jsonrpc": "2.0", "id": 1, "method": method.name_in(protocol)?, "params": params });
+        let (envelope, call) = Call::parse(call.to_string().into(), usize::MAX);
+        let call = Call { protocol, ..call.ok()? };
+        let request = self.context.request_to(self.agent.clone(), call.protocol).ok()?;
+        let prepared = request.prepare(&call, &envelope, ids, None).ok()?;
+        task_in(request.forward(&call, prepared).await.ok()?).ok()
     }
 
     async fn show(
@@ -200,23 +259,6 @@ impl Relay {
         ))?;
         Ok(if self.call.protocol.is_current() { Object::of([("task", task.into())]) } else { task })
     }
-}
-
-/// The task as it stands after a notification, and what there is to tell. Before 1.0, a notification is the task.
-fn read(
-    webhook: &mut Registered,
-    posted: &Bytes,
-) -> Result<(TaskView, Vec<Change>), TranslateError> {
-    let notification = Object::parse(posted)?;
-    let mut view = match std::mem::take(&mut webhook.task) {
-        task if task.is_empty() => TaskView::new(webhook.registration.callers_ids.task.is_some()),
-        task => TaskView::parse(task)?,
-    };
-    if !webhook.registration.agents_protocol.is_current() {
-        view.task = notification;
-        return Ok((view, vec![Change::Task]));
-    }
-    view.absorb(notification).map(|changes| (view, changes))
 }
 
 fn unreadable(error: TranslateError) -> Invalid {

@@ -61,6 +61,7 @@ pub async fn register(
         callers_ids: call.ids.clone(),
         agents_ids: ids.clone(),
         ownership: json!(ownership.flatten()),
+        state: None,
     };
     let id = id_of(&secret);
     let added = store::with_timeout(gateway.store.database.add_webhook(&id, &registration)).await;
@@ -116,9 +117,9 @@ pub async fn read_back(
         for (_, PushConfig { webhook, .. }) in &mut configs.all {
             let Some((_, secret)) = webhook.url.rsplit_once(PATH) else { continue };
             let found =
-                store::look_up(context.gateway.store.database.webhook(&id_of(secret))).await;
+                store::look_up(context.gateway.store.database.registration(&id_of(secret))).await;
             if let Some(found) = found.map_err(|_| ProxyError::StoreUnavailable)? {
-                *webhook = found.registration.webhook;
+                *webhook = found.webhook;
             }
         }
         *bytes = envelope.result(configs.write(call.method, envelope.protocol));

@@ -23,6 +23,7 @@ mod tunnel;
 mod upgrade;
 mod usage;
 mod values;
+mod webhook_chunks;
 mod webhooks;
 mod writes;
 

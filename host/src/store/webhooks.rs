@@ -7,13 +7,18 @@ use sqlx::AnyConnection;
 use super::database::Database;
 use super::error::{Error, Result, damaged};
 use super::values::now;
+use super::webhook_chunks::Chunks;
 use crate::a2a::ids::Ids;
 use crate::a2a::protocol::Protocol;
 use crate::a2a::push::Webhook;
+use crate::a2a::task_state::TaskState;
 use crate::policy::Caller;
 
 /// What a notification counts as beside its body, so that a limit in bytes also bounds their number.
 const ROW_BYTES: i64 = 1024;
+
+/// In microseconds. A silent task is checked after as long as it has been silent so far, within these bounds.
+const CHECK_PAUSES: [i64; 2] = [60_000_000, 900_000_000];
 
 /// What the proxy must remember of the call that gave it a webhook.
 #[derive(Clone, Serialize, Deserialize)]
@@ -29,13 +34,16 @@ pub struct Registration {
     pub agents_ids: Ids,
     /// What records the task's owner, until the first notification has done so.
     pub ownership: Value,
+    /// The task's state in the last notification.
+    pub state: Option<TaskState>,
 }
 
 pub struct Registered {
     pub registration: Registration,
-    /// In JSON, as far as it is known. Empty where that is not needed.
+    /// In JSON, as far as it is known, without its artifacts. Empty where that is not needed.
     pub task: String,
-    version: i64,
+    pub chunks: Chunks,
+    pub(super) version: i64,
 }
 
 /// The oldest notification for a webhook, which one replica has taken up.
@@ -50,28 +58,52 @@ pub struct Delivery {
 
 impl Database {
     pub async fn add_webhook(&self, id: &str, registration: &Registration) -> Result<()> {
-        let sql = "INSERT INTO webhooks (id, used, version, waiting_bytes, registration, task) VALUES ($1, $2, 0, 0, $3, $4)";
+        let sql = "INSERT INTO webhooks (id, used, version, waiting_bytes, chunk_bytes, registration, task, check_at) VALUES ($1, $2, 0, 0, 0, $3, $4, $5)";
         let query = sqlx::query(sql).bind(id).bind(now());
         let query = query
             .bind(self.seal_registration(id, registration)?)
-            .bind(self.secrets.seal(id, "task", "")?);
+            .bind(self.secrets.seal(id, "task", "")?)
+            .bind(now() + CHECK_PAUSES[0]);
         Ok(query.execute(self.writes().await?).await.map(drop)?)
     }
 
     /// None if there is none, or it was encrypted with another key.
     pub async fn webhook(&self, id: &str) -> Result<Option<Registered>> {
-        let query =
-            sqlx::query_as("SELECT registration, task, version FROM webhooks WHERE id = $1");
+        let query = sqlx::query_as(
+            "SELECT registration, task, version, chunk_bytes FROM webhooks WHERE id = $1",
+        );
         let row = query.bind(id).fetch_optional(self.lookups().await?).await?;
-        let Some((registration, task, version)) = row else { return Ok(None) };
+        let Some((registration, task, version, bytes)) = row else { return Ok(None) };
         let opened =
             self.open_registration(id, registration)?.zip(self.secrets.open(id, "task", task)?);
         let Some((registration, task)) = opened else { return Ok(None) };
         Ok(Some(Registered {
             registration,
             task: String::from_utf8(task).map_err(damaged("webhook"))?,
+            chunks: Chunks::of(bytes),
             version,
         }))
+    }
+
+    /// Without the task. None if there is none, or it was encrypted with another key.
+    pub async fn registration(&self, id: &str) -> Result<Option<Registration>> {
+        let query = sqlx::query_scalar("SELECT registration FROM webhooks WHERE id = $1").bind(id);
+        let sealed = query.fetch_optional(self.lookups().await?).await?;
+        sealed.map_or(Ok(None), |it| self.open_registration(id, it))
+    }
+
+    /// Makes every open task's check due, since posts may have been lost.
+    pub async fn hasten_checks(&self) -> Result<()> {
+        let query = sqlx::query("UPDATE webhooks SET check_at = $1 WHERE check_at > $1");
+        Ok(query.bind(now()).execute(self.writes().await?).await.map(drop)?)
+    }
+
+    /// Takes up webhooks whose tasks are to be checked, and sets the time of their next check.
+    pub async fn take_checks(&self, most: usize) -> Result<Vec<String>> {
+        let sql = "UPDATE webhooks SET check_at = $1 + CASE WHEN $1 - used < $2 THEN $2 WHEN $1 - used > $3 THEN $3 ELSE $1 - used END
+            WHERE check_at <= $1 AND id IN (SELECT id FROM webhooks WHERE check_at <= $1 ORDER BY check_at LIMIT $4) RETURNING id";
+        let query = sqlx::query_scalar(sql).bind(now()).bind(CHECK_PAUSES[0]).bind(CHECK_PAUSES[1]);
+        Ok(query.bind(most as i64).fetch_all(self.writes().await?).await?)
     }
 
     /// Saves the webhook with these `bodies` at the end of its queue. That keeps at `most` this many bytes beside
@@ -93,17 +125,22 @@ impl Database {
             .collect::<Result<Vec<_>>>()?;
         let size = |body: &Vec<u8>| body.len() as i64 + ROW_BYTES;
         let sql = "UPDATE webhooks SET version = version + $1, waiting_bytes = waiting_bytes + $2, used = $3,
-            send_at = CASE WHEN $2 > 0 THEN COALESCE(send_at, $3) ELSE send_at END, registration = $4, task = $5 WHERE id = $6 AND version = $7 RETURNING waiting_bytes";
+            send_at = CASE WHEN $2 > 0 THEN COALESCE(send_at, $3) ELSE send_at END, registration = $4, task = $5,
+            check_at = NULLIF($8, 0), chunk_bytes = $9 WHERE id = $6 AND version = $7 RETURNING waiting_bytes";
         let added = sealed.iter().map(size).sum::<i64>();
         let query = sqlx::query_scalar::<_, i64>(sql)
-            .bind(sealed.len().max(1) as i64)
+            .bind(sealed.len().max(webhook.chunks.new.len()).max(1) as i64)
             .bind(added)
             .bind(now());
         let query = query.bind(registration).bind(task).bind(id).bind(webhook.version);
+        let has_ended = webhook.registration.state.is_some_and(TaskState::is_terminal);
+        let query = query.bind(if has_ended { 0 } else { now() + CHECK_PAUSES[0] });
+        let query = query.bind(webhook.chunks.bytes() as i64);
         let mut transaction = self.begin().await?;
         let Some(mut waiting) = query.fetch_optional(&mut *transaction).await? else {
             return Ok(None);
         };
+        self.save_chunks(&mut transaction, id, webhook).await?;
         let mut dropped = 0;
         while (waiting - added) as u64 > most {
             (waiting, dropped) =

@@ -184,8 +184,7 @@ impl UpstreamRequest {
             }
             None => timeout(limit, self.send(request, call.method)).await,
         };
-        let mut response =
-            response.unwrap_or_else(|_| Err(self.agent.error(AgentProblem::Timeout(limit))));
+        let mut response = response.unwrap_or_else(|_| Err(self.timed_out()));
         if call.method.sends() {
             self.note_health(&mut response);
         }
@@ -194,6 +193,10 @@ impl UpstreamRequest {
             stream.opens_task();
         }
         Ok(response)
+    }
+
+    fn timed_out(&self) -> UpstreamError {
+        self.agent.error(AgentProblem::Timeout(self.agent.config.timeout))
     }
 
     fn note_health(&self, sent: &mut Result<UpstreamResponse, UpstreamError>) {
@@ -221,11 +224,9 @@ impl UpstreamRequest {
             params.set("tenant", self.endpoint().tenant.clone());
             request.put("params", params);
         }
-        let (limit, request) =
-            (self.agent.config.timeout, Request::json_rpc([request.into_bytes()]));
-        let response = timeout(limit, self.send(request, Method::Extension)).await;
+        let sent = self.send(Request::json_rpc([request.into_bytes()]), Method::Extension);
         let mut response =
-            response.map_err(|_| self.agent.error(AgentProblem::Timeout(limit)))??;
+            timeout(self.agent.config.timeout, sent).await.map_err(|_| self.timed_out())??;
         rename_extensions(&mut response.head.headers, self.protocol(), self.from.protocol);
         Ok(response)
     }
