@@ -206,7 +206,7 @@ async fn a_dense_clip_is_decoded_as_a_stream() {
 }
 
 #[tokio::test]
-async fn a_long_clip_keeps_the_language_of_its_start() {
+async fn a_few_words_in_no_clear_language_are_taken_to_be_in_the_last_one() {
     let folder = Folder::with(&[]);
     folder.write("end.wav", espeak("de", "Danke. Okay. Computer."));
     let start_of_it = espeak("de", "Guten Morgen, ich habe eine Frage zu meiner Rechnung.");
@@ -220,4 +220,76 @@ async fn a_long_clip_keeps_the_language_of_its_start() {
         .await;
     assert_has(&heard, "ich habe eine");
     assert_has(&heard, "Danke");
+}
+
+/// Two clips through an ffmpeg filter, as the proxy writes them down.
+async fn heard(proxy: &Proxy, first: &[u8], second: &[u8], filter: &str) -> String {
+    let folder = Folder::with(&[]);
+    folder.write("second.wav", second);
+    let options = format!("-i {} -filter_complex {filter}", folder.path("second.wav").display());
+    proxy.transcript(file("audio/wav", &ffmpeg(first, &options, "a.wav"))).await
+}
+
+fn reading() -> Vec<u8> {
+    std::fs::read(format!("{LIBRIVOX}/sense_and_sensibility_01_austen_64kb-0880.wav")).unwrap()
+}
+
+#[tokio::test]
+async fn each_language_is_written_as_it_was_spoken() {
+    let proxy = start("").await;
+    let spanish = espeak("es", "Buenos días, tengo una pregunta sobre mi factura.");
+    for (first, second) in [(&reading(), &spanish), (&spanish, &reading())] {
+        let text = heard(&proxy, first, second, "concat=v=0:a=1").await;
+        assert_has(&text, "young man");
+        assert_has(&text, "mi factura");
+    }
+}
+
+#[tokio::test]
+async fn the_sides_of_a_call_are_written_apart_and_in_order() {
+    let proxy = start("").await;
+    let call = |left: &str, right: &str| {
+        format!(
+            "[0]{left},aresample=16000,apad=whole_dur=14[l];[1]{right},aresample=16000,apad=whole_dur=14[r];[l][r]amerge"
+        )
+    };
+    let at_once = call("adelay=500", "volume=-26dB");
+    let in_turn = call("apad=whole_dur=8,aloop=loop=1:size=128000", "adelay=3500");
+    let with_echo = format!("{in_turn},pan=stereo|c0=c0|c1=0.1*c0+0.05*c1");
+    for (filter, channels) in [(at_once, "21"), (in_turn, "121"), (with_echo, "121")] {
+        let text = heard(&proxy, &reading(), &speech(), &filter).await;
+        assert_eq!(text.lines().count(), channels.len(), "{text}");
+        for (line, channel) in text.lines().zip(channels.chars()) {
+            assert!(line.starts_with(&format!("Channel {channel}: ")), "{text}");
+            assert_has(line, if channel == '1' { "young man" } else { SPOKEN });
+        }
+    }
+    // Two microphones in one room.
+    let text = heard(&proxy, &speech(), &speech(), &call("anull", "adelay=7")).await;
+    assert!(text.matches(SPOKEN).count() == 1 && !text.contains("Channel"), "{text}");
+}
+
+#[tokio::test]
+async fn a_single_word_arrives_and_other_sounds_make_none() {
+    let proxy = start("").await;
+    let word = espeak("en", "No.");
+    for options in ["-ar 8000", "-af adelay=3000,apad=pad_dur=3"] {
+        let text = proxy.transcript(file("audio/wav", &ffmpeg(&word, options, "a.wav"))).await;
+        assert_eq!(text.to_lowercase().trim_end_matches('.'), "no");
+    }
+    let ticks = "aevalsrc=sin(9000*t)*exp(-90*(2*t-floor(2*t)))";
+    let siren = "aevalsrc=0.4*sin(5000*t+300*sin(4*t))";
+    let rotor = "anoisesrc=c=brown:seed=2,tremolo=f=14:d=1";
+    for source in [ticks, siren, rotor] {
+        let clip = ffmpeg(&[], &format!("-f lavfi -i {source} -t 5"), "a.wav");
+        let text = proxy.transcript(file("audio/wav", &clip)).await;
+        assert_eq!(text, "(The audio contains no speech.)", "{source}");
+    }
+}
+
+#[tokio::test]
+async fn speech_is_still_heard_where_the_voice_model_cannot_be_had() {
+    let proxy = start("[transcoders.audio]\nvoice_model = '.'").await;
+    assert_has(&proxy.transcript(file("audio/wav", &speech())).await, SPOKEN);
+    assert_has(&proxy.log().concat(), "without its `voice_model`");
 }

@@ -35,7 +35,7 @@ def main() -> None:
     server.application.mount("/transcripts", transcripts.endpoint())
     for task in tasks:
         print(f"Transcoding the files of {task.name}", file=sys.stderr)
-        transcripts.record(task.items)
+        transcripts.record(task)
 
     # Importing PyTorch takes seconds, which --help should not wait for.
     from .answerer import Answerer

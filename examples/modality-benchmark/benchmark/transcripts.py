@@ -8,7 +8,7 @@ import base64
 import email
 import hashlib
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from a2a.types import Part
@@ -21,11 +21,7 @@ from desk.agent import Agent
 
 from . import FOLDER
 from .command import modalgate, read_rows, write_rows
-from .items import Item
-
-# Whisper gives up on some sounds that are not speech. In live traffic the message would fail, but here the text side
-# is told so, and may still guess.
-GAVE_UP = "the model cannot follow this audio"
+from .items import Task
 
 
 class Transcripts:
@@ -43,20 +39,18 @@ class Transcripts:
         unfinished.write_text(text, "utf-8")
         unfinished.replace(self.folder / digest)
 
-    def record(self, items: Iterable[Item]) -> None:
+    def record(self, task: Task) -> None:
         """Sends the files that have no text yet to the recorder, which must be served."""
-        missing = {item.digest: item.file for item in items if not (self.folder / item.digest).exists()}
+        missing = {item.digest: item.file for item in task.items if not (self.folder / item.digest).exists()}
         if not missing:
             return
         rows = [{"id": key, "parts": [{"file": str(file)}], "expected": "recorded"} for key, file in missing.items()]
         with tempfile.TemporaryDirectory() as scratch:
             tasks = write_rows(Path(scratch, "tasks.jsonl"), rows)
-            config = FOLDER / "transcribe.toml"
+            config = FOLDER / ("read.toml" if task.name == "screenshot" else "transcribe.toml")
             modalgate("eval", "run", tasks, "--config", config, "--policy=text-bottleneck", "--out", scratch)
             for row in read_rows(Path(scratch, "text-bottleneck.jsonl")):
-                if row["error"] and row["error"]["message"].endswith(GAVE_UP):
-                    self._write(row["id"], f"({GAVE_UP})")
-                elif row["error"]:
+                if row["error"]:
                     raise SystemExit(f"cannot transcode {missing[row['id']]}: {row['error']['message']}")
 
     def recorder(self) -> Agent:

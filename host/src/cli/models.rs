@@ -30,13 +30,16 @@ pub async fn run(Command::Pull { transcoders: names, config, json }: Command) ->
     let config = config.optional_source().read()?;
     let (transcoders, services) =
         (Transcoders::new(&config, None)?, Services::new(&config, &Connector::new(None)?, None)?);
-    let models = transcoders.iter().filter_map(|it| Some((it.name.clone(), it.backend.model()?)));
+    let models = transcoders
+        .iter()
+        .flat_map(|it| it.backend.models().into_iter().map(|model| (it.name.clone(), model)));
     let others =
         [("embedder", services.embedder.model()), ("recognizer", services.recognizer.model())];
     let models = Vec::from_iter(
         models.chain(others.into_iter().filter_map(|(name, it)| Some((name.into(), it?)))),
     );
-    let known: Vec<&str> = models.iter().map(|(name, _)| name.as_str()).collect();
+    let mut known: Vec<&str> = models.iter().map(|(name, _)| name.as_str()).collect();
+    known.dedup();
     for name in &names {
         ensure!(
             known.contains(&name.as_str()),

@@ -64,6 +64,8 @@ pub struct TranscoderConfig {
     pub model: Option<String>,
     /// The language of speech, such as "de" (default: detected), or Tesseract's code for images, such as "deu".
     pub language: Option<String>,
+    /// For "whisper": the model that finds where somebody speaks, as a name on the hub or a folder.
+    pub voice_model: Option<String>,
     /// For "whisper": whether to try a short clip in a faster, short window first. Default: true.
     pub short_windows: Option<bool>,
     /// For "whisper" and "caption": whether the model runs with 8-bit weights. Default: true.
@@ -104,7 +106,8 @@ impl TranscoderConfig {
         let kind = self.kind.context(
             "`kind` is missing; it is whisper, caption, ocr, document, json, openai or agent",
         )?;
-        let keys: [(&str, bool, &[TranscoderKind]); 9] = [
+        let keys: [(&str, bool, &[TranscoderKind]); 10] = [
+            ("voice_model", self.voice_model.is_some(), &[Whisper]),
             ("quantize", self.quantize.is_some(), &[Whisper, Caption]),
             ("short_windows", self.short_windows.is_some(), &[Whisper]),
             ("agent", self.agent.is_some(), &[Agent]),
@@ -133,6 +136,9 @@ impl TranscoderConfig {
             );
         } else if let Some(model) = &mut self.model {
             resolve_model(model, base)?;
+        }
+        if let Some(model) = &mut self.voice_model {
+            resolve_model(model, base).context("`voice_model`")?;
         }
         Ok(())
     }

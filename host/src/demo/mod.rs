@@ -65,13 +65,16 @@ impl DemoFolder {
     pub async fn get_models(&self) -> Result<bool> {
         let config = Source { file: Some(self.config_file()), ..Source::default() }.load()?;
         let transcoders = Transcoders::new(&config, None)?;
-        let model = |name: &str| {
-            transcoders.iter().find(|it| it.name == name).and_then(|it| it.backend.model())
+        let models = |name: &'static str| {
+            transcoders.iter().filter(move |it| it.name == name).flat_map(|it| it.backend.models())
         };
-        let (speech, caption) =
-            model("audio").zip(model("image")).context("the embedded transcoders are missing")?;
-        speech.pull().await.with_context(|| format!("cannot get the speech model {}", speech.0))?;
-        Ok(caption.is_present())
+        for model in models("audio") {
+            model
+                .pull()
+                .await
+                .with_context(|| format!("cannot get the speech model {}", model.0))?;
+        }
+        Ok(models("image").any(|it| it.is_present()))
     }
 
     pub fn write(&self, name: &str, content: &[u8]) -> Result<()> {

@@ -17,6 +17,8 @@ use super::weights::{Precision, Weights};
 const CONFIG: &str = "config.json";
 const TOKENIZER: &str = "tokenizer.json";
 const WEIGHTS: &str = "model.safetensors";
+/// What a model of voices has in place of weights and a tokenizer.
+const GRAPH: &str = "onnx/model.onnx";
 const GENERATION_CONFIG: &str = "generation_config.json";
 
 /// How a model for sentences makes one vector of its tokens'.
@@ -49,6 +51,10 @@ impl ModelFiles {
             let mut folder = repository.cached(CONFIG).unwrap_or_default();
             folder.pop();
             let local = Local(folder);
+            if local.is_a("pyannote") {
+                get(GRAPH).await?;
+                continue;
+            }
             if !local.has_vocabulary()
                 && let Err(missing) = get(TOKENIZER).await
             {
@@ -89,10 +95,12 @@ impl ModelFiles {
             folder.pop();
         }
         let local = Local(folder);
-        let files = [CONFIG, TOKENIZER, WEIGHTS]
-            .into_iter()
-            .filter(|it| *it != TOKENIZER || !local.has_vocabulary());
-        for path in files.map(|file| local.0.join(file)) {
+        let files: &[_] = match local.is_a("pyannote") {
+            true => &[GRAPH],
+            false if local.has_vocabulary() => &[CONFIG, WEIGHTS],
+            false => &[CONFIG, TOKENIZER, WEIGHTS],
+        };
+        for path in files.iter().map(|file| local.0.join(file)) {
             ensure!(path.is_file(), "{} is missing", path.display());
         }
         Ok(local)
@@ -151,6 +159,10 @@ impl Local {
         tokenizer.with_normalizer(Some(normalizer)).map_err(anyhow::Error::from_boxed)?;
         tokenizer.with_pre_tokenizer(Some(BertPreTokenizer)).with_post_processor(Some(ends));
         Ok(tokenizer)
+    }
+
+    pub fn graph(&self) -> PathBuf {
+        self.0.join(GRAPH)
     }
 
     pub fn weights(&self, precision: Precision) -> Result<Weights> {

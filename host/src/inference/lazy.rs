@@ -53,6 +53,14 @@ impl<M: Send + Sync + 'static> Lazy<M> {
     }
 }
 
+impl<M> std::ops::Deref for Loaded<M> {
+    type Target = M;
+
+    fn deref(&self) -> &M {
+        &self.model
+    }
+}
+
 impl<M: Sync> Loaded<M> {
     /// It blocks until `work` is done.
     pub fn run<T: Send>(&self, work: impl FnOnce(&M) -> T + Send) -> T {

@@ -14,7 +14,7 @@ mod weights;
 pub use bert::Encoder;
 pub use files::{Local, ModelFiles};
 pub use layers::{LayerNorm, Linear};
-pub use lazy::Lazy;
+pub use lazy::{Lazy, Loaded};
 pub use matrix::{Matrix, argmax};
 pub use transformer::{BERT, Decoding, Layout, Shape, Transformer};
 pub use weights::{OnDisk, Precision, Weights};

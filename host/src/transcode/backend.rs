@@ -58,13 +58,13 @@ impl Backend {
         }
     }
 
-    /// The embedded model that it runs, if any.
+    /// The embedded models that it runs.
     #[cfg(feature = "models")]
-    pub fn model(&self) -> Option<&crate::inference::ModelFiles> {
+    pub fn models(&self) -> Vec<&crate::inference::ModelFiles> {
         match self {
-            Self::Whisper(whisper) => Some(whisper.files()),
-            Self::Caption(caption) => Some(caption.files()),
-            _ => None,
+            Self::Whisper(whisper) => whisper.files().into(),
+            Self::Caption(caption) => vec![caption.files()],
+            _ => Vec::new(),
         }
     }
 
@@ -89,7 +89,7 @@ impl Backend {
             warnings.push(format!("transcoder {name} cannot read {parts}: {feature}"));
         }
         #[cfg(feature = "models")]
-        if let Some(model) = self.model().filter(|model| !model.is_present()) {
+        for model in self.models().into_iter().filter(|model| !model.is_present()) {
             let model = &model.0;
             warnings.push(format!(
                 "transcoder {name} has yet to get {model}; run `modalgate models pull {name}`"

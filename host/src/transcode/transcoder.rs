@@ -126,7 +126,7 @@ impl Transcoder {
         match &self.backend {
             #[cfg(feature = "models")]
             Backend::Whisper(whisper) => {
-                self.admit(whisper.words(clip, bounds, true, &self.turns)).await?.map(Some)
+                self.admit(whisper.words(clip, bounds, &self.turns)).await?.map(Some)
             }
             _ => Ok(None),
         }

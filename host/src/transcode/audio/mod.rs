@@ -7,6 +7,8 @@ mod encode;
 mod ffmpeg;
 mod headers;
 mod resample;
+#[cfg(feature = "models")]
+mod sides;
 mod stream;
 mod tags;
 
@@ -17,5 +19,6 @@ pub use tags::is_bare;
 #[cfg(feature = "models")]
 pub use {
     block::loudness,
-    stream::{SAMPLE_RATE, has_two_sides, mono},
+    sides::{SILENCE, sides},
+    stream::{SAMPLE_RATE, mono},
 };

@@ -64,38 +64,13 @@ pub fn decode(
     Ok(seconds)
 }
 
-/// Decodes the clip and keeps none of it. Gives its length in seconds, and its largest sample.
-pub fn measure(file: &File, longest: Duration, wanted: &Wanted) -> Result<(f64, f32), Error> {
-    let mut peak = 0.0_f32;
-    let seconds = decode(file, longest, wanted, &mut |block| {
-        peak = block.samples.iter().fold(peak, |peak, sample| peak.max(sample.abs()));
-        Ok(())
-    })?;
-    Ok((seconds, peak))
+/// Decodes the clip and keeps none of it. Gives its length in seconds.
+pub fn measure(file: &File, longest: Duration, wanted: &Wanted) -> Result<f64, Error> {
+    decode(file, longest, wanted, &mut |_| Ok(()))
 }
 
 #[cfg(feature = "models")]
 pub const SAMPLE_RATE: usize = 16_000;
-
-/// Whether it has two channels that differ as the sides of a call do.
-#[cfg(feature = "models")]
-pub fn has_two_sides(file: &File, longest: Duration, wanted: &Wanted) -> Result<bool, Error> {
-    let (mut left, mut right, mut shared) = (0.0, 0.0, 0.0);
-    decode(file, longest, wanted, &mut |block| {
-        for [one, other] in block
-            .samples
-            .as_chunks()
-            .0
-            .iter()
-            .filter(|_| block.channels == 2)
-            .map(|it| it.map(f64::from))
-        {
-            (left, right, shared) = (left + one * one, right + other * other, shared + one * other);
-        }
-        Ok(())
-    })?;
-    Ok(shared * shared < 0.5 * left * right)
-}
 
 /// One `channel`, or else all of them mixed, at 16 kHz. Room is made at once for a clip of `seconds`.
 #[cfg(feature = "models")]

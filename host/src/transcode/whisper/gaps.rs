@@ -4,8 +4,7 @@
 use std::ops::Range;
 
 use super::alignment::Said;
-use super::windows::SILENCE;
-use crate::transcode::audio::{SAMPLE_RATE, loudness};
+use crate::transcode::audio::{SAMPLE_RATE, SILENCE, loudness};
 
 const MOMENT: usize = SAMPLE_RATE / 20;
 

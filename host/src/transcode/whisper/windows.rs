@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::transcode::audio::{SAMPLE_RATE, loudness};
+use crate::transcode::audio::{SAMPLE_RATE, SILENCE, loudness};
 
 pub const WINDOW: usize = 30 * SAMPLE_RATE;
 
@@ -11,13 +11,10 @@ const EARLIEST_CUT: usize = 20 * SAMPLE_RATE;
 
 /// In a window of less than 30 s, the silence that tells Whisper that the speech has ended, and
 /// the least length of the whole.
-const TAIL: usize = 3 * SAMPLE_RATE;
+pub const TAIL: usize = 3 * SAMPLE_RATE;
 const SHORTEST_HEARING: usize = 10 * SAMPLE_RATE;
 
 const MOMENT: usize = SAMPLE_RATE / 5;
-
-/// About -66 dB of full scale. Whisper invents words for anything quieter.
-pub const SILENCE: f32 = 0.0005;
 
 /// The windows that hold any sound. Each starts just before its first.
 pub fn audible(samples: &[f32]) -> Vec<Range<usize>> {
@@ -45,6 +42,18 @@ pub fn shortened(samples: &[f32]) -> Option<usize> {
 pub fn middle(samples: &[f32]) -> Option<usize> {
     (samples.len() >= 4 * SAMPLE_RATE)
         .then(|| quietest(samples, samples.len() / 3..samples.len() * 2 / 3))
+}
+
+/// The quietest places `within` a clip, the deepest first, and no two in one pause.
+pub fn pauses(clip: &[f32], within: Range<usize>) -> impl Iterator<Item = usize> {
+    let level =
+        |at: usize| clip[at - MOMENT..at + MOMENT].chunks(MOMENT / 20).map(loudness).sum::<f32>();
+    let mut places = Vec::from_iter(within.step_by(MOMENT / 4).map(|at| (at, level(at))));
+    std::iter::from_fn(move || {
+        let (deepest, _) = *places.iter().min_by(|one, other| one.1.total_cmp(&other.1))?;
+        places.retain(|(at, _)| at.abs_diff(deepest) > 3 * MOMENT);
+        Some(deepest)
+    })
 }
 
 fn quietest(samples: &[f32], within: Range<usize>) -> usize {
