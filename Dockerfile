@@ -1,11 +1,12 @@
-FROM rust:1.95-bookworm AS build
+FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
 RUN counts=$(scripts/pgo) && cargo rustc --profile dist --locked --bin modalgate -- -Cprofile-use="$counts"
 
-FROM debian:bookworm-slim
+FROM debian:trixie-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates ffmpeg libheif-examples tesseract-ocr tini \
+    && apt-get install --yes --no-install-recommends ca-certificates ffmpeg libheif-examples \
+        libheif-plugin-dav1d libheif-plugin-libde265 tesseract-ocr tini \
     && rm -rf /var/lib/apt/lists/* \
     && install --directory --owner 65532 --group 65532 /data
 COPY --from=build /src/target/dist/modalgate /usr/local/bin/

@@ -88,6 +88,17 @@ async fn sound_from_other_producers_arrives_whole_or_is_refused() {
 }
 
 #[tokio::test]
+async fn documents_that_are_easily_misread_say_what_they_say() {
+    check("misreads.py", "documents").await;
+}
+
+/// It takes tesseract's data for Russian, and none for Greek.
+#[tokio::test]
+async fn pictures_say_what_was_not_read() {
+    check("misreads.py", "pictures").await;
+}
+
+#[tokio::test]
 async fn a_type_whose_program_is_missing_goes_as_it_is_and_its_package_is_named() {
     let agent = Agent::text_only().await;
     let proxy = Proxy::start_in(&[("PATH", "")], &agent.config("")).await;

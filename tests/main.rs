@@ -20,6 +20,7 @@ mod conversions;
 mod cost;
 mod dashboard;
 mod decisions;
+mod decoders;
 mod dialects;
 mod documents;
 mod dry_runs;

@@ -208,7 +208,7 @@ def office():
         Sample("marks.docx", DOCX, saved(marks.save), [r"user_name is 2 * 3 <b> in C:\temp ann@example.com"]),
         Sample("renamed.doc", "application/msword", letter, ["without its hinges", "| Order | WD-5521 |"]),
         Sample("macros.xlsm", "application/vnd.ms-excel.sheet.macroEnabled.12", saved(book.save), cells),
-        Sample("letter.doc", "application/msword", rb"{\rtf1\ansi Hello}", ["error: RTF"]),
+        Sample("letter.doc", "application/msword", rb"{\rtf1\ansi Hello}", ["Hello"]),
         Sample("clauses.odt", OPEN + "text", clauses(), ["1. Pay 2. Deliver", "10<sup>6</sup> for ~~50~~40"]),
         Sample("export.xls", "application/vnd.ms-excel", b"item,count\nhose,12\n", ["hose,12"]),
         Sample("cut.docx", DOCX, letter[: len(letter) // 2], ["error: truncated or damaged"]),

@@ -155,7 +155,9 @@ pub fn classify(
     head: &[u8],
 ) -> Result<String, Mislabelled> {
     let declared = declared.map(canonical).filter(|it| !it.is_empty() && it != UNKNOWN);
-    let named = || mime_guess::from_path(name?).first_raw().map(canonical);
+    let guess = |name: &str| mime_guess::from_path(name).first_raw().map(canonical);
+    // A name that was cut from a link may still have its query.
+    let named = || guess(name?).or_else(|| guess(name?.split(['?', '#']).next()?));
     match (declared, signature(head)) {
         // What browsers call any `.webm` file, and what Windows calls a `.csv` one.
         (Some(declared), Some(found @ "audio/webm")) if declared == "video/webm" => {
@@ -230,6 +232,7 @@ pub fn likely(head: &[u8]) -> Option<&'static str> {
     Some(match (head, opendocument) {
         ([b'I', b'I', 42, 0, ..] | [b'M', b'M', 0, 42, ..], _) => "image/tiff",
         ([b'B', b'M', _, _, _, _, 0, 0, 0, 0, _, _, 0, 0, ..], _) => "image/bmp",
+        ([b'{', b'\\', b'r', b't', b'f', ..], _) => "application/rtf",
         ([b'c', b'a', b'f', b'f', 0, 1, ..], _) => "audio/x-caf",
         ([b'.', b's', b'n', b'd', 0, ..], _) => "audio/basic",
         (_, Some(kind)) if kind.starts_with(b"textPK") => "application/vnd.oasis.opendocument.text",

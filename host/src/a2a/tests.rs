@@ -136,6 +136,7 @@ fn a_file_is_classed_by_its_type_then_its_first_bytes_then_its_name() {
         (Some("image/jpeg"), None, png, Some("image/jpeg")),
         (Some("application/octet-stream"), Some("a.wav"), png, Some("image/png")),
         (None, Some("A.MP3"), b"", Some("audio/mpeg")),
+        (None, Some("stock.csv?sig=abc"), b"", Some("text/csv")),
         (None, None, b"hello", Some("application/octet-stream")),
         (None, None, webm, Some("video/webm")),
         (Some("audio/webm"), None, webm, Some("audio/webm")),

@@ -147,5 +147,6 @@ async fn warnings(snapshot: &Snapshot) -> Vec<String> {
         warnings.extend(transcoder.backend.warnings(&transcoder.name));
     }
     warnings.extend(snapshot.transcoders.missing_programs());
+    warnings.extend(snapshot.transcoders.faulty_programs().await);
     warnings
 }

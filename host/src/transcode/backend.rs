@@ -143,7 +143,7 @@ impl Backend {
             Self::Missing(feature) => Err((*feature).into()),
             #[cfg(feature = "media")]
             Self::Ocr => super::ocr::transcode(file, bounds, language, turns).await,
-            Self::Document if media_types::is_text(&file.media_type) => {
+            Self::Document if media_types::is_text(&file.media_type) && !text::is_rtf(&file) => {
                 work::decode(move |_| text::read(&file)).await
             }
             #[cfg(feature = "media")]

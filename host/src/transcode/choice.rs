@@ -64,6 +64,14 @@ impl Transcoders {
         self.iter().flat_map(|it| it.backend.missing_programs(&it.name)).collect()
     }
 
+    /// What fails although its program is installed.
+    pub async fn faulty_programs(&self) -> Vec<String> {
+        #[cfg(feature = "media")]
+        return super::trial::try_programs(self.bounds).await;
+        #[cfg(not(feature = "media"))]
+        Vec::new()
+    }
+
     /// A modality that `names` leaves out gets the transcoder named after it.
     pub fn choose(self: &Arc<Self>, names: BTreeMap<Modality, String>) -> Choice {
         Choice { all: self.clone(), names: names.into(), is_nested: false }

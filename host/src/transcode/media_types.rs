@@ -27,6 +27,7 @@ const OTHER_PICTURES: [&str; 5] =
 
 pub const PDF: &str = "application/pdf";
 pub const MAIL: &str = "message/rfc822";
+pub const OUTLOOK: &str = "application/vnd.ms-outlook";
 
 const COMMON_DOCUMENTS: [&str; 7] = [
     PDF,
@@ -42,7 +43,7 @@ const DOCX: &str = "application/vnd.openxmlformats-officedocument.wordprocessing
 const XLSX: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 const PPTX: &str = "application/vnd.openxmlformats-officedocument.presentationml.presentation";
 
-pub const OTHER_DOCUMENTS: [&str; 10] = [
+pub const OTHER_DOCUMENTS: [&str; 12] = [
     DOCX,
     XLSX,
     PPTX,
@@ -52,7 +53,9 @@ pub const OTHER_DOCUMENTS: [&str; 10] = [
     "application/vnd.oasis.opendocument.text",
     "application/vnd.oasis.opendocument.spreadsheet",
     "application/vnd.oasis.opendocument.presentation",
+    "application/rtf",
     MAIL,
+    OUTLOOK,
 ];
 
 /// What the agent is told of a clip in which nobody speaks.
@@ -71,6 +74,8 @@ pub fn usual_spelling(media_type: &str) -> &str {
         "application/vnd.ms-excel.sheet.macroenabled.12" => XLSX,
         "application/vnd.ms-powerpoint.presentation.macroenabled.12"
         | "application/vnd.openxmlformats-officedocument.presentationml.slideshow" => PPTX,
+        "application/x-rtf" => "application/rtf",
+        "application/x-msg" | "application/msoutlook" => OUTLOOK,
         other => other,
     }
 }

@@ -31,8 +31,12 @@ pub mod program;
 mod queue;
 #[cfg(feature = "media")]
 mod reservation;
+#[cfg(feature = "media")]
+mod scratch;
 mod text;
 mod transcoder;
+#[cfg(feature = "media")]
+mod trial;
 #[cfg(feature = "models")]
 mod whisper;
 mod words;

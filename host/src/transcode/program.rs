@@ -100,6 +100,9 @@ pub fn exec(memory: u64, seconds: u64, line: &[OsString]) -> Result<Infallible> 
         // Where the system refuses a limit, the transcoder's time-out still applies.
         let _ = resource.set(limit, limit);
     }
+    // Else a decoder would run on after the proxy, or the document's reader, has been killed.
+    #[cfg(target_os = "linux")]
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
     let (program, arguments) = line.split_first().context("no program is named")?;
     let error = std::process::Command::new(program).args(arguments).exec();
     Err(error).with_context(|| format!("cannot run {}", program.display()))

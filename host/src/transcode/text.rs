@@ -27,3 +27,8 @@ pub fn write(text: &str, original: &File) -> (Vec<u8>, String) {
     let charset = original.parameter("charset").map_or("", |_| "; charset=utf-8");
     ([mark, text].concat().into_bytes(), format!("{}{charset}", original.media_type))
 }
+
+/// It is often sent as `text/rtf`, but its words are hard to find among its control words.
+pub fn is_rtf(file: &File) -> bool {
+    file.content.starts_with(br"{\rtf")
+}

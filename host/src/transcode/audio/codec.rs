@@ -6,6 +6,7 @@ use bytes::Bytes;
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 use crate::transcode::program::{FFMPEG, Running, ffmpeg};
+use crate::transcode::scratch::Scratch;
 use crate::transcode::work::Wanted;
 
 const MEMORY: u64 = 512 << 20;
@@ -36,7 +37,7 @@ impl Codec {
 
     pub fn encode(&self, wav: Bytes, bounds: &Bounds, wanted: &Wanted) -> Result<Vec<u8>, Error> {
         // Most of these containers state their length first, which a pipe does not allow.
-        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let folder = Scratch::new()?;
         let mut command = ffmpeg(MEMORY)?;
         command.current_dir(folder.path());
         command.args([

@@ -27,14 +27,21 @@ pub fn sides(
     let seconds = decode(file, longest, wanted, &mut |block| {
         channels = channels.max(block.channels);
         let length = block.rate / MOMENTS_A_SECOND;
-        for frame in block.samples.chunks_exact(block.channels) {
+        let mut rest = block.samples;
+        while rest.len() >= block.channels {
+            let now;
+            (now, rest) =
+                rest.split_at(rest.len().min((length - frames % length) * block.channels));
             moments.resize(frames / length + 1, Moment::default());
-            for (at, (products, one)) in moments[frames / length].iter_mut().zip(frame).enumerate()
-            {
-                let share = one / length as f32;
-                products.iter_mut().zip(&frame[..=at]).for_each(|(sum, it)| *sum += share * it);
+            let products = moments[frames / length].iter_mut().enumerate().take(block.channels);
+            for (one, products) in products {
+                for (other, mean) in products[..=one].iter_mut().enumerate() {
+                    let sum: f32 =
+                        now.chunks_exact(block.channels).map(|it| it[one] * it[other]).sum();
+                    *mean += sum / length as f32;
+                }
             }
-            frames += 1;
+            frames += now.len() / block.channels;
         }
         Ok(())
     })?;

@@ -1,33 +1,109 @@
 //! The cells of an Excel workbook that the library does not show as Excel does.
 
+use std::collections::HashMap;
+use std::io::Cursor;
+
+use office_oxide::cfb::CfbReader;
+use office_oxide::xls::{self, XlsDocument};
+use office_oxide::xlsx::numfmt::builtin_format_code;
 use office_oxide::xlsx::{Cell, CellValue, XlsxDocument};
+
+/// The kinds of record in an `.xls` file that say how numbers are shown, and those around them.
+const BEGIN: u16 = 0x809;
+const FORMAT: u16 = 0x41E;
+const STYLE: u16 = 0xE0;
+const END: u16 = 0xA;
 
 /// None if it has no such cell.
 pub fn as_shown(workbook: &XlsxDocument) -> Option<XlsxDocument> {
-    let rows = workbook.worksheets.iter().flat_map(|sheet| &sheet.rows);
-    rows.flat_map(|row| &row.cells).find_map(|cell| shown(cell, workbook))?;
+    let cells =
+        || workbook.worksheets.iter().flat_map(|sheet| &sheet.rows).flat_map(|row| &row.cells);
+    let is_blank = |cell: &Cell| match &cell.value {
+        CellValue::String(text) => text.is_empty(),
+        other => matches!(other, CellValue::Empty),
+    };
+    // A program that does not calculate saves no formula's value. Where some have one, a blank is the value.
+    let is_calculated = cells().any(|it| it.formula().is_some() && !is_blank(it));
+    let shown = |cell: &Cell| match &cell.value {
+        CellValue::Number(number) => {
+            formatted(*number, workbook.styles.as_ref()?.number_format_for(cell.style_index?)?)
+        }
+        CellValue::String(_) if is_calculated => None,
+        _ if is_blank(cell) => Some(format!("={}", cell.formula()?.trim_start_matches('='))),
+        _ => None,
+    };
+    cells().find_map(shown)?;
     let mut copy = workbook.clone();
     let rows = copy.worksheets.iter_mut().flat_map(|sheet| &mut sheet.rows);
     for cell in rows.flat_map(|row| &mut row.cells) {
-        if let Some(text) = shown(cell, workbook) {
+        if let Some(text) = shown(cell) {
             cell.value = CellValue::String(text);
         }
     }
     Some(copy)
 }
 
-fn shown(cell: &Cell, workbook: &XlsxDocument) -> Option<String> {
-    let number = match &cell.value {
-        CellValue::Number(number) if *number >= 0.0 => *number,
-        _ => return None,
-    };
-    let format = workbook.styles.as_ref()?.number_format_for(cell.style_index?)?;
-    if format.len() > 1 && format.bytes().all(|it| it == b'0') {
-        return Some(format!("{number:0width$.0}", width = format.len()));
+/// The same for an `.xls` file, which is read again, since the library cannot copy it.
+pub fn old_as_shown(file: &[u8]) -> Option<XlsDocument> {
+    let (formats, mut workbook) =
+        (old_formats(file)?, XlsDocument::from_reader(Cursor::new(file)).ok()?);
+    let rows = workbook.sheets.iter_mut().flat_map(|sheet| sheet.rows.iter_mut().zip(&sheet.xf));
+    for (cell, style) in rows.flat_map(|(cells, styles)| cells.iter_mut().zip(styles)) {
+        if let (xls::CellValue::Number(number), Some(format)) =
+            (&*cell, formats.get(usize::from(*style)))
+            && let Some(text) = formatted(*number, format)
+        {
+            *cell = xls::CellValue::String(text);
+        }
+    }
+    Some(workbook)
+}
+
+/// The number format of each style. Only their ASCII is right, which is all that matters here.
+fn old_formats(file: &[u8]) -> Option<Vec<String>> {
+    let mut streams = CfbReader::new(Cursor::new(file)).ok()?;
+    let stream = streams.open_stream("Workbook").or_else(|_| streams.open_stream("Book")).ok()?;
+    let number =
+        |bytes: &[u8], at: usize| Some(u16::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+    let (mut rest, mut text_start, mut own, mut ids) = (&stream[..], 5, HashMap::new(), Vec::new());
+    while let Some(kind) = number(rest, 0).filter(|it| *it != END) {
+        let record;
+        (record, rest) = rest.get(4..)?.split_at_checked(number(rest, 2)?.into())?;
+        match kind {
+            // Before Excel 97, a string has a shorter header.
+            BEGIN if number(record, 0)? < 0x600 => text_start = 3,
+            FORMAT => {
+                let letters = record.get(text_start..)?.iter().filter(|it| **it != 0);
+                own.insert(
+                    number(record, 0)?,
+                    String::from_iter(letters.map(|it| char::from(*it))),
+                );
+            }
+            STYLE => ids.push(number(record, 2)?),
+            _ => {}
+        }
+    }
+    let format = |id: &u16| own.get(id).map(String::as_str).or(builtin_format_code((*id).into()));
+    Some(ids.iter().map(|id| format(id).unwrap_or_default().into()).collect())
+}
+
+fn formatted(number: f64, format: &str) -> Option<String> {
+    let format = format.split(';').next().filter(|_| number >= 0.0)?.replace(['\\', '"'], "");
+    // A postcode, or a number such as 000-00-0000.
+    let places = format.matches('0').count();
+    if places > 1 && format.chars().all(|it| "0-() ".contains(it)) {
+        let digits = format!("{number:0places$.0}");
+        let (extra, digits) = digits.split_at(digits.len() - places);
+        let mut digits = digits.chars();
+        let filled =
+            format.chars().filter_map(|it| if it == '0' { digits.next() } else { Some(it) });
+        return Some(extra.chars().chain(filled).collect());
     }
     // A time of day, or a duration. With a date before it, the library is right.
-    let is_duration = ["[h", "[mm", "[m]"].iter().any(|unit| format.to_lowercase().contains(unit));
-    (format.contains(':') && (number < 1.0 || is_duration)).then(|| {
+    let format = format.to_lowercase();
+    let is_duration = ["[h", "[mm", "[m]", "[s"].iter().any(|unit| format.contains(unit));
+    let is_time = (format.contains(":m") || format.contains(":s")) && number < 1.0;
+    (is_time || is_duration).then(|| {
         let seconds = (number * 86_400.0).round() as u64;
         format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
     })

@@ -1,21 +1,22 @@
 //! Picks a document's reader by its content, since files are often saved under another format's name.
 
+use bytes::Bytes;
 use office_oxide::DocumentFormat;
 
 use super::archive::Archive;
 use super::scans::Scans;
-use super::{mail, office, opendocument, pdf};
+use super::{equations, mail, office, opendocument, outlook, pdf, rtf};
 use crate::a2a::media::{self, Modality};
 use crate::transcode::error::Error;
 use crate::transcode::file::File;
-use crate::transcode::media_types::{self, MAIL, OTHER_DOCUMENTS, PDF};
+use crate::transcode::media_types::{self, MAIL, OTHER_DOCUMENTS, OUTLOOK, PDF};
 use crate::transcode::text;
 
 /// How Office saved files before 2007, and how it still saves one with a password.
 const COMPOUND_FILE: &[u8] = b"\xD0\xCF\x11\xE0";
 
 /// How many messages deep an attachment may lie.
-const MAX_DEPTH: usize = 8;
+pub const MAX_DEPTH: usize = 8;
 
 pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, Error> {
     let (content, media_type) = (&file.content, file.media_type.as_str());
@@ -23,9 +24,10 @@ pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, 
         return Err(Error::OverLimit(format!("it lies more than {MAX_DEPTH} messages deep")));
     }
     match media_type {
-        MAIL if !content.starts_with(COMPOUND_FILE) => {
-            mail::read(content, &mut |attached| read(attached, scans, depth + 1))
+        MAIL | OUTLOOK if content.starts_with(COMPOUND_FILE) => {
+            outlook::read(content, scans, depth)
         }
+        MAIL | OUTLOOK => mail::read(content, &mut |attached| read(attached, scans, depth + 1)),
         _ if media_type == PDF || media::signature(content) == Some(PDF) => {
             pdf::read(content, scans)
         }
@@ -33,6 +35,7 @@ pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, 
             let text = scans.picture(content)?;
             Ok(text.unwrap_or_else(|| "(The image contains no readable text.)".into()))
         }
+        _ if text::is_rtf(file) => Ok(or_no_text(rtf::read(content, scans)?)),
         _ if media_types::is_text(media_type) => text::read(file),
         _ if !OTHER_DOCUMENTS.contains(&media_type) => {
             Err(Error::Unreadable("files of its type are not turned into text".into()))
@@ -40,9 +43,6 @@ pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, 
         _ if content.starts_with(b"PK") => packaged(file, scans),
         _ if content.starts_with(COMPOUND_FILE) => {
             office::read(content, compound(file)?, &scans.bounds)
-        }
-        _ if content.starts_with(br"{\rtf") => {
-            Err(office::unreadable("it is RTF under another name; save it as .docx"))
         }
         // Windows gives Excel's type to a CSV file, and web applications save HTML under these two.
         "application/vnd.ms-excel" | "application/msword" => text::read(file),
@@ -63,12 +63,19 @@ fn packaged(file: &File, scans: &mut Scans<'_>) -> Result<String, Error> {
         .iter()
         .find(|(_, it)| it.mime_type() == file.media_type && holds("[Content_Types].xml"));
     let mut text = match folders.iter().find(|(folder, _)| holds(folder)).or(stated) {
-        Some(&(_, format)) => office::read(&file.content, format, &scans.bounds)?,
+        Some(&(_, format)) => {
+            let copy = equations::linearised(&file.content, &mut archive)?.map(Bytes::from);
+            office::read(copy.as_ref().unwrap_or(&file.content), format, &scans.bounds)?
+        }
         None if holds("content.xml") => opendocument::read(&mut archive, &scans.bounds)?,
         None => return Err(office::unreadable("it is an archive that holds no document")),
     };
     scans.add_embedded(&mut archive, &mut text)?;
-    Ok(if text.is_empty() { "(The document contains no text.)".into() } else { text.trim().into() })
+    Ok(or_no_text(text))
+}
+
+fn or_no_text(text: String) -> String {
+    if text.is_empty() { "(The document contains no text.)".into() } else { text.trim().into() }
 }
 
 /// By the name of its main stream, which its directory holds in UTF-16.

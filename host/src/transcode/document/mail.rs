@@ -13,57 +13,111 @@ const HTML_WIDTH: usize = 10_000;
 
 type ReadAttachment<'a> = dyn FnMut(&File) -> Result<String, Error> + 'a;
 
-pub fn read(file: &[u8], read_attachment: &mut ReadAttachment<'_>) -> Result<String, Error> {
-    let message =
-        MessageParser::default().parse(file.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(file));
-    let is_mail = |it: &Message<'_>| it.headers().iter().any(|header| !header.name.is_other());
-    let message = message.filter(is_mail).ok_or_else(|| unreadable("it has no headers"))?;
-    if message.parts.iter().any(|part| part.is_encoding_problem) {
-        return Err(unreadable("it is truncated or damaged"));
+/// The sections of an e-mail's text.
+pub struct Mail(Vec<String>);
+
+impl Mail {
+    pub fn new(headers: [Option<String>; 5]) -> Self {
+        let headers = ["From", "To", "Cc", "Date", "Subject"].into_iter().zip(headers);
+        let lines = headers.filter_map(|(name, value)| Some(format!("{name}: {}", value?)));
+        Self(vec![Vec::from_iter(lines).join("\n")])
     }
 
-    let mut sections = vec![headers(&message)];
-    let mut bodies = message.text_bodies().map(body).collect::<Result<String, _>>()?;
-    if bodies.trim().is_empty() {
-        bodies = message.html_bodies().map(body).collect::<Result<_, _>>()?;
+    pub fn add_body(&mut self, text: &str) {
+        self.0.push(text.replace("\r\n", "\n").trim().to_owned());
     }
-    sections.push(bodies.replace("\r\n", "\n").trim().to_owned());
-    for attachment in message.attachments() {
-        let (name, file) =
-            (attachment.attachment_name(), attached(attachment, &message.raw_message));
-        let title = format!("Attachment {:?} ({})", name.unwrap_or("unnamed"), file.media_type);
-        sections.push(match read_attachment(&file) {
+
+    pub fn attach(
+        &mut self,
+        name: Option<&str>,
+        media_type: &str,
+        text: Result<String, Error>,
+    ) -> Result<(), Error> {
+        let title = format!("Attachment {:?} ({media_type})", name.unwrap_or("unnamed"));
+        self.0.push(match text {
             Ok(text) => format!("{title}:\n{}", text.trim()),
             Err(failure @ Error::Failed(_)) => return Err(failure),
             Err(why) => format!("({title} was not read: {why}.)"),
         });
+        Ok(())
     }
-    if sections.iter().any(|section| section.contains(char::REPLACEMENT_CHARACTER)) {
-        sections.push(
-            "(Each \u{fffd} stands for a letter that is not in the e-mail's charset.)".into(),
-        );
+
+    pub fn into_text(mut self) -> String {
+        if self.0.iter().any(|section| section.contains(char::REPLACEMENT_CHARACTER)) {
+            self.0.push(
+                "(Each \u{fffd} stands for a letter that is not in the e-mail's charset.)".into(),
+            );
+        }
+        self.0.retain(|section| !section.is_empty());
+        self.0.join("\n\n")
     }
-    sections.retain(|section| !section.is_empty());
-    Ok(sections.join("\n\n"))
 }
 
-fn headers(message: &Message<'_>) -> String {
+pub fn read(file: &[u8], read_attachment: &mut ReadAttachment<'_>) -> Result<String, Error> {
+    let file = with_strict_escapes(file.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(file));
+    let is_mail = |it: &Message<'_>| it.headers().iter().any(|header| !header.name.is_other());
+    let message = MessageParser::default().parse(&file).filter(is_mail);
+    let message = message.ok_or_else(|| unreadable("it has no headers"))?;
+    if message.parts.iter().any(|part| part.is_encoding_problem) {
+        return Err(unreadable("it is truncated or damaged"));
+    }
     let people = |address: Option<&Address<'_>>| {
-        let people = address?.iter().filter_map(|person| match (person.name(), person.address()) {
-            (Some(name), Some(address)) => Some(format!("{name} <{address}>")),
-            (name, address) => name.or(address).map(String::from),
-        });
-        Some(Vec::from_iter(people).join(", "))
+        Some(
+            Vec::from_iter(address?.iter().filter_map(|it| person(it.name(), it.address())))
+                .join(", "),
+        )
     };
-    let headers = [
-        ("From", people(message.from())),
-        ("To", people(message.to())),
-        ("Cc", people(message.cc())),
-        ("Date", message.date().map(|date| date.to_rfc3339())),
-        ("Subject", message.subject().map(String::from)),
-    ];
-    let lines = headers.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}", value?)));
-    Vec::from_iter(lines).join("\n")
+    let mut mail = Mail::new([
+        people(message.from()),
+        people(message.to()),
+        people(message.cc()),
+        message.date().map(|date| date.to_rfc3339()),
+        message.subject().map(String::from),
+    ]);
+    let mut bodies = message.text_bodies().map(body).collect::<Result<String, _>>()?;
+    if bodies.trim().is_empty() {
+        bodies = message.html_bodies().map(body).collect::<Result<_, _>>()?;
+    }
+    mail.add_body(&bodies);
+    for attachment in message.attachments() {
+        let file = attached(attachment, &message.raw_message);
+        mail.attach(attachment.attachment_name(), &file.media_type, read_attachment(&file))?;
+    }
+    Ok(mail.into_text())
+}
+
+pub fn person(name: Option<&str>, address: Option<&str>) -> Option<String> {
+    match (name, address) {
+        (Some(name), Some(address)) if name != address => Some(format!("{name} <{address}>")),
+        _ => name.or(address).map(String::from),
+    }
+}
+
+/// In quoted-printable text, the parser loses what stands near a `=` that is no escape, or that ends the text.
+fn with_strict_escapes(file: &[u8]) -> Vec<u8> {
+    let parts = MessageParser::default().parse(file).map(|it| it.parts).unwrap_or_default();
+    let is_quoted = |part: &&MessagePart<'_>| {
+        let encoding = part.content_transfer_encoding().unwrap_or_default();
+        encoding.eq_ignore_ascii_case("quoted-printable") && !part.is_multipart()
+    };
+    let (mut strict, mut done) = (Vec::with_capacity(file.len()), 0);
+    for part in parts.iter().filter(is_quoted) {
+        let (start, end) = (done.max(part.offset_body as usize), part.offset_end as usize);
+        for at in
+            memchr::memchr_iter(b'=', file.get(start..end).unwrap_or_default()).map(|at| start + at)
+        {
+            let (after, before) = (&file[at + 1..end], &file[done..at]);
+            let spelling: &[u8] = match (after, after.iter().find(|it| !b" \t\r".contains(it))) {
+                ([high, low, ..], _) if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => b"=",
+                (_, Some(b'\n')) => b"=",
+                (_, None) => b"",
+                _ => b"=3D",
+            };
+            strict.extend([before, spelling].into_iter().flatten());
+            done = at + 1;
+        }
+    }
+    [&strict, &file[done..]].concat()
 }
 
 fn body(part: &MessagePart<'_>) -> Result<String, Error> {
@@ -75,7 +129,7 @@ fn body(part: &MessagePart<'_>) -> Result<String, Error> {
 }
 
 /// Tables within tables are a page's layout. Any other keeps its cells apart.
-fn without_markup(html: &str) -> Result<String, Error> {
+pub fn without_markup(html: &str) -> Result<String, Error> {
     let lower = html.to_ascii_lowercase();
     let is_layout = lower.split("</table").any(|it| it.matches("<table").count() > 1);
     let config = html2text::config::plain().allow_width_overflow();
@@ -96,16 +150,21 @@ fn attached(part: &MessagePart<'_>, message: &[u8]) -> File {
     let declared = part.content_type();
     let declared = declared.and_then(|it| Some(format!("{}/{}", it.ctype(), it.subtype()?)));
     let (content, name) = (raw.as_deref().unwrap_or(part.contents()), part.attachment_name());
-    let head = &content[..content.len().min(media::HEAD_BYTES)];
     let media_type = match part.body {
         PartType::Message(_) => MAIL.into(),
-        _ => media::classify(declared.as_deref(), name, head)
-            .or_else(|_| media::classify(None, name, head))
-            .unwrap_or_default(),
+        _ => type_of(declared.as_deref(), name, content),
     };
     File::new(content.to_vec(), &media_type, None)
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> Error {
+/// An attachment's media type. Where the `declared` one is plainly wrong, its content decides.
+pub fn type_of(declared: Option<&str>, name: Option<&str>, content: &[u8]) -> String {
+    let head = &content[..content.len().min(media::HEAD_BYTES)];
+    media::classify(declared, name, head)
+        .or_else(|_| media::classify(None, name, head))
+        .unwrap_or_default()
+}
+
+pub fn unreadable(cause: impl std::fmt::Display) -> Error {
     Error::Unreadable(format!("cannot read the e-mail: {cause}"))
 }

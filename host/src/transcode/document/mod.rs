@@ -3,14 +3,18 @@
 mod archive;
 mod cells;
 pub mod child;
+mod equations;
 mod formats;
 mod forms;
 mod glyphs;
 mod lines;
 mod mail;
+mod markup;
 mod masking;
 mod office;
 mod opendocument;
+mod outlook;
 mod pdf;
+mod rtf;
 mod scans;
 mod styles;

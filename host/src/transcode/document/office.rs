@@ -19,7 +19,10 @@ pub fn read(file: &Bytes, format: DocumentFormat, bounds: &Bounds) -> Result<Str
     let document = Document::from_reader_with(Cursor::new(file.clone()), format, &options);
     let document = document.map_err(unreadable)?;
     let workbook = document.as_xlsx().and_then(cells::as_shown);
-    let markdown = workbook.map_or_else(|| document.to_markdown(), |it| it.to_markdown());
+    let old_workbook = || document.as_xls().and_then(|_| cells::old_as_shown(file));
+    let markdown =
+        workbook.map(|it| it.to_markdown()).or_else(|| Some(old_workbook()?.to_markdown()));
+    let markdown = markdown.unwrap_or_else(|| document.to_markdown());
     bounds.check_size("its text", markdown.len())?;
     match document.damage().into_iter().find(|damage| damage.is_loss()) {
         Some(cut) if cut.kind == DamageKind::Truncated => Err(unreadable(cut)),

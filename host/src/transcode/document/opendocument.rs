@@ -161,7 +161,17 @@ impl Writer<'_> {
         for row in table.descendants().filter(|node| is(node, "table-row")).filter(is_own) {
             let (mut line, mut cells, mut empty) = (String::from("|"), 0_usize, 0_usize);
             for cell in row.children().filter(Node::is_element) {
-                let text = self.within(cell, " ")?.replace('|', "\\|").replace('\n', " ");
+                let mut text = self.within(cell, " ")?;
+                if text.is_empty()
+                    && !cell.has_children()
+                    && attribute(cell, "value-type").is_none()
+                {
+                    text = attribute(cell, "formula")
+                        .unwrap_or_default()
+                        .trim_start_matches("of:")
+                        .into();
+                }
+                let text = text.replace('|', "\\|").replace('\n', " ");
                 let copies = count(cell, "number-columns-repeated");
                 if text.is_empty() {
                     empty = empty.saturating_add(copies);

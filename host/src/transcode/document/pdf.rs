@@ -11,21 +11,27 @@ use pdf_oxide::object::Object;
 use pdf_oxide::rendering::{RenderOptions, render_page};
 use unicode_normalization::UnicodeNormalization;
 
-use super::scans::{Scans, TEXT_BYTES_PER_PICTURE};
-use super::{forms, glyphs, lines};
+use super::scans::Scans;
+use super::{forms, glyphs, lines, markup};
 use crate::transcode::error::Error;
 use crate::transcode::ocr;
-use crate::transcode::picture::Picture;
+use crate::transcode::picture::{Picture, check_pixels};
 
 /// The resolution that tesseract was trained for.
 const DOTS_PER_INCH: u32 = 300;
 
-/// Pictures that cover less of a page than this are taken for decoration.
-const LOGO_AREA: f32 = 0.08;
+/// With this much of a page under pictures and fewer letters than this, the whole page is read as a scan.
+const PICTURE_AREA: f32 = 0.08;
+const FEW_LETTERS: usize = 500;
+
+/// In pixels. A thinner picture is a rule or a bullet.
+const THINNEST_PICTURE: u32 = 10;
 
 struct Page {
     text: Result<String, String>,
     is_scan: bool,
+    /// Whether a scanner has put the text of its pictures behind them.
+    has_text_layer: bool,
 }
 
 pub fn open(file: &[u8]) -> Result<PdfDocument, Error> {
@@ -66,7 +72,11 @@ pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
 
     let mut texts = Vec::new();
     for (index, page) in pages.into_iter().enumerate() {
+        let has_unread_pictures = !page.is_scan && !page.has_text_layer;
         texts.push(told(&document, index, page, scans)?);
+        if has_unread_pictures {
+            texts.extend(pictures(&document, index, scans)?);
+        }
     }
     let mut text = without_ligatures(&texts.join("\n\n"));
     forms::add_missing_answers(&document, &mut text);
@@ -75,7 +85,11 @@ pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
 
 fn page(document: &PdfDocument, index: usize) -> Page {
     if lacks_content(document, index) {
-        return Page { text: Err("its content is missing".into()), is_scan: false };
+        return Page {
+            text: Err("its content is missing".into()),
+            is_scan: false,
+            has_text_layer: false,
+        };
     }
     let content = document.get_page_content_data(index).map_err(|why| why.to_string());
     let text = document.extract_text(index).map_err(|why| why.to_string());
@@ -89,16 +103,15 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     let text = text
         .map(|text| forms::with_answers(document, index, text, has_own_marks).trim().to_owned());
     let is_blank = text.as_deref().unwrap_or_default().is_empty();
-    let (is_scan, has_picture) = document.classify_page(index).map_or((false, false), |page| {
+    let (is_scan, has_text_layer) = document.classify_page(index).map_or((false, false), |page| {
         let signals = page.signals;
-        // A scanner may already have put a picture's text behind it.
-        let has_picture =
-            signals.image_area_ratio >= LOGO_AREA && signals.invisible_text_ratio < 0.5;
+        let has_text_layer = signals.invisible_text_ratio >= 0.5;
+        let has_picture = signals.image_area_ratio >= PICTURE_AREA && !has_text_layer;
         let is_stamped = signals.image_area_ratio >= 0.25 && signals.text_area_ratio < 0.1;
         let is_mostly_picture =
-            has_picture && (is_stamped || signals.text_glyph_count < TEXT_BYTES_PER_PICTURE);
+            has_picture && (is_stamped || signals.text_glyph_count < FEW_LETTERS);
         let is_bare = page.kind == PageKind::Scanned && signals.text_glyph_count < 24;
-        (is_mostly_picture || is_bare || signals.garbled_ratio > 0.2, has_picture)
+        (is_mostly_picture || is_bare || signals.garbled_ratio > 0.2, has_text_layer)
     });
     // Letters may be drawn as curves, or in a font that does not say which they are.
     let draws = content.as_ref().is_ok_and(|content| {
@@ -108,8 +121,31 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     });
     let text = if is_blank { content.and(text) } else { text };
     let is_scan = is_scan || (is_blank && draws);
-    let note = format!("\n(Page {} also holds a picture that is not shown here.)", index + 1);
-    Page { text: text.map(|it| if has_picture && !is_scan { it + &note } else { it }), is_scan }
+    Page { text: text.map(|it| markup::with_markup(document, index, it)), is_scan, has_text_layer }
+}
+
+/// What each picture on a page says, unless it was on an earlier one.
+fn pictures(
+    document: &PdfDocument,
+    index: usize,
+    scans: &mut Scans<'_>,
+) -> Result<Vec<String>, Error> {
+    let (mut texts, bounds) = (Vec::new(), scans.bounds);
+    let undecoded = |why| Error::Unreadable(format!("it cannot be decoded ({why})"));
+    for picture in document.page_image_handles(index).unwrap_or_default() {
+        if picture.width.min(picture.height) < THINNEST_PICTURE
+            || picture.raw_compressed_bytes().is_ok_and(|it| !scans.is_new(&it))
+        {
+            continue;
+        }
+        let decode = || {
+            check_pixels(picture.width, picture.height, &bounds)?;
+            let pixels = picture.decode().and_then(|it| it.to_dynamic_image());
+            Ok(Picture::new(pixels.map_err(undecoded)?, None))
+        };
+        texts.push(scans.told(|scans| scans.page(decode))?);
+    }
+    Ok(texts)
 }
 
 /// The library takes a stream that is not in the file for an empty one.

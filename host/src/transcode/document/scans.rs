@@ -1,5 +1,8 @@
 //! Reads the pictures in a document with tesseract, up to `limits.pages` of them in all.
 
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 
 use super::archive::Archive;
@@ -10,19 +13,22 @@ use crate::transcode::picture::{self, Picture};
 use crate::transcode::program::TESSERACT;
 use crate::transcode::work::Wanted;
 
-/// With less text than this for each picture, a document's pictures are taken to be its content.
-pub const TEXT_BYTES_PER_PICTURE: usize = 500;
+/// Pictures beside a document's text are read for this long, so that the text still arrives in time.
+const PICTURE_TIME: Duration = Duration::from_secs(120);
 
 pub struct Scans<'a> {
     pub bounds: Bounds,
     language: Option<String>,
     wanted: &'a Wanted,
     read: usize,
+    began: Instant,
+    /// The hashes of the pictures so far.
+    seen: HashSet<u128>,
 }
 
 impl<'a> Scans<'a> {
     pub fn new(bounds: Bounds, language: Option<String>, wanted: &'a Wanted) -> Self {
-        Self { bounds, language, wanted, read: 0 }
+        Self { bounds, language, wanted, read: 0, began: Instant::now(), seen: HashSet::new() }
     }
 
     /// Says why this many more cannot be read.
@@ -55,50 +61,58 @@ impl<'a> Scans<'a> {
         let (bounds, wanted, mut texts) = (self.bounds, self.wanted, Vec::new());
         for page in picture::pages(file, &bounds, wanted)? {
             texts.extend(self.page(|| page.decode(&bounds, wanted))?);
+            texts.extend(page.is_animated().then(|| picture::LATER_FRAMES.into()));
         }
         Ok(Some(texts.join("\n\n")).filter(|text| !text.is_empty()))
     }
 
-    /// Adds to a document's `text` what its pictures say, or else that they were not read.
+    /// What a picture within a document says, or that it says nothing here. None for one that came before, as a
+    /// logo does on each page.
+    pub fn embedded(&mut self, file: Bytes) -> Result<Option<String>, Error> {
+        if !self.is_new(&file) {
+            return Ok(None);
+        }
+        self.told(|scans| scans.picture(&file)).map(Some)
+    }
+
+    /// What the agent is told of a picture in a document.
+    pub fn told(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<Option<String>, Error>,
+    ) -> Result<String, Error> {
+        if self.began.elapsed() > PICTURE_TIME {
+            return Ok("(A picture was not read: those before it took too long.)".into());
+        }
+        match read(self) {
+            Ok(Some(said)) => Ok(format!("Text in a picture:\n{said}")),
+            Ok(None) => Ok("(A picture with no readable text is not shown here.)".into()),
+            Err(failure @ Error::Failed(_)) => Err(failure),
+            Err(why) => Ok(format!("(A picture was not read: {why}.)")),
+        }
+    }
+
+    pub fn is_new(&mut self, picture: &[u8]) -> bool {
+        self.seen.insert(xxhash_rust::xxh3::xxh3_128(picture))
+    }
+
+    /// Adds what a document's pictures say to its `text`.
     pub fn add_embedded(
         &mut self,
         archive: &mut Archive<'_>,
         text: &mut String,
     ) -> Result<(), Error> {
         let is_picture = |name: &&String| {
-            (name.contains("/media/") || name.starts_with("Pictures/"))
-                && mime_guess::from_path(name).first_raw().is_some_and(|it| {
-                    [
-                        "image/png",
-                        "image/jpeg",
-                        "image/gif",
-                        "image/bmp",
-                        "image/tiff",
-                        "image/webp",
-                    ]
-                    .contains(&it)
-                })
+            let is_image =
+                mime_guess::from_path(name).first_raw().is_some_and(|it| it.starts_with("image/"));
+            let is_drawing = [".emf", ".wmf"].iter().any(|it| name.ends_with(it));
+            (name.contains("/media/") || name.starts_with("Pictures/")) && (is_image || is_drawing)
         };
         let mut names = Vec::from_iter(archive.names.iter().filter(is_picture).cloned());
         names.sort_by_key(|name| (name.len(), name.clone()));
-        let (is_mostly_text, mut unread) = (text.len() >= names.len() * TEXT_BYTES_PER_PICTURE, 0);
         for name in names {
-            let read = match is_mostly_text || self.admit(1).is_err() {
-                true => None,
-                false => archive.read(&name)?.map(|file| self.picture(&file.into())),
-            };
-            match read {
-                Some(Ok(Some(said))) => text.push_str(&format!("\n\nText in a picture:\n{said}")),
-                Some(Err(failure @ Error::Failed(_))) => return Err(failure),
-                _ => unread += 1,
+            if let Some(said) = self.embedded(archive.read(&name)?.unwrap_or_default().into())? {
+                text.push_str(&format!("\n\n{said}"));
             }
-        }
-        match unread {
-            0 => {}
-            1 => text.push_str("\n\n(The document also holds a picture that is not shown here.)"),
-            _ => text.push_str(&format!(
-                "\n\n(The document also holds {unread} pictures that are not shown here.)"
-            )),
         }
         Ok(())
     }

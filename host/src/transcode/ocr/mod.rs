@@ -2,6 +2,7 @@
 
 mod ink;
 mod rules;
+mod script;
 mod search;
 mod tesseract;
 mod text;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 use image::GrayImage;
 
-use crate::transcode::program::{Running, TESSERACT};
+use crate::transcode::program::{Failure, Running, TESSERACT};
 use crate::transcode::words::Area;
 use crate::transcode::work::Wanted;
 
@@ -60,22 +60,31 @@ pub fn read(
     language: Option<&str>,
     wanted: &Wanted,
 ) -> Result<Vec<Line>> {
-    // A PGM file, which tesseract reads with no image library of its own.
-    let header = format!("P5 {} {} 255\n", grey.width(), grey.height());
-    let file = [header.as_bytes(), grey.as_raw()].concat();
-    let mut command = TESSERACT.command(MEMORY).context("cannot read text in images")?;
     let mode = match layout {
         Layout::Page => "3",
         Layout::Rows => "6",
     };
+    let mut arguments = vec!["stdin", "stdout", "--psm", mode];
+    arguments.extend(language.into_iter().flat_map(|language| ["-l", language]));
+    arguments.extend(["-c", "tessedit_create_tsv=1"]);
+    let table = run(&arguments, Some(grey), wanted)?;
+    Ok(parse(&table.map_err(|it| anyhow!("tesseract failed ({}): {}", it.status, it.complaint))?))
+}
+
+pub fn run(
+    arguments: &[&str],
+    grey: Option<&GrayImage>,
+    wanted: &Wanted,
+) -> Result<Result<String, Failure>> {
+    // A PGM file, which tesseract reads with no image library of its own.
+    let file = grey.map_or(Vec::new(), |grey| {
+        [format!("P5 {} {} 255\n", grey.width(), grey.height()).as_bytes(), grey.as_raw()].concat()
+    });
+    let mut command = TESSERACT.command(MEMORY).context("cannot read text in images")?;
     // Its own threads only slow it down.
-    command.args(["stdin", "stdout", "--psm", mode]).env("OMP_THREAD_LIMIT", "1");
-    command.args(language.into_iter().flat_map(|language| ["-l", language]));
-    command.args(["-c", "tessedit_create_tsv=1"]);
+    command.args(arguments).env("OMP_THREAD_LIMIT", "1");
     let ended = Running::start(&mut command, file.into(), wanted)?.finish(MAX_OUTPUT_BYTES)?;
-    let table =
-        ended.map_err(|it| anyhow!("tesseract failed ({}): {}", it.status, it.complaint))?;
-    Ok(parse(&String::from_utf8_lossy(&table)))
+    Ok(ended.map(|output| String::from_utf8_lossy(&output).into_owned()))
 }
 
 /// Each row of the table is a page, a block, a paragraph, a line or a word.

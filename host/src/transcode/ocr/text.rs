@@ -3,6 +3,7 @@
 use image::GrayImage;
 use image::imageops::{rotate90, rotate180, rotate270};
 
+use super::script::Script;
 use super::tesseract::{self, Layout, Line, Word};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
@@ -39,7 +40,12 @@ pub fn by_page(
     mut text: impl FnMut(&Page) -> Result<String, Error>,
 ) -> Result<String, Error> {
     if let [only] = pages {
-        return text(only);
+        let text = text(only)?;
+        return Ok(if only.is_animated() {
+            format!("{text}\n{}", picture::LATER_FRAMES)
+        } else {
+            text
+        });
     }
     let texts =
         (1..).zip(pages).map(|(number, page)| Ok(format!("Page {number}:\n{}", text(page)?)));
@@ -62,7 +68,29 @@ pub fn read(
 ) -> Result<Option<String>, Error> {
     let scale = scale_for(&picture, MOST_PIXELS);
     let page = picture.grey().scaled(scale)?;
-    let mut best = Reading(tesseract::read(page.grey(), Layout::Page, language, wanted)?);
+    let (mut best, mut unread) = (upright(page.grey(), language, wanted)?, None);
+    if language.is_none()
+        && !best.is_sure()
+        && best.letters() > 0
+        && let Some(script) = Script::of(page.grey(), wanted)?
+    {
+        match script.data(wanted)? {
+            Some(data) => best = upright(page.grey(), Some(&data), wanted)?,
+            None => unread = Some(format!("(Text in the {} script was not read.)", script.name)),
+        }
+    }
+    let is_read = |line: &Line| line.words.iter().all(|it| it.confidence >= tesseract::SURE);
+    let mut lines = Vec::from_iter(best.0.iter().map(|line| match &unread {
+        Some(note) if !is_read(line) => note.clone(),
+        _ => Vec::from_iter(line.words.iter().map(|it| &*it.text)).join(" "),
+    }));
+    lines.dedup_by(|line, last| line == last && Some(&*line) == unread.as_ref());
+    Ok((best.letters() > 0).then(|| lines.join("\n")))
+}
+
+/// The best reading, of those that are worth trying with the picture turned.
+fn upright(grey: &GrayImage, language: Option<&str>, wanted: &Wanted) -> Result<Reading, Error> {
+    let mut best = Reading(tesseract::read(grey, Layout::Page, language, wanted)?);
     let turns: &[fn(&GrayImage) -> GrayImage] = match &best {
         it if it.is_sure() && !it.is_vertical() => &[],
         it if it.letters() == 0 => &[],
@@ -71,7 +99,7 @@ pub fn read(
         _ => &[rotate180, rotate90, rotate270],
     };
     for turn in turns {
-        let turned = Reading(tesseract::read(&turn(page.grey()), Layout::Page, language, wanted)?);
+        let turned = Reading(tesseract::read(&turn(grey), Layout::Page, language, wanted)?);
         if turned.is_better_than(&best) {
             best = turned;
         }
@@ -79,8 +107,7 @@ pub fn read(
             break;
         }
     }
-    let line = |line: &Line| Vec::from_iter(line.words.iter().map(|it| &*it.text)).join(" ");
-    Ok((best.letters() > 0).then(|| Vec::from_iter(best.0.iter().map(line)).join("\n")))
+    Ok(best)
 }
 
 struct Reading(Vec<Line>);

@@ -10,7 +10,8 @@ use super::pixels::{check_pixels, corrupt};
 use crate::net::buffer;
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
-use crate::transcode::program::{HEIF_CONVERT, Running};
+use crate::transcode::program::{Failure, HEIF_CONVERT, Running};
+use crate::transcode::scratch::Scratch;
 use crate::transcode::work::Wanted;
 
 /// For the program's libraries and its threads' stacks.
@@ -35,7 +36,7 @@ pub fn convert(file: &[u8], bounds: &Bounds, wanted: &Wanted) -> Result<Vec<Byte
     let _reservation = bounds.reserve(memory, wanted)?;
 
     // The program only reads and writes files. It writes PNG many times more slowly than JPEG.
-    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let folder = Scratch::new()?;
     std::fs::write(folder.path().join("input"), file).context("cannot write a temporary file")?;
     let marks: [&[u8]; 2] = [b"auxiliary:alpha", b"hevc:2015:auxid:1"];
     let has_alpha = marks.iter().any(|mark| memmem::find(description, mark).is_some());
@@ -43,8 +44,20 @@ pub fn convert(file: &[u8], bounds: &Bounds, wanted: &Wanted) -> Result<Vec<Byte
     command.current_dir(folder.path()).args(["-q", "95", "input"]);
     command.arg(if has_alpha { "page.png" } else { "page.jpg" });
     let ended = Running::start(&mut command, Bytes::new(), wanted)?.finish(1 << 20)?;
-    ended.map_err(|failure| corrupt(failure.cause(HEIF_CONVERT)))?;
+    ended.map_err(|failure| corrupt(cause(&failure)))?;
     written(folder.path(), if has_alpha { "png" } else { "jpg" }, bounds)
+}
+
+/// Two of the program's complaints are about itself, and not about the file.
+fn cause(failure: &Failure) -> String {
+    let says = |signs: &[&str]| signs.iter().any(|it| failure.complaint.contains(it));
+    if says(&["No decoding plugin", "Unsupported codec", "has not been built in"]) {
+        "libheif has no decoder for it; HEIC needs the package libheif-plugin-libde265, and AVIF libheif-plugin-dav1d".into()
+    } else if says(&["auxiliary image references", "Non-existing", "not correctly assigned"]) {
+        "this libheif may be too old for it; HDR photos from iOS 18 need version 1.18".into()
+    } else {
+        failure.cause(HEIF_CONVERT)
+    }
 }
 
 /// The box that describes the pictures, and holds none of their data.

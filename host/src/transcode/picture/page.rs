@@ -3,6 +3,8 @@
 use std::io::Cursor;
 
 use bytes::Bytes;
+use image::codecs::png::PngDecoder;
+use image::codecs::webp::WebPDecoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
 
@@ -11,6 +13,8 @@ use super::{heif, tiff};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 use crate::transcode::work::Wanted;
+
+pub const LATER_FRAMES: &str = "(The image is an animation, and only its first frame was read.)";
 
 /// A page that has yet to be decoded. Of an animation, it is the first frame.
 pub struct Page(Source);
@@ -53,6 +57,13 @@ fn open<'a>(file: &'a [u8], bounds: &Bounds) -> Result<impl ImageDecoder + use<'
 }
 
 impl Page {
+    pub fn is_animated(&self) -> bool {
+        let Source::Whole(file) = &self.0 else { return false };
+        is_animated_gif(file)
+            || PngDecoder::new(Cursor::new(file)).and_then(|it| it.is_apng()).unwrap_or(false)
+            || WebPDecoder::new(Cursor::new(file)).is_ok_and(|it| it.has_animation())
+    }
+
     /// It waits until `limits.decoded` has room.
     pub fn decode(&self, bounds: &Bounds, wanted: &Wanted) -> Result<Picture, Error> {
         let file = match &self.0 {

@@ -187,7 +187,7 @@ fn resized(image: &DynamicImage, width: u32, height: u32) -> Result<DynamicImage
     })
 }
 
-pub(super) fn check_pixels(width: u32, height: u32, bounds: &Bounds) -> Result<u64, Error> {
+pub fn check_pixels(width: u32, height: u32, bounds: &Bounds) -> Result<u64, Error> {
     let (pixels, most) = (u64::from(width) * u64::from(height), bounds.image_pixels);
     match pixels {
         0 => Err(corrupt("it has no pixels")),

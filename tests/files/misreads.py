@@ -1,0 +1,186 @@
+"""Writes files that are easily read as saying something else. Its usage is that of other_producers.py."""
+
+import io
+import struct
+
+import docx
+import everyday
+import openpyxl
+import xlwt
+from compound import compound, properties
+from docx.oxml import parse_xml
+from everyday import OFFICE, PDF, Sample, encoded, page, picture, saved
+from pypdf import PdfWriter
+from pypdf.annotations import Text
+from pypdf.generic import ArrayObject, DictionaryObject, FloatObject, NameObject, TextStringObject
+from reportlab.lib.utils import ImageReader
+
+DOCX = OFFICE + "wordprocessingml.document"
+PROSE = [f"Clause {number} of these terms goes on for long enough to fill a line." for number in range(14)]
+
+
+def equations():
+    def element(name, *content):
+        return f"<m:{name}>{''.join(content)}</m:{name}>"
+
+    def said(name, text):
+        return element(name, element("r", element("t", text)))
+
+    def fraction(above, below):
+        return element("f", said("num", above), said("den", below))
+
+    document = docx.Document()
+    for before, equation, after in [
+        ("Take ", fraction("3", "4"), " of a tablet"),
+        ("Then 1", fraction("1", "2"), " cups"),
+        ("Area ", element("sSup", said("e", "5"), said("sup", "2")), " m"),
+        ("Side ", element("rad", element("deg"), said("e", "81")), " cm"),
+        ("Ratio ", fraction("a+b", "2") + element("r", element("t", "&lt;7")), " holds"),
+    ]:
+        paragraph = document.add_paragraph(before)
+        math = "http://schemas.openxmlformats.org/officeDocument/2006/math"
+        paragraph._p.append(parse_xml(f'<m:oMath xmlns:m="{math}">{equation}</m:oMath>'))
+        paragraph.add_run(after)
+    words = ["Take 3/4 of a tablet", "Then 1 1/2 cups", "Area 5^2 m", "Side √81 cm", "Ratio (a+b)/2<7 holds"]
+    return [Sample("dose.docx", DOCX, saved(document.save), words)]
+
+
+def spreadsheets():
+    old = xlwt.Workbook()
+    sheet = old.add_sheet("Shifts")
+    cells = [(0.375, "h:mm"), (1.5, "[h]:mm"), (501, "00000"), (12345678, r"000\-00\-0000"), (0.25, "0%")]
+    for column, (number, shape) in enumerate(cells):
+        sheet.write(0, column, number, xlwt.easyxf(num_format_str=shape))
+    new = openpyxl.Workbook()
+    new.worksheets[0].append([2, 3, "=A1*B1"])
+    shown = ["| 9:00:00 | 36:00:00 | 00501 | 012-34-5678 | 25% |"]
+    return [
+        Sample("shifts.xls", "application/vnd.ms-excel", saved(old.save), shown),
+        Sample("sums.xlsx", OFFICE + "spreadsheetml.sheet", saved(new.save), ["| 2 | 3 | =A1*B1 |"]),
+    ]
+
+
+def marked_pdfs():
+    canvas = page("Deposit: 500 euros", "Amount due: 500 euros", "Pay by Friday Monday", "Underlined words")
+
+    def span(before, words):
+        return [60 + canvas.stringWidth(it, "Helvetica", 12) for it in (before, before + words)]
+
+    for (left, right), height in [(span("Pay by ", "Friday"), 703.5), (span("", "Underlined"), 658.5)]:
+        canvas.line(left, height, right, height)
+    left, right = span("Amount due: ", "500")
+    corners = ArrayObject(map(FloatObject, [left, 751, right, 751, left, 737, right, 737]))
+    strike = {
+        "/Subtype": NameObject("/StrikeOut"),
+        "/Rect": ArrayObject(map(FloatObject, [left, 737, right, 751])),
+        "/QuadPoints": corners,
+        "/Contents": TextStringObject("Now 450"),
+    }
+    writer = PdfWriter(clone_from=io.BytesIO(canvas.getpdfdata()))
+    writer.add_annotation(0, DictionaryObject({NameObject(key): it for key, it in strike.items()}))
+    writer.add_annotation(0, Text(rect=(400, 775, 420, 795), text="Already paid"))
+    words = ["Deposit: 500 euros", "Amount due: ~~500~~ euros", "Pay by ~~Friday~~ Monday", "!~~Underlined"]
+    comments = ['(Comment on "500": Now 450)', '(Comment beside "Deposit: 500 euros": Already paid)']
+    return [Sample("corrected.pdf", PDF, saved(writer.write), words + comments)]
+
+
+def small_pictures():
+    stamp, canvas, document = picture("Paid in full on Friday"), page(*PROSE), docx.Document()
+    canvas.drawImage(ImageReader(stamp), 400, 100, 100, 18)
+    for line in PROSE:
+        document.add_paragraph(line)
+    document.add_picture(io.BytesIO(encoded(stamp, "PNG")))
+    words = ["Clause 13", "Text in a picture: Paid in full on Friday"]
+    return [
+        Sample("stamped.pdf", PDF, canvas.getpdfdata(), words),
+        Sample("stamped.docx", DOCX, saved(document.save), words),
+    ]
+
+
+def rich_texts():
+    letter = (
+        rb"{\rtf1\ansi\ansicpg1252\deff0{\fonttbl{\f0\fcharset0 Arial;}{\f1\fcharset204 Arial Cyr;}}"
+        rb"{\*\generator Editor;}{\info{\author Nobody}}Caf\'e9 {\f1\'c4\'e0} \u8364?5\par "
+        rb"Pay {\strike 500}450 for 10{\super 2} \{sic\}{\v hidden}\par "
+        rb'{\field{\*\fldinst HYPERLINK "x"}{\fldrslt the link}}{\*\footnote see below}\par '
+        rb"\trowd\cellx900\cellx1800 Hose\cell 12\cell\row "
+        rb"{\*\shppict{\pict{\*\picprop{\sp{\sn a}{\sv b}}}\pngblip "
+        + encoded(picture("Washer error 3092"), "PNG").hex().encode()
+        + rb"}}}"
+    )
+    words = ["Café Да €5", "Pay ~~500~~450 for 10<sup>2</sup> {sic}", "the link (Footnote: see below)", "Hose | 12 |"]
+    words += ["Washer error 3092", "!Arial", "!Nobody", "!hidden", "!HYPERLINK", "!\\"]
+    types = {"a.rtf": "application/rtf", "b.rtf": "text/rtf", "c.doc": "application/msword"}
+    whole = [Sample(name, media_type, letter, words) for name, media_type in types.items()]
+    return [*whole, Sample("cut.rtf", "application/rtf", letter[:200], ["error: truncated"])]
+
+
+def outlook():
+    rtf = rb"{\rtf1\ansi The inner body\par}"
+    packed = struct.pack("<II4sI", len(rtf) + 12, len(rtf), b"MELA", 0) + rtf
+    inner = properties(24, {"0037001E": "Заказ".encode("cp1251"), "10090102": packed}, {0x3FFD0003: 1251})
+    message = properties(
+        32,
+        {"0037001F": "Größe", "1000001F": "The door sticks.", "0C1A001F": "Shop", "5D01001F": "shop@example.com"},
+        {0x00390040: (1_700_000_000 + 11_644_473_600) * 10**7},
+        recip=[
+            properties(8, {"3001001F": name, "39FE001F": f"{name}@example.com"}, {0x0C150003: kind})
+            for name, kind in [("desk", 1), ("audit", 2)]
+        ],
+        attach=[
+            properties(8, {"3707001F": "stock.csv", "37010102": b"item,count\nhose,12\n"}),
+            properties(8, {"3001001F": "Earlier", "3701000D": inner}),
+        ],
+    )
+    words = ["From: Shop <shop@example.com>", "To: desk <desk@example.com>", "Cc: audit", "Date: 2023-11-14T22:13:20Z"]
+    words += ["Subject: Größe", "The door sticks.", "stock.csv", "hose,12", "Subject: Заказ", "The inner body"]
+    file = compound(message)
+    return [
+        Sample("door.msg", "application/vnd.ms-outlook", file, words),
+        Sample("unlabelled.msg", "application/octet-stream", file, words),
+        Sample("cut.msg", "application/vnd.ms-outlook", file[:1500], ["error: cannot read the e-mail"]),
+    ]
+
+
+def quoted_printable():
+    head = b"Content-Type: text/plain\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n"
+    several = b"Subject: a\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n--b\r\n%b\r\n--b--\r\n"
+    lines = {b"So x=5": "So x=5", b"a =3D b = c == d": "a = b = c == d", b"The to=\r\ntal is 42=": "The total is 42"}
+    return [
+        Sample(f"{kind}-{number}.eml", "message/rfc822", form % (head + line), [words])
+        for number, (line, words) in enumerate(lines.items())
+        for kind, form in [("single", b"Subject: a\r\n%b"), ("multiple", several)]
+    ]
+
+
+def links():
+    return [Sample("stock.csv?sig=abc", "application/octet-stream", b"item,count\nhose,12\n", ["hose,12"])]
+
+
+def pictures():
+    first, second = (picture(it).convert("RGB") for it in ("The first frame", "The second one"))
+    note = ["The first frame", "only its first frame was read"]
+    animations = [
+        Sample(
+            f"moving.{kind}",
+            f"image/{kind}",
+            saved(lambda it, kind=kind: first.save(it, kind, save_all=True, append_images=[second])),
+            note,
+        )
+        for kind in ("gif", "png", "webp")
+    ]
+    russian, greek = (
+        picture("Доставка в пятницу утром"),
+        picture("Παράδοση την Παρασκευή το πρωί", "Το δέμα φεύγει σήμερα"),
+    )
+    return [
+        *animations,
+        Sample("still.png", "image/png", encoded(first, "PNG"), ["!animation"]),
+        Sample("russian.png", "image/png", encoded(russian, "PNG"), ["Доставка в пятницу утром"]),
+        Sample("greek.png", "image/png", encoded(greek, "PNG"), ["(Text in the Greek script was not read.)", "!Nap"]),
+    ]
+
+
+if __name__ == "__main__":
+    documents = [equations, spreadsheets, marked_pdfs, small_pictures, rich_texts, outlook, quoted_printable, links]
+    everyday.write({"documents": documents, "pictures": [pictures]})
