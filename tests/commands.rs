@@ -9,13 +9,12 @@ fn the_demo_shows_native_and_transcoded_parts_and_downloads_no_caption_model() {
     let pulled: Value =
         serde_json::from_slice(&run(modalgate().args(["models", "pull", "audio", "--json"])))
             .unwrap();
-    let speech_model = std::path::Path::new(pulled["models"][0]["folder"].as_str().unwrap())
-        .ancestors()
-        .nth(2)
-        .unwrap();
     let hub = tempfile::tempdir().unwrap();
-    std::os::unix::fs::symlink(speech_model, hub.path().join(speech_model.file_name().unwrap()))
-        .unwrap();
+    for model in pulled["models"].as_array().unwrap() {
+        let model =
+            std::path::Path::new(model["folder"].as_str().unwrap()).ancestors().nth(2).unwrap();
+        std::os::unix::fs::symlink(model, hub.path().join(model.file_name().unwrap())).unwrap();
+    }
 
     let mut demo = modalgate();
     demo.args([
@@ -36,12 +35,13 @@ fn the_demo_shows_native_and_transcoded_parts_and_downloads_no_caption_model() {
         "models pull image",
         "████████████████████",
         "Too early to say",
+        "MEAN COST OF ALL",
         "ramped at 50%",
         "promoted arm native",
     ] {
         assert_has(&printed, expected);
     }
-    assert_eq!(std::fs::read_dir(&hub).unwrap().count(), 1);
+    assert_eq!(std::fs::read_dir(&hub).unwrap().count(), 2);
 }
 
 #[tokio::test]

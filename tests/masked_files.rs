@@ -223,6 +223,8 @@ async fn a_text_file_stays_a_file_and_any_other_goes_as_text() {
         through(&proxy, "message/rfc822", format!("Subject: Lamp\r\n\r\nUse {NUMBER}.").as_bytes())
             .await;
     assert_has(mail["text"].as_str().unwrap(), "Use [card number].");
+    let rtf = through(&proxy, "text/rtf", br"{\rtf1 {4539 1488 }{\insrsid7 0343 6467}}").await;
+    assert_eq!(rtf["text"], "[card number]");
     proxy
         .send(&[file("application/zip", b"PK\x03\x04")])
         .await

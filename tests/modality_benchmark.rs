@@ -64,6 +64,14 @@ fn it_says_where_to_get_its_data_and_then_reports_every_task_and_policy() {
     {
         assert_has(&report, name);
     }
+    for row in [
+        "| θ = ",
+        "| adaptive, feedback on 100% |",
+        "| adaptive, feedback on 20% |",
+        "| Really run |",
+    ] {
+        assert_has(&report, row);
+    }
     assert_has(&folder.read("out/accuracy-cost.svg"), "<svg");
     for (policy, action) in [("capability-only", "native"), ("text-bottleneck", "transcode")] {
         let results = folder.lines(&format!("out/fixed/{policy}.jsonl"));

@@ -392,3 +392,45 @@ async fn chunks_of_many_artifacts_keep_their_order_and_count_towards_the_limit()
     let all = receiver.until("completed").await;
     assert_eq!(Vec::from_iter(all.iter().map(words)), ["A one two.", "B one two.", ""]);
 }
+
+#[tokio::test]
+async fn a_task_none_of_whose_posts_came_is_told_once_unless_its_webhook_was_deleted() {
+    for is_deleted in [false, true] {
+        let config = Arc::new(Mutex::new(Value::Null));
+        let (kept, lists) = (config.clone(), Arc::new(AtomicU16::new(0)));
+        let listed = lists.clone();
+        let endpoint = axum::routing::post(async move |Json(call): Json<Value>| {
+            let mut config = kept.lock().unwrap();
+            let result = match call["method"].as_str().unwrap() {
+                "GetTask" => task("COMPLETED"),
+                "ListTaskPushNotificationConfigs" => {
+                    listed.fetch_add(1, Ordering::Relaxed);
+                    json!({ "configs": Vec::from_iter((!is_deleted).then_some(&*config)) })
+                }
+                _ => {
+                    *config = call["params"]["configuration"]["taskPushNotificationConfig"].clone();
+                    json!({ "task": task("WORKING") })
+                }
+            };
+            Json(json!({ "jsonrpc": "2.0", "id": call["id"], "result": result }))
+        });
+        let (agent, receiver) =
+            (serve_agent(&["text/plain"], endpoint).await, Receiver::start(200).await);
+        let proxy = Proxy::start(&format!("{LOOPBACK}\n{}", agent.config(REDACT))).await;
+        let mut call = hello();
+        call["params"]["configuration"] =
+            json!({ "taskPushNotificationConfig": { "url": receiver.url } });
+        proxy.post(call).await.task();
+
+        let proxy = proxy.restarted().await;
+        until("the agent is asked", async || lists.load(Ordering::Relaxed) > 0).await;
+        if !is_deleted {
+            receiver.until("completed").await;
+        }
+        let url = config.lock().unwrap()["url"].as_str().unwrap().to_owned();
+        assert_eq!(notify(&proxy, &url, status("WORKING", Some("Late. "))).await, 200);
+        // A queue keeps its order, so nothing came before this one. After the end, the late one is dropped.
+        let all = receiver.until(if is_deleted { "late" } else { "completed" }).await;
+        assert_eq!(all.len(), 1, "{all:?}");
+    }
+}

@@ -53,9 +53,12 @@ def spreadsheets():
         sheet.write(0, column, number, xlwt.easyxf(num_format_str=shape))
     new = openpyxl.Workbook()
     new.worksheets[0].append([2, 3, "=A1*B1"])
+    form = openpyxl.Workbook()
+    form.worksheets[0].append(["Total", '=IF(C1="","",C1*2)'])
     shown = ["| 9:00:00 | 36:00:00 | 00501 | 012-34-5678 | 25% |"]
     return [
         Sample("shifts.xls", "application/vnd.ms-excel", saved(old.save), shown),
+        Sample("form.xlsx", OFFICE + "spreadsheetml.sheet", saved(form.save), ["Total", "!IF"]),
         Sample("sums.xlsx", OFFICE + "spreadsheetml.sheet", saved(new.save), ["| 2 | 3 | =A1*B1 |"]),
     ]
 
@@ -99,19 +102,24 @@ def small_pictures():
 
 def rich_texts():
     letter = (
-        rb"{\rtf1\ansi\ansicpg1252\deff0{\fonttbl{\f0\fcharset0 Arial;}{\f1\fcharset204 Arial Cyr;}}"
+        rb"{\rtf1\ansi\ansicpg1252\deff0{\fonttbl{\f0\fcharset0 Arial;}{\f1\fcharset204 Arial Cyr;}"
+        rb"{\f2\fcharset2 Symbol;}}"
         rb"{\*\generator Editor;}{\info{\author Nobody}}Caf\'e9 {\f1\'c4\'e0} \u8364?5\par "
         rb"Pay {\strike 500}450 for 10{\super 2} \{sic\}{\v hidden}\par "
         rb'{\field{\*\fldinst HYPERLINK "x"}{\fldrslt the link}}{\*\footnote see below}\par '
+        rb'50 {\f2 m}g {\field{\*\fldinst SYMBOL 179 \\f "Symbol"}{\fldrslt\f2}}5\par '
         rb"\trowd\cellx900\cellx1800 Hose\cell 12\cell\row "
         rb"{\*\shppict{\pict{\*\picprop{\sp{\sn a}{\sv b}}}\pngblip "
         + encoded(picture("Washer error 3092"), "PNG").hex().encode()
         + rb"}}}"
     )
     words = ["Café Да €5", "Pay ~~500~~450 for 10<sup>2</sup> {sic}", "the link (Footnote: see below)", "Hose | 12 |"]
+    words[3:3] = ["50 µg ≥5"]
     words += ["Washer error 3092", "!Arial", "!Nobody", "!hidden", "!HYPERLINK", "!\\"]
     types = {"a.rtf": "application/rtf", "b.rtf": "text/rtf", "c.doc": "application/msword"}
-    whole = [Sample(name, media_type, letter, words) for name, media_type in types.items()]
+    floating = letter.replace(rb"{\*\shppict{", rb"{\shp{\*\shpinst{\sp{\sn pib}{\sv{") + b"}}}"
+    whole = [Sample("floating.rtf", "application/rtf", floating, ["Washer error 3092", "!pib"])]
+    whole += [Sample(name, media_type, letter, words) for name, media_type in types.items()]
     return [*whole, Sample("cut.rtf", "application/rtf", letter[:200], ["error: truncated"])]
 
 

@@ -277,6 +277,10 @@ pub fn state_of(task: &Object) -> Option<TaskState> {
     TaskState::parse(&status_of(task).ok()?.take("state")?.into_bytes())
 }
 
+pub fn message_id_of(task: &Object) -> Option<String> {
+    status_of(task).ok()?.take_object("message").ok()??.get("messageId")?.read()
+}
+
 /// A task of which only an artifact is known is at work.
 fn status_of(task: &Object) -> Result<Object> {
     let working = || Ok(Object::of([("state", "TASK_STATE_WORKING".into())]));

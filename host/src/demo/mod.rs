@@ -9,9 +9,11 @@ mod sketch;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use futures_util::future::join_all;
 use tempfile::TempDir;
 
 use crate::config::{self, Source};
+use crate::inference::ModelFiles;
 use crate::policy::BUNDLED;
 use crate::samples::{CARD, PICTURE, SPEECH};
 use crate::transcode::Transcoders;
@@ -68,12 +70,14 @@ impl DemoFolder {
         let models = |name: &'static str| {
             transcoders.iter().filter(move |it| it.name == name).flat_map(|it| it.backend.models())
         };
-        for model in models("audio") {
-            model
-                .pull()
-                .await
-                .with_context(|| format!("cannot get the speech model {}", model.0))?;
-        }
+        let mut speech = models("audio");
+        let whisper = speech.next().context("the embedded transcoders are missing")?;
+        whisper
+            .pull()
+            .await
+            .with_context(|| format!("cannot get the speech model {}", whisper.0))?;
+        // Whisper can do without the voice model.
+        let _ = join_all(speech.map(ModelFiles::pull)).await;
         Ok(models("image").any(|it| it.is_present()))
     }
 

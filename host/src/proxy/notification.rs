@@ -23,7 +23,7 @@ use crate::a2a::json::{Json, Object, TranslateError};
 use crate::a2a::protocol::{Method, Protocol};
 use crate::a2a::push::{Configs, PATH};
 use crate::a2a::reply::Reply;
-use crate::a2a::task_view::{Change, TaskView, state_of};
+use crate::a2a::task_view::{Change, TaskView, message_id_of, state_of};
 use crate::gateway::Snapshot;
 use crate::store::{self, Registered, Registration};
 use crate::upstream::{Agent, Content, UpstreamResponse};
@@ -100,7 +100,7 @@ impl Relay {
             )
             .into());
         }
-        registration.state = reply.state;
+        (registration.state, registration.message) = (reply.state, message_id_of(&view.task));
         let is_gathered = registration.agents_protocol.is_current();
         if is_gathered
             && view.needs_check(&changes)
@@ -167,7 +167,9 @@ impl Relay {
             registration;
         let task =
             self.ask(*protocol, Method::Get, json!({ "id": ids.task.as_ref()? }), ids).await?;
-        state_of(&task).filter(|it| it.is_settled() && Some(*it) != *told)?;
+        state_of(&task).filter(|it| {
+            it.is_settled() && (Some(*it), &message_id_of(&task)) != (*told, &registration.message)
+        })?;
         let configs = self.ask(Protocol::V1, Method::ListPush, json!({ "taskId": ids.task }), ids);
         let configs = Configs::read(configs.await?.into(), Method::ListPush, Protocol::V1).ok()?;
         let mut secrets = configs.all.iter().filter_map(|it| it.1.webhook.url.rsplit_once(PATH));

@@ -15,6 +15,7 @@ use super::request_id::RequestId;
 use super::session::{Role, Session};
 use super::{persist, pipeline};
 use crate::a2a::protocol::Method;
+use crate::a2a::task_state::TaskState;
 use crate::gateway::{Gateway, Snapshot};
 use crate::store::{self, Registered};
 use crate::telemetry::Span;
@@ -29,6 +30,13 @@ const CHECKS_AT_ONCE: usize = 16;
 const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 const CHECK_POLL: Duration = Duration::from_secs(10);
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Agent,
+    /// It has fetched the task in place of a post that was lost.
+    Proxy,
+}
+
 pub async fn look_up(gateway: &Gateway, id: &str) -> Result<Registered, ProxyError> {
     let found = store::with_timeout(gateway.store.database.webhook(id)).await;
     found.map_err(|_| ProxyError::StoreUnavailable)?.ok_or(ProxyError::UnknownPath)
@@ -39,6 +47,7 @@ pub async fn accept(
     id: &str,
     mut webhook: Registered,
     body: &Bytes,
+    source: Source,
     session: &mut Session,
 ) -> Result<(), ProxyError> {
     let (gateway, limits) = (session.gateway.clone(), &snapshot.config.limits);
@@ -56,10 +65,15 @@ pub async fn accept(
         let routes = store::with_timeout(database.shorten_queues(limits.notifications.0)).await;
         routes.map_err(|_| ProxyError::StoreUnavailable)?.iter().for_each(|it| note_drop(it, 1));
     }
-    for _ in 0..MAX_RACES {
+    for race in 0..MAX_RACES {
+        if webhook.registration.is_closed || (source == Source::Proxy && race > 0) {
+            return Ok(());
+        }
         let bodies = Relay::new(snapshot, &webhook.registration, session)?
             .relay(id, &mut webhook, body, session)
             .await?;
+        webhook.registration.is_closed = source == Source::Proxy
+            && webhook.registration.state.is_some_and(TaskState::is_terminal);
         // The caller may ask for the task as soon as it hears of it.
         persist::commit(session, false).await;
         let queued =
@@ -100,20 +114,18 @@ pub async fn find_lost_posts(gateway: Arc<Gateway>) {
 async fn check(gateway: &Arc<Gateway>, id: &str) -> Result<(), ProxyError> {
     let (snapshot, call) = (gateway.snapshot(), RequestId::new(SystemTime::now()));
     let mut session = Session::new(gateway.clone(), call, Span::default(), Role::Caller);
-    let asked = look_up(gateway, id).await?.registration;
-    let relay = Relay::new(&snapshot, &asked, &mut session)?;
-    let Ok(Some(task)) = timeout(CHECK_TIMEOUT, relay.lost_post(id, &asked)).await else {
+    let webhook = look_up(gateway, id).await?;
+    let relay = Relay::new(&snapshot, &webhook.registration, &mut session)?;
+    let Ok(Some(task)) = timeout(CHECK_TIMEOUT, relay.lost_post(id, &webhook.registration)).await
+    else {
         return Ok(());
     };
-    // The post may have come meanwhile.
-    let webhook = look_up(gateway, id).await?;
-    if webhook.registration.state != asked.state {
-        return Ok(());
-    }
     let mut open = OpenSession::new(session, &snapshot, pipeline::consult);
     let session = &mut *open.session;
-    let taken =
-        open.consultations.run_beside(pin!(accept(&snapshot, id, webhook, &task, session))).await;
+    let taken = open
+        .consultations
+        .run_beside(pin!(accept(&snapshot, id, webhook, &task, Source::Proxy, session)))
+        .await;
     conclude(&mut open.session, &taken).await;
     taken
 }

@@ -25,13 +25,13 @@ pub fn id_of(secret: &str) -> String {
     hex::encode(Sha256::digest(secret))
 }
 
-/// The call with the proxy's webhook in it. None if it sets none, or the agent may post to the caller itself.
+/// The call with the proxy's webhook in it, and that webhook's id. None if it sets none, or the agent may post to the caller itself.
 pub async fn register(
     context: &RequestContext,
     request: &UpstreamRequest,
     call: &Call,
     ids: &Ids,
-) -> Result<Option<Call>, ProxyError> {
+) -> Result<Option<(Call, String)>, ProxyError> {
     let is_translated = call.protocol.generation() != request.protocol().generation();
     let sets_one = call.method.sends() || call.method == Method::SetPush;
     if !sets_one || !(is_translated || context.guards_replies()) {
@@ -62,11 +62,26 @@ pub async fn register(
         agents_ids: ids.clone(),
         ownership: json!(ownership.flatten()),
         state: None,
+        message: None,
+        is_closed: false,
     };
     let id = id_of(&secret);
     let added = store::with_timeout(gateway.store.database.add_webhook(&id, &registration)).await;
     added.map_err(|_| ProxyError::StoreUnavailable)?;
-    Ok(Some(call.with_params(params)?))
+    Ok(Some((call.with_params(params)?, id)))
+}
+
+/// Notes the task that the agent's answer names, so that it can be asked about though no post ever comes.
+pub async fn note_task(context: &RequestContext, id: &str, task: String) {
+    let database = &context.gateway.store.database;
+    if let Ok(Some(mut webhook)) = store::with_timeout(database.webhook(id)).await
+        && webhook.registration.agents_ids.task.is_none()
+        // Such a caller's name for the task is not the agent's.
+        && !webhook.registration.callers_protocol.is_01()
+    {
+        webhook.registration.agents_ids.task = Some(task);
+        let _ = store::with_timeout(database.enqueue(id, &webhook, &[], u64::MAX)).await;
+    }
 }
 
 /// The call's params with another webhook, and the one that they had.

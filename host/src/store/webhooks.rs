@@ -36,6 +36,10 @@ pub struct Registration {
     pub ownership: Value,
     /// The task's state in the last notification.
     pub state: Option<TaskState>,
+    /// The id of that notification's status message, which tells one question from the next.
+    pub message: Option<String>,
+    /// Whether the caller has got the ended task from the proxy, so that posts which come late add nothing.
+    pub is_closed: bool,
 }
 
 pub struct Registered {

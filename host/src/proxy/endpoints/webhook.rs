@@ -60,5 +60,5 @@ async fn take(
     }
     let mut scanner = Scanner::new(&body);
     scanner.skip().and_then(|()| scanner.end()).map_err(Invalid::from)?;
-    relay::accept(snapshot, id, webhook, &body, session).await
+    relay::accept(snapshot, id, webhook, &body, relay::Source::Agent, session).await
 }

@@ -123,9 +123,16 @@ async fn send_with_webhook(
 ) -> Result<UpstreamResponse, ProxyError> {
     let ids = routing.ownership.ids_for(call, request);
     let relayed = webhooks::register(routing.context, request, call, &ids).await?;
-    let sent = relayed.as_ref().unwrap_or(call);
+    let sent = relayed.as_ref().map_or(call, |it| &it.0);
     let response = send_for_caller(routing, request, sent, parts, envelope, session).await?;
+    if let (Some((_, id)), Some(task)) = (&relayed, task_in(&response)) {
+        webhooks::note_task(routing.context, id, task).await;
+    }
     webhooks::read_back(routing.context, call, envelope, response).await
+}
+
+fn task_in(response: &UpstreamResponse) -> Option<String> {
+    if let Content::Whole(_, reply) = &response.content { reply.ids.task.clone() } else { None }
 }
 
 /// Under the agent's names for the task and the context.

@@ -36,12 +36,15 @@ impl<'a> Archive<'a> {
 
     /// None if it has no such entry. An entry that is larger than it says is refused.
     pub fn read(&mut self, name: &str) -> Result<Option<Vec<u8>>, Error> {
-        let Some(index) = self.names.iter().position(|it| it == name) else { return Ok(None) };
+        self.names.iter().position(|it| it == name).map(|index| self.read_at(index)).transpose()
+    }
+
+    pub fn read_at(&mut self, index: usize) -> Result<Vec<u8>, Error> {
         let entry = self.zip.by_index(index).map_err(unreadable)?;
         let (size, mut content) = (entry.size(), Vec::new());
         entry.take(size + 1).read_to_end(&mut content).map_err(unreadable)?;
         match content.len() as u64 == size {
-            true => Ok(Some(content)),
+            true => Ok(content),
             false => Err(unreadable("it is damaged: an entry is not of the size that it states")),
         }
     }

@@ -22,8 +22,10 @@ pub fn as_shown(workbook: &XlsxDocument) -> Option<XlsxDocument> {
         CellValue::String(text) => text.is_empty(),
         other => matches!(other, CellValue::Empty),
     };
-    // A program that does not calculate saves no formula's value. Where some have one, a blank is the value.
-    let is_calculated = cells().any(|it| it.formula().is_some() && !is_blank(it));
+    // A program that does not calculate saves no formula's value. Where some have one, or all of them can
+    // give an empty text, a blank is the value.
+    let formulas = || cells().filter_map(|it| Some((it.formula()?, is_blank(it))));
+    let is_calculated = formulas().any(|it| !it.1) || formulas().all(|it| it.0.contains("\"\""));
     let shown = |cell: &Cell| match &cell.value {
         CellValue::Number(number) => {
             formatted(*number, workbook.styles.as_ref()?.number_format_for(cell.style_index?)?)

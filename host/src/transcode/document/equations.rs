@@ -17,7 +17,7 @@ pub fn linearised(file: &[u8], archive: &mut Archive<'_>) -> Result<Option<Vec<u
     let mut changed = Vec::new();
     for (index, name) in archive.names.clone().iter().enumerate() {
         let is_text = name.ends_with(".xml") && !name.starts_with("xl/");
-        let xml = if is_text { archive.read(name)?.unwrap_or_default() } else { continue };
+        let xml = if is_text { archive.read_at(index)? } else { continue };
         if memchr::memmem::find(&xml, b":oMath").is_some() {
             changed.push((index, rewritten(str::from_utf8(&xml).map_err(unreadable)?)?));
         }
@@ -103,8 +103,10 @@ fn term(node: Node<'_, '_>) -> String {
         "f" => format!("{}/{}", group("num"), group("den")),
         "sSup" | "sSub" | "sSubSup" => group("e") + &script("_", "sub") + &script("^", "sup"),
         "sPre" => format!("{}{} {}", script("_", "sub"), script("^", "sup"), group("e")),
-        "rad" if part("deg").is_empty() => format!("√{}", group("e")),
-        "rad" => format!("{}^(1/{})", group("e"), group("deg")),
+        "rad" => match group("deg") {
+            degree if degree.is_empty() => format!("√{}", group("e")),
+            degree => format!("{}^(1/{degree})", group("e")),
+        },
         "nary" => format!(
             "{}{}{} {}",
             setting("chr", "∫"),

@@ -15,8 +15,10 @@ type Area = [f32; 4];
 /// The page's `text` with `~~` around what is struck out, and a line for each comment.
 pub fn with_markup(document: &PdfDocument, index: usize, mut text: String) -> String {
     let annotations = document.get_annotations(index).unwrap_or_default().into_iter();
+    // What the last two say is already in the text.
     let annotations = Vec::from_iter(annotations.filter(|it| {
-        !matches!(it.subtype.as_deref(), Some("Link" | "Widget" | "Popup")) && !it.flags.is_hidden()
+        !matches!(it.subtype.as_deref(), Some("Link" | "Widget" | "Popup" | "FreeText" | "Stamp"))
+            && !it.flags.is_hidden()
     }));
     // Word processors draw the line as they would any other.
     let lines = document.extract_paths(index).unwrap_or_default().into_iter().map(|it| it.bbox);

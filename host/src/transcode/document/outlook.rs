@@ -119,7 +119,11 @@ impl Reader<'_> {
         if let Some(html) = html.or_else(|| self.text(folder, HTML_BODY, encoding)) {
             return mail::without_markup(&html);
         }
-        let Some(packed) = self.stream(folder, RTF_BODY, "0102") else { return Ok(String::new()) };
+        let packed = self.stream(folder, RTF_BODY, "0102").unwrap_or_default();
+        let [_, length, kind, _, ..] = packed.as_chunks().0 else { return Ok(String::new()) };
+        if kind == b"MELA" && u32::from_le_bytes(*length) as usize > packed.len() - 16 {
+            return Err(unreadable("it is truncated"));
+        }
         // The library gives each byte as a letter of Latin-1.
         let rtf = compressed_rtf::decompress_rtf(&packed).map_err(unreadable)?;
         rtf::read(&Vec::from_iter(rtf.chars().map(|it| it as u8)), scans)

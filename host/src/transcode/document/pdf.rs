@@ -73,7 +73,7 @@ pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
     let mut texts = Vec::new();
     for (index, page) in pages.into_iter().enumerate() {
         let has_unread_pictures = !page.is_scan && !page.has_text_layer;
-        texts.push(told(&document, index, page, scans)?);
+        texts.push(markup::with_markup(&document, index, told(&document, index, page, scans)?));
         if has_unread_pictures {
             texts.extend(pictures(&document, index, scans)?);
         }
@@ -121,7 +121,7 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     });
     let text = if is_blank { content.and(text) } else { text };
     let is_scan = is_scan || (is_blank && draws);
-    Page { text: text.map(|it| markup::with_markup(document, index, it)), is_scan, has_text_layer }
+    Page { text, is_scan, has_text_layer }
 }
 
 /// What each picture on a page says, unless it was on an earlier one.

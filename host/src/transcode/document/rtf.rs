@@ -58,6 +58,8 @@ struct Group {
     is_skipped: bool,
     is_hidden: bool,
     is_picture: bool,
+    /// Whether its text is the name of a font of symbols.
+    names_symbols: bool,
     is_struck: bool,
     /// What goes around raised or lowered text.
     script: [&'static str; 2],
@@ -78,6 +80,8 @@ struct Reader {
     marks: (bool, [&'static str; 2]),
     /// By font, and for the document.
     encodings: HashMap<Option<i32>, &'static Encoding>,
+    /// Their names.
+    symbol_fonts: HashMap<Option<i32>, String>,
     usual_font: Option<i32>,
     to_skip: i32,
 }
@@ -113,6 +117,12 @@ pub fn read(mut rest: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
                     (data, rest) =
                         rest.split_at_checked(number.unwrap_or(0) as usize).unwrap_or_default();
                     hex::encode(data).bytes().for_each(|it| reader.push(it));
+                }
+                if word == "fldinst"
+                    && let Some(symbol) = inserted_symbol(rest)
+                {
+                    reader.flush();
+                    reader.write(&symbol);
                 }
                 reader.obey(word, number, std::mem::replace(&mut is_optional, word == "*"));
             }
@@ -159,6 +169,10 @@ impl Reader {
     fn push(&mut self, byte: u8) {
         match self.to_skip {
             1.. => self.to_skip -= 1,
+            _ if self.group.names_symbols => {
+                self.group.names_symbols = byte != b';';
+                self.symbol_fonts.entry(self.group.font).or_default().push(byte.into());
+            }
             _ if self.group.is_skipped || (self.group.is_picture && byte == b' ') => {}
             _ => self.bytes.push(byte),
         }
@@ -176,17 +190,26 @@ impl Reader {
             _ if NOT_TEXT.contains(&word) || (is_optional && !TEXT.contains(&word)) => {
                 group.is_skipped = true
             }
-            // The names and values of a shape's settings.
-            "sp" | "shprslt" | "nonesttables" => group.is_skipped = true,
+            // One of a shape's settings may be its picture.
+            "sp" => group.is_hidden = true,
+            "shprslt" | "nonesttables" => group.is_skipped = true,
             "pict" => group.is_picture = true,
             "f" => group.font = number,
             "deff" => self.usual_font = number,
             "ansicpg" => self.encodings.extend(of_code_page(number).map(|it| (None, it))),
+            "fcharset" if number == Some(2) => {
+                group.names_symbols = true;
+                self.symbol_fonts.insert(group.font, String::new());
+            }
             "fcharset" => self.encodings.extend(of_charset(number).map(|it| (group.font, it))),
             "uc" => group.stand_ins = number.unwrap_or(1),
             "u" => {
                 self.to_skip = group.stand_ins;
-                self.write_units(number.map(|it| it as u16));
+                match number.map(|it| (it as u16).to_be_bytes()) {
+                    // Where Windows puts the letters of a font of symbols.
+                    Some([0xF0, code]) if !group.is_skipped => self.bytes.push(code),
+                    unit => self.write_units(unit.map(u16::from_be_bytes)),
+                }
             }
             "v" | "deleted" => group.is_hidden = is_on,
             "strike" | "striked" => group.is_struck = is_on,
@@ -212,7 +235,11 @@ impl Reader {
             let encoding =
                 fonts.iter().find_map(|it| self.encodings.get(it)).unwrap_or(&WINDOWS_1252);
             let bytes = std::mem::take(&mut self.bytes);
-            self.write(&encoding.decode_without_bom_handling(&bytes).0);
+            let text = match self.symbol_fonts.get(&fonts[0]) {
+                Some(font) => bytes.iter().map(|it| symbol(font, *it)).collect(),
+                None => encoding.decode_without_bom_handling(&bytes).0.into_owned(),
+            };
+            self.write(&text);
         }
     }
 
@@ -242,8 +269,29 @@ impl Reader {
     }
 }
 
+/// What a code stands for in a `font` of symbols. Read as a letter, the µ of µg would be an m.
+fn symbol(font: &str, code: u8) -> String {
+    const SIGNS: &str = "ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖαβχδεφγηιϕκλµνοπθρστυϖωξψζ−≤∞↔←↑→↓°±≥×•÷≠≈√";
+    let codes = (b'A'..=b'Z')
+        .chain(b'a'..=b'z')
+        .chain(*b"-\xA3\xA5\xAB\xAC\xAD\xAE\xAF\xB0\xB1\xB3\xB4\xB7\xB8\xB9\xBB\xD6");
+    let sign = codes.zip(SIGNS.chars()).find(|it| it.0 == code).map(|it| it.1);
+    let same = b" !#%&()+,./0123456789:;<=>?[]".contains(&code).then_some(code.into());
+    sign.or(same)
+        .filter(|_| code == b' ' || font.contains("Symbol"))
+        .map_or("(symbol)".into(), String::from)
+}
+
+/// Word writes an inserted symbol as a field with no result, whose `instruction` is as in `SYMBOL 109 \f "Symbol"`.
+fn inserted_symbol(instruction: &[u8]) -> Option<String> {
+    let start = String::from_utf8_lossy(&instruction[..instruction.len().min(200)]);
+    let (code, font) = start.split('}').next()?.split_once("SYMBOL ")?.1.split_once(' ')?;
+    Some(symbol(font, code.parse().ok()?))
+}
+
 fn of_charset(charset: Option<i32>) -> Option<&'static Encoding> {
     let pages = [
+        (0, 1252),
         (77, 10000),
         (128, 932),
         (129, 949),

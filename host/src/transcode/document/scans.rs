@@ -21,6 +21,7 @@ pub struct Scans<'a> {
     language: Option<String>,
     wanted: &'a Wanted,
     read: usize,
+    read_beside_text: usize,
     began: Instant,
     /// The hashes of the pictures so far.
     seen: HashSet<u128>,
@@ -28,7 +29,15 @@ pub struct Scans<'a> {
 
 impl<'a> Scans<'a> {
     pub fn new(bounds: Bounds, language: Option<String>, wanted: &'a Wanted) -> Self {
-        Self { bounds, language, wanted, read: 0, began: Instant::now(), seen: HashSet::new() }
+        Self {
+            bounds,
+            language,
+            wanted,
+            read: 0,
+            read_beside_text: 0,
+            began: Instant::now(),
+            seen: HashSet::new(),
+        }
     }
 
     /// Says why this many more cannot be read.
@@ -83,7 +92,11 @@ impl<'a> Scans<'a> {
         if self.began.elapsed() > PICTURE_TIME {
             return Ok("(A picture was not read: those before it took too long.)".into());
         }
-        match read(self) {
+        // They have a count of their own, so that icons leave room for the scans that follow them.
+        std::mem::swap(&mut self.read, &mut self.read_beside_text);
+        let text = read(self);
+        std::mem::swap(&mut self.read, &mut self.read_beside_text);
+        match text {
             Ok(Some(said)) => Ok(format!("Text in a picture:\n{said}")),
             Ok(None) => Ok("(A picture with no readable text is not shown here.)".into()),
             Err(failure @ Error::Failed(_)) => Err(failure),
@@ -101,16 +114,16 @@ impl<'a> Scans<'a> {
         archive: &mut Archive<'_>,
         text: &mut String,
     ) -> Result<(), Error> {
-        let is_picture = |name: &&String| {
+        let is_picture = |(_, name): &(usize, &String)| {
             let is_image =
                 mime_guess::from_path(name).first_raw().is_some_and(|it| it.starts_with("image/"));
             let is_drawing = [".emf", ".wmf"].iter().any(|it| name.ends_with(it));
             (name.contains("/media/") || name.starts_with("Pictures/")) && (is_image || is_drawing)
         };
-        let mut names = Vec::from_iter(archive.names.iter().filter(is_picture).cloned());
-        names.sort_by_key(|name| (name.len(), name.clone()));
-        for name in names {
-            if let Some(said) = self.embedded(archive.read(&name)?.unwrap_or_default().into())? {
+        let mut pictures = Vec::from_iter(archive.names.iter().enumerate().filter(is_picture));
+        pictures.sort_by_key(|(_, name)| (name.len(), *name));
+        for index in Vec::from_iter(pictures.into_iter().map(|it| it.0)) {
+            if let Some(said) = self.embedded(archive.read_at(index)?.into())? {
                 text.push_str(&format!("\n\n{said}"));
             }
         }

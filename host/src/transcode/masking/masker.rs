@@ -107,6 +107,8 @@ impl Masker {
         let (bounds, language, turns) =
             (source.readers.bounds, source.readers.language(), &self.queue.turns);
         match Kind::of(&file.media_type) {
+            // Its control words may stand in the middle of a value.
+            Some(Kind::Text) if text::is_rtf(&file) => Ok(None),
             Some(Kind::Text) => {
                 work::decode(move |_| Ok(Some(Words::without_places(text::read(&file)?)))).await
             }

@@ -82,8 +82,11 @@ impl Turn {
             true => level(self) < level(other) * 1.5,
             false => level(self) * 1.5 <= level(other),
         };
+        // A word or two may well be in the other's turn by chance.
         let (own, theirs) = (self.words(), other.words());
-        is_fainter && own.intersection(&theirs).count() * 4 >= own.len() * 3
+        let pairs = HashSet::<_>::from_iter(theirs.windows(2));
+        let shared = own.windows(2).filter(|it| pairs.contains(it)).count();
+        is_fainter && (own == theirs || (shared >= 3 && shared * 2 >= own.len()))
     }
 
     fn is_during(&self, other: &Self) -> bool {
@@ -95,7 +98,7 @@ impl Turn {
         own.start.max(theirs.start)..own.end.min(theirs.end)
     }
 
-    fn words(&self) -> HashSet<String> {
+    fn words(&self) -> Vec<String> {
         let words = self.text.split(|it: char| !it.is_alphanumeric());
         words.filter(|it| !it.is_empty()).map(str::to_lowercase).collect()
     }
