@@ -5,7 +5,6 @@ use sqlx::AnyConnection;
 
 use super::database::Database;
 use super::error::{Result, damaged};
-use super::webhooks::Registered;
 use crate::a2a::task_view::Scope;
 
 /// Those of a webhook's chunks that a notification replaces.
@@ -66,7 +65,8 @@ impl Database {
         &self,
         connection: &mut AnyConnection,
         id: &str,
-        Registered { chunks, version, .. }: &Registered,
+        chunks: &Chunks,
+        next_position: i64,
     ) -> Result<()> {
         let delete = match &chunks.scope {
             Scope::None => None,
@@ -81,7 +81,7 @@ impl Database {
         if let Some(delete) = delete {
             delete.execute(&mut *connection).await?;
         }
-        let positions = chunks.positions.iter().copied().chain(*version..);
+        let positions = chunks.positions.iter().copied().chain(next_position..);
         for ((artifact, body), position) in chunks.new.iter().zip(positions) {
             let sql = "INSERT INTO webhook_chunks (webhook, position, artifact, body) VALUES ($1, $2, $3, $4)";
             let query = sqlx::query(sql).bind(id).bind(position).bind(hash(id, artifact));

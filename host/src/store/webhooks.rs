@@ -144,7 +144,7 @@ impl Database {
         let Some(mut waiting) = query.fetch_optional(&mut *transaction).await? else {
             return Ok(None);
         };
-        self.save_chunks(&mut transaction, id, webhook).await?;
+        self.save_chunks(&mut transaction, id, &webhook.chunks, webhook.version).await?;
         let mut dropped = 0;
         while (waiting - added) as u64 > most {
             (waiting, dropped) =

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use office_oxide::DocumentFormat;
 
 use super::archive::Archive;
+use super::mail::MAX_DEPTH;
 use super::scans::Scans;
 use super::{equations, mail, office, opendocument, outlook, pdf, rtf};
 use crate::a2a::media::{self, Modality};
@@ -15,9 +16,6 @@ use crate::transcode::text;
 /// How Office saved files before 2007, and how it still saves one with a password.
 const COMPOUND_FILE: &[u8] = b"\xD0\xCF\x11\xE0";
 
-/// How many messages deep an attachment may lie.
-pub const MAX_DEPTH: usize = 8;
-
 pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, Error> {
     let (content, media_type) = (&file.content, file.media_type.as_str());
     if depth > MAX_DEPTH {
@@ -25,7 +23,7 @@ pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, 
     }
     match media_type {
         MAIL | OUTLOOK if content.starts_with(COMPOUND_FILE) => {
-            outlook::read(content, scans, depth)
+            outlook::read(content, read, scans, depth)
         }
         MAIL | OUTLOOK => mail::read(content, &mut |attached| read(attached, scans, depth + 1)),
         _ if media_type == PDF || media::signature(content) == Some(PDF) => {

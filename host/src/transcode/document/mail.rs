@@ -8,6 +8,9 @@ use crate::transcode::error::Error;
 use crate::transcode::file::File;
 use crate::transcode::media_types::MAIL;
 
+/// How many messages deep an attachment may lie.
+pub const MAX_DEPTH: usize = 8;
+
 /// So wide that no paragraph is wrapped.
 const HTML_WIDTH: usize = 10_000;
 

@@ -6,8 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use encoding_rs::{Encoding, UTF_16LE, WINDOWS_1252};
 use office_oxide::cfb::CfbReader;
 
-use super::formats::{self, MAX_DEPTH};
-use super::mail::{self, Mail, unreadable};
+use super::mail::{self, MAX_DEPTH, Mail, unreadable};
 use super::rtf;
 use super::scans::Scans;
 use crate::a2a::media;
@@ -37,12 +36,24 @@ const MESSAGE_CODE_PAGE: u16 = 0x3FFD;
 /// From 1601, where Windows' time starts, to 1970.
 const EPOCH_SECONDS: u64 = 11_644_473_600;
 
-struct Reader<'a>(CfbReader<Cursor<&'a [u8]>>);
+/// It is given the attachment's depth.
+type ReadAttachment = fn(&File, &mut Scans<'_>, usize) -> Result<String, Error>;
 
-pub fn read(file: &[u8], scans: &mut Scans<'_>, depth: usize) -> Result<String, Error> {
-    let mut reader = Reader(CfbReader::new(Cursor::new(file)).map_err(unreadable)?);
+struct Reader<'a> {
+    streams: CfbReader<Cursor<&'a [u8]>>,
+    read_attachment: ReadAttachment,
+}
+
+pub fn read(
+    file: &[u8],
+    read_attachment: ReadAttachment,
+    scans: &mut Scans<'_>,
+    depth: usize,
+) -> Result<String, Error> {
+    let streams = CfbReader::new(Cursor::new(file)).map_err(unreadable)?;
+    let mut reader = Reader { streams, read_attachment };
     let text = reader.message("", scans, depth)?;
-    match reader.0.has_stream(PROPERTIES) && reader.0.truncated_streams().is_empty() {
+    match reader.streams.has_stream(PROPERTIES) && reader.streams.truncated_streams().is_empty() {
         true => Ok(text),
         false => Err(unreadable("it is truncated or damaged")),
     }
@@ -85,7 +96,7 @@ impl Reader<'_> {
             let name = ATTACHED_NAMES.iter().find_map(|id| self.text(&attachment, *id, encoding));
             let inner = format!("{attachment}__substg1.0_{ATTACHED:04X}000D/");
             if depth < MAX_DEPTH
-                && self.0.find_entry_by_path(&format!("{inner}{PROPERTIES}")).is_some()
+                && self.streams.find_entry_by_path(&format!("{inner}{PROPERTIES}")).is_some()
             {
                 mail.attach(name.as_deref(), OUTLOOK, self.message(&inner, scans, depth + 1))?;
                 continue;
@@ -97,7 +108,7 @@ impl Reader<'_> {
                 File::new(content, &media_type, declared.as_deref().and_then(media::parameters));
             let text = match file.content.is_empty() {
                 true => Err(Error::Unreadable("it is a link or an embedded object".into())),
-                false => formats::read(&file, scans, depth + 1),
+                false => (self.read_attachment)(&file, scans, depth + 1),
             };
             mail.attach(name.as_deref(), &file.media_type, text)?;
         }
@@ -144,12 +155,13 @@ impl Reader<'_> {
 
     fn folders(&self, folder: &str, kind: &str) -> Vec<String> {
         let start = format!("__{kind}_version1.0_#");
-        let names = self.0.entries().iter().map(|it| &it.name).filter(|it| it.starts_with(&start));
+        let names =
+            self.streams.entries().iter().map(|it| &it.name).filter(|it| it.starts_with(&start));
         let paths =
             std::collections::BTreeSet::from_iter(names.map(|name| format!("{folder}{name}")));
         paths
             .into_iter()
-            .filter(|it| self.0.find_entry_by_path(it).is_some())
+            .filter(|it| self.streams.find_entry_by_path(it).is_some())
             .map(|it| it + "/")
             .collect()
     }
@@ -163,12 +175,12 @@ impl Reader<'_> {
     }
 
     fn stream(&mut self, folder: &str, id: u16, kind: &str) -> Option<Vec<u8>> {
-        self.0.open_stream_by_path(&format!("{folder}__substg1.0_{id:04X}{kind}")).ok()
+        self.streams.open_stream_by_path(&format!("{folder}__substg1.0_{id:04X}{kind}")).ok()
     }
 
     /// Each has 16 bytes, after a header whose length depends on the kind of folder.
     fn number(&mut self, folder: &str, id: u16) -> Option<u64> {
-        let stream = self.0.open_stream_by_path(&format!("{folder}{PROPERTIES}")).ok()?;
+        let stream = self.streams.open_stream_by_path(&format!("{folder}{PROPERTIES}")).ok()?;
         let header = if folder.is_empty() {
             32
         } else if folder.ends_with("000D/") {
