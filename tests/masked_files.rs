@@ -132,7 +132,7 @@ async fn no_layer_page_or_frame_of_a_picture_keeps_a_value() {
     }
     assert_eq!(
         through(&proxy, "image/gif", &personal(&["animation"])).await["text"],
-        "The first frame"
+        "The first frame\n(The image is an animation, and only its first frame was read.)"
     );
 }
 
