@@ -250,10 +250,10 @@ async fn the_sides_of_a_call_are_written_apart_and_in_order() {
     let proxy = start("").await;
     let call = |left: &str, right: &str| {
         format!(
-            "[0]{left},aresample=16000,apad=whole_dur=14[l];[1]{right},aresample=16000,apad=whole_dur=14[r];[l][r]amerge"
+            "[0]{left},aresample=16000,apad=whole_dur=14[l];[1]{right},aresample=16000,apad=whole_dur=14[r];[l][r]join=map=0.0-FL|1.0-FR"
         )
     };
-    let at_once = call("adelay=500", "volume=-26dB");
+    let at_once = call("adelay=1500", "volume=-26dB");
     let in_turn = call("apad=whole_dur=8,aloop=loop=1:size=128000", "adelay=3500");
     let with_echo = format!("{in_turn},pan=stereo|c0=c0|c1=0.1*c0+0.05*c1");
     for (filter, channels) in [(at_once, "21"), (in_turn, "121"), (with_echo, "121")] {
