@@ -58,6 +58,17 @@ async fn watch(proxy: &Proxy, agent: &Agent, receiver: &Receiver) -> String {
     config["url"].as_str().unwrap().into()
 }
 
+/// Starts a task with a webhook, at an agent that is no puppet.
+async fn start_guarded_task(agent: &Agent) -> (Proxy, Receiver) {
+    let receiver = Receiver::start(200).await;
+    let proxy = Proxy::start(&format!("{LOOPBACK}\n{}", agent.config(REDACT))).await;
+    let mut call = hello();
+    call["params"]["configuration"] =
+        json!({ "taskPushNotificationConfig": { "url": receiver.url } });
+    proxy.post(call).await.task();
+    (proxy, receiver)
+}
+
 async fn notify(proxy: &Proxy, url: &str, notification: Value) -> u16 {
     Reply::to(proxy.http.post(url).json(&notification)).await.status
 }
@@ -269,13 +280,8 @@ async fn posts_that_were_lost_or_repeated_are_mended_from_the_agents_own_task() 
         };
         Json(json!({ "jsonrpc": "2.0", "id": call["id"], "result": result }))
     });
-    let (agent, receiver) =
-        (serve_agent(&["text/plain"], endpoint).await, Receiver::start(200).await);
-    let proxy = Proxy::start(&format!("{LOOPBACK}\n{}", agent.config(REDACT))).await;
-    let mut call = hello();
-    call["params"]["configuration"] =
-        json!({ "taskPushNotificationConfig": { "url": receiver.url } });
-    proxy.post(call).await.task();
+    let agent = serve_agent(&["text/plain"], endpoint).await;
+    let (proxy, receiver) = start_guarded_task(&agent).await;
     let url =
         told.lock().unwrap()["taskPushNotificationConfig"]["url"].as_str().unwrap().to_owned();
     for event in [
@@ -414,13 +420,8 @@ async fn a_task_none_of_whose_posts_came_is_told_once_unless_its_webhook_was_del
             };
             Json(json!({ "jsonrpc": "2.0", "id": call["id"], "result": result }))
         });
-        let (agent, receiver) =
-            (serve_agent(&["text/plain"], endpoint).await, Receiver::start(200).await);
-        let proxy = Proxy::start(&format!("{LOOPBACK}\n{}", agent.config(REDACT))).await;
-        let mut call = hello();
-        call["params"]["configuration"] =
-            json!({ "taskPushNotificationConfig": { "url": receiver.url } });
-        proxy.post(call).await.task();
+        let agent = serve_agent(&["text/plain"], endpoint).await;
+        let (proxy, receiver) = start_guarded_task(&agent).await;
 
         let proxy = proxy.restarted().await;
         until("the agent is asked", async || lists.load(Ordering::Relaxed) > 0).await;

@@ -76,8 +76,6 @@ pub async fn note_task(context: &RequestContext, id: &str, task: String) {
     let database = &context.gateway.store.database;
     if let Ok(Some(mut webhook)) = store::with_timeout(database.webhook(id)).await
         && webhook.registration.agents_ids.task.is_none()
-        // Such a caller's name for the task is not the agent's.
-        && !webhook.registration.callers_protocol.is_01()
     {
         webhook.registration.agents_ids.task = Some(task);
         let _ = store::with_timeout(database.enqueue(id, &webhook, &[], u64::MAX)).await;

@@ -125,7 +125,9 @@ async fn send_with_webhook(
     let relayed = webhooks::register(routing.context, request, call, &ids).await?;
     let sent = relayed.as_ref().map_or(call, |it| &it.0);
     let response = send_for_caller(routing, request, sent, parts, envelope, session).await?;
-    if let (Some((_, id)), Some(task)) = (&relayed, task_in(&response)) {
+    // A 0.1 caller's name for a task is not the agent's.
+    let is_unnamed = ids.task.is_none() && !call.protocol.is_01();
+    if is_unnamed && let (Some((_, id)), Some(task)) = (&relayed, task_in(&response)) {
         webhooks::note_task(routing.context, id, task).await;
     }
     webhooks::read_back(routing.context, call, envelope, response).await

@@ -74,9 +74,8 @@ impl Attempt {
 
     /// A word or two are heard better in a short window than in a full one, unless they come out twice.
     pub fn has_each_word_once(&self) -> bool {
-        let (text, mut seen) = (self.text.to_lowercase(), HashSet::new());
-        let mut words = text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
-        self.ended && self.has_words() && words.all(|it| seen.insert(it))
+        let mut seen = HashSet::new();
+        self.ended && self.has_words() && words_in(&self.text).into_iter().all(|it| seen.insert(it))
     }
 
     fn has_words(&self) -> bool {
@@ -88,6 +87,12 @@ impl Attempt {
         let mut runs = HashSet::new();
         !self.tokens.windows(4).all(|run| runs.insert(run))
     }
+}
+
+/// In lower case, and without punctuation.
+pub fn words_in(text: &str) -> Vec<String> {
+    let words = text.split(|it: char| !it.is_alphanumeric());
+    words.filter(|it| !it.is_empty()).map(str::to_lowercase).collect()
 }
 
 /// Whether the last 40 tokens are a few repeated over and over.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::attempt::words_in;
 use super::voice::Utterance;
 use crate::transcode::audio::{SAMPLE_RATE, loudness};
 
@@ -83,7 +84,7 @@ impl Turn {
             false => level(self) * 1.5 <= level(other),
         };
         // A word or two may well be in the other's turn by chance.
-        let (own, theirs) = (self.words(), other.words());
+        let (own, theirs) = (words_in(&self.text), words_in(&other.text));
         let pairs = HashSet::<_>::from_iter(theirs.windows(2));
         let shared = own.windows(2).filter(|it| pairs.contains(it)).count();
         is_fainter && (own == theirs || (shared >= 3 && shared * 2 >= own.len()))
@@ -96,10 +97,5 @@ impl Turn {
     fn overlap(&self, other: &Self) -> Range<usize> {
         let (own, theirs) = (&self.speech.samples, &other.speech.samples);
         own.start.max(theirs.start)..own.end.min(theirs.end)
-    }
-
-    fn words(&self) -> Vec<String> {
-        let words = self.text.split(|it: char| !it.is_alphanumeric());
-        words.filter(|it| !it.is_empty()).map(str::to_lowercase).collect()
     }
 }
