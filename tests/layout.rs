@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-/// As docs/development.md lists them.
+/// As CONTRIBUTING.md lists them.
 const FOLDERS: &str = "a2a grpc experiment config net telemetry state policy registry inference transcode services store upstream gateway \
     proxy samples probe authoring eval demo admin cli";
 

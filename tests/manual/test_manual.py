@@ -133,8 +133,9 @@ class Pages(unittest.TestCase):
 
     def test_links_resolve(self):
         examples = [it for it in ROOT.glob("examples/**/README.md") if not {".venv", "node_modules"} & set(it.parts)]
+        top = [ROOT / it for it in ("README.md", "CONTRIBUTING.md", "CHANGELOG.md")]
         broken = []
-        for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *examples]:
+        for page in [*top, *ROOT.glob("docs/**/*.md"), *examples]:
             for link in pages.links(page):
                 if re.match(r"\w+:", link):
                     continue
@@ -145,11 +146,13 @@ class Pages(unittest.TestCase):
         self.assertEqual(broken, [])
 
     def test_the_readme_lists_every_page(self):
-        listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", pages.read("README.md"), re.MULTILINE)
-        self.assertCountEqual(listed, [str(it.relative_to(ROOT)) for it in ROOT.glob("docs/**/*.md")])
+        self.assertIn("docs/README.md", pages.links(ROOT / "README.md"))
+        listed = re.findall(r"^- \[.*?\]\((\w.*?)\)", pages.read("docs/README.md"), re.MULTILINE)
+        found = [str(it.relative_to(ROOT / "docs")) for it in ROOT.glob("docs/**/*.md")]
+        self.assertCountEqual([*listed, "README.md"], found)
 
     def test_the_readmes_policy_and_its_commands_are_the_tutorials(self):
-        policy, commands, *_ = pages.blocks("README.md")
+        policy, commands = pages.blocks("README.md", "A policy")
         self.assertEqual(policy.text, pages.tutorial_file("triage/app.py"))
         tutorial = "".join(it.text for it in pages.blocks("docs/tutorial.md") if it.language == "sh").splitlines()
         for command in commands.text.splitlines():
