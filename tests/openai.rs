@@ -127,14 +127,17 @@ async fn what_openai_refuses_is_converted_first() {
             "a.gif",
         )
     };
+    let mut texts = Vec::new();
     for part in [
         file("audio/aac", &media::ffmpeg(&media::speech(), "-ac 2", "a.aac")),
         file("audio/wav", &large),
         file("image/gif", &animation(3)),
         file("image/gif", &animation(0)),
     ] {
-        proxy.transcript(part).await;
+        texts.push(proxy.transcript(part).await);
     }
+    let notes = Vec::from_iter(texts.iter().map(|it| it.contains("only its first frame was read")));
+    assert_eq!(notes, [false, false, true, false]);
     let seen = seen.lock().unwrap();
     for ([_, _, body], sent) in
         seen.iter().zip(["audio.flac", "audio.flac", "data:image/jpeg", "data:image/gif"])

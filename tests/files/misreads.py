@@ -2,6 +2,7 @@
 
 import io
 import struct
+import zipfile
 
 import docx
 import everyday
@@ -12,7 +13,7 @@ from docx.oxml import parse_xml
 from everyday import OFFICE, PDF, Sample, encoded, page, picture, saved
 from pypdf import PdfWriter
 from pypdf.annotations import Text
-from pypdf.generic import ArrayObject, DictionaryObject, FloatObject, NameObject, TextStringObject
+from pypdf.generic import ArrayObject, DictionaryObject, FloatObject, NameObject, StreamObject, TextStringObject
 from reportlab.lib.utils import ImageReader
 
 DOCX = OFFICE + "wordprocessingml.document"
@@ -41,25 +42,62 @@ def equations():
         math = "http://schemas.openxmlformats.org/officeDocument/2006/math"
         paragraph._p.append(parse_xml(f'<m:oMath xmlns:m="{math}">{equation}</m:oMath>'))
         paragraph.add_run(after)
+    run = document.add_paragraph("Give 50 ").add_run("g")._r
+    run.insert(0, parse_xml(f'<w:sym xmlns:w="{run.nsmap["w"]}" w:font="Symbol" w:char="F06D"/>'))
     words = ["Take 3/4 of a tablet", "Then 1 1/2 cups", "Area 5^2 m", "Side √81 cm", "Ratio (a+b)/2<7 holds"]
-    return [Sample("dose.docx", DOCX, saved(document.save), words)]
+    return [Sample("dose.docx", DOCX, saved(document.save), [*words, "Give 50 µg"])]
+
+
+def opendocuments():
+    def packed(body, more):
+        content = f'<document xmlns:x="x" xmlns:t="t"><body>{body}</body></document>'
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+            for name, text in {"content.xml": content, **more}.items():
+                archive.writestr(name, text)
+        return file.getvalue()
+
+    fraction = "<mfrac><mn>3</mn><mn>4</mn></mfrac><mo>+</mo><msqrt><mn>81</mn></msqrt>"
+    math = f"<math><semantics><mrow>{fraction}</mrow><annotation>3 over 4</annotation></semantics></math>"
+    dose = '<text><p>Take 1<frame><object x:href="./Object 1"/></frame> tablets</p></text>'
+    cells = '<table-cell><p>2</p></table-cell><table-cell t:formula="of:=[.A1]*3"/>'
+    sums = f"<spreadsheet><table><table-row>{cells}</table-row></table></spreadsheet>"
+    kind = "application/vnd.oasis.opendocument."
+    return [
+        Sample("dose.odt", kind + "text", packed(dose, {"Object 1/content.xml": math}), ["Take 1 3/4+√81 tablets"]),
+        Sample("sums.ods", kind + "spreadsheet", packed(sums, {}), ["| 2 | =[.A1]*3 |"]),
+    ]
+
+
+def odd_character_map():
+    """One glyph stands for a whole word and the others for nothing, and the first Latin one repeats that word."""
+    writer, table = PdfWriter(io.BytesIO(page("hello ZYXW").getpdfdata())), StreamObject()
+    texts = {"h": "مرحبا h", "W": "مرحبا", **dict.fromkeys("XYZ", ""), **{it: it for it in "elo "}}
+    pairs = "".join(f"<{ord(code):02x}> <{text.encode('utf-16-be').hex()}>\n" for code, text in texts.items())
+    space = "1 begincodespacerange\n<00> <FF>\nendcodespacerange"
+    table.set_data(f"begincmap\n{space}\n{len(texts)} beginbfchar\n{pairs}endbfchar\nendcmap".encode())
+    for font in writer.pages[0]["/Resources"]["/Font"].values():
+        font.get_object()[NameObject("/ToUnicode")] = writer._add_object(table)
+    return [Sample("greeting.pdf", PDF, saved(writer.write), ["hello مرحبا", "!مرحبا h", "!X"])]
 
 
 def spreadsheets():
     old = xlwt.Workbook()
     sheet = old.add_sheet("Shifts")
     cells = [(0.375, "h:mm"), (1.5, "[h]:mm"), (501, "00000"), (12345678, r"000\-00\-0000"), (0.25, "0%")]
+    cells += [(6552, "General_)"), (-1.5, 'General" kg"')]
     for column, (number, shape) in enumerate(cells):
         sheet.write(0, column, number, xlwt.easyxf(num_format_str=shape))
     new = openpyxl.Workbook()
     new.worksheets[0].append([2, 3, "=A1*B1"])
+    new.worksheets[0].append(["Main St_x000D_\nLeeds", "part_x0042"])
     form = openpyxl.Workbook()
     form.worksheets[0].append(["Total", '=IF(C1="","",C1*2)'])
-    shown = ["| 9:00:00 | 36:00:00 | 00501 | 012-34-5678 | 25% |"]
+    escapes = ["Main St<br>Leeds", "part_x0042"]
+    shown = ["| 9:00:00 | 36:00:00 | 00501 | 012-34-5678 | 25% | 6552 | -1.5 kg |"]
     return [
         Sample("shifts.xls", "application/vnd.ms-excel", saved(old.save), shown),
         Sample("form.xlsx", OFFICE + "spreadsheetml.sheet", saved(form.save), ["Total", "!IF"]),
-        Sample("sums.xlsx", OFFICE + "spreadsheetml.sheet", saved(new.save), ["| 2 | 3 | =A1*B1 |"]),
+        Sample("sums.xlsx", OFFICE + "spreadsheetml.sheet", saved(new.save), ["| 2 | 3 | =A1*B1 |", *escapes]),
     ]
 
 
@@ -191,4 +229,5 @@ def pictures():
 
 if __name__ == "__main__":
     documents = [equations, spreadsheets, marked_pdfs, small_pictures, rich_texts, outlook, quoted_printable, links]
+    documents += [opendocuments, odd_character_map]
     everyday.write({"documents": documents, "pictures": [pictures]})

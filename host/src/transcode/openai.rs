@@ -47,8 +47,8 @@ impl OpenAi {
     }
 
     pub async fn transcode(&self, file: File, bounds: Bounds) -> Result<String, Error> {
+        let (note, mut texts) = (animation_note(&file), Vec::new());
         let (media_type, files) = prepared(file, bounds).await?;
-        let mut texts = Vec::new();
         for (number, file) in (1..).zip(&files) {
             let text = match media_type.starts_with("image/") {
                 true => self.describe(file, &media_type).await?,
@@ -56,6 +56,7 @@ impl OpenAi {
             };
             texts.push(if files.len() == 1 { text } else { format!("Page {number}:\n{text}") });
         }
+        texts.extend(note.map(String::from));
         Ok(texts.join("\n\n"))
     }
 
@@ -161,6 +162,17 @@ fn without_thinking(text: &str) -> String {
         text.split_once("</think>").is_some_and(|(before, _)| !before.contains("<think>"));
     let pieces = text.split("</think>").skip(is_open.into());
     pieces.filter_map(|piece| piece.split("<think>").next()).collect::<String>().trim().into()
+}
+
+/// A server describes one frame.
+#[cfg_attr(not(feature = "media"), expect(unused_variables))]
+fn animation_note(file: &File) -> Option<&'static str> {
+    #[cfg(feature = "media")]
+    if file.media_type.starts_with("image/") && super::picture::metadata::is_animated(&file.content)
+    {
+        return Some(super::picture::LATER_FRAMES);
+    }
+    None
 }
 
 /// The file within the limits and in a format that servers take: its media type, and its pages.

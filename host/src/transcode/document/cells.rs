@@ -45,7 +45,25 @@ pub fn as_shown(workbook: &XlsxDocument) -> Option<XlsxDocument> {
     Some(copy)
 }
 
-/// The same for an `.xls` file, which is read again, since the library cannot copy it.
+/// A workbook spells a control character as in `_x000D_`, and the start of such a text as `_x005F_`.
+pub fn decoded(mut text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    while let Some((before, after)) = text.split_once("_x00") {
+        plain.push_str(before);
+        let code = after.get(..3).and_then(|it| u8::from_str_radix(it.strip_suffix('_')?, 16).ok());
+        let letters = match code {
+            Some(b'_') => Some("_"),
+            Some(b'\r') if after[3..].starts_with("<br>") => Some(""),
+            Some(..b' ') => Some(" "),
+            _ => None,
+        };
+        plain.push_str(letters.unwrap_or("_x00"));
+        text = letters.map_or(after, |_| &after[3..]);
+    }
+    plain + text
+}
+
+/// As [`as_shown`], for an `.xls` file, which is read again, since the library cannot copy it.
 pub fn old_as_shown(file: &[u8]) -> Option<XlsDocument> {
     let (formats, mut workbook) =
         (old_formats(file)?, XlsDocument::from_reader(Cursor::new(file)).ok()?);
@@ -89,7 +107,20 @@ fn old_formats(file: &[u8]) -> Option<Vec<String>> {
     Some(ids.iter().map(|id| format(id).unwrap_or_default().into()).collect())
 }
 
+/// The library takes `General` for a literal if anything stands beside it, as in `General" kg"`.
+fn general(number: f64, format: &str) -> Option<String> {
+    let format = format.split(';').next()?;
+    let at = format.to_ascii_lowercase().find("general").filter(|_| format.len() > 7)?;
+    let literal = |text: &str| String::from_iter(text.split('"').skip(1).step_by(2));
+    let is_quoted = format[..at].matches('"').count() % 2 == 1;
+    (!is_quoted)
+        .then(|| format!("{}{number}{}", literal(&format[..at]), literal(&format[at + 7..])))
+}
+
 fn formatted(number: f64, format: &str) -> Option<String> {
+    if let Some(text) = general(number, format) {
+        return Some(text);
+    }
     let format = format.split(';').next().filter(|_| number >= 0.0)?.replace(['\\', '"'], "");
     // A postcode, or a number such as 000-00-0000.
     let places = format.matches('0').count();

@@ -1,5 +1,5 @@
-//! Writes the equations of an Office file as linear text. The library would run their symbols together, so that ¾
-//! became 34.
+//! Writes equations as linear text, and inserted symbols as their characters. The library for Office files would
+//! run an equation's symbols together, so that ¾ became 34.
 
 use std::io::{Cursor, Write};
 
@@ -10,15 +10,19 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 use super::archive::Archive;
 use super::office::unreadable;
 use super::styles::{attribute, is};
+use super::symbols::symbol;
 use crate::transcode::error::Error;
 
-/// A copy of the `file` in which each equation is one run of text. None if it has no equation.
+/// A copy of the `file` in which each equation is one run of text. None if it has no equation or symbol.
 pub fn linearised(file: &[u8], archive: &mut Archive<'_>) -> Result<Option<Vec<u8>>, Error> {
     let mut changed = Vec::new();
     for (index, name) in archive.names.clone().iter().enumerate() {
         let is_text = name.ends_with(".xml") && !name.starts_with("xl/");
         let xml = if is_text { archive.read_at(index)? } else { continue };
-        if memchr::memmem::find(&xml, b":oMath").is_some() {
+        if [":oMath", "<w:sym "]
+            .iter()
+            .any(|it| memchr::memmem::find(&xml, it.as_bytes()).is_some())
+        {
             changed.push((index, rewritten(str::from_utf8(&xml).map_err(unreadable)?)?));
         }
     }
@@ -44,7 +48,14 @@ pub fn linearised(file: &[u8], archive: &mut Archive<'_>) -> Result<Option<Vec<u
 fn rewritten(xml: &str) -> Result<String, Error> {
     let (document, mut output, mut done) =
         (Document::parse(xml).map_err(unreadable)?, String::new(), 0);
-    for equation in document.descendants().filter(|it| is(it, "oMath")) {
+    for equation in document.descendants().filter(|it| is(it, "oMath") || is(it, "sym")) {
+        let range = equation.range();
+        if xml[range.clone()].starts_with("<w:sym ") && range.start >= done {
+            output += &xml[done..range.start];
+            output += &format!("<w:t>{}</w:t>", escaped(&inserted(equation)));
+            done = range.end;
+            continue;
+        }
         let Some((first, last)) = equation.first_child().zip(equation.last_child()) else {
             continue;
         };
@@ -57,12 +68,51 @@ fn rewritten(xml: &str) -> Result<String, Error> {
             before.and_then(|it| it.text()).is_some_and(|it| it.ends_with(char::is_numeric))
                 || equation.prev_sibling_element().is_some_and(|it| is(&it, "oMath"));
         let text = format!("{}{}", if is_joined { " " } else { "" }, row(equation));
-        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let text = escaped(&text);
         output += &xml[done..first.range().start];
         output += &format!(r#"<{m}:r><{m}:t xml:space="preserve">{text}</{m}:t></{m}:r>"#);
         done = last.range().end;
     }
     Ok(output + &xml[done..])
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}
+
+/// A font of symbols has its codes at U+F000, or at zero. Any other has Unicode's.
+fn inserted(node: Node<'_, '_>) -> String {
+    let code = attribute(node, "char").and_then(|it| u32::from_str_radix(it, 16).ok());
+    match code.unwrap_or_default() {
+        code @ (..0x100 | 0xF000..0xF100) => {
+            symbol(attribute(node, "font").unwrap_or_default(), code as u8)
+        }
+        code => char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER).into(),
+    }
+}
+
+/// An equation in MathML, as OpenDocument files hold them.
+pub fn of_mathml(node: Node<'_, '_>) -> String {
+    let terms = Vec::from_iter(node.children().filter(Node::is_element).map(of_mathml));
+    let group = |at: usize| grouped(terms.get(at).cloned().unwrap_or_default());
+    match node.tag_name().name() {
+        "annotation" | "annotation-xml" | "mphantom" => String::new(),
+        _ if terms.is_empty() => node.text().unwrap_or_default().trim().into(),
+        "mfrac" => format!("{}/{}", group(0), group(1)),
+        "msup" | "mover" => format!("{}^{}", group(0), group(1)),
+        "msub" | "munder" => format!("{}_{}", group(0), group(1)),
+        "msubsup" | "munderover" => format!("{}_{}^{}", group(0), group(1), group(2)),
+        "msqrt" => format!("√{}", grouped(terms.join(" "))),
+        "mroot" => format!("{}^(1/{})", group(0), group(1)),
+        "mfenced" => format!("({})", terms.join(", ")),
+        "mtr" => terms.join(", "),
+        "mtable" => format!("[{}]", terms.join("; ")),
+        _ => terms.iter().fold(String::new(), |text, term| {
+            let touches =
+                text.ends_with(char::is_alphanumeric) && term.starts_with(char::is_alphanumeric);
+            text + if touches { " " } else { "" } + term
+        }),
+    }
 }
 
 /// The terms in a node, side by side. A space keeps a number from running into a fraction or a power.

@@ -7,6 +7,7 @@ use pdf_oxide::PdfDocument;
 use pdf_oxide::content::{Matrix, Operator, TextElement, parse_content_stream};
 use pdf_oxide::fonts::FontInfo;
 use pdf_oxide::object::Object;
+use unicode_bidi::{BidiClass, bidi_class};
 
 /// Forms may draw each other, in a loop too.
 const MAX_DEPTH: usize = 4;
@@ -33,6 +34,8 @@ pub struct Drawing {
 pub struct Glyph {
     /// A ligature has several letters, in the order in which they are read.
     pub text: String,
+    /// What it adds to the page's text, if that is something else.
+    pub correction: Option<String>,
     pub left: f32,
     pub right: f32,
     pub baseline: f32,
@@ -61,6 +64,7 @@ pub fn of_page(
         clip: shown,
         line_width: 1.0,
         font: None,
+        has_silent_glyphs: false,
         size: 0.0,
         letter_space: 0.0,
         word_space: 0.0,
@@ -70,6 +74,22 @@ pub fn of_page(
     let resources = document.get_page_resources(page).ok();
     let is_read = resources.and_then(|it| reader.read(content, &it, state, 0)).is_some();
     Drawing { is_complete: is_read && reader.drawing.is_complete, ..reader.drawing }
+}
+
+/// The library guesses a letter for a glyph that its font's map leaves silent. And some programs
+/// map the first glyph after a change of direction to the words before it as well.
+fn said_by<'a>(font: &FontInfo, code: u16, mapped: &'a str, has_silent_glyphs: bool) -> &'a str {
+    let is_mapped = || font.to_unicode.as_ref()?.get()?.get(&code.into()).map(drop);
+    if has_silent_glyphs && is_mapped().is_none() {
+        return "";
+    }
+    let is_mixed =
+        |it: &(&str, &str)| it.0.contains(is_right_to_left) != it.1.contains(is_right_to_left);
+    mapped.trim_end().rsplit_once(' ').filter(is_mixed).map_or(mapped, |it| it.1)
+}
+
+pub fn is_right_to_left(letter: char) -> bool {
+    matches!(bidi_class(letter), BidiClass::R | BidiClass::AL)
 }
 
 pub fn holds(outer: &Rectangle, inner: &Rectangle) -> bool {
@@ -121,6 +141,8 @@ struct State {
     clip: Rectangle,
     line_width: f32,
     font: Option<Arc<FontInfo>>,
+    /// Whether the font's map gives a cluster's letters to one glyph, and none to the others.
+    has_silent_glyphs: bool,
     size: f32,
     letter_space: f32,
     word_space: f32,
@@ -151,6 +173,9 @@ impl Reader<'_> {
                     let font = self.resource(resources, "Font", font);
                     state.font =
                         font.and_then(|it| self.document.get_or_load_font_for_rendering(&it).ok());
+                    let map = state.font.as_ref().and_then(|it| it.to_unicode.as_ref());
+                    state.has_silent_glyphs =
+                        map.is_some_and(|it| memchr::memmem::find(it.raw_data(), b"<>").is_some());
                     state.size = size;
                 }
                 Operator::Tc { char_space } => state.letter_space = char_space,
@@ -214,8 +239,11 @@ impl Reader<'_> {
             let width = font.get_glyph_width(code) * font.font_matrix_a * state.size;
             let width = (width + state.letter_space) * state.stretch;
             let ((start, baseline), (end, _)) = (measured(*along), measured(*along + width));
+            let text = font.char_to_unicode(code.into()).unwrap_or_default();
+            let said = said_by(font, code, &text, state.has_silent_glyphs);
             self.drawing.glyphs.push(Glyph {
-                text: font.char_to_unicode(code.into()).unwrap_or_default(),
+                correction: (said != text.trim() && said != text).then(|| said.into()),
+                text,
                 left: start.min(end),
                 right: start.max(end),
                 baseline,
@@ -233,7 +261,7 @@ impl Reader<'_> {
             let (left, right) = (all.left.min(next.left), all.right.max(next.right));
             Glyph { left, right, baseline: widest.baseline, ..all }
         });
-        self.drawing.glyphs.extend(joined.map(|glyph| Glyph { text, ..glyph }));
+        self.drawing.glyphs.extend(joined.map(|glyph| Glyph { text, correction: None, ..glyph }));
     }
 
     /// Follows the operators that may crop or cover a picture.

@@ -9,7 +9,7 @@ use unicode_bidi::{BidiClass, BidiInfo, Level, ParagraphBidiInfo, bidi_class};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use super::glyphs::Glyph;
+use super::glyphs::{Drawing, Glyph, is_right_to_left};
 
 /// As shares of the font's size: the gap that parts two words, and the most by which a copy is shifted.
 pub const WORD_GAP: f32 = 0.2;
@@ -19,7 +19,13 @@ const OVERPRINT: f32 = 0.08;
 const FINAL_LETTERS: &str = "ךםןףץةى";
 
 /// None where the library's `text` is to stand.
-pub fn reread(text: &str, mut glyphs: Vec<Glyph>) -> Option<String> {
+pub fn reread(text: &str, drawing: Drawing) -> Option<String> {
+    let (Drawing { mut glyphs, is_complete, .. }, mut is_corrected) = (drawing, false);
+    for glyph in &mut glyphs {
+        if let Some(text) = glyph.correction.take() {
+            (glyph.text, is_corrected) = (text, true);
+        }
+    }
     glyphs.retain(|glyph| !glyph.text.is_empty());
     let (mut lines, drawn) = (lines(glyphs), letters(text).count());
     let mut unseen = HashMap::<char, usize>::new();
@@ -35,7 +41,7 @@ pub fn reread(text: &str, mut glyphs: Vec<Glyph>) -> Option<String> {
         + others.iter().map(|line| letters(line).count()).sum::<usize>();
     let is_wrong = text.contains(is_right_to_left) || (removed > 0 && kept < drawn);
     let is_same_text = unseen.values().sum::<usize>() <= drawn / 50 && kept <= drawn * 3 / 2;
-    (is_wrong && is_same_text).then(|| {
+    ((is_wrong && is_same_text) || (is_corrected && is_complete)).then(|| {
         let written = |is_backwards| {
             Vec::from_iter(lines.iter().map(|line| in_reading_order(line, is_backwards))).join("\n")
         };
@@ -60,10 +66,6 @@ fn take(line: &str, unseen: &mut HashMap<char, usize>) -> bool {
         unseen.entry(*letter).and_modify(|left| *left -= count);
     }
     is_there && !needed.is_empty()
-}
-
-fn is_right_to_left(letter: char) -> bool {
-    matches!(bidi_class(letter), BidiClass::R | BidiClass::AL)
 }
 
 fn is_mark(glyph: &Glyph) -> bool {

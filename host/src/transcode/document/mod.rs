@@ -18,3 +18,4 @@ mod pdf;
 mod rtf;
 mod scans;
 mod styles;
+mod symbols;

@@ -27,6 +27,7 @@ pub fn read(file: &Bytes, format: DocumentFormat, bounds: &Bounds) -> Result<Str
     match document.damage().into_iter().find(|damage| damage.is_loss()) {
         Some(cut) if cut.kind == DamageKind::Truncated => Err(unreadable(cut)),
         Some(damage) => Err(unreadable(format!("it is damaged: {damage}"))),
+        None if format == DocumentFormat::Xlsx => Ok(cells::decoded(&unescaped(markdown.trim()))),
         None => Ok(unescaped(markdown.trim())),
     }
 }

@@ -1,8 +1,11 @@
 //! OpenDocument texts, spreadsheets and presentations, as Markdown.
 
+use std::collections::HashMap;
+
 use roxmltree::{Document, Node, ParsingOptions};
 
 use super::archive::Archive;
+use super::equations;
 use super::office::unreadable;
 use super::styles::{Styles, attribute, count, is};
 use crate::transcode::bounds::Bounds;
@@ -30,13 +33,23 @@ pub fn read(archive: &mut Archive<'_>, bounds: &Bounds) -> Result<String, Error>
     let [content, styles] = ["content.xml", "styles.xml"]
         .map(|name| String::from_utf8(archive.read(name)?.unwrap_or_default()).map_err(unreadable));
     let (content, styles) = (content?, styles?);
-    let options = || ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
-    let content = Document::parse_with_options(&content, options()).map_err(unreadable)?;
+    let content = parse(&content)?;
     let body = content.descendants().find(|node| is(node, "body"));
     let body = body.ok_or_else(|| unreadable("it has no body"))?;
 
-    let (mut writer, mut blocks) = (Writer { bounds, styles: Styles::default() }, Vec::new());
-    let styles = Document::parse_with_options(&styles, options()).ok();
+    let mut equations = HashMap::new();
+    for (index, name) in archive.names.clone().iter().enumerate() {
+        let Some(folder) = name.strip_suffix("/content.xml") else { continue };
+        let xml = String::from_utf8(archive.read_at(index)?).map_err(unreadable)?;
+        let object = parse(&xml)?;
+        if is(&object.root_element(), "math") {
+            equations.insert(folder.to_owned(), equations::of_mathml(object.root_element()));
+        }
+    }
+
+    let (mut writer, mut blocks) =
+        (Writer { bounds, styles: Styles::default(), equations }, Vec::new());
+    let styles = parse(&styles).ok();
     styles.iter().chain([&content]).for_each(|it| writer.styles.read(it.root()));
     // A spreadsheet's and a presentation's are only the templates' page numbers and dates.
     if body.children().any(|node| is(&node, "text"))
@@ -50,15 +63,22 @@ pub fn read(archive: &mut Archive<'_>, bounds: &Bounds) -> Result<String, Error>
     Ok(blocks.join("\n\n"))
 }
 
+fn parse(xml: &str) -> Result<Document<'_>, Error> {
+    let options = ParsingOptions { allow_dtd: true, ..ParsingOptions::default() };
+    Document::parse_with_options(xml, options).map_err(unreadable)
+}
+
 struct Writer<'a> {
     bounds: &'a Bounds,
     styles: Styles,
+    /// By the folder that holds each.
+    equations: HashMap<String, String>,
 }
 
 impl Writer<'_> {
     /// Adds the paragraphs, lists and tables that lie within `parent`.
     fn blocks(&self, parent: Node<'_, '_>, blocks: &mut Vec<String>) -> Result<(), Error> {
-        let mut slides = 0;
+        let (mut slides, mut asides) = (0, Vec::new());
         for node in parent.children().filter(Node::is_element) {
             match node.tag_name().name() {
                 name if UNSEEN.contains(&name) => {}
@@ -72,6 +92,7 @@ impl Writer<'_> {
                     }
                     blocks.extend(after);
                 }
+                "frame" if let Some(equation) = self.equation(node) => blocks.push(equation),
                 "list" => blocks.extend(Some(self.list(node)?).filter(|list| !list.is_empty())),
                 "table" => {
                     let table = self.table(node)?;
@@ -89,10 +110,12 @@ impl Writer<'_> {
                     blocks.push(format!("## Slide {slides}"));
                     self.blocks(node, blocks)?;
                 }
-                name @ ("notes" | "annotation" | "note") => blocks.extend(self.aside(name, node)?),
+                name @ ("notes" | "annotation" | "note") => asides.extend(self.aside(name, node)?),
                 _ => self.blocks(node, blocks)?,
             }
         }
+        // A cell's comment is saved before its text.
+        blocks.extend(asides);
         Ok(())
     }
 
@@ -109,6 +132,12 @@ impl Writer<'_> {
             );
         }
         Ok(lines.join("\n"))
+    }
+
+    fn equation(&self, frame: Node<'_, '_>) -> Option<String> {
+        let object = frame.children().find(|it| is(it, "object"))?;
+        let folder = attribute(object, "href")?.trim_start_matches("./").trim_end_matches('/');
+        self.equations.get(folder).cloned()
     }
 
     fn within(&self, parent: Node<'_, '_>, separator: &str) -> Result<String, Error> {
@@ -138,6 +167,11 @@ impl Writer<'_> {
                 "line-break" => line.push('\n'),
                 name @ ("annotation" | "note") => {
                     line.extend(self.aside(name, node)?.map(|aside| format!(" {aside}")));
+                }
+                "frame" if let Some(equation) = self.equation(node) => {
+                    line.extend(line.ends_with(char::is_alphanumeric).then_some(' '));
+                    line.push_str(&equation);
+                    self.bounds.check_size("its text", line.len())?;
                 }
                 "frame" | "custom-shape" | "g" | "rect" | "ellipse" => self.blocks(node, after)?,
                 _ => {

@@ -96,10 +96,10 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     let drawing = content
         .as_ref()
         .map(|it| glyphs::of_page(document, index, it, Matrix::identity(), [0.0; 4]));
-    let glyphs = drawing.ok().map(|it| it.glyphs).filter(|it| !it.is_empty());
-    let has_own_marks =
-        String::from_iter(glyphs.iter().flatten().map(|it| &*it.text)).contains(forms::MARK);
-    let text = text.map(|text| glyphs.and_then(|it| lines::reread(&text, it)).unwrap_or(text));
+    let drawing = drawing.ok().filter(|it| !it.glyphs.is_empty());
+    let glyphs = drawing.iter().flat_map(|it| &it.glyphs);
+    let has_own_marks = String::from_iter(glyphs.map(|it| &*it.text)).contains(forms::MARK);
+    let text = text.map(|text| drawing.and_then(|it| lines::reread(&text, it)).unwrap_or(text));
     let text = text
         .map(|text| forms::with_answers(document, index, text, has_own_marks).trim().to_owned());
     let is_blank = text.as_deref().unwrap_or_default().is_empty();

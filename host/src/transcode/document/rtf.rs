@@ -6,6 +6,7 @@ use encoding_rs::{Encoding, WINDOWS_1252};
 
 use super::office::unreadable;
 use super::scans::Scans;
+use super::symbols::symbol;
 use crate::transcode::error::Error;
 
 /// Groups that hold no text of the document, though they are not marked as safe to skip.
@@ -267,19 +268,6 @@ impl Reader {
                 .extend([old.1[1], strike(old.0 != marks.0), marks.1[0]].concat().encode_utf16());
         }
     }
-}
-
-/// What a code stands for in a `font` of symbols. Read as a letter, the µ of µg would be an m.
-fn symbol(font: &str, code: u8) -> String {
-    const SIGNS: &str = "ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖαβχδεφγηιϕκλµνοπθρστυϖωξψζ−≤∞↔←↑→↓°±≥×•÷≠≈√";
-    let codes = (b'A'..=b'Z')
-        .chain(b'a'..=b'z')
-        .chain(*b"-\xA3\xA5\xAB\xAC\xAD\xAE\xAF\xB0\xB1\xB3\xB4\xB7\xB8\xB9\xBB\xD6");
-    let sign = codes.zip(SIGNS.chars()).find(|it| it.0 == code).map(|it| it.1);
-    let same = b" !#%&()+,./0123456789:;<=>?[]".contains(&code).then_some(code.into());
-    sign.or(same)
-        .filter(|_| code == b' ' || font.contains("Symbol"))
-        .map_or("(symbol)".into(), String::from)
 }
 
 /// Word writes an inserted symbol as a field with no result, whose `instruction` is as in `SYMBOL 109 \f "Symbol"`.
