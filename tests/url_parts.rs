@@ -30,6 +30,11 @@ async fn files() -> (String, Arc<AtomicUsize>) {
         )
         .route("/endless.md", get(async move || Body::from_stream(endless())))
         .route("/silent.md", get(std::future::pending::<()>))
+        .route(
+            "/export",
+            get(([("content-type", "text/csv; charset=latin1")], b"caf\xE9,12".to_vec())),
+        )
+        .route("/recording", get(media::speech()))
         .route("/speech.md", get(media::speech()));
     (serve(routes).await, reads)
 }
@@ -49,6 +54,21 @@ async fn a_url_is_fetched_only_to_be_transcoded() {
 
     let proxy = Proxy::before(&Agent::text_only().await, listed).await;
     assert_eq!(proxy.transcript(link(format!("{url}/moved.md?/notes.md"))).await, "# Notes");
+}
+
+#[tokio::test]
+async fn a_link_of_no_known_type_is_read_as_it_is_served_or_else_said_to_be_unread() {
+    let (url, _) = files().await;
+    let listed = "[limits]\nfetch_hosts = ['127.0.0.1']";
+    let proxy = Proxy::before(&Agent::text_only().await, listed).await;
+    assert_eq!(proxy.transcript(link(format!("{url}/export?sig=abc"))).await, "café,12");
+    for (path, why) in [
+        ("recording", "it is audio/wav, which the part does not say"),
+        ("gone", "its URL was not fetched: the server answered HTTP 404 Not Found"),
+    ] {
+        let text = proxy.transcript(link(format!("{url}/{path}"))).await;
+        assert_eq!(text, format!("{url}/{path}\n(This link was not read: {why}.)"));
+    }
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::num::NonZero;
 
 use serde::{Deserialize, Serialize};
 
-const UNKNOWN: &str = "application/octet-stream";
+pub const UNKNOWN: &str = "application/octet-stream";
 
 /// How many leading bytes [`classify`] looks at.
 pub const HEAD_BYTES: usize = 1024;

@@ -8,7 +8,6 @@ use reqwest::Response;
 use url::Url;
 
 use super::error::Error;
-use crate::a2a::media;
 use crate::config::Limits;
 use crate::net::body::{self, ReadError, Room};
 use crate::net::guard::GuardedClient;
@@ -33,18 +32,13 @@ impl Fetcher {
         }
     }
 
-    /// The content, and the parameters of its media type if the server agrees that it is `media_type`.
-    pub async fn fetch(
-        &self,
-        url: &str,
-        media_type: &str,
-    ) -> Result<(Bytes, Option<String>), Error> {
+    /// The content, and the `Content-Type` that it is served with.
+    pub async fn fetch(&self, url: &str) -> Result<(Bytes, Option<String>), Error> {
         let fetch = async {
             let response = self.follow(url).await.map_err(Error::Fetch)?;
             let served = response.headers().get("content-type").and_then(|it| it.to_str().ok());
-            let served = served.filter(|served| media::canonical(served) == media_type);
-            let parameters = served.and_then(media::parameters).map(String::from);
-            Ok((download(response, self.most_bytes, Some(self.buffered)).await?, parameters))
+            let served = served.map(String::from);
+            Ok((download(response, self.most_bytes, Some(self.buffered)).await?, served))
         };
         tokio::time::timeout(self.timeout, fetch).await.map_err(|_| {
             let timeout = humantime::format_duration(self.timeout);

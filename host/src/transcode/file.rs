@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::error::Error;
 use super::fetch::Fetcher;
 use super::{media_types, work};
-use crate::a2a::media;
+use crate::a2a::media::{self, Modality};
 use crate::a2a::part::{Content, Part};
 use crate::net::buffer;
 
@@ -33,19 +33,30 @@ impl File {
     pub(super) async fn of(part: &Part, fetcher: &Fetcher) -> Result<(Self, [u8; 32]), Error> {
         let ((content, digest), served) = match &part.content {
             Content::Url(url) if !media::is_data_url(url) => {
-                let (content, served) = fetcher.fetch(url, &part.media_type).await?;
+                let (content, served) = fetcher.fetch(url).await?;
                 (work::decode(move |_| Ok(hashed(content))).await?, served)
             }
             _ => (own_content(part).await?, None),
         };
+        let (mut media_type, served) = (part.media_type.clone(), served.as_deref());
         // The content must be what the policy was told.
         if let Content::Url(_) = part.content {
-            let head = &content[..content.len().min(media::HEAD_BYTES)];
-            media::classify(Some(&part.media_type), None, head)
-                .map_err(|it| Error::Unreadable(it.to_string()))?;
+            let stated = part.untyped_link().map_or(Some(&*part.media_type), |_| served);
+            let found =
+                media::classify(stated, None, &content[..content.len().min(media::HEAD_BYTES)]);
+            let found = found.map_err(|it| Error::Unreadable(it.to_string()))?;
+            if part.untyped_link().is_some() {
+                if Modality::of_file(&found) != Modality::File {
+                    return Err(Error::Unreadable(format!(
+                        "it is {found}, which the part does not say"
+                    )));
+                }
+                media_type = found;
+            }
         }
-        let parameters = part.parameters.as_deref().or(served.as_deref());
-        Ok((Self::new(content, &part.media_type, parameters), digest))
+        let served = served.filter(|it| media::canonical(it) == media_type);
+        let parameters = part.parameters.as_deref().or(served.and_then(media::parameters));
+        Ok((Self::new(content, &media_type, parameters), digest))
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {

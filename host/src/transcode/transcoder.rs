@@ -102,6 +102,7 @@ impl Transcoder {
             (TranscoderKind::Json, modality) => modality == Modality::Data,
             (_, Modality::Text | Modality::Data) => false,
             (TranscoderKind::Document, _) if media_types::is_text(&part.media_type) => true,
+            (TranscoderKind::Document, _) if part.untyped_link().is_some() => true,
             (kind, _) if media_types::is_common(kind, &part.media_type) => true,
             // Where nothing could read one of the others, it goes to the agent as it is.
             (kind, _) => {
@@ -142,7 +143,8 @@ impl Transcoder {
         let work = async {
             let (file, digest) = File::of(part, fetcher).await?;
             let (parameters, language) = (file.parameters.clone(), self.config.language.clone());
-            let key = [&digest, part.media_type.as_bytes(), parameters.as_bytes(), scope];
+            let media_type = file.media_type.clone();
+            let key = [&digest, media_type.as_bytes(), parameters.as_bytes(), scope];
             let transcode = self.backend.transcode(file, bounds, language, &self.turns);
             let (text, is_new) = self.cache.get_or_make(key, transcode).await?;
             Ok(Transcript { text, sha256: Some(hex::encode(digest)), is_new })

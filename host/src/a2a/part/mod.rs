@@ -60,6 +60,16 @@ impl Part {
         }
     }
 
+    /// Its URL, if only the server there can say what kind of file it is.
+    pub fn untyped_link(&self) -> Option<&str> {
+        match &self.content {
+            Content::Url(url) if self.media_type == media::UNKNOWN && !media::is_data_url(url) => {
+                Some(url)
+            }
+            _ => None,
+        }
+    }
+
     /// Reads a JSON array of at most `most` parts of 1.0.
     pub fn parse_list(json: &Bytes, most: usize) -> Result<Vec<Self>, Invalid> {
         let mut scanner = Scanner::new(json);

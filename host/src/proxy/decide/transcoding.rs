@@ -96,7 +96,21 @@ impl Transcoding {
         part: &Part,
         with: &str,
     ) -> Result<Written, ProxyError> {
-        let transcript = self.transcript(index, with).await?;
+        use transcode::Error::{Fetch, OverLimit, Unreadable};
+        let transcript = match (self.transcript(index, with).await, part.untyped_link()) {
+            // It may lead to anything, such as a page behind a login, so it does not fail its message.
+            (
+                Err(ProxyError::Transcode {
+                    error: why @ (Fetch(_) | OverLimit(_) | Unreadable(_)),
+                    ..
+                }),
+                Some(url),
+            ) => {
+                let text = format!("{url}\n(This link was not read: {why}.)");
+                return Ok(part.as_text(&text, Some(&Provenance::of(part))));
+            }
+            (transcript, _) => transcript?,
+        };
         let provenance = Provenance {
             sha256: transcript.sha256.as_deref(),
             transcoder: Some(with),
