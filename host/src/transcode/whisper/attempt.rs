@@ -44,6 +44,9 @@ impl Attempt {
         let certainty = certainty.unwrap_or(if self.is_invented() { 0.0 } else { 1.0 });
         let (is_plain, is_voiced) = (self.is_plain(), self.no_speech < 0.6);
         let least = match certainty {
+            // So Whisper writes down a bark or a siren. People who repeat a word are plainly heard as voices.
+            SURE.. if self.is_chant() => -0.9,
+            _ if self.is_chant() => f64::INFINITY,
             SURE.. if is_plain => -2.0,
             SURE.. if is_voiced => -1.5,
             SURE.. => -1.0,
@@ -82,6 +85,12 @@ impl Attempt {
         self.text.contains(char::is_alphanumeric)
     }
 
+    /// Whether it is one word, three times or more.
+    fn is_chant(&self) -> bool {
+        let words = words_in(&self.text);
+        words.len() >= 3 && words.iter().all(|it| *it == words[0])
+    }
+
     /// Whether any four tokens come twice.
     fn repeats(&self) -> bool {
         let mut runs = HashSet::new();
@@ -100,4 +109,22 @@ pub fn is_stuck(tokens: &[u32]) -> bool {
     tokens
         .last_chunk::<40>()
         .is_some_and(|last| (1..=8).any(|period| last[period..] == last[..40 - period]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeated_word_counts_only_in_a_plain_voice() {
+        let is_words = |certainty, confidence| {
+            let text = "Stop! Stop! Stop!".into();
+            let attempt = Attempt { text, confidence, ended: true, ..Attempt::default() };
+            attempt.verdict(Some(certainty), false) == Verdict::Words
+        };
+        assert_eq!(
+            [is_words(0.997, -0.3), is_words(0.957, -0.3), is_words(0.994, -1.0)],
+            [true, false, false]
+        );
+    }
 }
