@@ -113,7 +113,7 @@ async fn an_agent_that_is_down_at_start_stops_no_other_and_serves_once_it_is_up(
 
 #[tokio::test]
 async fn an_agent_with_no_card_needs_its_modes_configured() {
-    let (_, url) = Published::serve(None, "/.well-known/agent-card.json").await;
+    let (_, url) = Published::serve(None, "/elsewhere").await;
     let config = format!("[agents.a]\nurl = '{url}/rpc'\n");
     Proxy::start(&config).await.send(&[text("hi")]).await.assert_error(-32006, "`input_modes`");
     let proxy = Proxy::start(&format!("{config}input_modes = ['text/csv']")).await;
@@ -297,15 +297,20 @@ async fn an_agent_that_is_slow_to_wake_is_waited_for_but_holds_up_no_group() {
         "agents.a.url = {sleepy:?}\nagents.b.url = {awake:?}\ngroups.g.agents = ['a', 'b']"
     ))
     .await;
+    let mut direct = std::pin::pin!(proxy.post(message(&[text("hi")])));
+    // The first waits as long as a group ever does, and the second not at all.
     let group = async {
-        assert_eq!(
-            proxy.post_to("g", &message(&[text("hi")])).await.header("modalgate-agent"),
-            "b"
-        );
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-        wake.send(true).unwrap();
+        for _ in 0..2 {
+            let reply = proxy.post_to("g", &message(&[text("hi")])).await;
+            assert_eq!(reply.header("modalgate-agent"), "b");
+        }
     };
-    tokio::join!(proxy.post(message(&[text("hi")])), group).0.received();
+    tokio::select! {
+        biased;
+        early = &mut direct => panic!("{early:?}"),
+        () = group => wake.send(true).unwrap(),
+    }
+    direct.await.received();
 }
 
 #[tokio::test]

@@ -1,11 +1,13 @@
 //! Each policy is charged for its own time alone, however busy the others keep the proxy.
 
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use futures_util::future::{join_all, select_all};
 
 use crate::support::guests::{UNRULY, order, with_unruly};
 use crate::support::*;
+
+const SAMPLES: usize = 9;
 
 /// Agent `a` has a deadline that a few times its policy's work would meet, and sixteen times would
 /// not. Agents `looping` and `shadowed` have a copy of that policy, with no deadline to speak of.
@@ -22,9 +24,15 @@ async fn with_a_tight_deadline(agent: &Agent) -> Proxy {
     };
     let files = [("policies/unruly.wasm", &UNRULY[..]), ("policies/copy.wasm", &UNRULY[..])];
     let proxy = Proxy::start_with(&config("1h"), &files).await;
-    let started = Instant::now();
-    work(&proxy).await.received();
-    proxy.reconfigure(&config(&format!("{}us", started.elapsed().as_micros() * 4))).await;
+    for _ in 0..SAMPLES {
+        work(&proxy).await.received();
+    }
+    // The policy's own time, and the median of it, since one call may be held up or run unoptimised code.
+    let log = proxy.api("decisions").await;
+    let times = log["decisions"].as_array().unwrap().iter().map(|it| it["policy_ms"].as_f64());
+    let mut times = Vec::from_iter(times.flatten());
+    times.sort_by(f64::total_cmp);
+    proxy.reconfigure(&config(&format!("{:.0}us", times[SAMPLES / 2] * 4000.0))).await;
     proxy
 }
 

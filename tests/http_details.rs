@@ -1,12 +1,13 @@
 //! HTTP as real servers and clients speak it: redirects, other streams, idle connections, HTTP/2 and forward proxies.
 
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, Weak};
 
 use axum::extract::ConnectInfo;
+use axum::extract::connect_info::Connected;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Redirect};
 use axum::routing::{get, post};
+use axum::serve::IncomingStream;
 use axum::{Json, Router};
 use futures_util::future::join_all;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -89,25 +90,34 @@ async fn a_byte_order_mark_hides_no_reply_event_or_card() {
     assert_eq!(words(&proxy.post_to("a", &older_stream()).await.events()[0]), "hello");
 }
 
+/// A server holds it for as long as the connection is open.
+#[derive(Clone)]
+struct Connection(Arc<()>);
+
+impl Connected<IncomingStream<'_, TcpListener>> for Connection {
+    fn connect_info(_: IncomingStream<'_, TcpListener>) -> Self {
+        Self(Arc::default())
+    }
+}
+
 #[tokio::test]
-async fn no_connection_is_used_again_when_gunicorn_might_be_closing_it() {
-    let ports = Arc::<Mutex<Vec<u16>>>::default();
-    let noted = ports.clone();
-    let endpoint =
-        post(async move |peer: ConnectInfo<std::net::SocketAddr>, uri: Uri, body: String| {
-            noted.lock().unwrap().push(peer.port());
-            if uri.path() == "/" {
-                Agent::answer(&body.parse().unwrap())
-            } else {
-                r#"{"text":"hi"}"#.into_response()
-            }
-        });
+async fn idle_connections_are_closed_by_the_proxy_so_that_no_server_has_to() {
+    let used = Arc::<Mutex<Vec<Weak<()>>>>::default();
+    let noted = used.clone();
+    let endpoint = post(async move |peer: ConnectInfo<Connection>, uri: Uri, body: String| {
+        noted.lock().unwrap().push(Arc::downgrade(&peer.0.0));
+        if uri.path() == "/" {
+            Agent::answer(&body.parse().unwrap())
+        } else {
+            r#"{"text":"hi"}"#.into_response()
+        }
+    });
     let routes =
         Router::new().route("/", endpoint.clone()).route("/audio/transcriptions", endpoint);
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(
-        axum::serve(listener, routes.into_make_service_with_connect_info::<std::net::SocketAddr>())
+        axum::serve(listener, routes.into_make_service_with_connect_info::<Connection>())
             .into_future(),
     );
     let proxy = Proxy::start(&format!(
@@ -116,9 +126,10 @@ async fn no_connection_is_used_again_when_gunicorn_might_be_closing_it() {
     ))
     .await;
     proxy.transcript(file("audio/mpeg", b"one")).await;
-    tokio::time::sleep(Duration::from_millis(1500)).await;
+    assert_eq!(used.lock().unwrap().len(), 2);
+    until("both are closed", async || used.lock().unwrap().iter().all(|it| it.strong_count() == 0))
+        .await;
     proxy.transcript(file("audio/mpeg", b"two")).await;
-    assert_eq!(std::collections::BTreeSet::from_iter(ports.lock().unwrap().clone()).len(), 4);
 }
 
 fn http2() -> reqwest::ClientBuilder {

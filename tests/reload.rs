@@ -5,10 +5,12 @@ use std::collections::HashMap;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
+use std::process::Stdio;
 
 use futures_util::future::join_all;
 
 use crate::support::guests::{UNRULY, bundled, label, version};
+use crate::support::python::python;
 use crate::support::*;
 
 const LIVE: &str = "policies/live.wasm";
@@ -157,10 +159,24 @@ async fn a_change_that_raises_no_event_is_found_by_polling() {
 
 #[tokio::test]
 async fn sighup_reads_everything_again() {
-    let proxy = start(&Agent::text_only().await).await;
-    proxy.signal("HUP");
+    let (proxy, next) = (start(&Agent::text_only().await).await, bundled("text-bottleneck"));
+    proxy.write("policies/next.wasm", &next);
+    // Only the first write to a mapped page shows in a file's times, so the proxy cannot see the second.
+    let script = "import mmap, sys
+file = open(sys.argv[1], 'r+b')
+text = mmap.mmap(file.fileno(), 0)
+at = text.find(b\"'live'\")
+text[at] = text[at]
+input()
+text[at : at + 6] = b\"'next'\"";
+    let mut editor = python();
+    editor.args(["-c", script]).arg(proxy.path("modalgate.toml"));
+    let mut editor = editor.stdin(Stdio::piped()).spawn().unwrap();
     proxy.logged("configuration reloaded").await;
-    deciding(&proxy).await;
+    writeln!(editor.stdin.take().unwrap()).unwrap();
+    assert!(editor.wait().unwrap().success());
+    proxy.signal("HUP");
+    until_deciding(&proxy, "next", &next).await;
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ pub const USER_AGENT: &str = concat!("modalgate/", env!("CARGO_PKG_VERSION"));
 /// Gunicorn closes an idle connection after 2 s, the least among common servers. A message that was
 /// written as that happens would be lost, since it is never sent a second time.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+const _: () = assert!(IDLE_TIMEOUT.as_millis() < 2000);
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 

@@ -4,7 +4,7 @@ use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use url::Url;
 
-use super::error::{AgentProblem, is_about_credentials};
+use super::error::{AgentProblem, is_about_credentials, sickness_in};
 use super::transport::Transport;
 use crate::a2a::card::{self, Card, Endpoint};
 use crate::a2a::protocol::Protocol;
@@ -30,7 +30,7 @@ impl Discovery<'_> {
         card_url: Option<&Url>,
         refusal: &mut Option<(Url, AgentProblem)>,
     ) -> Result<Result<(Card, Url), String>, AgentProblem> {
-        let mut problems = Vec::new();
+        let (mut problems, mut outage) = (Vec::new(), None);
         for (url, is_shared) in card::places(self.agent, card_url) {
             let mut headers = self.headers_for(&url);
             headers.insert(VERSION_HEADER, HeaderValue::from_static(VERSION));
@@ -42,6 +42,9 @@ impl Discovery<'_> {
                     AgentProblem::CardRefused(head.status, challenge),
                 ));
             }
+            outage = outage
+                .or(sickness_in(head.status, true)
+                    .map(|_| AgentProblem::CardUnavailable(head.status)));
             let problem = match json.map(|json| Card::parse(&json)) {
                 _ if !head.status.is_success() => format!("HTTP {}", head.status),
                 Some(Ok(card)) if is_shared && !card.is_at(self.agent) => {
@@ -53,7 +56,7 @@ impl Discovery<'_> {
             };
             problems.push(format!("{}: {problem}", url.path()));
         }
-        Ok(Err(problems.join("; ")))
+        outage.map_or(Ok(Err(problems.join("; "))), Err)
     }
 
     /// None if the card leaves no doubt, or the agent failed on a question. The error is the status of an

@@ -66,6 +66,9 @@ pub enum AgentProblem {
     TooLarge(ByteSize),
     #[error("has no usable card: {0}")]
     Card(String),
+    /// No other place for the card would help.
+    #[error("has no usable card: it answered HTTP {0}")]
+    CardUnavailable(StatusCode),
     /// With the agent's `WWW-Authenticate`.
     #[error("answered HTTP {0} when it was asked for its card with the caller's credentials")]
     CardRefused(StatusCode, Option<HeaderValue>),

@@ -41,7 +41,10 @@ impl Agent {
     pub async fn check(&self) -> Option<AgentProblem> {
         let mut problem = self.check_connection().await.err().map(AgentProblem::Unreachable);
         let is_doubtful = self.stats.with_signs(|it| it.failures > 0 || it.is_silent(1))
-            || matches!(self.card_state().problem, Some(AgentProblem::Timeout(_)));
+            || matches!(
+                self.card_state().problem,
+                Some(AgentProblem::Timeout(_) | AgentProblem::CardUnavailable(_))
+            );
         if problem.is_none() && is_doubtful {
             problem = probe(&self.transport, &self.probed()).await;
         }
