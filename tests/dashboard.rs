@@ -31,6 +31,11 @@ fn experiments_are_legible_and_can_be_steered() {
 }
 
 #[test]
+fn an_experiment_says_what_has_happened_and_what_runs_now() {
+    passes("steering");
+}
+
+#[test]
 fn policies_are_shown_tried_and_rolled_back() {
     passes("policies");
 }

@@ -309,3 +309,43 @@ async fn a_component_that_imports_the_1_0_0_host_still_runs() {
     );
     assert_has(seen["card"].as_str().unwrap(), "echo");
 }
+
+#[test]
+fn a_crash_is_told_in_the_authors_words_with_its_file_and_line() {
+    let go = "export_modalgate_policy_router/policy.go";
+    for (language, source, crash, words) in [
+        ("rust", "src/lib.rs", r#"assert!(settings.threshold > 9.0, "no luck");"#, "no luck"),
+        ("python", "app.py", r#"    raise ValueError("no luck")"#, "ValueError: no luck"),
+        (
+            "javascript",
+            "policy.js",
+            r#"if (request) throw new Error("no luck");"#,
+            "Error: no luck",
+        ),
+        (
+            "typescript",
+            "policy.ts",
+            r#"if (request) throw new Error("no luck");"#,
+            "Error: no luck",
+        ),
+        ("go", go, r#"if settings.Threshold < 9 { panic("no luck") }"#, "no luck"),
+        ("c", "router.c", "assert(!request);", "Assertion failed: !request"),
+    ] {
+        let project = Project::new(&format!("crash-in-{language}"), language);
+        let template = fs::read_to_string(project.folder.join(source)).unwrap();
+        let mut lines = Vec::from_iter(template.lines());
+        if language == "c" {
+            lines.insert(0, "#include <assert.h>");
+        }
+        let at = lines.iter().position(|it| it.contains(" route(")).unwrap() + 1;
+        lines.insert(at, crash);
+        fs::write(project.folder.join(source), lines.join("\n")).unwrap();
+        let (code, _, noted) = project.policy(&["build"]);
+        assert_eq!(code, 0, "{noted}");
+        let (_, printed, _) = project.policy(&["test", "--timeout=10s"]);
+        assert_has(&printed, &format!("it trapped at {source}:{}: {words}\n", at + 1));
+        for noise in ["unreachable", "bundle.js", "runtime/src", "wasm backtrace"] {
+            assert!(!printed.contains(noise), "{printed}");
+        }
+    }
+}

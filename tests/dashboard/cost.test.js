@@ -200,15 +200,15 @@ test("an experiment has cost right after its deciding metric, and names what the
     await shows(
       cost,
       "lower is better",
-      "native Control 0.0000420",
-      /text Better −0\.0000300 .* 0\.0000120/,
+      "native 0.0000420 Control",
+      "text 0.0000120 −0.0000300 Better",
     );
   }
   const page = await open(t, proxy, "experiments/trial");
   await shows(
     group(page, "Differences", "Not judged for quality"),
     "the judge gave no value",
-    "native Control 0 ",
+    "native 0 Control",
   );
   await region(page, "Segments").getByLabel("Metric").selectOption({ label: "Cost" });
   await shows(table(page, "Segments"), "−0.0000300");
@@ -227,6 +227,7 @@ test("adaptive shows every topic with its cost, and its large value takes little
   const { label } = tallies.at(-1);
   assert.match(label, /^file\/normal\/\w+\/(text|native)\/0$/);
   await shows(row(group(page, "Outcomes", "Cost"), label), `${label} 0.0000120`);
+  await page.getByText("What it remembers").click();
   const topics = row(table(page, "Keys"), "topics");
   await shows(topics, /2\d\.\d kB in all/);
   assert.ok((await topics.boundingBox()).height < 120);

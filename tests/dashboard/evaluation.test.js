@@ -41,6 +41,12 @@ test("on a phone, a comparison's tables keep their numbers whole", async (t) => 
   assert.ok((await page.locator("td", { hasText: "66.7%" }).count()) > 0);
   assert.deepEqual(await brokenNumbers(page, "td"), []);
   assert.equal(await overflow(page), 0);
+  const sizeOnScreen = (it) =>
+    Number.parseFloat(getComputedStyle(it).fontSize) * it.getScreenCTM().a;
+  for (const text of await page.locator("svg > text:not([transform])").all()) {
+    assert.ok((await text.evaluate(sizeOnScreen)) >= 11.9);
+  }
+  assert.deepEqual(await illegibleLabels(page, "svg text"), []);
 });
 
 test("a curve tells apart points that lie close together, and files of one name", async (t) => {

@@ -137,7 +137,7 @@ test("every control has a name, and Tab reaches each with a visible focus", asyn
     assert.equal(await page.locator("h1").count(), 1, path);
 
     const controls = page.locator(
-      ":is(a[href], button, input, select, textarea, summary, .scrolls):visible",
+      ":is(a[href], button, input, select, textarea, summary, .scrolls):visible:not([aria-hidden])",
     );
     const unreached = await controls.evaluateAll((all) => {
       window.unreached = new Set(all);

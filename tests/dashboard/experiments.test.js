@@ -90,14 +90,14 @@ test("the list gives each verdict, and leads to every metric's differences", asy
     (it) => it.arm === "best" && it.metric === "solved",
   );
   const [d, l, h] = [difference, low, high].map((it) => it.toPrecision(3));
-  await shows(row(group(page, "Differences", "solved"), "best"), `Better +${d} +${l} to +${h}`);
-  await shows(group(page, "Differences", "stars"), "may get worse by 0.5", /near Worse −/);
+  await shows(row(group(page, "Differences", "solved"), "best"), `+${d} Better +${l} to +${h}`);
+  await shows(group(page, "Differences", "stars"), "may get worse by 0.5", /near \S+ −\S+ Worse/);
   await shows(
     group(page, "Differences", "modalgate.error_rate"),
     "lower is better",
-    "best Includes zero",
+    "best 0 0 Includes zero",
   );
-  await shows(group(page, "Differences", "modalgate.latency_ms"), "base Control");
+  await shows(group(page, "Differences", "modalgate.latency_ms"), /base \S+ Control/);
   await shows(
     row(region(page, "Arms"), "best"),
     `25% ${report.arms[3].units} `,
@@ -133,6 +133,24 @@ test("with four close means, one can see which intervals leave zero", async (t) 
   }
 });
 
+test("on a phone, four arms' figures are in sight, in colours that carry no verdict", async (t) => {
+  const page = await open(t, proxy, "experiments/four", PHONE);
+  for (const [table, figures] of [
+    [group(page, "Differences", "solved"), 2],
+    [region(page, "Arms"), 2],
+  ]) {
+    const cells = row(table, "best").locator("td");
+    await shows(cells.first(), /\d/);
+    const { x, width } = await cells.nth(figures - 1).boundingBox();
+    assert.ok(x + width <= PHONE.viewport.width, `it ends at ${x + width}`);
+  }
+  const dots = region(page, "Arms").locator(".keyed circle");
+  const fills = await dots.evaluateAll((all) => all.map((it) => it.getAttribute("fill")));
+  const hues = fills.map((it) => Number(/(\d+)\)/.exec(it)[1]));
+  const isRedOrGreen = (hue) => hue < 60 || hue > 340 || (hue > 110 && hue < 190);
+  assert.deepEqual([hues.length, hues.filter(isRedOrGreen)], [4, []]);
+});
+
 test("six arms with long names and values in the millions are legible", async (t) => {
   for (const screen of [{}, { ...PHONE, colorScheme: "dark" }]) {
     const page = await open(t, proxy, "experiments/six", screen);
@@ -157,8 +175,8 @@ test("the chosen segment and metrics outlast a reload", async (t) => {
   await segments.getByLabel("Metric").selectOption("stars");
   await region(page, "Over time").getByLabel("Metric").selectOption("modalgate.latency_ms");
   await page.reload();
-  await shows(group(page, "Segments", "free"), "320 units", /near Worse −/);
-  await shows(group(page, "Segments", "pro"), "80 units", "best Too few units");
+  await shows(group(page, "Segments", "free"), "320 units", /near \S+ −\S+ Worse/);
+  await shows(group(page, "Segments", "pro"), "80 units", /best \S+ Too few units/);
   await becomes(() => page.getByRole("img", { name: /^modalgate.latency_ms in / }).count(), 3);
 });
 
@@ -225,7 +243,7 @@ test("stopping asks first, and then diverted requests and fallbacks are counted"
   const stopped = async () => (await proxy.api("experiments/pair")).stopped;
   const { arm } = await proxy.send("d", [TEXT], { metadata: { do: "trap" } });
   const page = await open(t, proxy, "experiments/pair");
-  await shows(row(region(page, "Arms"), arm).locator("td").nth(5), /^1$/);
+  await shows(row(region(page, "Arms"), arm).locator("td").nth(4), /^1$/);
   await button(page, "Stop…").click();
   await shows(
     page.getByRole("dialog", { name: "Stop pair?" }),

@@ -22,7 +22,7 @@ import { startProxy, TABLE, TEXT, UNRULY } from "./support/proxy.js";
 
 const [ALICE, BOB] = ["alice", "bob"].map((name) => ({ authorization: `Bearer ${name}-token` }));
 
-let agent, proxy;
+let agent, proxy, failedOver;
 const send = (route, parts, more) => proxy.send(route, parts, { headers: ALICE, ...more });
 const listed = (page) => page.locator("tbody .id").allInnerTexts();
 const steps = (page) => page.locator(".card > .story > li > .step h3").allInnerTexts();
@@ -112,6 +112,60 @@ test("each filter narrows the log, and lives in the URL", async (t) => {
   assert.equal(await field(page, "Result").inputValue(), "true");
 });
 
+test("the log is searched by the agent tried, by a guard that acted and by fallback", async (t) => {
+  failedOver = await send("pair");
+  const [masked, clean, trapped] = [
+    await send("desk", [{ text: "card 4111 1111 1111 1111" }]),
+    await send("desk"),
+    await send("lab", [TEXT], { metadata: { do: "trap" } }),
+  ];
+  const page = await open(t, proxy, "messages");
+  await field(page, "Guard that acted").fill("redact");
+  await button(page, "Search").click();
+  await becomes(() => listed(page), [masked.id]);
+  await button(page, "Clear").click();
+  await field(page, "Decided by").selectOption("A fallback");
+  await becomes(() => listed(page), [trapped.id]);
+  await button(page, "Clear").click();
+  await shows(page.locator("main"), clean.id);
+  await field(page, "Agent tried").selectOption("plain");
+  await becomes(async () => (await listed(page))[0], failedOver.id);
+  await field(page, "Agent tried").selectOption("gone");
+  await becomes(() => listed(page), [failedOver.id]);
+});
+
+test("a time is typed as the page shows it, or picked, in the browser's zone", async (t) => {
+  const { id } = await send("plain");
+  const [{ at_ms }] = (await proxy.api(`decisions?id=${id}`)).decisions;
+  // One of these two zones has another date than UTC has, whatever the hour.
+  for (const timezoneId of ["Pacific/Kiritimati", "Pacific/Pago_Pago", "Europe/Berlin"]) {
+    const page = await open(t, proxy, `messages?id=${id}`, { timezoneId });
+    const shown = await page.locator("tbody th time").innerText();
+    const local = new Date(at_ms).toLocaleString("sv", { timeZone: timezoneId });
+    const date = new Date(at_ms).toLocaleDateString("en-GB", {
+      timeZone: timezoneId,
+      dateStyle: "medium",
+    });
+    const search = async (time, expected) => {
+      for (const name of ["Since", "Until"]) await field(page, name).fill(time);
+      const answered = page.waitForResponse(/decisions.*until=/);
+      await button(page, "Search").click();
+      await answered;
+      await becomes(() => listed(page), expected);
+    };
+    for (const time of [shown, local.slice(0, 10), `${date}, ${local.slice(11)}`]) {
+      await search("2020-01-01", []);
+      await search(time, [id]);
+    }
+    await search("2020-01-01", []);
+    await button(page, "Pick the time for Until").click();
+    await page.keyboard.press("Escape");
+    await page.locator("#until-picker").fill(local.slice(0, 16).replace(" ", "T"));
+    await button(page, "Search").click();
+    await becomes(() => listed(page), [id]);
+  }
+});
+
 test("a slow answer to an earlier search never replaces a later one", async (t) => {
   const [first, second] = [await send("plain"), await send("plain")];
   const front = await startFront(proxy.admin);
@@ -173,7 +227,7 @@ test("a message's page tells its story in order, and where the time went", async
 });
 
 test("the story has failed attempts, fallbacks, consultations and refusals", async (t) => {
-  const page = await open(t, proxy, `messages/${(await send("pair")).id}`);
+  const page = await open(t, proxy, `messages/${failedOver.id}`);
   const story = region(page, "What happened");
   await becomes(
     () => steps(page),
@@ -189,6 +243,10 @@ test("the story has failed attempts, fallbacks, consultations and refusals", asy
   await go(page, `messages/${await told("transcode", TABLE)}`);
   await page.getByText("Consulted plain about part 1").click();
   await shows(story.locator("details"), "to plain", "Agent plain");
+  const answer = JSON.stringify({ answer: [{ text: "We open at nine." }] });
+  const answered = await send("lab", [TEXT], { metadata: { do: "options", with: answer } });
+  await go(page, `messages/${answered.id}`);
+  await shows(story, "text/plain answer", "answered by a policy");
   await go(page, `messages/${await told("reject", TEXT)}`);
   await shows(story, "not sent", "POLICY_REFUSED", "not today");
   assert.ok(!(await steps(page)).includes("Agent"));

@@ -3,21 +3,20 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { startAgent } from "./support/agent.js";
-import { becomes, go, lacks, open, region, shows } from "./support/browser.js";
+import { becomes, button, go, lacks, open, region, shows } from "./support/browser.js";
 import { badGateway, startFront } from "./support/front.js";
 import { startPostgres } from "./support/postgres.js";
 import { cleanUp } from "./support/processes.js";
-import { startProxy } from "./support/proxy.js";
+import { bundled, startProxy } from "./support/proxy.js";
 
 const PAGES = ["", "messages", "experiments", "experiments/trial", "policies", "try"];
 const SINCE = String.raw` Last updated at (.*, )?\d\d:\d\d:\d\d UTC\.$`;
 
-let store, proxy;
+let agent, store, proxy;
 const notice = (page) => page.getByRole("alert", { name: "Connection" });
 const complaints = (page) => page.locator(".notice.bad").count();
 
 before(async () => {
-  let agent;
   [agent, store] = await Promise.all([startAgent(), startPostgres()]);
   proxy = await startProxy(`
     store.url = "${store.url}"
@@ -134,4 +133,47 @@ test("while the store is down, what needs none still shows, and the cause is giv
   await store.start();
   await go(page, "");
   await recovers(page);
+});
+
+test("rows turn grey while the store is down, and its error goes with no traffic once it is back", async (t) => {
+  const page = await open(t, proxy, "messages");
+  const isGrey = () => page.locator(".offline table").count();
+  await shows(page.locator("main"), (await proxy.send("desk")).id);
+  assert.equal(await isGrey(), 0);
+  await store.stop();
+  await proxy.send("desk");
+  await shows(page.getByRole("banner"), "Stale");
+  assert.equal(await isGrey(), 1);
+  await go(page, "");
+  await shows(region(page, "Needs attention"), "Error", "missing from the decision log");
+  await store.start();
+  await lacks(region(page, "Needs attention"), "Error");
+  await shows(page.getByRole("banner"), "Live");
+});
+
+test("a notice about missing messages can be dismissed, and stays so", async (t) => {
+  const page = await open(t, proxy);
+  await shows(page.locator("main"), "missing from the decision log");
+  while ((await button(page, "Dismiss").count()) > 0) await button(page, "Dismiss").first().click();
+  await page.reload();
+  await shows(region(page, "Agents"), "desk");
+  await lacks(page.locator("main"), "missing from");
+});
+
+test("a replica that starts while the store is down says what it cannot know", async (t) => {
+  await proxy.push("capability-only", bundled("text-bottleneck"));
+  await store.stop();
+  const late = await startProxy(`
+    store.url = "${store.url}"
+    agents.desk.url = "${agent.url}"`);
+  const page = await open(t, late);
+  await shows(region(page, "Needs attention"), "it cannot know what has been pushed");
+  await go(page, "policies/capability-only");
+  await shows(
+    page.locator("main"),
+    "capability-only Unconfirmed",
+    "cannot be known until the store answers",
+  );
+  await store.start();
+  await shows(region(page, "History"), "Pushed Serving");
 });

@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
 import { startAgent } from "./support/agent.js";
 import { button, go, lacks, link, open, region, row, shows } from "./support/browser.js";
+import { badGateway, startFront } from "./support/front.js";
 import { cleanUp } from "./support/processes.js";
 import { modalgate, startProxy, TABLE, TEXT } from "./support/proxy.js";
 
@@ -100,6 +101,39 @@ test("an agent that stops is a warning on every page, with no traffic to show it
     await go(page, path);
     await shows(page.locator("main"), "Agent spare is unreachable");
   }
+});
+
+test("a frozen agent, and one behind a 502 page, show with their causes", async (t) => {
+  const [frozen, front] = [await startAgent(), await startFront(agent.url)];
+  front.intercept = (_, response) => badGateway(response);
+  const own = await startProxy(`
+    agents.frozen.url = "${frozen.url}"
+    agents.hidden = { url = "${front.admin}/", card_url = "${front.admin}/card" }`);
+  await own.send("frozen");
+  frozen.child.kill("SIGSTOP");
+  const calls = own.sendUnits("frozen", 8);
+  const page = await open(t, own);
+  await shows(row(region(page, "Agents"), "frozen"), "Down The agent timed out after 5s");
+  await shows(
+    row(region(page, "Agents"), "hidden"),
+    "Down The agent answered HTTP 502 Bad Gateway",
+  );
+  await lacks(page.locator("main"), "card_url");
+  frozen.child.kill("SIGCONT");
+  await calls;
+  await shows(row(region(page, "Agents"), "frozen"), "Healthy");
+});
+
+test("push notifications and monitored guards have their place", async (t) => {
+  const own = await startProxy(`
+    agents.desk = { url = "${agent.url}", guards = [{ policy = "redact", enforce = false }] }`);
+  const front = await startFront(own.admin);
+  const notifications = { waiting_bytes: 2000, routes: { desk: { delivered: 7, expired: 1 } } };
+  const overview = JSON.stringify({ ...(await own.api("overview")), notifications });
+  front.intercept = (url, response) => url.endsWith("/overview") && response.end(overview);
+  const page = await open(t, front);
+  await shows(region(page, "Push notifications"), "2 kB wait in the store", "desk 7 0 0 1 0 0");
+  await shows(region(page, "Agents"), "monitored forward guard redact@");
 });
 
 test("a broken policy and a bad configuration need attention", async (t) => {

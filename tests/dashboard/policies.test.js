@@ -5,6 +5,7 @@ import { after, before, test } from "node:test";
 import { startAgent } from "./support/agent.js";
 import {
   act,
+  becomes,
   button,
   field,
   go,
@@ -16,7 +17,7 @@ import {
   row,
   shows,
 } from "./support/browser.js";
-import { cleanUp, inRepository } from "./support/processes.js";
+import { cleanUp, eventually, inRepository } from "./support/processes.js";
 import { bundled, digest, startProxy, TABLE, TEXT, UNRULY } from "./support/proxy.js";
 
 const VERSIONS = [bundled("capability-only"), UNRULY, bundled("text-bottleneck")];
@@ -36,6 +37,8 @@ before(async () => {
     limits.body = "1MiB"
     agents.desk = { url = "${url}", policy = "triage" }
     agents.inbox = { url = "${url}", policy = "adaptive", settings = { metric = "solved" } }
+    agents.dear = { url = "${url}", policy = "adaptive", settings = { metric = "solved", native_cost = 0.5 } }
+    agents.fragile = { url = "${url}", policy = "fragile", fallback = "capability-only" }
     agents.masked = { url = "${url}", input_modes = ["image/png"], guards = [{ policy = "redact" }] }
     agents.pinned = { url = "${url}", policy = "triage@${FIRST}" }
     [agents.limited]
@@ -44,7 +47,9 @@ before(async () => {
     [experiments.trial]
     agents = ["limited"]
     arms = [{ name = "native" }, { name = "text", policy = "text-bottleneck" }]`;
-  proxy = await startProxy(config, { files: { "policies/triage.wasm": VERSIONS[0] } });
+  proxy = await startProxy(config, {
+    files: { "policies/triage.wasm": VERSIONS[0], "policies/fragile.wasm": VERSIONS[0] },
+  });
   await proxy.push("triage", VERSIONS[0]);
   await proxy.push("triage", VERSIONS[1]);
   await proxy.push("triage", VERSIONS[2], { stage: true });
@@ -71,14 +76,14 @@ test("a policy shows its versions, its history and where it is used", async (t) 
 test("a policy shows what it has learned, and what it remembers", async (t) => {
   const sent = await proxy.sendUnits("inbox", 12, () => ({ parts: [TABLE] }));
   await proxy.feedback(sent, "solved", (it) => it.index % 3 > 0);
-  const page = await open(t, proxy, "policies/adaptive");
+  const page = await open(t, proxy, "policies/adaptive?scope=agents.inbox/adaptive");
   const { tallies } = await proxy.api("state?scope=agents.inbox/adaptive");
   const solved = tallies.filter((it) => it.metric === "solved");
   assert.ok(solved.length > 0);
   for (const { label, mean, count } of solved) {
     const figure = Number.isInteger(mean) ? mean : mean.toPrecision(3);
     const learned = page.getByRole("table", { name: "Outcomes" }).locator("tbody").first();
-    await shows(row(learned, label), `${label} ${figure} `, new RegExp(` ${count}$`));
+    await shows(row(learned, label), `${label} ${figure} `, new RegExp(` ${count} ?$`));
   }
 
   for (const tenant of ["acme", "acme", "zenith"]) {
@@ -182,6 +187,10 @@ test("a try takes an arm, headers, a caller and settings, and spends no budget",
     await field(page, "Settings").press("Enter");
     await shows(where, expected);
   }
+  await button(page, "Clear").click();
+  for (const name of ["Priority", "Settings", "Caller", "Headers"]) {
+    await becomes(() => field(page, name).inputValue(), "");
+  }
 });
 
 test("a try shows a refusal, a policy's own answer, and a file that is too large", async (t) => {
@@ -238,4 +247,54 @@ test("a version that the proxy refuses stays in the dialog with the reason", asy
   await act(page, `Activate ${digest(bundled("rate-limit"))}`, "Activate");
   await shows(page.getByRole("dialog").getByRole("alert"), "limit");
   assert.equal((await proxy.send("desk")).policy, `triage@${FIRST}`);
+});
+
+test("adaptive says why it sends as text what does better natively", async (t) => {
+  const sent = await proxy.sendUnits("dear", 60, () => ({ parts: [TABLE] }));
+  const { decisions } = await proxy.api("decisions?agent=dear");
+  const isNative = ({ id }) =>
+    decisions.find((it) => it.request_id === id).parts[0].action === "native";
+  await proxy.feedback(sent, "solved", (it) => (isNative(it) ? 0.8 : 0.6) + (it.index % 2) / 10);
+  const page = await open(t, proxy, "policies/adaptive?scope=agents.dear/adaptive");
+  const choices = page.getByRole("table", { name: "Choices" });
+  const why =
+    /^file\/normal Most go as text, since native's gain in solved, 0\.[12]\d* ± [\d.]+, is below its cost of 0\.50*\.$/;
+  await eventually(async () => {
+    await proxy.send("dear", [TABLE]);
+    assert.match((await row(choices, "file").innerText()).replace(/\s+/g, " "), why);
+  });
+  await lacks(region(page, "State"), "{");
+});
+
+test("a pushed version that traps, and a broken file beneath it, show on the policy's page", async (t) => {
+  await proxy.push("fragile", UNRULY);
+  const page = await open(t, proxy, "policies/fragile");
+  await shows(page.locator(".title"), "fragile Serving");
+  await proxy.send("fragile", [TEXT], { metadata: { do: "trap" } });
+  await shows(
+    page.locator("main"),
+    "fragile Failing",
+    "has failed 1 time on this replica",
+    "It trapped",
+  );
+  await lacks(page.locator("main"), "Serving");
+  await proxy.send("fragile");
+  await shows(page.locator(".title"), "fragile Failed lately");
+
+  proxy.write("policies/fragile.wasm", "oops");
+  await shows(page.locator("main"), /There is no rolling back to .* not a WebAssembly file/);
+  assert.equal(await button(page, "Roll back…").count(), 0);
+  proxy.write("policies/fragile.wasm", VERSIONS[0]);
+  await button(page, "Roll back…").waitFor();
+});
+
+test("a rollback is refused if another push has landed since it was asked for", async (t) => {
+  const page = await open(t, proxy, "policies/fragile");
+  await button(page, "Roll back…").click();
+  await proxy.push("fragile", VERSIONS[2]);
+  await button(page.getByRole("dialog"), "Roll back").click();
+  const refusal = `Nothing was changed, since fragile now serves ${STAGED}, and no longer ${SECOND}.`;
+  await shows(page.getByRole("dialog").getByRole("alert"), refusal);
+  await shows(region(page, "Version"), `Digest ${STAGED}`);
+  assert.equal((await proxy.send("fragile")).policy, `fragile@${STAGED}`);
 });

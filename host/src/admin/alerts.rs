@@ -23,6 +23,8 @@ pub struct Alert {
     /// The agent, policy, experiment or scope of state that it is about.
     name: Option<String>,
     message: String,
+    /// Whether it tells of something that is over, which an operator can only take note of.
+    past: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -43,6 +45,10 @@ pub fn collect(
 ) -> Vec<Alert> {
     let (snapshot, mut alerts) = (gateway.snapshot(), Alerts::default());
     alerts.of_store(&gateway.store, faults.store.as_deref());
+    if !gateway.pushed.is_read() {
+        let message = "This replica has not been able to read the store since it started, so it cannot know what has been pushed, stopped or promoted";
+        alerts.add(Severity::Error, "store", None, message.into());
+    }
     alerts.of_agents(&snapshot);
     alerts.of_configuration(&snapshot);
     alerts.of_traffic(&gateway.traffic.latest(store::now() as u64 / 1000, RECENT_MINUTES));
@@ -61,7 +67,7 @@ pub fn collect(
 impl Alerts {
     fn add(&mut self, severity: Severity, kind: &'static str, name: Option<&str>, text: String) {
         let message = format!("{}.", text.trim_end().trim_end_matches('.'));
-        self.0.push(Alert { severity, kind, name: name.map(String::from), message });
+        self.0.push(Alert { severity, kind, name: name.map(String::from), message, past: false });
     }
 
     fn of_store(&mut self, store: &Store, fault: Option<&str>) {
@@ -77,13 +83,19 @@ impl Alerts {
             self.add(Severity::Error, "store", None, message);
         }
         let losses = [
-            (store.decisions.lost(), "messages are missing from the decision log"),
-            (store.committer.lost(), "requests are missing from experiments"),
-            (store.committer.lost_owners(), "owners of tasks never reached the store"),
+            (store.decisions.lost(), "Messages that are missing from the decision log"),
+            (store.committer.lost(), "Requests that are missing from experiments"),
+            (store.committer.lost_owners(), "Owners of tasks that never reached the store"),
         ];
         for (count, what) in losses.into_iter().filter(|(count, _)| *count > 0) {
-            let message = format!("Since this replica started, {count} {what}");
-            self.add(Severity::Warning, "store", None, message);
+            let message = format!("{what}, since this replica started: {count}.");
+            self.0.push(Alert {
+                severity: Severity::Warning,
+                kind: "store",
+                name: None,
+                message,
+                past: true,
+            });
         }
     }
 
@@ -118,6 +130,10 @@ impl Alerts {
                 self.add(severity, "policy", Some(name), message);
             } else if let Some(error) = &status.registry_error {
                 let message = format!("Policy {name} gets no new versions: {error}");
+                self.add(Severity::Warning, "policy", Some(name), message);
+            } else if let Some(error) = &status.overrides_error {
+                let message =
+                    format!("The version beneath the push of policy {name} does not load: {error}");
                 self.add(Severity::Warning, "policy", Some(name), message);
             }
         }

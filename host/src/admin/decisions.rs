@@ -40,6 +40,18 @@ pub struct DecisionFilter {
     /// The experiment that the message was in
     #[arg(long, value_name = "NAME")]
     experiment: Option<String>,
+    /// The experiment's phase in which it is measured
+    #[arg(long)]
+    phase: Option<String>,
+    /// The agent that was given it in any attempt, directly or through a group
+    #[arg(long, value_name = "NAME")]
+    member: Option<String>,
+    /// A guard that did not just pass it, as NAME or NAME@DIGEST
+    #[arg(long)]
+    guard: Option<String>,
+    /// Only those that a fallback decided, or with `false` the others
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    fallback: Option<bool>,
     /// Only those with an error, or with this reason, or with `false` those with none
     #[arg(long, value_name = "REASON", num_args = 0..=1, default_missing_value = "true")]
     error: Option<String>,
@@ -68,6 +80,10 @@ impl TryFrom<DecisionFilter> for Search {
             policy,
             arm,
             experiment,
+            phase,
+            member,
+            guard,
+            fallback,
             error,
             since,
             until,
@@ -80,6 +96,9 @@ impl TryFrom<DecisionFilter> for Search {
             ("policy", &policy),
             ("arm", &arm),
             ("experiment", &experiment),
+            ("phase", &phase),
+            ("member", &member),
+            ("guard", &guard),
         ];
         if let Some((name, _)) = named.iter().find(|(_, value)| value.as_deref() == Some("")) {
             return Err(format!("`{name}` is empty"));
@@ -106,6 +125,10 @@ impl TryFrom<DecisionFilter> for Search {
             experiment,
             arm,
             error,
+            member,
+            guard,
+            phase,
+            fell_back: fallback,
             from,
             since,
             until,

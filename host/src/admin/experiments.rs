@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{Answer, Problem, Query};
-use crate::experiment::report::Report;
+use crate::experiment::report::{ArmReport, Report};
 use crate::experiment::rollout::{self, Progress};
-use crate::experiment::{Design, Running};
+use crate::experiment::{Design, Event, Running, Told};
 use crate::gateway::{Gateway, Reading};
 use crate::store::{self, Phase, ShadowReport};
 
@@ -23,7 +23,12 @@ pub struct Experiment {
     pub report: Report,
     /// Why it is not of the running phase, if none was asked for.
     pub note: Option<String>,
+    /// The arms in the running phase, if this is another.
+    pub running_arms: Option<Vec<ArmReport>>,
     pub rollout: Option<Progress>,
+    /// Oldest first. They outlast a rollout's table.
+    #[serde(default)]
+    pub events: Vec<Told>,
     /// Newest first.
     pub phases: Vec<PhaseSummary>,
     pub shadows: Vec<ShadowReport>,
@@ -144,17 +149,18 @@ pub async fn report(
     });
 
     let totals = store.totals(design).await?;
-    let rollout = match phases.running.as_deref() {
-        Some(running) if running.design.phase == design.phase => {
-            rollout::progress(running, history, &totals, store::now() / 1000)
+    let progress =
+        |running, totals: &_| rollout::progress(running, history, totals, store::now() / 1000);
+    let (rollout, running_arms) = match phases.running.as_deref() {
+        Some(running) if running.design.phase == design.phase => (progress(running, &totals), None),
+        Some(running) => {
+            let totals = store.totals(&running.design).await?;
+            (
+                progress(running, &totals),
+                Some(totals.report(&running.design, &running.stops, 0).arms),
+            )
         }
-        Some(running) => rollout::progress(
-            running,
-            history,
-            &store.totals(&running.design).await?,
-            store::now() / 1000,
-        ),
-        None => None,
+        None => (None, None),
     };
     let mut stops = phases
         .if_running(design)
@@ -164,6 +170,9 @@ pub async fn report(
     }
     let mut report =
         store.report(design, totals, &stops, store.unrecorded(design, &phases.stored)).await?;
+    if phases.if_running(design).is_none() {
+        report.put_stops_in_the_past();
+    }
     if let Some(by) = &wanted.by {
         let keys = Vec::from_iter(design.segments.iter().map(ToString::to_string));
         let key = keys.iter().find(|key| key.eq_ignore_ascii_case(by)).ok_or_else(|| {
@@ -186,7 +195,16 @@ pub async fn report(
         arms: design.arms.clone(),
     });
     let shadows = store.shadow_reports(&design.agents).await?;
-    Ok(Json(Experiment { report, note, rollout, phases: summaries.collect(), shadows }))
+    let events = history.events.iter().map(Event::told).collect();
+    Ok(Json(Experiment {
+        report,
+        note,
+        running_arms,
+        rollout,
+        events,
+        phases: summaries.collect(),
+        shadows,
+    }))
 }
 
 /// Each warning in the report of each running phase, with its experiment's name.

@@ -35,5 +35,6 @@ pub async fn overview(
         "traffic": { "step_ms": STEP_MS, "total": traffic.latest(now_ms, 60), "steps": traffic.steps(now_ms) },
         "alerts": alerts::collect(&gateway, &faults, warnings),
         "unreachable": faults.agents,
+        "notifications": { "waiting_bytes": gateway.outbox.waiting_bytes(), "routes": gateway.metrics.notifications() },
     }))
 }

@@ -34,6 +34,8 @@ pub struct Push {
 #[serde(deny_unknown_fields)]
 pub struct Rollback {
     to: Option<String>,
+    /// The digest that the operator takes to be serving.
+    from: Option<String>,
 }
 
 pub async fn push(
@@ -74,14 +76,24 @@ pub async fn push(
 pub async fn rollback(
     State(gateway): State<Arc<Gateway>>,
     Path(name): Path<String>,
-    Query(Rollback { to }): Query<Rollback>,
+    Query(Rollback { to, from }): Query<Rollback>,
 ) -> Answer<Value> {
     let conflict = |why: String| Problem(StatusCode::CONFLICT, why);
     let history = gateway.pushed.catch_up().await?;
-    let before = caught_up(&gateway, history.0.len(), |_| true).await?;
+    let is_settled =
+        |it: &Snapshot| from.is_none() || it.policies.get(&name).is_none_or(|it| !it.compiling);
+    let before = caught_up(&gateway, history.0.len(), is_settled).await?;
     let (stack, status) = (history.stack(&name), before.policies.get(&name));
     if status.is_none() && history.of(&name).next().is_none() {
         return Err(api::unknown_policy(&name));
+    }
+    if let Some((from, serving)) = from.zip(status.and_then(|it| it.serving.as_ref()))
+        && !serving.sha256.starts_with(&from)
+    {
+        let now = serving.digest();
+        return Err(conflict(format!(
+            "nothing was changed, since {name} now serves {now}, and no longer {from}"
+        )));
     }
     let unpushed = status.and_then(|status| status.overrides.clone()).map(Build::done);
     let build = match (&to, &stack[..]) {
@@ -102,8 +114,13 @@ pub async fn rollback(
                 .ok_or(Problem(StatusCode::NOT_FOUND, unknown))?
         }
         (None, [.., earlier, _]) => gateway.pushed.build(&name, earlier),
-        (None, [_]) => unpushed
-            .ok_or_else(|| conflict(format!("{name} has no earlier version to go back to")))?,
+        (None, [_]) => unpushed.ok_or_else(|| {
+            let why = status.and_then(|it| it.overrides_error.as_ref()).map(|it| format!(": {it}"));
+            conflict(format!(
+                "{name} has no earlier version to go back to{}",
+                why.unwrap_or_default()
+            ))
+        })?,
         (None, []) => {
             return Err(conflict(format!(
                 "no pushed version of {name} is active; to undo a change in the folder or the registry, put the earlier file back there"

@@ -8,10 +8,11 @@ use axum::extract::{Path, State};
 use axum::{Extension, Json};
 use serde_json::{Value, json};
 
+use super::access::Access;
 use super::api::{Problem, unknown_policy, unknown_route};
 use super::checks::Checks;
 use crate::gateway::{Gateway, Route, Snapshot};
-use crate::policy::{Health, Origin};
+use crate::policy::{Health, Origin, Policy};
 use crate::upstream::Agent;
 
 /// Those that serve or should, and those that have only been staged.
@@ -19,19 +20,24 @@ fn policy_names(snapshot: &Snapshot) -> BTreeSet<&String> {
     snapshot.policies.keys().chain(snapshot.history.names()).collect()
 }
 
-pub async fn policies(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
+pub async fn policies(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(access): Extension<Access>,
+) -> Json<Value> {
     let snapshot = gateway.snapshot();
-    let policies = policy_names(&snapshot).into_iter().map(|name| describe_policy(name, &snapshot));
+    let policies =
+        policy_names(&snapshot).into_iter().map(|name| describe_policy(name, &snapshot, access));
     Json(json!({ "policies": policies.collect::<Value>(), "config_error": snapshot.config_error }))
 }
 
 pub async fn policy(
     State(gateway): State<Arc<Gateway>>,
+    Extension(access): Extension<Access>,
     Path(name): Path<String>,
 ) -> Result<Json<Value>, Problem> {
     let snapshot = gateway.snapshot();
     match policy_names(&snapshot).contains(&name) {
-        true => Ok(Json(describe_policy(&name, &snapshot))),
+        true => Ok(Json(describe_policy(&name, &snapshot, access))),
         false => Err(unknown_policy(&name)),
     }
 }
@@ -64,14 +70,14 @@ pub async fn agent(
     Ok(Json(describe_route(&route)))
 }
 
-fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
+fn describe_policy(name: &str, snapshot: &Snapshot, access: Access) -> Value {
     let status = snapshot.policies.get(name).cloned().unwrap_or_default();
     let history = snapshot.history.of(name).rev().map(|event| {
         let at = SystemTime::UNIX_EPOCH + Duration::from_millis(event.at_ms.unsigned_abs());
         let digest = event.sha256.as_ref().and_then(|sha256| sha256.get(..12));
         json!({ "change": event.change, "digest": digest, "sha256": event.sha256, "at": timestamp(at) })
     });
-    let serving = status.serving.as_ref();
+    let serving = status.serving.as_deref();
     let unpushed =
         status.overrides.as_ref().map(|it| json!({ "source": it.origin, "digest": it.digest() }));
     let rollback_to = match snapshot.history.stack(name)[..] {
@@ -79,6 +85,11 @@ fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
         [_] => unpushed.clone(),
         [] => None,
     };
+    let failure = serving.and_then(|Policy { failures, .. }| {
+        let failed = failures.recent()?;
+        let cause = failed.crash.filter(|_| access != Access::Read).unwrap_or(failed.cause);
+        Some(json!({ "ongoing": failures.is_failing(), "count": failed.count, "at": timestamp(failed.at), "cause": cause }))
+    });
     let uses = snapshot.config.policy_uses().into_iter().filter(|at| at.policy == name);
     json!({
         "name": name,
@@ -87,7 +98,10 @@ fn describe_policy(name: &str, snapshot: &Snapshot) -> Value {
         "source": serving.map(|policy| policy.origin),
         "interface": serving.map(|policy| &policy.interface.version),
         "overrides": unpushed,
+        "overrides_error": status.overrides_error,
         "rollback_to": rollback_to,
+        "failure": failure,
+        "unconfirmed": status.is_unconfirmed,
         "scopes": BTreeSet::from_iter(uses.map(|at| at.scope)),
         "loaded_at": serving.map(|policy| timestamp(policy.loaded_at)),
         "registry": snapshot.config.policies.sources.get(name).map(|reference| {
@@ -109,7 +123,7 @@ fn describe_route(
         "fallback": policies.fallback.as_ref().map(|fallback| &fallback.version.label),
         "shadow": shadow.as_ref().map(|shadow| &shadow.version.label),
         "guards": Value::from_iter(guards.iter().map(|guard| {
-            json!({ "policy": guard.policy.version.label, "stage": guard.policy.at.stage, "place": guard.policy.at.place })
+            json!({ "policy": guard.policy.version.label, "stage": guard.policy.at.stage, "place": guard.policy.at.place, "enforced": guard.config.enforce })
         })),
         "experiment": experiment.as_ref().map(|experiment| &experiment.design.name),
     });

@@ -98,8 +98,10 @@ async fn steer(
     }
     // Long enough for every replica to have followed by the time the operator is told.
     tokio::time::sleep(STOP_POLL * 2).await;
+    let running = gateway.experiments.running(&design);
+    let arms = running.as_ref().map_or(&design.arms, |it| &it.design.arms);
     Ok(Json(
-        json!({ "name": name, "stopped": what == What::Stopped, "control": design.arms[0].name, "promoted": arm }),
+        json!({ "name": name, "arms": arms, "stopped": what == What::Stopped, "control": design.arms[0].name, "promoted": arm }),
     ))
 }
 

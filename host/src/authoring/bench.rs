@@ -38,7 +38,12 @@ pub async fn time(policy: &Arc<Policy>, case: &Case, budget: Duration) -> Result
     let failed = || format!("{} failed on {:?}", policy.label, case.name);
     let verdict = policy.judge(&case.at).await.result.with_context(failed)?;
     verdict.map_err(|why| anyhow!("it refuses the settings: {why}")).with_context(failed)?;
-    policy.route(input, &case.at, Urgency::Live).await.result.with_context(failed)?;
+    policy
+        .route(input, &case.at, Urgency::Live)
+        .await
+        .with_crash_told()
+        .result
+        .with_context(failed)?;
 
     let (mut times, mut memory_bytes, began) = (Vec::new(), 0, Instant::now());
     while times.is_empty() || began.elapsed() < budget {

@@ -168,7 +168,7 @@ impl Case {
         let judged = policy.judge(&self.at).await;
         match (&judged.result, &self.input) {
             (Ok(Ok(())), Some((input, env))) => {
-                let run = policy.route(input, &self.at, Urgency::Live).await;
+                let run = policy.route(input, &self.at, Urgency::Live).await.with_crash_told();
                 let headers = run.reply_headers.as_deref();
                 self.outcome(&run, |decision| expectation::describe(input, decision, headers, &run.metrics, env.describe_state()))
             }

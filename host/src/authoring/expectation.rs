@@ -49,7 +49,7 @@ pub fn describe(
     (state, counts): (Value, Value),
 ) -> Value {
     let action = |action: &Action| match action {
-        Action::Native | Action::Convert(_) | Action::Mask(_) | Action::Omit => {
+        Action::Native | Action::Convert(_) | Action::Mask(_) | Action::Omit | Action::Answer => {
             json!(action.name())
         }
         Action::Transcode(text) | Action::Replace(text) => json!({ action.name(): text }),

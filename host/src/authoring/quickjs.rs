@@ -36,7 +36,14 @@ pub fn bundle(project: &Project) -> Result<[String; 3]> {
             .args(["--bundle", "--format=esm", "--target=es2023", "--log-level=warning"])
             // QuickJS is neither Node.js nor a browser.
             .args(["--platform=neutral", "--main-fields=module,main"])
-            .args(["--external:modalgate:*", "--external:wasi:*"]),
+            .args(["--external:modalgate:*", "--external:wasi:*", "--sourcemap=external"]),
+    )?;
+    let script = format!("{FOLDER}/source-lines.mjs");
+    project.write(&script, template_file!("quickjs/source-lines.js"))?;
+    NODE.run(
+        Command::new("node")
+            .current_dir(&project.folder)
+            .args([script, format!("{FOLDER}/bundle.js")]),
     )?;
 
     let wit = project.folder.join(FOLDER).join("wit");

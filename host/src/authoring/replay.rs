@@ -46,6 +46,9 @@ pub struct Summary {
     pub changed: u64,
     /// Those on which the candidate needs something that the record lacks.
     pub unknown: u64,
+    /// Those of them whose record has no content.
+    #[serde(skip)]
+    pub uncaptured: u64,
     pub changes: Vec<Finding>,
     pub unknowns: Vec<Finding>,
     pub warnings: Vec<String>,
@@ -224,6 +227,7 @@ impl Replay {
         what: String,
     ) -> Option<T> {
         self.summary.unknown += 1;
+        self.summary.uncaptured += u64::from(!recorded.recording.is_captured());
         self.note(Kind::Unknown, recorded, modality, what);
         None
     }

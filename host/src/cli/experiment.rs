@@ -11,6 +11,7 @@ use super::admin::Admin;
 use super::output::{say, say_json};
 use super::report::{self, describe_shadow};
 use crate::admin::ExportFormat;
+use crate::experiment::Arm;
 use crate::store::ShadowReport;
 
 #[derive(Args)]
@@ -114,7 +115,10 @@ pub async fn run(Options { command, admin, json }: Options) -> Result<()> {
             ));
         }
         Command::Resume { name } => {
-            say(format!("{name} is running: traffic follows its weights or its rollout."))
+            let arms = Vec::<Arm>::deserialize(&answer["arms"]).unwrap_or_default();
+            let weights =
+                Vec::from_iter(arms.iter().map(|it| format!("{} {}", it.name, it.weight)));
+            say(format!("{name} is running, with these weights: {}.", weights.join(", ")));
         }
         Command::Shadows => {
             match Vec::<ShadowReport>::deserialize(&answer["shadows"])?.as_slice() {

@@ -9,13 +9,15 @@ use serde_json::Value;
 
 use super::output::{say, table};
 use crate::admin::Experiment;
+use crate::experiment::Told;
 use crate::experiment::metric;
 use crate::experiment::report::{ArmReport, Interval, Report, Segment, Summary, figure};
 use crate::experiment::rollout::{Progress, State};
 use crate::store::ShadowReport;
 
 pub fn print(answer: &Value, with_segments: bool) -> Result<()> {
-    let Experiment { report, note, rollout, phases, shadows } = Experiment::deserialize(answer)?;
+    let Experiment { report, note, running_arms, rollout, events, phases, shadows } =
+        Experiment::deserialize(answer)?;
     say(format!("{}, phase {}, on {}\n", report.name, report.phase, report.agents.join(", ")));
     note.into_iter().for_each(|note| say(format!("{note}\n")));
     let header: Vec<&str> =
@@ -44,8 +46,17 @@ pub fn print(answer: &Value, with_segments: bool) -> Result<()> {
             arms.join("; ")
         ));
     }
+    for arm in running_arms.iter().flatten().filter(|it| it.requests > 0) {
+        let (name, errors, requests) = (&arm.name, arm.errors, arm.requests);
+        say(format!(
+            "\nIn the running phase, {errors} of the {requests} requests of arm {name} have failed."
+        ));
+    }
     shadows.iter().for_each(|shadow| say(format!("\n{}", describe_shadow(shadow))));
     rollout.iter().for_each(|rollout| say(format!("\n{}", describe_rollout(rollout))));
+    if rollout.is_none() && !events.is_empty() {
+        say(format!("\nIts history:{}", describe_events(&events)));
+    }
     report.warnings.iter().for_each(|warning| say(format!("\nWarning: {warning}")));
     say(format!("\n{}", report.verdict));
     Ok(())
@@ -158,6 +169,11 @@ pub fn describe_rollout(
         State::RolledBack => "The rollout is rolled back, and the control has all traffic.".into(),
     };
     text.extend(waiting.iter().map(|waiting| format!(" It waits, since {waiting}.")));
+    text + &describe_events(events)
+}
+
+fn describe_events(events: &[Told]) -> String {
+    let mut text = String::new();
     for event in events {
         let at = SystemTime::UNIX_EPOCH + Duration::from_millis(event.at_ms as u64);
         text += &format!("\n  {}  {event}", humantime::format_rfc3339_seconds(at));

@@ -68,6 +68,54 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
         let message = counts.iter().fold(message, |message: String, it| {
             message.replace(it, "expected a whole number within its range")
         });
-        anyhow::anyhow!("line {}: {message}", before.matches('\n').count() + 1)
+        let number = before.matches('\n').count();
+        let line = text.lines().nth(number).filter(|_| text.parse::<toml::Table>().is_err());
+        anyhow::anyhow!("line {}: {}", number + 1, line.and_then(pasting_fault).unwrap_or(message))
     })
+}
+
+/// What copying from a page or a chat has left in a line that is not TOML.
+fn pasting_fault(line: &str) -> Option<String> {
+    if ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence)) {
+        return Some("it is the fence of a code block in Markdown; remove it".into());
+    }
+    // Strings and comments may hold anything.
+    let bare = line.split(['"', '\'']).step_by(2).collect::<String>();
+    bare.split('#').next()?.chars().find_map(|letter| {
+        let (name, advice) = match letter {
+            '\u{a0}' | '\u{202f}' => ("a no-break space", "type a plain space"),
+            '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => {
+                ("an invisible character", "remove it")
+            }
+            '“' | '”' | '„' | '‘' | '’' => {
+                ("a curly quotation mark", "type a straight one")
+            }
+            _ if letter.is_whitespace() && !letter.is_ascii() => {
+                ("an unusual space", "type a plain space")
+            }
+            _ => return None,
+        };
+        Some(format!("it has {name} (U+{:04X}); {advice}", u32::from(letter)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_pasting_has_left_is_named() {
+        for (text, cause) in [
+            ("a = 1\nb\u{a0}= 2", "line 2: it has a no-break space (U+00A0)"),
+            ("a =\u{a0}\"b\"", "line 1: it has a no-break space"),
+            ("\u{a0}\u{a0}a = 1", "line 1: it has a no-break space"),
+            ("a = “b”", "line 1: it has a curly quotation mark"),
+            ("a = 1\u{200b}", "line 1: it has an invisible character"),
+            ("```toml\na = 1\n```", "line 1: it is the fence"),
+            ("a = 1\n```\n", "line 2: it is the fence"),
+        ] {
+            let error = super::parse::<toml::Table>(text).unwrap_err().to_string();
+            assert!(error.starts_with(cause), "{text:?}: {error}");
+        }
+        let error = super::parse::<toml::Table>("a = \"b\u{a0}\" c").unwrap_err();
+        assert!(!error.to_string().contains("no-break"));
+    }
 }

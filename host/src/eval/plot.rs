@@ -10,8 +10,9 @@ use super::labels;
 use super::summary::percent;
 use crate::a2a::error::excerpt;
 
-const WIDTH: f64 = 480.0;
-const HEIGHT: f64 = 340.0;
+/// As narrow as a phone, so that no text has to shrink.
+const WIDTH: f64 = 328.0;
+const HEIGHT: f64 = 280.0;
 
 /// The room for labels at the left and the bottom, and for marks at the other two sides.
 const LABELS: f64 = 56.0;
@@ -99,7 +100,7 @@ pub fn accuracy(comparison: &Comparison) -> Markup {
         html! {
             @for (row, (name, a, b)) in rows.iter().enumerate() {
                 @let top = row as f64 * ROW;
-                text x="0" y=(top + 14.0) { (excerpt(name, 70)) }
+                text x="0" y=(top + 14.0) { (excerpt(name, 46)) }
                 @for (side, share, y) in [("a", *a, top + 20.0), ("b", *b, top + 38.0)] {
                     @let length = (share * (WIDTH - 80.0)).round();
                     rect.(side) x="0" y=(y) width=(length.max(1.0)) height="15" {}

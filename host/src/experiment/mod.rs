@@ -26,7 +26,7 @@ mod verdict;
 mod warnings;
 
 pub use design::{Arm, Design, Enrolment, Hold, Rollout, Stops, fingerprint};
-pub use history::{Event, History, Running, What};
+pub use history::{Event, History, Running, Told, What};
 pub use timeline::EXACT_TIMELINE_UNITS;
 pub use totals::Totals;
 pub use unit::{Counted, Outcome, Request, Unit};

@@ -84,6 +84,15 @@ fn uneven_judge(arms: &[&ArmReport], metric: &str) -> Option<String> {
     })
 }
 
+impl Report {
+    /// For a phase that has ended, since its arms may have been resumed.
+    pub fn put_stops_in_the_past(&mut self) {
+        for warning in self.warnings.iter_mut().filter(|it| it.starts_with("Arm ")) {
+            *warning = warning.replacen(" is stopped: ", " was stopped in this phase: ", 1);
+        }
+    }
+}
+
 fn notices(design: &Design, report: &Report, totals: &Totals) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(reason) = &report.stopped {

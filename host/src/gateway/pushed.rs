@@ -62,7 +62,7 @@ impl Pushed {
         self.history.load_full()
     }
 
-    pub(super) fn is_read(&self) -> bool {
+    pub fn is_read(&self) -> bool {
         self.is_read.load(Ordering::Acquire)
     }
 

@@ -32,6 +32,8 @@ pub struct PolicyStatus {
     pub used_by: Vec<String>,
     /// The version that would serve, were the pushed one not active.
     pub overrides: Option<Arc<Policy>>,
+    /// Why there is no such version, although there is a file or a source for one.
+    pub overrides_error: Option<String>,
     /// Why its registry's last poll failed.
     pub registry_error: Option<String>,
     /// Whether the serving version only stands in for one that the store or a registry has yet to give.
@@ -161,6 +163,7 @@ impl Catalog {
                 }
             };
             // Anyone who can publish can break a registry's newest version, so there the next good one will do.
+            let beneath = local.clone().next().flatten().and_then(Result::err);
             let next = match source {
                 Some(_) => first_good(local.flatten().flatten().collect(), &uses).await,
                 None => local.next().flatten().and_then(Result::ok),
@@ -173,8 +176,14 @@ impl Catalog {
                 (false, Some(_)) => (current.or(next), None),
                 (false, None) => (current, None),
             };
-            let mut status =
-                PolicyStatus { overrides, registry_error, ..choose(newest, current, &uses).await };
+            let overrides_error =
+                beneath.filter(|_| pushed.contains_key(name) && overrides.is_none());
+            let mut status = PolicyStatus {
+                overrides,
+                overrides_error,
+                registry_error,
+                ..choose(newest, current, &uses).await
+            };
             let origin = status.serving.as_ref().map(|it| it.origin).filter(|_| pin.is_none());
             if orphan.is_some() && origin == Some(Origin::Folder) && !uses.is_empty() {
                 status.error.get_or_insert_with(|| gone(folder, name));

@@ -14,6 +14,7 @@ use super::bindings::modalgate::policy::types;
 use super::bundled::BUNDLED;
 use super::call::Journal;
 use super::compiler::Code;
+use super::failures::Failures;
 use super::guest::Guest;
 use super::input::PolicyInput;
 use super::instances::{Instances, Reserved};
@@ -52,6 +53,7 @@ pub struct Policy {
     pub origin: Origin,
     pub interface: Interface,
     pub loaded_at: SystemTime,
+    pub failures: Failures,
     sandbox: Arc<Sandbox>,
     code: Arc<Code>,
     instances: Instances,
@@ -105,6 +107,7 @@ impl Policy {
             sha256,
             origin,
             loaded_at: SystemTime::now(),
+            failures: Failures::default(),
             instances: Instances::new(sandbox.instances_per_policy as usize),
             sandbox: sandbox.clone(),
         })
@@ -150,7 +153,8 @@ impl Policy {
         at.site.authenticates.iter().for_each(|it| input.tell(Fact::Authenticates, json!(it)));
         at.site.has_prices.iter().for_each(|it| input.tell(Fact::HasPrices, json!(it)));
         // It takes none of the instances for decisions, which traffic may keep busy.
-        self.call(input.into(), Journal::default(), &at, Urgency::Live, None, validate).await
+        let run = self.call(input.into(), Journal::default(), &at, Urgency::Live, None, validate);
+        run.await.with_crash_told()
     }
 
     /// Decides one message in a fresh instance, and checks the plan.

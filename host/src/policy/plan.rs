@@ -69,6 +69,8 @@ pub enum Action {
     Replace(String),
     Rewrite(Vec<Part>),
     Omit,
+    /// Every part's, in a plan that answers in the agent's place.
+    Answer,
 }
 
 /// An action as records and headers name it. A file that is converted or masked is `native`.
@@ -80,11 +82,12 @@ pub enum ActionKind {
     Replace,
     Rewrite,
     Omit,
+    Answer,
 }
 
 impl ActionKind {
     pub fn name(self) -> &'static str {
-        ["native", "transcode", "replace", "rewrite", "omit"][self as usize]
+        ["native", "transcode", "replace", "rewrite", "omit", "answer"][self as usize]
     }
 }
 
@@ -96,6 +99,7 @@ impl Action {
             Self::Replace(_) => ActionKind::Replace,
             Self::Rewrite(_) => ActionKind::Rewrite,
             Self::Omit => ActionKind::Omit,
+            Self::Answer => ActionKind::Answer,
         }
     }
 
@@ -133,7 +137,7 @@ pub(super) fn check(
         _ => excerpt(&plan.reason, MAX_REASON_BYTES),
     };
     if options.as_ref().is_some_and(|it| it.answer.is_some()) {
-        let actions = parts.iter().map(|_| Action::Omit).collect();
+        let actions = parts.iter().map(|_| Action::Answer).collect();
         return Ok(Decision::Forward(Plan { agent, actions, reason, options }));
     }
     if plan.actions.len() != parts.len() {

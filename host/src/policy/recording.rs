@@ -169,6 +169,10 @@ impl Recording {
         self.captured.is_none() && self.calls.as_ref().is_some_and(|it| it.has_read_content)
     }
 
+    pub fn is_captured(&self) -> bool {
+        self.captured.is_some()
+    }
+
     pub fn captured_bytes(&self) -> usize {
         let Some(captured) = &self.captured else { return 0 };
         let transcripts = self.answers.iter().filter_map(|(_, answer)| answer["Ok"].as_str());

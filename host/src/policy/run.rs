@@ -8,6 +8,7 @@ use tracing::{debug, error, info, warn};
 use wasmtime::{PoolConcurrencyLimitError, Trap, WasmBacktrace};
 
 use super::bindings::modalgate::policy::host::Level;
+use super::crash::Crash;
 use super::output::Written;
 use super::query::HostQuery;
 use crate::a2a::error::excerpt;
@@ -26,6 +27,8 @@ pub enum Failure {
     Stack,
     #[error("it trapped: {0}")]
     Trap(Trap),
+    #[error("it trapped on an exception, a panic or an abort")]
+    Abort,
     #[error("{0}")]
     Stopped(String),
     #[error("its plan is invalid: {0}")]
@@ -97,6 +100,28 @@ impl<T> Run<T> {
         Run { backtrace, memory, written, ..Run::of(result.and_then(check)) }
     }
 
+    /// Its failure, unless that is the host's doing.
+    pub fn own_failure(&self) -> Option<&Failure> {
+        self.result
+            .as_ref()
+            .err()
+            .filter(|it| !matches!(it, Failure::Unanswered(_) | Failure::Busy(_)))
+    }
+
+    pub(super) fn crash(&self) -> Option<Crash> {
+        matches!(self.result, Err(Failure::Abort | Failure::Stopped(_))).then_some(())?;
+        Crash::in_output(&String::from_utf8_lossy(&self.written.printed))
+    }
+
+    /// Makes the guest's own words its failure. They may quote the message, so this is not for callers or records.
+    pub fn with_crash_told(mut self) -> Self {
+        if let Some(crash) = self.crash() {
+            self.written.printed.truncate(crash.runtime_from);
+            (self.result, self.backtrace) = (Err(Failure::Stopped(crash.to_string())), None);
+        }
+        self
+    }
+
     pub fn is_quiet(&self) -> bool {
         self.result.is_ok() && self.written.printed.is_empty() && self.written.logged.is_empty()
     }
@@ -115,13 +140,11 @@ impl<T> Run<T> {
 
     /// The guest's words go in fields, which are escaped, so that they cannot forge a log line.
     pub fn logged(self, policy: &str) -> Result<T, Failure> {
+        let crash = self.crash().map(|it| it.to_string());
+        let failure = crash.or_else(|| self.own_failure().map(ToString::to_string));
         let Self { result, backtrace, written, .. } = self;
-        let failure = result
-            .as_ref()
-            .err()
-            .filter(|it| !matches!(it, Failure::Unanswered(_) | Failure::Busy(_)));
         // A guest that failed may have flooded, and its last lines tell the most.
-        let skipped = failure.map_or(0, |_| written.logged.len().saturating_sub(10));
+        let skipped = failure.as_ref().map_or(0, |_| written.logged.len().saturating_sub(10));
         for (level, text) in &written.logged[skipped..] {
             match level {
                 Level::Debug => debug!(policy, text, "policy says"),
@@ -132,10 +155,10 @@ impl<T> Run<T> {
         }
         let printed = String::from_utf8_lossy(&written.printed);
         match failure {
-            Some(failure) => {
+            Some(cause) => {
                 let stderr =
                     &printed[printed.ceil_char_boundary(printed.len().saturating_sub(4096))..];
-                error!(policy, cause = failure.to_string(), stderr, backtrace, "policy failed");
+                error!(policy, cause, stderr, backtrace, "policy failed");
             }
             None if printed.is_empty() => {}
             None => info!(policy, text = &*printed, "policy prints"),
@@ -149,6 +172,7 @@ fn failure(error: &wasmtime::Error, timeout: Duration) -> Failure {
         (Some(query), _) => Failure::Unanswered(query.clone()),
         (_, Some(Trap::Interrupt)) => Failure::Deadline(timeout),
         (_, Some(Trap::StackOverflow)) => Failure::Stack,
+        (_, Some(Trap::UnreachableCodeReached)) => Failure::Abort,
         (_, Some(trap)) => Failure::Trap(*trap),
         _ if error.is::<PoolConcurrencyLimitError>() => {
             Failure::Busy("all policies' instances are in use".into())

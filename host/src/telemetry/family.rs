@@ -26,6 +26,10 @@ impl<const N: usize, M: Clone> Family<N, M> {
         metric
     }
 
+    pub fn all(&self) -> Vec<(Labels<N>, M)> {
+        self.lock().iter().map(|it| (it.clone(), self.series.get_or_create_owned(it))).collect()
+    }
+
     /// Drops each series that has a label's name and value which `is_known` refuses.
     pub fn retain(&self, is_known: impl Fn(&str, &str) -> bool) {
         let mut known = self.lock();

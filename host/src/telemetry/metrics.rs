@@ -1,6 +1,7 @@
 //! The counters behind `/metrics`. Every label is a configured name or one of a fixed set.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -323,6 +324,15 @@ impl Metrics {
         let (experiment, arm) = arm.split_once('/').unwrap_or_default();
         let labels = [("agent", route), ("experiment", experiment), ("arm", arm)];
         self.cost.get(labels.map(|(name, value)| (name, value.to_owned().into()))).inc_by(cost);
+    }
+
+    /// By route and result, how many attempts there have been to relay a push notification.
+    pub fn notifications(&self) -> BTreeMap<String, BTreeMap<String, u64>> {
+        let mut counts = BTreeMap::<String, BTreeMap<_, _>>::new();
+        for ([(_, route), (_, result)], counter) in self.notifications.all() {
+            counts.entry(route.into()).or_default().insert(result.into(), counter.get());
+        }
+        counts
     }
 
     pub fn notified(&self, route: &str, result: &'static str, count: u64) {

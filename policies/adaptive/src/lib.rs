@@ -2,6 +2,7 @@
 
 mod belief;
 mod change;
+mod summary;
 mod topics;
 
 use std::collections::BTreeSet;
@@ -129,8 +130,12 @@ fn choose(topics: &[Topic], extra_price: f64, settings: &Settings) -> Choice {
     let values = tallies(&settings.metric);
     let count = |way: usize| values.iter().map(|it| it[way].count).sum::<u32>();
 
-    let (chance, how) = if count(0).min(count(1)) < LEAST_VALUES {
-        (0.5, "too few values yet".into())
+    let metric = &settings.metric;
+    let (chance, how, summary) = if count(0).min(count(1)) < LEAST_VALUES {
+        let summary = format!(
+            "It tries both ways equally, until each has {LEAST_VALUES} values of {metric}."
+        );
+        (0.5, "too few values yet".into(), summary)
     } else {
         let Belief { gain, error, variance } = Belief::of(topics, &values);
         let (deviation, mut cost) = (variance.sqrt(), settings.native_cost);
@@ -164,8 +169,10 @@ fn choose(topics: &[Topic], extra_price: f64, settings: &Settings) -> Choice {
         (
             chance.clamp(least, 1.0 - least),
             format!("native gains {gain:+.3} ± {error:.3} after its costs"),
+            summary::of(chance >= 0.5, gain + cost, error, cost, metric),
         )
     };
+    summary::keep(&topics[0].name, &summary);
     let is_native = uniform() < chance;
     let (way, probability) =
         (usize::from(is_native), if is_native { chance } else { 1.0 - chance });

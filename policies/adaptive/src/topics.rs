@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::modalgate::policy::host;
+use crate::summary;
 
 /// The least cosine between a question and its topic, while there is room for another.
 const ALIKE: f64 = 0.55;
@@ -90,7 +91,8 @@ pub fn near(kind: &str, question: &str) -> Option<Vec<Topic>> {
     let has_room = stored.len() < MAX_TOPICS || stalest.is_some();
     if has_room && is_unlike {
         if let Some(stalest) = stalest.filter(|_| stored.len() >= MAX_TOPICS) {
-            let _ = host::state_set(&stored.remove(stalest).name, None, 0);
+            let name = stored.remove(stalest).name;
+            let _ = [summary::key(&name), name].map(|key| host::state_set(&key, None, 0));
         }
         topics.insert(0, asked);
         stored.push(Stored { day: 0, ..new });

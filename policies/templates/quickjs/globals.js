@@ -6,8 +6,40 @@ import { getRandomU64 } from "wasi:random/random@0.2.0";
 // The top level of each module runs while the component is built, when there is no host to call.
 let hasHost = false;
 
-export function finishBuild() {
+/** @param {Record<string, unknown>} exported the policy's module */
+export function finishBuild(exported) {
   hasHost = true;
+  for (const owner of Object.values(exported)) {
+    for (const [name, call] of Object.entries(owner ?? {})) {
+      if (typeof call === "function") Reflect.set(Object(owner), name, withSourceLines(call));
+    }
+  }
+}
+
+/**
+ * The same function, whose errors give places in the source.
+ * @param {Function} call
+ */
+function withSourceLines(call) {
+  /** @this {unknown} */
+  return function (/** @type {unknown[]} */ ...values) {
+    try {
+      return call.apply(this, values);
+    } catch (error) {
+      if (error instanceof Error) Reflect.defineProperty(error, "stack", { value: stackOf(error) });
+      throw error;
+    }
+  };
+}
+
+/** @param {Error} error */
+function stackOf({ stack = "" }) {
+  /** @type {[first: number, file: string, line: number][]} */
+  const runs = Reflect.get(globalThis, "modalgateSourceLines") ?? [];
+  return stack.replace(/[^\s(]*bundle\.js:(\d+)(:\d+)?/g, (place, number) => {
+    const [first, file, line] = runs.findLast(([first]) => first <= number) ?? [];
+    return first && line ? `${file}:${line + (number - first)}` : place;
+  });
 }
 
 // It keeps no state, since every instance would start with the same.
@@ -16,7 +48,7 @@ Math.random = () => (hasHost ? Number(getRandomU64() >> 11n) / 2 ** 53 : seededA
 
 /** @param {unknown} value */
 function show(value) {
-  if (value instanceof Error) return `${value}\n${value.stack ?? ""}`.trimEnd();
+  if (value instanceof Error) return `${value}\n${stackOf(value)}`.trimEnd();
   if (typeof value !== "object") return String(value);
   try {
     return JSON.stringify(value, (_, item) => {

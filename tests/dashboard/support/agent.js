@@ -8,10 +8,10 @@ let environment;
 export async function startAgent(...inputModes) {
   environment ??= run(inRepository("scripts/python-env"));
   const modes = ["text/plain", ...inputModes].join();
-  const { line, stop } = await start(
+  const { child, line, stop } = await start(
     `${(await environment).trim()}/bin/python`,
     [inRepository("tests/peers/agent_v1.py"), "--input-modes", modes],
     { stream: "stdout", isReady: () => true },
   );
-  return { url: line, stop };
+  return { url: line, child, stop };
 }

@@ -4,7 +4,7 @@
 
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { isLoading } from "./polling.js";
+import { isLoading, staleSince } from "./polling.js";
 import { href } from "./router.js";
 
 /** @typedef {"good" | "warning" | "bad" | "accent" | "neutral"} Tone */
@@ -42,6 +42,14 @@ export function section(title, { about, tools }, ...content) {
     ),
     content,
   );
+}
+
+/**
+ * Holds what comes from the store, which turns grey while it cannot be updated.
+ * @param {Child} content
+ */
+export function stored(content) {
+  return content && h(staleSince() ? "div.stored.offline" : "div.stored", content);
 }
 
 /** @param {Child[]} text */

@@ -24,6 +24,26 @@ export function figure(value) {
   return `${value < 0 ? "−" : ""}${format.format(size)}`;
 }
 
+/**
+ * Gives a function that writes these values with enough digits to tell them apart.
+ * @param {Value[]} values
+ */
+export function figureFormat(values) {
+  const distinct = [...new Set(values.filter((it) => typeof it === "number"))];
+  const count = (/** @type {(it: number) => string} */ write) => new Set(distinct.map(write)).size;
+  const withDigits = (/** @type {number} */ digits) => {
+    const options = { minimumSignificantDigits: digits, maximumSignificantDigits: digits };
+    const { format } = new Intl.NumberFormat("en", options);
+    return (/** @type {Value} */ it) =>
+      typeof it === "number" && !Number.isInteger(it) && Math.abs(it) < 10 ** digits
+        ? format(it).replace("-", "−")
+        : figure(it);
+  };
+  const formats = [figure, ...[4, 5, 6].map(withDigits)];
+  const most = Math.max(...formats.map(count));
+  return formats.find((it) => count(it) === most) ?? figure;
+}
+
 /** @param {number} value */
 export function signed(value) {
   return `${value > 0 ? "+" : ""}${figure(value)}`;

@@ -5,7 +5,7 @@
 
 import { dialog, dismiss, outcomeRegion, syncDialog } from "./actions.js";
 import { gravestAlert } from "./alerts.js";
-import { empty, heading, notice } from "./components.js";
+import { empty, heading, notice, stored } from "./components.js";
 import { h, mount } from "./dom.js";
 import { sentence } from "./format.js";
 import { agentPage } from "./pages/agent.js";
@@ -43,6 +43,9 @@ const PAGES = new Map([
   ["usage", ["usage", usagePage]],
   ["try", ["try", tryPage]],
 ]);
+
+/** The pages that show what this replica knows by itself, and mark what else they show. */
+const LOCAL = ["", "agents", "policies", "try"];
 
 /** In pixels, for the ring around what has the focus. */
 const FOCUS_ROOM = 8;
@@ -89,16 +92,14 @@ function draw() {
       { key, class: connection().error && !isLocked ? "offline" : null },
       h(
         "div.stack.problems",
-        data &&
-          view !== overviewPage &&
-          gravestAlert(data.alerts, view === policyPage ? name : null),
+        view !== overviewPage && gravestAlert(view === policyPage ? name : null),
         h(
           "div.stack",
           { role: "alert", "aria-label": "Problems" },
           problems().map((it) => notice("bad", sentence(it))),
         ),
       ),
-      content,
+      isLocked || LOCAL.includes(page) ? content : stored(content),
     ),
     outcomeRegion(),
     alertAnnouncement(),

@@ -124,6 +124,12 @@ export function isLoading() {
   return [...wanted].some((slot) => polls.get(slot)?.answeredAt === 0 && !polls.get(slot)?.error);
 }
 
+/** When the oldest of the figures that can no longer be updated were read, or else null. */
+export function staleSince() {
+  const stale = [...polls.values()].filter((it) => it.error && it.data !== undefined);
+  return stale.length > 0 ? Math.min(...stale.map((it) => it.answeredAt)) : null;
+}
+
 /** Why the page lacks something, with each cause once. An outage is the connection's to tell. */
 export function problems() {
   if (heartbeat.error) return [];

@@ -1,13 +1,13 @@
 // What surrounds every page: the navigation, and the state of the connection.
 
-import { toneOf } from "./alerts.js";
+import { openAlerts, toneOf } from "./alerts.js";
 import { hasToken } from "./api.js";
 import { badge, notice, time } from "./components.js";
 import { button } from "./controls.js";
 import { h } from "./dom.js";
 import { count, figure, sentence } from "./format.js";
 import { signOut } from "./pages/sign-in.js";
-import { connection, isPaused, overview } from "./polling.js";
+import { connection, isPaused, overview, staleSince } from "./polling.js";
 import { amend, href } from "./router.js";
 
 const LOGO = "M2 10h5c4 0 3-5 7-5h4M7 10c4 0 3 5 7 5h4";
@@ -27,7 +27,7 @@ export function header(active) {
 
 /** @param {string} active */
 function navigation(active) {
-  const alerts = overview()?.alerts ?? [];
+  const alerts = openAlerts();
   const counter =
     alerts.length > 0 &&
     h(
@@ -56,12 +56,15 @@ function session() {
     ? ["bad", "Offline"]
     : isPaused()
       ? ["warning", "Paused"]
-      : ["good", "Live"];
+      : staleSince()
+        ? ["warning", "Stale"]
+        : ["good", "Live"];
+  const since = staleSince() ?? updatedAt;
   const toggle = () => amend({ paused: isPaused() ? null : "true" });
   return h(
     "div.session",
     overview()?.read_only && h("span.wide", badge("neutral", "Read-only")),
-    updatedAt > 0 && h(`span.pulse.${tone}`, state, h("span.wide", " · ", time(updatedAt))),
+    updatedAt > 0 && h(`span.pulse.${tone}`, state, h("span.wide", " · ", time(since))),
     button(isPaused() ? "Go live" : "Pause", toggle, { kind: "quiet" }),
     hasToken() && button("Sign out", signOut, { kind: "quiet" }),
   );
@@ -80,6 +83,6 @@ export function connectionNotice() {
 
 /** Only the number is spoken, since an alert's own figures change with every update. */
 export function alertAnnouncement() {
-  const number = overview()?.alerts.length ?? 0;
+  const number = openAlerts().length;
   return h("div.unseen", { "aria-live": "polite" }, number > 0 && `${count(number, "alert")}.`);
 }

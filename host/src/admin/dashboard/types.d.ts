@@ -18,6 +18,7 @@ export interface Alert {
   kind: "config" | "store" | "traffic" | "fallback" | "agent" | "policy" | "experiment" | "state";
   name: string | null;
   message: string;
+  past: boolean;
 }
 
 export interface Overview {
@@ -28,6 +29,7 @@ export interface Overview {
   traffic: { step_ms: number; total: Step; steps: Minute[] };
   unreachable: Record<string, string>;
   alerts: Alert[];
+  notifications: { waiting_bytes: number; routes: Record<string, Record<string, number>> };
 }
 
 export interface Route {
@@ -35,7 +37,7 @@ export interface Route {
   policy: string;
   fallback: string | null;
   shadow: string | null;
-  guards: { policy: string; stage: string; place: string }[];
+  guards: { policy: string; stage: string; place: string; enforced: boolean }[];
   experiment: string | null;
 }
 
@@ -92,7 +94,10 @@ export interface Policy {
   source: string | null;
   interface: string | null;
   overrides: Version | null;
+  overrides_error: string | null;
   rollback_to: Version | null;
+  failure: { ongoing: boolean; count: number; at: string; cause: string } | null;
+  unconfirmed: boolean;
   registry: { reference: string; error: string | null } | null;
   loaded_at: string | null;
   used_by: string[];
@@ -309,7 +314,6 @@ export interface Rollout {
   steps: number[];
   arm: string | null;
   waiting: string | null;
-  events: RolloutEvent[];
 }
 
 export interface Phase {
@@ -338,11 +342,14 @@ export interface Report {
   diverted: number;
   carried_over: number;
   unrecorded: number;
+  running_arms: Arm[] | null;
   rollout: Rollout | null;
+  events: RolloutEvent[];
   phases: Phase[];
   shadows: Shadow[];
 }
 
 export interface Steered {
   control: string;
+  arms: Phase["arms"];
 }

@@ -90,7 +90,18 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 fn show(
-    Summary { candidate, messages, same, changed, unknown, changes, unknowns, warnings, estimate }: Summary,
+    Summary {
+        candidate,
+        messages,
+        same,
+        changed,
+        unknown,
+        uncaptured,
+        changes,
+        unknowns,
+        warnings,
+        estimate,
+    }: Summary,
     metric: &str,
 ) {
     say(format!(
@@ -115,10 +126,16 @@ fn show(
             ));
         }
     }
-    if unknown > 0 {
-        say(
-            "\nContent is recorded only for an agent or a guard with `capture = true`, and a transcript only if the live policy asked for it.",
-        );
+    if uncaptured > 0 {
+        say(format!(
+            "\nThe records of {uncaptured} have no content. That is kept only for messages that came while their agent or guard had `capture = true`, and only within the limits on its size and age."
+        ));
+    }
+    if unknown > uncaptured {
+        say(format!(
+            "\nThe content of {} was captured, but a transcript or a service's answer is recorded only if the live policy asked for it.",
+            unknown - uncaptured
+        ));
     }
     warnings.iter().for_each(|warning| say(format!("warning: {warning}")));
     estimate.iter().for_each(|estimate| say(format!("\n{}", describe(estimate, metric))));

@@ -215,6 +215,10 @@ impl PolicyRun {
             names.note(&self.input, &run.result);
         }
         let has_read_content = run.has_read_content;
+        match self.env.context.sender {
+            Sender::DryRun => run = run.with_crash_told(),
+            _ => version.failures.note(&run),
+        }
         // Most runs have nothing to log, and a span is not free.
         let logging = (!run.is_quiet())
             .then(|| tracing::error_span!("request", id = session.id.as_str()).entered());
@@ -301,7 +305,7 @@ impl PolicyRun {
                     }
                     _ => parts.iter().map(Part::written).collect(),
                 },
-                Action::Omit => Vec::new(),
+                Action::Omit | Action::Answer => Vec::new(),
             };
             self.env.context.hold(parts.iter().map(|part| part.1.len()).sum())?;
             Ok::<_, ProxyError>((index, parts))

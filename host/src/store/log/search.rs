@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::block::{self, Record};
-use super::event::{ANY, DecisionRecord, Event, NONE};
+use super::event::{ANY, DecisionRecord, Event, GuardResult, NONE};
 use super::index::{Field, Key};
 use super::tables::{self, Scan};
 use crate::store::error::Result;
@@ -21,6 +21,11 @@ pub struct Search {
     pub experiment: Option<String>,
     pub arm: Option<String>,
     pub error: Option<ErrorFilter>,
+    /// These four have no index, so they are looked for among what the others leave.
+    pub member: Option<String>,
+    pub guard: Option<String>,
+    pub phase: Option<String>,
+    pub fell_back: Option<bool>,
     /// That request, and older ones.
     pub from: Option<String>,
     /// In milliseconds since 1970, both included.
@@ -77,6 +82,8 @@ impl Store {
             Field::Error if *value == ANY => None,
             _ => Some(*value),
         });
+        let unindexed = [&search.phase, &search.member, &search.guard];
+        let needle = unindexed.into_iter().find_map(Option::as_deref).or(needle);
         let query = Query {
             keys: filters.iter().map(|(field, value)| Key::of(*field, value)).collect(),
             needle: needle.unwrap_or_default(),
@@ -128,16 +135,31 @@ impl Search {
             wanted.is_none() || wanted.as_deref() == value
         };
         let request = decision.request_id.text();
-        let is_policy = |wanted: &String| {
-            let rest = decision.policy.as_ref().and_then(|it| it.strip_prefix(wanted));
-            rest.is_some_and(|rest| wanted.contains('@') || rest.starts_with('@'))
+        let is_policy = |wanted: &str, label: &str| {
+            label.strip_prefix(wanted).is_some_and(|it| wanted.contains('@') || it.starts_with('@'))
+        };
+        let was_tried = |wanted: &String| {
+            decision.member.as_ref().unwrap_or(&decision.agent) == wanted
+                || decision.attempts.iter().any(|it| it.agent == wanted)
+        };
+        let has_acted = |wanted: &String| {
+            let mut guards =
+                decision.attempts.iter().flat_map(|it| &it.guards).chain(&decision.guards);
+            guards.any(|it| it.result != GuardResult::Pass && is_policy(wanted, &it.policy))
         };
         id.is_none_or(|id| request == id.as_bytes() || decision.ids().any(|it| it == id))
             && is(&self.agent, Some(&decision.agent))
             && is(&self.caller, decision.caller.as_deref())
             && is(&self.experiment, decision.experiment.as_deref())
             && is(&self.arm, decision.arm.as_deref())
-            && self.policy.as_ref().is_none_or(is_policy)
+            && is(&self.phase, decision.phase.as_deref())
+            && self
+                .policy
+                .as_ref()
+                .is_none_or(|it| is_policy(it, decision.policy.as_deref().unwrap_or_default()))
+            && self.member.as_ref().is_none_or(was_tried)
+            && self.guard.as_ref().is_none_or(has_acted)
+            && self.fell_back.is_none_or(|it| it == decision.fell_back.is_some())
             && self.from.as_ref().is_none_or(|from| request[..] <= *from.as_bytes())
             && match (&self.error, &decision.error) {
                 (Some(ErrorFilter::Reason(reason)), Some(error)) => error.reason == *reason,

@@ -52,15 +52,18 @@ export function points(places) {
   return places.map(([x, y]) => `${x.toFixed(2)},${(100 - y).toFixed(2)}`).join(" ");
 }
 
+/** Blue, purple, ochre and cyan. Green and red would read as a verdict. */
+const HUES = [260, 315, 85, 210];
+const LIGHTNESSES = [0.6, 0.78, 0.42];
+
 /**
- * The control is grey. The others share the colour wheel, so that no two are alike.
+ * The control is grey.
  * @param {number} index
- * @param {number} arms
  */
-export function armColour(index, arms) {
+export function armColour(index) {
   if (index === 0) return "oklch(0.62 0.02 255)";
-  const lightness = arms > 4 && index % 2 === 0 ? 0.72 : 0.6;
-  return `oklch(${lightness} 0.16 ${(255 + ((index - 1) * 360) / (arms - 1)) % 360})`;
+  const lightness = LIGHTNESSES[Math.floor((index - 1) / HUES.length) % LIGHTNESSES.length];
+  return `oklch(${lightness} 0.14 ${HUES[(index - 1) % HUES.length]})`;
 }
 
 /**

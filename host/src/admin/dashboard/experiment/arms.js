@@ -5,7 +5,7 @@
 import { keyed } from "../charts/frame.js";
 import { badge, facts, joined, note, numeric, table, unbroken } from "../components.js";
 import { h } from "../dom.js";
-import { bytes, count, duration, figure, NONE, percent, sentence, tally } from "../format.js";
+import { bytes, count, duration, figure, NONE, percent, tally } from "../format.js";
 import { messagesLink, policyLink } from "../links.js";
 import { colours } from "./differences.js";
 
@@ -13,15 +13,14 @@ import { colours } from "./differences.js";
 export function armTable(report) {
   const colourOf = colours(report);
   const weights = report.arms.reduce((sum, arm) => sum + arm.weight, 0);
+  const hasEnded = !report.phases.some((it) => it.current && it.phase === report.phase);
   const rows = report.arms.map((arm) => {
     const { name, latency, errors, stopped } = arm;
-    const filters = { experiment: report.name, arm: name };
+    const filters = { experiment: report.name, arm: name, phase: report.phase };
     const cells = [
-      [keyed(colourOf(name), name), stopped && h("div", badge("bad", "Stopped"))],
       [
-        arm.policy.split(/,\s*/).map((label) => h("div", policyLink(label))),
-        note(arm.members && `members: ${arm.members.join(", ")}`),
-        stopped && h("div.prose", note(sentence(stopped), "bad")),
+        keyed(colourOf(name), name),
+        stopped && h("div", badge("bad", hasEnded ? "Was stopped" : "Stopped")),
       ],
       percent(arm.weight / weights),
       figure(arm.units),
@@ -30,7 +29,9 @@ export function armTable(report) {
         errors > 0 ? messagesLink(figure(errors), { ...filters, error: "true" }) : "0",
         note(arm.abandoned > 0 && `${figure(arm.abandoned)} abandoned`),
       ],
-      figure(arm.fallbacks),
+      arm.fallbacks > 0
+        ? messagesLink(figure(arm.fallbacks), { ...filters, fallback: "true" })
+        : "0",
       latency
         ? [
             `${duration(latency.p50_ms)} / ${duration(latency.p95_ms)}`,
@@ -38,6 +39,10 @@ export function armTable(report) {
           ]
         : NONE,
       bytes(arm.bytes.forwarded),
+      [
+        arm.policy.split(/,\s*/).map((label) => h("div", policyLink(label))),
+        note(arm.members && `members: ${arm.members.join(", ")}`),
+      ],
       Object.entries(arm.profile).map(([modality, actions]) =>
         note(`${modality}: ${tally(actions)}`),
       ),
@@ -45,7 +50,7 @@ export function armTable(report) {
     return { key: name, cells };
   });
   const figures = ["Share", "Units", "Requests", "Errors", "Fallbacks", "Median / p95", "Sent"];
-  return table("Arms", ["Arm", "Policy", ...figures.map(numeric), unbroken("Parts")], rows);
+  return table("Arms", ["Arm", ...figures.map(numeric), "Policy", unbroken("Parts")], rows);
 }
 
 /** @param {Report} report */

@@ -8,7 +8,16 @@ import { intervalBars } from "../charts/bars.js";
 import { armColour, keyed } from "../charts/frame.js";
 import { badge, groupedTable, joined, numeric, unbroken } from "../components.js";
 import { h } from "../dom.js";
-import { COST, count, figure, metricName, percent, signed, UNJUDGED } from "../format.js";
+import {
+  COST,
+  count,
+  figure,
+  figureFormat,
+  metricName,
+  percent,
+  signed,
+  UNJUDGED,
+} from "../format.js";
 
 export const LATENCY = "modalgate.latency_ms";
 
@@ -32,7 +41,7 @@ export function metricsOf(report) {
 /** @param {Report} report */
 export function colours({ arms }) {
   const names = arms.map((it) => it.name);
-  return (/** @type {string} */ arm) => armColour(names.indexOf(arm), names.length);
+  return (/** @type {string} */ arm) => armColour(names.indexOf(arm));
 }
 
 /**
@@ -57,6 +66,24 @@ function finding({ low, high }, lowerIsBetter) {
 }
 
 /**
+ * A sentence for each metric and segment in which an arm is conclusively worse than may be.
+ * @param {Report} report
+ * @param {string} arm
+ */
+export function harms(report, arm) {
+  const goals = [{ ...report, margin: 0 }, ...report.hold];
+  const groups = report.segments.map((it) => ({ ...it, where: `Where ${it.by} is ${it.value}` }));
+  return [{ ...report, where: "Overall" }, ...groups].flatMap(({ where, comparisons }) =>
+    goals.flatMap(({ metric, margin, lower_is_better }) => {
+      const it = comparisons.find((each) => each.arm === arm && each.metric === metric);
+      const isWorse = it && (lower_is_better ? it.low : -it.high) > margin;
+      const by = figure(Math.abs(it?.difference ?? 0));
+      return isWorse ? [`${where}, ${arm} is worse on ${metricName(metric)} by ${by}.`] : [];
+    }),
+  );
+}
+
+/**
  * Gives a function that makes a row for each arm, on a scale that fits all of `scale`.
  * @param {Report} report
  * @param {string} metric
@@ -69,8 +96,9 @@ function rowMaker(report, metric, scale) {
     held && (held.lower_is_better ? held.margin : -held.margin),
   );
   const colourOf = colours(report);
-  return (/** @type {{ arms: Sample[], comparisons: Comparison[] }} */ { arms, comparisons }) =>
-    arms.map(({ name, metrics }) => {
+  return (/** @type {{ arms: Sample[], comparisons: Comparison[] }} */ { arms, comparisons }) => {
+    const mean = figureFormat(arms.map((it) => it.metrics[metric]?.mean));
+    return arms.map(({ name, metrics }) => {
       const it = comparisons.find(({ arm, metric: of }) => arm === name && of === metric);
       const [tone, word] = it ? finding(it, isLowerBetter(report, metric)) : [];
       const { weight } = report.arms.find((arm) => arm.name === name) ?? {};
@@ -78,21 +106,25 @@ function rowMaker(report, metric, scale) {
         name === report.arms[0].name ? "Control" : weight === 0 ? "No traffic" : "Too few units";
       const cells = [
         keyed(colourOf(name), name),
-        bar(it ? { ...it, middle: it.difference } : null, tone ?? "neutral"),
-        tone && word ? badge(tone, word) : h("span.note", uncompared),
+        mean(metrics[metric]?.mean),
         it && signed(it.difference),
+        tone && word ? badge(tone, word) : h("span.note", uncompared),
         it && `${signed(it.low)} to ${signed(it.high)}`,
-        figure(metrics[metric]?.mean),
+        bar(it ? { ...it, middle: it.difference } : null, tone ?? "neutral"),
         figure(metrics[metric]?.n ?? 0),
       ];
       return { key: name, cells };
     });
+  };
 }
 
 /** @param {string} interval that column's title */
 function columns(interval) {
-  const figures = ["Difference", interval, "Mean", "Units"].map(numeric);
-  return ["Arm", { title: "Against the control", kind: "bar" }, unbroken("Finding"), ...figures];
+  const [figures, bar] = [
+    ["Mean", "Difference"].map(numeric),
+    { title: "Against the control", kind: "bar" },
+  ];
+  return ["Arm", ...figures, unbroken("Finding"), numeric(interval), bar, numeric("Units")];
 }
 
 /**

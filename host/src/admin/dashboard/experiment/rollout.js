@@ -1,13 +1,14 @@
 // A rollout's share of traffic, its planned steps, what it waits for, and what has happened.
 
 /** @import { Tone } from "../components.js" */
-/** @import { Rollout, RolloutEvent } from "../types.js" */
+/** @import { Report, Rollout, RolloutEvent } from "../types.js" */
 
 import { shareBar } from "../charts/bars.js";
 import { section, time } from "../components.js";
 import { h } from "../dom.js";
 import { capital, plain, sentence } from "../format.js";
 import { hrefWith } from "../router.js";
+import { stopNote } from "./status.js";
 
 /** @type {Record<string, Tone>} */
 const TONES = { stopped: "bad", rolled_back: "bad", promoted: "good" };
@@ -32,14 +33,16 @@ function event({ at_ms, what, why, arm, percent, phase }) {
       h("div.lead", sentence(why), evidence),
       h("span.took", time(at_ms)),
     ),
+    what === "stopped" && stopNote(why),
   );
 }
 
 /**
  * After a rollback or a promotion by hand no step is marked, and the events say how far it got.
  * @param {Rollout} rollout
+ * @param {RolloutEvent[]} events
  */
-function plannedSteps({ state, percent, steps, events }) {
+function plannedSteps({ state, percent, steps }, events) {
   const isComplete = state === "promoted" && !isByHand(events.at(-1)?.why ?? "");
   const isUnderWay = state === "ramping" || state === "measuring";
   const item = (/** @type {number} */ step) => {
@@ -55,9 +58,15 @@ function plannedSteps({ state, percent, steps, events }) {
   return steps.length > 0 && h("ol.planned", { "aria-label": "Planned steps" }, steps.map(item));
 }
 
-/** @param {Rollout} rollout */
-export function rolloutSection(rollout) {
-  const { state, percent, arm, waiting, events } = rollout;
+/**
+ * With no rollout, it is only what has happened.
+ * @param {Report} report
+ */
+export function rolloutSection({ rollout, events }) {
+  const history =
+    events.length > 0 && h("ol.story.rollout", { "aria-label": "Events" }, events.map(event));
+  if (!rollout) return history && section("History", {}, h("div.card", history));
+  const { state, percent, arm, waiting } = rollout;
   const who =
     state === "promoted"
       ? `Arm ${arm} is promoted, and gets`
@@ -70,9 +79,9 @@ export function rolloutSection(rollout) {
       "div.card.stack",
       h("p", `${who} `, h("strong", `${plain(share)}%`), " of units."),
       shareBar(share / 100, state === "promoted" ? "good" : "accent"),
-      plannedSteps(rollout),
+      plannedSteps(rollout, events),
       waiting && h("p.about", `It waits, since ${waiting}.`),
-      events.length > 0 && h("ol.story.rollout", { "aria-label": "Events" }, events.map(event)),
+      history,
     ),
   );
 }

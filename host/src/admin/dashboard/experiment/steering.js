@@ -12,6 +12,8 @@ import { bytes, sentence } from "../format.js";
 import { experimentPath } from "../resources.js";
 import { withQuery } from "../router.js";
 import { update } from "../updates.js";
+import { harms } from "./differences.js";
+import { shares } from "./running.js";
 
 /** @typedef {import("../actions.js").Question} Question */
 
@@ -55,10 +57,8 @@ function resume({ name, rollout }) {
     title: `Resume ${name}?`,
     explain: () => h("p", `This lifts every stop, the guardrail's too.${more}`),
     verb: "Resume",
-    run: async () => {
-      await steer(name, "resume");
-      return `Resumed ${name}. Its arms share the traffic again.`;
-    },
+    run: async () =>
+      `Resumed ${name}. Its traffic now goes to ${shares((await steer(name, "resume")).arms)}.`,
   };
 }
 
@@ -66,7 +66,8 @@ function resume({ name, rollout }) {
  * @param {Report} report of the running phase, or of the last one that compares
  * @returns {Question}
  */
-function promote({ name, arms, phases, winner, verdict }) {
+function promote(report) {
+  const { name, arms, phases, winner, verdict, rollout } = report;
   const configured = phases[0].arms.map((it) => it.name);
   const open = arms.slice(1).find((it) => it.weight > 0 && !it.stopped);
   let arm = [winner, open?.name].find((it) => it && configured.includes(it)) ?? configured[0];
@@ -84,6 +85,8 @@ function promote({ name, arms, phases, winner, verdict }) {
       ),
       arm !== winner &&
         notice("warning", h("div", h("p", `Arm ${arm} has not won.`), h("p.note", verdict))),
+      harms(report, arm).map((it) => notice("warning", it)),
+      rollout?.waiting && notice("warning", `The rollout waits, since ${rollout.waiting}.`),
     ],
     verb: "Promote",
     run: async () => {
@@ -100,8 +103,8 @@ function promote({ name, arms, phases, winner, verdict }) {
  */
 export function steeringButtons({ running, stopped }, report) {
   const state = report.rollout?.state;
-  const isHeld =
-    state === "promoted" || state === "rolled_back" || report.arms.some((it) => it.stopped);
+  const arms = report.running_arms ?? report.arms;
+  const isHeld = state === "promoted" || state === "rolled_back" || arms.some((it) => it.stopped);
   return (
     running && [
       !stopped && actionButton("Promote…", () => promote(report)),
@@ -137,13 +140,13 @@ async function save(url, filename) {
 
 /**
  * @param {string} name
- * @param {string | null | undefined} phase with none, all of them
+ * @param {string} phase
  */
 export function exportButtons(name, phase) {
-  const title = `A row for each unit, in ${phase ? "this phase" : "every phase"}`;
+  const title = "A row for each unit in this phase";
   return ["csv", "jsonl"].map((format) => {
     const url = withQuery(`${experimentPath(name)}/export`, { format, phase });
-    const filename = `${name}${phase ? `-${phase}` : ""}.${format}`;
+    const filename = `${name}-${phase}.${format}`;
     const more = { isOff: exporting.has(url), props: { title } };
     return button(`Export ${format.toUpperCase()}`, () => save(url, filename), more);
   });

@@ -37,7 +37,9 @@ function describe({ url, protocols, input_modes, output_modes, card_fetched_at, 
  * @param {string[]} groups those that it is a member of
  */
 function routing({ experiment, policy, fallback, shadow, guards }, groups) {
-  const guardLines = guards.map((it) => h("div", policyLink(it.policy), ` on ${it.stage}`));
+  const guardLines = guards.map((it) =>
+    h("div", policyLink(it.policy), ` on ${it.stage}`, !it.enforced && ", only monitored"),
+  );
   return ui.facts([
     [
       "Experiment",
@@ -69,7 +71,11 @@ export function agentPage(_, name) {
   const health = agent && healthOf(agent);
   const status = health ? ui.badge(health.tone, health.state) : ui.badge("neutral", "Group");
   const tools = [
-    h("a.button", { href: href("messages", null, { agent: name }) }, "Its messages"),
+    h(
+      "a.button",
+      { href: href("messages", null, { [agent ? "member" : "agent"]: name }) },
+      "Its messages",
+    ),
     h("a.button", { href: href("try", null, { route: name }) }, "Try a message"),
   ];
   const within = routes.groups.filter((it) => it.agents.includes(name)).map((it) => it.name);
@@ -92,8 +98,8 @@ export function agentPage(_, name) {
         { about: "Their messages in the last minute, up to 256 each." },
         agentTable(members),
       ),
-    shadowSection(resources.shadows()?.filter((it) => it.agent === name)),
-    probeSection(resources.probes()?.filter((it) => it.agent === name)),
+    ui.stored(shadowSection(resources.shadows()?.filter((it) => it.agent === name))),
+    ui.stored(probeSection(resources.probes()?.filter((it) => it.agent === name))),
     agent?.card && h("details", h("summary", "Its card, as it gave it"), card),
   ];
 }

@@ -102,7 +102,7 @@ function results(report, query) {
   const against = metric !== LATENCY && tradeOff(arms, metric, differences.colours(report));
   return [
     verdict(report),
-    report.rollout && rolloutSection(report.rollout),
+    rolloutSection(report),
     section(
       "Differences",
       {
@@ -157,7 +157,7 @@ export function experimentPage(query, name) {
       h(
         "div.heading",
         phaseMenu(latest.phases, query),
-        h("div.tools", exportButtons(name, query.phase)),
+        h("div.tools", report && exportButtons(name, report.phase)),
       ),
     report ? h("div.stack.loose", results(report, query)) : pending(),
   ];

@@ -2,19 +2,25 @@
 
 /** @import { Query } from "../router.js" */
 
-import { empty, heading, joined, pending } from "../components.js";
-import { button, field, form, menu, options } from "../controls.js";
+import { empty, heading, pending } from "../components.js";
+import { button, field, form, menu, options, typed } from "../controls.js";
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { messagesLink } from "../links.js";
 import { isOutdated } from "../polling.js";
 import * as resources from "../resources.js";
 import { choose, hrefWith } from "../router.js";
+import { withOffset } from "../times.js";
 import { decisionTable } from "../views/decisions.js";
 
 const PAGE = 50;
 const SLOT = "search";
-const FILTERS = ["id", "agent", "error", "caller", "policy", "experiment", "arm", "since", "until"];
+const USUAL = ["id", "agent", "member", "error", "since", "until"];
+const FURTHER = ["caller", "policy", "guard", "fallback", "experiment", "arm", "phase"];
+const FILTERS = [...USUAL, ...FURTHER];
+
+/** In pixels. A narrower screen has no room for all the filters above the first message. */
+const WIDE = 860;
 
 /** The log only reads backwards, so the URL keeps where this many newer pages began. */
 const MOST_NEWER = 20;
@@ -26,14 +32,45 @@ const RESULTS = [
   ["false", "With no error"],
 ];
 
+/** @type {[string, string][]} */
+const DECIDERS = [
+  ["", "Any"],
+  ["true", "A fallback"],
+  ["false", "No fallback"],
+];
+
 /** @param {(name: string) => string | null | undefined} valueFor */
 function filtersFrom(valueFor) {
   return Object.fromEntries(FILTERS.map((name) => [name, valueFor(name)?.trim()]));
 }
 
+let hasOpened = innerWidth >= WIDE;
+
 /** @param {Query} filters */
 function search(filters) {
   choose({ ...filters, from: null, newer: null });
+}
+
+/**
+ * A field for a time or an age, with the browser's own calendar beside it.
+ * @param {string} label
+ * @param {string} name
+ * @param {Query} query
+ */
+function timeField(label, name, query) {
+  const input = (/** @type {string} */ id) =>
+    /** @type {HTMLInputElement} */ (document.getElementById(id));
+  const onchange = (/** @type {Event} */ event) => {
+    input(`field-${name}`).value = typed(event).replace("T", " ");
+  };
+  const picker = { id: `${name}-picker`, type: "datetime-local", tabindex: -1, onchange };
+  const more = { props: { "aria-label": `Pick the time for ${label}` } };
+  return h(
+    "div.time",
+    field(label, "input", { name, placeholder: "15m, 09:30 or a date", value: query[name] }),
+    h("input.unseen", { ...picker, "aria-hidden": true }),
+    button("Pick", () => input(picker.id).showPicker(), more),
+  );
 }
 
 /**
@@ -45,7 +82,12 @@ function searchForm(query, reasons) {
   const element = () => /** @type {HTMLFormElement} */ (document.querySelector("form.search"));
   const submit = () => {
     const data = new FormData(element());
-    search(filtersFrom((name) => data.get(name)?.toString()));
+    const filters = filtersFrom((name) => data.get(name)?.toString());
+    const [since, until] = [
+      withOffset(filters.since ?? "", false),
+      withOffset(filters.until ?? "", true),
+    ];
+    search({ ...filters, since, until });
   };
   const clear = () => {
     element().reset();
@@ -54,6 +96,8 @@ function searchForm(query, reasons) {
   /** @type {(label: string, name: string, placeholder: string) => import("../dom.js").Child} */
   const text = (label, name, placeholder) =>
     field(label, "input", { name, placeholder, value: query[name], autocapitalize: "off" });
+  // A filter in force must not be out of sight, nor close when it is emptied.
+  hasOpened ||= FURTHER.some((name) => query[name]);
   const routes = options([...agents, ...groups].map((it) => it.name));
   return form(
     "form.search.card",
@@ -61,13 +105,31 @@ function searchForm(query, reasons) {
     submit,
     text("Id or unit", "id", "Request, task, context…"),
     menu("Route", "agent", [["", "Any"], ...routes], query.agent, submit),
+    menu(
+      "Agent tried",
+      "member",
+      [["", "Any"], ...options(agents.map((it) => it.name))],
+      query.member,
+      submit,
+    ),
     menu("Result", "error", [...RESULTS, ...options(reasons)], query.error, submit),
-    text("Since", "since", "15m, or 2026-03-01T09:00:00Z"),
-    text("Until", "until", "In UTC, unless it has a zone"),
-    text("Caller", "caller", "token:NAME"),
-    text("Policy", "policy", "NAME or NAME@DIGEST"),
-    text("Experiment", "experiment", ""),
-    text("Arm", "arm", ""),
+    timeField("Since", "since", query),
+    timeField("Until", "until", query),
+    h(
+      "details",
+      { open: hasOpened },
+      h("summary", "More filters"),
+      h(
+        "div.filters",
+        text("Caller", "caller", "token:NAME"),
+        text("Policy", "policy", "NAME or NAME@DIGEST"),
+        text("Guard that acted", "guard", "NAME or NAME@DIGEST"),
+        menu("Decided by", "fallback", DECIDERS, query.fallback, submit),
+        text("Experiment", "experiment", ""),
+        text("Arm", "arm", ""),
+        text("Phase", "phase", ""),
+      ),
+    ),
     h("div.tools", h("button.primary", "Search"), button("Clear", clear)),
   );
 }
@@ -102,11 +164,12 @@ function onward(query, next) {
  * The log files a message under the route that it was sent to, so a member's own list lacks these.
  * @param {Query} filters
  */
-function throughGroups(filters) {
-  const groups = resources.routes()?.groups.filter((it) => it.agents.includes(filters.agent ?? ""));
-  const links = (groups ?? []).map(({ name }) => messagesLink(name, { ...filters, agent: name }));
-  const lead = `Messages that reached ${filters.agent} through a group are listed under `;
-  return links.length > 0 && h("p.about", lead, joined(links, ", "), ".");
+function throughGroups({ agent, ...filters }) {
+  const isMember = resources.routes()?.groups.some((it) => it.agents.includes(agent ?? ""));
+  const link = messagesLink("Include them", { ...filters, member: agent });
+  return (
+    isMember && h("p.about", `Messages that reached ${agent} through a group are left out. `, link)
+  );
 }
 
 /**

@@ -2,15 +2,26 @@
 
 /** @import { Overview } from "../types.js" */
 
-import { alertList } from "../alerts.js";
+import { alertList, openAlerts } from "../alerts.js";
 import { trafficCharts } from "../charts/traffic.js";
-import { empty, heading, notice, numeric, pending, section, table, time } from "../components.js";
+import {
+  empty,
+  heading,
+  notice,
+  numeric,
+  pending,
+  section,
+  stored,
+  table,
+  time,
+} from "../components.js";
 import { h } from "../dom.js";
 import { duration, figure, minute } from "../format.js";
 import { messagesLink } from "../links.js";
 import { connection, overview } from "../polling.js";
 import * as resources from "../resources.js";
 import { decisionTable } from "../views/decisions.js";
+import { notificationSection } from "../views/notifications.js";
 import { probeSection } from "../views/probes.js";
 import { agentTable, groupTable } from "../views/routes.js";
 import { shadowSection } from "../views/shadows.js";
@@ -39,8 +50,9 @@ function minutes({ steps }) {
 }
 
 export function overviewPage() {
-  const { alerts, traffic, version, started_at_ms, now_ms } = /** @type {Overview} */ (overview());
-  const routes = resources.routes();
+  const data = /** @type {Overview} */ (overview());
+  const { traffic, version, started_at_ms, now_ms, notifications } = data;
+  const [alerts, routes] = [openAlerts(), resources.routes()];
   const latest = resources.decisions({ limit: "5" });
   const span = now_ms - started_at_ms < HOUR_MS ? "since it started" : "in the last hour";
   return [
@@ -62,12 +74,15 @@ export function overviewPage() {
     routes &&
       routes.groups.length > 0 &&
       section("Groups", {}, groupTable(routes.groups, routes.agents)),
-    section(
-      "Latest messages",
-      { tools: messagesLink("All messages", {}) },
-      !latest ? pending() : latest.length > 0 ? decisionTable(latest) : empty("No messages yet."),
-    ),
-    shadowSection(resources.shadows()),
-    probeSection(resources.probes()),
+    notificationSection(notifications),
+    stored([
+      section(
+        "Latest messages",
+        { tools: messagesLink("All messages", {}) },
+        !latest ? pending() : latest.length > 0 ? decisionTable(latest) : empty("No messages yet."),
+      ),
+      shadowSection(resources.shadows()),
+      probeSection(resources.probes()),
+    ]),
   ];
 }

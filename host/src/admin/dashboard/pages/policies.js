@@ -14,12 +14,13 @@ const MOST_PLACES = 3;
 
 /** @param {Policy[]} policies */
 function policyTable(policies) {
-  const rank = (/** @type {Policy} */ it) => (it.error ? 0 : it.used_by.length > 0 ? 1 : 2);
+  const rank = (/** @type {Policy} */ it) =>
+    it.error || it.failure ? 0 : it.used_by.length > 0 ? 1 : 2;
   const rows = [...policies]
     .sort((a, b) => rank(a) - rank(b))
     .map((policy) => {
       const { name, digest, source, loaded_at, used_by } = policy;
-      const problem = policy.error ?? policy.registry?.error;
+      const problem = policy.error ?? policy.registry?.error ?? policy.failure?.cause;
       const staged = versionsOf(policy).filter((it) => isStaged(policy, it)).length;
       const more = used_by.length - MOST_PLACES;
       const cells = [
@@ -69,7 +70,7 @@ export function policiesPage() {
     ui.section(
       "State",
       { about: "What policies remember and have learned, in each place where they run." },
-      scopes ? scopeTable(scopes) : ui.pending(),
+      scopes ? ui.stored(scopeTable(scopes)) : ui.pending(),
     ),
   ];
 }

@@ -9,7 +9,7 @@ import { request } from "../api.js";
 import * as ui from "../components.js";
 import { menu, options } from "../controls.js";
 import { h } from "../dom.js";
-import { sentence } from "../format.js";
+import { count, sentence } from "../format.js";
 import * as resources from "../resources.js";
 import { choose, href, withQuery } from "../router.js";
 import { isStaged, placeLink, statusBadge } from "../views/policies.js";
@@ -31,7 +31,7 @@ function outcome({ name, digest, active, previous, pins, warnings }) {
 }
 
 /**
- * The request names the version, so that a push in the meantime cannot change what was agreed to.
+ * The request names both versions, so that a push in the meantime cannot change what was agreed to.
  * @param {Policy} policy
  * @param {string} to
  * @param {"Roll back" | "Activate"} verb
@@ -43,6 +43,7 @@ function activation({ name, digest, used_by, history, rollback_to }, to, verb) {
   const isAmbiguous = isFile && history.some((it) => it.digest === to);
   const url = withQuery(`policies/${encodeURIComponent(name)}/rollback`, {
     to: isAmbiguous ? null : to,
+    from: digest,
   });
   return {
     title: verb === "Activate" ? `Activate ${name}@${to}?` : `Roll ${name} back?`,
@@ -115,6 +116,9 @@ function uses({ used_by }, pins) {
 
 /** @param {Policy} policy */
 function history(policy) {
+  if (policy.history.length === 0 && policy.unconfirmed && !policy.registry) {
+    return ui.empty("What has been pushed cannot be known until the store answers.");
+  }
   if (policy.history.length === 0 && policy.registry) {
     return ui.empty(
       "The registry keeps its versions. To roll back, point the tag at an earlier version, or publish that again.",
@@ -144,7 +148,7 @@ function history(policy) {
       [
         change === "rollback" && !digest ? "Rolled back to" : (CHANGES[change] ?? change),
         " ",
-        isLatest && digest && isServing && ui.badge("good", "Serving"),
+        isLatest && digest && isServing && statusBadge(policy),
         isLatest &&
           digest &&
           !isServing &&
@@ -158,6 +162,15 @@ function history(policy) {
   });
   const columns = ["Version", ui.unbroken("Change"), "When", ui.numeric("Actions")];
   return ui.table("History", columns, rows);
+}
+
+/** @param {NonNullable<Policy["failure"]>} failure */
+function failureNotice({ ongoing, count: times, at, cause }) {
+  const lead = [
+    `This version has failed ${count(times, "time")} on this replica, last at `,
+    ui.time(at),
+  ];
+  return ui.notice(ongoing ? "bad" : "warning", h("p", lead, ". ", sentence(cause)));
 }
 
 /**
@@ -175,7 +188,7 @@ function state(scopes, query) {
   return ui.section(
     "State",
     { tools },
-    scope ? scopeContents(scope, query.prefix) : ui.empty(unused),
+    scope ? ui.stored(scopeContents(scope, query.prefix)) : ui.empty(unused),
   );
 }
 
@@ -198,7 +211,7 @@ export function policyPage(query, label) {
     ];
   }
 
-  const { rollback_to: earlier, error, registry } = policy;
+  const { rollback_to: earlier, error, registry, failure, overrides_error } = policy;
   // The log is searched by the routing policy, and a try puts a policy in that one's place.
   const places = [policy, ...pins].flatMap((it) => it.used_by);
   const isOnly = (/** @type {RegExp} */ key) =>
@@ -206,6 +219,8 @@ export function policyPage(query, label) {
   const tools = [
     !isOnly(/(\]|\.shadow)$/) &&
       h("a.button", { href: href("messages", null, { policy: name }) }, "Its messages"),
+    places.some((it) => it.endsWith("]")) &&
+      h("a.button", { href: href("messages", null, { guard: name }) }, "Where it acted"),
     policy.digest &&
       !isOnly(/\]$/) &&
       h("a.button", { href: href("try", null, { policy: name }) }, "Try a message"),
@@ -218,6 +233,12 @@ export function policyPage(query, label) {
     ui.heading(name, { parent, status: statusBadge(policy), tools }),
     policy.history.length > 0 && readOnlyNote("roll back or activate a version"),
     error && ui.notice("bad", sentence(error)),
+    failure && failureNotice(failure),
+    overrides_error &&
+      ui.notice(
+        "warning",
+        `There is no rolling back to the version beneath the push: ${sentence(overrides_error)}`,
+      ),
     registry?.error && ui.notice("warning", sentence(registry.error)),
     h(
       "div.columns",

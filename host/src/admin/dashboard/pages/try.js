@@ -119,6 +119,10 @@ function messageForm(choices, routes, arms) {
     event.preventDefault();
     submit();
   };
+  const clear = () => {
+    clearDraft();
+    amend({ priority: null, settings: null, caller: null });
+  };
   const own = choices.arm ? "The arm's own" : "The route's own";
   return form(
     "form.card.stack",
@@ -152,7 +156,7 @@ function messageForm(choices, routes, arms) {
     h(
       "div.tools",
       h("button.primary", { "aria-disabled": isReadOnly() || null, ...readOnlyProps() }, "Try it"),
-      button("Clear", clearDraft),
+      button("Clear", clear),
     ),
     readOnlyNote("try a message"),
   );

@@ -7,11 +7,14 @@ import { h } from "../dom.js";
 import { href } from "../router.js";
 
 /** @param {Policy} policy */
-export function statusBadge({ error, registry, compiling, digest, used_by }) {
+export function statusBadge({ error, failure, registry, compiling, unconfirmed, digest, used_by }) {
+  if (failure?.ongoing) return badge("bad", "Failing");
   if (error) return badge("bad", digest ? "Newest not loaded" : "Not loaded");
   if (registry?.error) return badge("warning", "Registry error");
   if (compiling) return badge("accent", "Compiling");
   if (!digest) return badge("neutral", "Staged only");
+  if (unconfirmed) return badge("warning", "Unconfirmed");
+  if (failure) return badge("warning", "Failed lately");
   return used_by.length > 0 ? badge("good", "Serving") : badge("neutral", "Unused");
 }
 

@@ -31,7 +31,9 @@ function routedBy({ experiment, policy, fallback, shadow, guards }) {
     experiment ? ["experiment ", experimentLink(experiment)] : policyLink(policy),
     note(!experiment && fallback && ["fallback ", policyLink(fallback)]),
     note(shadow && ["shadow ", policyLink(shadow)]),
-    guards.map((it) => note([`${it.stage} guard `, policyLink(it.policy)])),
+    guards.map((it) =>
+      note([!it.enforced && "monitored ", `${it.stage} guard `, policyLink(it.policy)]),
+    ),
   ];
 }
 
@@ -45,7 +47,7 @@ export function agentTable(agents) {
       [routeLink(name), note(url)],
       [badge(tone, state), why && h("div.prose", note(why))],
       figure(health.messages),
-      health.errors > 0 ? messagesLink(errors, { error: "true", since: "5m" }) : errors,
+      health.errors > 0 ? messagesLink(errors, { member: name, since: "5m" }) : errors,
       duration(health.median_ms),
       duration(health.p95_ms),
       figure(health.open),

@@ -6,12 +6,15 @@ import { intervalBars } from "../charts/bars.js";
 import * as ui from "../components.js";
 import { field, form } from "../controls.js";
 import { h } from "../dom.js";
-import { bytes, count, figure, metricName, NONE, period } from "../format.js";
+import { bytes, count, figure, figureFormat, metricName, NONE, period } from "../format.js";
 import * as resources from "../resources.js";
 import { choose } from "../router.js";
 
 /** `adaptive` has up to 48 topics, each with two ways and four metrics. */
 const LIMIT = 500;
+
+/** A policy may keep a sentence for operators under any key that ends so. */
+const SUMMARY = "/summary";
 
 /** In characters. A longer value may not fit its three lines, so its size is given. */
 const LONG_VALUE = 300;
@@ -50,14 +53,15 @@ function learned(tallies) {
     .map((metric) => {
       const own = tallies.filter((it) => it.metric === metric);
       const bar = intervalBars(own.map(spread));
+      const mean = figureFormat(own.map((it) => it.mean));
       const rows = own.map((it) => ({
         key: it.label,
         cells: [
           path(it.label),
-          bar(spread(it), "accent"),
-          figure(it.mean),
+          mean(it.mean),
           it.count > 1 ? `± ${figure(spread(it).high - it.mean)}` : NONE,
           figure(it.count),
+          bar(spread(it), "accent"),
         ],
       }));
       return { title: h("strong", metricName(metric)), rows, props: { key: metric } };
@@ -65,7 +69,7 @@ function learned(tallies) {
   const figures = ["Mean", "Two standard errors", "Values"].map(ui.numeric);
   return ui.groupedTable(
     "Outcomes",
-    ["Label", { title: "From zero", kind: "bar" }, ...figures],
+    ["Label", ...figures, { title: "From zero", kind: "bar" }],
     groups,
   );
 }
@@ -85,6 +89,15 @@ function remembered(entries) {
     ],
   }));
   return ui.table("Keys", ["Key", ui.prose("Value"), "Expires"], rows);
+}
+
+/** @param {Entry[]} summaries */
+function explained(summaries) {
+  const rows = summaries.map(({ key, value }) => ({
+    key,
+    cells: [path(key.slice(0, -SUMMARY.length)), value],
+  }));
+  return ui.table("Choices", ["Kind of message", ui.prose("The choice, and why")], rows);
 }
 
 /** @param {Scope} scope */
@@ -122,14 +135,19 @@ export function scopeContents(scope, prefix) {
   if (!state) return ui.pending();
 
   const { entries, tallies } = state;
-
+  const summaries = (entries ?? []).filter((it) => it.key.endsWith(SUMMARY) && it.value);
+  const others = (entries ?? []).filter((it) => !summaries.includes(it));
   const isCut = Math.max(tallies.length, entries?.length ?? 0) >= LIMIT;
   return h(
     "div.stack",
     h("p.about", summary(state)),
     isCut && ui.notice("neutral", `Only the first ${LIMIT} are shown. Filter to see others.`),
+    summaries.length > 0 && [h("h3", "What it does"), explained(summaries)],
     tallies.length > 0 && [h("h3", "What it has learned"), learned(tallies)],
-    entries && entries.length > 0 && [h("h3", "What it remembers"), remembered(entries)],
+    others.length > 0 &&
+      (summaries.length > 0
+        ? h("details", h("summary", "What it remembers"), remembered(others))
+        : [h("h3", "What it remembers"), remembered(others)]),
     !entries &&
       state.keys > 0 &&
       ui.empty("Keys and values may hold callers' content, so a read-only token cannot see them."),
