@@ -257,6 +257,9 @@ async fn a_dead_webhook_makes_way_for_the_others() {
         proxy.metrics().await.contains(r#"result="dropped""#)
     })
     .await;
+    assert!(
+        proxy.api("overview").await["notifications"]["routes"]["a"]["dropped"].as_u64() > Some(0)
+    );
     for state in ["WORKING", "COMPLETED"] {
         assert_eq!(notify(&proxy, &urls[1], status(state, None)).await, 200);
     }

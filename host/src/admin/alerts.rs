@@ -122,6 +122,10 @@ impl Alerts {
             self.add(Severity::Error, "config", None, message);
         }
         for (name, status) in &snapshot.policies {
+            if let Some(policy) = status.serving.as_ref().filter(|it| it.failures.is_failing()) {
+                let message = format!("The latest decision of policy {} has failed", policy.label);
+                self.add(Severity::Warning, "policy", Some(name), message);
+            }
             if let Some(error) = &status.error {
                 let severity =
                     if status.used_by.is_empty() { Severity::Warning } else { Severity::Error };

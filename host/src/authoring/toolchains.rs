@@ -31,7 +31,7 @@ struct Build<'a> {
 }
 
 impl Build<'_> {
-    /// WASI gives a policy `println!` and panic messages. The bare target serves where rustup
+    /// WASI gives a policy `println!`. The bare target serves where rustup
     /// cannot add it.
     fn rust(&self) -> Result<Vec<u8>> {
         let sysroot = RUST.read(self.command("rustc").args(["--print", "sysroot"]))?;

@@ -25,7 +25,7 @@ pub struct ExperimentConfig {
     /// The metric that decides the winner: "modalgate.latency_ms", "modalgate.error_rate" or one from feedback.
     #[serde(default = "default_metric")]
     pub metric: String,
-    /// Whether a lower value of `metric` is better. Default: true for the two built-in metrics, else false.
+    /// Whether a lower value of `metric` is better. Default: true for the built-in metrics, else false.
     lower_is_better: Option<bool>,
     /// The accepted probability of ever declaring a false winner in a phase; above 0, at most 0.5.
     #[serde(default = "default_alpha")]
@@ -50,7 +50,7 @@ pub struct ExperimentConfig {
     pub(super) promote: bool,
     /// A URL, or a secret that holds one, to which each step is posted.
     pub webhook: Option<Setting>,
-    /// With false, decisions and captured content expire while the experiment runs. Results are kept.
+    /// With false, decisions expire while the experiment runs. Results are kept.
     #[serde(default = "on")]
     pub keep_decisions: bool,
 }
@@ -63,7 +63,7 @@ struct HoldConfig {
     metric: String,
     /// How much worse than the control's an arm's mean may be, in the metric's own unit.
     margin: f64,
-    /// Whether a lower value of `metric` is better. Default: true for the two built-in metrics, else false.
+    /// Whether a lower value of `metric` is better. Default: true for the built-in metrics, else false.
     lower_is_better: Option<bool>,
 }
 

@@ -10,7 +10,7 @@ pub struct Crash {
     place: Option<String>,
     message: String,
     /// Where the words of the language's runtime begin, which tell an author nothing more.
-    pub runtime_from: usize,
+    pub runtime_from: Option<usize>,
 }
 
 /// The files that a project has from its template or its build.
@@ -27,7 +27,7 @@ impl Crash {
         Some(Self {
             place: places.iter().find(is_own).or(places.first()).map(|it| excerpt(it, 200)),
             message: excerpt(message.trim(), 1024),
-            runtime_from: panic.unwrap_or(printed.len()),
+            runtime_from: panic,
         })
     }
 }
@@ -85,6 +85,6 @@ fn c(printed: &str) -> Found<'_> {
 }
 
 fn rust(printed: &str) -> Found<'_> {
-    let (place, message) = printed.rsplit_once(" panicked at ")?.1.split_once(":\n")?;
+    let (place, message) = printed.rsplit_once("panicked at ")?.1.split_once(":\n")?;
     Some((message.split("\nnote: run with").next()?, vec![without_column(place)]))
 }

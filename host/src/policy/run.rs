@@ -110,13 +110,17 @@ impl<T> Run<T> {
 
     pub(super) fn crash(&self) -> Option<Crash> {
         matches!(self.result, Err(Failure::Abort | Failure::Stopped(_))).then_some(())?;
-        Crash::in_output(&String::from_utf8_lossy(&self.written.printed))
+        Crash::in_output(&String::from_utf8_lossy(&self.written.printed)).or_else(|| {
+            let (_, last) =
+                self.written.logged.last().filter(|it| it.1.starts_with("panicked at "))?;
+            Crash::in_output(last)
+        })
     }
 
     /// Makes the guest's own words its failure. They may quote the message, so this is not for callers or records.
     pub fn with_crash_told(mut self) -> Self {
         if let Some(crash) = self.crash() {
-            self.written.printed.truncate(crash.runtime_from);
+            self.written.printed.truncate(crash.runtime_from.unwrap_or(usize::MAX));
             (self.result, self.backtrace) = (Err(Failure::Stopped(crash.to_string())), None);
         }
         self

@@ -412,20 +412,29 @@ pub fn read_settings<Settings: DeserializeOwned>(
     serde_json::from_str(json).map_err(|error| error.to_string())
 }
 
+/// With no WASI there is no standard error, so a panic's message goes to the log.
+pub fn report_panics() {
+    if cfg!(target_os = "unknown") {
+        std::panic::set_hook(Box::new(|it| host::log(host::Level::Error, &it.to_string())));
+    }
+}
+
 /// Makes `fn route(&Request, &Settings) -> Decision` the component's policy. Settings are refused
 /// if serde cannot read them, or if the optional `fn check(&Settings) -> Result<(), String>` fails.
 macro_rules! policy {
     ($route:path $(, $check:path)?) => {
         const _: () = {
             use $crate::modalgate::bindings::exports::modalgate::policy::router;
-            use $crate::modalgate::read_settings;
+            use $crate::modalgate::{read_settings, report_panics};
 
             impl router::Guest for $crate::modalgate::bindings::Router {
                 fn validate(json: String) -> Result<(), String> {
+                    report_panics();
                     read_settings($route, &json)$(.and_then(|it| $check(&it)))?.map(drop)
                 }
 
                 fn route(request: router::Request, json: String) -> router::Decision {
+                    report_panics();
                     let settings = read_settings($route, &json).expect("the host validated them");
                     $route(&request.into(), &settings)
                 }

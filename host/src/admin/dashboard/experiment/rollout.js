@@ -78,7 +78,7 @@ export function rolloutSection({ rollout, events }) {
     h(
       "div.card.stack",
       h("p", `${who} `, h("strong", `${plain(share)}%`), " of units."),
-      shareBar(share / 100, state === "promoted" ? "good" : "accent"),
+      shareBar(share / 100, "accent"),
       plannedSteps(rollout, events),
       waiting && h("p.about", `It waits, since ${waiting}.`),
       history,
