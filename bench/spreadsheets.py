@@ -35,7 +35,7 @@ class Cell:
 
     def is_read_as(self, text: str) -> bool:
         """A number may have any format that keeps its value, a date may be in ISO's form, and 1 may be TRUE."""
-        text = re.sub(r"(?<=.) \(\w+://.*\)$|^\[(.*)\]\(.*\)$", lambda it: it[1] or "", text)
+        text = re.sub(r"(?<=.) \((?:\w+://|Comment: ).*\)$|^\[(.*)\]\(.*\)$", lambda it: it[1] or "", text)
         if plain(text) == plain(self.shown):
             return True
         if text in ("FALSE", "TRUE"):
@@ -51,6 +51,8 @@ class Cell:
 
 def libreoffices(flat: Path) -> Iterator[Cell]:
     sheets = ElementTree.parse(flat).findall(f"{OFFICE}body/{OFFICE}spreadsheet/{TABLE}table")
+    # What a workbook has cached of others that it links to is on none of its sheets.
+    sheets = [it for it in sheets if not it.get(f"{TABLE}name", "").startswith("'file:")]
     # A chart holds a copy of its data, and an embedded workbook its own.
     embedded = {row for it in sheets for frame in it.iter(f"{DRAW}frame") for row in frame.iter()}
     for line in (row for it in sheets for row in it.iter(f"{TABLE}table-row") if row not in embedded):
@@ -60,7 +62,9 @@ def libreoffices(flat: Path) -> Iterator[Cell]:
                 value = cell.get(f"{OFFICE}value")
                 moment = cell.get(f"{OFFICE}date-value") or cell.get(f"{OFFICE}time-value")
                 copies = int(cell.get(f"{TABLE}number-columns-repeated", 1))
-                cells += [Cell(shown, float(value) if value else None, moment, f"{TABLE}formula" in cell.attrib)] * copies
+                cells += [
+                    Cell(shown, float(value) if value else None, moment, f"{TABLE}formula" in cell.attrib)
+                ] * copies
         for _ in range(int(line.get(f"{TABLE}number-rows-repeated", 1)) if cells else 0):
             yield from cells
 

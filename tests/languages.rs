@@ -319,13 +319,13 @@ fn a_crash_is_told_in_the_authors_words_with_its_file_and_line() {
         (
             "javascript",
             "policy.js",
-            r#"if (request) throw new Error("no luck");"#,
+            r#"if (threshold < 9) throw new Error("no luck");"#,
             "Error: no luck",
         ),
         (
             "typescript",
             "policy.ts",
-            r#"if (request) throw new Error("no luck");"#,
+            r#"if (threshold < 9) throw new Error("no luck");"#,
             "Error: no luck",
         ),
         ("go", go, r#"if settings.Threshold < 9 { panic("no luck") }"#, "no luck"),

@@ -87,18 +87,28 @@ def spreadsheets():
     cells += [(6552, "General_)"), (-1.5, 'General" kg"')]
     for column, (number, shape) in enumerate(cells):
         sheet.write(0, column, number, xlwt.easyxf(num_format_str=shape))
+    sheet.write(1, 1, xlwt.Formula("C1*2"))
     new = openpyxl.Workbook()
     new.worksheets[0].append([2, 3, "=A1*B1"])
     new.worksheets[0].append(["Main St_x000D_\nLeeds", "part_x0042"])
     form = openpyxl.Workbook()
     form.worksheets[0].append(["Total", '=IF(C1="","",C1*2)'])
     escapes = ["Main St<br>Leeds", "part_x0042"]
-    shown = ["| 9:00:00 | 36:00:00 | 00501 | 012-34-5678 | 25% | 6552 | -1.5 kg |"]
+    shown = ["| 9:00:00 | 36:00:00 | 00501 | 012-34-5678 | 25% | 6552 | -1.5 kg |", "| =C1*2 |"]
     return [
         Sample("shifts.xls", "application/vnd.ms-excel", saved(old.save), shown),
         Sample("form.xlsx", OFFICE + "spreadsheetml.sheet", saved(form.save), ["Total", "!IF"]),
         Sample("sums.xlsx", OFFICE + "spreadsheetml.sheet", saved(new.save), ["| 2 | 3 | =A1*B1 |", *escapes]),
     ]
+
+
+def plain_text_before_runs():
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.worksheets[0].append(["Placeholder"])
+    with zipfile.ZipFile(io.BytesIO(saved(book.save))) as source, zipfile.ZipFile(file, "w") as copy:
+        for name in source.namelist():
+            copy.writestr(name, source.read(name).replace(b"Placeholder</t>", b"Not</t><r><t>paid</t></r>"))
+    return [Sample("runs.xlsx", OFFICE + "spreadsheetml.sheet", file.getvalue(), ["Notpaid"])]
 
 
 def marked_pdfs():
@@ -229,5 +239,5 @@ def pictures():
 
 if __name__ == "__main__":
     documents = [equations, spreadsheets, marked_pdfs, small_pictures, rich_texts, outlook, quoted_printable, links]
-    documents += [opendocuments, odd_character_map]
+    documents += [opendocuments, odd_character_map, plain_text_before_runs]
     everyday.write({"documents": documents, "pictures": [pictures]})

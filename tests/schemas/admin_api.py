@@ -116,6 +116,7 @@ def decisions(api, traffic):
     filters = {"id": last, "from": last, "agent": "desk", "policy": "capability-only", "error": "false"}
     assert len(api.call("searchDecisions", since="1h", until="2200-01-01", limit=5, **filters)["decisions"]) == 1
     assert not api.call("searchDecisions", caller="token:nobody", experiment="trial", arm="new")["decisions"]
+    assert not api.call("searchDecisions", member="nobody", guard="redact", phase="none", fallback="true")["decisions"]
     api.call("searchDecisions", since="yesterday", status=400)
     assert api.call("listRecordings", agent="scripted", before=last, limit=50)["recordings"]
     assert api.call("listRecordings", guard="redact", stage="forward")["recordings"]
@@ -214,7 +215,8 @@ def releases(api, folder):
     staged = api.call("pushPolicy", "triage", body=version(2), stage="true")["digest"]
     api.call("rollBackPolicy", "triage", to=staged)
     assert api.call("getPolicy", "triage")["rollback_to"]["digest"] == first
-    api.call("rollBackPolicy", "triage")
+    api.call("rollBackPolicy", "triage", status=409, **{"from": first})
+    api.call("rollBackPolicy", "triage", **{"from": staged})
     api.call("rollBackPolicy", "triage", to="latest", status=400)
     api.call("pushPolicy", "triage", body=b"no component", status=422)
     api.call("pushPolicy", ".triage", body=b"", status=400)

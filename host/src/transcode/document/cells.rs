@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::Cursor;
 
+use calamine::Reader;
 use office_oxide::cfb::CfbReader;
 use office_oxide::xls::{self, XlsDocument};
 use office_oxide::xlsx::numfmt::builtin_format_code;
@@ -13,6 +14,10 @@ const BEGIN: u16 = 0x809;
 const FORMAT: u16 = 0x41E;
 const STYLE: u16 = 0xE0;
 const END: u16 = 0xA;
+const FORMULA: u16 = 0x6;
+
+/// The result that a formula is saved with when it has none, or an empty text.
+const NO_RESULT: [u8; 8] = [3, 0, 0, 0, 0, 0, 0xFF, 0xFF];
 
 /// None if it has no such cell.
 pub fn as_shown(workbook: &XlsxDocument) -> Option<XlsxDocument> {
@@ -45,6 +50,19 @@ pub fn as_shown(workbook: &XlsxDocument) -> Option<XlsxDocument> {
     Some(copy)
 }
 
+/// The library drops a plain text that stands before a cell's formatted runs, so it becomes one. None if there is none.
+pub fn all_in_runs(shared_strings: &[u8]) -> Option<String> {
+    memchr::memmem::find(shared_strings, b"</t><r>")?;
+    let items = str::from_utf8(shared_strings).ok()?.split("<si>").map(|item| {
+        match item.split_once("</t>").filter(|it| it.0.starts_with("<t") && it.1.starts_with("<r>"))
+        {
+            Some((plain, runs)) => format!("<r>{plain}</t></r>{runs}"),
+            None => item.into(),
+        }
+    });
+    Some(Vec::from_iter(items).join("<si>"))
+}
+
 /// A workbook spells a control character as in `_x000D_`, and the start of such a text as `_x005F_`.
 pub fn decoded(mut text: &str) -> String {
     let mut plain = String::with_capacity(text.len());
@@ -65,8 +83,14 @@ pub fn decoded(mut text: &str) -> String {
 
 /// As [`as_shown`], for an `.xls` file, which is read again, since the library cannot copy it.
 pub fn old_as_shown(file: &[u8]) -> Option<XlsDocument> {
+    let mut streams = CfbReader::new(Cursor::new(file)).ok()?;
+    let stream = streams.open_stream("Workbook").or_else(|_| streams.open_stream("Book")).ok()?;
     let (formats, mut workbook) =
-        (old_formats(file)?, XlsDocument::from_reader(Cursor::new(file)).ok()?);
+        (old_formats(&stream)?, XlsDocument::from_reader(Cursor::new(file)).ok()?);
+    let mut formulas = records(&stream).filter(|it| it.0 == FORMULA).peekable();
+    if formulas.peek().is_some() && formulas.all(|it| it.1.get(6..14) == Some(&NO_RESULT)) {
+        add_old_formulas(file, &mut workbook);
+    }
     let rows = workbook.sheets.iter_mut().flat_map(|sheet| sheet.rows.iter_mut().zip(&sheet.xf));
     for (cell, style) in rows.flat_map(|(cells, styles)| cells.iter_mut().zip(styles)) {
         if let (xls::CellValue::Number(number), Some(format)) =
@@ -79,16 +103,45 @@ pub fn old_as_shown(file: &[u8]) -> Option<XlsDocument> {
     Some(workbook)
 }
 
+/// For a workbook that nothing has calculated. Only the other library can spell its formulas.
+fn add_old_formulas(file: &[u8], workbook: &mut XlsDocument) -> Option<()> {
+    let mut other = calamine::Xls::new(Cursor::new(file)).ok()?;
+    for sheet in &mut workbook.sheets {
+        let formulas = other.worksheet_formula(&sheet.name).ok()?;
+        let (top, left) = formulas.start().unwrap_or_default();
+        // Where all of them can give an empty text, a blank may be the value.
+        if formulas.used_cells().all(|it| it.2.contains("\"\"")) {
+            continue;
+        }
+        for (row, column, formula) in formulas.used_cells() {
+            let (row, column) = (row + top as usize, column + left as usize);
+            sheet.rows.resize(sheet.rows.len().max(row + 1), Vec::new());
+            let cells = &mut sheet.rows[row];
+            cells.resize(cells.len().max(column + 1), xls::CellValue::Empty);
+            cells[column] = xls::CellValue::String(format!("={formula}"));
+        }
+    }
+    Some(())
+}
+
+fn number(bytes: &[u8], at: usize) -> Option<u16> {
+    Some(u16::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+/// Each one's kind and content.
+fn records(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
+    std::iter::from_fn(move || {
+        let (kind, record);
+        (kind, (record, rest)) =
+            (number(rest, 0)?, rest.get(4..)?.split_at_checked(number(rest, 2)?.into())?);
+        Some((kind, record))
+    })
+}
+
 /// The number format of each style. Only their ASCII is right, which is all that matters here.
-fn old_formats(file: &[u8]) -> Option<Vec<String>> {
-    let mut streams = CfbReader::new(Cursor::new(file)).ok()?;
-    let stream = streams.open_stream("Workbook").or_else(|_| streams.open_stream("Book")).ok()?;
-    let number =
-        |bytes: &[u8], at: usize| Some(u16::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
-    let (mut rest, mut text_start, mut own, mut ids) = (&stream[..], 5, HashMap::new(), Vec::new());
-    while let Some(kind) = number(rest, 0).filter(|it| *it != END) {
-        let record;
-        (record, rest) = rest.get(4..)?.split_at_checked(number(rest, 2)?.into())?;
+fn old_formats(stream: &[u8]) -> Option<Vec<String>> {
+    let (mut text_start, mut own, mut ids) = (5, HashMap::new(), Vec::new());
+    for (kind, record) in records(stream).take_while(|it| it.0 != END) {
         match kind {
             // Before Excel 97, a string has a shorter header.
             BEGIN if number(record, 0)? < 0x600 => text_start = 3,

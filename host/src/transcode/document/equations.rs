@@ -8,15 +8,19 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::archive::Archive;
+use super::cells;
 use super::office::unreadable;
 use super::styles::{attribute, is};
 use super::symbols::symbol;
 use crate::transcode::error::Error;
 
-/// A copy of the `file` in which each equation is one run of text. None if it has no equation or symbol.
+/// A copy of the `file` in which each equation is one run of text. None if it needs no change.
 pub fn linearised(file: &[u8], archive: &mut Archive<'_>) -> Result<Option<Vec<u8>>, Error> {
     let mut changed = Vec::new();
     for (index, name) in archive.names.clone().iter().enumerate() {
+        if name == "xl/sharedStrings.xml" {
+            changed.extend(cells::all_in_runs(&archive.read_at(index)?).map(|it| (index, it)));
+        }
         let is_text = name.ends_with(".xml") && !name.starts_with("xl/");
         let xml = if is_text { archive.read_at(index)? } else { continue };
         if [":oMath", "<w:sym "]
