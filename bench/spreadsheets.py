@@ -54,8 +54,8 @@ def libreoffices(flat: Path) -> Iterator[Cell]:
     # What a workbook has cached of others that it links to is on none of its sheets.
     sheets = [it for it in sheets if not it.get(f"{TABLE}name", "").startswith("'file:")]
     # A chart holds a copy of its data, and an embedded workbook its own.
-    embedded = {row for it in sheets for frame in it.iter(f"{DRAW}frame") for row in frame.iter()}
-    for line in (row for it in sheets for row in it.iter(f"{TABLE}table-row") if row not in embedded):
+    embedded = {node for it in sheets for frame in it.iter(f"{DRAW}frame") for node in frame.iter()}
+    for line in (node for it in sheets for node in it.iter(f"{TABLE}table-row") if node not in embedded):
         cells = []
         for cell in line:
             if shown := " ".join("".join(it.itertext()) for it in cell.findall(f"{TEXT}p")).strip():

@@ -51,16 +51,14 @@ pub fn as_shown(workbook: &XlsxDocument) -> Option<XlsxDocument> {
 }
 
 /// The library drops a plain text that stands before a cell's formatted runs, so it becomes one. None if there is none.
-pub fn all_in_runs(shared_strings: &[u8]) -> Option<String> {
-    memchr::memmem::find(shared_strings, b"</t><r>")?;
-    let items = str::from_utf8(shared_strings).ok()?.split("<si>").map(|item| {
-        match item.split_once("</t>").filter(|it| it.0.starts_with("<t") && it.1.starts_with("<r>"))
-        {
-            Some((plain, runs)) => format!("<r>{plain}</t></r>{runs}"),
-            None => item.into(),
-        }
-    });
-    Some(Vec::from_iter(items).join("<si>"))
+pub fn all_in_runs(xml: &[u8]) -> Option<String> {
+    memchr::memmem::find(xml, b"</t><r>")?;
+    let mend = |piece: &str| match piece.strip_suffix("</t><r>").and_then(|it| it.rsplit_once("<t"))
+    {
+        Some((before, plain)) => format!("{before}<r><t{plain}</t></r><r>"),
+        None => piece.into(),
+    };
+    Some(str::from_utf8(xml).ok()?.split_inclusive("</t><r>").map(mend).collect())
 }
 
 /// A workbook spells a control character as in `_x000D_`, and the start of such a text as `_x005F_`.

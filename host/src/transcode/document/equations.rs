@@ -18,11 +18,11 @@ use crate::transcode::error::Error;
 pub fn linearised(file: &[u8], archive: &mut Archive<'_>) -> Result<Option<Vec<u8>>, Error> {
     let mut changed = Vec::new();
     for (index, name) in archive.names.clone().iter().enumerate() {
-        if name == "xl/sharedStrings.xml" {
-            changed.extend(cells::all_in_runs(&archive.read_at(index)?).map(|it| (index, it)));
+        let xml = if name.ends_with(".xml") { archive.read_at(index)? } else { continue };
+        if name.starts_with("xl/") {
+            changed.extend(cells::all_in_runs(&xml).map(|it| (index, it)));
+            continue;
         }
-        let is_text = name.ends_with(".xml") && !name.starts_with("xl/");
-        let xml = if is_text { archive.read_at(index)? } else { continue };
         if [":oMath", "<w:sym "]
             .iter()
             .any(|it| memchr::memmem::find(&xml, it.as_bytes()).is_some())
