@@ -69,6 +69,9 @@ async fn a_link_of_no_known_type_is_read_as_it_is_served_or_else_said_to_be_unre
         let text = proxy.transcript(link(format!("{url}/{path}"))).await;
         assert_eq!(text, format!("{url}/{path}\n(This link was not read: {why}.)"));
     }
+    let listener = Proxy::before(&Agent::accepting(&["audio/wav"]).await, listed).await;
+    let part = [link(format!("{url}/recording"))];
+    assert_eq!(listener.send(&part).await.received(), &part);
 }
 
 #[tokio::test]

@@ -301,7 +301,8 @@ impl Written {
                 .priority(priority)
                 .ok()
                 .context("`priority` must be a number, or low, normal, high or urgent")?,
-            transcoders: transcoders.usual_names(&message.parts),
+            transcoders: transcoders
+                .usual_names(&message.parts, candidates.iter().map(|it| &*it.card)),
             message: message.into(),
             candidates: candidates.into(),
             headers: headers.into(),

@@ -109,7 +109,12 @@ impl<T> Run<T> {
     }
 
     pub(super) fn crash(&self) -> Option<Crash> {
-        matches!(self.result, Err(Failure::Abort | Failure::Stopped(_))).then_some(())?;
+        match &self.result {
+            Err(Failure::Abort) => {}
+            // Go exits. The host's own reasons, such as a limit, stand whatever was printed.
+            Err(Failure::Stopped(why)) if !why.starts_with("it ") => {}
+            _ => return None,
+        }
         Crash::in_output(&String::from_utf8_lossy(&self.written.printed)).or_else(|| {
             let (_, last) =
                 self.written.logged.last().filter(|it| it.1.starts_with("panicked at "))?;

@@ -15,6 +15,7 @@ use super::masking::{Masked, Masker, Readers, Source};
 use super::media_types;
 use super::transcoder::{Transcoder, Transcript};
 use super::words::Words;
+use crate::a2a::card::Card;
 use crate::a2a::error::excerpt;
 use crate::a2a::media::{Conversion, Mask, Modality};
 use crate::a2a::part::Part;
@@ -117,10 +118,24 @@ impl Choice {
             .filter_map(|it| Some((it, self.usual(it)?.specialist()?)))
     }
 
-    /// For each part, the name of its usual transcoder, if that takes it.
-    pub fn usual_names<C: FromIterator<Option<String>>>(&self, parts: &[Part]) -> C {
-        let name =
-            |part: &Part| Some(self.usual(part.modality).filter(|it| it.takes(part))?.name.clone());
+    /// For each part, the name of its usual transcoder, if that takes it. A link of no known type is
+    /// left to any of the `receivers` that takes files, since it may lead to a picture or a recording.
+    pub fn usual_names<'a, C: FromIterator<Option<String>>>(
+        &self,
+        parts: &[Part],
+        receivers: impl Iterator<Item = &'a Card> + Clone,
+    ) -> C {
+        let is_left = |part: &Part| {
+            part.untyped_link().is_some() && !receivers.clone().all(Card::takes_only_text)
+        };
+        let name = |part: &Part| {
+            Some(
+                self.usual(part.modality)
+                    .filter(|it| it.takes(part) && !is_left(part))?
+                    .name
+                    .clone(),
+            )
+        };
         parts.iter().map(name).collect()
     }
 

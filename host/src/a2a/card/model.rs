@@ -95,6 +95,12 @@ impl Card {
         items(&self.json["capabilities"]["extensions"]).next().is_some()
     }
 
+    pub fn takes_only_text(&self) -> bool {
+        let is_text =
+            |it: &String| it.starts_with("text") || ["application/json", "data"].contains(&&**it);
+        self.input_modes.iter().all(is_text)
+    }
+
     pub fn accepts(&self, modality: Modality, media_type: &str) -> bool {
         modality == Modality::Text
             || self.input_modes.iter().any(|mode| media::mode_accepts(mode, modality, media_type))

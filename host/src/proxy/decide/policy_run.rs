@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
+use smallvec::SmallVec;
 
 use super::host_env::LiveEnv;
 use super::transcoding::Transcoding;
@@ -82,11 +83,13 @@ impl PolicyRun {
             };
             Some((agent.clone(), candidate))
         };
-        let (offered, candidates): (Agents, _) = agents.iter().filter_map(offer).unzip();
+        let (offered, candidates): (Agents, SmallVec<[Candidate; 2]>) =
+            agents.iter().filter_map(offer).unzip();
         if offered.is_empty() {
             return Err(agents[0].lacks_card().into());
         }
-        let transcoders = policy.config.transcoders.usual_names(&message.parts);
+        let cards = candidates.iter().map(|it| &*it.card);
+        let transcoders = policy.config.transcoders.usual_names(&message.parts, cards);
         // Text is never transcoded, and most messages hold nothing else.
         let transcoding =
             message.parts.iter().any(|part| part.modality != Modality::Text).then(|| {

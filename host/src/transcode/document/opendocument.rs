@@ -40,11 +40,14 @@ pub fn read(archive: &mut Archive<'_>, bounds: &Bounds) -> Result<String, Error>
     let mut equations = HashMap::new();
     for (index, name) in archive.names.clone().iter().enumerate() {
         let Some(folder) = name.strip_suffix("/content.xml") else { continue };
-        let xml = String::from_utf8(archive.read_at(index)?).map_err(unreadable)?;
-        let object = parse(&xml)?;
-        if is(&object.root_element(), "math") {
-            equations.insert(folder.to_owned(), equations::of_mathml(object.root_element()));
-        }
+        let text = match parse(&String::from_utf8_lossy(&archive.read_at(index)?)) {
+            Ok(object) if is(&object.root_element(), "math") => {
+                equations::of_mathml(object.root_element())
+            }
+            Ok(_) => continue,
+            Err(_) => "(An embedded object was not read.)".into(),
+        };
+        equations.insert(folder.to_owned(), text);
     }
 
     let (mut writer, mut blocks) =
