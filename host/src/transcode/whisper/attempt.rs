@@ -44,8 +44,8 @@ impl Attempt {
         let certainty = certainty.unwrap_or(if self.is_invented() { 0.0 } else { 1.0 });
         let (is_plain, is_voiced) = (self.is_plain(), self.no_speech < 0.6);
         let least = match certainty {
-            // So Whisper writes down a bark or a siren. People who repeat a word are plainly heard as voices.
-            SURE.. if self.is_chant() => -0.9,
+            // So Whisper writes down a bark or a cry. A word that a person repeats is in a clearer language.
+            SURE.. if self.is_chant() && self.clarity >= 0.6 => -0.9,
             _ if self.is_chant() => f64::INFINITY,
             SURE.. if is_plain => -2.0,
             SURE.. if is_voiced => -1.5,
@@ -85,10 +85,10 @@ impl Attempt {
         self.text.contains(char::is_alphanumeric)
     }
 
-    /// Whether it is one word, three times or more.
+    /// Whether it is one word that is no number, three times or more.
     fn is_chant(&self) -> bool {
         let words = words_in(&self.text);
-        words.len() >= 3 && words.iter().all(|it| *it == words[0])
+        words.len() >= 3 && words.iter().all(|it| *it == words[0] && !it.contains(char::is_numeric))
     }
 
     /// Whether any four tokens come twice.
@@ -117,14 +117,17 @@ mod tests {
 
     #[test]
     fn a_repeated_word_counts_only_in_a_plain_voice() {
-        let is_words = |certainty, confidence| {
-            let text = "Stop! Stop! Stop!".into();
-            let attempt = Attempt { text, confidence, ended: true, ..Attempt::default() };
+        let is_words = |text: &str, certainty, clarity| {
+            let attempt = Attempt {
+                text: text.into(),
+                clarity,
+                confidence: -0.4,
+                ended: true,
+                ..Attempt::default()
+            };
             attempt.verdict(Some(certainty), false) == Verdict::Words
         };
-        assert_eq!(
-            [is_words(0.997, -0.3), is_words(0.957, -0.3), is_words(0.994, -1.0)],
-            [true, false, false]
-        );
+        assert!(is_words("Stop! Stop! Stop!", 0.997, 0.8) && is_words("9, 9, 9.", 0.995, 0.4));
+        assert!(!is_words("Stop! Stop! Stop!", 0.957, 0.8) && !is_words("Ah! Ah! Ah!", 0.995, 0.4));
     }
 }
