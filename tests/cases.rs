@@ -93,3 +93,13 @@ fn bench_gives_time_and_memory_and_fails_with_the_policy() {
     assert_eq!(code, 1);
     assert_has(&noted, "it trapped");
 }
+
+#[test]
+fn a_case_may_expect_a_policys_own_answer() {
+    let case = r#"[[cases]]
+        parts = [{ text = "hi" }]
+        metadata = { do = "options", with = '{"answer": [{"text": "Hello"}]}' }
+        expect.actions = ["answer"]"#;
+    let (code, printed, noted) = try_cases(&["test", "unruly.wasm"], case);
+    assert_eq!(code, 0, "{printed}{noted}");
+}

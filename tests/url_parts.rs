@@ -34,6 +34,7 @@ async fn files() -> (String, Arc<AtomicUsize>) {
             "/export",
             get(([("content-type", "text/csv; charset=latin1")], b"caf\xE9,12".to_vec())),
         )
+        .route("/login", get(axum::response::Html("<h1>Sign in</h1>")))
         .route("/recording", get(media::speech()))
         .route("/speech.md", get(media::speech()));
     (serve(routes).await, reads)
@@ -64,6 +65,7 @@ async fn a_link_of_no_known_type_is_read_as_it_is_served_or_else_said_to_be_unre
     assert_eq!(proxy.transcript(link(format!("{url}/export?sig=abc"))).await, "café,12");
     for (path, why) in [
         ("recording", "it is audio/wav, which the part does not say"),
+        ("login", "it is text/html, which the part does not say"),
         ("gone", "its URL was not fetched: the server answered HTTP 404 Not Found"),
     ] {
         let text = proxy.transcript(link(format!("{url}/{path}"))).await;

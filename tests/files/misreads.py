@@ -45,7 +45,7 @@ def equations():
     run = document.add_paragraph("Give 50 ").add_run("g")._r
     run.insert(0, parse_xml(f'<w:sym xmlns:w="{run.nsmap["w"]}" w:font="Symbol" w:char="F06D"/>'))
     words = ["Take 3/4 of a tablet", "Then 1 1/2 cups", "Area 5^2 m", "Side √81 cm", "Ratio (a+b)/2<7 holds"]
-    return [Sample("dose.docx", DOCX, saved(document.save), [*words, "Give 50 µg"])]
+    return [Sample("dose.docx", DOCX, saved(document.save), [*words, "Give 50 \N{GREEK SMALL LETTER MU}g"])]
 
 
 def opendocuments():
@@ -57,13 +57,19 @@ def opendocuments():
         return file.getvalue()
 
     fraction = "<mfrac><mn>3</mn><mn>4</mn></mfrac><mo>+</mo><msqrt><mn>81</mn></msqrt>"
+    fraction += '<mo>+</mo><mfenced open="|" close="|"><mfrac linethickness="0"><mn>5</mn><mn>2</mn></mfrac></mfenced>'
     math = f"<math><semantics><mrow>{fraction}</mrow><annotation>3 over 4</annotation></semantics></math>"
     dose = '<text><p>Take 1<frame><object x:href="./Object 1"/></frame> tablets</p></text>'
     cells = '<table-cell><p>2</p></table-cell><table-cell t:formula="of:=[.A1]*3"/>'
     sums = f"<spreadsheet><table><table-row>{cells}</table-row></table></spreadsheet>"
     kind = "application/vnd.oasis.opendocument."
     return [
-        Sample("dose.odt", kind + "text", packed(dose, {"Object 1/content.xml": math}), ["Take 1 3/4+√81 tablets"]),
+        Sample(
+            "dose.odt",
+            kind + "text",
+            packed(dose, {"Object 1/content.xml": math}),
+            ["Take 1 3/4+√81+|5 over 2| tablets"],
+        ),
         Sample("sums.ods", kind + "spreadsheet", packed(sums, {}), ["| 2 | =[.A1]*3 |"]),
     ]
 
@@ -84,17 +90,18 @@ def spreadsheets():
     old = xlwt.Workbook()
     sheet = old.add_sheet("Shifts")
     cells = [(0.375, "h:mm"), (1.5, "[h]:mm"), (501, "00000"), (12345678, r"000\-00\-0000"), (0.25, "0%")]
-    cells += [(6552, "General_)"), (-1.5, 'General" kg"')]
+    cells += [(6552, "General_)"), (-1.5, 'General" kg"'), (0.1 + 0.2, r"General\ \m")]
+    cells += [(5, '[>=1000]General" big";General" small"')]
     for column, (number, shape) in enumerate(cells):
         sheet.write(0, column, number, xlwt.easyxf(num_format_str=shape))
     sheet.write(1, 1, xlwt.Formula("C1*2"))
     new = openpyxl.Workbook()
     new.worksheets[0].append([2, 3, "=A1*B1"])
-    new.worksheets[0].append(["Main St_x000D_\nLeeds", "part_x0042"])
+    new.worksheets[0].append(["Main St_x000D_\nLeeds", "part_x0010_y"])
     form = openpyxl.Workbook()
     form.worksheets[0].append(["Total", '=IF(C1="","",C1*2)'])
-    escapes = ["Main St<br>Leeds", "part_x0042"]
-    shown = ["| 9:00:00 | 36:00:00 | 00501 | 012-34-5678 | 25% | 6552 | -1.5 kg |", "| =C1*2 |"]
+    escapes = ["Main St<br>Leeds", "part_x0010_y"]
+    shown = ["| 9:00:00 | 36:00:00 | 00501 | 012-34-5678 | 25% | 6552 | -1.5 kg | 0.3 m | 5 |", "| =C1*2 |"]
     return [
         Sample("shifts.xls", "application/vnd.ms-excel", saved(old.save), shown),
         Sample("form.xlsx", OFFICE + "spreadsheetml.sheet", saved(form.save), ["Total", "!IF"]),

@@ -12,7 +12,7 @@ use crate::a2a::part::Part;
 use crate::config::to_json;
 use crate::policy::{Action, Decision, Options, PolicyInput, Quota, RefusalKind};
 
-const ACTIONS: [&str; 5] = ["native", "transcode", "replace", "rewrite", "omit"];
+const ACTIONS: [&str; 6] = ["native", "transcode", "replace", "rewrite", "omit", "answer"];
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]

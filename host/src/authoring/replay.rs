@@ -120,7 +120,8 @@ impl Replay {
                 );
             }
         };
-        let answer = self.candidate.route(&input, at, Urgency::Shadow).await.result;
+        let answer =
+            self.candidate.route(&input, at, Urgency::Shadow).await.with_crash_told().result;
         let (decided, parts) = (DecisionSummary::of(&input, &answer, true), &input.message.parts);
         let changes = match &answer {
             Err(Failure::Unanswered(query)) => {

@@ -35,8 +35,9 @@ impl ShadowRun {
             let (input, live) = (input.clone(), DecisionSummary::of(input, live, true));
             tokio::spawn(async move {
                 let _held = held;
-                let decision =
-                    version.route(&input, &at, Urgency::Shadow).await.logged(&version.label);
+                let run = version.route(&input, &at, Urgency::Shadow).await;
+                version.failures.note(&run);
+                let decision = run.logged(&version.label);
                 if matches!(decision, Err(Failure::Unanswered(_) | Failure::Busy(_))) {
                     return None;
                 }

@@ -46,7 +46,8 @@ impl File {
                 media::classify(stated, None, &content[..content.len().min(media::HEAD_BYTES)]);
             let found = found.map_err(|it| Error::Unreadable(it.to_string()))?;
             if part.untyped_link().is_some() {
-                if Modality::of_file(&found) != Modality::File {
+                // A page is often a login's, and its address says more than its markup.
+                if Modality::of_file(&found) != Modality::File || found == "text/html" {
                     return Err(Error::Unreadable(format!(
                         "it is {found}, which the part does not say"
                     )));

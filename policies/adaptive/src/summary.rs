@@ -11,7 +11,8 @@ pub fn of(is_native: bool, gain: f64, error: f64, cost: f64, metric: &str) -> St
         (false, false) => "below",
     };
     // Digits that the error drowns would only change with every message.
-    let decimals = (1.0 - error.log10().floor()).clamp(0.0, 4.0) as usize;
+    let finest = if cost == 0.0 { error } else { error.min(cost.abs()) };
+    let decimals = (1.0 - finest.log10().floor()).clamp(0.0, 6.0) as usize;
     format!(
         "Most go {way}, since native's gain in {metric}, {gain:.decimals$} ± {error:.decimals$}, is {relation} its cost of {cost:.decimals$}."
     )

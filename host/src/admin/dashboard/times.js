@@ -1,12 +1,14 @@
 // Reads a time as a person types it or as a page shows it, in the browser's zone.
 
+const HOUR_MS = 3_600_000;
+
 const MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 
 const ISO_DATE = String.raw`(?<year>\d{4})-(?<month>\d\d?)-(?<day>\d\d?)`;
 const SHOWN_DATE = String.raw`(?<dayOf>\d\d?) (?<name>[a-z]{3})[a-z]* (?<yearOf>\d{4})`;
-const CLOCK = String.raw`(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d))?`;
+const CLOCK = String.raw`(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:\.\d+)?)?`;
 const ZONE = String.raw`(?<zone>[a-z]{1,5}(?:[+−-][\d:]+)?)`;
-const TIME = new RegExp(`^(?:${ISO_DATE}|${SHOWN_DATE})?[t, ]*(?:${CLOCK} ?${ZONE}?)?$`);
+const TIME = new RegExp(`^(?:${ISO_DATE}|${SHOWN_DATE})?[t, ]*(?:${CLOCK} ?)?${ZONE}?$`);
 
 /**
  * In minutes ahead of UTC. Null for the browser's own zone, and NaN for one that cannot be known.
@@ -17,8 +19,12 @@ function offsetOf(zone, near) {
   const [whole, sign, hours = 0, minutes = 0] =
     /^(?:z|utc|gmt)(?:([+−-])(\d\d?)(?::(\d\d))?)?$/.exec(zone ?? "") ?? [];
   if (whole) return (sign === "+" ? 1 : -1) * (Number(hours) * 60 + Number(minutes));
-  const own = near.toLocaleTimeString("en-GB", { timeZoneName: "short" }).toLowerCase();
-  return !zone || own.endsWith(` ${zone}`) ? null : Number.NaN;
+  if (!zone) return null;
+  // When clocks go back, an hour comes twice, under two names.
+  const named = [near, new Date(near.getTime() + HOUR_MS)].find((it) =>
+    it.toLocaleTimeString("en-GB", { timeZoneName: "short" }).toLowerCase().endsWith(` ${zone}`),
+  );
+  return named ? -named.getTimezoneOffset() : Number.NaN;
 }
 
 /**

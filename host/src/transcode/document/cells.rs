@@ -70,7 +70,7 @@ pub fn decoded(mut text: &str) -> String {
         let letters = match code {
             Some(b'_') => Some("_"),
             Some(b'\r') if after[3..].starts_with("<br>") => Some(""),
-            Some(..b' ') => Some(" "),
+            Some(b'\t' | b'\n' | b'\r') => Some(" "),
             _ => None,
         };
         plain.push_str(letters.unwrap_or("_x00"));
@@ -160,12 +160,22 @@ fn old_formats(stream: &[u8]) -> Option<Vec<String>> {
 
 /// The library takes `General` for a literal if anything stands beside it, as in `General" kg"`.
 fn general(number: f64, format: &str) -> Option<String> {
-    let format = format.split(';').next()?;
     let at = format.to_ascii_lowercase().find("general").filter(|_| format.len() > 7)?;
-    let literal = |text: &str| String::from_iter(text.split('"').skip(1).step_by(2));
-    let is_quoted = format[..at].matches('"').count() % 2 == 1;
-    (!is_quoted)
-        .then(|| format!("{}{number}{}", literal(&format[..at]), literal(&format[at + 7..])))
+    (format[..at].matches('"').count() % 2 == 0).then_some(())?;
+    // Excel keeps 15 digits.
+    let number: f64 = format!("{number:.14e}").parse().ok()?;
+    // Of several sections, any may be the one that applies, and the bare number is never wrong.
+    let literal = |text: &str| {
+        let (mut is_quoted, mut is_escaped) = (false, false);
+        let is_shown = |letter: &char| {
+            let was_escaped = std::mem::replace(&mut is_escaped, false);
+            is_quoted ^= *letter == '"' && !was_escaped;
+            is_escaped = *letter == '\\' && !is_quoted && !was_escaped;
+            !format.contains(';') && (was_escaped || (is_quoted && *letter != '"'))
+        };
+        String::from_iter(text.chars().filter(is_shown))
+    };
+    Some(format!("{}{number}{}", literal(&format[..at]), literal(&format[at + 7..])))
 }
 
 fn formatted(number: f64, format: &str) -> Option<String> {

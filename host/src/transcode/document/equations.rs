@@ -1,5 +1,5 @@
-//! Writes equations as linear text, and inserted symbols as their characters. The library for Office files would
-//! run an equation's symbols together, so that ¾ became 34.
+//! Writes equations as linear text. The library for Office files would run their symbols together, so that ¾
+//! became 34.
 
 use std::io::{Cursor, Write};
 
@@ -11,7 +11,6 @@ use super::archive::Archive;
 use super::cells;
 use super::office::unreadable;
 use super::styles::{attribute, is};
-use super::symbols::symbol;
 use crate::transcode::error::Error;
 
 /// A copy of the `file` in which each equation is one run of text. None if it needs no change.
@@ -23,10 +22,7 @@ pub fn linearised(file: &[u8], archive: &mut Archive<'_>) -> Result<Option<Vec<u
             changed.extend(cells::all_in_runs(&xml).map(|it| (index, it)));
             continue;
         }
-        if [":oMath", "<w:sym "]
-            .iter()
-            .any(|it| memchr::memmem::find(&xml, it.as_bytes()).is_some())
-        {
+        if memchr::memmem::find(&xml, b":oMath").is_some() {
             changed.push((index, rewritten(str::from_utf8(&xml).map_err(unreadable)?)?));
         }
     }
@@ -52,14 +48,7 @@ pub fn linearised(file: &[u8], archive: &mut Archive<'_>) -> Result<Option<Vec<u
 fn rewritten(xml: &str) -> Result<String, Error> {
     let (document, mut output, mut done) =
         (Document::parse(xml).map_err(unreadable)?, String::new(), 0);
-    for equation in document.descendants().filter(|it| is(it, "oMath") || is(it, "sym")) {
-        let range = equation.range();
-        if xml[range.clone()].starts_with("<w:sym ") && range.start >= done {
-            output += &xml[done..range.start];
-            output += &format!("<w:t>{}</w:t>", escaped(&inserted(equation)));
-            done = range.end;
-            continue;
-        }
+    for equation in document.descendants().filter(|it| is(it, "oMath")) {
         let Some((first, last)) = equation.first_child().zip(equation.last_child()) else {
             continue;
         };
@@ -72,27 +61,12 @@ fn rewritten(xml: &str) -> Result<String, Error> {
             before.and_then(|it| it.text()).is_some_and(|it| it.ends_with(char::is_numeric))
                 || equation.prev_sibling_element().is_some_and(|it| is(&it, "oMath"));
         let text = format!("{}{}", if is_joined { " " } else { "" }, row(equation));
-        let text = escaped(&text);
+        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         output += &xml[done..first.range().start];
         output += &format!(r#"<{m}:r><{m}:t xml:space="preserve">{text}</{m}:t></{m}:r>"#);
         done = last.range().end;
     }
     Ok(output + &xml[done..])
-}
-
-fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
-}
-
-/// A font of symbols has its codes at U+F000, or at zero. Any other has Unicode's.
-fn inserted(node: Node<'_, '_>) -> String {
-    let code = attribute(node, "char").and_then(|it| u32::from_str_radix(it, 16).ok());
-    match code.unwrap_or_default() {
-        code @ (..0x100 | 0xF000..0xF100) => {
-            symbol(attribute(node, "font").unwrap_or_default(), code as u8)
-        }
-        code => char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER).into(),
-    }
 }
 
 /// An equation in MathML, as OpenDocument files hold them.
@@ -102,13 +76,29 @@ pub fn of_mathml(node: Node<'_, '_>) -> String {
     match node.tag_name().name() {
         "annotation" | "annotation-xml" | "mphantom" => String::new(),
         _ if terms.is_empty() => node.text().unwrap_or_default().trim().into(),
+        "mfrac"
+            if attribute(node, "linethickness")
+                .is_some_and(|it| it.trim_end_matches(char::is_alphabetic) == "0") =>
+        {
+            format!("{} over {}", group(0), group(1))
+        }
+        "menclose" if attribute(node, "notation").is_some_and(|it| it.contains("strike")) => {
+            format!("~~{}~~", terms.join(" "))
+        }
+        "mmultiscripts" => {
+            format!("{} (with the indices {})", group(0), terms[1..].join(" ").trim())
+        }
         "mfrac" => format!("{}/{}", group(0), group(1)),
         "msup" | "mover" => format!("{}^{}", group(0), group(1)),
         "msub" | "munder" => format!("{}_{}", group(0), group(1)),
         "msubsup" | "munderover" => format!("{}_{}^{}", group(0), group(1), group(2)),
         "msqrt" => format!("√{}", grouped(terms.join(" "))),
         "mroot" => format!("{}^(1/{})", group(0), group(1)),
-        "mfenced" => format!("({})", terms.join(", ")),
+        "mfenced" => {
+            let [open, close] =
+                [("open", "("), ("close", ")")].map(|it| attribute(node, it.0).unwrap_or(it.1));
+            format!("{open}{}{close}", terms.join(", "))
+        }
         "mtr" => terms.join(", "),
         "mtable" => format!("[{}]", terms.join("; ")),
         _ => terms.iter().fold(String::new(), |text, term| {

@@ -1,5 +1,6 @@
 //! Follows a PDF page's content, to find what each glyph says, and where glyphs and pictures stand.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use encoding_rs::WINDOWS_1252;
@@ -64,7 +65,7 @@ pub fn of_page(
         clip: shown,
         line_width: 1.0,
         font: None,
-        has_silent_glyphs: false,
+        silent: Arc::default(),
         size: 0.0,
         letter_space: 0.0,
         word_space: 0.0,
@@ -76,13 +77,18 @@ pub fn of_page(
     Drawing { is_complete: is_read && reader.drawing.is_complete, ..reader.drawing }
 }
 
-/// The library guesses a letter for a glyph that its font's map leaves silent. And some programs
-/// map the first glyph after a change of direction to the words before it as well.
-fn said_by<'a>(font: &FontInfo, code: u16, mapped: &'a str, has_silent_glyphs: bool) -> &'a str {
-    let is_mapped = || font.to_unicode.as_ref()?.get()?.get(&code.into()).map(drop);
-    if has_silent_glyphs && is_mapped().is_none() {
-        return "";
-    }
+/// Those that a character map pairs with `<>`. The library guesses a letter for them.
+fn silent_codes(map: &[u8]) -> BTreeSet<u16> {
+    let code = |at: usize| {
+        let digits =
+            map[..at].trim_ascii_end().strip_suffix(b">")?.rsplit(|it| *it == b'<').next()?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    memchr::memmem::find_iter(map, b"<>").filter_map(code).collect()
+}
+
+/// Some programs map the first glyph after a change of direction to the words before it as well.
+fn own_part(mapped: &str) -> &str {
     let is_mixed =
         |it: &(&str, &str)| it.0.contains(is_right_to_left) != it.1.contains(is_right_to_left);
     mapped.trim_end().rsplit_once(' ').filter(is_mixed).map_or(mapped, |it| it.1)
@@ -141,8 +147,8 @@ struct State {
     clip: Rectangle,
     line_width: f32,
     font: Option<Arc<FontInfo>>,
-    /// Whether the font's map gives a cluster's letters to one glyph, and none to the others.
-    has_silent_glyphs: bool,
+    /// The codes to which the font's map gives no letters, since another glyph has the whole cluster's.
+    silent: Arc<BTreeSet<u16>>,
     size: f32,
     letter_space: f32,
     word_space: f32,
@@ -174,8 +180,8 @@ impl Reader<'_> {
                     state.font =
                         font.and_then(|it| self.document.get_or_load_font_for_rendering(&it).ok());
                     let map = state.font.as_ref().and_then(|it| it.to_unicode.as_ref());
-                    state.has_silent_glyphs =
-                        map.is_some_and(|it| memchr::memmem::find(it.raw_data(), b"<>").is_some());
+                    state.silent =
+                        map.map(|it| silent_codes(it.raw_data())).unwrap_or_default().into();
                     state.size = size;
                 }
                 Operator::Tc { char_space } => state.letter_space = char_space,
@@ -240,7 +246,7 @@ impl Reader<'_> {
             let width = (width + state.letter_space) * state.stretch;
             let ((start, baseline), (end, _)) = (measured(*along), measured(*along + width));
             let text = font.char_to_unicode(code.into()).unwrap_or_default();
-            let said = said_by(font, code, &text, state.has_silent_glyphs);
+            let said = if state.silent.contains(&code) { "" } else { own_part(&text) };
             self.drawing.glyphs.push(Glyph {
                 correction: (said != text.trim() && said != text).then(|| said.into()),
                 text,

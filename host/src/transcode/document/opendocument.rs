@@ -1,5 +1,6 @@
 //! OpenDocument texts, spreadsheets and presentations, as Markdown.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use roxmltree::{Document, Node, ParsingOptions};
@@ -51,7 +52,7 @@ pub fn read(archive: &mut Archive<'_>, bounds: &Bounds) -> Result<String, Error>
     }
 
     let (mut writer, mut blocks) =
-        (Writer { bounds, styles: Styles::default(), equations }, Vec::new());
+        (Writer { bounds, styles: Styles::default(), equations: equations.into() }, Vec::new());
     let styles = parse(&styles).ok();
     styles.iter().chain([&content]).for_each(|it| writer.styles.read(it.root()));
     // A spreadsheet's and a presentation's are only the templates' page numbers and dates.
@@ -74,8 +75,8 @@ fn parse(xml: &str) -> Result<Document<'_>, Error> {
 struct Writer<'a> {
     bounds: &'a Bounds,
     styles: Styles,
-    /// By the folder that holds each.
-    equations: HashMap<String, String>,
+    /// By the folder that holds each. One is written only once, so that the text cannot outgrow the file.
+    equations: RefCell<HashMap<String, String>>,
 }
 
 impl Writer<'_> {
@@ -140,7 +141,7 @@ impl Writer<'_> {
     fn equation(&self, frame: Node<'_, '_>) -> Option<String> {
         let object = frame.children().find(|it| is(it, "object"))?;
         let folder = attribute(object, "href")?.trim_start_matches("./").trim_end_matches('/');
-        self.equations.get(folder).cloned()
+        self.equations.borrow_mut().remove(folder)
     }
 
     fn within(&self, parent: Node<'_, '_>, separator: &str) -> Result<String, Error> {
@@ -174,7 +175,12 @@ impl Writer<'_> {
                 "frame" if let Some(equation) = self.equation(node) => {
                     line.extend(line.ends_with(char::is_alphanumeric).then_some(' '));
                     line.push_str(&equation);
-                    self.bounds.check_size("its text", line.len())?;
+                    let next = node
+                        .next_sibling()
+                        .and_then(|it| it.descendants().find(Node::is_text)?.text());
+                    line.extend(
+                        next.filter(|it| it.starts_with(char::is_alphanumeric)).map(|_| ' '),
+                    );
                 }
                 "frame" | "custom-shape" | "g" | "rect" | "ellipse" => self.blocks(node, after)?,
                 _ => {

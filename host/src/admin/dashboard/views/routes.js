@@ -47,7 +47,9 @@ export function agentTable(agents) {
       [routeLink(name), note(url)],
       [badge(tone, state), why && h("div.prose", note(why))],
       figure(health.messages),
-      health.errors > 0 ? messagesLink(errors, { member: name, since: "5m" }) : errors,
+      health.errors > 0
+        ? messagesLink(errors, { member: name, error: "true", since: "5m" })
+        : errors,
       duration(health.median_ms),
       duration(health.p95_ms),
       figure(health.open),
