@@ -61,7 +61,7 @@ async fn a_policy_that_floods_the_log_is_stopped() {
 
 #[tokio::test]
 async fn a_policy_that_traps_leaves_its_last_words() {
-    let logged = misbehave("trap", UNHURRIED, "unreachable").await;
+    let logged = misbehave("trap", UNHURRIED, "it trapped on an exception").await;
     assert_has(logged["stderr"].as_str().unwrap(), "last words\n");
     assert_has(logged["backtrace"].as_str().unwrap(), "give_up");
 }
