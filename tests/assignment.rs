@@ -115,7 +115,8 @@ async fn the_guardrail_stops_a_failing_arm_for_good(store: Store) {
     restarted.command(&["experiment", "resume", "x"]).await;
     assert_eq!(restarted.api(&ended).await["arms"][1]["stopped"], report["arms"][1]["stopped"]);
     restarted.reconfigure(&store.config(&agent.config(""))).await;
-    assert_has(&restarted.report().await["warnings"].to_string(), "Arm native is stopped");
+    let warnings = restarted.report().await["warnings"].to_string();
+    assert_has(&warnings, "Arm native was stopped in this phase");
 }
 
 #[tokio::test]

@@ -101,7 +101,12 @@ impl Upgraded {
             let line = format!("policy replay --json --timeout=10s {arguments}");
             let (code, printed, noted) = self.proxy.command(&Vec::from_iter(line.split(' '))).await;
             assert_eq!(code, 0, "{noted}");
-            assert_still_said(&printed.parse().unwrap(), then, arguments);
+            // The changelog names this new wording.
+            let then = then.to_string().replace(
+                "it trapped: wasm trap: wasm `unreachable` instruction executed",
+                "it trapped on an exception, a panic or an abort",
+            );
+            assert_still_said(&printed.parse().unwrap(), &then.parse().unwrap(), arguments);
         }
     }
 
