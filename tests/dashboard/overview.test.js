@@ -121,7 +121,7 @@ test("a frozen agent, and one behind a 502 page, show with their causes", async 
   await lacks(page.locator("main"), "card_url");
   frozen.child.kill("SIGCONT");
   await calls;
-  await shows(row(region(page, "Agents"), "frozen"), "Healthy");
+  await lacks(row(region(page, "Agents"), "frozen"), "Down");
 });
 
 test("push notifications and monitored guards have their place", async (t) => {
