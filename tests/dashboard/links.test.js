@@ -75,17 +75,19 @@ test("an address that names nothing says so, as does a policy that is removed", 
   }
 });
 
-test("a member's messages lead to its groups', and no link promises what the log cannot find", async (t) => {
+test("a member's messages include its groups', and no link promises what the log cannot find", async (t) => {
   const page = await open(t, proxy, "agents/v1.2");
   await link(page, "Its messages").click();
-  await shows(page.locator("main"), "reached v1.2 through a group are listed under All.policy.");
-  await link(page, "All.policy").click();
+  await becomes(() => page.locator("tbody .id").allInnerTexts(), [odd.id]);
+  await go(page, "messages?agent=v1.2");
+  await shows(page.locator("main"), "reached v1.2 through a group are left out.");
+  await link(page, "Include them").click();
   await becomes(() => page.locator("tbody .id").allInnerTexts(), [odd.id]);
 
   for (const [policy, tools] of [
     ["My.Triage", ["Its messages", "Try a message"]],
     ["text-bottleneck", ["Try a message"]],
-    ["redact", []],
+    ["redact", ["Where it acted"]],
   ]) {
     await go(page, `policies/${policy}`);
     await region(page, "Used by").waitFor();
