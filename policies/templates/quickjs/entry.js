@@ -1,8 +1,8 @@
 // Where the bundler starts. Imports run in order, so the policy finds the globals in place.
 
-import * as exported from "../../{{source}}";
+import { router } from "../../{{source}}";
 import { finishBuild } from "./globals.js";
 
 export * from "../../{{source}}";
 
-finishBuild(exported);
+finishBuild(router);

@@ -6,13 +6,11 @@ import { getRandomU64 } from "wasi:random/random@0.2.0";
 // The top level of each module runs while the component is built, when there is no host to call.
 let hasHost = false;
 
-/** @param {Record<string, unknown>} exported the policy's module */
-export function finishBuild(exported) {
+/** @param {object} router what the policy exports */
+export function finishBuild(router) {
   hasHost = true;
-  for (const owner of Object.values(exported)) {
-    for (const [name, call] of Object.entries(owner ?? {})) {
-      if (typeof call === "function") Reflect.set(Object(owner), name, withSourceLines(call));
-    }
+  for (const [name, call] of Object.entries(router)) {
+    if (typeof call === "function") Reflect.set(router, name, withSourceLines(call));
   }
 }
 
