@@ -161,7 +161,7 @@ fn old_formats(stream: &[u8]) -> Option<Vec<String>> {
 /// The library takes `General` for a literal if anything stands beside it, as in `General" kg"`.
 fn general(number: f64, format: &str) -> Option<String> {
     let at = format.to_ascii_lowercase().find("general").filter(|_| format.len() > 7)?;
-    (format[..at].matches('"').count() % 2 == 0).then_some(())?;
+    format[..at].matches('"').count().is_multiple_of(2).then_some(())?;
     // Excel keeps 15 digits.
     let number: f64 = format!("{number:.14e}").parse().ok()?;
     // Of several sections, any may be the one that applies, and the bare number is never wrong.
