@@ -1,7 +1,7 @@
 //! A `modalgate serve` process in a folder of its own.
 
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
@@ -9,9 +9,12 @@ use std::time::Duration;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tempfile::TempDir;
+use tokio::sync::OnceCell;
 
 use super::folder::{run_in, write};
 use super::{Agent, assert_has, eventually, message, run, text, until};
+
+const CACHE: &str = ".modalgate/cache";
 
 /// `scripts/test` names an optimised one, since the tests themselves build sooner unoptimised.
 pub fn binary() -> &'static str {
@@ -27,6 +30,23 @@ pub fn modalgate() -> Command {
         .env_remove("MODALGATE_TOKEN")
         .env_remove("MODALGATE_ADMIN_TOKEN");
     command
+}
+
+/// Compiling the bundled policies takes longer than most tests do, so only the first proxy does it.
+pub async fn add_compiled_policies(folder: &Path) {
+    static COMPILED: OnceCell<Vec<(String, Vec<u8>)>> = OnceCell::const_new();
+    let compile = async || {
+        let own = TempDir::new().unwrap();
+        write(own.path(), "modalgate.toml", Agent::text_only().await.config("").as_bytes());
+        let proxy = Proxy::launch(own.into(), &mut modalgate()).await;
+        let files = std::fs::read_dir(proxy.path(CACHE)).unwrap().map(Result::unwrap);
+        files
+            .map(|it| (it.file_name().into_string().unwrap(), std::fs::read(it.path()).unwrap()))
+            .collect()
+    };
+    for (name, code) in COMPILED.get_or_init(compile).await {
+        write(&folder.join(CACHE), name, code);
+    }
 }
 
 pub struct Proxy {
@@ -62,6 +82,7 @@ impl Proxy {
         for (name, content) in [("modalgate.toml", config.as_bytes())].iter().chain(files) {
             write(folder.path(), name, content);
         }
+        add_compiled_policies(folder.path()).await;
         Self::launch(folder.into(), &mut modalgate()).await
     }
 
@@ -219,6 +240,10 @@ impl Proxy {
     pub async fn start_in(environment: &[(&str, &str)], config: &str) -> Self {
         let folder = TempDir::new().unwrap();
         write(folder.path(), "modalgate.toml", config.as_bytes());
+        // A `.modalgate` beside the configuration would take that directory's place.
+        if environment.iter().all(|it| it.0 != "MODALGATE_DATA") {
+            add_compiled_policies(folder.path()).await;
+        }
         Self::launch(folder.into(), modalgate().envs(environment.iter().copied())).await
     }
 

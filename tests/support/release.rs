@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
+use super::proxy::add_compiled_policies;
 use super::{
     ALICE, Agent, BOB, Proxy, Reply, Store, Value, call, closed_port, eventually, folder,
     in_repository, json, message, modalgate, text, with,
@@ -48,6 +49,8 @@ impl Upgraded {
         for (name, frozen) in policies {
             folder::write(home.path(), &format!("policies/{name}.wasm"), &component(frozen));
         }
+
+        add_compiled_policies(home.path()).await;
 
         let flags = Vec::from_iter(
             agents.iter().map(|(name, agent)| format!("--agent={name}={}", agent.url)),
