@@ -79,18 +79,17 @@ fn count(config: &str) -> usize {
     let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": { "message": message } });
     let request = client.post(format!("{}/agents/a", host.traffic)).json(&call);
     let request = request.header("a2a-version", "1.0").bearer_auth(TOKEN);
-    let round = || {
+    let one = |_| {
         let before = ALLOCATIONS.load(Relaxed);
-        for _ in 0..MESSAGES {
-            let reply = async { request.try_clone().unwrap().send().await?.text().await };
-            let reply = own.block_on(reply).unwrap();
-            assert!(reply.contains("COMPLETED"), "{reply}");
-        }
-        (ALLOCATIONS.load(Relaxed) - before).div_ceil(MESSAGES)
+        let reply = async { request.try_clone().unwrap().send().await?.text().await };
+        let reply = own.block_on(reply).unwrap();
+        assert!(reply.contains("COMPLETED"), "{reply}");
+        ALLOCATIONS.load(Relaxed) - before
     };
-    // The first round also pays for connections and for compiling the policy.
-    round();
-    round()
+    // The median, since the first messages also pay for connections, and one that a busy machine holds up
+    // pays for a fiber.
+    let mut counts = Vec::from_iter((0..MESSAGES).map(one));
+    *counts.select_nth_unstable(MESSAGES / 2).1
 }
 
 /// It starts a new task for each message.
