@@ -7,6 +7,7 @@ import zipfile
 import docx
 import everyday
 import openpyxl
+import pptx
 import xlwt
 from compound import compound, properties
 from docx.oxml import parse_xml
@@ -17,7 +18,18 @@ from pypdf.generic import ArrayObject, DictionaryObject, FloatObject, NameObject
 from reportlab.lib.utils import ImageReader
 
 DOCX = OFFICE + "wordprocessingml.document"
+PPTX = OFFICE + "presentationml.presentation"
+OPENDOCUMENT = "application/vnd.oasis.opendocument."
 PROSE = [f"Clause {number} of these terms goes on for long enough to fill a line." for number in range(14)]
+
+
+def packed(body, more):
+    """An OpenDocument file."""
+    content = f'<document xmlns:x="x" xmlns:t="t"><body>{body}</body></document>'
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, text in {"content.xml": content, **more}.items():
+            archive.writestr(name, text)
+    return file.getvalue()
 
 
 def equations():
@@ -49,28 +61,20 @@ def equations():
 
 
 def opendocuments():
-    def packed(body, more):
-        content = f'<document xmlns:x="x" xmlns:t="t"><body>{body}</body></document>'
-        with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
-            for name, text in {"content.xml": content, **more}.items():
-                archive.writestr(name, text)
-        return file.getvalue()
-
     fraction = "<mfrac><mn>3</mn><mn>4</mn></mfrac><mo>+</mo><msqrt><mn>81</mn></msqrt>"
     fraction += '<mo>+</mo><mfenced open="|" close="|"><mfrac linethickness="0"><mn>5</mn><mn>2</mn></mfrac></mfenced>'
     math = f"<math><semantics><mrow>{fraction}</mrow><annotation>3 over 4</annotation></semantics></math>"
     dose = '<text><p>Take 1<frame><object x:href="./Object 1"/></frame> tablets</p></text>'
     cells = '<table-cell><p>2</p></table-cell><table-cell t:formula="of:=[.A1]*3"/>'
     sums = f"<spreadsheet><table><table-row>{cells}</table-row></table></spreadsheet>"
-    kind = "application/vnd.oasis.opendocument."
     return [
         Sample(
             "dose.odt",
-            kind + "text",
+            OPENDOCUMENT + "text",
             packed(dose, {"Object 1/content.xml": math}),
             ["Take 1 3/4+√81+|5 over 2| tablets"],
         ),
-        Sample("sums.ods", kind + "spreadsheet", packed(sums, {}), ["| 2 | =[.A1]*3 |"]),
+        Sample("sums.ods", OPENDOCUMENT + "spreadsheet", packed(sums, {}), ["| 2 | =[.A1]*3 |"]),
     ]
 
 
@@ -143,15 +147,43 @@ def marked_pdfs():
 
 
 def small_pictures():
-    stamp, canvas, document = picture("Paid in full on Friday"), page(*PROSE), docx.Document()
+    stamp, canvas = picture("Paid in full on Friday"), page(*PROSE)
     canvas.drawImage(ImageReader(stamp), 400, 100, 100, 18)
+    paid, late = (encoded(it, "PNG") for it in (stamp, picture("Washer error 3092")))
+    said = "Text in a picture: Paid in full on Friday"
+
+    document = docx.Document()
     for line in PROSE:
         document.add_paragraph(line)
-    document.add_picture(io.BytesIO(encoded(stamp, "PNG")))
-    words = ["Clause 13", "Text in a picture: Paid in full on Friday"]
+    document.add_picture(io.BytesIO(paid))._inline.docPr.set("descr", "A stamp")
+    document.add_paragraph("Signed below")
+    name, proof = document.add_table(1, 2).rows[0].cells
+    name.text = "Fault"
+    proof.paragraphs[0].add_run().add_picture(io.BytesIO(late))
+    document.add_picture(io.BytesIO(paid))
+    document.add_paragraph("The end")
+    in_place = [f"A stamp {said} Signed below", "| Fault | Text in a picture: Washer error 3092 |", "The end"]
+
+    deck = pptx.Presentation()
+    for title, file in [("First", paid), ("Second", late)]:
+        slide = deck.slides.add_slide(deck.slide_layouts[5])
+        slide.shapes.title.text = title
+        slide.shapes.add_picture(io.BytesIO(file), 0, 3_000_000)
+
+    # The library writes no such pictures, so their record goes in beside one that it does write.
+    old, blip = xlwt.Workbook(), struct.pack("<HHI16sB", 0x6E00, 0xF01E, 17 + len(paid), b"", 255) + paid
+    old.add_sheet("Sheet").write(0, 0, "Invoice")
+    old._Workbook__country_rec = lambda: struct.pack("<HH", 0xEB, len(blip)) + blip
+
+    frame = '<p><frame><image x:href="Pictures/a.png"/></frame></p>'
+    opened = packed(f"<text><p>Above</p>{frame}<p>Below</p></text>", {"Pictures/a.png": paid})
+    unmarked = ["!\ufdd0", "!\ufdd1"]
     return [
-        Sample("stamped.pdf", PDF, canvas.getpdfdata(), words),
-        Sample("stamped.docx", DOCX, saved(document.save), words),
+        Sample("stamped.pdf", PDF, canvas.getpdfdata(), ["Clause 13", said]),
+        Sample("stamped.docx", DOCX, saved(document.save), ["Clause 13", *in_place, *unmarked]),
+        Sample("stamped.pptx", PPTX, saved(deck.save), ["First", said, "Second", "Washer error 3092", *unmarked]),
+        Sample("stamped.xls", "application/vnd.ms-excel", saved(old.save), ["Invoice", said]),
+        Sample("stamped.odt", OPENDOCUMENT + "text", opened, [f"Above {said} Below", *unmarked]),
     ]
 
 
@@ -162,6 +194,8 @@ def rich_texts():
         rb"{\*\generator Editor;}{\info{\author Nobody}}Caf\'e9 {\f1\'c4\'e0} \u8364?5\par "
         rb"Pay {\strike 500}450 for 10{\super 2} \{sic\}{\v hidden}\par "
         rb'{\field{\*\fldinst HYPERLINK "x"}{\fldrslt the link}}{\*\footnote see below}\par '
+        rb'{\field{\*\fldinst{\rtlch HYPER}{LINK "https://example.com/a b"}}{\fldrslt{\ul Track it}}} or '
+        rb'{\field{\*\fldinst HYPERLINK "mailto:a@example.com"}{\fldrslt a@example.com}}.\par '
         rb'50 {\f2 m}g {\field{\*\fldinst SYMBOL 179 \\f "Symbol"}{\fldrslt\f2}}5\par '
         rb"\trowd\cellx900\cellx1800 Hose\cell 12\cell\row "
         rb"{\*\shppict{\pict{\*\picprop{\sp{\sn a}{\sv b}}}\pngblip "
@@ -169,7 +203,7 @@ def rich_texts():
         + rb"}}}"
     )
     words = ["Café Да €5", "Pay ~~500~~450 for 10<sup>2</sup> {sic}", "the link (Footnote: see below)", "Hose | 12 |"]
-    words[3:3] = ["50 µg ≥5"]
+    words[3:3] = ["Track it (https://example.com/a b) or a@example.com.", "50 µg ≥5"]
     words += ["Washer error 3092", "!Arial", "!Nobody", "!hidden", "!HYPERLINK", "!\\"]
     types = {"a.rtf": "application/rtf", "b.rtf": "text/rtf", "c.doc": "application/msword"}
     floating = letter.replace(rb"{\*\shppict{", rb"{\shp{\*\shpinst{\sp{\sn pib}{\sv{") + b"}}}"

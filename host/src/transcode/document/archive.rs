@@ -1,9 +1,10 @@
 //! The zip archive that holds an Office or OpenDocument file.
 
-use std::io::{Cursor, Read};
+use std::io::{Cursor, Read, Write};
 
 use bytesize::ByteSize;
-use zip::ZipArchive;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::office::unreadable;
 use crate::transcode::bounds::Bounds;
@@ -47,5 +48,22 @@ impl<'a> Archive<'a> {
             true => Ok(content),
             false => Err(unreadable("it is damaged: an entry is not of the size that it states")),
         }
+    }
+
+    /// A copy of the file, in which the entries at these indexes, in order, have other content.
+    pub fn copy_with(&mut self, changed: &[(usize, String)]) -> Result<Vec<u8>, Error> {
+        let (mut copy, mut changed) =
+            (ZipWriter::new(Cursor::new(Vec::new())), changed.iter().peekable());
+        let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+        for (index, name) in self.names.iter().enumerate() {
+            if let Some((_, content)) = changed.next_if(|it| it.0 == index) {
+                copy.start_file(name, stored).map_err(unreadable)?;
+                copy.write_all(content.as_bytes()).map_err(unreadable)?;
+            } else {
+                let entry = self.zip.by_index_raw(index).map_err(unreadable)?;
+                copy.raw_copy_file(entry).map_err(unreadable)?;
+            }
+        }
+        Ok(copy.finish().map_err(unreadable)?.into_inner())
     }
 }

@@ -51,14 +51,14 @@ pub fn as_shown(workbook: &XlsxDocument) -> Option<XlsxDocument> {
 }
 
 /// The library drops a plain text that stands before a cell's formatted runs, so it becomes one. None if there is none.
-pub fn all_in_runs(xml: &[u8]) -> Option<String> {
-    memchr::memmem::find(xml, b"</t><r>")?;
+pub fn all_in_runs(xml: &str) -> Option<String> {
+    memchr::memmem::find(xml.as_bytes(), b"</t><r>")?;
     let mend = |piece: &str| match piece.strip_suffix("</t><r>").and_then(|it| it.rsplit_once("<t"))
     {
         Some((before, plain)) => format!("{before}<r><t{plain}</t></r><r>"),
         None => piece.into(),
     };
-    Some(str::from_utf8(xml).ok()?.split_inclusive("</t><r>").map(mend).collect())
+    Some(xml.split_inclusive("</t><r>").map(mend).collect())
 }
 
 /// A workbook spells a control character as in `_x000D_`, and the start of such a text as `_x005F_`.

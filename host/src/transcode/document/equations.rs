@@ -1,51 +1,14 @@
 //! Writes equations as linear text. The library for Office files would run their symbols together, so that ¾
 //! became 34.
 
-use std::io::{Cursor, Write};
-
 use roxmltree::{Document, Node};
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::archive::Archive;
-use super::cells;
 use super::office::unreadable;
 use super::styles::{attribute, is};
 use crate::transcode::error::Error;
 
-/// A copy of the `file` in which each equation is one run of text. None if it needs no change.
-pub fn linearised(file: &[u8], archive: &mut Archive<'_>) -> Result<Option<Vec<u8>>, Error> {
-    let mut changed = Vec::new();
-    for (index, name) in archive.names.clone().iter().enumerate() {
-        let xml = if name.ends_with(".xml") { archive.read_at(index)? } else { continue };
-        if name.starts_with("xl/") {
-            changed.extend(cells::all_in_runs(&xml).map(|it| (index, it)));
-            continue;
-        }
-        if memchr::memmem::find(&xml, b":oMath").is_some() {
-            changed.push((index, rewritten(str::from_utf8(&xml).map_err(unreadable)?)?));
-        }
-    }
-    if changed.is_empty() {
-        return Ok(None);
-    }
-    let mut original = ZipArchive::new(Cursor::new(file)).map_err(unreadable)?;
-    let (mut copy, mut changed) =
-        (ZipWriter::new(Cursor::new(Vec::new())), changed.iter().peekable());
-    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-    for (index, name) in archive.names.iter().enumerate() {
-        if let Some((_, xml)) = changed.next_if(|it| it.0 == index) {
-            copy.start_file(name, stored).map_err(unreadable)?;
-            copy.write_all(xml.as_bytes()).map_err(unreadable)?;
-        } else {
-            let entry = original.by_index_raw(index).map_err(unreadable)?;
-            copy.raw_copy_file(entry).map_err(unreadable)?;
-        }
-    }
-    Ok(Some(copy.finish().map_err(unreadable)?.into_inner()))
-}
-
-fn rewritten(xml: &str) -> Result<String, Error> {
+/// A part of an Office file, with each equation as one run of text.
+pub fn linearised(xml: &str) -> Result<String, Error> {
     let (document, mut output, mut done) =
         (Document::parse(xml).map_err(unreadable)?, String::new(), 0);
     for equation in document.descendants().filter(|it| is(it, "oMath")) {

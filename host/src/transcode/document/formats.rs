@@ -1,12 +1,11 @@
 //! Picks a document's reader by its content, since files are often saved under another format's name.
 
-use bytes::Bytes;
 use office_oxide::DocumentFormat;
 
 use super::archive::Archive;
 use super::mail::MAX_DEPTH;
 use super::scans::Scans;
-use super::{equations, mail, office, opendocument, outlook, pdf, rtf};
+use super::{illustrations, mail, office, opendocument, outlook, pdf, rtf};
 use crate::a2a::media::{self, Modality};
 use crate::transcode::error::Error;
 use crate::transcode::file::File;
@@ -39,9 +38,7 @@ pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, 
             Err(Error::Unreadable("files of its type are not turned into text".into()))
         }
         _ if content.starts_with(b"PK") => packaged(file, scans),
-        _ if content.starts_with(COMPOUND_FILE) => {
-            office::read(content, compound(file)?, &scans.bounds)
-        }
+        _ if content.starts_with(COMPOUND_FILE) => office::read(content, compound(file)?, scans),
         // Windows gives Excel's type to a CSV file, and web applications save HTML under these two.
         "application/vnd.ms-excel" | "application/msword" => text::read(file),
         _ => Err(office::unreadable("it is damaged, or not what its media type says")),
@@ -60,20 +57,23 @@ fn packaged(file: &File, scans: &mut Scans<'_>) -> Result<String, Error> {
     let stated = folders
         .iter()
         .find(|(_, it)| it.mime_type() == file.media_type && holds("[Content_Types].xml"));
-    let mut text = match folders.iter().find(|(folder, _)| holds(folder)).or(stated) {
+    let text = match folders.iter().find(|(folder, _)| holds(folder)).or(stated) {
         Some(&(_, format)) => {
-            let copy = equations::linearised(&file.content, &mut archive)?.map(Bytes::from);
-            office::read(copy.as_ref().unwrap_or(&file.content), format, &scans.bounds)?
+            let copy = office::mended(&mut archive)?;
+            office::read(copy.as_ref().unwrap_or(&file.content), format, scans)?
         }
         None if holds("content.xml") => opendocument::read(&mut archive, &scans.bounds)?,
         None => return Err(office::unreadable("it is an archive that holds no document")),
     };
-    scans.add_embedded(&mut archive, &mut text)?;
-    Ok(or_no_text(text))
+    Ok(or_no_text(illustrations::filled_in(&text, &mut archive, scans)?))
 }
 
 fn or_no_text(text: String) -> String {
-    if text.is_empty() { "(The document contains no text.)".into() } else { text.trim().into() }
+    if text.trim().is_empty() {
+        "(The document contains no text.)".into()
+    } else {
+        text.trim().into()
+    }
 }
 
 /// By the name of its main stream, which its directory holds in UTF-16.

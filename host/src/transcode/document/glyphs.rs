@@ -1,13 +1,13 @@
 //! Follows a PDF page's content, to find what each glyph says, and where glyphs and pictures stand.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use encoding_rs::WINDOWS_1252;
 use pdf_oxide::PdfDocument;
 use pdf_oxide::content::{Matrix, Operator, TextElement, parse_content_stream};
 use pdf_oxide::fonts::FontInfo;
-use pdf_oxide::object::Object;
+use pdf_oxide::object::{Object, ObjectRef};
 use unicode_bidi::{BidiClass, bidi_class};
 
 /// Forms may draw each other, in a loop too.
@@ -59,7 +59,7 @@ pub fn of_page(
         hides_picture: false,
         is_complete: true,
     };
-    let mut reader = Reader { document, drawing, forms: 0 };
+    let mut reader = Reader { document, drawing, forms: 0, silent: HashMap::new() };
     let state = State {
         page: to_page,
         clip: shown,
@@ -137,6 +137,8 @@ struct Reader<'a> {
     document: &'a PdfDocument,
     drawing: Drawing,
     forms: usize,
+    /// For each font that is an object of its own, since a page may choose one for every glyph.
+    silent: HashMap<ObjectRef, Arc<BTreeSet<u16>>>,
 }
 
 /// What `q` saves, of all that places text and pictures.
@@ -177,11 +179,14 @@ impl Reader<'_> {
                 }
                 Operator::Tf { ref font, size } => {
                     let font = self.resource(resources, "Font", font);
+                    let id = font.as_ref().and_then(Object::as_reference);
                     state.font =
                         font.and_then(|it| self.document.get_or_load_font_for_rendering(&it).ok());
                     let map = state.font.as_ref().and_then(|it| it.to_unicode.as_ref());
-                    state.silent =
-                        map.map(|it| silent_codes(it.raw_data())).unwrap_or_default().into();
+                    let find =
+                        || Arc::new(map.map(|it| silent_codes(it.raw_data())).unwrap_or_default());
+                    state.silent = id
+                        .map_or_else(find, |id| self.silent.entry(id).or_insert_with(find).clone());
                     state.size = size;
                 }
                 Operator::Tc { char_space } => state.letter_space = char_space,

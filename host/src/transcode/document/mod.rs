@@ -7,6 +7,7 @@ mod equations;
 mod formats;
 mod forms;
 mod glyphs;
+mod illustrations;
 mod lines;
 mod mail;
 mod markup;

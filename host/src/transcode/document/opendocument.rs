@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use roxmltree::{Document, Node, ParsingOptions};
 
 use super::archive::Archive;
-use super::equations;
 use super::office::unreadable;
 use super::styles::{Styles, attribute, count, is};
+use super::{equations, illustrations};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 
@@ -97,6 +97,10 @@ impl Writer<'_> {
                     blocks.extend(after);
                 }
                 "frame" if let Some(equation) = self.equation(node) => blocks.push(equation),
+                "image" if let Some(path) = attribute(node, "href") => {
+                    blocks.extend(path.starts_with("Pictures/").then(|| illustrations::mark(path)));
+                    self.blocks(node, blocks)?;
+                }
                 "list" => blocks.extend(Some(self.list(node)?).filter(|list| !list.is_empty())),
                 "table" => {
                     let table = self.table(node)?;

@@ -85,6 +85,8 @@ struct Reader {
     symbol_fonts: HashMap<Option<i32>, String>,
     usual_font: Option<i32>,
     to_skip: i32,
+    /// The link that is open: the depth of its field, where its text starts, and its target.
+    link: Option<(usize, usize, String)>,
 }
 
 pub fn read(mut rest: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
@@ -119,11 +121,8 @@ pub fn read(mut rest: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
                         rest.split_at_checked(number.unwrap_or(0) as usize).unwrap_or_default();
                     hex::encode(data).bytes().for_each(|it| reader.push(it));
                 }
-                if word == "fldinst"
-                    && let Some(symbol) = inserted_symbol(rest)
-                {
-                    reader.flush();
-                    reader.write(&symbol);
+                if word == "fldinst" {
+                    reader.start_field(rest);
                 }
                 reader.obey(word, number, std::mem::replace(&mut is_optional, word == "*"));
             }
@@ -163,8 +162,28 @@ impl Reader {
             self.write(&format!("\n{said}\n"));
         }
         self.write(ending);
+        if let Some((_, start, target)) = self.link.take_if(|it| it.0 > self.outer.len())
+            && !String::from_utf16_lossy(&self.text[start..]).contains(&target)
+        {
+            self.write(&format!(" ({target})"));
+        }
         (self.group, self.to_skip) = (outer, 0);
         Ok(())
+    }
+
+    /// `rest` starts with the field's instruction, which is in a group of its own.
+    fn start_field(&mut self, rest: &[u8]) {
+        self.flush();
+        let instruction = instruction(rest);
+        if let Some(symbol) = inserted_symbol(&instruction) {
+            self.write(&symbol);
+        } else if let Some((_, after)) = instruction.split_once("HYPERLINK") {
+            let target = after.split('"').nth(1).or_else(|| after.split_whitespace().next());
+            let target = target.filter(|it| it.contains("://") || it.starts_with("mailto:"));
+            let depth = self.outer.len().saturating_sub(1);
+            self.link =
+                target.map(|it| (depth, self.text.len(), it.trim_start_matches("mailto:").into()));
+        }
     }
 
     fn push(&mut self, byte: u8) {
@@ -270,10 +289,34 @@ impl Reader {
     }
 }
 
+/// The text of the group that `rest` is in, without its formatting.
+fn instruction(mut rest: &[u8]) -> String {
+    let (mut text, mut depth) = (Vec::new(), 1);
+    while let Some((&byte, after)) = rest.split_first().filter(|_| depth > 0) {
+        rest = after;
+        match (byte, rest) {
+            (b'{', _) => depth += 1,
+            (b'}', _) => depth -= 1,
+            (b'\r' | b'\n', _) => {}
+            (b'\\', [b'\'', high, low, after @ ..]) => {
+                text.extend(hex::decode([*high, *low]).unwrap_or_default());
+                rest = after;
+            }
+            // A field within it is read in its own turn.
+            (b'\\', _) => {
+                if matches!(control_word(&mut rest).0, "fldinst" | "datafield") {
+                    break;
+                }
+            }
+            _ => text.push(byte),
+        }
+    }
+    WINDOWS_1252.decode(&text).0.into()
+}
+
 /// Word writes an inserted symbol as a field with no result, whose `instruction` is as in `SYMBOL 109 \f "Symbol"`.
-fn inserted_symbol(instruction: &[u8]) -> Option<String> {
-    let start = String::from_utf8_lossy(&instruction[..instruction.len().min(200)]);
-    let (code, font) = start.split('}').next()?.split_once("SYMBOL ")?.1.split_once(' ')?;
+fn inserted_symbol(instruction: &str) -> Option<String> {
+    let (code, font) = instruction.split_once("SYMBOL ")?.1.split_once(' ')?;
     Some(symbol(font, code.parse().ok()?))
 }
 

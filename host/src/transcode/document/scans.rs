@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::archive::Archive;
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 use crate::transcode::ocr;
@@ -106,27 +105,5 @@ impl<'a> Scans<'a> {
 
     pub fn is_new(&mut self, picture: &[u8]) -> bool {
         self.seen.insert(xxhash_rust::xxh3::xxh3_128(picture))
-    }
-
-    /// Adds what a document's pictures say to its `text`.
-    pub fn add_embedded(
-        &mut self,
-        archive: &mut Archive<'_>,
-        text: &mut String,
-    ) -> Result<(), Error> {
-        let is_picture = |(_, name): &(usize, &String)| {
-            let is_image =
-                mime_guess::from_path(name).first_raw().is_some_and(|it| it.starts_with("image/"));
-            let is_drawing = [".emf", ".wmf"].iter().any(|it| name.ends_with(it));
-            (name.contains("/media/") || name.starts_with("Pictures/")) && (is_image || is_drawing)
-        };
-        let mut pictures = Vec::from_iter(archive.names.iter().enumerate().filter(is_picture));
-        pictures.sort_by_key(|(_, name)| (name.len(), *name));
-        for index in Vec::from_iter(pictures.into_iter().map(|it| it.0)) {
-            if let Some(said) = self.embedded(archive.read_at(index)?.into())? {
-                text.push_str(&format!("\n\n{said}"));
-            }
-        }
-        Ok(())
     }
 }
