@@ -47,8 +47,8 @@ impl OpenAi {
     }
 
     pub async fn transcode(&self, file: File, bounds: Bounds) -> Result<String, Error> {
-        let (note, mut texts) = (animation_note(&file), Vec::new());
-        let (media_type, files) = prepared(file, bounds).await?;
+        let Prepared { media_type, files, note } = prepared(file, bounds).await?;
+        let mut texts = Vec::new();
         for (number, file) in (1..).zip(&files) {
             let text = match media_type.starts_with("image/") {
                 true => self.describe(file, &media_type).await?,
@@ -164,20 +164,17 @@ fn without_thinking(text: &str) -> String {
     pieces.filter_map(|piece| piece.split("<think>").next()).collect::<String>().trim().into()
 }
 
-/// A server describes one frame.
-#[cfg_attr(not(feature = "media"), expect(unused_variables))]
-fn animation_note(file: &File) -> Option<&'static str> {
-    #[cfg(feature = "media")]
-    if file.media_type.starts_with("image/") && super::picture::metadata::is_animated(&file.content)
-    {
-        return Some(super::picture::LATER_FRAMES);
-    }
-    None
+/// A file within the limits and in a format that servers take.
+struct Prepared {
+    media_type: String,
+    /// One for each page.
+    files: Vec<Bytes>,
+    /// What the server will not see of it.
+    note: Option<&'static str>,
 }
 
-/// The file within the limits and in a format that servers take: its media type, and its pages.
 #[cfg(feature = "media")]
-async fn prepared(file: File, bounds: Bounds) -> Result<(String, Vec<Bytes>), Error> {
+async fn prepared(file: File, bounds: Bounds) -> Result<Prepared, Error> {
     use super::{audio, convert, media_types, picture, work};
     use crate::a2a::media::Conversion;
     use crate::config::TranscoderKind;
@@ -189,41 +186,44 @@ async fn prepared(file: File, bounds: Bounds) -> Result<(String, Vec<Bytes>), Er
     let is_image = file.media_type.starts_with("image/");
     let prepare = move |wanted: &work::Wanted| {
         let is_common = media_types::is_common(TranscoderKind::OpenAi, &file.media_type);
+        let header = is_image.then(|| picture::check_header(&file.content, &bounds));
+        let may_open =
+            header.as_ref().is_some_and(|it| it.is_ok() || !file.content.starts_with(b"GIF"));
+        let note =
+            (may_open && picture::is_animated(&file.content)).then_some(picture::LATER_FRAMES);
         let is_taken = is_common
             && match &*file.media_type {
                 "audio/aac" => false,
-                "image/gif" => {
-                    picture::check_header(&file.content, &bounds).is_err()
-                        || !picture::is_animated_gif(&file.content)
-                }
+                "image/gif" => note.is_none(),
                 _ => is_image || file.content.len() <= MAX_CLIP_BYTES,
             };
-        let prepared = match (is_taken, is_image) {
-            (true, true) => picture::check_header(&file.content, &bounds).map(|()| None),
-            (true, false) => audio::measure(&file, bounds.audio, wanted).map(|_| None),
-            (false, true) => {
+        let prepared = match (is_taken, header) {
+            (true, Some(header)) => header.map(|()| None),
+            (true, None) => audio::measure(&file, bounds.audio, wanted).map(|_| None),
+            (false, Some(_)) => {
                 let to = Conversion { media_type: "image/jpeg".into(), max_side: None };
                 convert::convert(&file, &to, &bounds, wanted).map(|it| Some(("image/jpeg", it)))
             }
-            (false, false) => audio::encode_speech(&file, &bounds, wanted)
+            (false, None) => audio::encode_speech(&file, &bounds, wanted)
                 .map(|it| Some(("audio/flac", vec![it]))),
         };
-        match prepared {
-            Ok(Some((media_type, files))) => Ok((
+        let (media_type, files) = match prepared {
+            Ok(Some((media_type, files))) => (
                 media_type.into(),
                 files.into_iter().map(|it| buffer::counted(it.into())).collect(),
-            )),
-            Err(error) if !is_common || matches!(error, Error::OverLimit(_)) => Err(error),
+            ),
+            Err(error) if !is_common || matches!(error, Error::OverLimit(_)) => return Err(error),
             // A file that cannot be decoded is still sent, since the server may know its codec.
-            _ => Ok((file.media_type, vec![file.content])),
-        }
+            _ => (file.media_type, vec![file.content]),
+        };
+        Ok(Prepared { media_type, files, note })
     };
     work::decode(prepare).await
 }
 
 #[cfg(not(feature = "media"))]
-async fn prepared(file: File, _: Bounds) -> Result<(String, Vec<Bytes>), Error> {
-    Ok((file.media_type, vec![file.content]))
+async fn prepared(file: File, _: Bounds) -> Result<Prepared, Error> {
+    Ok(Prepared { media_type: file.media_type, files: vec![file.content], note: None })
 }
 
 async fn answer(response: Response, attempts: u32, token: Option<&str>) -> Result<Value, Error> {

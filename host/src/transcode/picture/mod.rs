@@ -8,5 +8,5 @@ mod pixels;
 mod tiff;
 
 pub use encode::{encode, encode_tiff};
-pub use page::{LATER_FRAMES, Page, check_header, is_animated_gif, pages};
+pub use page::{LATER_FRAMES, Page, check_header, is_animated, pages};
 pub use pixels::{Picture, Upright, check_pixels};

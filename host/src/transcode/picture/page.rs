@@ -3,13 +3,12 @@
 use std::io::Cursor;
 
 use bytes::Bytes;
-use image::codecs::png::PngDecoder;
-use image::codecs::webp::WebPDecoder;
+use image::codecs::gif::GifDecoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
+use image::{AnimationDecoder, DynamicImage, ImageBuffer, ImageDecoder, ImageReader};
 
 use super::pixels::{Picture, check_pixels, corrupt};
-use super::{heif, tiff};
+use super::{heif, metadata, tiff};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 use crate::transcode::work::Wanted;
@@ -43,10 +42,12 @@ pub fn check_header(file: &[u8], bounds: &Bounds) -> Result<(), Error> {
     open(file, bounds).map(drop)
 }
 
-/// Call it once the header has been checked, since it decodes two frames.
-pub fn is_animated_gif(file: &[u8]) -> bool {
-    let decoder = image::codecs::gif::GifDecoder::new(Cursor::new(file));
-    decoder.is_ok_and(|it| image::AnimationDecoder::into_frames(it).take(2).count() == 2)
+/// Call it once a GIF's header has been checked, since it decodes two frames.
+pub fn is_animated(file: &[u8]) -> bool {
+    match GifDecoder::new(Cursor::new(file)) {
+        Ok(gif) => gif.into_frames().take(2).count() == 2,
+        Err(_) => metadata::is_animated(file),
+    }
 }
 
 fn open<'a>(file: &'a [u8], bounds: &Bounds) -> Result<impl ImageDecoder + use<'a>, Error> {
@@ -58,10 +59,7 @@ fn open<'a>(file: &'a [u8], bounds: &Bounds) -> Result<impl ImageDecoder + use<'
 
 impl Page {
     pub fn is_animated(&self) -> bool {
-        let Source::Whole(file) = &self.0 else { return false };
-        is_animated_gif(file)
-            || PngDecoder::new(Cursor::new(file)).and_then(|it| it.is_apng()).unwrap_or(false)
-            || WebPDecoder::new(Cursor::new(file)).is_ok_and(|it| it.has_animation())
+        matches!(&self.0, Source::Whole(file) if is_animated(file))
     }
 
     /// It waits until `limits.decoded` has room.
