@@ -338,3 +338,24 @@ async fn a_replay_uses_recorded_counts_and_makes_others_afresh() {
         [2, 1, 0]
     );
 }
+
+#[tokio::test]
+async fn a_new_version_is_not_replayed_on_empty_state_where_the_live_ones_calls_were_not_kept() {
+    let proxy = with_unruly(&Agent::text_only().await, UNRULY_ROUTES).await;
+    // It reads the message's metadata, so what it counted is not recorded.
+    proxy.post(script(json!([["count", "k", 1, AGE]]), &[text("hi")])).await.received();
+    proxy.last_decision().await;
+    let recording = &proxy.api("recordings").await["recordings"][0]["recording"];
+    assert_eq!(recording["calls"]["has_read_content"], true, "{recording}");
+
+    let settings = r#"--settings={"do":"script","with":"[[\"count\",\"k\",1,60]]"}"#;
+    let asked = async |file| {
+        proxy.write(file, &*UNRULY);
+        proxy.command(&["policy", "replay", "--timeout=5s", file, settings]).await.1
+    };
+    let (successor, other) = (asked("unruly.wasm").await, asked("other.wasm").await);
+    assert!(
+        successor.contains("it asks for") && !other.contains("it asks for"),
+        "{successor}{other}"
+    );
+}

@@ -157,7 +157,7 @@ pub struct Calls {
     /// Of its random numbers, once it has used WASI.
     seed: Option<[u64; 4]>,
     /// Whether it read anything that the caller wrote, from which its keys may have been made.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) has_read_content: bool,
 }
 

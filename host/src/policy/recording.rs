@@ -166,7 +166,7 @@ impl Recording {
 
     /// Whether its policy has used state in ways that only capture would have kept.
     pub fn lacks_calls(&self) -> bool {
-        self.captured.is_none() && self.calls.as_ref().is_some_and(|it| it.has_read_content)
+        !self.is_captured() && self.calls.as_ref().is_some_and(|it| it.has_read_content)
     }
 
     pub fn is_captured(&self) -> bool {
