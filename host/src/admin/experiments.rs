@@ -165,14 +165,12 @@ pub async fn report(
     let mut stops = phases
         .if_running(design)
         .map_or_else(|| history.stops_in(design, totals.last_at), |it| it.stops.clone());
+    stops.has_ended = phases.if_running(design).is_none();
     if note.is_some() {
         stops.whole = phases.running.as_ref().and_then(|it| it.stops.whole.clone());
     }
     let mut report =
         store.report(design, totals, &stops, store.unrecorded(design, &phases.stored)).await?;
-    if phases.if_running(design).is_none() {
-        report.put_stops_in_the_past();
-    }
     if let Some(by) = &wanted.by {
         let keys = Vec::from_iter(design.segments.iter().map(ToString::to_string));
         let key = keys.iter().find(|key| key.eq_ignore_ascii_case(by)).ok_or_else(|| {

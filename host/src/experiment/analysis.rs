@@ -64,7 +64,7 @@ impl Totals {
             .zip(winners)
             .for_each(|(segment, winner)| segment.winner = winner);
         (report.winner, report.verdict) = verdict::judge(design, &report, &doubts);
-        report.warnings = warnings::all(design, &report, self);
+        report.warnings = warnings::all(design, stops, &report, self);
         report
     }
 

@@ -80,6 +80,8 @@ pub struct Arm {
 pub struct Stops {
     pub whole: Option<String>,
     pub arms: BTreeMap<String, String>,
+    /// Whether they are those of a phase that has ended, whose arms may since have been resumed.
+    pub has_ended: bool,
 }
 
 /// The name of a phase, or of an arm's version. A release that changed it would split running experiments.

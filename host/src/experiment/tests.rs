@@ -176,7 +176,7 @@ fn the_draw_never_changes_between_releases() {
 #[test]
 fn a_stop_diverts_only_the_stopped_arms_units() {
     let design = design(&[1.0, 1.0, 1.0]);
-    let stops = Stops { whole: None, arms: [("b".into(), String::new())].into() };
+    let stops = Stops { arms: [("b".into(), String::new())].into(), ..Stops::default() };
     for unit in (0..100).map(|unit| unit.to_string()) {
         let expected = match design.draw(&unit) {
             1 => (0, Enrolment::Diverted),
@@ -328,8 +328,10 @@ fn an_arm_that_fails_or_falls_back_does_not_win_and_a_stopped_one_is_not_quoted(
         assert!(report.warnings.concat().contains(warning), "{:?}", report.warnings);
     }
 
-    let (three, stops) =
-        (design(&[1.0; 3]), Stops { whole: None, arms: [("b".into(), "why".into())].into() });
+    let (three, stops) = (
+        design(&[1.0; 3]),
+        Stops { arms: [("b".into(), "why".into())].into(), ..Stops::default() },
+    );
     let totals = totals(&three, &[(500, 500, 250), (500, 500, 400), (500, 500, 255)], |_, _| {
         Outcome::default()
     });

@@ -1,6 +1,6 @@
 //! The reasons to doubt a verdict, and what else its reader must know.
 
-use super::design::Design;
+use super::design::{Design, Stops};
 use super::report::{ArmReport, Report};
 use super::segment::{MAX_VALUES, OTHER};
 use super::totals::Totals;
@@ -18,8 +18,8 @@ pub fn doubts(report: &Report, totals: &Totals) -> Vec<String> {
 }
 
 /// The doubts about every running arm, and all else.
-pub fn all(design: &Design, report: &Report, totals: &Totals) -> Vec<String> {
-    [doubts_among(report, totals, |_| true), notices(design, report, totals)].concat()
+pub fn all(design: &Design, stops: &Stops, report: &Report, totals: &Totals) -> Vec<String> {
+    [doubts_among(report, totals, |_| true), notices(design, stops, report, totals)].concat()
 }
 
 fn doubts_among(report: &Report, totals: &Totals, counts: fn(&ArmReport) -> bool) -> Vec<String> {
@@ -84,27 +84,19 @@ fn uneven_judge(arms: &[&ArmReport], metric: &str) -> Option<String> {
     })
 }
 
-impl Report {
-    /// For a phase that has ended, since its arms may have been resumed.
-    pub fn put_stops_in_the_past(&mut self) {
-        for warning in self.warnings.iter_mut().filter(|it| it.starts_with("Arm ")) {
-            *warning = warning.replacen(" is stopped: ", " was stopped in this phase: ", 1);
-        }
-    }
-}
-
-fn notices(design: &Design, report: &Report, totals: &Totals) -> Vec<String> {
+fn notices(design: &Design, stops: &Stops, report: &Report, totals: &Totals) -> Vec<String> {
     let mut warnings = Vec::new();
     if let Some(reason) = &report.stopped {
         warnings.push(format!(
             "The experiment is stopped, and everyone goes to the control: {reason}."
         ));
     }
+    let stopped = if stops.has_ended { "was stopped in this phase" } else { "is stopped" };
     for arm in &report.arms {
         let is_ahead = verdict::gain(&report.comparisons, &arm.name, design.goal())
             .is_some_and(|it| it.low > 0.0);
         match (&arm.stopped, &arm.breach) {
-            (Some(reason), _) => warnings.push(format!("Arm {} is stopped: {reason}.", arm.name)),
+            (Some(reason), _) => warnings.push(format!("Arm {} {stopped}: {reason}.", arm.name)),
             (None, Some(reason)) if is_ahead => {
                 warnings.push(format!("Arm {} cannot win this phase: {reason}.", arm.name))
             }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::HeaderMap;
 use tracing::{debug, error, info, warn};
 use wasmtime::{PoolConcurrencyLimitError, Trap, WasmBacktrace};
+use wasmtime_wasi::I32Exit;
 
 use super::bindings::modalgate::policy::host::Level;
 use super::crash::Crash;
@@ -30,6 +31,8 @@ pub enum Failure {
     #[error("it trapped on an exception, a panic or an abort")]
     Abort,
     #[error("{0}")]
+    Exited(I32Exit),
+    #[error("{0}")]
     Stopped(String),
     #[error("its plan is invalid: {0}")]
     InvalidPlan(String),
@@ -38,6 +41,13 @@ pub enum Failure {
     /// For a live policy, only if it acts on unfinished text without having called `is-unfinished`.
     #[error("it asked for {0}, which is not known here")]
     Unanswered(HostQuery),
+}
+
+impl Failure {
+    /// Whether it is the policy's doing, and not the host's.
+    pub fn is_own(&self) -> bool {
+        !matches!(self, Self::Unanswered(_) | Self::Busy(_))
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -100,21 +110,13 @@ impl<T> Run<T> {
         Run { backtrace, memory, written, ..Run::of(result.and_then(check)) }
     }
 
-    /// Its failure, unless that is the host's doing.
     pub fn own_failure(&self) -> Option<&Failure> {
-        self.result
-            .as_ref()
-            .err()
-            .filter(|it| !matches!(it, Failure::Unanswered(_) | Failure::Busy(_)))
+        self.result.as_ref().err().filter(|it| it.is_own())
     }
 
     pub(super) fn crash(&self) -> Option<Crash> {
-        match &self.result {
-            Err(Failure::Abort) => {}
-            // Go exits. The host's own reasons, such as a limit, stand whatever was printed.
-            Err(Failure::Stopped(why)) if !why.starts_with("it ") => {}
-            _ => return None,
-        }
+        // Go exits. The host's own reasons, such as a limit, stand whatever was printed.
+        matches!(self.result, Err(Failure::Abort | Failure::Exited(_))).then_some(())?;
         Crash::in_output(&String::from_utf8_lossy(&self.written.printed)).or_else(|| {
             let (_, last) =
                 self.written.logged.last().filter(|it| it.1.starts_with("panicked at "))?;
@@ -183,6 +185,7 @@ fn failure(error: &wasmtime::Error, timeout: Duration) -> Failure {
         (_, Some(Trap::StackOverflow)) => Failure::Stack,
         (_, Some(Trap::UnreachableCodeReached)) => Failure::Abort,
         (_, Some(trap)) => Failure::Trap(*trap),
+        _ if let Some(exit) = error.downcast_ref::<I32Exit>() => Failure::Exited(I32Exit(exit.0)),
         _ if error.is::<PoolConcurrencyLimitError>() => {
             Failure::Busy("all policies' instances are in use".into())
         }

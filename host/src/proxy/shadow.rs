@@ -38,7 +38,7 @@ impl ShadowRun {
                 let run = version.route(&input, &at, Urgency::Shadow).await;
                 version.failures.note(&run);
                 let decision = run.logged(&version.label);
-                if matches!(decision, Err(Failure::Unanswered(_) | Failure::Busy(_))) {
+                if decision.as_ref().is_err_and(|it| !it.is_own()) {
                     return None;
                 }
                 let changes = live

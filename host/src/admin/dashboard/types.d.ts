@@ -334,7 +334,6 @@ export interface Report {
   stopped: string | null;
   winner: string | null;
   verdict: string;
-  note: string | null;
   warnings: string[];
   arms: Arm[];
   comparisons: Comparison[];
