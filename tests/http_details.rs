@@ -130,6 +130,7 @@ async fn idle_connections_are_closed_by_the_proxy_so_that_no_server_has_to() {
     until("both are closed", async || used.lock().unwrap().iter().all(|it| it.strong_count() == 0))
         .await;
     proxy.transcript(file("audio/mpeg", b"two")).await;
+    assert_eq!(used.lock().unwrap().len(), 4);
 }
 
 fn http2() -> reqwest::ClientBuilder {

@@ -24,16 +24,13 @@ import {
 } from "./support/browser.js";
 import { badGateway, startFront } from "./support/front.js";
 import { cleanUp, eventually } from "./support/processes.js";
-import { startProxy, TABLE, TEXT, UNRULY } from "./support/proxy.js";
+import { noise, startProxy, TABLE, TEXT, UNRULY } from "./support/proxy.js";
 
 const MEANS = { base: 0.58, same: 0.59, near: 0.6, best: 0.69 };
 const LONG = [0, 1, 2, 3, 4, 5].map(
   (it) => `an_arm_whose_name_is_nearly_as_long_as_a_name_may_be_${it}`,
 );
 const LABELS = "figure :is(.x-axis span, .y-axis span, .legend .keyed, figcaption > *):visible";
-
-/** From -0.5 to 0.5, and the same in every run. */
-const noise = (index) => ((index * 7919) % 101) / 100 - 0.5;
 
 let proxy;
 

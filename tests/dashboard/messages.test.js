@@ -22,8 +22,10 @@ import { startProxy, TABLE, TEXT, UNRULY } from "./support/proxy.js";
 
 const [ALICE, BOB] = ["alice", "bob"].map((name) => ({ authorization: `Bearer ${name}-token` }));
 
-let agent, proxy, failedOver;
+let agent, proxy, firstToPair;
 const send = (route, parts, more) => proxy.send(route, parts, { headers: ALICE, ...more });
+/** Only the first message to the group tries the member that has gone. */
+const failOver = () => (firstToPair ??= send("pair"));
 const listed = (page) => page.locator("tbody .id").allInnerTexts();
 const steps = (page) => page.locator(".card > .story > li > .step h3").allInnerTexts();
 
@@ -113,7 +115,7 @@ test("each filter narrows the log, and lives in the URL", async (t) => {
 });
 
 test("the log is searched by the agent tried, by a guard that acted and by fallback", async (t) => {
-  failedOver = await send("pair");
+  const failedOver = await failOver();
   const [masked, clean, trapped] = [
     await send("desk", [{ text: "card 4111 1111 1111 1111" }]),
     await send("desk"),
@@ -227,7 +229,7 @@ test("a message's page tells its story in order, and where the time went", async
 });
 
 test("the story has failed attempts, fallbacks, consultations and refusals", async (t) => {
-  const page = await open(t, proxy, `messages/${failedOver.id}`);
+  const page = await open(t, proxy, `messages/${(await failOver()).id}`);
   const story = region(page, "What happened");
   await becomes(
     () => steps(page),

@@ -17,13 +17,10 @@ import {
   shows,
 } from "./support/browser.js";
 import { cleanUp, eventually } from "./support/processes.js";
-import { startProxy, UNRULY } from "./support/proxy.js";
+import { noise, startProxy, UNRULY } from "./support/proxy.js";
 
 const ROLLOUT = 'rollout = { steps = [50], units = 5, time = "1ms" }';
 const TRAP = () => ({ metadata: { do: "trap" } });
-
-/** From -0.5 to 0.5, and the same in every run. */
-const noise = (index) => ((index * 7919) % 101) / 100 - 0.5;
 
 let url;
 before(async () => ({ url } = await startAgent()));

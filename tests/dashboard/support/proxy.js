@@ -133,3 +133,6 @@ class RunningProxy {
     assert.equal(body.stored, sent.length, JSON.stringify(body));
   }
 }
+
+/** For feedback: from -0.5 to 0.5, and the same in every run. */
+export const noise = (index) => ((index * 7919) % 101) / 100 - 0.5;
