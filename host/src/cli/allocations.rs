@@ -110,29 +110,29 @@ async fn start_agent() -> String {
 
 #[test]
 fn on_a_plain_route() {
-    assert_at_most(60, "agents.a.url = 'AGENT'");
+    assert_at_most(59, "agents.a.url = 'AGENT'");
 }
 
 #[test]
 fn to_a_group() {
     assert_at_most(
-        92,
+        90,
         "agents = { b.url = 'AGENT', c.url = 'AGENT' }\ngroups.a.agents = ['b', 'c']",
     );
 }
 
 #[test]
 fn with_auth() {
-    assert_at_most(82, "agents.a.url = 'AGENT'\nauth.tokens.test.file = 'token'");
+    assert_at_most(80, "agents.a.url = 'AGENT'\nauth.tokens.test.file = 'token'");
 }
 
 #[test]
 fn in_an_experiment() {
     let experiment = "experiments.x = { agents = ['a'], arms = [{ name = 'b' }, { name = 'c' }] }";
-    assert_at_most(75, &format!("agents.a.url = 'AGENT'\n{experiment}"));
+    assert_at_most(73, &format!("agents.a.url = 'AGENT'\n{experiment}"));
 }
 
 #[test]
 fn with_a_guard() {
-    assert_at_most(124, "agents.a.url = 'AGENT'\nguards = [{ policy = 'redact' }]");
+    assert_at_most(123, "agents.a.url = 'AGENT'\nguards = [{ policy = 'redact' }]");
 }
