@@ -10,8 +10,9 @@ import openpyxl
 import pptx
 import xlwt
 from compound import compound, properties
-from docx.oxml import parse_xml
+from docx.oxml import OxmlElement, parse_xml
 from everyday import OFFICE, PDF, Sample, encoded, page, picture, saved
+from PIL import Image, ImageOps
 from pypdf import PdfWriter
 from pypdf.annotations import Text
 from pypdf.generic import ArrayObject, DictionaryObject, FloatObject, NameObject, StreamObject, TextStringObject
@@ -162,7 +163,8 @@ def small_pictures():
     proof.paragraphs[0].add_run().add_picture(io.BytesIO(late))
     document.add_picture(io.BytesIO(paid))
     document.add_paragraph("The end")
-    in_place = [f"A stamp {said} Signed below", "| Fault | Text in a picture: Washer error 3092 |", "The end"]
+    in_place = [f"(Picture: A stamp) ({said}) Signed below", "| Fault | (Text in a picture: Washer error 3092) |"]
+    in_place += [f"{said} The end", "!elsewhere"]
 
     deck = pptx.Presentation()
     for title, file in [("First", paid), ("Second", late)]:
@@ -176,15 +178,81 @@ def small_pictures():
     old._Workbook__country_rec = lambda: struct.pack("<HH", 0xEB, len(blip)) + blip
 
     frame = '<p><frame><image x:href="Pictures/a.png"/></frame></p>'
-    opened = packed(f"<text><p>Above</p>{frame}<p>Below</p></text>", {"Pictures/a.png": paid})
+    in_line = '<p>Take 10<frame x:anchor-type="as-char"><image x:href="Pictures/a.png"/></frame>5 mg</p>'
+    opened = packed(f"<text><p>Above</p>{frame}<p>Below</p>{in_line}</text>", {"Pictures/a.png": paid})
     unmarked = ["!\ufdd0", "!\ufdd1"]
     return [
         Sample("stamped.pdf", PDF, canvas.getpdfdata(), ["Clause 13", said]),
         Sample("stamped.docx", DOCX, saved(document.save), ["Clause 13", *in_place, *unmarked]),
         Sample("stamped.pptx", PPTX, saved(deck.save), ["First", said, "Second", "Washer error 3092", *unmarked]),
         Sample("stamped.xls", "application/vnd.ms-excel", saved(old.save), ["Invoice", said]),
-        Sample("stamped.odt", OPENDOCUMENT + "text", opened, [f"Above {said} Below", *unmarked]),
+        Sample(
+            "stamped.odt", OPENDOCUMENT + "text", opened, [f"Above {said} Below", f"Take 10 ({said}) 5 mg", *unmarked]
+        ),
     ]
+
+
+def changed_pictures():
+    def add(text):
+        paragraph = document.add_paragraph()
+        return paragraph._p, paragraph.add_run().add_picture(io.BytesIO(encoded(picture(text), "PNG")))._inline
+
+    def wrap(paragraph, name):
+        wrapper = OxmlElement(name)
+        wrapper.extend(list(paragraph))
+        paragraph.append(wrapper)
+
+    document = docx.Document()
+    wrap(add("The deleted price")[0], "w:del")
+    wrap(add("Within a link")[0], "w:hyperlink")
+    whole = Image.new("RGB", (1400, 200), "white")
+    for left, text in [(0, "What is kept"), (700, "What is cut away")]:
+        whole.paste(ImageOps.pad(picture(text).convert("RGB"), (700, 200), color="white"), (left, 0))
+    shown = document.add_picture(io.BytesIO(encoded(whole, "PNG")))._inline
+    shown.xpath(".//a:blip")[0].addnext(OxmlElement("a:srcRect", {"r": "50000"}))
+    document.add_paragraph("The end")
+    words = ["Within a link", "What is kept", "The end", "!deleted", "!cut away"]
+
+    old, new = (encoded(picture(it), "PNG").hex() for it in ("The deleted price", "The new price"))
+    rich = rf"{{\rtf1{{\deleted{{\pict {old}}}}}\pard\intbl Tea\cell{{\pict {new}}}\cell\row}}".encode()
+    cropped = rf"{{\rtf1{{\pict\picwgoal1400\pichgoal200\piccropr700 {encoded(whole, 'PNG').hex()}}}}}".encode()
+    changes = '<tracked-changes><deletion><frame><image x:href="Pictures/a.png"/></frame></deletion></tracked-changes>'
+    opened = packed(f"<text>{changes}<p>The end</p></text>", {"Pictures/a.png": bytes.fromhex(old)})
+    return [
+        Sample("changed.docx", DOCX, saved(document.save), words),
+        Sample("changed.rtf", "application/rtf", rich, ["Tea | (Text in a picture: The new price) |", "!deleted"]),
+        Sample("cropped.rtf", "application/rtf", cropped, ["What is kept", "!cut away"]),
+        Sample("changed.odt", OPENDOCUMENT + "text", opened, ["The end", "!deleted"]),
+    ]
+
+
+def struck_cells():
+    new, old = openpyxl.Workbook(), xlwt.Workbook()
+    new.active.append(["Price", 500, 450])
+    new.active["B1"].font = openpyxl.styles.Font(strike=True)
+    sheet = old.add_sheet("Sheet")
+    for column, value in enumerate(["Price", 500, 450]):
+        sheet.write(0, column, value, xlwt.easyxf(f"font: struck_out {value == 500}"))
+    style = '<style xmlns:x="x" x:name="s"><text-properties x:text-line-through-style="solid"/></style>'
+    cells = "<table-cell><p>Price</p></table-cell><table-cell x:style-name='s'><p>500</p></table-cell>"
+    cells += "<table-cell><p>450</p></table-cell>"
+    opened = packed(f"<spreadsheet><table><table-row>{cells}</table-row></table></spreadsheet>", {"styles.xml": style})
+    words = ["| Price | ~~500~~ | 450 |"]
+    return [
+        Sample("struck.xlsx", OFFICE + "spreadsheetml.sheet", saved(new.save), words),
+        Sample("struck.xls", "application/vnd.ms-excel", saved(old.save), words),
+        Sample("struck.ods", OPENDOCUMENT + "spreadsheet", opened, words),
+    ]
+
+
+def link_with_a_star():
+    document, address = docx.Document(), "https://example.com/web/*/shop"
+    paragraph = document.add_paragraph()
+    target = document.part.relate_to(address, docx.opc.constants.RELATIONSHIP_TYPE.HYPERLINK, is_external=True)
+    link = OxmlElement("w:hyperlink", {docx.oxml.ns.qn("r:id"): target})
+    link.append(paragraph.add_run("Copies")._r)
+    paragraph._p.append(link)
+    return [Sample("star.docx", DOCX, saved(document.save), [f"[Copies]({address})"])]
 
 
 def rich_texts():
@@ -194,7 +262,7 @@ def rich_texts():
         rb"{\*\generator Editor;}{\info{\author Nobody}}Caf\'e9 {\f1\'c4\'e0} \u8364?5\par "
         rb"Pay {\strike 500}450 for 10{\super 2} \{sic\}{\v hidden}\par "
         rb'{\field{\*\fldinst HYPERLINK "x"}{\fldrslt the link}}{\*\footnote see below}\par '
-        rb'{\field{\*\fldinst{\rtlch HYPER}{LINK "https://example.com/a b"}}{\fldrslt{\ul Track it}}} or '
+        rb'{\field{\*\fldinst{\rtlch HYPER}{LINK "https://example.com/a \u1071?"}}{\fldrslt{\ul Track it}}} or '
         rb'{\field{\*\fldinst HYPERLINK "mailto:a@example.com"}{\fldrslt a@example.com}}.\par '
         rb'50 {\f2 m}g {\field{\*\fldinst SYMBOL 179 \\f "Symbol"}{\fldrslt\f2}}5\par '
         rb"\trowd\cellx900\cellx1800 Hose\cell 12\cell\row "
@@ -203,7 +271,7 @@ def rich_texts():
         + rb"}}}"
     )
     words = ["Café Да €5", "Pay ~~500~~450 for 10<sup>2</sup> {sic}", "the link (Footnote: see below)", "Hose | 12 |"]
-    words[3:3] = ["Track it (https://example.com/a b) or a@example.com.", "50 µg ≥5"]
+    words[3:3] = ["Track it (https://example.com/a Я) or a@example.com.", "50 µg ≥5"]
     words += ["Washer error 3092", "!Arial", "!Nobody", "!hidden", "!HYPERLINK", "!\\"]
     types = {"a.rtf": "application/rtf", "b.rtf": "text/rtf", "c.doc": "application/msword"}
     floating = letter.replace(rb"{\*\shppict{", rb"{\shp{\*\shpinst{\sp{\sn pib}{\sv{") + b"}}}"
@@ -281,4 +349,5 @@ def pictures():
 if __name__ == "__main__":
     documents = [equations, spreadsheets, marked_pdfs, small_pictures, rich_texts, outlook, quoted_printable, links]
     documents += [opendocuments, odd_character_map, plain_text_before_runs]
+    documents += [changed_pictures, struck_cells, link_with_a_star]
     everyday.write({"documents": documents, "pictures": [pictures]})

@@ -9,8 +9,9 @@ use office_oxide::xls::{self, XlsDocument};
 use office_oxide::xlsx::numfmt::builtin_format_code;
 use office_oxide::xlsx::{Cell, CellValue, XlsxDocument};
 
-/// The kinds of record in an `.xls` file that say how numbers are shown, and those around them.
+/// The kinds of record in an `.xls` file that say how cells are shown, and those around them.
 const BEGIN: u16 = 0x809;
+const FONT: u16 = 0x31;
 const FORMAT: u16 = 0x41E;
 const STYLE: u16 = 0xE0;
 const END: u16 = 0xA;
@@ -39,6 +40,14 @@ pub fn as_shown(workbook: &XlsxDocument) -> Option<XlsxDocument> {
         _ if is_blank(cell) => Some(format!("={}", cell.formula()?.trim_start_matches('='))),
         _ => None,
     };
+    let shown = |cell: &Cell| {
+        let font =
+            workbook.styles.as_ref().zip(cell.style_index).and_then(|it| it.0.font_for(it.1));
+        match font.is_some_and(|it| it.strike) {
+            true => struck(&shown(cell).unwrap_or_else(|| workbook.format_cell_value(cell))),
+            false => shown(cell),
+        }
+    };
     cells().find_map(shown)?;
     let mut copy = workbook.clone();
     let rows = copy.worksheets.iter_mut().flat_map(|sheet| &mut sheet.rows);
@@ -48,6 +57,10 @@ pub fn as_shown(workbook: &XlsxDocument) -> Option<XlsxDocument> {
         }
     }
     Some(copy)
+}
+
+fn struck(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| format!("~~{text}~~"))
 }
 
 /// The library drops a plain text that stands before a cell's formatted runs, so it becomes one. None if there is none.
@@ -83,19 +96,29 @@ pub fn decoded(mut text: &str) -> String {
 pub fn old_as_shown(file: &[u8]) -> Option<XlsDocument> {
     let mut streams = CfbReader::new(Cursor::new(file)).ok()?;
     let stream = streams.open_stream("Workbook").or_else(|_| streams.open_stream("Book")).ok()?;
-    let (formats, mut workbook) =
-        (old_formats(&stream)?, XlsDocument::from_reader(Cursor::new(file)).ok()?);
+    let (styles, mut workbook) =
+        (old_styles(&stream)?, XlsDocument::from_reader(Cursor::new(file)).ok()?);
     let mut formulas = records(&stream).filter(|it| it.0 == FORMULA).peekable();
     if formulas.peek().is_some() && formulas.all(|it| it.1.get(6..14) == Some(&NO_RESULT)) {
         add_old_formulas(file, &mut workbook);
     }
-    let rows = workbook.sheets.iter_mut().flat_map(|sheet| sheet.rows.iter_mut().zip(&sheet.xf));
-    for (cell, style) in rows.flat_map(|(cells, styles)| cells.iter_mut().zip(styles)) {
-        if let (xls::CellValue::Number(number), Some(format)) =
-            (&*cell, formats.get(usize::from(*style)))
-            && let Some(text) = formatted(*number, format)
-        {
-            *cell = xls::CellValue::String(text);
+    for sheet in &mut workbook.sheets {
+        let styled = sheet.xf.iter().enumerate().flat_map(|(row, styles)| {
+            styles.iter().enumerate().map(move |(column, style)| (row, column, usize::from(*style)))
+        });
+        let shown = Vec::from_iter(styled.filter_map(|(row, column, style)| {
+            let (format, is_struck) = styles.get(style)?;
+            let mut text = match sheet.rows.get(row)?.get(column)? {
+                xls::CellValue::Number(number) => formatted(*number, format),
+                _ => None,
+            };
+            if *is_struck {
+                text = struck(&text.or_else(|| Some(sheet.display_text(row, column)?.into()))?);
+            }
+            Some((row, column, text?))
+        }));
+        for (row, column, text) in shown {
+            sheet.rows[row][column] = xls::CellValue::String(text);
         }
     }
     Some(workbook)
@@ -136,8 +159,10 @@ fn records(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
     })
 }
 
-/// The number format of each style. Only their ASCII is right, which is all that matters here.
-fn old_formats(stream: &[u8]) -> Option<Vec<String>> {
+/// Each style's number format, and whether it strikes out. Only a format's ASCII is right, which is all that
+/// matters here.
+fn old_styles(stream: &[u8]) -> Option<Vec<(String, bool)>> {
+    let mut strikes = Vec::new();
     let (mut text_start, mut own, mut ids) = (5, HashMap::new(), Vec::new());
     for (kind, record) in records(stream).take_while(|it| it.0 != END) {
         match kind {
@@ -150,12 +175,19 @@ fn old_formats(stream: &[u8]) -> Option<Vec<String>> {
                     String::from_iter(letters.map(|it| char::from(*it))),
                 );
             }
-            STYLE => ids.push(number(record, 2)?),
+            FONT => strikes.push(number(record, 2)? & 8 != 0),
+            STYLE => ids.push((number(record, 2)?, number(record, 0)?)),
             _ => {}
         }
     }
     let format = |id: &u16| own.get(id).map(String::as_str).or(builtin_format_code((*id).into()));
-    Some(ids.iter().map(|id| format(id).unwrap_or_default().into()).collect())
+    // No font has the number 4.
+    let is_struck = |font: u16| strikes.get(usize::from(font - u16::from(font > 4))) == Some(&true);
+    Some(
+        ids.iter()
+            .map(|(id, font)| (format(id).unwrap_or_default().into(), is_struck(*font)))
+            .collect(),
+    )
 }
 
 /// The library takes `General` for a literal if anything stands beside it, as in `General" kg"`.

@@ -3,9 +3,10 @@
 use office_oxide::DocumentFormat;
 
 use super::archive::Archive;
+use super::illustrations::Illustrations;
 use super::mail::MAX_DEPTH;
-use super::scans::Scans;
-use super::{illustrations, mail, office, opendocument, outlook, pdf, rtf};
+use super::scans::{Crop, Scans};
+use super::{mail, office, opendocument, outlook, pdf, rtf};
 use crate::a2a::media::{self, Modality};
 use crate::transcode::error::Error;
 use crate::transcode::file::File;
@@ -29,7 +30,7 @@ pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, 
             pdf::read(content, scans)
         }
         _ if Modality::of_file(media_type) == Modality::Image => {
-            let text = scans.picture(content)?;
+            let text = scans.picture(content, Crop::default())?;
             Ok(text.unwrap_or_else(|| "(The image contains no readable text.)".into()))
         }
         _ if text::is_rtf(file) => Ok(or_no_text(rtf::read(content, scans)?)),
@@ -57,15 +58,18 @@ fn packaged(file: &File, scans: &mut Scans<'_>) -> Result<String, Error> {
     let stated = folders
         .iter()
         .find(|(_, it)| it.mime_type() == file.media_type && holds("[Content_Types].xml"));
+    let mut illustrations = Illustrations::default();
     let text = match folders.iter().find(|(folder, _)| holds(folder)).or(stated) {
         Some(&(_, format)) => {
-            let copy = office::mended(&mut archive)?;
+            let copy = office::mended(&mut archive, &mut illustrations)?;
             office::read(copy.as_ref().unwrap_or(&file.content), format, scans)?
         }
-        None if holds("content.xml") => opendocument::read(&mut archive, &scans.bounds)?,
+        None if holds("content.xml") => {
+            opendocument::read(&mut archive, &scans.bounds, &mut illustrations)?
+        }
         None => return Err(office::unreadable("it is an archive that holds no document")),
     };
-    Ok(or_no_text(illustrations::filled_in(&text, &mut archive, scans)?))
+    Ok(or_no_text(illustrations.filled_in(&text, &mut archive, scans)?))
 }
 
 fn or_no_text(text: String) -> String {

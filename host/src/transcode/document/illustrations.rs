@@ -1,102 +1,168 @@
-//! Puts what the pictures of an Office or OpenDocument file say where they stand in its text.
+//! Puts what the pictures of an Office or OpenDocument file say where they stand in its text. Each is
+//! marked before the text is written, and read afterwards.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use roxmltree::Document;
+use roxmltree::{Document, Node};
 
 use super::archive::Archive;
-use super::scans::Scans;
-use super::styles::{attribute, is};
+use super::scans::{Crop, Scans, again};
+use super::styles::is;
 use crate::transcode::error::Error;
 
-/// Unicode keeps these codes for a program's own use. One stands around a mark, and the other before its key.
+/// Unicode keeps these codes for a program's own use. One stands around a mark, and the other before its number.
 const MARK: char = '\u{FDD0}';
-const KEY: char = '\u{FDD1}';
+const NUMBER: char = '\u{FDD1}';
 
-/// Stands for the picture at `path` until the text is [`filled_in`].
-pub fn mark(path: &str) -> String {
-    format!("{MARK}{KEY}{}{MARK}", key(path))
+pub const ELSEWHERE: &str = "Pictures elsewhere in the file:";
+
+#[derive(Default)]
+pub struct Illustrations {
+    /// The name of each mark's file, and its crop.
+    marks: Vec<(String, Crop)>,
+    /// The names of those that a tracked change has deleted.
+    deleted: HashSet<String>,
 }
 
-/// In letters that neither XML nor Markdown would escape.
-fn key(path: &str) -> String {
-    hex::encode(path.rsplit('/').next().unwrap_or(path))
-}
-
-/// The `xml` of the part at `path`, with a mark in each picture's description, since that is all that the
-/// library writes of one. None if it has no picture.
-pub fn marked(xml: &str, path: &str, archive: &mut Archive<'_>) -> Option<String> {
-    let (folder, name) = path.rsplit_once('/').filter(|_| xml.contains(":blip "))?;
-    let relations = archive.read(&format!("{folder}/_rels/{name}.rels")).ok()??;
-    let relations = Document::parse(str::from_utf8(&relations).ok()?).ok()?;
-    let targets =
-        relations.descendants().filter_map(|it| it.attribute("Id").zip(it.attribute("Target")));
-    let (targets, document) = (HashMap::<_, _>::from_iter(targets), Document::parse(xml).ok()?);
-    let mut insertions = BTreeMap::<usize, (bool, String)>::new();
-    for picture in document.descendants().filter(|it| is(it, "blip")) {
-        let Some(target) = attribute(picture, "embed").and_then(|id| targets.get(id)) else {
-            continue;
-        };
-        // Word describes the frame around a picture, and PowerPoint the picture itself.
-        let frame = picture.ancestors().find(|it| is(it, "inline") || is(it, "anchor"));
-        let described = frame
-            .or_else(|| picture.ancestors().find(|it| is(it, "pic")))
-            .and_then(|it| it.descendants().find(|it| is(it, "docPr") || is(it, "cNvPr")));
-        let Some(first) = described.and_then(|it| it.attributes().next()) else { continue };
-        let old = described.and_then(|it| it.attribute_node("descr"));
-        let at = old.map_or(first.range().start, |it| it.range().end - 1);
-        insertions.entry(at).or_insert((old.is_none(), String::new())).1.push_str(&mark(target));
+impl Illustrations {
+    /// What stands for the picture that `node` takes from `path`. None if it has been deleted.
+    pub fn mark(&mut self, node: Node<'_, '_>, path: &str) -> Option<String> {
+        let name = file_name(path).to_owned();
+        if node
+            .ancestors()
+            .any(|it| ["del", "moveFrom", "deletion"].contains(&it.tag_name().name()))
+        {
+            self.deleted.insert(name);
+            return None;
+        }
+        let edges = node.next_sibling_element().filter(|it| is(it, "srcRect"));
+        let crop =
+            ["l", "t", "r", "b"].map(|side| edges.and_then(|it| it.attribute(side)?.parse().ok()));
+        self.marks.push((name, crop.map(Option::unwrap_or_default)));
+        Some(format!("{MARK}{NUMBER}{}{MARK}", self.marks.len() - 1))
     }
-    let (mut output, mut done) = (String::new(), 0);
-    for (at, (is_new, marks)) in insertions {
-        output += &xml[std::mem::replace(&mut done, at)..at];
-        output += &if is_new { format!(r#"descr="{marks}" "#) } else { marks };
-    }
-    (done > 0).then(|| output + &xml[done..])
-}
 
-/// What a marked picture says follows its paragraph, or stands in its cell. The others come at the end.
-pub fn filled_in(
-    text: &str,
-    archive: &mut Archive<'_>,
-    scans: &mut Scans<'_>,
-) -> Result<String, Error> {
-    let pictures = archive.names.iter().enumerate().filter(|(_, name)| is_picture(name));
-    let mut unread = HashMap::<_, Vec<_>>::new();
-    pictures.for_each(|(index, name)| unread.entry(key(name)).or_default().push(index));
-    let mut output = String::with_capacity(text.len());
-    for line in text.split_inclusive('\n') {
-        let (mut kept, mut after) = (String::new(), String::new());
-        for piece in line.split(MARK) {
-            let Some(key) = piece.strip_prefix(KEY) else {
-                kept += piece;
-                continue;
-            };
-            for index in unread.remove(key).unwrap_or_default() {
-                let Some(said) = scans.embedded(archive.read_at(index)?.into())? else { continue };
-                match line.starts_with('|') {
-                    true => kept += &format!(" {}", said.replace('\n', " ").replace('|', "\\|")),
-                    false => after += &format!("\n{said}\n"),
+    /// The `xml` of the Office file's part at `path`, with a mark for each picture. None if it has none.
+    pub fn marked(&mut self, xml: &str, path: &str, archive: &mut Archive<'_>) -> Option<String> {
+        let has_picture = xml.contains(":blip ") || xml.contains(":imagedata ");
+        let (folder, name) = path.rsplit_once('/').filter(|_| has_picture)?;
+        let relations = archive.read(&format!("{folder}/_rels/{name}.rels")).ok()??;
+        let relations = Document::parse(str::from_utf8(&relations).ok()?).ok()?;
+        let targets =
+            relations.descendants().filter_map(|it| it.attribute("Id").zip(it.attribute("Target")));
+        let (targets, document) = (HashMap::<_, _>::from_iter(targets), Document::parse(xml).ok()?);
+        let mut insertions = BTreeMap::<usize, String>::new();
+        for node in document.descendants().filter(|it| is(it, "blip") || is(it, "imagedata")) {
+            let mut ids = node.attributes().filter(|it| it.namespace().is_some());
+            let Some(target) = ids.find_map(|it| targets.get(it.value())) else { continue };
+            // A fallback repeats, for older programs, the picture before it.
+            let is_repeat = node.ancestors().any(|it| is(&it, "Fallback"));
+            if let Some(mark) = self.mark(node, target).filter(|_| !is_repeat) {
+                for (at, text) in insertions_for(node, &mark) {
+                    insertions.entry(at).or_default().push_str(&text);
                 }
             }
         }
-        if line.contains(MARK) {
-            // So the library writes a slide's picture that has no description.
-            kept = kept.replace("![]()", "");
+        let (mut output, mut done) = (String::new(), 0);
+        for (at, text) in insertions {
+            output.extend([&xml[std::mem::replace(&mut done, at)..at], &text]);
         }
-        match (kept.trim().is_empty(), after.is_empty()) {
-            (_, true) => output += &kept,
-            (true, false) => output += after.trim_start(),
-            (false, false) => output += &format!("{}\n{after}", kept.trim_end()),
+        (done > 0).then(|| output + &xml[done..])
+    }
+
+    /// Pictures that have no mark in the `text`, such as a slide's background, come at the end.
+    pub fn filled_in(
+        &self,
+        text: &str,
+        archive: &mut Archive<'_>,
+        scans: &mut Scans<'_>,
+    ) -> Result<String, Error> {
+        let names = archive.names.clone();
+        let pictures = (0..).zip(&names).filter(|(_, name)| is_picture(name));
+        let pictures = HashMap::<_, usize>::from_iter(pictures.map(|it| (file_name(it.1), it.0)));
+        let (mut output, mut read) =
+            (String::with_capacity(text.len()), HashMap::<_, String>::new());
+        // A slide's picture is written as a link around its description.
+        let (opening, closing) = (format!("![{MARK}"), format!("{MARK}]()"));
+        for line in text.split_inclusive('\n') {
+            let line = line.replace(&opening, "").replace(&closing, &closing[..MARK.len_utf8()]);
+            let pieces = Vec::from_iter(line.split(MARK));
+            let is_alone = pieces.iter().filter(|it| !it.trim().is_empty()).count() == 1;
+            for piece in pieces {
+                let number = piece.strip_prefix(NUMBER).and_then(|it| it.parse::<usize>().ok());
+                let Some((name, crop)) = number.and_then(|it| self.marks.get(it)) else {
+                    output += piece;
+                    continue;
+                };
+                let Some(&index) = pictures.get(name.as_str()) else { continue };
+                let said = match read.get(&(index, *crop)) {
+                    Some(said) => again(said).to_owned(),
+                    None => {
+                        let said = scans.embedded(archive.read_at(index)?.into(), *crop)?;
+                        read.entry((index, *crop)).or_insert(said).clone()
+                    }
+                };
+                output += &if is_alone { said } else { within_line(&said, line.starts_with('|')) };
+                scans.bounds.check_size("its text", output.len())?;
+            }
+        }
+        let placed = HashSet::<usize>::from_iter(read.keys().map(|it| it.0));
+        let is_left = |(index, name): &(usize, &String)| {
+            is_picture(name) && !placed.contains(index) && !self.deleted.contains(file_name(name))
+        };
+        let mut rest = Vec::from_iter(names.iter().enumerate().filter(is_left));
+        rest.sort_by_key(|(_, name)| (name.len(), *name));
+        output.extend((!rest.is_empty()).then(|| format!("\n\n{ELSEWHERE}")));
+        for (index, _) in rest {
+            output += &format!(
+                "\n\n{}",
+                scans.embedded(archive.read_at(index)?.into(), Crop::default())?
+            );
+        }
+        Ok(output)
+    }
+}
+
+/// What a picture says, set apart from the words beside it.
+pub fn within_line(said: &str, is_in_table: bool) -> String {
+    let said = if said.starts_with('(') { format!(" {said} ") } else { format!(" ({said}) ") };
+    if is_in_table { said.replace('\n', " ").replace('|', "\\|") } else { said }
+}
+
+/// What to add to the XML, and where, for the library to write the `mark` and to set the description apart.
+fn insertions_for(picture: Node<'_, '_>, mark: &str) -> Vec<(usize, String)> {
+    // One that fills a run's letters is no part of the run's content.
+    let run = picture.ancestors().take_while(|it| !is(it, "rPr")).find(|it| is(it, "r"));
+    let in_run = run.and_then(|run| {
+        let w = run.lookup_prefix(run.tag_name().namespace()?)?;
+        Some((run.last_child()?.range().end, format!("<{w}:t>{mark}</{w}:t>")))
+    });
+    // A slide has no run for it, so its description carries the mark.
+    let (start, end) =
+        if in_run.is_some() { (String::new(), "") } else { (MARK.to_string(), mark) };
+    let mut insertions = Vec::from_iter(in_run);
+    let frame = picture.ancestors().find(|it| is(it, "inline") || is(it, "anchor"));
+    let frame = frame.or_else(|| picture.ancestors().find(|it| is(it, "pic")));
+    let first =
+        |names: &[&str]| frame?.descendants().find(|it| names.contains(&it.tag_name().name()));
+    // The pictures of a group share one description.
+    let described = first(&["docPr", "cNvPr"]).filter(|_| first(&["blip"]) == Some(picture));
+    match described.and_then(|it| it.attribute_node("descr")).map(|it| it.range_value()) {
+        Some(old) if old.is_empty() => insertions.push((old.end, start + end)),
+        Some(old) => insertions
+            .extend([(old.start, format!("{start} (Picture: ")), (old.end, format!(") {end}"))]),
+        None => {
+            let before =
+                described.and_then(|it| it.attributes().next()).filter(|_| !end.is_empty());
+            insertions
+                .extend(before.map(|it| (it.range().start, format!(r#"descr="{start}{end}" "#))));
         }
     }
-    let mut rest = Vec::from_iter(unread.into_values().flatten());
-    rest.sort_by_key(|it| (archive.names[*it].len(), &archive.names[*it]));
-    for index in rest {
-        output
-            .extend(scans.embedded(archive.read_at(index)?.into())?.map(|it| format!("\n\n{it}")));
-    }
-    Ok(output)
+    insertions
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn is_picture(name: &str) -> bool {

@@ -4,16 +4,22 @@ use std::fmt::Display;
 use std::io::Cursor;
 
 use bytes::Bytes;
+use office_oxide::cfb::{BlipImage, CfbReader};
+use office_oxide::doc::images::extract_images;
 use office_oxide::options::{DamageKind, ParseOptions};
 use office_oxide::{Document, DocumentFormat};
 
 use super::archive::Archive;
-use super::scans::Scans;
-use super::{cells, equations, illustrations};
+use super::illustrations::{ELSEWHERE, Illustrations};
+use super::scans::{Crop, Scans};
+use super::{cells, equations};
 use crate::transcode::error::Error;
 
 /// A copy of the file without what the library would misread or pass over. None if it needs no change.
-pub fn mended(archive: &mut Archive<'_>) -> Result<Option<Bytes>, Error> {
+pub fn mended(
+    archive: &mut Archive<'_>,
+    illustrations: &mut Illustrations,
+) -> Result<Option<Bytes>, Error> {
     let mut changed = Vec::new();
     for (index, name) in archive.names.clone().iter().enumerate() {
         let xml = if name.ends_with(".xml") { archive.read_at(index)? } else { continue };
@@ -22,7 +28,7 @@ pub fn mended(archive: &mut Archive<'_>) -> Result<Option<Bytes>, Error> {
             cells::all_in_runs(xml)
         } else {
             let linear = xml.contains(":oMath").then(|| equations::linearised(xml)).transpose()?;
-            illustrations::marked(linear.as_deref().unwrap_or(xml), name, archive).or(linear)
+            illustrations.marked(linear.as_deref().unwrap_or(xml), name, archive).or(linear)
         };
         changed.extend(new.map(|it| (index, it)));
     }
@@ -48,14 +54,26 @@ pub fn read(file: &Bytes, format: DocumentFormat, scans: &mut Scans<'_>) -> Resu
         None if format == DocumentFormat::Xlsx => cells::decoded(&unescaped(markdown.trim())),
         None => unescaped(markdown.trim()),
     };
-    // The formats from before 2007 keep their pictures apart from the text.
-    let pictures = (document.as_doc().map(|it| it.images()))
-        .or_else(|| document.as_ppt().map(|it| it.images()))
-        .or_else(|| document.as_xls().map(|it| it.images()));
-    for picture in pictures.unwrap_or_default() {
-        text.extend(scans.embedded(picture.data.clone().into())?.map(|it| format!("\n\n{it}")));
+    let pictures = old_pictures(&document, file);
+    text.extend((!pictures.is_empty()).then(|| format!("\n\n{ELSEWHERE}")));
+    for picture in pictures {
+        text += &format!("\n\n{}", scans.embedded(picture.data.into(), Crop::default())?);
     }
     Ok(text.trim().into())
+}
+
+/// The formats from before 2007 keep them apart from the text.
+fn old_pictures(document: &Document, file: &[u8]) -> Vec<BlipImage> {
+    let listed = (document.as_doc().map(|it| it.images()))
+        .or_else(|| document.as_ppt().map(|it| it.images()))
+        .or_else(|| document.as_xls().map(|it| it.images()));
+    // The library lists only those of Word's pictures that stand in a line.
+    let floating = document.as_doc().and_then(|_| {
+        Some(extract_images(
+            &CfbReader::new(Cursor::new(file)).ok()?.open_stream("WordDocument").ok()?,
+        ))
+    });
+    listed.unwrap_or_default().iter().cloned().chain(floating.unwrap_or_default()).collect()
 }
 
 /// An agent is to read `user_name` and `2 * 3`, and not how Markdown spells them. A `|` stays
@@ -64,11 +82,24 @@ pub fn read(file: &Bytes, format: DocumentFormat, scans: &mut Scans<'_>) -> Resu
 fn unescaped(markdown: &str) -> String {
     let (mut text, mut letters) =
         (String::with_capacity(markdown.len()), markdown.chars().peekable());
+    // That of a link, where a star is no mark.
+    let mut is_in_target = false;
     while let Some(letter) = letters.next() {
         let escaped = letters.next_if(|next| letter == '\\' && "\\`*[]<>~_".contains(*next));
-        text.extend(escaped.or(Some(letter).filter(|it| *it != '*')));
+        is_in_target = match letter {
+            '(' => is_in_target || text.ends_with(']'),
+            _ => is_in_target && letter != ')' && !letter.is_whitespace(),
+        };
+        text.extend(escaped.or(Some(letter).filter(|it| *it != '*' || is_in_target)));
     }
     text
+}
+
+/// Whether a link's `target` lies outside the document, and is more than its `text` says.
+pub fn is_worth_giving(target: &str, text: &str) -> bool {
+    target
+        .split_once(':')
+        .is_some_and(|(scheme, rest)| !scheme.starts_with('#') && !text.contains(rest))
 }
 
 pub fn unreadable(cause: impl Display) -> Error {

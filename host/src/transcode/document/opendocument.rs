@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use roxmltree::{Document, Node, ParsingOptions};
 
 use super::archive::Archive;
-use super::office::unreadable;
+use super::equations;
+use super::illustrations::Illustrations;
+use super::office::{is_worth_giving, unreadable};
 use super::styles::{Styles, attribute, count, is};
-use super::{equations, illustrations};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 
@@ -26,7 +27,11 @@ const UNSEEN: [&str; 10] = [
     "event-listeners",
 ];
 
-pub fn read(archive: &mut Archive<'_>, bounds: &Bounds) -> Result<String, Error> {
+pub fn read(
+    archive: &mut Archive<'_>,
+    bounds: &Bounds,
+    illustrations: &mut Illustrations,
+) -> Result<String, Error> {
     let manifest = archive.read("META-INF/manifest.xml")?.unwrap_or_default();
     if memchr::memmem::find(&manifest, b"encryption-data").is_some() {
         return Err(unreadable("it needs a password"));
@@ -51,8 +56,14 @@ pub fn read(archive: &mut Archive<'_>, bounds: &Bounds) -> Result<String, Error>
         equations.insert(folder.to_owned(), text);
     }
 
+    let changes = body.descendants().find(|it| is(it, "tracked-changes"));
+    for node in changes.iter().flat_map(Node::descendants).filter(|it| is(it, "image")) {
+        illustrations.mark(node, attribute(node, "href").unwrap_or_default());
+    }
+
+    let (equations, illustrations) = (equations.into(), illustrations.into());
     let (mut writer, mut blocks) =
-        (Writer { bounds, styles: Styles::default(), equations: equations.into() }, Vec::new());
+        (Writer { bounds, styles: Styles::default(), equations, illustrations }, Vec::new());
     let styles = parse(&styles).ok();
     styles.iter().chain([&content]).for_each(|it| writer.styles.read(it.root()));
     // A spreadsheet's and a presentation's are only the templates' page numbers and dates.
@@ -77,6 +88,7 @@ struct Writer<'a> {
     styles: Styles,
     /// By the folder that holds each. One is written only once, so that the text cannot outgrow the file.
     equations: RefCell<HashMap<String, String>>,
+    illustrations: RefCell<&'a mut Illustrations>,
 }
 
 impl Writer<'_> {
@@ -98,7 +110,7 @@ impl Writer<'_> {
                 }
                 "frame" if let Some(equation) = self.equation(node) => blocks.push(equation),
                 "image" if let Some(path) = attribute(node, "href") => {
-                    blocks.extend(path.starts_with("Pictures/").then(|| illustrations::mark(path)));
+                    blocks.extend(self.illustrations.borrow_mut().mark(node, path));
                     self.blocks(node, blocks)?;
                 }
                 "list" => blocks.extend(Some(self.list(node)?).filter(|list| !list.is_empty())),
@@ -186,14 +198,17 @@ impl Writer<'_> {
                         next.filter(|it| it.starts_with(char::is_alphanumeric)).map(|_| ' '),
                     );
                 }
+                "frame" if attribute(node, "anchor-type") == Some("as-char") => {
+                    line.push_str(&format!(" {} ", self.within(node, " ")?));
+                }
                 "frame" | "custom-shape" | "g" | "rect" | "ellipse" => self.blocks(node, after)?,
                 _ => {
                     let ([opening, closing], start) = (self.styles.marks(node), line.len());
                     line.push_str(opening);
                     self.inline(node, line, after)?;
                     line.push_str(closing);
-                    let link = attribute(node, "href")
-                        .filter(|it| it.contains("://") && !line[start..].contains(it));
+                    let link =
+                        attribute(node, "href").filter(|it| is_worth_giving(it, &line[start..]));
                     line.extend(link.map(|it| format!(" ({it})")));
                 }
             }
@@ -217,6 +232,9 @@ impl Writer<'_> {
                         .unwrap_or_default()
                         .trim_start_matches("of:")
                         .into();
+                }
+                if !text.is_empty() && self.styles.marks(cell)[0] == "~~" {
+                    text = format!("~~{text}~~");
                 }
                 let text = text.replace('|', "\\|").replace('\n', " ");
                 let copies = count(cell, "number-columns-repeated");

@@ -4,24 +4,15 @@ use std::collections::HashMap;
 
 use encoding_rs::{Encoding, WINDOWS_1252};
 
-use super::office::unreadable;
+use super::illustrations::within_line;
+use super::office::{is_worth_giving, unreadable};
 use super::scans::Scans;
 use super::symbols::symbol;
 use crate::transcode::error::Error;
 
 /// Groups that hold no text of the document, though they are not marked as safe to skip.
-const NOT_TEXT: [&str; 10] = [
-    "fonttbl",
-    "colortbl",
-    "stylesheet",
-    "info",
-    "listtable",
-    "revtbl",
-    "nonshppict",
-    "fldinst",
-    "xe",
-    "tc",
-];
+const NOT_TEXT: [&str; 9] =
+    ["fonttbl", "colortbl", "stylesheet", "info", "listtable", "revtbl", "nonshppict", "xe", "tc"];
 
 /// Groups that are marked so, and hold some.
 const TEXT: [&str; 6] = ["shppict", "shpinst", "footnote", "annotation", "ud", "nesttableprops"];
@@ -53,12 +44,20 @@ const SYMBOLS: [(&str, &str); 24] = [
     ("annotation", " (Comment: "),
 ];
 
+/// A picture's width and height, and what is cut off at its left, top, right and bottom.
+const MEASURES: [&str; 6] =
+    ["picwgoal", "pichgoal", "piccropl", "piccropt", "piccropr", "piccropb"];
+
 /// What a group inherits from the one around it.
 #[derive(Clone, Copy, Default)]
 struct Group {
     is_skipped: bool,
     is_hidden: bool,
+    is_deleted: bool,
+    is_in_table: bool,
     is_picture: bool,
+    /// Where in the text the instruction of its field starts.
+    instruction: Option<usize>,
     /// Whether its text is the name of a font of symbols.
     names_symbols: bool,
     is_struck: bool,
@@ -85,6 +84,8 @@ struct Reader {
     symbol_fonts: HashMap<Option<i32>, String>,
     usual_font: Option<i32>,
     to_skip: i32,
+    /// The present picture's [`MEASURES`].
+    measures: [u64; 6],
     /// The link that is open: the depth of its field, where its text starts, and its target.
     link: Option<(usize, usize, String)>,
 }
@@ -121,9 +122,6 @@ pub fn read(mut rest: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
                         rest.split_at_checked(number.unwrap_or(0) as usize).unwrap_or_default();
                     hex::encode(data).bytes().for_each(|it| reader.push(it));
                 }
-                if word == "fldinst" {
-                    reader.start_field(rest);
-                }
                 reader.obey(word, number, std::mem::replace(&mut is_optional, word == "*"));
             }
             _ => reader.push(byte),
@@ -158,31 +156,43 @@ impl Reader {
         let (outer, ending) = self.outer.pop().unwrap_or_default();
         if self.group.is_picture && !outer.is_picture && !self.group.is_skipped {
             let file = hex::decode(std::mem::take(&mut self.bytes)).unwrap_or_default();
-            let said = scans.embedded(file.into())?.unwrap_or_default();
-            self.write(&format!("\n{said}\n"));
+            let [width, height, edges @ ..] = self.measures;
+            let share = |at: usize| (edges[at] * 100_000).checked_div([width, height][at % 2]);
+            let crop = std::array::from_fn(|at| share(at).unwrap_or(0).min(100_000) as u32);
+            if !self.group.is_deleted {
+                let said = scans.embedded(file.into(), crop)?;
+                // A shape's picture is among its hidden settings.
+                self.group.is_hidden = false;
+                self.write(&if outer.is_in_table {
+                    within_line(&said, true)
+                } else {
+                    format!("\n{said}\n")
+                });
+            }
         }
         self.write(ending);
         if let Some((_, start, target)) = self.link.take_if(|it| it.0 > self.outer.len())
-            && !String::from_utf16_lossy(&self.text[start..]).contains(&target)
+            && is_worth_giving(
+                &target,
+                &String::from_utf16_lossy(self.text.get(start..).unwrap_or_default()),
+            )
         {
             self.write(&format!(" ({target})"));
         }
+        let instruction = self.group.instruction.filter(|_| outer.instruction.is_none());
         (self.group, self.to_skip) = (outer, 0);
+        instruction.into_iter().for_each(|start| self.follow_instruction(start));
         Ok(())
     }
 
-    /// `rest` starts with the field's instruction, which is in a group of its own.
-    fn start_field(&mut self, rest: &[u8]) {
-        self.flush();
-        let instruction = instruction(rest);
+    /// Takes a field's instruction out of the text, once its group has ended.
+    fn follow_instruction(&mut self, start: usize) {
+        let instruction = String::from_utf16_lossy(&self.text.split_off(start));
         if let Some(symbol) = inserted_symbol(&instruction) {
             self.write(&symbol);
         } else if let Some((_, after)) = instruction.split_once("HYPERLINK") {
             let target = after.split('"').nth(1).or_else(|| after.split_whitespace().next());
-            let target = target.filter(|it| it.contains("://") || it.starts_with("mailto:"));
-            let depth = self.outer.len().saturating_sub(1);
-            self.link =
-                target.map(|it| (depth, self.text.len(), it.trim_start_matches("mailto:").into()));
+            self.link = target.map(|it| (self.outer.len(), self.text.len(), it.into()));
         }
     }
 
@@ -207,13 +217,17 @@ impl Reader {
                 self.write("(an equation that was not read)");
                 self.group.is_skipped = true;
             }
+            "fldinst" => group.instruction = group.instruction.or(Some(self.text.len())),
             _ if NOT_TEXT.contains(&word) || (is_optional && !TEXT.contains(&word)) => {
                 group.is_skipped = true
             }
             // One of a shape's settings may be its picture.
             "sp" => group.is_hidden = true,
             "shprslt" | "nonesttables" => group.is_skipped = true,
-            "pict" => group.is_picture = true,
+            "pict" => (group.is_picture, self.measures) = (true, Default::default()),
+            _ if let Some(at) = MEASURES.iter().position(|it| *it == word) => {
+                self.measures[at] = number.unwrap_or(0).max(0) as u64
+            }
             "f" => group.font = number,
             "deff" => self.usual_font = number,
             "ansicpg" => self.encodings.extend(of_code_page(number).map(|it| (None, it))),
@@ -231,13 +245,16 @@ impl Reader {
                     unit => self.write_units(unit.map(u16::from_be_bytes)),
                 }
             }
-            "v" | "deleted" => group.is_hidden = is_on,
+            "v" => group.is_hidden = is_on,
+            "deleted" => group.is_deleted = is_on,
+            "intbl" | "pard" => group.is_in_table = word == "intbl",
             "strike" | "striked" => group.is_struck = is_on,
             "super" if is_on => group.script = ["<sup>", "</sup>"],
             "sub" if is_on => group.script = ["<sub>", "</sub>"],
             "super" | "sub" | "nosupersub" => group.script = Default::default(),
             "plain" => {
-                (group.is_hidden, group.is_struck, group.script, group.font) = Default::default();
+                (group.is_hidden, group.is_deleted, group.is_struck, group.script, group.font) =
+                    Default::default();
             }
             _ => {}
         }
@@ -255,10 +272,12 @@ impl Reader {
             let encoding =
                 fonts.iter().find_map(|it| self.encodings.get(it)).unwrap_or(&WINDOWS_1252);
             let bytes = std::mem::take(&mut self.bytes);
-            let text = match self.symbol_fonts.get(&fonts[0]) {
-                Some(font) => bytes.iter().map(|it| symbol(font, *it)).collect(),
-                None => encoding.decode_without_bom_handling(&bytes).0.into_owned(),
-            };
+            let text =
+                match self.symbol_fonts.get(&fonts[0]).filter(|_| self.group.instruction.is_none())
+                {
+                    Some(font) => bytes.iter().map(|it| symbol(font, *it)).collect(),
+                    None => encoding.decode_without_bom_handling(&bytes).0.into_owned(),
+                };
             self.write(&text);
         }
     }
@@ -273,13 +292,16 @@ impl Reader {
     }
 
     fn write_units(&mut self, units: impl IntoIterator<Item = u16>) {
-        if !self.group.is_skipped && !self.group.is_hidden {
+        if !self.group.is_skipped && !self.group.is_hidden && !self.group.is_deleted {
             self.mark((self.group.is_struck, self.group.script));
             self.text.extend(units);
         }
     }
 
     fn mark(&mut self, marks: (bool, [&'static str; 2])) {
+        if self.group.instruction.is_some() {
+            return;
+        }
         let (old, strike) =
             (std::mem::replace(&mut self.marks, marks), |is_on| if is_on { "~~" } else { "" });
         if old != marks {
@@ -287,31 +309,6 @@ impl Reader {
                 .extend([old.1[1], strike(old.0 != marks.0), marks.1[0]].concat().encode_utf16());
         }
     }
-}
-
-/// The text of the group that `rest` is in, without its formatting.
-fn instruction(mut rest: &[u8]) -> String {
-    let (mut text, mut depth) = (Vec::new(), 1);
-    while let Some((&byte, after)) = rest.split_first().filter(|_| depth > 0) {
-        rest = after;
-        match (byte, rest) {
-            (b'{', _) => depth += 1,
-            (b'}', _) => depth -= 1,
-            (b'\r' | b'\n', _) => {}
-            (b'\\', [b'\'', high, low, after @ ..]) => {
-                text.extend(hex::decode([*high, *low]).unwrap_or_default());
-                rest = after;
-            }
-            // A field within it is read in its own turn.
-            (b'\\', _) => {
-                if matches!(control_word(&mut rest).0, "fldinst" | "datafield") {
-                    break;
-                }
-            }
-            _ => text.push(byte),
-        }
-    }
-    WINDOWS_1252.decode(&text).0.into()
 }
 
 /// Word writes an inserted symbol as a field with no result, whose `instruction` is as in `SYMBOL 109 \f "Symbol"`.

@@ -1,9 +1,10 @@
 //! Reads the pictures in a document with tesseract, up to `limits.pages` of them in all.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
@@ -15,6 +16,11 @@ use crate::transcode::work::Wanted;
 /// Pictures beside a document's text are read for this long, so that the text still arrives in time.
 const PICTURE_TIME: Duration = Duration::from_secs(120);
 
+const MAX_REPEATED_BYTES: usize = 200;
+
+/// How much of a picture is cut off at its left, top, right and bottom, in hundred-thousandths.
+pub type Crop = [u32; 4];
+
 pub struct Scans<'a> {
     pub bounds: Bounds,
     language: Option<String>,
@@ -22,8 +28,8 @@ pub struct Scans<'a> {
     read: usize,
     read_beside_text: usize,
     began: Instant,
-    /// The hashes of the pictures so far.
-    seen: HashSet<u128>,
+    /// By their hashes, the pictures so far, and what is said where one comes again.
+    seen: HashMap<(u128, Crop), String>,
 }
 
 impl<'a> Scans<'a> {
@@ -35,7 +41,7 @@ impl<'a> Scans<'a> {
             read: 0,
             read_beside_text: 0,
             began: Instant::now(),
-            seen: HashSet::new(),
+            seen: HashMap::new(),
         }
     }
 
@@ -64,23 +70,25 @@ impl<'a> Scans<'a> {
         ocr::read(draw()?, self.language.as_deref(), self.wanted)
     }
 
-    pub fn picture(&mut self, file: &Bytes) -> Result<Option<String>, Error> {
+    pub fn picture(&mut self, file: &Bytes, crop: Crop) -> Result<Option<String>, Error> {
         self.admit(1)?;
         let (bounds, wanted, mut texts) = (self.bounds, self.wanted, Vec::new());
         for page in picture::pages(file, &bounds, wanted)? {
-            texts.extend(self.page(|| page.decode(&bounds, wanted))?);
+            texts.extend(self.page(|| cropped(page.decode(&bounds, wanted)?, crop))?);
             texts.extend(page.is_animated().then(|| picture::LATER_FRAMES.into()));
         }
         Ok(Some(texts.join("\n\n")).filter(|text| !text.is_empty()))
     }
 
-    /// What a picture within a document says, or that it says nothing here. None for one that came before, as a
-    /// logo does on each page.
-    pub fn embedded(&mut self, file: Bytes) -> Result<Option<String>, Error> {
-        if !self.is_new(&file) {
-            return Ok(None);
+    /// What a picture within a document says, or that it says nothing here.
+    pub fn embedded(&mut self, file: Bytes, crop: Crop) -> Result<String, Error> {
+        let key = (xxh3_128(&file), crop);
+        if let Some(said) = self.seen.get(&key).filter(|it| !it.is_empty()) {
+            return Ok(said.clone());
         }
-        self.told(|scans| scans.picture(&file)).map(Some)
+        let said = self.told(|scans| scans.picture(&file, crop))?;
+        self.seen.insert(key, again(&said).into());
+        Ok(said)
     }
 
     /// What the agent is told of a picture in a document.
@@ -104,6 +112,34 @@ impl<'a> Scans<'a> {
     }
 
     pub fn is_new(&mut self, picture: &[u8]) -> bool {
-        self.seen.insert(xxhash_rust::xxh3::xxh3_128(picture))
+        let known = self.seen.len();
+        self.seen.entry((xxh3_128(picture), Crop::default())).or_default();
+        self.seen.len() > known
     }
+}
+
+/// What is said of a picture that comes again, as a stamp may in each row of a table.
+pub fn again(said: &str) -> &str {
+    if said.len() <= MAX_REPEATED_BYTES {
+        said
+    } else {
+        "(A picture that came before is shown again.)"
+    }
+}
+
+fn cropped(picture: Picture, crop: Crop) -> Result<Picture, Error> {
+    if crop == Crop::default() {
+        return Ok(picture);
+    }
+    let mut picture = picture.upright()?;
+    let pixels = picture.pixels_mut();
+    let kept = |length: u32, before: u32, after: u32| {
+        let share = |part: u32| (u64::from(length) * u64::from(part.min(100_000)) / 100_000) as u32;
+        let start = share(before).min(length - 1);
+        (start, (length - start).saturating_sub(share(after)).max(1))
+    };
+    let ((left, width), (top, height)) =
+        (kept(pixels.width(), crop[0], crop[2]), kept(pixels.height(), crop[1], crop[3]));
+    *pixels = pixels.crop_imm(left, top, width, height);
+    Ok(picture)
 }
