@@ -37,7 +37,7 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("data", type=Path, help="the modality benchmark's data folder")
     options = parser.parse_args()
-    # The thresholds were chosen on other folds and takes.
+    # All thresholds but that for a repeated word were chosen on other folds and takes.
     folders = sorted(options.data.glob("ESC-10/0*"))
     sounds = [clip for folder in folders for clip in sorted(folder.glob("[345]-*.ogg"))[::2][:10]]
     digits = sorted(options.data.glob("free-spoken-digit-dataset/recordings/*_[01].wav"))
