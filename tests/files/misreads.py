@@ -150,6 +150,9 @@ def marked_pdfs():
 def small_pictures():
     stamp, canvas = picture("Paid in full on Friday"), page(*PROSE)
     canvas.drawImage(ImageReader(stamp), 400, 100, 100, 18)
+    twice = PdfWriter()
+    for file in [canvas.getpdfdata()] * 2:
+        twice.append(io.BytesIO(file))
     paid, late = (encoded(it, "PNG") for it in (stamp, picture("Washer error 3092")))
     said = "Text in a picture: Paid in full on Friday"
 
@@ -182,7 +185,7 @@ def small_pictures():
     opened = packed(f"<text><p>Above</p>{frame}<p>Below</p>{in_line}</text>", {"Pictures/a.png": paid})
     unmarked = ["!\ufdd0", "!\ufdd1"]
     return [
-        Sample("stamped.pdf", PDF, canvas.getpdfdata(), ["Clause 13", said]),
+        Sample("stamped.pdf", PDF, saved(twice.write), ["Clause 13", said] * 2),
         Sample("stamped.docx", DOCX, saved(document.save), ["Clause 13", *in_place, *unmarked]),
         Sample("stamped.pptx", PPTX, saved(deck.save), ["First", said, "Second", "Washer error 3092", *unmarked]),
         Sample("stamped.xls", "application/vnd.ms-excel", saved(old.save), ["Invoice", said]),

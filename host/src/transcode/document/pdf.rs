@@ -11,7 +11,7 @@ use pdf_oxide::object::Object;
 use pdf_oxide::rendering::{RenderOptions, render_page};
 use unicode_normalization::UnicodeNormalization;
 
-use super::scans::Scans;
+use super::scans::{Crop, Scans};
 use super::{forms, glyphs, lines, markup};
 use crate::transcode::error::Error;
 use crate::transcode::ocr;
@@ -124,7 +124,7 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     Page { text, is_scan, has_text_layer }
 }
 
-/// What each picture on a page says, unless it was on an earlier one.
+/// What each picture on a page says.
 fn pictures(
     document: &PdfDocument,
     index: usize,
@@ -133,9 +133,7 @@ fn pictures(
     let (mut texts, bounds) = (Vec::new(), scans.bounds);
     let undecoded = |why| Error::Unreadable(format!("it cannot be decoded ({why})"));
     for picture in document.page_image_handles(index).unwrap_or_default() {
-        if picture.width.min(picture.height) < THINNEST_PICTURE
-            || picture.raw_compressed_bytes().is_ok_and(|it| !scans.is_new(&it))
-        {
+        if picture.width.min(picture.height) < THINNEST_PICTURE {
             continue;
         }
         let decode = || {
@@ -143,8 +141,11 @@ fn pictures(
             let pixels = picture.decode().and_then(|it| it.to_dynamic_image());
             Ok(Picture::new(pixels.map_err(undecoded)?, None))
         };
-        texts.push(scans.told(|scans| scans.page(decode))?);
+        let content = picture.raw_compressed_bytes().unwrap_or_default();
+        texts.push(scans.told(&content, Crop::default(), |scans| scans.page(decode))?);
     }
+    // A page may be tiled with hundreds of pieces, of which there is the same to say.
+    texts.dedup();
     Ok(texts)
 }
 

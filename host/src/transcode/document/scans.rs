@@ -82,20 +82,20 @@ impl<'a> Scans<'a> {
 
     /// What a picture within a document says, or that it says nothing here.
     pub fn embedded(&mut self, file: Bytes, crop: Crop) -> Result<String, Error> {
-        let key = (xxh3_128(&file), crop);
-        if let Some(said) = self.seen.get(&key).filter(|it| !it.is_empty()) {
-            return Ok(said.clone());
-        }
-        let said = self.told(|scans| scans.picture(&file, crop))?;
-        self.seen.insert(key, again(&said).into());
-        Ok(said)
+        self.told(&file, crop, |scans| scans.picture(&file, crop))
     }
 
-    /// What the agent is told of a picture in a document.
+    /// What the agent is told of a picture in a document. Its `content` and `crop` show whether it came before.
     pub fn told(
         &mut self,
+        content: &[u8],
+        crop: Crop,
         read: impl FnOnce(&mut Self) -> Result<Option<String>, Error>,
     ) -> Result<String, Error> {
+        let key = (xxh3_128(content), crop);
+        if let Some(said) = self.seen.get(&key).filter(|_| !content.is_empty()) {
+            return Ok(said.clone());
+        }
         if self.began.elapsed() > PICTURE_TIME {
             return Ok("(A picture was not read: those before it took too long.)".into());
         }
@@ -103,18 +103,14 @@ impl<'a> Scans<'a> {
         std::mem::swap(&mut self.read, &mut self.read_beside_text);
         let text = read(self);
         std::mem::swap(&mut self.read, &mut self.read_beside_text);
-        match text {
-            Ok(Some(said)) => Ok(format!("Text in a picture:\n{said}")),
-            Ok(None) => Ok("(A picture with no readable text is not shown here.)".into()),
-            Err(failure @ Error::Failed(_)) => Err(failure),
-            Err(why) => Ok(format!("(A picture was not read: {why}.)")),
-        }
-    }
-
-    pub fn is_new(&mut self, picture: &[u8]) -> bool {
-        let known = self.seen.len();
-        self.seen.entry((xxh3_128(picture), Crop::default())).or_default();
-        self.seen.len() > known
+        let said = match text {
+            Ok(Some(said)) => format!("Text in a picture:\n{said}"),
+            Ok(None) => "(A picture with no readable text is not shown here.)".into(),
+            Err(failure @ Error::Failed(_)) => return Err(failure),
+            Err(why) => format!("(A picture was not read: {why}.)"),
+        };
+        self.seen.insert(key, again(&said).into());
+        Ok(said)
     }
 }
 
