@@ -6,7 +6,7 @@ use bytesize::ByteSize;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::office::unreadable;
+use super::wording::unreadable;
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 

@@ -3,8 +3,8 @@
 
 use roxmltree::{Document, Node};
 
-use super::office::unreadable;
 use super::styles::{attribute, is};
+use super::wording::unreadable;
 use crate::transcode::error::Error;
 
 /// A part of an Office file, with each equation as one run of text.

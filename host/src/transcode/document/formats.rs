@@ -6,6 +6,7 @@ use super::archive::Archive;
 use super::illustrations::Illustrations;
 use super::mail::MAX_DEPTH;
 use super::scans::{Crop, Scans};
+use super::wording::unreadable;
 use super::{mail, office, opendocument, outlook, pdf, rtf};
 use crate::a2a::media::{self, Modality};
 use crate::transcode::error::Error;
@@ -42,7 +43,7 @@ pub fn read(file: &File, scans: &mut Scans<'_>, depth: usize) -> Result<String, 
         _ if content.starts_with(COMPOUND_FILE) => office::read(content, compound(file)?, scans),
         // Windows gives Excel's type to a CSV file, and web applications save HTML under these two.
         "application/vnd.ms-excel" | "application/msword" => text::read(file),
-        _ => Err(office::unreadable("it is damaged, or not what its media type says")),
+        _ => Err(unreadable("it is damaged, or not what its media type says")),
     }
 }
 
@@ -67,7 +68,7 @@ fn packaged(file: &File, scans: &mut Scans<'_>) -> Result<String, Error> {
         None if holds("content.xml") => {
             opendocument::read(&mut archive, &scans.bounds, &mut illustrations)?
         }
-        None => return Err(office::unreadable("it is an archive that holds no document")),
+        None => return Err(unreadable("it is an archive that holds no document")),
     };
     Ok(or_no_text(illustrations.filled_in(&text, &mut archive, scans)?))
 }
@@ -87,7 +88,7 @@ fn compound(file: &File) -> Result<DocumentFormat, Error> {
         memchr::memmem::find_iter(&file.content, &name).find(|at| at % 128 == 0)
     };
     if position("EncryptedPackage").is_some() {
-        return Err(office::unreadable("it needs a password"));
+        return Err(unreadable("it needs a password"));
     }
     let streams = [
         ("WordDocument", DocumentFormat::Doc),
@@ -100,5 +101,5 @@ fn compound(file: &File) -> Result<DocumentFormat, Error> {
     // One that is embedded in another has its stream there too, so the media type decides first.
     let found = streams.into_iter().filter(|(name, _)| position(name).is_some());
     let format = found.map(|(_, format)| format).min_by_key(|it| it.mime_type() != file.media_type);
-    format.ok_or_else(|| office::unreadable("it holds no Word, Excel or PowerPoint document"))
+    format.ok_or_else(|| unreadable("it holds no Word, Excel or PowerPoint document"))
 }

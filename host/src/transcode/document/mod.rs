@@ -20,3 +20,4 @@ mod rtf;
 mod scans;
 mod styles;
 mod symbols;
+mod wording;

@@ -1,6 +1,5 @@
 //! Word, Excel and PowerPoint files, as Markdown.
 
-use std::fmt::Display;
 use std::io::Cursor;
 
 use bytes::Bytes;
@@ -12,6 +11,7 @@ use office_oxide::{Document, DocumentFormat};
 use super::archive::Archive;
 use super::illustrations::{ELSEWHERE, Illustrations};
 use super::scans::{Crop, Scans};
+use super::wording::unreadable;
 use super::{cells, equations};
 use crate::transcode::error::Error;
 
@@ -93,15 +93,4 @@ fn unescaped(markdown: &str) -> String {
         text.extend(escaped.or(Some(letter).filter(|it| *it != '*' || is_in_target)));
     }
     text
-}
-
-/// Whether a link's `target` lies outside the document, and is more than its `text` says.
-pub fn is_worth_giving(target: &str, text: &str) -> bool {
-    target
-        .split_once(':')
-        .is_some_and(|(scheme, rest)| !scheme.starts_with('#') && !text.contains(rest))
-}
-
-pub fn unreadable(cause: impl Display) -> Error {
-    Error::Unreadable(format!("cannot read the document: {cause}"))
 }

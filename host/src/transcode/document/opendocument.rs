@@ -8,8 +8,8 @@ use roxmltree::{Document, Node, ParsingOptions};
 use super::archive::Archive;
 use super::equations;
 use super::illustrations::Illustrations;
-use super::office::{is_worth_giving, unreadable};
 use super::styles::{Styles, attribute, count, is};
+use super::wording::{is_worth_giving, unreadable};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 

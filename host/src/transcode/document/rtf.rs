@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use encoding_rs::{Encoding, WINDOWS_1252};
 
 use super::illustrations::within_line;
-use super::office::{is_worth_giving, unreadable};
 use super::scans::Scans;
 use super::symbols::symbol;
+use super::wording::{is_worth_giving, unreadable};
 use crate::transcode::error::Error;
 
 /// Groups that hold no text of the document, though they are not marked as safe to skip.
