@@ -1,7 +1,9 @@
 """Writes files that are easily read as saying something else. Its usage is that of other_producers.py."""
 
 import io
+import re
 import struct
+import uuid
 import zipfile
 
 import docx
@@ -12,6 +14,7 @@ import xlwt
 from compound import compound, properties
 from docx.oxml import OxmlElement, parse_xml
 from everyday import OFFICE, PDF, Sample, encoded, page, picture, saved
+from openpyxl.worksheet.hyperlink import Hyperlink
 from PIL import Image, ImageOps
 from pypdf import PdfWriter
 from pypdf.annotations import Text
@@ -248,6 +251,47 @@ def struck_cells():
     ]
 
 
+def linked_cells():
+    links = [
+        ("Track it", "https://example.com/a_b/*?id=7", None),
+        ("a@example.com", "mailto:a@example.com", None),
+        (7, "https://example.com/", "/orders/7"),
+        ("Totals", None, "Sheet!A1:B5"),
+    ]
+    new, old, records = openpyxl.Workbook(), xlwt.Workbook(), b""
+    sheet = old.add_sheet("Sheet")
+    for column, (value, address, fragment) in enumerate(links):
+        cell = new.active.cell(1, column + 1, value)
+        cell.hyperlink = Hyperlink(cell.coordinate, target=address, location=fragment)
+        sheet.write(0, column, value)
+        records += link_record(column, address, fragment)
+    new.active["A2"] = '=HYPERLINK("https://example.com/f","Follow")'
+    plain = sheet.get_biff_data()
+    sheet.get_biff_data = lambda: plain[:-4] + records + plain[-4:]
+    with zipfile.ZipFile(io.BytesIO(saved(new.save))) as bare, zipfile.ZipFile(file := io.BytesIO(), "w") as calculated:
+        for name in bare.namelist():
+            xml = bare.read(name).replace(b'<c r="A2">', b'<c r="A2" t="str">')
+            calculated.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>Follow</v>", xml))
+    words = [f"| Track it ({links[0][1]}) | a@example.com | 7 (https://example.com/#/orders/7) | Totals |"]
+    followed = [*words, "| Follow (https://example.com/f) |"]
+    return [
+        Sample("linked.xlsx", OFFICE + "spreadsheetml.sheet", file.getvalue(), followed),
+        Sample("linked.xls", "application/vnd.ms-excel", saved(old.save), words),
+    ]
+
+
+def link_record(column, address, fragment):
+    """An HLink record for a cell of the first row, which xlwt cannot write."""
+    link, url = (uuid.UUID(f"79eac9{it}-baf9-11ce-8c82-00aa004ba90b").bytes_le for it in ("d0", "e0"))
+    record = struct.pack("<4H16s2I", 0, 0, column, column, link, 2, 3 * bool(address) + 8 * bool(fragment))
+    if address:
+        text = f"{address}\0".encode("utf-16-le")
+        record += url + struct.pack("<I", len(text)) + text
+    if fragment:
+        record += struct.pack("<I", len(fragment) + 1) + f"{fragment}\0".encode("utf-16-le")
+    return struct.pack("<2H", 0x1B8, len(record)) + record
+
+
 def link_with_a_star():
     document, address = docx.Document(), "https://example.com/web/*/shop"
     paragraph = document.add_paragraph()
@@ -352,5 +396,5 @@ def pictures():
 if __name__ == "__main__":
     documents = [equations, spreadsheets, marked_pdfs, small_pictures, rich_texts, outlook, quoted_printable, links]
     documents += [opendocuments, odd_character_map, plain_text_before_runs]
-    documents += [changed_pictures, struck_cells, link_with_a_star]
+    documents += [changed_pictures, struck_cells, linked_cells, link_with_a_star]
     everyday.write({"documents": documents, "pictures": [pictures]})

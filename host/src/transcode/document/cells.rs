@@ -94,8 +94,7 @@ pub fn decoded(mut text: &str) -> String {
 
 /// As [`as_shown`], for an `.xls` file, which is read again, since the library cannot copy it.
 pub fn old_as_shown(file: &[u8]) -> Option<XlsDocument> {
-    let mut streams = CfbReader::new(Cursor::new(file)).ok()?;
-    let stream = streams.open_stream("Workbook").or_else(|_| streams.open_stream("Book")).ok()?;
+    let stream = old_stream(file)?;
     let (styles, mut workbook) =
         (old_styles(&stream)?, XlsDocument::from_reader(Cursor::new(file)).ok()?);
     let mut formulas = records(&stream).filter(|it| it.0 == FORMULA).peekable();
@@ -149,8 +148,13 @@ fn number(bytes: &[u8], at: usize) -> Option<u16> {
     Some(u16::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
+pub fn old_stream(file: &[u8]) -> Option<Vec<u8>> {
+    let mut streams = CfbReader::new(Cursor::new(file)).ok()?;
+    streams.open_stream("Workbook").or_else(|_| streams.open_stream("Book")).ok()
+}
+
 /// Each one's kind and content.
-fn records(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
+pub fn records(mut rest: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
     std::iter::from_fn(move || {
         let (kind, record);
         (kind, (record, rest)) =

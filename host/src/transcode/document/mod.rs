@@ -9,6 +9,7 @@ mod forms;
 mod glyphs;
 mod illustrations;
 mod lines;
+mod links;
 mod mail;
 mod markup;
 mod masking;

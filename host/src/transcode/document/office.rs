@@ -1,5 +1,6 @@
 //! Word, Excel and PowerPoint files, as Markdown.
 
+use std::borrow::Cow;
 use std::io::Cursor;
 
 use bytes::Bytes;
@@ -12,7 +13,7 @@ use super::archive::Archive;
 use super::illustrations::{ELSEWHERE, Illustrations};
 use super::scans::{Crop, Scans};
 use super::wording::unreadable;
-use super::{cells, equations};
+use super::{cells, equations, links};
 use crate::transcode::error::Error;
 
 /// A copy of the file without what the library would misread or pass over. None if it needs no change.
@@ -42,11 +43,16 @@ pub fn read(file: &Bytes, format: DocumentFormat, scans: &mut Scans<'_>) -> Resu
     options.limits.text_chars = bounds.body as usize + 1;
     let document = Document::from_reader_with(Cursor::new(file.clone()), format, &options);
     let document = document.map_err(unreadable)?;
-    let workbook = document.as_xlsx().and_then(cells::as_shown);
-    let old_workbook = || document.as_xls().and_then(|_| cells::old_as_shown(file));
-    let markdown =
-        workbook.map(|it| it.to_markdown()).or_else(|| Some(old_workbook()?.to_markdown()));
-    let markdown = markdown.unwrap_or_else(|| document.to_markdown());
+    let markdown = if let Some(workbook) = document.as_xlsx() {
+        let mut workbook = cells::as_shown(workbook).map_or(Cow::Borrowed(workbook), Cow::Owned);
+        links::add(&mut workbook, file, &bounds)?;
+        workbook.to_markdown()
+    } else if let Some(mut workbook) = document.as_xls().and_then(|_| cells::old_as_shown(file)) {
+        links::add_to_old(&mut workbook, file);
+        workbook.to_markdown()
+    } else {
+        document.to_markdown()
+    };
     bounds.check_size("its text", markdown.len())?;
     let mut text = match document.damage().into_iter().find(|damage| damage.is_loss()) {
         Some(cut) if cut.kind == DamageKind::Truncated => return Err(unreadable(cut)),
