@@ -371,8 +371,40 @@ async fn the_end_of_a_task_reaches_its_caller_though_no_replica_was_up_for_its_p
         };
         let _proxy = proxy.restarted_after(meanwhile).await;
         let all = receiver.until(r#"completed""#).await;
-        assert_has(&words(&all[all.len() - 1]), "On file: [card number]");
+        // The last post of a slow agent may still reach the new replica, which then sends the artifacts before it.
+        assert_has(&words(&json!(all)), "On file: [card number]");
     }
+}
+
+#[tokio::test]
+async fn a_copy_of_a_task_that_a_later_one_has_overtaken_is_not_passed_on() {
+    let task = |state: &str| json!({ "kind": "task", "id": "t", "contextId": "c", "status": { "state": state } });
+    let card = json!({ "name": "a", "url": "http://agent.invalid/", "protocolVersion": "0.3.0", "defaultInputModes": ["*/*"] });
+    let (told, receiver) = (Arc::new(Mutex::new(Value::Null)), Receiver::start(200).await);
+    let kept = told.clone();
+    let endpoint = axum::routing::post(async move |Json(call): Json<Value>| {
+        *kept.lock().unwrap() = call["params"]["configuration"]["pushNotificationConfig"].clone();
+        Json(json!({ "jsonrpc": "2.0", "id": call["id"], "result": task("submitted") }))
+    });
+    let agent = Router::new().route("/", endpoint).fallback(Json(card));
+    let proxy = Proxy::start(&format!("{LOOPBACK}\nagents.a.url = {:?}", serve(agent).await)).await;
+    let mut call = hello();
+    call["params"]["configuration"] =
+        json!({ "taskPushNotificationConfig": { "url": receiver.url } });
+    proxy.post(call).await.task();
+
+    let url = told.lock().unwrap()["url"].as_str().unwrap().to_owned();
+    for state in
+        ["working", "submitted", "input-required", "working", "completed", "working", "failed"]
+    {
+        assert_eq!(notify(&proxy, &url, task(state)).await, 200);
+    }
+    let all = receiver.until("failed").await;
+    assert_eq!(
+        Vec::from_iter(all.iter().map(|it| it["task"]["status"]["state"].as_str().unwrap())),
+        ["WORKING", "INPUT_REQUIRED", "WORKING", "COMPLETED", "FAILED"]
+            .map(|it| format!("TASK_STATE_{it}"))
+    );
 }
 
 #[tokio::test]

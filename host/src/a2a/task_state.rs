@@ -72,6 +72,12 @@ impl TaskState {
         matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
     }
 
+    /// Whether a task cannot come back to this state from the `other`, except in 0.1, which reopens tasks.
+    pub fn precedes(self, other: Self) -> bool {
+        (self, other) == (Self::Submitted, Self::Working)
+            || (other.is_terminal() && !self.is_terminal())
+    }
+
     /// Whether the agent could not or would not do the task.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Rejected)

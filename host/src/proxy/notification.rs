@@ -100,6 +100,13 @@ impl Relay {
             )
             .into());
         }
+        // The Python SDK of 0.3 posts its first copy of a task beside the later ones, which may overtake it.
+        let states = reply.state.zip(registration.state);
+        if registration.agents_protocol == Protocol::V03
+            && states.is_some_and(|(posted, told)| posted.precedes(told))
+        {
+            return Ok(Vec::new());
+        }
         (registration.state, registration.message) = (reply.state, message_id_of(&view.task));
         let is_gathered = registration.agents_protocol.is_current();
         if is_gathered
