@@ -35,7 +35,7 @@ class Cell:
 
     def is_read_as(self, text: str) -> bool:
         """A number may have any format that keeps its value, a date may be in ISO's form, and 1 may be TRUE."""
-        text = re.sub(r"(?<=.) \((?:\w+://|Comment: ).*\)$|^\[(.*)\]\(.*\)$", lambda it: it[1] or "", text)
+        text = re.sub(r"(?<=.) \((?:\w+://|mailto:|Comment: ).*\)$|^\[(.*)\]\(.*\)$", lambda it: it[1] or "", text)
         if plain(text) == plain(self.shown):
             return True
         if text in ("FALSE", "TRUE"):
