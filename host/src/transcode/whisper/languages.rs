@@ -24,6 +24,9 @@ const CUTS: usize = 3;
 /// A language counts for a part of a piece only if the whole gives it this probability.
 const PLAUSIBLE: f32 = 0.01;
 
+/// Of two languages that are told apart, one has at least this probability.
+const PLAIN: f32 = 0.8;
+
 pub struct Finder<'a> {
     pub model: &'a Model,
     pub clip: &'a [f32],
@@ -69,13 +72,11 @@ impl Finder<'_> {
 
     fn split(&self, whole: &[f32], piece: Piece) -> Result<Vec<Piece>> {
         let Range { start, end } = piece.samples;
-        let is_mixed = piece.probabilities.iter().all(|it| *it < UNMIXED);
+        let is_mixed = piece.clarity() < UNMIXED;
         let within = start + SHORTEST_PIECE..end.saturating_sub(SHORTEST_PIECE);
         for cut in windows::pauses(self.clip, within).take(if is_mixed { CUTS } else { 0 }) {
             let halves = [self.detect(start..cut)?, self.detect(cut..end)?];
-            let languages =
-                halves.each_ref().map(|it| it.language().filter(|it| whole[*it] > PLAUSIBLE));
-            if matches!(languages, [Some(first), Some(second)] if first != second) {
+            if piece.changes_between(&halves, whole) {
                 let [first, second] = halves.map(|half| self.split(whole, half));
                 return Ok(first?.into_iter().chain(second?).collect());
             }
@@ -92,5 +93,34 @@ impl Finder<'_> {
 impl Piece {
     fn language(&self) -> Option<usize> {
         Some(argmax(&self.probabilities)).filter(|it| self.probabilities[*it] > 0.5)
+    }
+
+    fn clarity(&self) -> f32 {
+        self.probabilities[argmax(&self.probabilities)]
+    }
+
+    /// A half that is rid of a second language gets clearer. The halves of a sentence that is merely hard to hear
+    /// do not, though each may sound like another language.
+    fn changes_between(&self, halves: &[Self; 2], whole: &[f32]) -> bool {
+        let languages =
+            halves.each_ref().map(|it| it.language().filter(|it| whole[*it] > PLAUSIBLE));
+        matches!(languages, [Some(first), Some(second)] if first != second)
+            && halves.iter().any(|it| it.clarity() > self.clarity().max(PLAIN))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sentence_that_is_hard_to_hear_is_not_cut_into_two_languages() {
+        let changes = |whole: [f32; 2], halves: [[f32; 2]; 2]| {
+            let piece = |it: [f32; 2]| Piece { samples: 0..0, probabilities: it.into() };
+            piece(whole).changes_between(&halves.map(piece), &whole)
+        };
+        assert!(changes([0.66, 0.31], [[0.99, 0.0], [0.04, 0.53]]));
+        assert!(!changes([0.51, 0.02], [[0.62, 0.0], [0.34, 0.55]]));
+        assert!(!changes([0.97, 0.02], [[0.87, 0.0], [0.01, 0.64]]));
     }
 }
