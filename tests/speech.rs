@@ -246,6 +246,17 @@ async fn each_language_is_written_as_it_was_spoken() {
 }
 
 #[tokio::test]
+async fn speech_in_no_language_that_whisper_can_tell_is_not_left_out_silently() {
+    let proxy = start("").await;
+    let french = espeak("fr", "Bonjour, j'ai une question sur ma facture du mois dernier.");
+    // Whether Whisper makes words of this voice depends on the processor's rounding. Either way, something stands for it.
+    let text = heard(&proxy, &reading(), &french, "concat=v=0:a=1").await;
+    assert_has(&text, "young man. ");
+    let text = heard(&proxy, &french, &reading(), "concat=v=0:a=1").await;
+    assert_has(&text, " He was not");
+}
+
+#[tokio::test]
 async fn the_sides_of_a_call_are_written_apart_and_in_order() {
     let proxy = start("").await;
     let call = |left: &str, right: &str| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::attempt::{Attempt, PROBABLE, Verdict};
+use super::attempt::{Attempt, PROBABLE, Verdict, words_in};
 use super::languages::Finder;
 use super::model::{Hearing, Model};
 use super::voice::Utterance;
@@ -34,23 +34,47 @@ impl Transcriber<'_> {
             let may_be_mixed = self.hearing.language.is_none()
                 && whole.language.is_some()
                 && certainty.is_none_or(|it| it >= PROBABLE);
-            let finder = Finder { model: self.model, clip: self.clip, wanted: self.wanted };
+            let Self { model, clip, wanted, .. } = *self;
+            let mut finder = Finder { model, clip, wanted, strange: Vec::new() };
             let passages = if may_be_mixed {
                 finder.passages(window.clone(), whole.clarity)?
             } else {
                 Vec::new()
             };
-            if passages.len() < 2 {
-                self.write(whole, window, *certainty, &mut texts)?;
-                continue;
-            }
-            for passage in passages {
-                let attempt = self.attempt(passage.clone(), *certainty)?;
+            let mut whole = (passages.len() < 2).then_some(whole);
+            for passage in if whole.is_some() { vec![window] } else { passages } {
+                let attempt =
+                    whole.take().map_or_else(|| self.attempt(passage.clone(), *certainty), Ok)?;
+                // Without the detector, a strange stretch may be any sound.
+                let strange = finder.strange.iter().find(|it| passage.contains(&it.start));
+                let gap = match strange.filter(|_| certainty.is_some()) {
+                    Some(it) => self.leaves_out(&attempt, &passage, it)?.then_some(it.start),
+                    None => None,
+                };
+                let start = passage.start;
+                texts.extend(gap.filter(|it| *it == start).map(|_| UNCLEAR.into()));
                 self.write(attempt, passage, *certainty, &mut texts)?;
+                texts.extend(gap.filter(|it| *it > start).map(|_| UNCLEAR.into()));
             }
         }
         texts.dedup_by(|one, last| one == UNCLEAR && last == UNCLEAR);
         Ok(texts.join(" "))
+    }
+
+    /// Whether the rest of the `passage` has as many words without this `stretch` of it.
+    fn leaves_out(
+        &self,
+        attempt: &Attempt,
+        passage: &Range<usize>,
+        stretch: &Range<usize>,
+    ) -> Result<bool> {
+        let (mut words, count) = (0, |it: &Attempt| words_in(&it.text).len());
+        for rest in [passage.start..stretch.start, stretch.end..passage.end] {
+            if !rest.is_empty() {
+                words += count(&self.attempt(rest, None)?);
+            }
+        }
+        Ok(words >= count(attempt))
     }
 
     fn attempt(&self, window: Range<usize>, certainty: Option<f32>) -> Result<Attempt> {
