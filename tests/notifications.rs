@@ -372,7 +372,7 @@ async fn the_end_of_a_task_reaches_its_caller_though_no_replica_was_up_for_its_p
         let _proxy = proxy.restarted_after(meanwhile).await;
         let all = receiver.until(r#"completed""#).await;
         // The last post of a slow agent may still reach the new replica, which then sends the artifacts before it.
-        assert_has(&words(&json!(all)), "On file: [card number]");
+        assert_has(&words(&json!(all[all.len() - 2..])), "On file: [card number]");
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::io::Cursor;
 
 use calamine::{Reader, Xlsx};
+use encoding_rs::UTF_16LE;
 use office_oxide::xls::hyperlink::parse_hlink;
 use office_oxide::xls::{self, XlsDocument};
 use office_oxide::xlsx::{Cell, CellRef, CellValue, HyperlinkTarget, Worksheet, XlsxDocument};
@@ -81,9 +82,8 @@ pub fn add_to_old(workbook: &mut XlsDocument, file: &[u8]) {
             // Of a link with a fragment, the library gives only that.
             let record = records.find(|it| parse_hlink(it).as_ref() == Some(link))?;
             let text = record.get(memchr::memmem::find(record, URL)? + URL.len() + 4..)?;
-            let units = text.as_chunks().0.iter().map(|it| u16::from_le_bytes(*it));
-            let address =
-                String::from_utf16_lossy(&Vec::from_iter(units.take_while(|it| *it != 0)));
+            let (text, _) = UTF_16LE.decode_without_bom_handling(text);
+            let address = text.split('\0').next()?.to_owned();
             let fragment = Some(&*link.target).filter(|it| *it != address);
             let (row, column) = (link.row_first.into(), link.col_first.into());
             Some(((row, column), (address, fragment.map(String::from))))

@@ -7,6 +7,9 @@ use std::collections::HashSet;
 const SURE: f32 = 0.975;
 pub const PROBABLE: f32 = 0.95;
 
+/// From this probability on, speech is plainly in a language.
+pub const PLAIN: f32 = 0.8;
+
 #[derive(Default)]
 pub struct Attempt {
     pub text: String,
@@ -36,7 +39,7 @@ pub enum Verdict {
 impl Attempt {
     /// Whether it is plainly in one language, as other sounds than speech are not.
     pub fn is_plain(&self) -> bool {
-        self.clarity >= 0.8
+        self.clarity >= PLAIN
     }
 
     /// The less `certainty` the detector has, the more Whisper needs. A `brief` sound has room for a word or two.

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use super::attempt::PLAIN;
 use super::model::Model;
 use super::windows;
 use crate::inference::argmax;
@@ -23,9 +24,6 @@ const CUTS: usize = 3;
 
 /// A language counts for a part of a piece only if the whole gives it this probability.
 const PLAUSIBLE: f32 = 0.01;
-
-/// Of two languages that are told apart, one has at least this probability.
-const PLAIN: f32 = 0.8;
 
 pub struct Finder<'a> {
     pub model: &'a Model,

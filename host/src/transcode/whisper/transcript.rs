@@ -41,24 +41,40 @@ impl Transcriber<'_> {
             } else {
                 Vec::new()
             };
-            let mut whole = (passages.len() < 2).then_some(whole);
-            for passage in if whole.is_some() { vec![window] } else { passages } {
-                let attempt =
-                    whole.take().map_or_else(|| self.attempt(passage.clone(), *certainty), Ok)?;
-                // Without the detector, a strange stretch may be any sound.
-                let strange = finder.strange.iter().find(|it| passage.contains(&it.start));
-                let gap = match strange.filter(|_| certainty.is_some()) {
-                    Some(it) => self.leaves_out(&attempt, &passage, it)?.then_some(it.start),
-                    None => None,
-                };
-                let start = passage.start;
-                texts.extend(gap.filter(|it| *it == start).map(|_| UNCLEAR.into()));
-                self.write(attempt, passage, *certainty, &mut texts)?;
-                texts.extend(gap.filter(|it| *it > start).map(|_| UNCLEAR.into()));
+            // Without the detector, a strange stretch may be any sound.
+            let strange = if certainty.is_some() { finder.strange } else { Vec::new() };
+            if passages.len() < 2 {
+                self.write_passage(whole, window, &strange, *certainty, &mut texts)?;
+                continue;
+            }
+            for passage in passages {
+                let attempt = self.attempt(passage.clone(), *certainty)?;
+                self.write_passage(attempt, passage, &strange, *certainty, &mut texts)?;
             }
         }
         texts.dedup_by(|one, last| one == UNCLEAR && last == UNCLEAR);
         Ok(texts.join(" "))
+    }
+
+    /// If the attempt leaves out a `strange` stretch, a mark stands before or after its words.
+    fn write_passage(
+        &mut self,
+        attempt: Attempt,
+        passage: Range<usize>,
+        strange: &[Range<usize>],
+        certainty: Option<f32>,
+        texts: &mut Vec<String>,
+    ) -> Result<()> {
+        let (before, after) = match strange.iter().find(|it| passage.contains(&it.start)) {
+            Some(gap) if self.leaves_out(&attempt, &passage, gap)? => {
+                (gap.start == passage.start, gap.start > passage.start)
+            }
+            _ => (false, false),
+        };
+        texts.extend(before.then(|| UNCLEAR.into()));
+        self.write(attempt, passage, certainty, texts)?;
+        texts.extend(after.then(|| UNCLEAR.into()));
+        Ok(())
     }
 
     /// Whether the rest of the `passage` has as many words without this `stretch` of it.
