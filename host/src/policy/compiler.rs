@@ -4,13 +4,14 @@
 //! Winch, the baseline compiler, takes a fraction of that, so its code serves meanwhile.
 
 use std::collections::BTreeSet;
+use std::num::NonZero;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use arc_swap::ArcSwap;
-use rayon::ThreadPoolBuilder;
+use rayon::{ThreadBuilder, ThreadPoolBuilder};
 use wasmtime::Engine;
 use wasmtime::component::{Component, HasSelf, Linker};
 
@@ -78,14 +79,13 @@ impl Compiler {
         bytes: &[u8],
     ) -> Result<(Arc<Code>, Interface)> {
         check_header(bytes)?;
-        // Threads of its own, so that a small policy never queues behind a large one or a model.
-        let threads = ThreadPoolBuilder::new().build()?;
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let cached = self.cache.as_ref().and_then(|it| it.get(self.optimizing.engine(), sha256));
         // Winch lacks some of WebAssembly's later features, so its refusal is not the last word.
         let baseline =
             self.baseline.as_ref().filter(|_| cached.is_none() && bytes.len() > LARGE_BYTES);
         let baseline = baseline.and_then(|linker| {
-            let component = threads.install(|| self.load(linker, sha256, bytes));
+            let component = on_threads(cores, || self.load(linker, sha256, bytes));
             let refused = |error: &_| tracing::debug!(policy = label, ?error, "no baseline code");
             Some((linker, component.inspect_err(refused).ok()?))
         });
@@ -94,7 +94,7 @@ impl Compiler {
             (Some(baseline), _) => baseline,
             (None, Some(cached)) => (&self.optimizing, cached),
             (None, None) => {
-                let component = threads.install(|| self.load(&self.optimizing, sha256, bytes));
+                let component = on_threads(cores, || self.load(&self.optimizing, sha256, bytes));
                 let invalid =
                     |error| anyhow!("it is truncated or not a valid component: {error:#}");
                 (&self.optimizing, component.map_err(invalid)?)
@@ -142,9 +142,8 @@ impl Compiler {
         let compiler = self.clone();
         let optimize = move || {
             let half = std::thread::available_parallelism()?.get().div_ceil(2);
-            let threads = ThreadPoolBuilder::new().num_threads(half).build()?;
             let component =
-                threads.install(|| compiler.load(&compiler.optimizing, &sha256, &bytes))?;
+                on_threads(half, || compiler.load(&compiler.optimizing, &sha256, &bytes))?;
             // Or the first decision would wait for it.
             component.initialize_copy_on_write_image()?;
             link(&compiler.optimizing, &component)
@@ -179,6 +178,18 @@ impl Compiler {
             }
         });
     }
+}
+
+/// A compilation has threads of its own, so that a small policy never queues behind a large one or a model.
+fn on_threads(
+    count: usize,
+    compile: impl FnOnce() -> Result<Component> + Send,
+) -> Result<Component> {
+    let threads = ThreadPoolBuilder::new().num_threads(count);
+    let component = threads.build_scoped(ThreadBuilder::run, |threads| threads.install(compile))?;
+    // It has used many times the memory that its code takes, and the allocator would hold on to that.
+    mimalloc::collect(true);
+    component
 }
 
 fn check_header(bytes: &[u8]) -> Result<()> {
