@@ -61,8 +61,8 @@ def picture(*lines: str) -> Image.Image:
     return image
 
 
-def encoded(image: Image.Image, kind: str) -> bytes:
-    return saved(lambda buffer: image.convert("RGB").save(buffer, kind))
+def encoded(image: Image.Image, kind: str, **options: object) -> bytes:
+    return saved(lambda buffer: image.convert("RGB").save(buffer, kind, **options))
 
 
 def speech(words: str, container: str, *options: str) -> bytes:

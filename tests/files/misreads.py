@@ -27,9 +27,9 @@ OPENDOCUMENT = "application/vnd.oasis.opendocument."
 PROSE = [f"Clause {number} of these terms goes on for long enough to fill a line." for number in range(14)]
 
 
-def packed(body, more):
+def packed(body, more, styles=""):
     """An OpenDocument file."""
-    content = f'<document xmlns:x="x" xmlns:t="t"><body>{body}</body></document>'
+    content = f'<document xmlns:x="x" xmlns:t="t">{styles}<body>{body}</body></document>'
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name, text in {"content.xml": content, **more}.items():
             archive.writestr(name, text)
@@ -211,24 +211,78 @@ def changed_pictures():
     document = docx.Document()
     wrap(add("The deleted price")[0], "w:del")
     wrap(add("Within a link")[0], "w:hyperlink")
-    whole = Image.new("RGB", (1400, 200), "white")
-    for left, text in [(0, "What is kept"), (700, "What is cut away")]:
-        whole.paste(ImageOps.pad(picture(text).convert("RGB"), (700, 200), color="white"), (left, 0))
-    shown = document.add_picture(io.BytesIO(encoded(whole, "PNG")))._inline
-    shown.xpath(".//a:blip")[0].addnext(OxmlElement("a:srcRect", {"r": "50000"}))
+    add("The hidden price")[1].docPr.set("hidden", "1")
     document.add_paragraph("The end")
-    words = ["Within a link", "What is kept", "The end", "!deleted", "!cut away"]
+    words = ["Within a link", "The end", "!deleted", "!hidden"]
 
     old, new = (encoded(picture(it), "PNG").hex() for it in ("The deleted price", "The new price"))
     rich = rf"{{\rtf1{{\deleted{{\pict {old}}}}}\pard\intbl Tea\cell{{\pict {new}}}\cell\row}}".encode()
-    cropped = rf"{{\rtf1{{\pict\picwgoal1400\pichgoal200\piccropr700 {encoded(whole, 'PNG').hex()}}}}}".encode()
     changes = '<tracked-changes><deletion><frame><image x:href="Pictures/a.png"/></frame></deletion></tracked-changes>'
     opened = packed(f"<text>{changes}<p>The end</p></text>", {"Pictures/a.png": bytes.fromhex(old)})
     return [
         Sample("changed.docx", DOCX, saved(document.save), words),
         Sample("changed.rtf", "application/rtf", rich, ["Tea | (Text in a picture: The new price) |", "!deleted"]),
-        Sample("cropped.rtf", "application/rtf", cropped, ["What is kept", "!cut away"]),
         Sample("changed.odt", OPENDOCUMENT + "text", opened, ["The end", "!deleted"]),
+    ]
+
+
+def cropped_pictures():
+    """Each shows only the top left quarter of its picture."""
+    whole, words = Image.new("RGB", (1440, 384), "white"), ["What is kept", "!cut away"]
+    for place, text in [((0, 0), "What is kept"), ((720, 0), "Right cut away"), ((0, 192), "Bottom cut away")]:
+        whole.paste(ImageOps.pad(picture(text).convert("RGB"), (720, 192), color="white"), place)
+    png, edges = encoded(whole, "PNG"), {"r": "50000", "b": "50000"}
+
+    document = docx.Document()
+    document.add_picture(io.BytesIO(png))._inline.xpath(".//a:blip")[0].addnext(OxmlElement("a:srcRect", edges))
+    rich = rf"{{\rtf1{{\pict\picwgoal1440\pichgoal384\piccropr720\piccropb192 {png.hex()}}}}}".encode()
+
+    workbook, crop = openpyxl.Workbook(), b'<srcRect r="50000" b="50000"/><a:stretch'
+    workbook.active.add_image(openpyxl.drawing.image.Image(io.BytesIO(png)), "B3")
+    with zipfile.ZipFile(io.BytesIO(saved(workbook.save))) as old, zipfile.ZipFile(sheet := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b"<a:stretch", crop))
+
+    def opened(name, file, clip, words):
+        style = f'<style x:name="cut"><graphic-properties x:clip="rect({clip})"/></style>'
+        frame = f'<frame x:style-name="cut" x:width="15cm" x:height="4cm"><image x:href="Pictures/{name}"/></frame>'
+        content = packed(f"<text><p>{frame}</p></text>", {f"Pictures/{name}": file}, style)
+        return Sample(f"{name}.odt", OPENDOCUMENT + "text", content, words)
+
+    def drawn(name, clip):
+        canvas = page(*PROSE)
+        clip(canvas, canvas.beginPath())
+        return Sample(name, PDF, canvas.getpdfdata(), ["Clause 13", *words])
+
+    def by_rectangle(canvas, path):
+        path.rect(100, 140, 150, 40)
+        canvas.clipPath(path, stroke=0)
+        canvas.drawImage(ImageReader(whole), 100, 100, 300, 80)
+        canvas.drawImage(ImageReader(picture("All cut away")), 300, 20, 100, 18)
+
+    def by_curves(canvas, path):
+        path.roundRect(100, 140, 150, 40, 5)
+        canvas.clipPath(path, stroke=0)
+        canvas.transform(-1, 0, 0, -1, 400, 180)
+        canvas.drawImage(ImageReader(whole.rotate(180)), 0, 0, 300, 80)
+
+    def by_form(canvas, _):
+        canvas.beginForm("cut", 100, 140, 250, 180)
+        canvas.drawImage(ImageReader(whole), 100, 100, 300, 80)
+        canvas.endForm()
+        canvas.doForm("cut")
+
+    return [
+        Sample("cropped.docx", DOCX, saved(document.save), words),
+        Sample("cropped.rtf", "application/rtf", rich, words),
+        Sample("cropped.xlsx", OFFICE + "spreadsheetml.sheet", sheet.getvalue(), words),
+        opened("usual.png", png, "0in, 7.5in, 2in, 0in", words),
+        opened("dense.png", encoded(whole, "PNG", dpi=(192, 192)), "0cm 9.525cm 2.54cm 0cm", words),
+        opened("dense.jpg", encoded(whole, "JPEG", dpi=(144, 144)), "0pt, 360pt, 96pt, 0pt", words),
+        opened("in-doubt.png", png, "0in, 10in, 0in, 0in", ["What is kept", "Right cut away"]),
+        drawn("rectangle.pdf", by_rectangle),
+        drawn("curves.pdf", by_curves),
+        drawn("form.pdf", by_form),
     ]
 
 
@@ -396,5 +450,5 @@ def pictures():
 if __name__ == "__main__":
     documents = [equations, spreadsheets, marked_pdfs, small_pictures, rich_texts, outlook, quoted_printable, links]
     documents += [opendocuments, odd_character_map, plain_text_before_runs]
-    documents += [changed_pictures, struck_cells, linked_cells, link_with_a_star]
+    documents += [changed_pictures, cropped_pictures, struck_cells, linked_cells, link_with_a_star]
     everyday.write({"documents": documents, "pictures": [pictures]})

@@ -3,9 +3,10 @@
 use office_oxide::DocumentFormat;
 
 use super::archive::Archive;
+use super::crop::Crop;
 use super::illustrations::Illustrations;
 use super::mail::MAX_DEPTH;
-use super::scans::{Crop, Scans};
+use super::scans::Scans;
 use super::wording::unreadable;
 use super::{mail, office, opendocument, outlook, pdf, rtf};
 use crate::a2a::media::{self, Modality};

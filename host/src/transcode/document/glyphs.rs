@@ -10,6 +10,8 @@ use pdf_oxide::fonts::FontInfo;
 use pdf_oxide::object::{Object, ObjectRef};
 use unicode_bidi::{BidiClass, bidi_class};
 
+use super::crop::{self, Crop};
+
 /// Forms may draw each other, in a loop too.
 const MAX_DEPTH: usize = 4;
 const MAX_FORMS: usize = 1000;
@@ -20,10 +22,14 @@ const SLIVER: f32 = 4.0;
 /// Its left, bottom, right and top.
 pub type Rectangle = [f32; 4];
 
+pub const EVERYWHERE: Rectangle = [f32::MIN, f32::MIN, f32::MAX, f32::MAX];
+
 pub struct Drawing {
     /// In the order in which they are drawn.
     pub glyphs: Vec<Glyph>,
     pub pictures: Vec<Rectangle>,
+    /// For each of the pictures. None if all of it is cut off.
+    pub crops: Vec<Option<Crop>>,
     /// Whether some of a picture is cropped or covered.
     pub hides_picture: bool,
     /// Whether all of the content could be followed.
@@ -56,6 +62,7 @@ pub fn of_page(
     let drawing = Drawing {
         glyphs: Vec::new(),
         pictures: Vec::new(),
+        crops: Vec::new(),
         hides_picture: false,
         is_complete: true,
     };
@@ -63,6 +70,7 @@ pub fn of_page(
     let state = State {
         page: to_page,
         clip: shown,
+        is_clip_exact: true,
         line_width: 1.0,
         font: None,
         silent: Arc::default(),
@@ -114,6 +122,15 @@ fn placed(matrix: &Matrix, [x, y, width, height]: [f32; 4]) -> Rectangle {
     corners.into_iter().fold(corners[0], hull)
 }
 
+/// What is cut off the picture that the `matrix` places, if only `shown` can be seen. None if all of it is.
+fn crop_to([left, bottom, right, top]: Rectangle, matrix: &Matrix) -> Option<Crop> {
+    let (Matrix { a, b, c, d, e, f }, area) = (*matrix, matrix.determinant());
+    let back = Matrix { a: d / area, b: -b / area, c: -c / area, d: a / area, e: 0.0, f: 0.0 };
+    let kept = placed(&back, [left - e, bottom - f, right - left, top - bottom]);
+    (left < right && bottom < top)
+        .then(|| crop::of_shares([kept[0], 1.0 - kept[3], 1.0 - kept[2], kept[1]]))
+}
+
 fn hull(one: Rectangle, other: Rectangle) -> Rectangle {
     [one[0].min(other[0]), one[1].min(other[1]), one[2].max(other[2]), one[3].max(other[3])]
 }
@@ -145,8 +162,9 @@ struct Reader<'a> {
 #[derive(Clone)]
 struct State {
     page: Matrix,
-    /// Empty if it is no rectangle.
+    /// The rectangle around what can be seen, and whether all of that can.
     clip: Rectangle,
+    is_clip_exact: bool,
     line_width: f32,
     font: Option<Arc<FontInfo>>,
     /// The codes to which the font's map gives no letters, since another glyph has the whole cluster's.
@@ -285,14 +303,17 @@ impl Reader<'_> {
             }
             Operator::MoveTo { x, y } => path.pieces.push(point(x, y)),
             Operator::LineTo { x, y } => path.extend(point(x, y), false),
-            Operator::CurveTo { x3, y3, .. }
-            | Operator::CurveToV { x3, y3, .. }
-            | Operator::CurveToY { x3, y3, .. } => path.extend(point(x3, y3), true),
+            Operator::CurveTo { x1, y1, x2, y2, x3, y3 } => {
+                path.extend(hull(hull(point(x1, y1), point(x2, y2)), point(x3, y3)), true)
+            }
+            Operator::CurveToV { x2: x, y2: y, x3, y3 }
+            | Operator::CurveToY { x1: x, y1: y, x3, y3 } => {
+                path.extend(hull(point(x, y), point(x3, y3)), true)
+            }
             Operator::ClipNonZero | Operator::ClipEvenOdd => {
-                state.clip = match path.pieces[..] {
-                    [only] if path.corners <= 4 => overlap(&state.clip, &only),
-                    _ => [0.0; 4],
-                };
+                let around = path.pieces.iter().copied().reduce(hull);
+                state.clip = overlap(&state.clip, &around.unwrap_or(EVERYWHERE));
+                state.is_clip_exact &= path.pieces.len() == 1 && path.corners <= 4;
             }
             Operator::Fill
             | Operator::FillEvenOdd
@@ -319,9 +340,18 @@ impl Reader<'_> {
     fn add_picture(&mut self, state: &State) {
         let picture = placed(&state.page, [0.0, 0.0, 1.0, 1.0]);
         self.cover(&picture);
-        self.drawing.hides_picture |=
-            !holds(&state.clip, &picture) || self.drawing.pictures.len() == MAX_FORMS;
-        self.drawing.pictures.extend((self.drawing.pictures.len() < MAX_FORMS).then_some(picture));
+        let (is_whole, has_room) =
+            (holds(&state.clip, &picture), self.drawing.pictures.len() < MAX_FORMS);
+        self.drawing.hides_picture |= !(is_whole && state.is_clip_exact && has_room);
+        if has_room {
+            let shown = overlap(&state.clip, &picture);
+            self.drawing.pictures.push(picture);
+            self.drawing.crops.push(if is_whole {
+                Some(Crop::default())
+            } else {
+                crop_to(shown, &state.page)
+            });
+        }
     }
 
     fn cover(&mut self, by: &Rectangle) {
@@ -348,10 +378,21 @@ impl Reader<'_> {
         (depth < MAX_DEPTH && self.forms <= MAX_FORMS).then_some(())?;
         let number =
             |it: &Object| it.as_real().or(it.as_integer().map(|it| it as f64)).map(|it| it as f32);
-        let matrix = self.entry(&form, "Matrix");
-        let matrix = matrix.iter().filter_map(Object::as_array).flatten().filter_map(number);
-        if let [a, b, c, d, e, f] = Vec::from_iter(matrix)[..] {
+        let numbers = |key: &str| {
+            Vec::from_iter(
+                self.entry(&form, key)
+                    .iter()
+                    .filter_map(Object::as_array)
+                    .flatten()
+                    .filter_map(number),
+            )
+        };
+        if let [a, b, c, d, e, f] = numbers("Matrix")[..] {
             state.page = Matrix { a, b, c, d, e, f }.multiply(&state.page);
+        }
+        if let [left, bottom, right, top] = numbers("BBox")[..] {
+            let edges = placed(&state.page, [left, bottom, right - left, top - bottom]);
+            state.clip = overlap(&state.clip, &edges);
         }
         let own = self.entry(&form, "Resources");
         self.read(

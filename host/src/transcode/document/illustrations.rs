@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use roxmltree::{Document, Node};
 
 use super::archive::Archive;
-use super::scans::{Crop, Scans, again};
+use super::crop::{Crop, Edges};
+use super::scans::{Scans, again};
 use super::styles::is;
 use crate::transcode::error::Error;
 
@@ -16,29 +17,25 @@ const NUMBER: char = '\u{FDD1}';
 
 pub const ELSEWHERE: &str = "Pictures elsewhere in the file:";
 
+const UNCROPPED: Edges = Edges::Shares([0; 4]);
+
 #[derive(Default)]
 pub struct Illustrations {
     /// The name of each mark's file, and its crop.
-    marks: Vec<(String, Crop)>,
-    /// The names of those that a tracked change has deleted.
-    deleted: HashSet<String>,
+    marks: Vec<(String, Edges)>,
+    /// The names of those that are hidden, or that a tracked change has deleted.
+    unseen: HashSet<String>,
 }
 
 impl Illustrations {
-    /// What stands for the picture that `node` takes from `path`. None if it has been deleted.
-    pub fn mark(&mut self, node: Node<'_, '_>, path: &str) -> Option<String> {
+    /// What stands for the picture that `node` takes from `path`. None if it is not shown.
+    pub fn mark(&mut self, node: Node<'_, '_>, path: &str, edges: Option<Edges>) -> Option<String> {
         let name = file_name(path).to_owned();
-        if node
-            .ancestors()
-            .any(|it| ["del", "moveFrom", "deletion"].contains(&it.tag_name().name()))
-        {
-            self.deleted.insert(name);
+        if node.ancestors().any(hides) {
+            self.unseen.insert(name);
             return None;
         }
-        let edges = node.next_sibling_element().filter(|it| is(it, "srcRect"));
-        let crop =
-            ["l", "t", "r", "b"].map(|side| edges.and_then(|it| it.attribute(side)?.parse().ok()));
-        self.marks.push((name, crop.map(Option::unwrap_or_default)));
+        self.marks.push((name, edges.unwrap_or(UNCROPPED)));
         Some(format!("{MARK}{NUMBER}{}{MARK}", self.marks.len() - 1))
     }
 
@@ -57,7 +54,7 @@ impl Illustrations {
             let Some(target) = ids.find_map(|it| targets.get(it.value())) else { continue };
             // A fallback repeats, for older programs, the picture before it.
             let is_repeat = node.ancestors().any(|it| is(&it, "Fallback"));
-            if let Some(mark) = self.mark(node, target).filter(|_| !is_repeat) {
+            if let Some(mark) = self.mark(node, target, edges(node)).filter(|_| !is_repeat) {
                 for (at, text) in insertions_for(node, &mark) {
                     insertions.entry(at).or_default().push_str(&text);
                 }
@@ -82,6 +79,12 @@ impl Illustrations {
         let pictures = HashMap::<_, usize>::from_iter(pictures.map(|it| (file_name(it.1), it.0)));
         let (mut output, mut read) =
             (String::with_capacity(text.len()), HashMap::<_, String>::new());
+        let bounds = scans.bounds;
+        let mut said_by = |index: usize, edges: Edges| {
+            let file = archive.read_at(index)?;
+            let crop = edges.of(&file);
+            scans.embedded(file.into(), crop)
+        };
         // A slide's picture is written as a link around its description.
         let (opening, closing) = (format!("![{MARK}"), format!("{MARK}]()"));
         for line in text.split_inclusive('\n') {
@@ -90,34 +93,39 @@ impl Illustrations {
             let is_alone = pieces.iter().filter(|it| !it.trim().is_empty()).count() == 1;
             for piece in pieces {
                 let number = piece.strip_prefix(NUMBER).and_then(|it| it.parse::<usize>().ok());
-                let Some((name, crop)) = number.and_then(|it| self.marks.get(it)) else {
+                let Some((name, edges)) = number.and_then(|it| self.marks.get(it)) else {
                     output += piece;
                     continue;
                 };
                 let Some(&index) = pictures.get(name.as_str()) else { continue };
-                let said = match read.get(&(index, *crop)) {
+                let said = match read.get(&(index, *edges)) {
                     Some(said) => again(said).to_owned(),
                     None => {
-                        let said = scans.embedded(archive.read_at(index)?.into(), *crop)?;
-                        read.entry((index, *crop)).or_insert(said).clone()
+                        let said = said_by(index, *edges)?;
+                        read.entry((index, *edges)).or_insert(said).clone()
                     }
                 };
                 output += &if is_alone { said } else { within_line(&said, line.starts_with('|')) };
-                scans.bounds.check_size("its text", output.len())?;
+                bounds.check_size("its text", output.len())?;
             }
         }
         let placed = HashSet::<usize>::from_iter(read.keys().map(|it| it.0));
+        let mut shown = HashMap::<&str, Vec<Edges>>::new();
+        self.marks.iter().for_each(|(name, edges)| shown.entry(name).or_default().push(*edges));
         let is_left = |(index, name): &(usize, &String)| {
-            is_picture(name) && !placed.contains(index) && !self.deleted.contains(file_name(name))
+            let is_seen =
+                shown.contains_key(file_name(name)) || !self.unseen.contains(file_name(name));
+            is_picture(name) && is_seen && !placed.contains(index)
         };
         let mut rest = Vec::from_iter(names.iter().enumerate().filter(is_left));
         rest.sort_by_key(|(_, name)| (name.len(), *name));
         output.extend((!rest.is_empty()).then(|| format!("\n\n{ELSEWHERE}")));
-        for (index, _) in rest {
-            output += &format!(
-                "\n\n{}",
-                scans.embedded(archive.read_at(index)?.into(), Crop::default())?
-            );
+        for (index, name) in rest {
+            let mut crops = HashSet::new();
+            let all = shown.get(file_name(name)).map_or(&[UNCROPPED][..], Vec::as_slice);
+            for edges in all.iter().filter(|it| crops.insert(**it)) {
+                output += &format!("\n\n{}", said_by(index, *edges)?);
+            }
         }
         Ok(output)
     }
@@ -159,6 +167,30 @@ fn insertions_for(picture: Node<'_, '_>, mark: &str) -> Vec<(usize, String)> {
         }
     }
     insertions
+}
+
+/// Whether the pictures within this element are deleted or hidden.
+fn hides(node: Node<'_, '_>) -> bool {
+    let child =
+        |of: Node<'_, '_>, name: &str| of.children().find(|it| is(it, name)).is_some_and(is_hidden);
+    match node.tag_name().name() {
+        "del" | "moveFrom" | "deletion" => true,
+        "inline" | "anchor" => child(node, "docPr"),
+        "pic" | "grpSp" => node.first_element_child().is_some_and(|it| child(it, "cNvPr")),
+        _ => false,
+    }
+}
+
+fn is_hidden(properties: Node<'_, '_>) -> bool {
+    matches!(properties.attribute("hidden"), Some("1" | "true"))
+}
+
+/// The crop of an Office file's picture.
+fn edges(picture: Node<'_, '_>) -> Option<Edges> {
+    let edges = picture.next_sibling_element().filter(|it| is(it, "srcRect"))?;
+    let crop: Crop = ["l", "t", "r", "b"]
+        .map(|side| edges.attribute(side).and_then(|it| it.parse().ok()).unwrap_or(0));
+    Some(Edges::Shares(crop))
 }
 
 fn file_name(path: &str) -> &str {

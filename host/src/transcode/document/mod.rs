@@ -3,6 +3,7 @@
 mod archive;
 mod cells;
 pub mod child;
+mod crop;
 mod equations;
 mod formats;
 mod forms;

@@ -10,8 +10,9 @@ use office_oxide::options::{DamageKind, ParseOptions};
 use office_oxide::{Document, DocumentFormat};
 
 use super::archive::Archive;
+use super::crop::Crop;
 use super::illustrations::{ELSEWHERE, Illustrations};
-use super::scans::{Crop, Scans};
+use super::scans::Scans;
 use super::wording::unreadable;
 use super::{cells, equations, links};
 use crate::transcode::error::Error;
@@ -26,6 +27,8 @@ pub fn mended(
         let xml = if name.ends_with(".xml") { archive.read_at(index)? } else { continue };
         let Ok(xml) = str::from_utf8(&xml) else { continue };
         let new = if name.starts_with("xl/") {
+            // A sheet's text has no place for a mark, but its pictures may be cropped or hidden.
+            illustrations.marked(xml, name, archive);
             cells::all_in_runs(xml)
         } else {
             let linear = xml.contains(":oMath").then(|| equations::linearised(xml)).transpose()?;

@@ -58,7 +58,7 @@ pub fn read(
 
     let changes = body.descendants().find(|it| is(it, "tracked-changes"));
     for node in changes.iter().flat_map(Node::descendants).filter(|it| is(it, "image")) {
-        illustrations.mark(node, attribute(node, "href").unwrap_or_default());
+        illustrations.mark(node, attribute(node, "href").unwrap_or_default(), None);
     }
 
     let (equations, illustrations) = (equations.into(), illustrations.into());
@@ -110,7 +110,8 @@ impl Writer<'_> {
                 }
                 "frame" if let Some(equation) = self.equation(node) => blocks.push(equation),
                 "image" if let Some(path) = attribute(node, "href") => {
-                    blocks.extend(self.illustrations.borrow_mut().mark(node, path));
+                    let edges = self.styles.edges(parent);
+                    blocks.extend(self.illustrations.borrow_mut().mark(node, path, edges));
                     self.blocks(node, blocks)?;
                 }
                 "list" => blocks.extend(Some(self.list(node)?).filter(|list| !list.is_empty())),

@@ -11,7 +11,8 @@ use pdf_oxide::object::Object;
 use pdf_oxide::rendering::{RenderOptions, render_page};
 use unicode_normalization::UnicodeNormalization;
 
-use super::scans::{Crop, Scans};
+use super::crop::{Crop, cropped};
+use super::scans::Scans;
 use super::{forms, glyphs, lines, markup};
 use crate::transcode::error::Error;
 use crate::transcode::ocr;
@@ -32,6 +33,8 @@ struct Page {
     is_scan: bool,
     /// Whether a scanner has put the text of its pictures behind them.
     has_text_layer: bool,
+    /// As [`glyphs::Drawing`] has them.
+    crops: Vec<Option<Crop>>,
 }
 
 pub fn open(file: &[u8]) -> Result<PdfDocument, Error> {
@@ -71,11 +74,12 @@ pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
     }
 
     let mut texts = Vec::new();
-    for (index, page) in pages.into_iter().enumerate() {
+    for (index, mut page) in pages.into_iter().enumerate() {
+        let crops = std::mem::take(&mut page.crops);
         let has_unread_pictures = !page.is_scan && !page.has_text_layer;
         texts.push(markup::with_markup(&document, index, told(&document, index, page, scans)?));
         if has_unread_pictures {
-            texts.extend(pictures(&document, index, scans)?);
+            texts.extend(pictures(&document, index, crops, scans)?);
         }
     }
     let mut text = without_ligatures(&texts.join("\n\n"));
@@ -89,13 +93,15 @@ fn page(document: &PdfDocument, index: usize) -> Page {
             text: Err("its content is missing".into()),
             is_scan: false,
             has_text_layer: false,
+            crops: Vec::new(),
         };
     }
     let content = document.get_page_content_data(index).map_err(|why| why.to_string());
     let text = document.extract_text(index).map_err(|why| why.to_string());
     let drawing = content
         .as_ref()
-        .map(|it| glyphs::of_page(document, index, it, Matrix::identity(), [0.0; 4]));
+        .map(|it| glyphs::of_page(document, index, it, Matrix::identity(), glyphs::EVERYWHERE));
+    let crops = drawing.as_ref().map(|it| it.crops.clone()).unwrap_or_default();
     let drawing = drawing.ok().filter(|it| !it.glyphs.is_empty());
     let glyphs = drawing.iter().flat_map(|it| &it.glyphs);
     let has_own_marks = String::from_iter(glyphs.map(|it| &*it.text)).contains(forms::MARK);
@@ -121,28 +127,35 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     });
     let text = if is_blank { content.and(text) } else { text };
     let is_scan = is_scan || (is_blank && draws);
-    Page { text, is_scan, has_text_layer }
+    Page { text, is_scan, has_text_layer, crops }
 }
 
 /// What each picture on a page says.
 fn pictures(
     document: &PdfDocument,
     index: usize,
+    mut crops: Vec<Option<Crop>>,
     scans: &mut Scans<'_>,
 ) -> Result<Vec<String>, Error> {
     let (mut texts, bounds) = (Vec::new(), scans.bounds);
     let undecoded = |why| Error::Unreadable(format!("it cannot be decoded ({why})"));
-    for picture in document.page_image_handles(index).unwrap_or_default() {
-        if picture.width.min(picture.height) < THINNEST_PICTURE {
+    let pictures = document.page_image_handles(index).unwrap_or_default();
+    // Both lists are in the order of drawing, but either may lack a picture that it could not follow.
+    if crops.len() != pictures.len() {
+        crops = vec![Some(Crop::default()); pictures.len()];
+    }
+    for (picture, crop) in pictures.iter().zip(crops) {
+        let Some(crop) = crop.filter(|_| picture.width.min(picture.height) >= THINNEST_PICTURE)
+        else {
             continue;
-        }
+        };
         let decode = || {
             check_pixels(picture.width, picture.height, &bounds)?;
             let pixels = picture.decode().and_then(|it| it.to_dynamic_image());
-            Ok(Picture::new(pixels.map_err(undecoded)?, None))
+            cropped(Picture::new(pixels.map_err(undecoded)?, None), crop)
         };
         let content = picture.raw_compressed_bytes().unwrap_or_default();
-        texts.push(scans.told(&content, Crop::default(), |scans| scans.page(decode))?);
+        texts.push(scans.told(&content, crop, |scans| scans.page(decode))?);
     }
     // A page may be tiled with hundreds of pieces, of which there is the same to say.
     texts.dedup();

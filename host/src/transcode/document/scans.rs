@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::crop::{Crop, cropped};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 use crate::transcode::ocr;
@@ -17,9 +18,6 @@ use crate::transcode::work::Wanted;
 const PICTURE_TIME: Duration = Duration::from_secs(120);
 
 const MAX_REPEATED_BYTES: usize = 200;
-
-/// How much of a picture is cut off at its left, top, right and bottom, in hundred-thousandths.
-pub type Crop = [u32; 4];
 
 pub struct Scans<'a> {
     pub bounds: Bounds,
@@ -121,21 +119,4 @@ pub fn again(said: &str) -> &str {
     } else {
         "(A picture that came before is shown again.)"
     }
-}
-
-fn cropped(picture: Picture, crop: Crop) -> Result<Picture, Error> {
-    if crop == Crop::default() {
-        return Ok(picture);
-    }
-    let mut picture = picture.upright()?;
-    let pixels = picture.pixels_mut();
-    let kept = |length: u32, before: u32, after: u32| {
-        let share = |part: u32| (u64::from(length) * u64::from(part.min(100_000)) / 100_000) as u32;
-        let start = share(before).min(length - 1);
-        (start, (length - start).saturating_sub(share(after)).max(1))
-    };
-    let ((left, width), (top, height)) =
-        (kept(pixels.width(), crop[0], crop[2]), kept(pixels.height(), crop[1], crop[3]));
-    *pixels = pixels.crop_imm(left, top, width, height);
-    Ok(picture)
 }

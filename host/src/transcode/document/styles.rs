@@ -4,12 +4,16 @@ use std::collections::HashMap;
 
 use roxmltree::Node;
 
+use super::crop::Edges;
+
 #[derive(Default)]
 pub struct Styles {
     /// By a text's style, what goes before and after it.
     marks: HashMap<String, [&'static str; 2]>,
     /// By a list's style and level, its first number.
     numbered: HashMap<(String, usize), usize>,
+    /// By a frame's style, how its picture is cropped.
+    clips: HashMap<String, String>,
 }
 
 pub fn is(node: &Node<'_, '_>, name: &str) -> bool {
@@ -33,12 +37,19 @@ impl Styles {
             } else if is(&node, "list-level-style-number") {
                 self.numbered
                     .insert((name.into(), count(node, "level")), count(node, "start-value"));
+            } else if is(&node, "graphic-properties") {
+                self.clips.extend(attribute(node, "clip").map(|clip| (name.into(), clip.into())));
             }
         }
     }
 
     pub fn marks(&self, node: Node<'_, '_>) -> [&'static str; 2] {
         attribute(node, "style-name").and_then(|it| self.marks.get(it)).copied().unwrap_or_default()
+    }
+
+    pub fn edges(&self, frame: Node<'_, '_>) -> Option<Edges> {
+        let clip = self.clips.get(attribute(frame, "style-name")?)?;
+        Edges::of_clip(clip, attribute(frame, "width")?, attribute(frame, "height")?)
     }
 
     /// None if it has bullets.
