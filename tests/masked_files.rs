@@ -160,6 +160,7 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
         "covered picture",
         "struck picture",
         "round picture",
+        "trimmed picture",
         "white text",
         "row of fields",
         "wrapped cell",

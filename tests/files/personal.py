@@ -155,6 +155,11 @@ def letter(extra=""):
         outline.circle(100, 400, 20)
         page.clipPath(outline, stroke=False)
         page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
+    elif extra == "trimmed picture":
+        page.beginForm("trimmed", 72, 380, 100, 400)
+        page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
+        page.endForm()
+        page.doForm("trimmed")
     elif extra == "row of fields":
         for at, group in enumerate(NUMBER.split()):
             page.acroForm.textfield(name=f"f{at}", value=group, x=130 + 60 * at, y=690, width=50, height=24)
