@@ -153,14 +153,18 @@ async fn a_picture_with_nothing_to_mask_loses_only_its_hidden_data() {
 
 #[tokio::test]
 async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
-    let (proxy, plain) = (start(&[PDF]).await, personal(&["letter"]));
-    assert_eq!(through(&proxy, PDF, &plain).await, file(PDF, &plain));
+    let proxy = start(&[PDF]).await;
+    for plain in [personal(&["letter"]), personal(&["letter", "logo"])] {
+        assert_eq!(through(&proxy, PDF, &plain).await, file(PDF, &plain));
+    }
     for extra in [
         "author",
         "covered picture",
         "struck picture",
         "round picture",
         "trimmed picture",
+        "faded picture",
+        "transparent picture",
         "white text",
         "row of fields",
         "wrapped cell",
@@ -181,6 +185,18 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
     let tagged = personal(&["tagged_jpeg_2000"]);
     let names_her = |pdf: &[u8]| String::from_utf8_lossy(pdf).contains("Ida Berg");
     assert!(names_her(&tagged) && !names_her(&content(&through(&proxy, PDF, &tagged).await)));
+}
+
+#[tokio::test]
+async fn a_pdf_loses_what_it_lists_but_does_not_show() {
+    let proxy = start(&[PDF]).await;
+    for [what, how] in [["picture", "undrawn"], ["form", "undrawn"], ["picture", "layer"]] {
+        let sent = personal(&["unshown", what, how]);
+        assert_has(&examined("contents", &[&sent], &[]).to_string(), NUMBER);
+        let got = content(&through(&proxy, PDF, &sent).await);
+        assert!(!examined("contents", &[&got], &[]).to_string().contains(NUMBER), "{what}, {how}");
+        assert_has(&pdf_text(&got), "The lamp arrived in one piece");
+    }
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ import sys
 
 from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageFont, PngImagePlugin
 from pypdf import PdfReader, PdfWriter
+from pypdf.generic import ArrayObject, DictionaryObject, NameObject, TextStringObject
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfbase import pdfmetrics, ttfonts
 from reportlab.pdfgen.canvas import Canvas
@@ -160,6 +161,17 @@ def letter(extra=""):
         page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
         page.endForm()
         page.doForm("trimmed")
+    elif extra == "faded picture":
+        page.setFillAlpha(0)
+        page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
+    elif extra == "transparent picture":
+        clear = slip().convert("RGBA")
+        clear.putalpha(0)
+        page.drawImage(ImageReader(clear), 72, 380, 380, 120, mask="auto")
+    elif extra == "logo":
+        logo = Image.new("RGBA", (60, 60))
+        ImageDraw.Draw(logo).ellipse((5, 5, 55, 55), "blue")
+        page.drawImage(ImageReader(logo), 72, 380, mask="auto")
     elif extra == "row of fields":
         for at, group in enumerate(NUMBER.split()):
             page.acroForm.textfield(name=f"f{at}", value=group, x=130 + 60 * at, y=690, width=50, height=24)
@@ -177,6 +189,41 @@ def letter(extra=""):
         page.drawString(72, 700, NUMBER)
     page.save()
     out.write(file.getvalue())
+
+
+def unshown(what, how):
+    """A letter that lists a picture or a form with text, but leaves it undrawn or on a layer that is off."""
+    file = io.BytesIO()
+    page = canvas(file)
+    page.drawString(72, 760, "The lamp arrived in one piece")
+    if what == "picture":
+        page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
+    else:
+        page.beginForm("old")
+        page.setFont("Helvetica", 12)
+        page.drawString(72, 700, NUMBER)
+        page.endForm()
+        page.doForm("old")
+    page.save()
+    writer, whole = PdfWriter(clone_from=file), io.BytesIO()
+    page = writer.pages[0]
+    content = page.get_contents()
+    [at] = [at for at, it in enumerate(content.operations) if it[1] == b"Do"]
+    drawing = []
+    if how == "layer":
+        layer = writer._add_object(dictionary(Type=NameObject("/OCG"), Name=TextStringObject("Old")))
+        layers = dictionary(OCGs=ArrayObject([layer]), D=dictionary(OFF=ArrayObject([layer])))
+        writer.root_object[NameObject("/OCProperties")] = layers
+        page["/Resources"][NameObject("/Properties")] = dictionary(old=layer)
+        drawing = [([NameObject("/OC"), NameObject("/old")], b"BDC"), content.operations[at], ([], b"EMC")]
+    content.operations[at : at + 1] = drawing
+    page.replace_contents(content)
+    writer.write(whole)
+    out.write(whole.getvalue())
+
+
+def dictionary(**entries):
+    return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
 
 
 def tagged_jpeg_2000():
@@ -232,7 +279,7 @@ def contents(path):
     objects = [reader.get_object(number) for number in range(1, reader.trailer["/Size"])]
     streams = [it.get_data().decode("latin-1") for it in objects if hasattr(it, "get_data") and "/Width" not in it]
     seen = [
-        tesseract(it.image.rotate(angle, expand=True))
+        tesseract(it.image.convert("RGB").rotate(angle, expand=True))
         for page in reader.pages
         for it in page.images
         for angle in (0, 90)

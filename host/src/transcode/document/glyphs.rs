@@ -1,6 +1,6 @@
 //! Follows a PDF page's content, to find what each glyph says, and where glyphs and pictures stand.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use encoding_rs::WINDOWS_1252;
@@ -30,7 +30,10 @@ pub struct Drawing {
     pub pictures: Vec<Rectangle>,
     /// For each of the pictures. None if all of it is cut off.
     pub crops: Vec<Option<Crop>>,
-    /// Whether some of a picture is cropped or covered.
+    /// The pictures and forms that the page and its forms list, and those that they draw.
+    pub listed: HashSet<ObjectRef>,
+    pub drawn: HashSet<ObjectRef>,
+    /// Whether some of a picture is cropped, covered or faded.
     pub hides_picture: bool,
     /// Whether all of the content could be followed.
     pub is_complete: bool,
@@ -63,6 +66,8 @@ pub fn of_page(
         glyphs: Vec::new(),
         pictures: Vec::new(),
         crops: Vec::new(),
+        listed: HashSet::new(),
+        drawn: HashSet::new(),
         hides_picture: false,
         is_complete: true,
     };
@@ -71,6 +76,8 @@ pub fn of_page(
         page: to_page,
         clip: shown,
         is_clip_exact: true,
+        is_faded: false,
+        is_masked: false,
         line_width: 1.0,
         font: None,
         silent: Arc::default(),
@@ -81,6 +88,7 @@ pub fn of_page(
         leading: 0.0,
     };
     let resources = document.get_page_resources(page).ok();
+    resources.iter().for_each(|it| reader.list(it));
     let is_read = resources.and_then(|it| reader.read(content, &it, state, 0)).is_some();
     Drawing { is_complete: is_read && reader.drawing.is_complete, ..reader.drawing }
 }
@@ -108,6 +116,10 @@ pub fn is_right_to_left(letter: char) -> bool {
 
 pub fn holds(outer: &Rectangle, inner: &Rectangle) -> bool {
     (0..2).all(|at| outer[at] <= inner[at] + SLIVER && inner[at + 2] <= outer[at + 2] + SLIVER)
+}
+
+fn number(object: &Object) -> Option<f32> {
+    object.as_real().or(object.as_integer().map(|it| it as f64)).map(|it| it as f32)
 }
 
 fn overlap(one: &Rectangle, other: &Rectangle) -> Rectangle {
@@ -165,6 +177,8 @@ struct State {
     /// The rectangle around what can be seen, and whether all of that can.
     clip: Rectangle,
     is_clip_exact: bool,
+    is_faded: bool,
+    is_masked: bool,
     line_width: f32,
     font: Option<Arc<FontInfo>>,
     /// The codes to which the font's map gives no letters, since another glyph has the whole cluster's.
@@ -206,6 +220,15 @@ impl Reader<'_> {
                     state.silent = id
                         .map_or_else(find, |id| self.silent.entry(id).or_insert_with(find).clone());
                     state.size = size;
+                }
+                Operator::SetExtGState { ref dict_name } => {
+                    let settings = self.resource(resources, "ExtGState", dict_name);
+                    let settings = settings.and_then(|it| self.document.resolve_object(&it).ok());
+                    let [alpha, mask] =
+                        ["ca", "SMask"].map(|key| self.entry(settings.as_ref()?, key));
+                    state.is_faded =
+                        alpha.as_ref().and_then(number).map_or(state.is_faded, |it| it < 1.0);
+                    state.is_masked = mask.map_or(state.is_masked, |it| it.as_dict().is_some());
                 }
                 Operator::Tc { char_space } => state.letter_space = char_space,
                 Operator::Tw { word_space } => state.word_space = word_space,
@@ -342,7 +365,8 @@ impl Reader<'_> {
         self.cover(&picture);
         let (is_whole, has_room) =
             (holds(&state.clip, &picture), self.drawing.pictures.len() < MAX_FORMS);
-        self.drawing.hides_picture |= !(is_whole && state.is_clip_exact && has_room);
+        self.drawing.hides_picture |=
+            !(is_whole && state.is_clip_exact && has_room) || state.is_faded || state.is_masked;
         if has_room {
             let shown = overlap(&state.clip, &picture);
             self.drawing.pictures.push(picture);
@@ -368,16 +392,15 @@ impl Reader<'_> {
         mut state: State,
         depth: usize,
     ) -> Option<()> {
-        let form =
-            self.document.resolve_object(&self.resource(resources, "XObject", name)?).ok()?;
+        let form = self.resource(resources, "XObject", name)?;
+        let is_new = form.as_reference().is_some_and(|it| self.drawing.drawn.insert(it));
+        let form = self.document.resolve_object(&form).ok()?;
         if self.entry(&form, "Subtype")?.as_name()? != "Form" {
             self.add_picture(&state);
             return Some(());
         }
         self.forms += 1;
         (depth < MAX_DEPTH && self.forms <= MAX_FORMS).then_some(())?;
-        let number =
-            |it: &Object| it.as_real().or(it.as_integer().map(|it| it as f64)).map(|it| it as f32);
         let numbers = |key: &str| {
             Vec::from_iter(
                 self.entry(&form, key)
@@ -395,12 +418,19 @@ impl Reader<'_> {
             state.clip = overlap(&state.clip, &edges);
         }
         let own = self.entry(&form, "Resources");
+        own.iter().filter(|_| is_new).for_each(|it| self.list(it));
         self.read(
             &form.decode_stream_data().ok()?,
             own.as_ref().unwrap_or(resources),
             state,
             depth + 1,
         )
+    }
+
+    fn list(&mut self, resources: &Object) {
+        let objects = self.entry(resources, "XObject");
+        let objects = objects.iter().filter_map(Object::as_dict).flat_map(HashMap::values);
+        self.drawing.listed.extend(objects.filter_map(Object::as_reference));
     }
 
     fn entry(&self, dictionary: &Object, key: &str) -> Option<Object> {

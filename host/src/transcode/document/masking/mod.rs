@@ -7,6 +7,7 @@ mod objects;
 mod reading;
 mod redrawing;
 mod text_layer;
+mod unseen;
 mod writer;
 
 pub use reading::read;

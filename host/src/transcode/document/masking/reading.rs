@@ -128,18 +128,6 @@ impl<'a> Page<'a> {
         Ok(Self { document, index, size, to_shown, drawing })
     }
 
-    /// Whether the file may hold words or pixels for it that cannot be read here.
-    pub fn hides_content(&self) -> bool {
-        let notes = || self.document.get_annotations(self.index).unwrap_or_default();
-        let may_cover = |kind: Option<&str>| {
-            !matches!(kind, Some("Link" | "Widget" | "Text" | "Popup" | "Highlight"))
-        };
-        !self.drawing.is_complete
-            || self.drawing.hides_picture
-            || (!self.drawing.pictures.is_empty()
-                && notes().iter().any(|it| may_cover(it.subtype.as_deref())))
-    }
-
     /// Also gives its pixels for each point.
     pub fn draw(&self, dots_per_inch: u32, bounds: &Bounds) -> Result<(RgbImage, f32), Error> {
         let mut options = RenderOptions::with_dpi(dots_per_inch).as_raw();

@@ -5,10 +5,10 @@ use image::{Rgb, RgbImage};
 use pdf_oxide::PdfDocument;
 use pdf_oxide::object::Object;
 
-use super::objects;
 use super::reading::{self, DOTS_PER_INCH, Page};
 use super::text_layer::TextLayer;
 use super::writer::{Writer, dictionary, name, stream};
+use super::{objects, unseen};
 use crate::a2a::media::Mask;
 use crate::transcode::bounds::Bounds;
 use crate::transcode::document::pdf;
@@ -30,10 +30,8 @@ pub fn mask(
     wanted: &Wanted,
 ) -> Result<Option<Vec<u8>>, Error> {
     let document = pdf::open(file)?;
-    let pages =
-        || (0..document.page_count().unwrap_or_default()).map(|index| Page::open(&document, index));
     if masks.is_empty()
-        && pages().all(|it| it.is_ok_and(|it| !it.hides_content()))
+        && !unseen::may_exist(&document)
         && let Some(copy) = objects::copy(&document, file)
     {
         return Ok(copy.has_lost_data.then_some(copy.file));
@@ -48,8 +46,8 @@ pub fn mask(
         (words.boxes(masks), Vec::from_iter(words.list.iter().zip(words.masks_of(masks))));
     let (mut writer, mut kids) = (Writer::new(), Vec::new());
     let parent = writer.reserve();
-    for page in pages() {
-        let page = page?;
+    for index in 0..document.page_count().unwrap_or_default() {
+        let page = Page::open(&document, index)?;
         let is_here = |area: &Area| area.page == page.index;
         let boxes = Vec::from_iter(boxes.iter().filter(|it| is_here(it)));
         let own = Vec::from_iter(
