@@ -164,7 +164,6 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
         "round picture",
         "trimmed picture",
         "faded picture",
-        "transparent picture",
         "white text",
         "row of fields",
         "wrapped cell",
@@ -180,6 +179,12 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
             "only a page that hides something is drawn afresh"
         );
     }
+    let sent = personal(&["letter", "transparent picture"]);
+    let [before, after] = [&sent, &content(&through(&proxy, PDF, &sent).await)]
+        .map(|it| examined("contents", &[it], &[]));
+    assert_has(before["seen"].as_str().unwrap(), NUMBER);
+    assert_is_clean(after["seen"].as_str().unwrap());
+    assert_has(after["objects"].as_str().unwrap(), "/SMask");
     let tagged = personal(&["letter", "photograph"]);
     assert_ne!(content(&through(&proxy, PDF, &tagged).await), tagged);
     let tagged = personal(&["tagged_jpeg_2000"]);

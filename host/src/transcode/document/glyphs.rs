@@ -10,19 +10,12 @@ use pdf_oxide::fonts::FontInfo;
 use pdf_oxide::object::{Object, ObjectRef};
 use unicode_bidi::{BidiClass, bidi_class};
 
-use super::crop::{self, Crop};
+use super::crop::Crop;
+use super::shapes::{EVERYWHERE, Path, Rectangle, SLIVER, crop_to, holds, hull, overlap, placed};
 
 /// Forms may draw each other, in a loop too.
 const MAX_DEPTH: usize = 4;
 const MAX_FORMS: usize = 1000;
-
-/// In points. A picture is not hidden by a line or an edge that is thinner than this.
-const SLIVER: f32 = 4.0;
-
-/// Its left, bottom, right and top.
-pub type Rectangle = [f32; 4];
-
-pub const EVERYWHERE: Rectangle = [f32::MIN, f32::MIN, f32::MAX, f32::MAX];
 
 pub struct Drawing {
     /// In the order in which they are drawn.
@@ -114,52 +107,8 @@ pub fn is_right_to_left(letter: char) -> bool {
     matches!(bidi_class(letter), BidiClass::R | BidiClass::AL)
 }
 
-pub fn holds(outer: &Rectangle, inner: &Rectangle) -> bool {
-    (0..2).all(|at| outer[at] <= inner[at] + SLIVER && inner[at + 2] <= outer[at + 2] + SLIVER)
-}
-
 fn number(object: &Object) -> Option<f32> {
     object.as_real().or(object.as_integer().map(|it| it as f64)).map(|it| it as f32)
-}
-
-fn overlap(one: &Rectangle, other: &Rectangle) -> Rectangle {
-    [one[0].max(other[0]), one[1].max(other[1]), one[2].min(other[2]), one[3].min(other[3])]
-}
-
-/// The upright one around a rectangle that the `matrix` places.
-fn placed(matrix: &Matrix, [x, y, width, height]: [f32; 4]) -> Rectangle {
-    let corners = [(x, y), (x + width, y), (x, y + height), (x + width, y + height)];
-    let corners =
-        corners.map(|(x, y)| matrix.transform_point(x, y)).map(|it| [it.x, it.y, it.x, it.y]);
-    corners.into_iter().fold(corners[0], hull)
-}
-
-/// What is cut off the picture that the `matrix` places, if only `shown` can be seen. None if all of it is.
-fn crop_to([left, bottom, right, top]: Rectangle, matrix: &Matrix) -> Option<Crop> {
-    let (Matrix { a, b, c, d, e, f }, area) = (*matrix, matrix.determinant());
-    let back = Matrix { a: d / area, b: -b / area, c: -c / area, d: a / area, e: 0.0, f: 0.0 };
-    let kept = placed(&back, [left - e, bottom - f, right - left, top - bottom]);
-    (left < right && bottom < top)
-        .then(|| crop::of_shares([kept[0], 1.0 - kept[3], 1.0 - kept[2], kept[1]]))
-}
-
-fn hull(one: Rectangle, other: Rectangle) -> Rectangle {
-    [one[0].min(other[0]), one[1].min(other[1]), one[2].max(other[2]), one[3].max(other[3])]
-}
-
-#[derive(Default)]
-struct Path {
-    /// The rectangle around each of its outlines.
-    pieces: Vec<Rectangle>,
-    /// A curve counts as many.
-    corners: usize,
-}
-
-impl Path {
-    fn extend(&mut self, to: Rectangle, is_curved: bool) {
-        self.pieces.last_mut().into_iter().for_each(|last| *last = hull(*last, to));
-        self.corners += if is_curved { 5 } else { 1 };
-    }
 }
 
 struct Reader<'a> {

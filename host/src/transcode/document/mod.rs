@@ -20,6 +20,7 @@ mod outlook;
 mod pdf;
 mod rtf;
 mod scans;
+mod shapes;
 mod styles;
 mod symbols;
 mod wording;

@@ -13,7 +13,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::crop::{Crop, cropped};
 use super::scans::Scans;
-use super::{forms, glyphs, lines, markup};
+use super::{forms, glyphs, lines, markup, shapes};
 use crate::transcode::error::Error;
 use crate::transcode::ocr;
 use crate::transcode::picture::{Picture, check_pixels};
@@ -100,7 +100,7 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     let text = document.extract_text(index).map_err(|why| why.to_string());
     let drawing = content
         .as_ref()
-        .map(|it| glyphs::of_page(document, index, it, Matrix::identity(), glyphs::EVERYWHERE));
+        .map(|it| glyphs::of_page(document, index, it, Matrix::identity(), shapes::EVERYWHERE));
     let crops = drawing.as_ref().map(|it| it.crops.clone()).unwrap_or_default();
     let drawing = drawing.ok().filter(|it| !it.glyphs.is_empty());
     let glyphs = drawing.iter().flat_map(|it| &it.glyphs);

@@ -7,6 +7,7 @@ mod objects;
 mod reading;
 mod redrawing;
 mod text_layer;
+mod transparency;
 mod unseen;
 mod writer;
 

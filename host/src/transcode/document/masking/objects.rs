@@ -7,6 +7,7 @@ use pdf_oxide::PdfDocument;
 use pdf_oxide::object::{Object, ObjectRef};
 use pdf_oxide::optional_content::decode_pdf_text_string;
 
+use super::transparency;
 use super::writer::{Writer, name};
 use crate::transcode::picture::metadata;
 
@@ -99,6 +100,9 @@ pub fn copy(document: &PdfDocument, file: &[u8]) -> Option<Copy> {
     copier.visit("", &mut catalog);
     while let Some(old) = copier.waiting.pop_front() {
         let mut object = document.load_object(old).ok()?;
+        if matches!(object, Object::Stream { .. }) {
+            copier.has_lost_data |= transparency::clear(document, &mut object)?;
+        }
         // A string that is an object of its own may stand under any key.
         copier.visit(if object.as_string().is_some() { "V" } else { "" }, &mut object);
         copier.writer.put(copier.numbers[&old.id], object);

@@ -12,7 +12,7 @@ use pdf_oxide::rendering::{RenderOptions, render_page};
 use super::objects;
 use crate::transcode::bounds::Bounds;
 use crate::transcode::document::glyphs::{self, Drawing, Glyph};
-use crate::transcode::document::{forms, lines, pdf};
+use crate::transcode::document::{forms, lines, pdf, shapes};
 use crate::transcode::error::Error;
 use crate::transcode::legibility::symbols;
 use crate::transcode::ocr::{self, Search};
@@ -156,7 +156,7 @@ impl<'a> Page<'a> {
             return;
         }
         let is_on_picture = |(x, y): (f32, f32)| {
-            self.drawing.pictures.iter().any(|it| glyphs::holds(it, &[x, -y, x, -y]))
+            self.drawing.pictures.iter().any(|it| shapes::holds(it, &[x, -y, x, -y]))
         };
         // An answer may be written over a row of dots.
         let words = words.filter(|it| {
