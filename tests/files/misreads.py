@@ -283,6 +283,60 @@ def cropped_pictures():
         drawn("rectangle.pdf", by_rectangle),
         drawn("curves.pdf", by_curves),
         drawn("form.pdf", by_form),
+        drawn("edge.pdf", lambda it, _: it.drawImage(ImageReader(whole), it._pagesize[0] - 150, -40, 300, 80)),
+    ]
+
+
+def pictures_in_pieces():
+    def piece(canvas, image, shown, place):
+        canvas.saveState()
+        path = canvas.beginPath()
+        path.rect(*shown)
+        canvas.clipPath(path, stroke=0)
+        canvas.drawImage(ImageReader(image), *place)
+        canvas.restoreState()
+
+    total, broken = picture("Total due 48250 euros"), page(*PROSE)
+    piece(broken, total, (100, 115, 200, 15), (100, 100, 200, 30))
+    broken.showPage()
+    for line, text in enumerate(PROSE):
+        broken.drawString(72, 700 - 14 * line, text)
+    piece(broken, total, (100, 100, 200, 15), (100, 100, 200, 30))
+
+    icons, sheet = page(*PROSE), Image.effect_noise((480, 128), 60)
+    for number in range(60):
+        place = (20 - number % 15 * 16, 9 * number - number // 15 * 16, 240, 64)
+        piece(icons, sheet, (20, 9 * number, 8, 8), place)
+    icons.drawImage(ImageReader(total), 100, 100, 200, 30)
+
+    workbook, crop = openpyxl.Workbook(), b'<srcRect r="70000"/><a:stretch'
+    workbook.active.add_image(openpyxl.drawing.image.Image(io.BytesIO(encoded(total, "PNG"))), "B3")
+    kind = docx.opc.constants.RELATIONSHIP_TYPE.IMAGE
+    relation = f'<Relationship Id="back" Type="{kind}" Target="../media/image1.png"/></Relationships>'.encode()
+    with zipfile.ZipFile(io.BytesIO(saved(workbook.save))) as old, zipfile.ZipFile(file := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            xml = old.read(name).replace(b"<a:stretch", crop)
+            new.writestr(name, xml.replace(b"</Relationships>", relation) if "worksheets" in name else xml)
+
+    words = ["Total due 48250 euros", "!was not read"]
+    return [
+        Sample("broken.pdf", PDF, broken.getpdfdata(), words),
+        Sample("icons.pdf", PDF, icons.getpdfdata(), words),
+        Sample("background.xlsx", OFFICE + "spreadsheetml.sheet", file.getvalue(), words),
+    ]
+
+
+def hidden_pictures():
+    png, deck = encoded(picture("Not for the audience"), "PNG"), pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[5])
+    slide.shapes.title.text = "Results"
+    slide.shapes.add_picture(io.BytesIO(png), 0, 0)._element.nvPicPr.cNvPr.set("hidden", "1")
+    frame = '<frame x:display="none"><image x:href="Pictures/a.png"/></frame>'
+    opened = packed(f"<presentation><page><p>Results</p>{frame}</page></presentation>", {"Pictures/a.png": png})
+    words = ["Results", "!audience", "!png"]
+    return [
+        Sample("hidden.pptx", PPTX, saved(deck.save), words),
+        Sample("hidden.odp", OPENDOCUMENT + "presentation", opened, words),
     ]
 
 
@@ -311,6 +365,7 @@ def linked_cells():
         ("a@example.com", "mailto:a@example.com", None),
         (7, "https://example.com/", "/orders/7"),
         ("Totals", None, "Sheet!A1:B5"),
+        ("Report", "report.pdf", None),
     ]
     new, old, records = openpyxl.Workbook(), xlwt.Workbook(), b""
     sheet = old.add_sheet("Sheet")
@@ -320,18 +375,32 @@ def linked_cells():
         sheet.write(0, column, value)
         records += link_record(column, address, fragment)
     new.active["A2"] = '=HYPERLINK("https://example.com/f","Follow")'
-    plain = sheet.get_biff_data()
+    sheet.write(1, 0, xlwt.Formula('HYPERLINK("https://example.com/f";"Follow")'))
+    plain = with_result(sheet.get_biff_data(), "Follow")
     sheet.get_biff_data = lambda: plain[:-4] + records + plain[-4:]
     with zipfile.ZipFile(io.BytesIO(saved(new.save))) as bare, zipfile.ZipFile(file := io.BytesIO(), "w") as calculated:
         for name in bare.namelist():
             xml = bare.read(name).replace(b'<c r="A2">', b'<c r="A2" t="str">')
             calculated.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>Follow</v>", xml))
     words = [f"| Track it ({links[0][1]}) | a@example.com | 7 (https://example.com/#/orders/7) | Totals |"]
+    words += ["| Report (report.pdf) |"]
     followed = [*words, "| Follow (https://example.com/f) |"]
+    formulas = ['HYPERLINK("https://example.com/f";"Follow")', 'HYPERLINK([.A1];"Follow")', 'HYPERLINK("#A1";"Follow")']
+    cells = "".join(f"<table-cell x:formula='of:={it}'><p>Follow</p></table-cell>" for it in formulas)
+    opened = packed(f"<spreadsheet><table><table-row>{cells}</table-row></table></spreadsheet>", {})
+    calls = [f"| Follow (https://example.com/f) | Follow (={formulas[1]}) | Follow |"]
     return [
         Sample("linked.xlsx", OFFICE + "spreadsheetml.sheet", file.getvalue(), followed),
-        Sample("linked.xls", "application/vnd.ms-excel", saved(old.save), words),
+        Sample("linked.xls", "application/vnd.ms-excel", saved(old.save), followed),
+        Sample("linked.ods", OPENDOCUMENT + "spreadsheet", opened, calls),
     ]
+
+
+def with_result(sheet, text):
+    """Gives an .xls sheet's call of HYPERLINK the result that xlwt leaves out."""
+    end = sheet.index(b"\x02\x67\x01") + 3
+    string = struct.pack("<3HB", 0x207, len(text) + 3, len(text), 0) + text.encode()
+    return sheet[:end].replace(b"\x03\0\0\0\0\0\xff\xff", b"\0\0\0\0\0\0\xff\xff") + string + sheet[end:]
 
 
 def link_record(column, address, fragment):
@@ -362,8 +431,8 @@ def rich_texts():
         rb"{\f2\fcharset2 Symbol;}}"
         rb"{\*\generator Editor;}{\info{\author Nobody}}Caf\'e9 {\f1\'c4\'e0} \u8364?5\par "
         rb"Pay {\strike 500}450 for 10{\super 2} \{sic\}{\v hidden}\par "
-        rb'{\field{\*\fldinst HYPERLINK "x"}{\fldrslt the link}}{\*\footnote see below}\par '
-        rb'{\field{\*\fldinst{\rtlch HYPER}{LINK "https://example.com/a \u1071?"}}{\fldrslt{\ul Track it}}} or '
+        rb'{\field{\*\fldinst HYPERLINK \\l "x"}{\fldrslt the link}}{\*\footnote see below}\par '
+        rb'{\field{\*\fldinst{\rtlch HYPER}{LINK "https://example.com/a \u1071?" \\l "b"}}{\fldrslt{\ul Track it}}} or '
         rb'{\field{\*\fldinst HYPERLINK "mailto:a@example.com"}{\fldrslt a@example.com}}.\par '
         rb'50 {\f2 m}g {\field{\*\fldinst SYMBOL 179 \\f "Symbol"}{\fldrslt\f2}}5\par '
         rb"\trowd\cellx900\cellx1800 Hose\cell 12\cell\row "
@@ -372,7 +441,7 @@ def rich_texts():
         + rb"}}}"
     )
     words = ["Café Да €5", "Pay ~~500~~450 for 10<sup>2</sup> {sic}", "the link (Footnote: see below)", "Hose | 12 |"]
-    words[3:3] = ["Track it (https://example.com/a Я) or a@example.com.", "50 µg ≥5"]
+    words[3:3] = ["Track it (https://example.com/a Я#b) or a@example.com.", "50 µg ≥5"]
     words += ["Washer error 3092", "!Arial", "!Nobody", "!hidden", "!HYPERLINK", "!\\"]
     types = {"a.rtf": "application/rtf", "b.rtf": "text/rtf", "c.doc": "application/msword"}
     floating = letter.replace(rb"{\*\shppict{", rb"{\shp{\*\shpinst{\sp{\sn pib}{\sv{") + b"}}}"
@@ -450,5 +519,6 @@ def pictures():
 if __name__ == "__main__":
     documents = [equations, spreadsheets, marked_pdfs, small_pictures, rich_texts, outlook, quoted_printable, links]
     documents += [opendocuments, odd_character_map, plain_text_before_runs]
-    documents += [changed_pictures, cropped_pictures, struck_cells, linked_cells, link_with_a_star]
+    documents += [changed_pictures, cropped_pictures, pictures_in_pieces, hidden_pictures]
+    documents += [struck_cells, linked_cells, link_with_a_star]
     everyday.write({"documents": documents, "pictures": [pictures]})

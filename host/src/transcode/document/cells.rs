@@ -15,7 +15,7 @@ const FONT: u16 = 0x31;
 const FORMAT: u16 = 0x41E;
 const STYLE: u16 = 0xE0;
 const END: u16 = 0xA;
-const FORMULA: u16 = 0x6;
+pub const FORMULA: u16 = 0x6;
 
 /// The result that a formula is saved with when it has none, or an empty text.
 const NO_RESULT: [u8; 8] = [3, 0, 0, 0, 0, 0, 0xFF, 0xFF];

@@ -12,12 +12,39 @@ const WHOLE: u32 = 100_000;
 /// The resolution that LibreOffice takes a picture to have if it states none, in dots per inch.
 const USUAL_DENSITY: f32 = 96.0;
 
+/// A picture with more separate parts is a sheet of icons, and is read once.
+const MOST_PARTS: usize = 8;
+
 /// How much of a picture is cut off at its left, top, right and bottom, in hundred-thousandths.
 pub type Crop = [u32; 4];
 
 /// From the same four shares, each from 0 to 1.
 pub fn of_shares(shares: [f32; 4]) -> Crop {
     shares.map(|it| (it.clamp(0.0, 1.0) * WHOLE as f32) as u32)
+}
+
+/// The parts that a document shows of one picture. Those that touch, as across a page break, are one.
+#[derive(Default)]
+pub struct Parts(pub Vec<Crop>);
+
+impl Parts {
+    pub fn add(&mut self, mut crop: Crop) {
+        let is_sheet = self.0.len() >= MOST_PARTS;
+        while let Some(at) = self.0.iter().position(|it| is_sheet || touch(it, &crop)) {
+            let other = self.0.remove(at);
+            crop = std::array::from_fn(|edge| crop[edge].min(other[edge]));
+        }
+        self.0.push(crop);
+    }
+
+    /// The part that holds this `crop`.
+    pub fn around(&self, crop: Crop) -> Crop {
+        self.0.iter().copied().find(|it| touch(it, &crop)).unwrap_or(crop)
+    }
+}
+
+fn touch(one: &Crop, other: &Crop) -> bool {
+    (0..2).all(|at| one[at].max(other[at]) + one[at + 2].max(other[at + 2]) <= WHOLE + WHOLE / 200)
 }
 
 pub fn cropped(picture: Picture, crop: Crop) -> Result<Picture, Error> {

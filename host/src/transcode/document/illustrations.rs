@@ -3,12 +3,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use bytes::Bytes;
 use roxmltree::{Document, Node};
 
 use super::archive::Archive;
-use super::crop::{Crop, Edges};
+use super::crop::{Crop, Edges, Parts};
 use super::scans::{Scans, again};
-use super::styles::is;
+use super::styles::{attribute, is};
 use crate::transcode::error::Error;
 
 /// Unicode keeps these codes for a program's own use. One stands around a mark, and the other before its number.
@@ -48,23 +49,43 @@ impl Illustrations {
         let targets =
             relations.descendants().filter_map(|it| it.attribute("Id").zip(it.attribute("Target")));
         let (targets, document) = (HashMap::<_, _>::from_iter(targets), Document::parse(xml).ok()?);
-        let mut insertions = BTreeMap::<usize, String>::new();
+        // By where each starts, its end and what replaces it.
+        let mut edits = BTreeMap::<usize, (usize, String)>::new();
         for node in document.descendants().filter(|it| is(it, "blip") || is(it, "imagedata")) {
             let mut ids = node.attributes().filter(|it| it.namespace().is_some());
             let Some(target) = ids.find_map(|it| targets.get(it.value())) else { continue };
             // A fallback repeats, for older programs, the picture before it.
             let is_repeat = node.ancestors().any(|it| is(&it, "Fallback"));
-            if let Some(mark) = self.mark(node, target, edges(node)).filter(|_| !is_repeat) {
-                for (at, text) in insertions_for(node, &mark) {
-                    insertions.entry(at).or_default().push_str(&text);
+            match self.mark(node, target, edges(node)) {
+                Some(_) if is_repeat => {}
+                Some(mark) => {
+                    for (at, text) in insertions_for(node, &mark) {
+                        edits.entry(at).or_insert((at, String::new())).1.push_str(&text);
+                    }
                 }
+                // The library would write its description. A frame may also hold a group, of which the rest is shown.
+                None => edits.extend(
+                    frame(node)
+                        .filter(|it| it.ancestors().any(hides))
+                        .map(|it| (it.range().start, (it.range().end, String::new()))),
+                ),
             }
         }
         let (mut output, mut done) = (String::new(), 0);
-        for (at, text) in insertions {
-            output.extend([&xml[std::mem::replace(&mut done, at)..at], &text]);
+        for (start, (end, text)) in edits {
+            if start >= done {
+                output.extend([&xml[std::mem::replace(&mut done, end)..start], &text]);
+            }
         }
         (done > 0).then(|| output + &xml[done..])
+    }
+
+    /// Notes the pictures among a part's `relations` as shown whole.
+    pub fn mark_all(&mut self, relations: &str) {
+        let Ok(relations) = Document::parse(relations) else { return };
+        let targets = relations.descendants().filter_map(|it| it.attribute("Target"));
+        let pictures = targets.filter(|it| is_picture(it));
+        self.marks.extend(pictures.map(|it| (file_name(it).into(), UNCROPPED)));
     }
 
     /// Pictures that have no mark in the `text`, such as a slide's background, come at the end.
@@ -121,10 +142,12 @@ impl Illustrations {
         rest.sort_by_key(|(_, name)| (name.len(), *name));
         output.extend((!rest.is_empty()).then(|| format!("\n\n{ELSEWHERE}")));
         for (index, name) in rest {
-            let mut crops = HashSet::new();
+            let (file, mut parts) = (Bytes::from(archive.read_at(index)?), Parts::default());
             let all = shown.get(file_name(name)).map_or(&[UNCROPPED][..], Vec::as_slice);
-            for edges in all.iter().filter(|it| crops.insert(**it)) {
-                output += &format!("\n\n{}", said_by(index, *edges)?);
+            all.iter().for_each(|edges| parts.add(edges.of(&file)));
+            for crop in parts.0 {
+                output += &format!("\n\n{}", scans.embedded(file.clone(), crop)?);
+                bounds.check_size("its text", output.len())?;
             }
         }
         Ok(output)
@@ -149,8 +172,7 @@ fn insertions_for(picture: Node<'_, '_>, mark: &str) -> Vec<(usize, String)> {
     let (start, end) =
         if in_run.is_some() { (String::new(), "") } else { (MARK.to_string(), mark) };
     let mut insertions = Vec::from_iter(in_run);
-    let frame = picture.ancestors().find(|it| is(it, "inline") || is(it, "anchor"));
-    let frame = frame.or_else(|| picture.ancestors().find(|it| is(it, "pic")));
+    let frame = frame(picture);
     let first =
         |names: &[&str]| frame?.descendants().find(|it| names.contains(&it.tag_name().name()));
     // The pictures of a group share one description.
@@ -169,6 +191,12 @@ fn insertions_for(picture: Node<'_, '_>, mark: &str) -> Vec<(usize, String)> {
     insertions
 }
 
+/// The element that holds a picture and its description.
+fn frame<'a, 'input>(picture: Node<'a, 'input>) -> Option<Node<'a, 'input>> {
+    let frame = picture.ancestors().find(|it| is(it, "inline") || is(it, "anchor"));
+    frame.or_else(|| picture.ancestors().find(|it| is(it, "pic")))
+}
+
 /// Whether the pictures within this element are deleted or hidden.
 fn hides(node: Node<'_, '_>) -> bool {
     let child =
@@ -177,6 +205,7 @@ fn hides(node: Node<'_, '_>) -> bool {
         "del" | "moveFrom" | "deletion" => true,
         "inline" | "anchor" => child(node, "docPr"),
         "pic" | "grpSp" => node.first_element_child().is_some_and(|it| child(it, "cNvPr")),
+        "frame" | "g" => attribute(node, "display") == Some("none"),
         _ => false,
     }
 }

@@ -4,20 +4,28 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::Cursor;
 
-use calamine::{Reader, Xlsx};
+use calamine::{Reader, Xls, Xlsx};
 use encoding_rs::UTF_16LE;
 use office_oxide::xls::hyperlink::parse_hlink;
 use office_oxide::xls::{self, XlsDocument};
 use office_oxide::xlsx::{Cell, CellRef, CellValue, HyperlinkTarget, Worksheet, XlsxDocument};
 
-use super::cells::{old_stream, records};
-use super::wording::is_worth_giving;
+use super::cells::{FORMULA, old_stream, records};
+use super::wording::{is_worth_giving, link_in};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 
 /// The kind of a link's record in an `.xls` file, and the class that stands before a URL's length there.
 const LINK: u16 = 0x1B8;
 const URL: &[u8] = b"\xE0\xC9\xEA\x79\xF9\xBA\xCE\x11\x8C\x82\x00\xAA\x00\x4B\xA9\x0B";
+
+/// Where that record has its flags, and two of them.
+const FLAGS: usize = 28;
+const HAS_ADDRESS: u8 = 1;
+const HAS_FRAGMENT: u8 = 8;
+
+/// How a formula's record ends a call of `HYPERLINK` with two arguments.
+const CALL: &[u8] = b"\x02\x67\x01";
 
 pub fn add(
     workbook: &mut Cow<'_, XlsxDocument>,
@@ -38,9 +46,12 @@ pub fn add(
         let fragments = HashMap::<_, _>::from_iter(fragments);
         let text_of = |cell: &Cell| {
             let place = (cell.reference.row, cell.reference.col);
-            let address = addresses.get(&place).copied().or_else(|| in_formula(cell))?;
+            let address = addresses
+                .get(&place)
+                .map(|it| it.to_string())
+                .or_else(|| link_in(cell.formula()?))?;
             let fragment = fragments.get(&place).and_then(Option::as_deref);
-            Some((place, linked(&workbook.format_cell_value(cell), address, fragment)?))
+            Some((place, linked(&workbook.format_cell_value(cell), &address, fragment)?))
         };
         let cells = sheet.rows.iter().flat_map(|row| &row.cells);
         let mut texts = HashMap::<_, _>::from_iter(cells.filter_map(text_of));
@@ -66,34 +77,44 @@ fn addresses(sheet: &Worksheet) -> impl Iterator<Item = ((u32, u32), &str)> {
     })
 }
 
-/// None if the formula calculates the address.
-fn in_formula(cell: &Cell) -> Option<&str> {
-    let (address, rest) = cell.formula()?.strip_prefix("HYPERLINK(\"")?.split_once('"')?;
-    rest.starts_with(',').then_some(address)
-}
-
 /// As [`add`], for an `.xls` file.
 pub fn add_to_old(workbook: &mut XlsDocument, file: &[u8]) {
-    let has_links = workbook.sheets.iter().any(|it| !it.hyperlinks.is_empty());
-    let Some(stream) = has_links.then(|| old_stream(file)).flatten() else { return };
+    let Some(stream) = old_stream(file) else { return };
+    // Only the other library can spell a formula.
+    let has_calls = records(&stream).any(|it| it.0 == FORMULA && it.1.ends_with(CALL));
+    let mut other = has_calls.then(|| Xls::new(Cursor::new(file)).ok()).flatten();
     let mut records = records(&stream).filter(|it| it.0 == LINK).map(|it| it.1);
     for sheet in &mut workbook.sheets {
         let target_of = |link: &xls::XlsHyperlink| {
-            // Of a link with a fragment, the library gives only that.
             let record = records.find(|it| parse_hlink(it).as_ref() == Some(link))?;
-            let text = record.get(memchr::memmem::find(record, URL)? + URL.len() + 4..)?;
-            let (text, _) = UTF_16LE.decode_without_bom_handling(text);
-            let address = text.split('\0').next()?.to_owned();
-            let fragment = Some(&*link.target).filter(|it| *it != address);
-            let (row, column) = (link.row_first.into(), link.col_first.into());
-            Some(((row, column), (address, fragment.map(String::from))))
+            let place = (link.row_first.into(), link.col_first.into());
+            Some((place, old_target(record, &link.target)?))
         };
-        let links = HashMap::<_, _>::from_iter(sheet.hyperlinks.iter().filter_map(target_of));
-        for ((row, column), (address, fragment)) in links {
+        let mut links = HashMap::<_, _>::from_iter(sheet.hyperlinks.iter().filter_map(target_of));
+        if let Some(formulas) = other.as_mut().and_then(|it| it.worksheet_formula(&sheet.name).ok())
+        {
+            let (top, left) = formulas.start().unwrap_or_default();
+            links.extend(formulas.used_cells().filter_map(|(row, column, formula)| {
+                Some(((row + top as usize, column + left as usize), link_in(formula)?))
+            }));
+        }
+        for ((row, column), target) in links {
             let text = sheet.display_text(row, column);
-            if let Some(text) = text.and_then(|it| linked(&it, &address, fragment.as_deref())) {
+            if let Some(text) = text.and_then(|it| linked(&it, &target, None)) {
                 sheet.rows[row][column] = xls::CellValue::String(text);
             }
+        }
+    }
+}
+
+/// None if the link's `record` points into the workbook. If it has a fragment, the library has `given` only that.
+fn old_target(record: &[u8], given: &str) -> Option<String> {
+    match record.get(FLAGS)? & (HAS_ADDRESS | HAS_FRAGMENT) {
+        HAS_ADDRESS => Some(given.into()),
+        _ => {
+            let text = record.get(memchr::memmem::find(record, URL)? + URL.len() + 4..)?;
+            let (text, _) = UTF_16LE.decode_without_bom_handling(text);
+            Some(format!("{}#{given}", text.split('\0').next()?))
         }
     }
 }

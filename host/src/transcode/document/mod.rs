@@ -5,6 +5,7 @@ mod cells;
 pub mod child;
 mod crop;
 mod equations;
+mod figures;
 mod formats;
 mod forms;
 mod glyphs;

@@ -24,6 +24,11 @@ pub fn mended(
 ) -> Result<Option<Bytes>, Error> {
     let mut changed = Vec::new();
     for (index, name) in archive.names.clone().iter().enumerate() {
+        // A sheet's background, its header and the pictures in its cells are in no drawing.
+        let folders = ["xl/worksheets/_rels/", "xl/richData/_rels/", "xl/drawings/_rels/vml"];
+        if folders.iter().any(|it| name.starts_with(it)) {
+            illustrations.mark_all(&String::from_utf8_lossy(&archive.read_at(index)?));
+        }
         let xml = if name.ends_with(".xml") { archive.read_at(index)? } else { continue };
         let Ok(xml) = str::from_utf8(&xml) else { continue };
         let new = if name.starts_with("xl/") {

@@ -9,7 +9,7 @@ use super::archive::Archive;
 use super::equations;
 use super::illustrations::Illustrations;
 use super::styles::{Styles, attribute, count, is};
-use super::wording::{is_worth_giving, unreadable};
+use super::wording::{is_worth_giving, link_in, unreadable};
 use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 
@@ -225,15 +225,18 @@ impl Writer<'_> {
             let (mut line, mut cells, mut empty) = (String::from("|"), 0_usize, 0_usize);
             for cell in row.children().filter(Node::is_element) {
                 let mut text = self.within(cell, " ")?;
+                let formula =
+                    attribute(cell, "formula").unwrap_or_default().trim_start_matches("of:");
                 if text.is_empty()
                     && !cell.has_children()
                     && attribute(cell, "value-type").is_none()
                 {
-                    text = attribute(cell, "formula")
-                        .unwrap_or_default()
-                        .trim_start_matches("of:")
-                        .into();
+                    text = formula.into();
                 }
+                let link = formula.strip_prefix('=').and_then(link_in);
+                text.extend(
+                    link.filter(|it| is_worth_giving(it, &text)).map(|it| format!(" ({it})")),
+                );
                 if !text.is_empty() && self.styles.marks(cell)[0] == "~~" {
                     text = format!("~~{text}~~");
                 }

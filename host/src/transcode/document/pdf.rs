@@ -11,12 +11,13 @@ use pdf_oxide::object::Object;
 use pdf_oxide::rendering::{RenderOptions, render_page};
 use unicode_normalization::UnicodeNormalization;
 
-use super::crop::{Crop, cropped};
+use super::crop::Crop;
+use super::figures::Figures;
 use super::scans::Scans;
 use super::{forms, glyphs, lines, markup, shapes};
 use crate::transcode::error::Error;
 use crate::transcode::ocr;
-use crate::transcode::picture::{Picture, check_pixels};
+use crate::transcode::picture::Picture;
 
 /// The resolution that tesseract was trained for.
 const DOTS_PER_INCH: u32 = 300;
@@ -24,9 +25,6 @@ const DOTS_PER_INCH: u32 = 300;
 /// With this much of a page under pictures and fewer letters than this, the whole page is read as a scan.
 const PICTURE_AREA: f32 = 0.08;
 const FEW_LETTERS: usize = 500;
-
-/// In pixels. A thinner picture is a rule or a bullet.
-const THINNEST_PICTURE: u32 = 10;
 
 struct Page {
     text: Result<String, String>,
@@ -73,13 +71,13 @@ pub fn read(file: &[u8], scans: &mut Scans<'_>) -> Result<String, Error> {
         }
     }
 
-    let mut texts = Vec::new();
-    for (index, mut page) in pages.into_iter().enumerate() {
-        let crops = std::mem::take(&mut page.crops);
+    let crops = pages.iter_mut().map(|page| std::mem::take(&mut page.crops));
+    let (mut texts, mut figures) = (Vec::new(), Figures::new(&document, crops.collect()));
+    for (index, page) in pages.into_iter().enumerate() {
         let has_unread_pictures = !page.is_scan && !page.has_text_layer;
         texts.push(markup::with_markup(&document, index, told(&document, index, page, scans)?));
         if has_unread_pictures {
-            texts.extend(pictures(&document, index, crops, scans)?);
+            texts.extend(figures.read(index, scans)?);
         }
     }
     let mut text = without_ligatures(&texts.join("\n\n"));
@@ -98,9 +96,9 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     }
     let content = document.get_page_content_data(index).map_err(|why| why.to_string());
     let text = document.extract_text(index).map_err(|why| why.to_string());
-    let drawing = content
-        .as_ref()
-        .map(|it| glyphs::of_page(document, index, it, Matrix::identity(), shapes::EVERYWHERE));
+    let shown = document.get_page_visible_box(index).map_or(shapes::EVERYWHERE, Into::into);
+    let drawing =
+        content.as_ref().map(|it| glyphs::of_page(document, index, it, Matrix::identity(), shown));
     let crops = drawing.as_ref().map(|it| it.crops.clone()).unwrap_or_default();
     let drawing = drawing.ok().filter(|it| !it.glyphs.is_empty());
     let glyphs = drawing.iter().flat_map(|it| &it.glyphs);
@@ -128,38 +126,6 @@ fn page(document: &PdfDocument, index: usize) -> Page {
     let text = if is_blank { content.and(text) } else { text };
     let is_scan = is_scan || (is_blank && draws);
     Page { text, is_scan, has_text_layer, crops }
-}
-
-/// What each picture on a page says.
-fn pictures(
-    document: &PdfDocument,
-    index: usize,
-    mut crops: Vec<Option<Crop>>,
-    scans: &mut Scans<'_>,
-) -> Result<Vec<String>, Error> {
-    let (mut texts, bounds) = (Vec::new(), scans.bounds);
-    let undecoded = |why| Error::Unreadable(format!("it cannot be decoded ({why})"));
-    let pictures = document.page_image_handles(index).unwrap_or_default();
-    // Both lists are in the order of drawing, but either may lack a picture that it could not follow.
-    if crops.len() != pictures.len() {
-        crops = vec![Some(Crop::default()); pictures.len()];
-    }
-    for (picture, crop) in pictures.iter().zip(crops) {
-        let Some(crop) = crop.filter(|_| picture.width.min(picture.height) >= THINNEST_PICTURE)
-        else {
-            continue;
-        };
-        let decode = || {
-            check_pixels(picture.width, picture.height, &bounds)?;
-            let pixels = picture.decode().and_then(|it| it.to_dynamic_image());
-            cropped(Picture::new(pixels.map_err(undecoded)?, None), crop)
-        };
-        let content = picture.raw_compressed_bytes().unwrap_or_default();
-        texts.push(scans.told(&content, crop, |scans| scans.page(decode))?);
-    }
-    // A page may be tiled with hundreds of pieces, of which there is the same to say.
-    texts.dedup();
-    Ok(texts)
 }
 
 /// The library takes a stream that is not in the file for an empty one.

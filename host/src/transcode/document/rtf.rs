@@ -191,8 +191,12 @@ impl Reader {
         if let Some(symbol) = inserted_symbol(&instruction) {
             self.write(&symbol);
         } else if let Some((_, after)) = instruction.split_once("HYPERLINK") {
-            let target = after.split('"').nth(1).or_else(|| after.split_whitespace().next());
-            self.link = target.map(|it| (self.outer.len(), self.text.len(), it.into()));
+            let (address, bookmark) = after.split_once(" \\l ").unwrap_or((after, ""));
+            let [address, bookmark] = [address, bookmark].map(|it| {
+                it.split('"').nth(1).or_else(|| it.split_whitespace().next()).unwrap_or_default()
+            });
+            let target = format!("{address}#{bookmark}").trim_end_matches('#').into();
+            self.link = Some((self.outer.len(), self.text.len(), target));
         }
     }
 

@@ -6,9 +6,18 @@ use crate::transcode::error::Error;
 
 /// Whether a link's `target` lies outside the document, and is more than its `text` says.
 pub fn is_worth_giving(target: &str, text: &str) -> bool {
-    target
-        .split_once(':')
-        .is_some_and(|(scheme, rest)| !scheme.starts_with('#') && !text.contains(rest))
+    !target.starts_with('#') && !text.contains(target.split_once(':').map_or(target, |it| it.1))
+}
+
+/// Where a cell's `formula` links to. If it calculates that, the formula stands for it.
+pub fn link_in(formula: &str) -> Option<String> {
+    let arguments = formula.strip_prefix("HYPERLINK(")?;
+    let literal = arguments.strip_prefix('"').and_then(|it| it.split_once('"'));
+    match literal {
+        Some((address, rest)) if rest.starts_with([',', ';', ')']) => Some(address.into()),
+        _ if arguments.starts_with("\"#") => None,
+        _ => Some(format!("={formula}")),
+    }
 }
 
 pub fn unreadable(cause: impl Display) -> Error {
