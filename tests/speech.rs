@@ -257,6 +257,27 @@ async fn speech_in_no_language_that_whisper_can_tell_is_not_left_out_silently() 
 }
 
 #[tokio::test]
+async fn a_foreign_sentence_between_two_others_is_written_or_marked_in_its_place() {
+    let proxy = start("").await;
+    let last = format!("{LIBRIVOX}/sense_and_sensibility_01_austen_64kb-0930.wav");
+    for (voice, sentence) in [
+        ("es", "Quiero devolver el paquete que llegó el lunes."),
+        ("pl", "Dzień dobry, mam pytanie dotyczące mojego rachunku."),
+    ] {
+        let folder = Folder::with(&[]);
+        folder.write("foreign.wav", &espeak(voice, sentence));
+        let foreign = folder.path("foreign.wav");
+        let options =
+            format!("-i {} -i {last} -filter_complex concat=n=3:v=0:a=1", foreign.display());
+        let text =
+            proxy.transcript(file("audio/wav", &ffmpeg(&reading(), &options, "a.wav"))).await;
+        let between = text.split_once("young man").and_then(|it| it.1.split_once("might even"));
+        let (between, rest) = between.expect(&text);
+        assert!(between.len() > 15 && !rest.contains("unclear"), "{text}");
+    }
+}
+
+#[tokio::test]
 async fn the_sides_of_a_call_are_written_apart_and_in_order() {
     let proxy = start("").await;
     let call = |left: &str, right: &str| {

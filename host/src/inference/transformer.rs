@@ -80,7 +80,7 @@ pub struct Decoding<'a> {
     pub position: usize,
     /// By block and head, those whose attention to the encoder's output is kept.
     pub watched: &'a [(usize, usize)],
-    /// For each token so far and each of those heads, a logit for each row of that output.
+    /// For each token so far and each of those heads, a weight for each row of that output.
     pub attention: Vec<Vec<Vec<f32>>>,
 }
 
@@ -140,13 +140,15 @@ impl Decoding<'_> {
                     let KvCache { keys, values } = block.own.project(input)?;
                     earlier.keys.append(&keys);
                     earlier.values.append(&values);
-                    block.own.attend(input, earlier)
+                    Ok(block.own.attend(input, earlier, &[])?.0)
                 })?;
                 if let Some((cross, encoded)) = block.cross.as_ref().zip(encoded.as_ref()) {
                     hidden = block.residual(hidden, &cross.norm, |input| {
                         let heads = self.watched.iter().filter(|it| it.0 == index).map(|it| it.1);
-                        attention.extend(cross.logits(input, encoded, &Vec::from_iter(heads))?);
-                        cross.attend(input, encoded)
+                        let (output, weights) =
+                            cross.attend(input, encoded, &Vec::from_iter(heads))?;
+                        attention.extend(weights);
+                        Ok(output)
                     })?;
                 }
                 block.feed(hidden)
@@ -201,33 +203,16 @@ impl Attention {
         Ok(KvCache { keys: self.key.apply(input)?, values: self.value.apply(input)? })
     }
 
-    fn attend(&self, input: &Matrix, to: &KvCache) -> Result<Matrix> {
+    fn attend(
+        &self,
+        input: &Matrix,
+        to: &KvCache,
+        watched: &[usize],
+    ) -> Result<(Matrix, Vec<Vec<f32>>)> {
         let queries = self.query.apply(input)?;
-        self.output.apply(&self.mix(&queries, 0..queries.height(), to, 0..to.keys.height())?)
-    }
-
-    /// How strongly one token attends to each row, for each of these `heads`.
-    fn logits(&self, token: &Matrix, to: &KvCache, heads: &[usize]) -> Result<Vec<Vec<f32>>> {
-        if heads.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (query, width) = (self.query.apply(token)?.values, to.keys.width / self.heads);
-        let of_head = |head: &usize| {
-            let columns = head * width..(head + 1) * width;
-            let product = |key: &[f32]| {
-                key[columns.clone()]
-                    .iter()
-                    .zip(&query[columns.clone()])
-                    .map(|(a, b)| a * b)
-                    .sum::<f32>()
-            };
-            to.keys
-                .values
-                .chunks(to.keys.width)
-                .map(|key| product(key) / (width as f32).sqrt())
-                .collect()
-        };
-        Ok(heads.iter().filter(|head| **head < self.heads).map(of_head).collect())
+        let (mixed, weights) =
+            self.mix(&queries, 0..queries.height(), to, 0..to.keys.height(), watched)?;
+        Ok((self.output.apply(&mixed)?, weights))
     }
 
     /// Each row attends only to those in its own span.
@@ -235,20 +220,21 @@ impl Attention {
         let (queries, to) = (self.query.apply(input)?, self.project(input)?);
         let mut mixed = Matrix::default();
         for span in spans {
-            mixed.append(&self.mix(&queries, span.clone(), &to, span.clone())?);
+            mixed.append(&self.mix(&queries, span.clone(), &to, span.clone(), &[])?.0);
         }
         self.output.apply(&mixed)
     }
 
     /// Scaled dot-product attention of the rows `asking` to the rows `seen`. Each head has its own
-    /// columns, in the result too.
+    /// columns, in the result too. The weights of the `watched` heads come with it.
     fn mix(
         &self,
         queries: &Matrix,
         asking: Range<usize>,
         KvCache { keys, values }: &KvCache,
         seen: Range<usize>,
-    ) -> Result<Matrix> {
+        watched: &[usize],
+    ) -> Result<(Matrix, Vec<Vec<f32>>)> {
         let width = queries.width / self.heads;
         let head = |head: usize| {
             let (columns, gemm) = (head * width..(head + 1) * width, GemmExecutor::<f32>::new());
@@ -271,13 +257,14 @@ impl Attention {
                 GemmInputB::Unpacked(values.view().slice((seen.clone(), columns))),
                 GemmOptions::default(),
             )?;
-            Ok(mixed)
+            Ok((mixed, watched.contains(&head).then_some(scores.values)))
         };
         let heads = (0..self.heads).into_par_iter().map(head).collect::<Result<Vec<_>>>()?;
         let mut values = Vec::with_capacity(asking.len() * queries.width);
         for row in 0..asking.len() {
-            heads.iter().for_each(|head| values.extend(head.rows(row..row + 1)));
+            heads.iter().for_each(|head| values.extend(head.0.rows(row..row + 1)));
         }
-        Ok(Matrix { width: queries.width, values })
+        let weights = heads.into_iter().filter_map(|it| it.1).collect();
+        Ok((Matrix { width: queries.width, values }, weights))
     }
 }

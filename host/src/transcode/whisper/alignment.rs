@@ -3,8 +3,6 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use rten_simd::SimdOp;
-use rten_vecmath::Softmax;
 use tokenizers::Tokenizer;
 
 /// How many of the encoder's frames a median is taken over.
@@ -52,14 +50,17 @@ pub fn words(
     Ok(words)
 }
 
-/// The frame at which each token starts. `attention` has, for each token and each head, a logit for every
+/// The frame at which each token starts. `attention` has, for each token and each head, a weight for every
 /// frame, of which the first `frames` are the clip's.
 fn starts(attention: &[Vec<Vec<f32>>], frames: usize) -> Vec<usize> {
     let (tokens, heads) = (attention.len(), attention.first().map_or(0, Vec::len));
     let mut scores = vec![vec![0.0; frames]; tokens];
     for head in 0..heads {
         let mut weights = Vec::from_iter(attention.iter().map(|it| it[head][..frames].to_vec()));
-        weights.iter_mut().for_each(|row| _ = Softmax::new_mut(row).dispatch());
+        for row in &mut weights {
+            let sum = row.iter().sum::<f32>().max(f32::MIN_POSITIVE);
+            row.iter_mut().for_each(|it| *it /= sum);
+        }
         standardize(&mut weights, frames);
         for (sums, row) in scores.iter_mut().zip(&weights) {
             sums.iter_mut().enumerate().for_each(|(frame, sum)| *sum += median_near(row, frame));
@@ -114,7 +115,7 @@ mod tests {
     #[test]
     fn each_token_starts_where_the_decoder_began_to_look() {
         let looks = |at: std::ops::Range<usize>| {
-            vec![Vec::from_iter((0..100).map(|it| f32::from(at.contains(&it)) * 5.0))]
+            vec![Vec::from_iter((0..100).map(|it| 0.01 + f32::from(at.contains(&it))))]
         };
         assert_eq!(starts(&[looks(0..20), looks(20..45), looks(45..80)], 80), [0, 20, 45]);
     }

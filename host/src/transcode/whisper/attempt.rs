@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 /// The detector's [certainty](super::voice::Utterance) that it gives nearly all speech and hardly any other sound,
 /// and the lower one that it gives nearly every single word.
-const SURE: f32 = 0.975;
+pub const SURE: f32 = 0.975;
 pub const PROBABLE: f32 = 0.95;
 
 /// From this probability on, speech is plainly in a language.
@@ -15,7 +15,7 @@ pub struct Attempt {
     pub text: String,
     /// Those of the text.
     pub tokens: Vec<u32>,
-    /// If times are wanted, where the decoder looked for each of those, and for the end.
+    /// Where the decoder looked for each of those, and for the end.
     pub attention: Vec<Vec<Vec<f32>>>,
     /// The token of its language. None for a model that knows only English.
     pub language: Option<u32>,

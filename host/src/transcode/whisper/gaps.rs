@@ -1,9 +1,12 @@
 //! Finds the speech that a transcript has left out. Whisper may skip a whole passage, above all a list of
-//! digits or a second voice, and what is not heard would not be masked.
+//! digits, a second voice or another language.
 
 use std::ops::Range;
 
 use super::alignment::Said;
+use super::attempt::SURE;
+use super::voice::Utterance;
+use super::windows::quietest;
 use crate::transcode::audio::{SAMPLE_RATE, SILENCE, loudness};
 
 const MOMENT: usize = SAMPLE_RATE / 20;
@@ -12,6 +15,16 @@ const MOMENT: usize = SAMPLE_RATE / 20;
 const WORD: f32 = 0.6;
 const LETTER: f32 = 0.08;
 const DIGIT: f32 = 0.5;
+
+/// In seconds. Less voice than this beyond what its words account for may be a drawl or a hesitation.
+const SHORTEST_GAP: f32 = 0.5;
+
+/// A gap's end is sought this far within the time of the words that hide it, and this far outside.
+const INSIDE: usize = SAMPLE_RATE / 2;
+const OUTSIDE: usize = SAMPLE_RATE / 5;
+
+/// Less than this beside a gap is heard with it.
+const SHORTEST_REST: usize = SAMPLE_RATE / 2;
 
 /// The level above which a moment in these samples is taken for a voice.
 pub fn threshold(samples: &[f32]) -> f32 {
@@ -24,12 +37,47 @@ pub fn threshold(samples: &[f32]) -> f32 {
 /// Whether there is more voice in a word's time than the word accounts for.
 pub fn hides_speech(word: &Said, clip: &[f32], threshold: f32) -> bool {
     let moments = clip[word.samples.clone()].chunks(MOMENT).filter(|it| loudness(it) > threshold);
-    let needed: f32 = word
-        .text
-        .chars()
-        .map(|it| if it.is_numeric() || !it.is_ascii() { DIGIT } else { LETTER })
-        .sum();
-    (moments.count() * MOMENT) as f32 / SAMPLE_RATE as f32 > WORD + needed
+    unexplained(word, moments.count() * MOMENT) > 0.0
+}
+
+/// By how many seconds this many samples of voice are more than the `word` can take.
+fn unexplained(word: &Said, voice: usize) -> f32 {
+    let time = |it: char| if it.is_numeric() || !it.is_ascii() { DIGIT } else { LETTER };
+    voice as f32 / SAMPLE_RATE as f32 - WORD - word.text.chars().map(time).sum::<f32>()
+}
+
+/// The stretches of the `window` in which the detector is sure of a voice for which there are no `words`.
+pub fn skipped(
+    words: &[Said],
+    window: &Range<usize>,
+    clip: &[f32],
+    utterances: &[Utterance],
+) -> Vec<Range<usize>> {
+    let excess = |word: &Said| {
+        let Range { start, end } = word.samples;
+        let later = &utterances[utterances.partition_point(|it| it.samples.end <= start)..];
+        let sure = later.iter().take_while(|it| it.samples.start < end);
+        let sure = sure.filter(|it| it.certainty >= Some(SURE));
+        let shared = |it: &Utterance| it.samples.end.min(end) - it.samples.start.max(start);
+        unexplained(word, sure.map(shared).sum())
+    };
+    let runs = words.chunk_by(|one, next| excess(one) > 0.0 && excess(next) > 0.0);
+    let (first, last) = (window.start + SHORTEST_REST, window.end.saturating_sub(SHORTEST_REST));
+    let mut gaps = Vec::<Range<usize>>::new();
+    for run in runs.filter(|it| it.iter().map(excess).sum::<f32>() > SHORTEST_GAP) {
+        let (start, end) = (run[0].samples.start, run[run.len() - 1].samples.end);
+        let start = if start < first {
+            window.start
+        } else {
+            quietest(clip, start - OUTSIDE..start + INSIDE)
+        };
+        let end = if end > last { window.end } else { quietest(clip, end - INSIDE..end + OUTSIDE) };
+        match gaps.last_mut().filter(|it| start < it.end + SHORTEST_REST) {
+            Some(before) => before.end = end,
+            None => gaps.push(start..end),
+        }
+    }
+    gaps
 }
 
 /// The middle of the longest pause that has a voice on both sides.

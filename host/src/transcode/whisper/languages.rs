@@ -29,8 +29,6 @@ pub struct Finder<'a> {
     pub model: &'a Model,
     pub clip: &'a [f32],
     pub wanted: &'a Wanted,
-    /// The stretches found so far that are in no language in particular, beside one that plainly is.
-    pub strange: Vec<Range<usize>>,
 }
 
 struct Piece {
@@ -40,7 +38,7 @@ struct Piece {
 
 impl Finder<'_> {
     /// The parts of a window that are each in one language. `clarity` is the probability of its likeliest.
-    pub fn passages(&mut self, window: Range<usize>, clarity: f32) -> Result<Vec<Range<usize>>> {
+    pub fn passages(&self, window: Range<usize>, clarity: f32) -> Result<Vec<Range<usize>>> {
         if window.len() <= 2 * SHORTEST_PIECE
             || (window.len() <= LONGEST_PIECE && clarity >= UNMIXED)
         {
@@ -58,7 +56,7 @@ impl Finder<'_> {
         Ok(passages)
     }
 
-    fn pieces(&mut self, within: Range<usize>) -> Result<Vec<Piece>> {
+    fn pieces(&self, within: Range<usize>) -> Result<Vec<Piece>> {
         let middle =
             windows::middle(&self.clip[within.clone()]).filter(|_| within.len() > LONGEST_PIECE);
         let Some(middle) = middle.map(|it| within.start + it) else {
@@ -70,20 +68,17 @@ impl Finder<'_> {
         Ok(pieces)
     }
 
-    fn split(&mut self, whole: &[f32], piece: Piece) -> Result<Vec<Piece>> {
+    fn split(&self, whole: &[f32], piece: Piece) -> Result<Vec<Piece>> {
         let Range { start, end } = piece.samples;
         let is_mixed = piece.clarity() < UNMIXED;
         let within = start + SHORTEST_PIECE..end.saturating_sub(SHORTEST_PIECE);
-        let mut strange = None;
         for cut in windows::pauses(self.clip, within).take(if is_mixed { CUTS } else { 0 }) {
             let halves = [self.detect(start..cut)?, self.detect(cut..end)?];
             if piece.changes_between(&halves, whole) {
                 let [first, second] = halves.map(|half| self.split(whole, half));
                 return Ok(first?.into_iter().chain(second?).collect());
             }
-            strange = strange.or_else(|| piece.strange_half(&halves));
         }
-        self.strange.extend(strange);
         Ok(vec![piece])
     }
 
@@ -107,16 +102,6 @@ impl Piece {
             halves.each_ref().map(|it| it.language().filter(|it| whole[*it] > PLAUSIBLE));
         matches!(languages, [Some(first), Some(second)] if first != second)
             && halves.iter().any(|it| it.is_clearer_than(self))
-    }
-
-    fn strange_half(&self, [first, second]: &[Self; 2]) -> Option<Range<usize>> {
-        let is_strange = |(half, other): &(&Self, &Self)| {
-            other.is_clearer_than(self) && half.language() != other.language()
-        };
-        [(first, second), (second, first)]
-            .into_iter()
-            .find(is_strange)
-            .map(|it| it.0.samples.clone())
     }
 
     /// A half that is rid of a second language gets clearer. The halves of a sentence that is merely hard to hear

@@ -76,7 +76,7 @@ impl Whisper {
         if channels.is_empty() {
             return Ok(NO_SPEECH.into());
         }
-        let ((model, hearing), detector) = (self.model(false).await?, self.detector().await);
+        let ((model, hearing), detector) = (self.model().await?, self.detector().await);
         let transcribe = move |wanted: &Wanted| {
             let _reservation = bounds.reserve(bytes_of(seconds) * channels.len() as u64, wanted)?;
             let mut sides = Vec::new();
@@ -90,8 +90,8 @@ impl Whisper {
             }
             let mut turns = dialogue::turns(&sides);
             model.run(|model| {
-                sides.iter().enumerate().try_for_each(|(side, Side { clip, .. })| {
-                    let mut transcriber = Transcriber { model, clip, hearing, wanted };
+                sides.iter().enumerate().try_for_each(|(side, Side { clip, utterances, .. })| {
+                    let mut transcriber = Transcriber { model, clip, utterances, hearing, wanted };
                     let mut own = turns.iter_mut().filter(|it| it.side == side);
                     own.try_for_each(|it| transcriber.text(&it.speech).map(|text| it.text = text))
                 })
@@ -108,7 +108,7 @@ impl Whisper {
         if channels.is_empty() {
             return Ok(Words::default());
         }
-        let (model, mut hearing) = self.model(true).await?;
+        let (model, mut hearing) = self.model().await?;
         let transcribe = move |wanted: &Wanted| {
             let _reservation = bounds.reserve(bytes_of(seconds), wanted)?;
             let mut words = Words::default();
@@ -129,11 +129,11 @@ impl Whisper {
         turns.run(transcribe).await
     }
 
-    async fn model(&self, is_timed: bool) -> Result<(Arc<Loaded<Model>>, Hearing), Error> {
+    async fn model(&self) -> Result<(Arc<Loaded<Model>>, Hearing), Error> {
         let model = self.model.get().await?;
         let language = self.language.as_deref().map(|code| model.token_of(code)).transpose()?;
         let (language, short_windows) = (language.flatten(), self.short_windows);
-        Ok((model, Hearing { language, short_windows, is_timed, ..Hearing::default() }))
+        Ok((model, Hearing { language, short_windows, ..Hearing::default() }))
     }
 
     /// A proxy with no access to the hub may have Whisper alone.

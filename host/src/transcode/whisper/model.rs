@@ -37,8 +37,6 @@ pub struct Hearing {
     /// Whether to write nothing for a sound that is in no language in particular.
     pub needs_plain_language: bool,
     pub short_windows: bool,
-    /// Whether each word's time is wanted.
-    pub is_timed: bool,
 }
 
 struct Tokens {
@@ -96,7 +94,7 @@ impl Model {
 
     /// The probability of each language, in the order of their tokens.
     pub fn languages(&self, samples: &[f32]) -> Result<Vec<f32>> {
-        Ok(self.languages_in(&self.open(samples, samples.len() + TAIL, false)?.1))
+        Ok(self.languages_in(&self.open(samples, samples.len() + TAIL)?.1))
     }
 
     /// The model hears `length` samples: the clip, and then silence.
@@ -108,7 +106,7 @@ impl Model {
         wanted: &Wanted,
     ) -> Result<Attempt> {
         wanted.check()?;
-        let (decoding, opening) = self.open(samples, length, hearing.is_timed)?;
+        let (decoding, opening) = self.open(samples, length)?;
         let no_speech = opening[self.tokens.no_speech as usize];
         let mut attempt =
             Attempt { no_speech: no_speech.into(), clarity: 1.0 - no_speech, ..Attempt::default() };
@@ -162,15 +160,10 @@ impl Model {
     }
 
     /// Encodes the sound, and gives the probabilities of the first token, which names its language.
-    fn open(
-        &self,
-        samples: &[f32],
-        length: usize,
-        is_timed: bool,
-    ) -> Result<(Decoding<'_>, Vec<f32>)> {
+    fn open(&self, samples: &[f32], length: usize) -> Result<(Decoding<'_>, Vec<f32>)> {
         let (levels, bands) = (self.filters.spectrogram(samples, length), self.config.num_mel_bins);
         let mut decoding = self.network.hear(Matrix { width: bands, values: levels })?;
-        decoding.watched = if is_timed { &self.timing_heads } else { &[] };
+        decoding.watched = &self.timing_heads;
         let mut opening = self.network.next(&mut decoding, &[self.tokens.start])?;
         Softmax::new_mut(&mut opening).dispatch();
         Ok((decoding, opening))

@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::attempt::{Attempt, PROBABLE, Verdict, words_in};
+use super::attempt::{Attempt, PROBABLE, Verdict};
 use super::languages::Finder;
 use super::model::{Hearing, Model};
 use super::voice::Utterance;
 use super::windows::{self, WINDOW};
+use super::{alignment, gaps};
 use crate::transcode::audio::SAMPLE_RATE;
 use crate::transcode::work::Wanted;
 
@@ -17,80 +18,36 @@ pub const UNCLEAR: &str = "(unclear speech)";
 /// The length of a word or two, with some quiet around them.
 const BRIEF: usize = 3 * SAMPLE_RATE / 2;
 
+/// How often one stretch of a clip is heard again for speech that was skipped.
+const REHEARINGS: usize = 2;
+
 pub struct Transcriber<'a> {
     pub model: &'a Model,
     pub clip: &'a [f32],
+    /// All that the detector has found in the clip.
+    pub utterances: &'a [Utterance],
     pub hearing: Hearing,
     pub wanted: &'a Wanted,
+}
+
+/// An utterance's text so far.
+struct Draft {
+    texts: Vec<String>,
+    certainty: Option<f32>,
+    rehearings_left: usize,
 }
 
 impl Transcriber<'_> {
     /// Empty if it is no speech after all.
     pub fn text(&mut self, Utterance { samples, certainty }: &Utterance) -> Result<String> {
-        let mut texts = Vec::new();
+        let mut draft =
+            Draft { texts: Vec::new(), certainty: *certainty, rehearings_left: REHEARINGS };
         for window in windows::audible(&self.clip[samples.clone()]) {
             let window = samples.start + window.start..samples.start + window.end;
-            let whole = self.attempt(window.clone(), *certainty)?;
-            let may_be_mixed = self.hearing.language.is_none()
-                && whole.language.is_some()
-                && certainty.is_none_or(|it| it >= PROBABLE);
-            let Self { model, clip, wanted, .. } = *self;
-            let mut finder = Finder { model, clip, wanted, strange: Vec::new() };
-            let passages = if may_be_mixed {
-                finder.passages(window.clone(), whole.clarity)?
-            } else {
-                Vec::new()
-            };
-            // Without the detector, a strange stretch may be any sound.
-            let strange = if certainty.is_some() { finder.strange } else { Vec::new() };
-            if passages.len() < 2 {
-                self.write_passage(whole, window, &strange, *certainty, &mut texts)?;
-                continue;
-            }
-            for passage in passages {
-                let attempt = self.attempt(passage.clone(), *certainty)?;
-                self.write_passage(attempt, passage, &strange, *certainty, &mut texts)?;
-            }
+            self.write_languages(self.attempt(window.clone(), *certainty)?, window, &mut draft)?;
         }
-        texts.dedup_by(|one, last| one == UNCLEAR && last == UNCLEAR);
-        Ok(texts.join(" "))
-    }
-
-    /// If the attempt leaves out a `strange` stretch, a mark stands before or after its words.
-    fn write_passage(
-        &mut self,
-        attempt: Attempt,
-        passage: Range<usize>,
-        strange: &[Range<usize>],
-        certainty: Option<f32>,
-        texts: &mut Vec<String>,
-    ) -> Result<()> {
-        let (before, after) = match strange.iter().find(|it| passage.contains(&it.start)) {
-            Some(gap) if self.leaves_out(&attempt, &passage, gap)? => {
-                (gap.start == passage.start, gap.start > passage.start)
-            }
-            _ => (false, false),
-        };
-        texts.extend(before.then(|| UNCLEAR.into()));
-        self.write(attempt, passage, certainty, texts)?;
-        texts.extend(after.then(|| UNCLEAR.into()));
-        Ok(())
-    }
-
-    /// Whether the rest of the `passage` has as many words without this `stretch` of it.
-    fn leaves_out(
-        &self,
-        attempt: &Attempt,
-        passage: &Range<usize>,
-        stretch: &Range<usize>,
-    ) -> Result<bool> {
-        let (mut words, count) = (0, |it: &Attempt| words_in(&it.text).len());
-        for rest in [passage.start..stretch.start, stretch.end..passage.end] {
-            if !rest.is_empty() {
-                words += count(&self.attempt(rest, None)?);
-            }
-        }
-        Ok(words >= count(attempt))
+        draft.texts.dedup_by(|one, last| one == UNCLEAR && last == UNCLEAR);
+        Ok(draft.texts.join(" "))
     }
 
     fn attempt(&self, window: Range<usize>, certainty: Option<f32>) -> Result<Attempt> {
@@ -111,28 +68,73 @@ impl Transcriber<'_> {
         self.model.attempt(samples, WINDOW, &hearing, self.wanted)
     }
 
-    fn write(
+    /// Writes the attempt at the `whole` window, or else each of its languages by itself.
+    fn write_languages(
+        &mut self,
+        whole: Attempt,
+        window: Range<usize>,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        let may_be_mixed = self.hearing.language.is_none()
+            && whole.language.is_some()
+            && draft.certainty.is_none_or(|it| it >= PROBABLE);
+        let finder = Finder { model: self.model, clip: self.clip, wanted: self.wanted };
+        let passages = may_be_mixed.then(|| finder.passages(window.clone(), whole.clarity));
+        match passages.transpose()?.filter(|it| it.len() > 1) {
+            Some(passages) => self.write_each(passages, draft),
+            None => self.write(whole, window, draft),
+        }
+    }
+
+    fn write_each(&mut self, pieces: Vec<Range<usize>>, draft: &mut Draft) -> Result<()> {
+        pieces
+            .into_iter()
+            .try_for_each(|it| self.write(self.attempt(it.clone(), draft.certainty)?, it, draft))
+    }
+
+    fn write(&mut self, attempt: Attempt, window: Range<usize>, draft: &mut Draft) -> Result<()> {
+        let middle = windows::middle(&self.clip[window.clone()]).map(|it| window.start + it);
+        match (attempt.verdict(draft.certainty, window.len() <= BRIEF), middle) {
+            (Verdict::Words, _) => self.write_words(attempt, window, draft)?,
+            // Out of tokens: the speech is very fast, or the model is repeating itself.
+            (Verdict::Unclear, Some(middle)) if !attempt.ended => {
+                self.write_each(vec![window.start..middle, middle..window.end], draft)?;
+            }
+            (Verdict::Unclear, _) => draft.texts.push(UNCLEAR.into()),
+            (Verdict::NoSpeech, _) => {}
+        }
+        Ok(())
+    }
+
+    /// If the attempt has skipped any speech, that is heard by itself, and so is what lies around it.
+    fn write_words(
         &mut self,
         attempt: Attempt,
         window: Range<usize>,
-        certainty: Option<f32>,
-        texts: &mut Vec<String>,
+        draft: &mut Draft,
     ) -> Result<()> {
-        let middle = windows::middle(&self.clip[window.clone()]).map(|it| window.start + it);
-        match (attempt.verdict(certainty, window.len() <= BRIEF), middle) {
-            (Verdict::Words, _) => {
-                self.hearing.expected = attempt.language;
-                texts.push(attempt.text);
-            }
-            // Out of tokens: the speech is very fast, or the model is repeating itself.
-            (Verdict::Unclear, Some(middle)) if !attempt.ended => {
-                for half in [window.start..middle, middle..window.end] {
-                    self.write(self.attempt(half.clone(), certainty)?, half, certainty, texts)?;
-                }
-            }
-            (Verdict::Unclear, _) => texts.push(UNCLEAR.into()),
-            (Verdict::NoSpeech, _) => {}
+        let Attempt { tokens, attention, language, text, .. } = attempt;
+        let words = alignment::words(&tokens, &attention, window.clone(), &self.model.tokenizer)?;
+        let gaps = gaps::skipped(&words, &window, self.clip, self.utterances);
+        self.hearing.expected = language;
+        if gaps.is_empty() || gaps.contains(&window) || draft.rehearings_left == 0 {
+            draft.texts.push(text);
+            draft.texts.extend(gaps.first().map(|_| UNCLEAR.into()));
+            return Ok(());
         }
+        let cuts = gaps.iter().flat_map(|it| [it.start, it.end]);
+        let cuts = Vec::from_iter([window.start].into_iter().chain(cuts).chain([window.end]));
+        draft.rehearings_left -= 1;
+        for piece in cuts.windows(2).map(|it| it[0]..it[1]).filter(|it| !it.is_empty()) {
+            let attempt = self.attempt(piece.clone(), draft.certainty)?;
+            // Whisper has passed over it once, so a guess at its language is not believed.
+            if gaps.contains(&piece) && !attempt.is_plain() {
+                draft.texts.push(UNCLEAR.into());
+            } else {
+                self.write_languages(attempt, piece, draft)?;
+            }
+        }
+        draft.rehearings_left += 1;
         Ok(())
     }
 }

@@ -56,7 +56,7 @@ pub fn pauses(clip: &[f32], within: Range<usize>) -> impl Iterator<Item = usize>
     })
 }
 
-fn quietest(samples: &[f32], within: Range<usize>) -> usize {
+pub fn quietest(samples: &[f32], within: Range<usize>) -> usize {
     let level = |at: usize| loudness(&samples[at - MOMENT / 2..at + MOMENT / 2]);
     let candidates = within.clone().step_by(MOMENT / 4).rev();
     candidates.min_by(|&a, &b| level(a).total_cmp(&level(b))).unwrap_or(within.start)
