@@ -121,7 +121,8 @@ test("a frozen agent, and one behind a 502 page, show with their causes", async 
   await lacks(page.locator("main"), "card_url");
   frozen.child.kill("SIGCONT");
   await calls;
-  await lacks(row(region(page, "Agents"), "frozen"), "Down");
+  // As it thaws, the agent may close the one connection that was idle before, and so lose its call.
+  await shows(row(region(page, "Agents"), "frozen"), /Healthy|has failed on 1 of its last/);
 });
 
 test("push notifications and monitored guards have their place", async (t) => {
