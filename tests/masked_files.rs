@@ -164,6 +164,8 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
         "round picture",
         "trimmed picture",
         "faded picture",
+        "blended picture",
+        "keyed picture",
         "white text",
         "row of fields",
         "wrapped cell",
@@ -179,12 +181,14 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
             "only a page that hides something is drawn afresh"
         );
     }
-    let sent = personal(&["letter", "transparent picture"]);
-    let [before, after] = [&sent, &content(&through(&proxy, PDF, &sent).await)]
-        .map(|it| examined("contents", &[it], &[]));
-    assert_has(before["seen"].as_str().unwrap(), NUMBER);
-    assert_is_clean(after["seen"].as_str().unwrap());
-    assert_has(after["objects"].as_str().unwrap(), "/SMask");
+    for extra in ["transparent picture", "faint picture"] {
+        let sent = personal(&["letter", extra]);
+        let [before, after] = [&sent, &content(&through(&proxy, PDF, &sent).await)]
+            .map(|it| examined("contents", &[it], &[]));
+        assert_has(before["seen"].as_str().unwrap(), NUMBER);
+        assert_is_clean(after["seen"].as_str().unwrap());
+        assert_has(after["objects"].as_str().unwrap(), "/SMask");
+    }
     let tagged = personal(&["letter", "photograph"]);
     assert_ne!(content(&through(&proxy, PDF, &tagged).await), tagged);
     let tagged = personal(&["tagged_jpeg_2000"]);
@@ -195,11 +199,20 @@ async fn a_pdf_with_nothing_to_mask_loses_only_its_hidden_data() {
 #[tokio::test]
 async fn a_pdf_loses_what_it_lists_but_does_not_show() {
     let proxy = start(&[PDF]).await;
-    for [what, how] in [["picture", "undrawn"], ["form", "undrawn"], ["picture", "layer"]] {
+    for [what, how] in
+        [["picture", "undrawn"], ["form", "undrawn"], ["picture", "layer"], ["picture", "rule"]]
+    {
         let sent = personal(&["unshown", what, how]);
         assert_has(&examined("contents", &[&sent], &[]).to_string(), NUMBER);
         let got = content(&through(&proxy, PDF, &sent).await);
         assert!(!examined("contents", &[&got], &[]).to_string().contains(NUMBER), "{what}, {how}");
+        assert_has(&pdf_text(&got), "The lamp arrived in one piece");
+    }
+    for (how, holder) in [("pattern", "/Pattern"), ("stamp", "/Stamp")] {
+        let sent = personal(&["unshown", "picture", how]);
+        let got = content(&through(&proxy, PDF, &sent).await);
+        let holds = |it: &[u8]| String::from_utf8_lossy(it).contains(holder);
+        assert!(holds(&sent) && !holds(&got), "{how}");
         assert_has(&pdf_text(&got), "The lamp arrived in one piece");
     }
 }

@@ -7,7 +7,15 @@ import sys
 
 from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageFont, PngImagePlugin
 from pypdf import PdfReader, PdfWriter
-from pypdf.generic import ArrayObject, DictionaryObject, NameObject, TextStringObject
+from pypdf.generic import (
+    ArrayObject,
+    DecodedStreamObject,
+    DictionaryObject,
+    NameObject,
+    NumberObject,
+    RectangleObject,
+    TextStringObject,
+)
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfbase import pdfmetrics, ttfonts
 from reportlab.pdfgen.canvas import Canvas
@@ -164,9 +172,16 @@ def letter(extra=""):
     elif extra == "faded picture":
         page.setFillAlpha(0)
         page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
-    elif extra == "transparent picture":
+    elif extra == "blended picture":
+        page.setBlendMode("Lighten")
+        page.setFillGray(1)
+        page.rect(0, 300, 500, 300, stroke=0, fill=1)
+        page.drawImage(ImageReader(slip()), 72, 380, 380, 120)
+    elif extra == "keyed picture":
+        page.drawImage(ImageReader(slip().convert("RGB")), 72, 380, 380, 120, mask=[0, 254] * 3)
+    elif extra in ("transparent picture", "faint picture"):
         clear = slip().convert("RGBA")
-        clear.putalpha(0)
+        clear.putalpha(2 * (extra == "faint picture"))
         page.drawImage(ImageReader(clear), 72, 380, 380, 120, mask="auto")
     elif extra == "logo":
         logo = Image.new("RGBA", (60, 60))
@@ -192,7 +207,7 @@ def letter(extra=""):
 
 
 def unshown(what, how):
-    """A letter that lists a picture or a form with text, but leaves it undrawn or on a layer that is off."""
+    """A letter that lists a picture or a form with text, but does not show it."""
     file = io.BytesIO()
     page = canvas(file)
     page.drawString(72, 760, "The lamp arrived in one piece")
@@ -210,11 +225,23 @@ def unshown(what, how):
     content = page.get_contents()
     [at] = [at for at, it in enumerate(content.operations) if it[1] == b"Do"]
     drawing = []
-    if how == "layer":
+    if how in ("pattern", "stamp"):
+        held = DecodedStreamObject()
+        held.set_data(f"380 0 0 120 0 0 cm {content.operations[at][0][0]} Do".encode())
+        box = RectangleObject([0, 0, 380, 120])
+        held.update(dictionary(BBox=box, Resources=dictionary(XObject=page["/Resources"].pop("/XObject"))))
+        if how == "pattern":
+            page["/Resources"][NameObject("/Pattern")] = dictionary(old=writer._add_object(held))
+        else:
+            held[NameObject("/Subtype")] = NameObject("/Form")
+            look = dictionary(N=writer._add_object(held))
+            writer.add_annotation(0, dictionary(Subtype=NameObject("/Stamp"), F=NumberObject(2), Rect=box, AP=look))
+    elif how in ("layer", "rule"):
         layer = writer._add_object(dictionary(Type=NameObject("/OCG"), Name=TextStringObject("Old")))
-        layers = dictionary(OCGs=ArrayObject([layer]), D=dictionary(OFF=ArrayObject([layer])))
+        layers = dictionary(OCGs=ArrayObject([layer]), D=dictionary(OFF=ArrayObject([layer] * (how == "layer"))))
         writer.root_object[NameObject("/OCProperties")] = layers
-        page["/Resources"][NameObject("/Properties")] = dictionary(old=layer)
+        rule = writer._add_object(dictionary(Type=NameObject("/OCMD"), OCGs=layer, P=NameObject("/AllOff")))
+        page["/Resources"][NameObject("/Properties")] = dictionary(old=layer if how == "layer" else rule)
         drawing = [([NameObject("/OC"), NameObject("/old")], b"BDC"), content.operations[at], ([], b"EMC")]
     content.operations[at : at + 1] = drawing
     page.replace_contents(content)

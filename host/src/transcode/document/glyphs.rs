@@ -71,6 +71,7 @@ pub fn of_page(
         is_clip_exact: true,
         is_faded: false,
         is_masked: false,
+        is_blended: false,
         line_width: 1.0,
         font: None,
         silent: Arc::default(),
@@ -128,6 +129,7 @@ struct State {
     is_clip_exact: bool,
     is_faded: bool,
     is_masked: bool,
+    is_blended: bool,
     line_width: f32,
     font: Option<Arc<FontInfo>>,
     /// The codes to which the font's map gives no letters, since another glyph has the whole cluster's.
@@ -173,11 +175,14 @@ impl Reader<'_> {
                 Operator::SetExtGState { ref dict_name } => {
                     let settings = self.resource(resources, "ExtGState", dict_name);
                     let settings = settings.and_then(|it| self.document.resolve_object(&it).ok());
-                    let [alpha, mask] =
-                        ["ca", "SMask"].map(|key| self.entry(settings.as_ref()?, key));
+                    let [alpha, mask, blend] =
+                        ["ca", "SMask", "BM"].map(|key| self.entry(settings.as_ref()?, key));
                     state.is_faded =
                         alpha.as_ref().and_then(number).map_or(state.is_faded, |it| it < 1.0);
                     state.is_masked = mask.map_or(state.is_masked, |it| it.as_dict().is_some());
+                    state.is_blended = blend.map_or(state.is_blended, |it| {
+                        !matches!(it.as_name(), Some("Normal" | "Compatible"))
+                    });
                 }
                 Operator::Tc { char_space } => state.letter_space = char_space,
                 Operator::Tw { word_space } => state.word_space = word_space,
@@ -314,8 +319,10 @@ impl Reader<'_> {
         self.cover(&picture);
         let (is_whole, has_room) =
             (holds(&state.clip, &picture), self.drawing.pictures.len() < MAX_FORMS);
-        self.drawing.hides_picture |=
-            !(is_whole && state.is_clip_exact && has_room) || state.is_faded || state.is_masked;
+        self.drawing.hides_picture |= !(is_whole && state.is_clip_exact && has_room)
+            || state.is_faded
+            || state.is_masked
+            || state.is_blended;
         if has_room {
             let shown = overlap(&state.clip, &picture);
             self.drawing.pictures.push(picture);
@@ -377,9 +384,17 @@ impl Reader<'_> {
     }
 
     fn list(&mut self, resources: &Object) {
-        let objects = self.entry(resources, "XObject");
-        let objects = objects.iter().filter_map(Object::as_dict).flat_map(HashMap::values);
-        self.drawing.listed.extend(objects.filter_map(Object::as_reference));
+        let values = |of: &Object, kind: &str| match self.entry(of, kind) {
+            Some(Object::Dictionary(entries)) => entries.into_values().collect(),
+            _ => Vec::new(),
+        };
+        // A pattern's content is not followed, so its pictures never count as drawn.
+        let patterns = values(resources, "Pattern")
+            .into_iter()
+            .filter_map(|it| self.entry(&self.document.resolve_object(&it).ok()?, "Resources"));
+        let mut objects = values(resources, "XObject");
+        objects.extend(patterns.flat_map(|it| values(&it, "XObject")));
+        self.drawing.listed.extend(objects.iter().filter_map(Object::as_reference));
     }
 
     fn entry(&self, dictionary: &Object, key: &str) -> Option<Object> {

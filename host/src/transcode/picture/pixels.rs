@@ -12,6 +12,9 @@ use crate::transcode::bounds::Bounds;
 use crate::transcode::error::Error;
 use crate::transcode::reservation::Reservation;
 
+/// Up to this opacity, of 255, a pixel can hardly be seen.
+const FAINT: u8 = 25;
+
 pub struct Picture {
     /// Grey, RGB or RGBA, with 8 bits to a sample. It is turned upright last, when it is smallest.
     pixels: DynamicImage,
@@ -66,24 +69,28 @@ impl Picture {
         &mut self.pixels
     }
 
-    /// Whether its wholly transparent pixels have a pattern, which a reader that ignores transparency would see.
+    /// Whether its transparent pixels have a pattern, which a reader that ignores transparency would see.
     pub fn has_hidden_pixels(&self) -> bool {
-        let mut unseen = self
-            .pixels
-            .as_rgba8()
-            .into_iter()
-            .flat_map(ImageBuffer::pixels)
-            .filter(|it| it[3] == 0);
-        unseen.next().is_some_and(|first| unseen.any(|it| it != first))
+        let (pixels, most) = (self.pixels.as_rgba8().into_iter(), self.unseen_opacity());
+        let mut unseen = pixels.flat_map(ImageBuffer::pixels).filter(|it| it[3] <= most);
+        unseen.next().is_some_and(|first| unseen.any(|it| it.0[..3] != first.0[..3]))
     }
 
     pub fn without_hidden_pixels(mut self) -> Self {
+        let most = self.unseen_opacity();
         let pixels = self.pixels.as_mut_rgba8().into_iter().flat_map(ImageBuffer::pixels_mut);
-        let mut unseen = pixels.filter(|it| it[3] == 0);
+        let mut unseen = pixels.filter(|it| it[3] <= most);
         if let Some(first) = unseen.next() {
-            unseen.for_each(|it| *it = *first);
+            unseen.for_each(|it| it.0[..3].copy_from_slice(&first.0[..3]));
         }
         self
+    }
+
+    /// The highest at which a pixel counts as transparent. A few faint pixels are only a shape's soft edge.
+    fn unseen_opacity(&self) -> u8 {
+        let pixels = self.pixels.as_rgba8().into_iter().flat_map(ImageBuffer::pixels);
+        let faint = pixels.clone().filter(|it| (1..=FAINT).contains(&it[3])).count();
+        if faint * 20 > pixels.count() { FAINT } else { 0 }
     }
 
     /// Puts white behind what is transparent.

@@ -79,8 +79,8 @@ struct Copier {
     numbers: HashMap<u32, ObjectRef>,
     waiting: VecDeque<ObjectRef>,
     has_lost_data: bool,
-    /// Whether a picture may have metadata that could not be taken out.
-    has_tagged_picture: bool,
+    /// Whether there may be some that could not be taken out, such as a picture's metadata.
+    keeps_hidden_data: bool,
     texts: Vec<String>,
 }
 
@@ -93,7 +93,7 @@ pub fn copy(document: &PdfDocument, file: &[u8]) -> Option<Copy> {
         numbers,
         waiting,
         has_lost_data: false,
-        has_tagged_picture: false,
+        keeps_hidden_data: false,
         texts,
     };
     let mut catalog = trailer.get("Root")?.clone();
@@ -108,7 +108,7 @@ pub fn copy(document: &PdfDocument, file: &[u8]) -> Option<Copy> {
         copier.writer.put(copier.numbers[&old.id], object);
     }
 
-    if copier.has_tagged_picture {
+    if copier.keeps_hidden_data {
         return None;
     }
 
@@ -187,7 +187,7 @@ impl Copier {
             && *last == name("JPXDecode")
         {
             let head = &data[..memmem::find(data, b"jp2c").unwrap_or(data.len())];
-            self.has_tagged_picture |=
+            self.keeps_hidden_data |=
                 memmem::find(head, b"uuid").or(memmem::find(head, b"xml ")).is_some();
         }
         if *last != name("DCTDecode") {
@@ -195,7 +195,7 @@ impl Copier {
         }
         let file = stream.decode_stream_data().unwrap_or_default();
         let stripped = metadata::stripped(&file);
-        self.has_tagged_picture |= stripped.is_none();
+        self.keeps_hidden_data |= stripped.is_none();
         let stripped = stripped.filter(|it| it != file.trim_ascii_end())?;
         self.has_lost_data = true;
         Some(stripped)
@@ -205,6 +205,10 @@ impl Copier {
         for key in HIDDEN {
             self.has_lost_data |= dict.remove(key).is_some();
         }
+        // Such a rule may hide content while every layer is on.
+        self.keeps_hidden_data |= dict.get("Type") == Some(&name("OCMD"))
+            && (dict.contains_key("VE")
+                || matches!(dict.get("P").and_then(Object::as_name), Some("AllOff" | "AnyOff")));
         let mut entries = Vec::from_iter(dict);
         entries.sort_unstable_by_key(|(key, _)| *key);
         entries.into_iter().for_each(|(key, value)| self.visit(key, value));

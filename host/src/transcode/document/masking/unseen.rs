@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use pdf_oxide::PdfDocument;
 use pdf_oxide::optional_content::compute_default_off_ocgs;
+use pdf_oxide::{AnnotationFlags, PdfDocument};
 
 use super::reading::Page;
 
@@ -22,12 +22,15 @@ pub fn may_exist(document: &PdfDocument) -> bool {
 }
 
 fn is_covered(document: &PdfDocument, page: &Page<'_>) -> bool {
-    let notes = || document.get_annotations(page.index).unwrap_or_default();
+    let notes = document.get_annotations(page.index).unwrap_or_default();
     let may_cover = |kind: Option<&str>| {
         !matches!(kind, Some("Link" | "Widget" | "Text" | "Popup" | "Highlight"))
     };
     !page.drawing.is_complete
         || page.drawing.hides_picture
-        || (!page.drawing.pictures.is_empty()
-            && notes().iter().any(|it| may_cover(it.subtype.as_deref())))
+        || notes.iter().filter(|it| may_cover(it.subtype.as_deref())).any(|it| {
+            !page.drawing.pictures.is_empty()
+                || it.flags.is_hidden()
+                || it.flags.contains(AnnotationFlags::NO_VIEW)
+        })
 }
