@@ -303,6 +303,10 @@ def pictures_in_pieces():
         broken.drawString(72, 700 - 14 * line, text)
     piece(broken, total, (100, 100, 200, 15), (100, 100, 200, 30))
 
+    corner, lines = page(*PROSE), picture("The top line is shown", "The next is cut away")
+    piece(corner, lines, (100, 130, 200, 30), (100, 100, 200, 60))
+    piece(corner, lines, (100, 100, 3, 60), (100, 100, 200, 60))
+
     icons, sheet = page(*PROSE), Image.effect_noise((480, 128), 60)
     for number in range(60):
         place = (20 - number % 15 * 16, 9 * number - number // 15 * 16, 240, 64)
@@ -320,7 +324,8 @@ def pictures_in_pieces():
 
     words = ["Total due 48250 euros", "!was not read"]
     return [
-        Sample("broken.pdf", PDF, broken.getpdfdata(), words),
+        Sample("broken.pdf", PDF, broken.getpdfdata(), [*words, "(Another piece of a picture"]),
+        Sample("corner.pdf", PDF, corner.getpdfdata(), ["The top line is shown", "!cut away"]),
         Sample("icons.pdf", PDF, icons.getpdfdata(), words),
         Sample("background.xlsx", OFFICE + "spreadsheetml.sheet", file.getvalue(), words),
     ]
@@ -366,6 +371,7 @@ def linked_cells():
         (7, "https://example.com/", "/orders/7"),
         ("Totals", None, "Sheet!A1:B5"),
         ("Report", "report.pdf", None),
+        ("My plan.pdf", "My%20plan.pdf", None),
     ]
     new, old, records = openpyxl.Workbook(), xlwt.Workbook(), b""
     sheet = old.add_sheet("Sheet")
@@ -383,7 +389,7 @@ def linked_cells():
             xml = bare.read(name).replace(b'<c r="A2">', b'<c r="A2" t="str">')
             calculated.writestr(name, re.sub(rb"</f><v ?(/>|></v>)", b"</f><v>Follow</v>", xml))
     words = [f"| Track it ({links[0][1]}) | a@example.com | 7 (https://example.com/#/orders/7) | Totals |"]
-    words += ["| Report (report.pdf) |"]
+    words += ["| Report (report.pdf) | My plan.pdf |"]
     followed = [*words, "| Follow (https://example.com/f) |"]
     formulas = ['HYPERLINK("https://example.com/f";"Follow")', 'HYPERLINK([.A1];"Follow")', 'HYPERLINK("#A1";"Follow")']
     cells = "".join(f"<table-cell x:formula='of:={it}'><p>Follow</p></table-cell>" for it in formulas)
@@ -431,7 +437,7 @@ def rich_texts():
         rb"{\f2\fcharset2 Symbol;}}"
         rb"{\*\generator Editor;}{\info{\author Nobody}}Caf\'e9 {\f1\'c4\'e0} \u8364?5\par "
         rb"Pay {\strike 500}450 for 10{\super 2} \{sic\}{\v hidden}\par "
-        rb'{\field{\*\fldinst HYPERLINK \\l "x"}{\fldrslt the link}}{\*\footnote see below}\par '
+        rb'{\field{\*\fldinst HYPERLINK \\h \\o "Up" \\l"x"}{\fldrslt the link}}{\*\footnote see below}\par '
         rb'{\field{\*\fldinst{\rtlch HYPER}{LINK "https://example.com/a \u1071?" \\l "b"}}{\fldrslt{\ul Track it}}} or '
         rb'{\field{\*\fldinst HYPERLINK "mailto:a@example.com"}{\fldrslt a@example.com}}.\par '
         rb'50 {\f2 m}g {\field{\*\fldinst SYMBOL 179 \\f "Symbol"}{\fldrslt\f2}}5\par '

@@ -8,6 +8,7 @@ use crate::transcode::error::Error;
 use crate::transcode::picture::Picture;
 
 const WHOLE: u32 = 100_000;
+const ROUNDING: u32 = WHOLE / 200;
 
 /// The resolution that LibreOffice takes a picture to have if it states none, in dots per inch.
 const USUAL_DENSITY: f32 = 96.0;
@@ -23,14 +24,14 @@ pub fn of_shares(shares: [f32; 4]) -> Crop {
     shares.map(|it| (it.clamp(0.0, 1.0) * WHOLE as f32) as u32)
 }
 
-/// The parts that a document shows of one picture. Those that touch, as across a page break, are one.
+/// The parts that a document shows of one picture. Those that make up a rectangle, as across a page break, are one.
 #[derive(Default)]
 pub struct Parts(pub Vec<Crop>);
 
 impl Parts {
     pub fn add(&mut self, mut crop: Crop) {
         let is_sheet = self.0.len() >= MOST_PARTS;
-        while let Some(at) = self.0.iter().position(|it| is_sheet || touch(it, &crop)) {
+        while let Some(at) = self.0.iter().position(|it| is_sheet || fit_together(it, &crop)) {
             let other = self.0.remove(at);
             crop = std::array::from_fn(|edge| crop[edge].min(other[edge]));
         }
@@ -39,12 +40,20 @@ impl Parts {
 
     /// The part that holds this `crop`.
     pub fn around(&self, crop: Crop) -> Crop {
-        self.0.iter().copied().find(|it| touch(it, &crop)).unwrap_or(crop)
+        self.0.iter().copied().find(|it| holds(it, &crop)).unwrap_or(crop)
     }
 }
 
-fn touch(one: &Crop, other: &Crop) -> bool {
-    (0..2).all(|at| one[at].max(other[at]) + one[at + 2].max(other[at + 2]) <= WHOLE + WHOLE / 200)
+fn holds(outer: &Crop, inner: &Crop) -> bool {
+    outer.iter().zip(inner).all(|(outer, inner)| *outer <= inner.saturating_add(ROUNDING))
+}
+
+fn fit_together(one: &Crop, other: &Crop) -> bool {
+    let cut = |edge: usize| one[edge].max(other[edge]).min(WHOLE);
+    let touch = |axis: usize| cut(axis) + cut(axis + 2) <= WHOLE + ROUNDING;
+    let align =
+        |axis: usize| [axis, axis + 2].iter().all(|at| one[*at].abs_diff(other[*at]) <= ROUNDING);
+    holds(one, other) || holds(other, one) || (0..2).any(|axis| touch(axis) && align(1 - axis))
 }
 
 pub fn cropped(picture: Picture, crop: Crop) -> Result<Picture, Error> {

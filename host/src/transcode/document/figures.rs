@@ -14,6 +14,8 @@ use crate::transcode::picture::{Picture, check_pixels};
 /// In pixels. A thinner picture is a rule or a bullet.
 const THINNEST_PICTURE: u32 = 10;
 
+const CONTINUED: &str = "(Another piece of a picture that was read above is shown here.)";
+
 pub struct Figures<'a> {
     document: &'a PdfDocument,
     /// For each page, as [`super::glyphs::Drawing`] has them.
@@ -50,6 +52,7 @@ impl<'a> Figures<'a> {
             let parts = self.parts.get(&hash).filter(|_| piece != Crop::default());
             let crop = parts.map_or(piece, |it| it.around(piece));
             if crop != piece && !self.joined.insert((hash, crop)) {
+                texts.push(CONTINUED.into());
                 continue;
             }
             let decode = || {

@@ -191,12 +191,7 @@ impl Reader {
         if let Some(symbol) = inserted_symbol(&instruction) {
             self.write(&symbol);
         } else if let Some((_, after)) = instruction.split_once("HYPERLINK") {
-            let (address, bookmark) = after.split_once(" \\l ").unwrap_or((after, ""));
-            let [address, bookmark] = [address, bookmark].map(|it| {
-                it.split('"').nth(1).or_else(|| it.split_whitespace().next()).unwrap_or_default()
-            });
-            let target = format!("{address}#{bookmark}").trim_end_matches('#').into();
-            self.link = Some((self.outer.len(), self.text.len(), target));
+            self.link = Some((self.outer.len(), self.text.len(), link_target(after)));
         }
     }
 
@@ -345,4 +340,23 @@ fn of_charset(charset: Option<i32>) -> Option<&'static Encoding> {
 /// By Windows' number for it.
 pub fn of_code_page(page: Option<i32>) -> Option<&'static Encoding> {
     codepage::to_encoding(page?.try_into().ok()?)
+}
+
+/// From the `arguments` of a `HYPERLINK` field. The switch `\l` names a place, and two others take a value too.
+fn link_target(arguments: &str) -> String {
+    let pieces = arguments.split('"').enumerate();
+    let mut words = pieces.flat_map(|(at, it)| match at % 2 {
+        0 => it.split_whitespace().collect(),
+        _ => vec![it],
+    });
+    let (mut address, mut place) = ("", None);
+    while let Some(word) = words.next() {
+        match word.as_bytes() {
+            br"\l" => place = words.next(),
+            br"\o" | br"\t" | br"\*" => _ = words.next(),
+            [b'\\', _] => {}
+            _ => address = word,
+        }
+    }
+    place.map_or_else(|| address.into(), |it| format!("{address}#{it}"))
 }
