@@ -265,7 +265,7 @@ async fn a_foreign_sentence_between_two_others_is_written_or_marked_in_its_place
         ("pl", "Dzień dobry, mam pytanie dotyczące mojego rachunku."),
     ] {
         let folder = Folder::with(&[]);
-        folder.write("foreign.wav", &espeak(voice, sentence));
+        folder.write("foreign.wav", espeak(voice, sentence));
         let foreign = folder.path("foreign.wav");
         let options =
             format!("-i {} -i {last} -filter_complex concat=n=3:v=0:a=1", foreign.display());

@@ -20,6 +20,11 @@ pub struct Said {
     pub is_joined: bool,
 }
 
+pub fn text_of(words: &[Said]) -> String {
+    let spaced = words.iter().flat_map(|it| [if it.is_joined { "" } else { " " }, &it.text]);
+    String::from_iter(spaced).trim().into()
+}
+
 /// Each word lasts until the next one starts, so that sound which was not understood belongs to some word.
 pub fn words(
     tokens: &[u32],

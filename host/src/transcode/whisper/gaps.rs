@@ -46,13 +46,28 @@ fn unexplained(word: &Said, voice: usize) -> f32 {
     voice as f32 / SAMPLE_RATE as f32 - WORD - word.text.chars().map(time).sum::<f32>()
 }
 
-/// The stretches of the `window` in which the detector is sure of a voice for which there are no `words`.
+/// A stretch in which the detector is sure of more voice than there are words for.
+pub struct Gap {
+    pub samples: Range<usize>,
+    /// The indices of the words whose time it falls in.
+    pub words: Range<usize>,
+}
+
+impl Gap {
+    /// How many of the `words` come before it. Their times are stretched over it, so punctuation tells best.
+    pub fn place(&self, words: &[Said]) -> usize {
+        let is_break = |at: usize| at == 0 || !words[at - 1].text.ends_with(char::is_alphanumeric);
+        let places = self.words.start.saturating_sub(1)..=self.words.end;
+        places.rev().find(|at| is_break(*at)).unwrap_or(self.words.end)
+    }
+}
+
 pub fn skipped(
     words: &[Said],
     window: &Range<usize>,
     clip: &[f32],
     utterances: &[Utterance],
-) -> Vec<Range<usize>> {
+) -> Vec<Gap> {
     let excess = |word: &Said| {
         let Range { start, end } = word.samples;
         let later = &utterances[utterances.partition_point(|it| it.samples.end <= start)..];
@@ -63,8 +78,12 @@ pub fn skipped(
     };
     let runs = words.chunk_by(|one, next| excess(one) > 0.0 && excess(next) > 0.0);
     let (first, last) = (window.start + SHORTEST_REST, window.end.saturating_sub(SHORTEST_REST));
-    let mut gaps = Vec::<Range<usize>>::new();
-    for run in runs.filter(|it| it.iter().map(excess).sum::<f32>() > SHORTEST_GAP) {
+    let (mut gaps, mut done) = (Vec::new(), 0);
+    for run in runs {
+        done += run.len();
+        if run.iter().map(excess).sum::<f32>() <= SHORTEST_GAP {
+            continue;
+        }
         let (start, end) = (run[0].samples.start, run[run.len() - 1].samples.end);
         let start = if start < first {
             window.start
@@ -72,10 +91,7 @@ pub fn skipped(
             quietest(clip, start - OUTSIDE..start + INSIDE)
         };
         let end = if end > last { window.end } else { quietest(clip, end - INSIDE..end + OUTSIDE) };
-        match gaps.last_mut().filter(|it| start < it.end + SHORTEST_REST) {
-            Some(before) => before.end = end,
-            None => gaps.push(start..end),
-        }
+        gaps.push(Gap { samples: start..end, words: done - run.len()..done });
     }
     gaps
 }

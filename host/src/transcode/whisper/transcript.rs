@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::attempt::{Attempt, PROBABLE, Verdict};
+use super::alignment::{self, text_of};
+use super::attempt::{Attempt, PROBABLE, SURE, Verdict, words_in};
+use super::gaps;
 use super::languages::Finder;
 use super::model::{Hearing, Model};
 use super::voice::Utterance;
 use super::windows::{self, WINDOW};
-use super::{alignment, gaps};
 use crate::transcode::audio::SAMPLE_RATE;
 use crate::transcode::work::Wanted;
 
@@ -17,9 +18,6 @@ pub const UNCLEAR: &str = "(unclear speech)";
 
 /// The length of a word or two, with some quiet around them.
 const BRIEF: usize = 3 * SAMPLE_RATE / 2;
-
-/// How often one stretch of a clip is heard again for speech that was skipped.
-const REHEARINGS: usize = 2;
 
 pub struct Transcriber<'a> {
     pub model: &'a Model,
@@ -30,24 +28,30 @@ pub struct Transcriber<'a> {
     pub wanted: &'a Wanted,
 }
 
-/// An utterance's text so far.
-struct Draft {
-    texts: Vec<String>,
-    certainty: Option<f32>,
-    rehearings_left: usize,
-}
-
 impl Transcriber<'_> {
     /// Empty if it is no speech after all.
     pub fn text(&mut self, Utterance { samples, certainty }: &Utterance) -> Result<String> {
-        let mut draft =
-            Draft { texts: Vec::new(), certainty: *certainty, rehearings_left: REHEARINGS };
+        let mut texts = Vec::new();
         for window in windows::audible(&self.clip[samples.clone()]) {
             let window = samples.start + window.start..samples.start + window.end;
-            self.write_languages(self.attempt(window.clone(), *certainty)?, window, &mut draft)?;
+            let whole = self.attempt(window.clone(), *certainty)?;
+            let may_be_mixed = self.hearing.language.is_none()
+                && whole.language.is_some()
+                && certainty.is_none_or(|it| it >= PROBABLE);
+            let finder = Finder { model: self.model, clip: self.clip, wanted: self.wanted };
+            let passages = may_be_mixed.then(|| finder.passages(window.clone(), whole.clarity));
+            let Some(passages) = passages.transpose()?.filter(|it| it.len() > 1) else {
+                self.write(whole, window, *certainty, &mut texts)?;
+                continue;
+            };
+            for passage in passages {
+                let attempt = self.attempt(passage.clone(), *certainty)?;
+                self.write(attempt, passage, *certainty, &mut texts)?;
+            }
         }
-        draft.texts.dedup_by(|one, last| one == UNCLEAR && last == UNCLEAR);
-        Ok(draft.texts.join(" "))
+        texts.retain(|it| !it.is_empty());
+        texts.dedup_by(|one, last| one == UNCLEAR && last == UNCLEAR);
+        Ok(texts.join(" "))
     }
 
     fn attempt(&self, window: Range<usize>, certainty: Option<f32>) -> Result<Attempt> {
@@ -68,73 +72,87 @@ impl Transcriber<'_> {
         self.model.attempt(samples, WINDOW, &hearing, self.wanted)
     }
 
-    /// Writes the attempt at the `whole` window, or else each of its languages by itself.
-    fn write_languages(
+    fn write(
         &mut self,
-        whole: Attempt,
+        attempt: Attempt,
         window: Range<usize>,
-        draft: &mut Draft,
+        certainty: Option<f32>,
+        texts: &mut Vec<String>,
     ) -> Result<()> {
-        let may_be_mixed = self.hearing.language.is_none()
-            && whole.language.is_some()
-            && draft.certainty.is_none_or(|it| it >= PROBABLE);
-        let finder = Finder { model: self.model, clip: self.clip, wanted: self.wanted };
-        let passages = may_be_mixed.then(|| finder.passages(window.clone(), whole.clarity));
-        match passages.transpose()?.filter(|it| it.len() > 1) {
-            Some(passages) => self.write_each(passages, draft),
-            None => self.write(whole, window, draft),
-        }
-    }
-
-    fn write_each(&mut self, pieces: Vec<Range<usize>>, draft: &mut Draft) -> Result<()> {
-        pieces
-            .into_iter()
-            .try_for_each(|it| self.write(self.attempt(it.clone(), draft.certainty)?, it, draft))
-    }
-
-    fn write(&mut self, attempt: Attempt, window: Range<usize>, draft: &mut Draft) -> Result<()> {
         let middle = windows::middle(&self.clip[window.clone()]).map(|it| window.start + it);
-        match (attempt.verdict(draft.certainty, window.len() <= BRIEF), middle) {
-            (Verdict::Words, _) => self.write_words(attempt, window, draft)?,
+        match (attempt.verdict(certainty, window.len() <= BRIEF), middle) {
+            (Verdict::Words, _) => {
+                self.hearing.expected = attempt.language;
+                texts.extend(self.completed(attempt, window)?);
+            }
             // Out of tokens: the speech is very fast, or the model is repeating itself.
             (Verdict::Unclear, Some(middle)) if !attempt.ended => {
-                self.write_each(vec![window.start..middle, middle..window.end], draft)?;
+                for half in [window.start..middle, middle..window.end] {
+                    self.write(self.attempt(half.clone(), certainty)?, half, certainty, texts)?;
+                }
             }
-            (Verdict::Unclear, _) => draft.texts.push(UNCLEAR.into()),
+            (Verdict::Unclear, _) => texts.push(UNCLEAR.into()),
             (Verdict::NoSpeech, _) => {}
         }
         Ok(())
     }
 
-    /// If the attempt has skipped any speech, that is heard by itself, and so is what lies around it.
-    fn write_words(
-        &mut self,
-        attempt: Attempt,
-        window: Range<usize>,
-        draft: &mut Draft,
-    ) -> Result<()> {
-        let Attempt { tokens, attention, language, text, .. } = attempt;
+    /// All of the attempt's words, and between them what it has skipped.
+    fn completed(&self, attempt: Attempt, window: Range<usize>) -> Result<Vec<String>> {
+        let Attempt { tokens, attention, text, .. } = attempt;
         let words = alignment::words(&tokens, &attention, window.clone(), &self.model.tokenizer)?;
-        let gaps = gaps::skipped(&words, &window, self.clip, self.utterances);
-        self.hearing.expected = language;
-        if gaps.is_empty() || gaps.contains(&window) || draft.rehearings_left == 0 {
-            draft.texts.push(text);
-            draft.texts.extend(gaps.first().map(|_| UNCLEAR.into()));
-            return Ok(());
+        let (mut texts, mut done) = (Vec::new(), 0);
+        for gap in gaps::skipped(&words, &window, self.clip, self.utterances) {
+            let missing = match gap.samples == window {
+                true => Some(UNCLEAR.into()),
+                false => self.missing(gap.samples.clone(), &text_of(&words[gap.words.clone()]))?,
+            };
+            let Some(missing) = missing else { continue };
+            let place = gap.place(&words).max(done);
+            texts.extend([text_of(&words[std::mem::replace(&mut done, place)..place]), missing]);
         }
-        let cuts = gaps.iter().flat_map(|it| [it.start, it.end]);
-        let cuts = Vec::from_iter([window.start].into_iter().chain(cuts).chain([window.end]));
-        draft.rehearings_left -= 1;
-        for piece in cuts.windows(2).map(|it| it[0]..it[1]).filter(|it| !it.is_empty()) {
-            let attempt = self.attempt(piece.clone(), draft.certainty)?;
-            // Whisper has passed over it once, so a guess at its language is not believed.
-            if gaps.contains(&piece) && !attempt.is_plain() {
-                draft.texts.push(UNCLEAR.into());
-            } else {
-                self.write_languages(attempt, piece, draft)?;
-            }
+        texts.push(if texts.is_empty() { text } else { text_of(&words[done..]) });
+        Ok(texts)
+    }
+
+    /// Hears a `gap` by itself. None if it holds no more than is `written` for its time, as in a drawl.
+    fn missing(&self, gap: Range<usize>, written: &str) -> Result<Option<String>> {
+        let attempt = self.attempt(gap, Some(SURE))?;
+        // Whisper has passed over it once, so a guess at its language is not believed.
+        if !attempt.is_plain() || attempt.verdict(Some(SURE), false) != Verdict::Words {
+            return Ok(Some(UNCLEAR.into()));
         }
-        draft.rehearings_left += 1;
-        Ok(())
+        let is_other_language = attempt.language != self.hearing.expected;
+        Ok(addition(&attempt.text, written, is_other_language).map(String::from))
+    }
+}
+
+/// What to add for a gap in which this is `heard`, so that nothing that is `written` comes twice.
+fn addition<'a>(heard: &'a str, written: &str, is_other_language: bool) -> Option<&'a str> {
+    let [new, old] = [heard, written].map(words_and_digits);
+    let ends = || new.first().into_iter().chain(new.last());
+    // A number has many spellings, so it cannot be compared.
+    let has_number = ends().chain(&old).any(|it| it.contains(char::is_numeric));
+    let may_repeat = ends().any(|it| old.contains(it)) || (has_number && !is_other_language);
+    (new.len() > old.len() || is_other_language).then_some(if may_repeat { UNCLEAR } else { heard })
+}
+
+/// Each digit counts as a word.
+fn words_and_digits(text: &str) -> Vec<String> {
+    let words = words_in(text);
+    words.iter().flat_map(|it| it.split_inclusive(char::is_numeric)).map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_heard_in_a_gap_is_added_only_if_it_cannot_be_written_already() {
+        assert_eq!(addition("Call me back.", "He", false), Some("Call me back."));
+        assert_eq!(addition("El número es 47.", "He", true), Some("El número es 47."));
+        assert_eq!(addition("Call me back, he", "He", false), Some(UNCLEAR));
+        assert_eq!(addition("1 0", "one.", false), Some(UNCLEAR));
+        assert_eq!(addition("four seven two", "472", false), None);
     }
 }
