@@ -44,8 +44,8 @@ pub struct Compiler {
     baseline: Option<Linker<Guest>>,
     tiers: Tiers,
     cache: Option<CodeCache>,
-    /// By SHA-256.
-    loaded: Mutex<Vec<(String, Weak<Code>)>>,
+    /// By SHA-256, what is loaded or being compiled.
+    in_use: Mutex<Vec<(String, Weak<dyn Send + Sync>)>>,
     /// Held while a component is optimised in the background, since each takes much memory.
     optimizing_turn: Mutex<()>,
 }
@@ -66,7 +66,7 @@ impl Compiler {
             baseline: baseline.filter(|_| tiers != Tiers::Optimized).map(linker).transpose()?,
             tiers,
             cache: cache.and_then(|folder| CodeCache::open(folder).inspect_err(warn).ok()),
-            loaded: Mutex::default(),
+            in_use: Mutex::default(),
             optimizing_turn: Mutex::default(),
         }))
     }
@@ -79,6 +79,9 @@ impl Compiler {
         bytes: &[u8],
     ) -> Result<(Arc<Code>, Interface)> {
         check_header(bytes)?;
+        // Its code is in the cache before it is loaded.
+        let compiling = Arc::new(());
+        self.keep_while(sha256, &compiling);
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let cached = self.cache.as_ref().and_then(|it| it.get(self.optimizing.engine(), sha256));
         // Winch lacks some of WebAssembly's later features, so its refusal is not the last word.
@@ -102,19 +105,25 @@ impl Compiler {
         };
         let interface = Interface::of(&component)?;
         let code = Arc::new(Code::from_pointee(link(linker, &component)?));
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        loaded.retain(|(_, code)| code.strong_count() > 0);
-        loaded.push((sha256.into(), Arc::downgrade(&code)));
+        self.keep_while(sha256, &code);
         if is_provisional {
             self.optimize_later(label.into(), sha256.into(), bytes.into(), Arc::downgrade(&code));
         }
         Ok((code, interface))
     }
 
-    /// Deletes the cached code of all components but those that are loaded and those in `kept`.
+    /// Keeps a component's cached code for as long as the `user` lives.
+    fn keep_while(&self, sha256: &str, user: &Arc<impl Send + Sync + 'static>) {
+        let mut in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        in_use.retain(|(_, user)| user.strong_count() > 0);
+        in_use.push((sha256.into(), Arc::downgrade(user) as _));
+    }
+
+    /// Deletes the cached code of all components but those that are in use and those in `kept`.
     pub fn free_code(&self, mut kept: BTreeSet<String>) {
-        let loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        kept.extend(loaded.into_iter().filter(|(_, it)| it.strong_count() > 0).map(|it| it.0));
+        // The lock is held to the end, so that no compilation starts meanwhile.
+        let in_use = self.in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.extend(in_use.iter().filter(|(_, it)| it.strong_count() > 0).map(|it| it.0.clone()));
         self.cache.iter().for_each(|cache| cache.retain(|sha256| kept.contains(sha256)));
     }
 
