@@ -338,7 +338,7 @@ impl Session {
             && let Some(mut in_flight) = self.attempt.in_flight.take()
         {
             in_flight.failed = self.reply.has_failed();
-            self.attempt.ended = self.times.latency;
+            self.attempt.ended = self.attempt.ended.or(self.times.latency);
         }
     }
 

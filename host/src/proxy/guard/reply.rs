@@ -92,6 +92,8 @@ impl ReplyGuards {
         let (is_events, is_about_credentials) =
             (response.is_events(), response.is_about_credentials());
         if let Content::Whole(bytes, reply) = &mut response.content {
+            // What follows is the guards' time, and not the agent's.
+            session.attempt.ended = Some(session.started.elapsed());
             // In REST a reply may be empty.
             if bytes.is_empty() {
                 return Ok(());
