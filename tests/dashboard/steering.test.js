@@ -54,6 +54,8 @@ test("promoting an arm that harms a segment says so, and why the rollout waits",
   const gain = ({ arm, index }) => (arm === "old" ? 0 : plan(index) === "pro" ? -0.3 : 0.5);
   await proxy.feedback(sent, "solved", (it) => 0.5 + gain(it) + noise(it.index) / 20);
   await shows(page.locator(".verdict"), "new beats old");
+  // The dialog tells of the report on screen, which may have come in the middle of the feedback.
+  await shows(page.locator("main"), 'It waits, since where header:X-Plan is "pro"');
   await button(page, "Promote…").click();
   await shows(
     page.getByRole("dialog"),
